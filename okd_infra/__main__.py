@@ -1,0 +1,3 @@
+from okd_infra.cli import main
+
+main()

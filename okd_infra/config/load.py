@@ -1,0 +1,96 @@
+"""From a document to a checked plan: the one way in, for the command and for Pulumi."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from okd_infra.config import addressing, rules
+from okd_infra.config.manifests import read_manifests
+from okd_infra.config.models import PREFLIGHT_CHECKS, Secrets, Settings
+from okd_infra.config.parsing import parse
+from okd_infra.config.problems import ConfigError, Invalid, Problem, is_within, located
+from okd_infra.config.stackfile import Document
+from okd_infra.config.values import ENCRYPTED
+from okd_infra.plan import History, Plan
+
+SECRET_KEYS = tuple(field.alias for field in Secrets.model_fields.values())
+
+
+@dataclass(frozen=True)
+class Stack:
+    plan: Plan
+    secrets: Secrets
+    warnings: tuple[Problem, ...]
+
+
+def load(document: Document, history: History | None = None, *, live: bool = False) -> Stack:
+    """Raises ConfigError with every problem. A `live` stack must also have its secrets."""
+    given = document.values
+    settings, problems, unusable = parse(
+        Settings, {key: value for key, value in given.items() if key not in SECRET_KEYS}
+    )
+    secrets, secret_problems, _ = parse(
+        Secrets, {k: v for k, v in given.items() if k in SECRET_KEYS and v is not ENCRYPTED}
+    )
+    problems += secret_problems
+    manifests: Mapping[str, str] = {}
+    try:
+        if settings.cluster.manifests:
+            manifests = read_manifests(document.folder / settings.cluster.manifests)
+    except Invalid as error:
+        problems.append(Problem("cluster.manifests", str(error), error.fix))
+    plan = Plan(settings, manifests, history or History())
+    findings = list(rules.machine_limit(settings)) or [
+        *_twin_pools(given.get("workers")),
+        *_unknown_checks(settings),
+        *(problem for rule in rules.RULES + addressing.RULES for problem in rule(plan)),
+        *(_missing_secrets(settings, given) if live else ()),
+    ]
+    problems += _distinct(findings, unusable)
+    problems = [located(problem, document.lines) for problem in problems]
+    if not all(problem.is_warning for problem in problems):
+        raise ConfigError(document.source, problems)
+    return Stack(plan, secrets, tuple(problems))
+
+
+def _distinct(findings: Iterable[Problem], unusable: set[str]) -> list[Problem]:
+    """One finding for each mistake: none that echoes an unusable value, or repeats for a pool."""
+    kept: dict[tuple[str, str], Problem] = {}
+    for finding in findings:
+        basis = (finding.key, *finding.rests_on)
+        if not any(is_within(a, b) or is_within(b, a) for a in basis for b in unusable):
+            kept.setdefault((finding.key, finding.fix), finding)
+    return list(kept.values())
+
+
+def _twin_pools(workers: Any) -> Iterator[Problem]:
+    seen: dict[str, str] = {}
+    for name in map(str, workers if isinstance(workers, Mapping) else ()):
+        if (other := seen.setdefault(name.strip().lower().removesuffix("."), name)) != name:
+            yield Problem(f"workers.{name}", f"is the same pool as {other}", "merge or rename them")
+
+
+def _unknown_checks(settings: Settings) -> Iterator[Problem]:
+    for index, name in enumerate(settings.preflight.skip):
+        if name not in PREFLIGHT_CHECKS:
+            close = get_close_matches(name, PREFLIGHT_CHECKS, n=1)
+            fix = f"did you mean {close[0]}?" if close else f"use {', '.join(PREFLIGHT_CHECKS)}"
+            yield Problem(f"preflight.skip[{index}]", f"{name} is not a check", fix)
+
+
+def _missing_secrets(settings: Settings, given: Mapping[str, Any]) -> Iterator[Problem]:
+    needed = {"proxmoxToken": "", "sshPrivateKey": " < PRIVATE_KEY_FILE"}
+    if settings.cluster.distribution == "openshift":
+        needed["pullSecret"] = " < pull-secret.txt"
+    for key, source in needed.items():
+        if not given.get(key):
+            yield Problem(key, "is not set", f"run: pulumi config set --secret {key}{source}")
+    passwords = given.get("adminPasswords")
+    for admin in settings.finish.admins:
+        if not isinstance(passwords, Mapping) or admin not in passwords:
+            yield Problem(
+                f"adminPasswords.{admin}",
+                "is not set",
+                f"run: pulumi config set --secret --path 'adminPasswords[\"{admin}\"]'",
+            )

@@ -1,0 +1,160 @@
+"""Turns given values into models, and pydantic's errors into one problem per mistake."""
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from okd_infra.config.models import Secrets, Settings
+from okd_infra.config.problems import Invalid, Problem, is_within, quoted
+
+Model = TypeVar("Model", bound=BaseModel)
+Location = tuple[int | str, ...]
+
+# For a required setting: its example in messages, and its stand-in while the rest is checked.
+_EXAMPLES: dict[str, Any] = {
+    "cluster": {"name": "okd", "baseDomain": "lab.example", "version": "4.21.0-okd-scos.11"},
+    "proxmox": {"endpoint": "https://pve.lab.example:8006/"},
+    "network": {"cidr": "192.168.40.0/24"},
+}
+
+
+def parse(model: type[Model], given: Mapping[str, Any]) -> tuple[Model, list[Problem], set[str]]:
+    """The model made of what is usable, the problems, and the keys that had to be left out.
+
+    Leaving the bad values out lets the cross-field rules run too, so one run names every mistake.
+    """
+    values = _copied(given)
+    problems: list[Problem] | None = None
+    unusable: set[str] = set()
+    while True:
+        try:
+            return model.model_validate(values), problems or [], unusable
+        except ValidationError as failure:
+            errors = failure.errors()
+        if problems is None:
+            problems = _explain(model, errors)
+            unusable.update(key for problem in problems for key in problem.rests_on)
+        unusable.update(_leave_out(values, error) for error in errors)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _location(error: ErrorDetails) -> Location:
+    return tuple(part for part in error["loc"] if part != "[key]")
+
+
+def _key(location: Location) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{quoted(part)}" for part in location)
+    return "".join(parts).lstrip(".")
+
+
+def _example(location: Location) -> Any:
+    example: Any = _EXAMPLES
+    for part in location:
+        example = example.get(part) if isinstance(example, dict) else None
+    return _copied(example)
+
+
+def _leave_out(values: dict[str, Any], error: ErrorDetails) -> str:
+    location = _location(error)
+    example = _example(location)
+    if error["type"] == "missing" and example is None:
+        location = location[:-1]
+    # Taking one item out of a list would renumber the others.
+    while isinstance(location[-1], int):
+        location = location[:-1]
+    parent: Any = values
+    for part in location[:-1]:
+        try:
+            parent = parent[part]
+        except (LookupError, TypeError):
+            return _key(location)
+    if not isinstance(parent, dict):
+        values[str(location[0])] = _example(location[:1])
+    elif example is None:
+        parent.pop(location[-1], None)
+    else:
+        parent[location[-1]] = example
+    return _key(location)
+
+
+def _explain(model: type[BaseModel], errors: Sequence[ErrorDetails]) -> list[Problem]:
+    explained = [(error["type"], _problem(model, error)) for error in errors]
+    misspelt = {key for _, problem in explained for key in problem.rests_on}
+    keys = [problem.key for _, problem in explained]
+    return [
+        problem
+        for kind, problem in explained
+        if not (kind == "missing" and problem.key in misspelt)
+        if not (kind == "too_short" and any(is_within(k, f"{problem.key}[0]") for k in keys))
+    ]
+
+
+def _problem(model: type[BaseModel], error: ErrorDetails) -> Problem:
+    location, kind, context = _location(error), error["type"], error.get("ctx", {})
+    key = _key(location)
+    if isinstance(cause := context.get("error"), Invalid):
+        return Problem(key, str(cause), cause.fix)
+    given = "this" if model is Secrets else quoted(error["input"])
+    match kind:
+        case "extra_forbidden":
+            return _unknown(model, location)
+        case "missing":
+            example = _example(location)
+            if isinstance(example, dict):
+                return Problem(key, "is missing", f"add it, with {', '.join(example)}")
+            return Problem(key, "is missing", f"add it, such as {example}" if example else "add it")
+        case "literal_error":
+            choices = context["expected"].replace("'", "")
+            return Problem(key, f"{given} is not one of the choices", f"use {choices}")
+        case "model_type" | "dict_type":
+            return Problem(key, f"should hold settings, not {given}", "indent KEY: VALUE below it")
+        case "tuple_type":
+            return Problem(key, f"should be a list, not {given}", "start each item with a dash")
+        case "too_short":
+            return Problem(key, "is empty", "list at least one")
+        case "too_long":
+            return Problem(key, "has too many items", f"list at most {context['max_length']}")
+    return Problem(key, error["msg"], "see docs/settings.md")
+
+
+def _unknown(model: type[BaseModel], location: Location) -> Problem:
+    section, name = location[:-1], str(location[-1])
+    known = _names(_model_at(model, section)) + ([] if section else _names(Secrets))
+    by_lower = {setting.lower(): setting for setting in known}
+    if close := get_close_matches(name.lower().replace("_", "")[:64], by_lower, n=1):
+        meant = by_lower[close[0]]
+        fix, rests_on = f"did you mean {meant}?", (_key((*section, meant)),)
+    elif homes := [home for home in _EXAMPLES if name in _names(_model_at(Settings, (home,)))]:
+        fix, rests_on = f"did you mean {homes[0]}.{name}?", (f"{homes[0]}.{name}",)
+    else:
+        return Problem(_key(location), "unknown setting", f"known here: {', '.join(known)}")
+    return Problem(_key(location), "unknown setting", fix, rests_on=rests_on)
+
+
+def _names(model: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _model_at(model: type[BaseModel], location: Location) -> type[BaseModel]:
+    parts = iter(part for part in location if isinstance(part, str))
+    for part in parts:
+        annotation = next(f.annotation for f in model.model_fields.values() if f.alias == part)
+        if getattr(annotation, "__origin__", None) is dict:
+            next(parts, None)  # a pool's name
+        model = model_within(annotation) or model
+    return model
+
+
+def model_within(annotation: Any) -> type[BaseModel] | None:
+    """The section type that a field holds, alone or in a list or mapping."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(model_within, get_args(annotation))), None)

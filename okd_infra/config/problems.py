@@ -1,0 +1,78 @@
+"""What is wrong with a stack, and how that is told."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+_URL_CREDENTIALS = re.compile(r"[^\s/'\"]+:\S*@")
+_LONGEST_QUOTE = 120
+
+
+@dataclass(frozen=True)
+class Problem:
+    key: str
+    message: str
+    fix: str
+    is_warning: bool = False
+    line: int | None = None
+    # Other keys that the finding rests on. If one is itself wrong, the finding is an echo.
+    rests_on: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        label = "warning: " if self.is_warning else ""
+        key = f"{self.key}: " if self.key else ""
+        line = f" (line {self.line})" if self.line else ""
+        return f"  {label}{key}{self.message}{line}\n    {self.fix}"
+
+
+class UserError(Exception):
+    """Something that the user can mend. Its text is shown without a traceback."""
+
+
+class ConfigError(UserError):
+    def __init__(self, source: str, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__(report(source, self.problems))
+
+
+class Invalid(ValueError):
+    """One value is wrong. Whoever catches this knows its key."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__(message)
+        self.fix = fix
+
+
+def report(source: str, problems: Iterable[Problem]) -> str:
+    ordered = sorted(problems, key=lambda problem: (problem.is_warning, problem.line or 0))
+    warnings = sum(problem.is_warning for problem in ordered)
+    counts = {"problem": len(ordered) - warnings, "warning": warnings}
+    tally = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
+    return "\n".join([f"{source}: {tally or 'no problems'}", *map(str, ordered)])
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def quoted(value: object) -> str:
+    """A user's value, fit for a message: on one line, short, and without a URL's password."""
+    if isinstance(value, dict | list):
+        return "a list" if isinstance(value, list) else "a mapping"
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    text = _URL_CREDENTIALS.sub("***@", text[:4096])
+    if len(text) > _LONGEST_QUOTE:
+        text = text[:_LONGEST_QUOTE] + "..."
+    return text if text.isprintable() and text and " " not in text else repr(text)
+
+
+def is_within(key: str, section: str) -> bool:
+    return key == section or key.startswith((f"{section}.", f"{section}["))
+
+
+def located(problem: Problem, lines: Mapping[str, int]) -> Problem:
+    """The problem with its key's line, or that of the nearest section that the file has."""
+    key = problem.key
+    while key and key not in lines:
+        key = key[: max(key.rfind("."), key.rfind("["), 0)]
+    return replace(problem, line=problem.line or lines.get(key))

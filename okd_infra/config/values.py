@@ -1,0 +1,336 @@
+"""Single values, as people type them. Each type gives one spelling, or says what is wrong.
+
+Whatever passes here is safe to write into a daemon's configuration as it is.
+"""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from typing import Annotated, Any
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
+
+from okd_infra.config.problems import Invalid, quoted
+
+_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+_DOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
+_MIB_PER_UNIT = {"m": 1, "g": 1024, "t": 1024**2}
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600}
+
+
+class Encrypted:
+    """A `secure:` value, which only Pulumi can read."""
+
+
+ENCRYPTED = Encrypted()
+
+
+def text(value: object) -> str:
+    if isinstance(value, Encrypted):
+        raise Invalid(
+            "is encrypted, but the plan depends on it",
+            "set it again without --secret; it is shown in Proxmox and in DNS anyway",
+        )
+    if isinstance(value, bool | float):
+        raise Invalid(f"YAML read this as {quoted(value)}, not as text", "put it in quotes")
+    if not isinstance(value, str | int):
+        raise Invalid(f"is {quoted(value)}, not a single value", "write one value here")
+    return str(value).strip()
+
+
+def parsed_by(parse: Callable[[str], Any], *, if_encrypted: str | None = None) -> BeforeValidator:
+    """`if_encrypted` stands in for a `secure:` value where the plan does not depend on it."""
+
+    def validate(value: object) -> Any:
+        return parse(if_encrypted if value is ENCRYPTED and if_encrypted else text(value))
+
+    return BeforeValidator(validate)
+
+
+def matching(pattern: str, what: str, fix: str, *, lower: bool = False) -> BeforeValidator:
+    def parse(value: str) -> str:
+        clean = value.lower() if lower else value
+        if not (value.isascii() and re.fullmatch(pattern, clean, re.ASCII)):
+            raise Invalid(f"{quoted(value)} is not {what}", fix)
+        return clean
+
+    return parsed_by(parse)
+
+
+def whole_number(least: int, most: int) -> BeforeValidator:
+    def parse(value: object) -> int:
+        digits = f"{value:g}" if isinstance(value, float) else text(value)
+        if not re.fullmatch(r"[0-9]{1,12}", digits) or not least <= int(digits) <= most:
+            raise Invalid(
+                f"{quoted(value)} is not a whole number from {least} to {most}",
+                "use a number in that range",
+            )
+        return int(digits)
+
+    return BeforeValidator(parse)
+
+
+def _flag(value: object) -> bool:
+    word = str(value).lower() if isinstance(value, bool) else text(value).lower()
+    if word not in {"true", "yes", "on", "false", "no", "off"}:
+        raise Invalid(f"{quoted(value)} is neither true nor false", "write true or false")
+    return word in {"true", "yes", "on"}
+
+
+def label(value: str) -> str:
+    name = value.lower().removesuffix(".")
+    if not (value.isascii() and re.fullmatch(_LABEL, name)):
+        nearest = re.sub(r"[^a-z0-9]+", "-", name.split(".")[0])[:40].strip("-") or "node-1"
+        raise Invalid(
+            f"{quoted(value)} is not a valid DNS label",
+            f"use up to 63 letters, digits and inner hyphens, such as {nearest}",
+        )
+    return name
+
+
+def domain(value: str) -> str:
+    name = value.lower().removesuffix(".")
+    if not (value.isascii() and len(name) <= 253 and re.fullmatch(_DOMAIN, name)):
+        raise Invalid(
+            f"{quoted(value)} is not a valid host or domain name",
+            "use letters, digits, inner hyphens and dots, such as lab.example",
+        )
+    return name
+
+
+def _address(value: str) -> IPv4Address:
+    try:
+        return IPv4Address(value)
+    except ValueError:
+        fix = "write four numbers from 0 to 255, without leading zeros, such as 192.168.40.15"
+        if "/" in value:
+            fix = "leave out the prefix length; it comes from network.cidr"
+        raise Invalid(f"{quoted(value)} is not an IPv4 address", fix) from None
+
+
+def _network(value: str) -> IPv4Network:
+    try:
+        interface = IPv4Interface(value) if "/" in value else None
+    except ValueError:
+        interface = None
+    if interface is None:
+        raise Invalid(
+            f"{quoted(value)} is not an IPv4 network",
+            "write an address and a prefix length, such as 192.168.40.0/24",
+        )
+    if interface.ip != interface.network.network_address:
+        raise Invalid(f"{value} has host bits set", f"write {interface.network}")
+    return interface.network
+
+
+def _mac(value: object) -> str:
+    # Bare digits reach us as a number. Twelve of them cannot have been octal or lost a zero.
+    if isinstance(value, float) or (isinstance(value, int) and len(str(value)) != 12):
+        raise Invalid(
+            f"YAML read this MAC address as the number {quoted(value)}",
+            "put it in quotes, or separate the pairs with colons",
+        )
+    digits = re.sub(r"[:. -]", "", text(value))
+    if not re.fullmatch(r"[0-9A-Fa-f]{12}", digits):
+        raise Invalid(
+            f"{quoted(value)} is not a MAC address",
+            "write six pairs of hex digits, such as BC:24:11:00:00:30",
+        )
+    if int(digits[:2], 16) & 1 or not int(digits, 16):
+        raise Invalid(
+            f"{quoted(value)} is a multicast or null address, which no NIC can have",
+            "start it with an even number, such as 02",
+        )
+    return ":".join(re.findall("..", digits.upper()))
+
+
+def _mebibytes(value: object) -> int:
+    written = str(value) if isinstance(value, float) else text(value)
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*(?:([mgt])i?b?)?", written.lower())
+    if not match:
+        raise Invalid(f"{quoted(value)} is not a size", "write a number and a unit, such as 16GiB")
+    number, unit = match.groups()
+    if not unit:
+        likely = "MiB" if Decimal(number) >= 2048 else "GiB"
+        raise Invalid(f"{number} has no unit", f"add one, such as {number}{likely}")
+    size = Decimal(number) * _MIB_PER_UNIT[unit]
+    if size != int(size) or not 0 < size <= 1024**3:
+        raise Invalid(
+            f"{quoted(value)} is not a whole number of MiB from 1 MiB to 1024 TiB",
+            "use a size such as 16GiB",
+        )
+    return int(size)
+
+
+def _gibibytes(value: object) -> int:
+    whole, rest = divmod(_mebibytes(value), 1024)
+    if rest:
+        raise Invalid(
+            f"{quoted(value)} is not a whole number of GiB, as Proxmox disks are",
+            f"use {whole + 1}GiB",
+        )
+    return whole
+
+
+def _seconds(value: str) -> int:
+    match = re.fullmatch(r"([1-9][0-9]{0,5})\s*(s|m|min|h)", value.lower())
+    if not match:
+        raise Invalid(f"{quoted(value)} is not a duration", "write one such as 30s, 90m or 2h")
+    return int(match[1]) * _SECONDS_PER_UNIT[match[2][0]]
+
+
+def _version(value: object) -> str:
+    fix = "write a whole release name, such as 4.21.0-okd-scos.11, or 4.20.2 for OpenShift"
+    if isinstance(value, float):
+        raise Invalid(f"YAML read this as the number {value}, which drops trailing zeros", fix)
+    version = text(value).lower().removeprefix("v")
+    number = "[0-9]{1,4}"
+    suffix = rf"-okd-scos\.((ec|rc)\.)?{number}|-(ec|rc)\.{number}"
+    if not re.fullmatch(rf"{number}\.{number}\.{number}({suffix})?", version):
+        raise Invalid(f"{quoted(value)} is not a release", fix)
+    return version
+
+
+def _split_url(value: str, example: str) -> SplitResult:
+    try:
+        parts = urlsplit(value)
+        domain(parts.hostname or "")
+        is_plain = re.fullmatch(r"[A-Za-z0-9._~:/?#@!&*+,;=%-]+", value)
+        if is_plain and parts.scheme in {"http", "https"} and parts.port != 0:
+            return parts
+    except ValueError:
+        pass
+    raise Invalid(
+        f"{quoted(value)} is not an http or https URL",
+        f"write one such as {example}, with special characters percent-encoded",
+    )
+
+
+def _url(value: str) -> str:
+    parts = _split_url(value, "https://mirror.lab.example/path")
+    if parts.username is not None:
+        raise Invalid(
+            "holds a login, which would show in logs and in Pulumi's state",
+            "use a URL that needs none",
+        )
+    return parts.geturl().rstrip("/")
+
+
+def _proxy_url(value: str) -> str:
+    with_scheme = value if "://" in value else f"http://{value}"
+    parts = _split_url(with_scheme, "http://proxy.lab.example:3128")
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def endpoint(value: str) -> str:
+    """Proxmox's address, from anything between a bare name and a pasted browser URL."""
+    address = re.split("[#?]", value)[0]
+    has_scheme = "://" in address
+    parts = _split_url(address if has_scheme else f"https://{address}", "https://pve:8006/")
+    url = f"https://{domain(parts.hostname or '')}:{parts.port or 8006}/"
+    if parts.scheme != "https":
+        raise Invalid(f"{quoted(value)} is not https, which Proxmox requires", f"write {url}")
+    if parts.username is not None or not re.fullmatch(r"(/api2(/.*)?)?/*", parts.path):
+        raise Invalid(f"{quoted(value)} has more than a host and a port", f"write {url}")
+    return url
+
+
+def _no_proxy(value: str) -> str:
+    if value == "*":
+        return value
+    if "/" in value:
+        return str(_network(value))
+    suffix = re.sub(r"^\*?\.", "", value)
+    return domain(suffix) if suffix == value else f".{domain(suffix)}"
+
+
+def _one_or_many(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _schema(*types: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": types[0] if len(types) == 1 else list(types)})
+
+
+def _with_unit(unit: str) -> PlainSerializer:
+    return PlainSerializer(lambda number: f"{number}{unit}", when_used="json")
+
+
+Many = BeforeValidator(_one_or_many)
+Choice = parsed_by(str.lower)
+
+Flag = Annotated[bool, BeforeValidator(_flag)]
+Label = Annotated[str, parsed_by(label)]
+Domain = Annotated[str, parsed_by(domain)]
+Address = Annotated[IPv4Address, BeforeValidator(lambda value: _address(_as_text(value)))]
+Network = Annotated[IPv4Network, BeforeValidator(lambda value: _network(_as_text(value)))]
+Mac = Annotated[str, BeforeValidator(_mac), _schema("string", "integer")]
+MiB = Annotated[int, BeforeValidator(_mebibytes), _with_unit("MiB"), _schema("string")]
+GiB = Annotated[int, BeforeValidator(_gibibytes), _with_unit("GiB"), _schema("string")]
+Seconds = Annotated[int, parsed_by(_seconds), _with_unit("s"), _schema("string")]
+Version = Annotated[str, BeforeValidator(_version)]
+VmId = Annotated[int, whole_number(100, 999_999_999)]
+Cores = Annotated[int, whole_number(1, 512)]
+Url = Annotated[str, parsed_by(_url)]
+ProxyUrl = Annotated[str, parsed_by(_proxy_url, if_encrypted="http://encrypted.invalid")]
+Endpoint = Annotated[str, parsed_by(endpoint, if_encrypted="encrypted.invalid")]
+NoProxy = Annotated[str, parsed_by(_no_proxy)]
+Folder = Annotated[str, parsed_by(str)]
+ProxmoxName = Annotated[
+    str,
+    matching(
+        r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}",
+        "a name that Proxmox allows",
+        "copy it from the Proxmox web interface",
+    ),
+]
+UserName = Annotated[
+    str,
+    matching(
+        r"[A-Za-z_][A-Za-z0-9._-]{0,31}",
+        "a user name",
+        "use letters, digits, dots and hyphens, starting with a letter",
+    ),
+]
+JumpHost = Annotated[
+    str,
+    matching(
+        rf"[A-Za-z_][A-Za-z0-9._-]{{0,31}}@(?i:{_DOMAIN})\.?(:[1-9][0-9]{{0,4}})?",
+        "an SSH destination",
+        "write USER@HOST or USER@HOST:PORT",
+    ),
+]
+Package = Annotated[
+    str,
+    matching(
+        r"[A-Za-z0-9][A-Za-z0-9+._-]{0,98}[A-Za-z0-9+]",
+        "a package name",
+        "list each package by its name alone",
+    ),
+]
+Timezone = Annotated[
+    str,
+    matching(
+        r"[A-Z][A-Za-z0-9_+-]{1,30}(/[A-Z][A-Za-z0-9_+-]{0,30}){0,2}",
+        "a time zone",
+        "use a name from the tz database, such as Europe/Warsaw or UTC",
+    ),
+]
+Repository = Annotated[
+    str,
+    matching(
+        rf"{_DOMAIN}(:[0-9]{{1,5}})?(/[a-z0-9][a-z0-9._-]*)*",
+        "an image repository",
+        "write HOST/PATH, with no scheme, tag or digest",
+        lower=True,
+    ),
+]
+Sha256 = Annotated[
+    str, matching("[0-9a-f]{64}", "a SHA-256 sum", "paste its 64 hex digits", lower=True)
+]
+
+
+def _as_text(value: object) -> str:
+    return str(value) if isinstance(value, IPv4Address | IPv4Network | float) else text(value)

@@ -1,0 +1,95 @@
+"""How the helper's distributions differ. Nothing else in the project names one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Distro:
+    image_url: str
+    package_manager: Literal["apt", "dnf"]
+    # Packages and units by the job that they do.
+    packages: Mapping[str, tuple[str, ...]]
+    units: Mapping[str, str]
+    repositories: tuple[str, ...]  # paths below a package mirror
+    chrony_conf: str
+    ipxe_folder: str
+    ipxe_efi: str
+    web_user: str
+    trust_folder: str
+    trust_command: str
+    resolver: Literal["resolved", "networkmanager"]
+    has_selinux: bool  # and firewalld
+
+
+_DEBIAN = Distro(
+    image_url="https://cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2",
+    package_manager="apt",
+    packages={
+        "base": ("chrony", "nginx-light"),
+        "guest": ("qemu-guest-agent",),
+        "dns": ("dnsmasq",),
+        "pxe": ("ipxe",),
+        "balancer": ("haproxy",),
+        "failover": ("keepalived",),
+        "nfs": ("nfs-kernel-server",),
+        "cache": ("docker-registry",),
+        "nmstate": (),
+    },
+    units={"time": "chrony", "nfs": "nfs-server"},
+    repositories=(),
+    chrony_conf="/etc/chrony/chrony.conf",
+    ipxe_folder="/usr/lib/ipxe",
+    ipxe_efi="snponly.efi",
+    web_user="www-data",
+    trust_folder="/usr/local/share/ca-certificates",
+    trust_command="update-ca-certificates",
+    resolver="resolved",
+    has_selinux=False,
+)
+_ALMALINUX = Distro(
+    image_url="https://repo.almalinux.org/almalinux/9/cloud/x86_64/images/"
+    "AlmaLinux-9-GenericCloud-latest.x86_64.qcow2",
+    package_manager="dnf",
+    packages={
+        "base": ("chrony", "nginx", "firewalld", "policycoreutils"),
+        "guest": ("qemu-guest-agent",),
+        "dns": ("dnsmasq",),
+        "pxe": ("ipxe-bootimgs-x86",),
+        "balancer": ("haproxy",),
+        "failover": ("keepalived",),
+        "nfs": ("nfs-utils",),
+        "nmstate": ("nmstate",),
+    },
+    units={"time": "chronyd", "nfs": "nfs-server"},
+    repositories=("$releasever/BaseOS/$basearch/os", "$releasever/AppStream/$basearch/os"),
+    chrony_conf="/etc/chrony.conf",
+    ipxe_folder="/usr/share/ipxe",
+    ipxe_efi="ipxe-snponly-x86_64.efi",
+    web_user="nginx",
+    trust_folder="/etc/pki/ca-trust/source/anchors",
+    trust_command="update-ca-trust",
+    resolver="networkmanager",
+    has_selinux=True,
+)
+
+DISTROS = {
+    "debian": _DEBIAN,
+    "almalinux": _ALMALINUX,
+    "rocky": replace(
+        _ALMALINUX,
+        image_url="https://dl.rockylinux.org/pub/rocky/9/images/x86_64/"
+        "Rocky-9-GenericCloud-Base.latest.x86_64.qcow2",
+    ),
+    "fedora": replace(
+        _ALMALINUX,
+        image_url="https://download.fedoraproject.org/pub/fedora/linux/releases/44/Cloud/x86_64/"
+        "images/Fedora-Cloud-Base-Generic-44-1.7.x86_64.qcow2",
+        repositories=(
+            "releases/$releasever/Everything/$basearch/os",
+            "updates/$releasever/Everything/$basearch",
+        ),
+        resolver="resolved",
+    ),
+}
