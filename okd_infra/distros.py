@@ -9,10 +9,9 @@ from typing import Literal
 class Distro:
     image_url: str
     package_manager: Literal["apt", "dnf"]
-    # Packages and units by the job that they do.
-    packages: Mapping[str, tuple[str, ...]]
-    units: Mapping[str, str]
-    repositories: tuple[str, ...]  # paths below a package mirror
+    packages: Mapping[str, tuple[str, ...]]  # by the job that they do
+    time_unit: str
+    repositories: Mapping[str, str]  # dnf's ids, and their paths below a package mirror
     chrony_conf: str
     ipxe_folder: str
     ipxe_efi: str
@@ -27,7 +26,8 @@ _DEBIAN = Distro(
     image_url="https://cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2",
     package_manager="apt",
     packages={
-        "base": ("chrony", "nginx-light"),
+        "base": ("chrony",),
+        "web": ("nginx-light",),
         "guest": ("qemu-guest-agent",),
         "dns": ("dnsmasq",),
         "pxe": ("ipxe",),
@@ -37,8 +37,8 @@ _DEBIAN = Distro(
         "cache": ("docker-registry",),
         "nmstate": (),
     },
-    units={"time": "chrony", "nfs": "nfs-server"},
-    repositories=(),
+    time_unit="chrony",
+    repositories={},
     chrony_conf="/etc/chrony/chrony.conf",
     ipxe_folder="/usr/lib/ipxe",
     ipxe_efi="snponly.efi",
@@ -53,7 +53,8 @@ _ALMALINUX = Distro(
     "AlmaLinux-9-GenericCloud-latest.x86_64.qcow2",
     package_manager="dnf",
     packages={
-        "base": ("chrony", "nginx", "firewalld", "policycoreutils"),
+        "base": ("chrony", "firewalld", "policycoreutils"),
+        "web": ("nginx",),
         "guest": ("qemu-guest-agent",),
         "dns": ("dnsmasq",),
         "pxe": ("ipxe-bootimgs-x86",),
@@ -62,8 +63,11 @@ _ALMALINUX = Distro(
         "nfs": ("nfs-utils",),
         "nmstate": ("nmstate",),
     },
-    units={"time": "chronyd", "nfs": "nfs-server"},
-    repositories=("$releasever/BaseOS/$basearch/os", "$releasever/AppStream/$basearch/os"),
+    time_unit="chronyd",
+    repositories={
+        "baseos": "$releasever/BaseOS/$basearch/os",
+        "appstream": "$releasever/AppStream/$basearch/os",
+    },
     chrony_conf="/etc/chrony.conf",
     ipxe_folder="/usr/share/ipxe",
     ipxe_efi="ipxe-snponly-x86_64.efi",
@@ -86,10 +90,10 @@ DISTROS = {
         _ALMALINUX,
         image_url="https://download.fedoraproject.org/pub/fedora/linux/releases/44/Cloud/x86_64/"
         "images/Fedora-Cloud-Base-Generic-44-1.7.x86_64.qcow2",
-        repositories=(
-            "releases/$releasever/Everything/$basearch/os",
-            "updates/$releasever/Everything/$basearch",
-        ),
+        repositories={
+            "fedora": "releases/$releasever/Everything/$basearch/os",
+            "updates": "updates/$releasever/Everything/$basearch",
+        },
         resolver="resolved",
     ),
 }

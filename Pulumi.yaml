@@ -1,0 +1,6 @@
+name: okd-infra
+description: OKD and OpenShift clusters on Proxmox VE
+runtime:
+  name: python
+  options:
+    virtualenv: .venv

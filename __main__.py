@@ -1,0 +1,4 @@
+from okd_infra import Cluster
+
+cluster = Cluster("cluster")
+cluster.export()

@@ -1,0 +1,17 @@
+"""Where things are on a helper."""
+
+from pathlib import Path
+
+CONFIG = Path("/etc/okd-infra")
+HOME = Path("/var/lib/okd-infra")  # for root alone
+JOBS = Path("/run/okd-infra")  # in memory: requests hold secrets, and the disk may be full
+LIBRARY = Path("/usr/local/lib/okd-infra")
+WEB = Path("/var/www/okd-infra")
+WEB_LOG = Path("/var/log/nginx/okd-infra.log")
+VOLUMES = Path("/srv/okd-infra")
+
+PROGRAM = LIBRARY / "onhelper.pyz"
+TOOLS = LIBRARY / "bin"
+INSTALL = HOME / "install"
+ISOS = HOME / "isos"
+KUBECONFIG = HOME / "kubeconfig"

@@ -1,0 +1,23 @@
+"""From a plan to files. Nothing here opens a socket or reads a clock."""
+
+from okd_infra.plan import Plan
+from okd_infra.render import balancer, helper, installer, records
+from okd_infra.render.credentials import Credentials
+from okd_infra.render.files import File
+
+__all__ = ["File", "everything"]
+
+
+def everything(plan: Plan) -> dict[str, File]:
+    """What `okd-infra render` writes, by relative path, with placeholders for secrets."""
+    credentials = Credentials.placeholders(plan)
+    rendered = {f"install/{file.path}": file for file in installer.files(plan, credentials)}
+    for machine in plan.helpers:
+        for part in helper.parts(plan, machine, credentials):
+            rendered |= {machine.name + file.path: file for file in part.files}
+    yours = {}
+    if plan.settings.dns.mode == "external":
+        yours |= {f"external/{origin}.zone": text for origin, text in records.zones(plan).items()}
+    if plan.entry_mode == "external":
+        yours["external/haproxy.cfg"] = balancer.haproxy(plan)
+    return rendered | {path: File(path, text) for path, text in yours.items()}

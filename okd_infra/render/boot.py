@@ -1,0 +1,44 @@
+"""What a node is told when it boots with a blank disk."""
+
+from okd_infra.onhelper import paths
+from okd_infra.plan import Machine, Plan
+from okd_infra.render.files import File, template
+
+_IGNITION = {"bootstrap": "bootstrap", "control-plane": "master", "worker": "worker"}
+# Where Proxmox plugs in scsi0, on q35 with one VirtIO SCSI controller for each disk.
+_FIRST_DISK = "/dev/disk/by-path/pci-0000:09:01.0-scsi-0:0:0:0"
+
+
+def install_disk(node: Machine) -> str:
+    """Linux names disks in the order in which they answer, so sda is only safe alone."""
+    return _FIRST_DISK if len(node.disks) > 1 else "/dev/sda"
+
+
+def kernel_arguments(plan: Plan, node: Machine) -> str:
+    # The address is static, so that a router that also answers DHCP cannot change it.
+    address = (node.ip, "", plan.gateway, plan.cidr.netmask, node.name, "", "none")
+    return " ".join(
+        [
+            f"coreos.inst.install_dev={install_disk(node)}",
+            f"coreos.inst.ignition_url={plan.boot_url}/ignition/{_IGNITION[node.role]}.ign",
+            f"ip={':'.join(map(str, address))}:{plan.settings.network.mtu}",
+            *(f"nameserver={resolver}" for resolver in plan.resolvers),
+        ]
+    )
+
+
+def files(plan: Plan) -> tuple[File, ...]:
+    if plan.settings.cluster.boot != "pxe":
+        return ()
+    # The agent installer brings its own script, which only later workers cannot use.
+    scripted = plan.workers if plan.is_agent else plan.nodes
+    return (
+        File(f"{paths.WEB}/boot.ipxe", template("boot.ipxe", plan=plan)),
+        *(
+            File(
+                f"{paths.WEB}/nodes/{node.name}.ipxe",
+                template("node.ipxe", plan=plan, arguments=kernel_arguments(plan, node)),
+            )
+            for node in scripted
+        ),
+    )

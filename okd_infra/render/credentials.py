@@ -1,0 +1,44 @@
+"""What rendering needs to know that the plan must not."""
+
+import base64
+import json
+import re
+from dataclasses import dataclass, field
+
+from okd_infra.config import keys
+from okd_infra.config.models import Proxy, Secrets
+from okd_infra.plan import Plan
+
+PLACEHOLDER = "SECRET"
+# OKD's images are public, but both installers insist on a well-formed login.
+_NO_LOGIN = json.dumps({"auths": {"fake": {"auth": base64.b64encode(b"id:pass").decode()}}})
+
+
+@dataclass(frozen=True)
+class Credentials:
+    public_key: str
+    private_key: str | None = field(repr=False)
+    pull_secret: str = field(repr=False)
+    proxy: Proxy | None = field(repr=False)
+
+    @classmethod
+    def of(cls, plan: Plan, secrets: Secrets) -> "Credentials":
+        assert secrets.ssh_private_key
+        return cls(
+            public_key=keys.public_half(secrets.ssh_private_key),
+            private_key=secrets.ssh_private_key,
+            pull_secret=secrets.pull_secret or _NO_LOGIN,
+            proxy=plan.settings.cluster.proxy,
+        )
+
+    @classmethod
+    def placeholders(cls, plan: Plan) -> "Credentials":
+        proxy = plan.settings.cluster.proxy
+        if proxy:
+            urls = {"http": proxy.http, "https": proxy.https}
+            proxy = proxy.model_copy(
+                update={
+                    k: url and re.sub("//.*@", f"//{PLACEHOLDER}@", url) for k, url in urls.items()
+                }
+            )
+        return cls(keys.PLACEHOLDER_PUBLIC_KEY, None, _NO_LOGIN, proxy)

@@ -1,0 +1,57 @@
+"""Files as values, and the services that read them."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+Argv = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    content: str
+    mode: int = 0o644
+    service: str = ""
+    checker: Argv = ()  # given the staged file's path as its last argument
+    needs_restart: bool = False  # a reload does not make the service read it
+    group: str = "root"
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    unit: str = ""
+    listens: tuple[int, ...] = ()  # TCP ports on loopback that prove it runs
+    opens: tuple[str, ...] = ()  # in the firewall, such as 53/udp
+    after_change: tuple[Argv, ...] = ()
+    after_removal: tuple[Argv, ...] = ()
+    is_the_machines: bool = False  # restarted or reloaded if it runs; never started or stopped
+
+
+@dataclass(frozen=True)
+class Part:
+    """One job of a helper: the packages that do it, their service and its files."""
+
+    service: Service
+    files: tuple[File, ...]
+    packages: tuple[str, ...] = ()
+
+
+def template(name: str, **values: object) -> str:
+    return _environment().get_template(f"{name}.j2").render(values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    package = Path(__file__).parents[1]
+    in_wheel, in_checkout = package / "templates", package.parent / "templates"
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(in_wheel if in_wheel.is_dir() else in_checkout),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        lstrip_blocks=True,
+        trim_blocks=True,
+    )

@@ -1,0 +1,122 @@
+"""A helper's services and their files."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from okd_infra.distros import DISTROS, Distro
+from okd_infra.onhelper import paths
+from okd_infra.plan import Machine, Plan
+from okd_infra.render import balancer, boot, records
+from okd_infra.render.credentials import Credentials
+from okd_infra.render.files import File, Part, Service, template
+
+_PUBLIC_TIME = "2.pool.ntp.org"
+
+
+def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, ...]:
+    """In the order in which they start."""
+    distro = DISTROS[plan.settings.helper.os]
+    daemons = [_time(plan, distro), *_dnsmasq(plan, helper, distro)]
+    if helper == plan.helpers[0]:
+        daemons += [_web(plan, distro), *_nfs(plan, distro)]
+    daemons += balancer.parts(plan, helper, distro)
+    # The resolver is last: the helper asks its own dnsmasq only once that answers.
+    every = (*_firewall(daemons, distro), *daemons, _resolver(plan, distro))
+    return tuple(
+        replace(part, files=tuple(replace(f, service=part.service.name) for f in part.files))
+        for part in every
+    )
+
+
+def _time(plan: Plan, distro: Distro) -> Part:
+    text = template("chrony.conf", plan=plan, public_pool=_PUBLIC_TIME)
+    return Part(
+        Service("chrony", distro.time_unit, opens=("123/udp",)),
+        (File(distro.chrony_conf, text, checker=("chronyd", "-p", "-f"), needs_restart=True),),
+        distro.packages["base"],
+    )
+
+
+def _dnsmasq(plan: Plan, helper: Machine, distro: Distro) -> Iterator[Part]:
+    serves = {
+        "dns": plan.settings.dns.mode == "helper",
+        "dhcp": plan.settings.network.addressing == "dhcp",
+        "pxe": plan.settings.cluster.boot == "pxe",
+    }
+    if not any(serves.values()):
+        return
+    text = template(
+        "dnsmasq.conf", plan=plan, helper=helper, distro=distro, serves=serves, config=paths.CONFIG
+    )
+    files = [
+        File("/etc/dnsmasq.conf", text, checker=("dnsmasq", "--test", "-C"), needs_restart=True)
+    ]
+    if serves["dns"]:
+        files.append(File(f"{paths.CONFIG}/hosts", records.hosts(plan)))
+    if serves["dhcp"]:
+        files.append(File(f"{paths.CONFIG}/leases", template("leases", plan=plan)))
+    ports = {"dns": ("53/tcp", "53/udp"), "dhcp": ("67/udp",), "pxe": ("69/udp",)}
+    yield Part(
+        Service(
+            "dnsmasq",
+            "dnsmasq",
+            listens=(53,) if serves["dns"] else (),
+            opens=tuple(port for job in ports if serves[job] for port in ports[job]),
+        ),
+        tuple(files),
+        distro.packages["dns"] + (distro.packages["pxe"] if serves["pxe"] else ()),
+    )
+
+
+def _web(plan: Plan, distro: Distro) -> Part:
+    text = template("nginx.conf", plan=plan, distro=distro, root=paths.WEB, log=paths.WEB_LOG)
+    return Part(
+        Service("nginx", "nginx", listens=(8080,), opens=("8080/tcp",)),
+        (
+            File("/etc/nginx/nginx.conf", text, checker=("nginx", "-t", "-q", "-c")),
+            *boot.files(plan),
+        ),
+        distro.packages["web"],
+    )
+
+
+def _nfs(plan: Plan, distro: Distro) -> Iterator[Part]:
+    if plan.settings.finish.nfs:
+        text = template("exports", plan=plan, volumes=paths.VOLUMES)
+        yield Part(
+            Service("nfs", "nfs-server", listens=(2049,), opens=("2049/tcp",)),
+            (
+                File(f"{paths.VOLUMES}/README", "The cluster's volumes. okd-infra deletes none.\n"),
+                File("/etc/exports.d/okd-infra.exports", text),
+            ),
+            distro.packages["nfs"],
+        )
+
+
+def _firewall(daemons: list[Part], distro: Distro) -> Iterator[Part]:
+    if not distro.has_selinux:
+        return
+    opens = [opening.partition("/") for part in daemons for opening in part.service.opens]
+    reload = ("firewall-cmd", "--reload")
+    yield Part(
+        Service(
+            "firewall",
+            "firewalld",
+            after_change=(("firewall-cmd", "--permanent", "--add-service=okd-infra"), reload),
+            after_removal=(("firewall-offline-cmd", "--remove-service-from-zone=okd-infra"),),
+        ),
+        (File("/etc/firewalld/services/okd-infra.xml", template("firewalld.xml", opens=opens)),),
+    )
+
+
+def _resolver(plan: Plan, distro: Distro) -> Part:
+    servers = plan.settings.dns.servers or ("127.0.0.1",)
+    unit, path = {
+        "resolved": ("systemd-resolved", "/etc/systemd/resolved.conf.d/okd-infra.conf"),
+        "networkmanager": ("NetworkManager", "/etc/NetworkManager/conf.d/zz-okd-infra.conf"),
+    }[distro.resolver]
+    text = template(f"{distro.resolver}.conf", plan=plan, servers=servers)
+    return Part(
+        Service("resolver", unit, is_the_machines=True),
+        (File(path, text, needs_restart=distro.resolver == "resolved"),),
+    )

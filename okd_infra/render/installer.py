@@ -1,0 +1,162 @@
+"""The installer's inputs."""
+
+import base64
+from typing import Any
+
+import yaml
+
+from okd_infra.plan import Machine, Plan
+from okd_infra.render import boot
+from okd_infra.render.credentials import Credentials
+from okd_infra.render.files import File, template
+
+_NIC = "enp6s18"  # net0 on q35. The agent installer finds it by MAC, whatever its name.
+
+
+def files(plan: Plan, credentials: Credentials) -> tuple[File, ...]:
+    """Paths are relative to the installer's folder."""
+    documents = {"install-config.yaml": _install_config(plan, credentials)}
+    if plan.is_agent:
+        documents["agent-config.yaml"] = _agent_config(plan)
+    for role in ("master", "worker"):
+        documents[f"openshift/99-{role}-chrony.yaml"] = _chrony(plan, role)
+    return (
+        *(File(name, _yaml(document), 0o600) for name, document in documents.items()),
+        *(File(f"openshift/{name}", text, 0o600) for name, text in plan.manifests.items()),
+    )
+
+
+def no_proxy(plan: Plan) -> str:
+    proxy = plan.settings.cluster.proxy
+    given = proxy.no_proxy if proxy else ()
+    return (
+        "*" if "*" in given else ",".join(dict.fromkeys([f".{plan.zone}", str(plan.cidr), *given]))
+    )
+
+
+def _install_config(plan: Plan, credentials: Credentials) -> dict[str, Any]:
+    cluster = plan.settings.cluster
+    config: dict[str, Any] = {
+        "apiVersion": "v1",
+        "baseDomain": cluster.base_domain,
+        "metadata": {"name": cluster.name},
+        "controlPlane": {"name": "master", "replicas": len(plan.control_plane)},
+        # Only the agent installer counts workers; with the other they join by themselves.
+        "compute": [{"name": "worker", "replicas": len(plan.workers) if plan.is_agent else 0}],
+        "networking": {
+            "networkType": "OVNKubernetes",
+            "machineNetwork": [{"cidr": str(plan.cidr)}],
+            "clusterNetwork": [
+                {"cidr": str(cluster.pod_network), "hostPrefix": cluster.host_prefix}
+            ],
+            "serviceNetwork": [str(cluster.service_network)],
+        },
+        "platform": _platform(plan),
+        "pullSecret": credentials.pull_secret,
+        "sshKey": "\n".join([credentials.public_key, *cluster.ssh_keys]),
+    }
+    if proxy := credentials.proxy:
+        urls = {"httpProxy": proxy.http, "httpsProxy": proxy.https, "noProxy": no_proxy(plan)}
+        config["proxy"] = {key: value for key, value in urls.items() if value}
+    if cluster.trust_bundle:
+        config["additionalTrustBundle"] = cluster.trust_bundle
+        config["additionalTrustBundlePolicy"] = "Always"
+    if cluster.image_mirrors:
+        config["imageDigestSources"] = [
+            {"source": mirror.source, "mirrors": list(mirror.mirrors)}
+            for mirror in cluster.image_mirrors
+        ]
+    return config
+
+
+def _platform(plan: Plan) -> dict[str, Any]:
+    if plan.entry_mode != "cluster":
+        return {"none": {}}
+    return {
+        "baremetal": {
+            "apiVIPs": [str(address) for address in plan.api_addresses],
+            "ingressVIPs": [str(address) for address in plan.ingress_addresses],
+        }
+    }
+
+
+def _agent_config(plan: Plan) -> dict[str, Any]:
+    config = {
+        "apiVersion": "v1beta1",
+        "kind": "AgentConfig",
+        "metadata": {"name": plan.settings.cluster.name},
+        "rendezvousIP": str(plan.control_plane[0].ip),
+        "additionalNTPSources": [str(helper.ip) for helper in plan.helpers],
+        "hosts": [_agent_host(plan, node) for node in plan.nodes],
+    }
+    if plan.settings.cluster.boot == "pxe":
+        config["bootArtifactsBaseURL"] = f"{plan.boot_url}/agent"
+    return config
+
+
+def _agent_host(plan: Plan, node: Machine) -> dict[str, Any]:
+    host = {
+        "hostname": node.name,
+        "role": "worker" if node.role == "worker" else "master",
+        "interfaces": [{"name": _NIC, "macAddress": node.mac.lower()}],
+        "rootDeviceHints": {"deviceName": boot.install_disk(node)},
+    }
+    is_static = plan.settings.network.addressing == "static"
+    return host | {"networkConfig": _nmstate(plan, node)} if is_static else host
+
+
+def _nmstate(plan: Plan, node: Machine) -> dict[str, Any]:
+    address = {"ip": str(node.ip), "prefix-length": plan.cidr.prefixlen}
+    interface = {
+        "name": _NIC,
+        "type": "ethernet",
+        "state": "up",
+        "mac-address": node.mac.lower(),
+        "mtu": plan.settings.network.mtu,
+        "ipv4": {"enabled": True, "dhcp": False, "address": [address]},
+        "ipv6": {"enabled": False},
+    }
+    route = {
+        "destination": "0.0.0.0/0",
+        "next-hop-address": str(plan.gateway),
+        "next-hop-interface": _NIC,
+    }
+    return {
+        "interfaces": [interface],
+        "dns-resolver": {"config": {"server": [str(resolver) for resolver in plan.resolvers]}},
+        "routes": {"config": [route]},
+    }
+
+
+def _chrony(plan: Plan, role: str) -> dict[str, Any]:
+    encoded = base64.b64encode(template("node-chrony.conf", plan=plan).encode()).decode()
+    file = {
+        "path": "/etc/chrony.conf",
+        "mode": 0o644,
+        "overwrite": True,
+        "contents": {"source": f"data:text/plain;charset=utf-8;base64,{encoded}"},
+    }
+    return {
+        "apiVersion": "machineconfiguration.openshift.io/v1",
+        "kind": "MachineConfig",
+        "metadata": {
+            "name": f"99-{role}-chrony",
+            "labels": {"machineconfiguration.openshift.io/role": role},
+        },
+        "spec": {"config": {"ignition": {"version": "3.2.0"}, "storage": {"files": [file]}}},
+    }
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # The installer's YAML library takes more for a number or a flag than PyYAML: 1e3, 0o7, y.
+        is_doubtful = data[:1].isdigit() or data in {"y", "n"}
+        style = "|" if "\n" in data else '"' if is_doubtful else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _yaml(document: dict[str, Any]) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=2**30)

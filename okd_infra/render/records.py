@@ -1,0 +1,39 @@
+"""The plan's DNS records, in the forms that other servers and workstations take."""
+
+from okd_infra.plan import Plan
+from okd_infra.render.files import template
+
+_ROUTES = ("console-openshift-console", "oauth-openshift", "downloads-openshift-console")
+
+
+def hosts(plan: Plan) -> str:
+    """For dnsmasq, where an address's first name is its PTR."""
+    forward = [r for r in plan.dns_records if r.type == "A" and not r.name.startswith("*")]
+    return "".join(f"{record.value} {record.name}\n" for record in forward)
+
+
+def workstation_hosts(plan: Plan) -> str:
+    routes = " ".join(f"{route}.apps.{plan.zone}" for route in _ROUTES)
+    # The last API server is never the bootstrap node, which goes away.
+    return f"{plan.api_addresses[-1]} api.{plan.zone}\n{plan.ingress_addresses[-1]} {routes}\n"
+
+
+def forwarding_rule(plan: Plan) -> str:
+    return f"server=/{plan.zone}/{plan.resolvers[0]}"
+
+
+def zones(plan: Plan) -> dict[str, str]:
+    """Zone text by origin: the cluster's zone, and the reverse zone around its network."""
+    octets = str(plan.cidr.network_address).split(".")[: min(plan.cidr.prefixlen // 8, 3)]
+    reverse = ".".join([*reversed(octets), "in-addr.arpa"])
+    servers = plan.settings.dns.servers
+    return {
+        origin: template(
+            "zone",
+            origin=origin,
+            zone=plan.zone,
+            servers=servers if kind == "A" else (),
+            records=[record for record in plan.dns_records if record.type == kind],
+        )
+        for origin, kind in ((plan.zone, "A"), (reverse, "PTR"))
+    }
