@@ -2,7 +2,10 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
+import re
+import shutil
 import signal
 import subprocess
 import threading
@@ -10,6 +13,7 @@ from pathlib import Path
 
 CLONE_NEWNET = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
+_serials = itertools.count(1)
 
 
 def _join(namespace_file):
@@ -25,6 +29,20 @@ class Namespace:
         self.path = Path("/run/netns", name)
         subprocess.run(["ip", "netns", "add", name], check=True)
         self.ip("link", "set", "lo", "up")
+
+    def override_etc(self, name, text):
+        """Show programs started by `command` or `run` this text as /etc/NAME."""
+        path = Path("/etc/netns", self.name, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    def plug_into(self, switch, bridge, *, interface="eth0", mac=None, mtu=1500):
+        """Run a cable from `interface` in here to a bridge. Returns the bridge's new port."""
+        port = f"port{next(_serials)}"
+        near_end = ["name", interface, "mtu", mtu, *(["address", mac] if mac else [])]
+        cable = ["type", "veth", "peer", *near_end, "netns", self.name]
+        switch.ip("link", "add", port, "up", "mtu", mtu, "master", bridge, *cable)
+        return port
 
     def ip(self, *words):
         return subprocess.run(
@@ -56,8 +74,35 @@ class Namespace:
         return thread
 
     def close(self):
-        listed = subprocess.run(["ip", "netns", "pids", self.name], capture_output=True, text=True)
-        for pid in set(map(int, listed.stdout.split())) - {os.getpid()}:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        subprocess.run(["ip", "netns", "delete", self.name], capture_output=True)
+        _remove(self.name)
+
+
+def unique_prefix():
+    """A start for namespace names that no other lab has, and that tells whose they are."""
+    return f"okdlab-{os.getpid()}-{next(_serials)}-"
+
+
+def remove_all(prefix):
+    for path in Path("/run/netns").glob(f"{prefix}*"):
+        _remove(path.name)
+
+
+def remove_abandoned():
+    """Remove what labs left behind whose process was killed."""
+    for path in Path("/run/netns").glob("okdlab-*"):
+        if is_abandoned(path.name):
+            _remove(path.name)
+
+
+def is_abandoned(name):
+    owner = re.match(r"okdlab-(\d+)-", name)
+    return owner is not None and not Path("/proc", owner[1]).exists()
+
+
+def _remove(name):
+    listed = subprocess.run(["ip", "netns", "pids", name], capture_output=True, text=True)
+    for pid in set(map(int, listed.stdout.split())) - {os.getpid()}:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    subprocess.run(["ip", "netns", "delete", name], capture_output=True)
+    shutil.rmtree(Path("/etc/netns", name), ignore_errors=True)

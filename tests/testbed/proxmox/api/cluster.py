@@ -1,0 +1,100 @@
+"""What is asked of the cluster as a whole."""
+
+import itertools
+
+from ..errors import Refusal, bad_parameter, flag
+from .nodes import host_summary
+from .qemu import vm_summary
+from .routing import route
+
+STANDARD_PATHS = ("/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms")
+
+
+@route("GET /version")
+@route("GET /nodes/{node}/version")
+def version(call):
+    release = "{}.{}".format(*call.proxmox.release)
+    return {"version": call.proxmox.version, "release": release, "repoid": "0" * 16}
+
+
+@route("GET /access/permissions")
+def permissions(call, *, path=None):
+    paths = [path] if path else [*STANDARD_PATHS, *call.token.acl]
+    found = {each: dict.fromkeys(sorted(call.token.privileges(each)), 1) for each in paths}
+    return {each: privileges for each, privileges in found.items() if privileges or path}
+
+
+@route("GET /cluster/resources")
+def resources(call, *, type=None):
+    proxmox = call.proxmox
+    by_type = {
+        "vm": [_resource(vm) for vm in _visible_vms(call)],
+        "node": [host_summary(call, host) for host in proxmox.hosts.values()],
+        "storage": [
+            {
+                "id": f"storage/{host}/{storage.name}",
+                "type": "storage",
+                "node": host,
+                "storage": storage.name,
+                "plugintype": storage.type,
+                "content": ",".join(sorted(storage.content)),
+                "shared": int(storage.shared),
+                "status": "available",
+                "disk": storage.used(host),
+                "maxdisk": storage.total_gib << 30,
+            }
+            for storage, host in itertools.product(proxmox.storages.values(), proxmox.hosts)
+            if storage.is_on(host) and call.token.may(f"/storage/{storage.name}", "Datastore.Audit")
+        ],
+        "sdn": [],
+    }
+    if type and type not in by_type:
+        raise bad_parameter("type", f"value '{type}' does not have a value in the enumeration")
+    return by_type[type] if type else [entry for group in by_type.values() for entry in group]
+
+
+@route("GET /cluster/nextid")
+def next_id(call, *, vmid=None):
+    if vmid and int(vmid) in call.proxmox.vms:
+        raise bad_parameter("vmid", f"VM {vmid} already exists")
+    return vmid or str(next(n for n in itertools.count(100) if n not in call.proxmox.vms))
+
+
+@route("GET /pools")
+def pools(call, *, poolid=None):
+    if not poolid:
+        visible = (p for p in call.proxmox.pools if call.token.may(f"/pool/{p}", "Pool.Audit"))
+        return [{"poolid": name} for name in sorted(visible)]
+    _check_pool(call, poolid, "Pool.Audit")
+    members = [_resource(vm) for vm in _visible_vms(call) if vm.pool == poolid]
+    return [{"poolid": poolid, "members": members}]
+
+
+@route("GET /pools/{poolid}")
+def pool(call):
+    return pools(call, poolid=call.path["poolid"])[0]
+
+
+@route("PUT /pools")
+def change_members(call, *, poolid, vms, delete="0"):
+    _check_pool(call, poolid, "Pool.Allocate")
+    for vm_id in vms.split(","):
+        call.token.require(f"/vms/{vm_id}", "VM.Allocate", "Permissions.Modify")
+        call.proxmox.vms[int(vm_id)].pool = None if flag("delete", delete) else poolid
+
+
+def _check_pool(call, name, privilege):
+    call.token.require(f"/pool/{name}", privilege)
+    if name not in call.proxmox.pools:
+        raise Refusal(f"pool '{name}' does not exist")
+
+
+def _visible_vms(call):
+    vms = list(call.proxmox.vms.values())
+    return [vm for vm in vms if call.token.may(f"/vms/{vm.id}", "VM.Audit")]
+
+
+def _resource(vm):
+    entry = {**vm_summary(vm), "id": f"qemu/{vm.id}", "type": "qemu", "node": vm.host}
+    entry |= {"maxcpu": entry.pop("cpus"), "template": 0}
+    return {**entry, "pool": vm.pool} if vm.pool else entry

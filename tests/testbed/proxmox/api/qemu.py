@@ -1,0 +1,279 @@
+"""VMs. Rules: qemu-server, src/PVE/API2/Qemu.pm."""
+
+import hashlib
+import re
+import time
+import uuid
+
+from .. import drives, options
+from ..errors import Refusal, bad_parameter, flag
+from ..vm import Vm
+from .routing import route
+
+VM = "/nodes/{node}/qemu/{vmid}"
+SIZE_UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
+
+
+def vm_summary(vm):
+    entry = {"vmid": vm.id, "name": vm.name, "status": "running" if vm.running else "stopped"}
+    entry |= {"cpus": vm.cores, "maxmem": vm.memory_mib << 20}
+    entry["mem"] = entry["maxmem"] if vm.running else 0
+    return entry | {option: vm.config[option] for option in ("tags", "lock") if option in vm.config}
+
+
+@route("GET /nodes/{node}/qemu")
+def listing(call):
+    here = (vm for vm in list(call.proxmox.vms.values()) if vm.host == call.host.name)
+    return [vm_summary(vm) for vm in here if call.token.may(f"/vms/{vm.id}", "VM.Audit")]
+
+
+@route("POST /nodes/{node}/qemu", task=True)
+def create(call, *, vmid, pool=None, **config):
+    proxmox, vm_id = call.proxmox, int(vmid)
+    if not 100 <= vm_id <= 999_999_999:
+        raise bad_parameter("vmid", "invalid format - value does not look like a valid VM ID")
+    call.token.require(f"/vms/{vm_id}", "VM.Allocate")
+    if pool:
+        if pool not in proxmox.pools:
+            raise Refusal(f"pool '{pool}' does not exist")
+        call.token.require(f"/pool/{pool}", "Pool.Allocate")
+    _check(call, vm_id, config)
+    _check_unused(proxmox, vm_id)
+
+    def work(_log):
+        with proxmox.lock:
+            _check_unused(proxmox, vm_id)
+            vm = proxmox.vms[vm_id] = Vm(proxmox, vm_id, call.host.name)
+        vm.pool = pool
+        generated = {"smbios1": f"uuid={uuid.uuid4()}", "vmgenid": str(uuid.uuid4())}
+        try:
+            vm.configure(generated | _with_macs(config))
+        except Refusal as refusal:
+            vm.destroy()
+            raise Refusal(f"unable to create VM {vm_id} - {refusal.message}") from None
+        vm.record("create")
+
+    return call.task("qmcreate", vm_id, work)
+
+
+@route(f"DELETE {VM}", task=True)
+def destroy(call, *, purge="0", destroy_unreferenced_disks="0"):
+    vm = call.vm("VM.Allocate")
+    if vm.config.get("protection") == "1":
+        raise Refusal(f"can't remove VM {vm.id} - protection mode enabled")
+    if vm.running:
+        raise Refusal(f"VM {vm.id} is running - destroy failed")
+    return call.task("qmdestroy", vm.id, lambda _log: vm.destroy())
+
+
+@route(f"GET {VM}/config")
+def config(call, *, current="0"):
+    vm = call.vm("VM.Audit")
+    values = vm.config if flag("current", current) else vm.next_config
+    return {option: _typed(option, value) for option, value in values.items()} | _digest(vm)
+
+
+@route(f"GET {VM}/pending")
+def pending(call):
+    vm = call.vm("VM.Audit")
+    entries = {key: {"key": key, "value": _typed(key, value)} for key, value in vm.config.items()}
+    for key, value in vm.pending.items():
+        change = {"delete": 1} if value is None else {"pending": _typed(key, value)}
+        entries.setdefault(key, {"key": key}).update(change)
+    return list(entries.values())
+
+
+@route(f"PUT {VM}/config")
+def configure(call, *, delete="", digest=None, **config):
+    _configuring(call, delete, digest, config)(None)
+
+
+@route(f"POST {VM}/config", task=True)
+def configure_in_task(call, *, delete="", digest=None, **config):
+    return call.task("qmconfig", call.path["vmid"], _configuring(call, delete, digest, config))
+
+
+@route(f"PUT {VM}/resize", task=True)
+def resize(call, *, disk, size):
+    vm = call.vm("VM.Config.Disk")
+    if not (wanted := re.fullmatch(r"(\+?)(\d+)([KMGT]?)", size)):
+        raise bad_parameter("size", "value does not match the regex pattern")
+
+    def work(_log):
+        if not (volume := vm.disks.get(disk)):
+            raise Refusal(f"disk '{disk}' does not exist")
+        new_size = (int(wanted[2]) << SIZE_UNITS[wanted[3]]) + (volume.size if wanted[1] else 0)
+        if new_size < volume.size:
+            raise Refusal("shrinking disks is not supported")
+        volume.size = new_size
+        vm.config[disk] = options.drive_text(
+            {**vm.drives[disk], "size": drives.size_text(new_size)}
+        )
+        vm.record("resize", {disk: size})
+
+    return call.task("resize", vm.id, work)
+
+
+@route(f"GET {VM}/status/current")
+def status(call):
+    vm = call.vm("VM.Audit")
+    entry = vm_summary(vm)
+    entry |= {"qmpstatus": entry["status"], "ha": {"managed": 0}}
+    return {**entry, "agent": 1} if vm.agent_enabled else entry
+
+
+@route(f"POST {VM}/status/start", task=True)
+def start(call, *, timeout=None):
+    vm = call.vm("VM.PowerMgmt")
+    return call.task("qmstart", vm.id, lambda _log: vm.start())
+
+
+@route(f"POST {VM}/status/stop", task=True)
+def stop(call, *, timeout=None, overrule_shutdown="0"):
+    vm = call.vm("VM.PowerMgmt")
+    return call.task("qmstop", vm.id, lambda _log: vm.cut_power())
+
+
+@route(f"POST {VM}/status/shutdown", task=True)
+def shut_down(call, *, timeout="60", forceStop="0"):
+    vm = call.vm("VM.PowerMgmt")
+    force = flag("forceStop", forceStop)
+
+    def work(_log):
+        try:
+            vm.shut_down(int(timeout))
+        except Refusal:
+            if not force:
+                raise
+            vm.cut_power()
+
+    return call.task("qmshutdown", vm.id, work)
+
+
+@route(f"POST {VM}/status/reboot", task=True)
+def reboot(call, *, timeout="60"):
+    vm = call.vm("VM.PowerMgmt")
+    if not vm.running:
+        raise Refusal(f"VM {vm.id} not running")
+
+    def work(_log):
+        vm.shut_down(int(timeout))
+        vm.start()
+
+    return call.task("qmreboot", vm.id, work)
+
+
+@route(f"POST {VM}/agent/ping")
+def ping_agent(call):
+    vm = call.vm("VM.GuestAgent.Audit", "VM.Monitor")
+    if not vm.agent_enabled:
+        raise Refusal("No QEMU guest agent configured")
+    if not vm.running:
+        raise Refusal(f"VM {vm.id} is not running")
+    if not getattr(vm.machine, "agent_answers", bool)():
+        raise Refusal("QEMU guest agent is not running")
+    return {"result": {}}
+
+
+@route(f"GET {VM}/feature")
+def has_feature(call, *, feature):
+    vm = call.vm("VM.Audit")
+    if feature not in ("snapshot", "clone", "copy"):
+        raise bad_parameter(
+            "feature", f"value '{feature}' does not have a value in the enumeration"
+        )
+    return {"hasFeature": int(feature == "copy" or vm.can_snapshot), "nodes": [vm.host]}
+
+
+@route(f"GET {VM}/snapshot")
+def snapshots(call):
+    vm = call.vm("VM.Audit")
+    here = {"name": "current", "description": "You are here!", "running": int(vm.running)}
+    return [*vm.snapshots.values(), here]
+
+
+@route(f"POST {VM}/snapshot", task=True)
+def take_snapshot(call, *, snapname, description="", vmstate="0"):
+    vm = call.vm("VM.Snapshot")
+    if not re.fullmatch(r"[A-Za-z][\w-]{1,39}", snapname):
+        raise bad_parameter("snapname", f"invalid format - invalid configuration ID '{snapname}'")
+    if snapname.lower() in ("current", "pending"):
+        raise Refusal(f"unable to use snapshot name '{snapname}' (reserved name)")
+    entry = {"name": snapname, "description": description, "snaptime": int(time.time())}
+    entry["vmstate"] = int(flag("vmstate", vmstate) and vm.running)
+
+    def work(_log):
+        if snapname in vm.snapshots:
+            raise Refusal(f"snapshot name '{snapname}' already used")
+        if not vm.can_snapshot:
+            raise Refusal("snapshot feature is not available")
+        vm.snapshots[snapname] = entry
+        vm.record("snapshot", {"name": snapname, "running": vm.running})
+
+    return call.task("qmsnapshot", vm.id, work)
+
+
+@route(f"DELETE {VM}/snapshot/{{snapname}}", task=True)
+def delete_snapshot(call):
+    vm, name = call.vm("VM.Snapshot"), call.path["snapname"]
+
+    def work(_log):
+        if not vm.snapshots.pop(name, None):
+            raise Refusal(f"snapshot '{name}' does not exist")
+
+    return call.task("qmdelsnapshot", vm.id, work)
+
+
+def _configuring(call, delete, digest, config):
+    vm = call.vm()
+    changes = dict.fromkeys(filter(None, delete.split(","))) | config
+    if not changes:
+        raise Refusal("no options specified")
+    _check(call, vm.id, changes)
+
+    def work(_log):
+        with vm.locked():
+            if digest not in (None, _digest(vm)["digest"]):
+                raise Refusal("checksum mismatch (file change by other user?)")
+            vm.configure(_with_macs(changes))
+            vm.record("configure", changes)
+
+    return work
+
+
+def _check(call, vm_id, config):
+    path = f"/vms/{vm_id}"
+    for option, value in config.items():
+        if not options.DRIVE.fullmatch(option):
+            options.check(call.token, path, option, value)
+        elif value is None:
+            call.token.require(path, "VM.Config.Disk", "VM.Config.CDROM")
+        else:
+            drives.check(call.proxmox, call.host.name, path, option, value)
+
+
+def _check_unused(proxmox, vm_id):
+    if other := proxmox.vms.get(vm_id):
+        raise Refusal(
+            f"unable to create VM {vm_id} - VM {vm_id} already exists on node '{other.host}'"
+        )
+
+
+def _with_macs(config):
+    """Proxmox gives a card with no MAC address one from its own range."""
+
+    def complete(card):
+        model, comma, rest = card.partition(",")
+        model, _, mac = model.partition("=")
+        mac = mac or f"BC:24:11:{uuid.uuid4().bytes[:3].hex(':')}"
+        return f"{model}={mac.upper()}{comma}{rest}"
+
+    return {k: complete(v) if v and re.fullmatch(r"net\d+", k) else v for k, v in config.items()}
+
+
+def _typed(option, value):
+    return int(value) if option in options.NUMERIC else value
+
+
+def _digest(vm):
+    return {"digest": hashlib.sha1(repr((vm.config, vm.pending)).encode()).hexdigest()}

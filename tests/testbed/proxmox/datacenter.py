@@ -1,0 +1,187 @@
+"""The state behind the API, and the handles by which tests change it and look at it."""
+
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from ..site import authority, web
+from ..site.network import Network
+from ..stack_file import StackFile
+from .access import Token
+from .boot import IdleMachine
+from .errors import Refusal
+from .hosts import Bridge, Host
+from .server import Handler
+from .storages import disk_storage, file_storage
+from .vm import Vm
+
+FAULTS = ("500", "lock", "task")
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the hosts stand, and what runs their VMs."""
+
+    network: Network
+    power_on_helper: Callable  # (hardware, seed, image), for a VM with an imported disk
+    power_on_node: Callable  # (hardware)
+
+
+@dataclass(frozen=True)
+class Event:
+    vm_id: int
+    name: str
+    action: str  # create, configure, resize, start, shutdown, stop, snapshot or destroy
+    detail: object
+
+
+@dataclass
+class Fault:
+    request: str
+    kind: str
+    times: int
+    log: tuple[str, ...]
+
+
+class Proxmox:
+    """Has the hosts, bridge, storages and pool that `stack` names.
+
+    With a `site` it answers at the stack's endpoint. Without, it answers on loopback, needs no
+    root, and its VMs are idle. Either way, reach it at `endpoint` with `token.text`, trusting
+    `ca_file`. Tests change `hosts`, `storages`, `pools`, `token` and `version` as they need.
+    """
+
+    def __init__(self, stack, directory, site=None):
+        stack = stack if isinstance(stack, StackFile) else StackFile(stack)
+        directory.mkdir(parents=True, exist_ok=True)
+        self.directory, self.site = directory, site
+        self.version = "9.0.10"
+        self.token = Token()
+        self.hosts = {
+            name: Host(name, {stack.bridge: Bridge(stack.mtu)})
+            for name in [*stack.get("proxmox.hosts", ["pve"]), *stack.every("host")]
+        }
+        for_disks = ["local-lvm", *(s for s in stack.every("storage") if isinstance(s, str))]
+        for_files = ["local", stack.get("proxmox.imageStorage", "local")]
+        self.storages = {name: disk_storage(name) for name in for_disks}
+        self.storages |= {name: file_storage(name) for name in for_files}
+        for name in set(for_disks) & set(for_files):
+            self.storages[name].content.add("images")
+        self.pools = set(filter(None, [stack.get("proxmox.pool")]))
+        self.vms = {}
+        self.tasks = {}
+        self.journal = []
+        self.requests = []  # such as "GET /version"
+        self.lock = threading.RLock()
+        self._faults = []
+        self._listen(stack.get("proxmox.endpoint"))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        self._server.close()
+        for task in list(self.tasks.values()):
+            task.wait(5)
+        for vm in list(self.vms.values()):
+            vm.cut_power()
+
+    # For tests.
+
+    def vm(self, name_or_id):
+        """Its `cut_power()`, `start()`, `shut_down()` and `destroy()` act behind Pulumi's back."""
+        found = [vm for vm in list(self.vms.values()) if name_or_id in (vm.id, vm.name)]
+        if len(found) != 1:
+            raise LookupError(f"{len(found)} VMs are {name_or_id!r} among {self.vm_names}")
+        return found[0]
+
+    @property
+    def vm_names(self):
+        return sorted(vm.name for vm in list(self.vms.values()))
+
+    def actions(self, name_or_id):
+        """What has been done to a VM, and to earlier ones of its name or id, in order."""
+        return [event.action for event in self.journal if name_or_id in (event.vm_id, event.name)]
+
+    def files(self):
+        """The ids of the ISOs and images on all hosts."""
+        return sorted(
+            {
+                volume.id
+                for storage in self.storages.values()
+                for host in self.hosts
+                for volume in storage.volumes(host).values()
+                if volume.content != "images"
+            }
+        )
+
+    def add_foreign_vm(self, vm_id, name, *, host=None, running=True, **config):
+        """Someone else's VM. `config` holds Proxmox options, such as `memory` or `net0`."""
+        vm = self.vms[vm_id] = Vm(self, vm_id, host or next(iter(self.hosts)))
+        vm.config = {"name": name, **{option: str(value) for option, value in config.items()}}
+        vm.machine = IdleMachine() if running else None
+        return vm
+
+    def fail(self, request, kind="500", *, times=1, log=()):
+        """Spoil the next requests that match a pattern such as `POST .*/status/start`.
+
+        500   the request is refused
+        lock  a lock times out, in the task if the request starts one
+        task  the task prints the lines of `log` and fails with the last
+        """
+        if str(kind) not in FAULTS:
+            raise ValueError(f"{kind!r} is not one of {FAULTS}")
+        self._faults.append(Fault(request, str(kind), times, tuple(log) or ("task failed",)))
+
+    def clear_faults(self):
+        self._faults.clear()
+
+    # For the API.
+
+    @property
+    def release(self):
+        return tuple(map(int, self.version.split(".")[:2]))
+
+    def take_fault(self, request):
+        with self.lock:
+            for fault in self._faults:
+                if fault.times and re.fullmatch(fault.request, request):
+                    fault.times -= 1
+                    return fault
+        return None
+
+    def record(self, vm, action, detail):
+        self.journal.append(Event(vm.id, vm.name, action, detail))
+
+    def storage_on(self, host, name):
+        if not (storage := self.storages.get(name)):
+            raise Refusal(f"storage '{name}' does not exist")
+        if not storage.enabled:
+            raise Refusal(f"storage '{name}' is disabled")
+        if not storage.is_on(host):
+            raise Refusal(f"storage '{name}' is not available on node '{host}'")
+        return storage
+
+    def volume(self, host, volume_id):
+        volumes = self.storage_on(host, volume_id.partition(":")[0]).volumes(host)
+        if volume_id not in volumes:
+            raise Refusal(f"volume '{volume_id}' does not exist")
+        return volumes[volume_id]
+
+    def _listen(self, endpoint):
+        if self.site:
+            url = urlsplit(endpoint if "//" in endpoint else f"//{endpoint}")
+            name, port = url.hostname, url.port or 8006
+            namespace = self.site.network.named_host("proxmox", name)
+            self.ca_file, tls = authority.CA_FILE, authority.server_context(name)
+        else:
+            name, port, namespace = "127.0.0.1", 0, None
+            self.ca_file = authority.make_authority(self.directory)
+            tls = authority.server_context(name, self.ca_file)
+        self._server = web.Server(namespace, port, Handler, self, tls)
+        self.endpoint = f"https://{name}:{self._server.server_address[1]}/"

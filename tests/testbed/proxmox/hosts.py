@@ -1,0 +1,26 @@
+"""A Proxmox host. Tests change its fields to make the host that they need."""
+
+from dataclasses import dataclass, field
+
+X86_64_V2 = frozenset({"cx16", "lahf_lm", "popcnt", "pni", "sse4_1", "sse4_2", "ssse3"})
+X86_64_V3 = frozenset({"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave"})
+CPU_FLAGS = frozenset({"fpu", "lm", "sse", "sse2", "aes", "vmx"}) | X86_64_V2 | X86_64_V3
+
+
+@dataclass
+class Bridge:
+    mtu: int = 1500
+    vlan_aware: bool = True
+    address: str | None = None  # the host's own, with prefix length
+
+
+@dataclass
+class Host:
+    name: str
+    bridges: dict[str, Bridge]
+    online: bool = True
+    cpus: int = 64
+    cpu_flags: set[str] = field(default_factory=lambda: set(CPU_FLAGS))
+    memory_mib: int = 512 << 10
+    own_memory_mib: int = 2 << 10  # in use with no VM running
+    clock_offset: int = 0  # seconds ahead of the truth

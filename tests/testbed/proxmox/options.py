@@ -1,0 +1,118 @@
+"""A VM's options: their formats, and the privilege that each takes.
+
+Rules: qemu-server, src/PVE/API2/Qemu.pm and src/PVE/QemuServer.pm.
+"""
+
+import re
+from urllib.parse import unquote
+
+from .errors import Refusal, bad_parameter, unknown_parameter
+
+DRIVE = re.compile(r"ide[0-3]|sata[0-5]|scsi([12]?\d|30)|virtio(\d|1[0-5])|efidisk0")
+LABEL = r"[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?"
+TAG = r"\w[\w+.-]*"
+BOOLEAN, COUNT, ANY = "[01]", r"[1-9]\d*", "(?s).*"
+UNICAST_MAC = r"[0-9A-Fa-f][02468aceACE](:[0-9A-Fa-f]{2}){5}"
+NIC = (
+    rf"(virtio|e1000e?|rtl8139|vmxnet3)(={UNICAST_MAC})?(,(bridge|tag|mtu|firewall|queues)=[^,]+)*"
+)
+CPU_MODELS = (
+    r"host|max|(qemu|kvm)(32|64)|x86-64-v(2|2-AES|3|4)|custom-.+|(EPYC|Opteron|Nehalem|Westmere"
+    r"|SandyBridge|IvyBridge|Haswell|Broadwell|Skylake|Cascadelake|Icelake|SapphireRapids)[\w-]*"
+)
+
+FORMATS = {
+    "VM.Config.CPU": {
+        "cores": COUNT,
+        "sockets": COUNT,
+        "numa": BOOLEAN,
+        "cpuunits": COUNT,
+        "cpu": rf"(cputype=)?({CPU_MODELS})(,flags=.+)?",
+    },
+    "VM.Config.Memory": {"memory": COUNT, "balloon": r"\d+"},
+    "VM.Config.HWType": {
+        "acpi": BOOLEAN,
+        "tablet": BOOLEAN,
+        "hotplug": ANY,
+        "machine": r"pc|q35|pc-(i440fx|q35)-\d+\.\d+",
+        "scsihw": "lsi|lsi53c810|virtio-scsi-pci|virtio-scsi-single|megasas|pvscsi",
+        "smbios1": ANY,
+        "vga": r"(type=)?(std|cirrus|vmware|qxl[234]?|serial[0-3]|virtio(-gl)?|none)(,.+)?",
+        "rng": r"source=/dev/(urandom|random|hwrng)(,.+)?",
+        "serial": "socket",
+    },
+    "VM.Config.Options": {
+        "agent": r"(enabled=)?[01](,.+)?",
+        "bios": "seabios|ovmf",
+        "description": ANY,
+        "keyboard": ANY,
+        "name": rf"({LABEL}\.)*{LABEL}",
+        "onboot": BOOLEAN,
+        "ostype": r"other|l24|l26|solaris|w\w+",
+        "protection": BOOLEAN,
+        "startup": r"((order|up|down)=\d+,?)+",
+        "tags": rf"{TAG}(;{TAG})*",
+    },
+    "VM.Config.Disk": {"boot": r"order=\w+(;\w+)*"},
+    "VM.Config.Network": {"net": NIC},
+    "VM.Config.Cloudinit": {
+        "ciuser": ANY,
+        "cipassword": ANY,
+        "ciupgrade": BOOLEAN,
+        "nameserver": r"[\da-fA-F.: ]+",
+        "searchdomain": ANY,
+        "sshkeys": r"[-%\w.!~*'()]*",
+        "ipconfig": r"(ip=(dhcp|[\d.]+/\d+))?(,gw=[\d.]+)?",
+    },
+}
+NUMBERED = re.compile(r"(net|serial|rng|ipconfig)\d+")
+ROOT_ONLY = {"args", "affinity", "hookscript", "hugepages", "lock"}
+NUMERIC = {"cores", "sockets", "numa", "balloon", "acpi", "tablet", "onboot", "protection"}
+TAKES_EFFECT_AT_ONCE = {"description", "name", "onboot", "protection", "startup", "tags", "tablet"}
+
+
+def properties(text, first=None):
+    """`a,b=c` as a dict, in which a value without a key goes by the name `first`."""
+    pairs = (part.partition("=") for part in text.split(",") if part)
+    return {(key if equals else first): (value if equals else key) for key, equals, value in pairs}
+
+
+def drive_text(drive):
+    rest = sorted(f"{key}={value}" for key, value in drive.items() if key != "file")
+    return ",".join([drive["file"], *rest])
+
+
+def is_cloud_init(option):
+    return _family(option) in FORMATS["VM.Config.Cloudinit"]
+
+
+def check(token, path, option, value):
+    """Refuse a bad value or a missing privilege. None as the value deletes the option."""
+    if option in ROOT_ONLY:
+        raise Refusal(f"only root can set '{option}' config")
+    family = _family(option)
+    privilege = next((name for name, formats in FORMATS.items() if family in formats), None)
+    if not privilege:
+        raise unknown_parameter(option)
+    if value is not None and not re.fullmatch(FORMATS[privilege][family], value):
+        raise bad_parameter(option, f"invalid format - '{value}'")
+    token.require(path, privilege, *(["VM.Config.Network"] if is_cloud_init(option) else []))
+    if option == "startup":
+        token.require("/", "Sys.Modify")
+    if value is None:
+        return
+    if family == "rng" and "/dev/hwrng" in value:
+        token.require("/mapping/hwrng", "Mapping.Use")
+    if family == "net":
+        card = properties(value)
+        bridge = "/".join(card[key] for key in ("bridge", "tag") if key in card)
+        token.require(f"/sdn/zones/localnetwork/{bridge}", "SDN.Use")
+    if option == "sshkeys":
+        for line in filter(None, unquote(value).splitlines()):
+            if not re.match(r"(ssh|ecdsa|sk)-\S+ AAAA\S+", line):
+                raise Refusal("SSH public key validation error")
+
+
+def _family(option):
+    numbered = NUMBERED.fullmatch(option)
+    return numbered[1] if numbered else option

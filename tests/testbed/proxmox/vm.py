@@ -1,0 +1,149 @@
+"""A VM: its config, the changes that wait for a power cycle, and its power."""
+
+import contextlib
+import shutil
+import threading
+
+from . import boot, drives, options
+from .errors import Refusal
+
+LOCK_TIMEOUT = 10
+
+
+class Vm:
+    def __init__(self, proxmox, vm_id, host):
+        self.proxmox, self.id, self.host = proxmox, vm_id, host
+        self.directory = proxmox.directory / "vms" / str(vm_id)
+        self.directory.mkdir(parents=True)
+        self.config = {}
+        self.pending = {}  # None deletes the option
+        self.snapshots = {}
+        self.pool = None
+        self.machine = None
+        self._lock = threading.RLock()
+
+    @property
+    def name(self):
+        return self.config.get("name", f"VM {self.id}")
+
+    @property
+    def running(self):
+        return bool(self.machine and self.machine.running)
+
+    @property
+    def cores(self):
+        return int(self.config.get("cores", 1)) * int(self.config.get("sockets", 1))
+
+    @property
+    def memory_mib(self):
+        return int(self.config.get("memory", 512))
+
+    @property
+    def next_config(self):
+        return {k: v for k, v in {**self.config, **self.pending}.items() if v is not None}
+
+    @property
+    def drives(self):
+        slots = sorted(filter(options.DRIVE.fullmatch, self.config))
+        return {slot: drives.parse(self.config[slot]) for slot in slots}
+
+    @property
+    def disks(self):
+        """The volume in each slot that holds a disk."""
+        return {
+            slot: self.proxmox.volume(self.host, drive["file"])
+            for slot, drive in self.drives.items()
+            if not drives.is_cdrom(drive)
+        }
+
+    @property
+    def agent_enabled(self):
+        return options.properties(self.config.get("agent", ""), "enabled").get("enabled") == "1"
+
+    @property
+    def can_snapshot(self):
+        storages = self.proxmox.storages
+        return all(storages[v.id.partition(":")[0]].can_snapshot(v) for v in self.disks.values())
+
+    @contextlib.contextmanager
+    def locked(self):
+        if not self._lock.acquire(timeout=LOCK_TIMEOUT):
+            raise lock_timeout(self.id)
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def configure(self, changes):
+        for option, value in changes.items():
+            if value is not None and options.DRIVE.fullmatch(option):
+                value = drives.create(self, option, value)
+            self.pending[option] = value
+            if not self.running or self._plugs_in(option, value):
+                self._apply(option)
+
+    def start(self):
+        with self.locked():
+            if self.running:
+                raise Refusal(f"VM {self.id} already running")
+            self._release_machine()
+            for option in list(self.pending):
+                self._apply(option)
+            self.machine = boot.power_on(self)
+            self.record("start")
+
+    def shut_down(self, timeout=180):
+        with self.locked():
+            if not self.running:
+                return
+            self.record("shutdown")
+            button = threading.Thread(target=self.machine.shut_down, daemon=True)
+            button.start()
+            button.join(timeout)
+            if self.running:
+                raise Refusal("VM quit/powerdown failed - got timeout")
+            self._release_machine()
+
+    def cut_power(self):
+        if self.running:
+            self.record("stop")
+        self._release_machine()
+
+    def destroy(self):
+        """Also what a test calls to delete the VM behind Pulumi's back."""
+        self._release_machine()
+        for storage in self.proxmox.storages.values():
+            volumes = storage.volumes(self.host)
+            for volume in [v for v in list(volumes.values()) if v.vm_id == self.id]:
+                del volumes[volume.id]
+        shutil.rmtree(self.directory)
+        del self.proxmox.vms[self.id]
+        self.record("destroy")
+
+    def record(self, action, detail=None):
+        self.proxmox.record(self, action, detail)
+
+    def _release_machine(self):
+        if machine := self.machine:
+            machine.cut_power()
+            self.machine = None
+
+    def _apply(self, option):
+        if (value := self.pending.pop(option)) is None:
+            self.config.pop(option, None)
+        else:
+            self.config[option] = value
+
+    def _plugs_in(self, option, value):
+        old = self.config.get(option)
+        if value == old or option in options.TAKES_EFFECT_AT_ONCE or options.is_cloud_init(option):
+            return True
+        if not options.DRIVE.fullmatch(option):
+            return False
+        if old and value:
+            return drives.is_cdrom(drives.parse(old)) and drives.is_cdrom(drives.parse(value))
+        return option.startswith(("scsi", "virtio"))
+
+
+def lock_timeout(vm_id):
+    return Refusal(f"can't lock file '/var/lock/qemu-server/lock-{vm_id}.conf' - got timeout")

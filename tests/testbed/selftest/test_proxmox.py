@@ -1,0 +1,140 @@
+"""The Proxmox stand-in, alone on loopback, as proxmoxer sees it."""
+
+import pytest
+from proxmoxer import ProxmoxAPI, ResourceException
+from proxmoxer.tools import Tasks
+
+from tests.testbed.proxmox import Proxmox
+
+
+@pytest.fixture
+def proxmox(tmp_path):
+    with Proxmox({"proxmox": {"pool": "okd"}}, tmp_path) as proxmox:
+        yield proxmox
+
+
+@pytest.fixture
+def api(proxmox):
+    return connect(proxmox, proxmox.token.secret)
+
+
+def connect(proxmox, secret):
+    user, name = proxmox.token.id.split("!")
+    host = proxmox.endpoint.removeprefix("https://").rstrip("/")
+    return ProxmoxAPI(
+        host, user=user, token_name=name, token_value=secret, verify_ssl=str(proxmox.ca_file)
+    )
+
+
+def outcome(api, upid):
+    return Tasks.blocking_status(api, upid, polling_interval=0.01)["exitstatus"]
+
+
+def create(api, **config):
+    assert outcome(api, api.nodes.pve.qemu.post(vmid=200, name="one", **config)) == "OK"
+    return api.nodes.pve.qemu(200)
+
+
+def test_a_wrong_token_is_refused(proxmox):
+    with pytest.raises(ResourceException, match="401"):
+        connect(proxmox, "wrong").version.get()
+
+
+@pytest.mark.parametrize(
+    ("config", "refusal"),
+    [
+        ({"startup": "order=1"}, "Sys.Modify"),
+        ({"ide2": "cdrom,media=cdrom"}, "Sys.Console"),
+        ({"args": "-cpu max"}, "only root"),
+        ({"memroy": 1}, "not defined in schema"),
+        ({"name": "under_score"}, "invalid format"),
+        ({"scsi0": "local:8"}, "does not support vm images"),
+        ({"pool": "other"}, "does not exist"),
+    ],
+)
+def test_create_refuses(api, config, refusal):
+    with pytest.raises(ResourceException, match=refusal):
+        api.nodes.pve.qemu.post(vmid=200, **config)
+
+
+def test_a_granted_privilege_counts(proxmox, api):
+    proxmox.token.grant("Sys.Modify")
+    assert create(api, startup="order=1").config.get()["startup"] == "order=1"
+    assert "Sys.Modify" in api.access.permissions.get(path="/vms/200")["/vms/200"]
+
+
+def test_memory_changes_at_the_next_power_on(proxmox, api):
+    vm = create(api, memory=1024)
+    outcome(api, vm.status.start.post())
+    vm.config.put(memory=2048)
+    assert {"key": "memory", "value": "1024", "pending": "2048"} in vm.pending.get()
+    assert vm.status.current.get()["maxmem"] == 1 << 30
+
+    assert outcome(api, vm.status.reboot.post()) == "OK"
+    assert vm.status.current.get()["maxmem"] == 2 << 30
+    assert proxmox.actions("one") == ["create", "start", "configure", "shutdown", "start"]
+
+
+def test_an_attached_iso_that_is_gone_stops_the_vm(proxmox, api, tmp_path):
+    iso = tmp_path / "agent.iso"
+    iso.write_bytes(b"\r\n--boot\r\n")
+    storage = api.nodes.pve.storage.local
+    with iso.open("rb") as file:
+        assert outcome(api, storage.upload.post(content="iso", filename=file)) == "OK"
+    assert proxmox.volume("pve", "local:iso/agent.iso").file.read_bytes() == iso.read_bytes()
+    vm = create(api, ide2="local:iso/agent.iso,media=cdrom")
+
+    outcome(api, storage.content("local:iso/agent.iso").delete())
+    assert "does not exist" in outcome(api, vm.status.start.post())
+    vm.config.put(ide2="none,media=cdrom")
+    assert outcome(api, vm.status.start.post()) == "OK"
+
+
+@pytest.mark.parametrize(
+    ("storage", "refusal"), [("local", "not configured"), ("local-lvm", "not a file based")]
+)
+def test_an_image_needs_import_content(proxmox, api, storage, refusal):
+    proxmox.storages["local"].content.remove("import")
+    with pytest.raises(ResourceException, match=refusal):
+        api.nodes.pve.storage(storage)("download-url").post(
+            content="import", filename="a.qcow2", url="https://images.example/a.qcow2"
+        )
+
+
+@pytest.mark.parametrize(("kind", "result"), [("lvmthin", "OK"), ("lvm", "not available")])
+def test_snapshots_depend_on_the_storage(proxmox, api, kind, result):
+    proxmox.storages["local-lvm"].type = kind
+    vm = create(api, scsi0="local-lvm:8")
+    assert result in outcome(api, vm.snapshot.post(snapname="before"))
+
+
+def test_faults_strike_as_often_as_asked(proxmox, api):
+    vm = create(api)
+    proxmox.fail("POST .*/start", "500")
+    proxmox.fail("POST .*/start", "lock")
+    proxmox.fail("POST .*/start", "task", log=["kvm: no memory", "QEMU exited with code 1"])
+
+    with pytest.raises(ResourceException, match="500"):
+        vm.status.start.post()
+    assert "got timeout" in outcome(api, vm.status.start.post())
+    upid = vm.status.start.post()
+    assert outcome(api, upid) == "QEMU exited with code 1"
+    assert api.nodes.pve.tasks(upid).log.get()[0]["t"] == "kvm: no memory"
+    assert outcome(api, vm.status.start.post()) == "OK"
+
+
+def test_hosts_report_what_a_test_made_of_them(proxmox, api):
+    host = proxmox.hosts["pve"]
+    host.memory_mib, host.own_memory_mib = 8192, 0
+    host.cpu_flags.remove("avx2")
+    host.bridges["vmbr0"].mtu = 9000
+    proxmox.add_foreign_vm(100, "nas", memory=2048)
+    proxmox.storages["local"].used_gib = 95
+
+    status = api.nodes.pve.status.get()
+    assert status["memory"]["free"] == 6 << 30
+    assert "avx2" not in status["cpuinfo"]["flags"].split()
+    assert api.nodes.pve.network.get(type="any_bridge")[0]["mtu"] == "9000"
+    assert api.nodes.pve.storage.local.status.get()["avail"] == 1 << 30
+    assert [vm["name"] for vm in api.cluster.resources.get(type="vm")] == ["nas"]
+    assert api.pools.get() == [{"poolid": "okd"}]

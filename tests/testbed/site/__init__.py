@@ -1,0 +1,1 @@
+"""The site around a cluster: switches, router, DNS, jump host, web proxy and internet."""
