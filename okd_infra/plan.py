@@ -178,7 +178,9 @@ class Plan:
     def ingress_addresses(self) -> tuple[IPv4Address, ...]:
         return self._entry(self.settings.load_balancer.ingress_vip, self.routers)
 
-    def _entry(self, vip: IPv4Address | None, nodes: tuple[Machine, ...]) -> tuple[IPv4Address, ...]:
+    def _entry(
+        self, vip: IPv4Address | None, nodes: tuple[Machine, ...]
+    ) -> tuple[IPv4Address, ...]:
         if self.entry_mode == "dns":
             return tuple(node.ip for node in nodes)
         return (vip or self.settings.load_balancer.vip or self.helpers[0].ip,)
@@ -314,7 +316,9 @@ class _Derivation:
         if pool.nodes is None:
             count = pool.count if pool.count is not None else 0 if role == "worker" else 3
             for index in range(count):
-                given = Placement.model_construct(ip=pool.first_ip and _offset(pool.first_ip, index))
+                given = Placement.model_construct(
+                    ip=pool.first_ip and _offset(pool.first_ip, index)
+                )
                 yield self._machine(
                     f"{name}-{index + 1}",
                     role,

@@ -34,7 +34,9 @@ class _Claim(NamedTuple):
 
 def names(plan: Plan) -> Iterator[Problem]:
     cluster = ("cluster.name", "cluster.baseDomain")
-    if len(f"control-plane-1.{plan.zone}") > 63 and all(len(n.fqdn) > 63 for n in plan.control_plane):
+    if len(f"control-plane-1.{plan.zone}") > 63 and all(
+        len(n.fqdn) > 63 for n in plan.control_plane
+    ):
         yield Problem(
             "cluster.name",
             f"{plan.zone} leaves no room for node names, which may have 63 characters in all",
@@ -69,7 +71,9 @@ def _claims(plan: Plan) -> list[_Claim]:
     vips = {"vip": balancer.vip, "apiVip": balancer.api_vip, "ingressVip": balancer.ingress_vip}
     claims = [_Claim(m.keys["ip"], m.name, m.ip, "ip" in m.derived) for m in plan.machines]
     if plan.entry_mode != "external":
-        claims += [_Claim(f"loadBalancer.{k}", f"loadBalancer.{k}", v) for k, v in vips.items() if v]
+        claims += [
+            _Claim(f"loadBalancer.{k}", f"loadBalancer.{k}", v) for k, v in vips.items() if v
+        ]
     # Of two that clash, the later is blamed: better a derived address than a chosen one.
     return sorted(claims, key=lambda claim: claim.is_derived)
 

@@ -50,7 +50,7 @@ def public_half(private_key: str) -> str:
         ) from None
 
 
-def _private_key(value: str) -> str:
+def private_key(value: str) -> str:
     key = value.lstrip("\ufeff").replace("\r\n", "\n") + "\n"
     public_half(key)
     return key
@@ -73,7 +73,7 @@ def _trust_bundle(value: str) -> str:
     return bundle
 
 
-def _pull_secret(value: str) -> str:
+def pull_secret(value: str) -> str:
     fix = "store the whole file from console.redhat.com/openshift/install/pull-secret"
     try:
         secret = json.loads(value.lstrip("\ufeff"))
@@ -104,8 +104,8 @@ def _password(value: str) -> str:
 
 
 PublicKey = Annotated[str, parsed_by(_public_key, if_encrypted=PLACEHOLDER_PUBLIC_KEY)]
-PrivateKey = Annotated[str, parsed_by(_private_key)]
+PrivateKey = Annotated[str, parsed_by(private_key)]
 TrustBundle = Annotated[str, parsed_by(_trust_bundle, if_encrypted=_PLACEHOLDER_BUNDLE)]
-PullSecret = Annotated[str, parsed_by(_pull_secret)]
+PullSecret = Annotated[str, parsed_by(pull_secret)]
 ApiToken = Annotated[str, parsed_by(api_token)]
 Password = Annotated[str, parsed_by(_password, if_encrypted="ENCRYPTED")]

@@ -10,9 +10,13 @@ from okd_infra.config.stackfile import MOST_BYTES
 
 def read_manifests(folder: Path) -> dict[str, str]:
     try:
-        paths = sorted(p for p in folder.iterdir() if p.suffix.lower() in (".yaml", ".yml", ".json"))
+        paths = sorted(
+            p for p in folder.iterdir() if p.suffix.lower() in (".yaml", ".yml", ".json")
+        )
         if sum(path.stat().st_size for path in paths) > MOST_BYTES:
-            raise Invalid("holds more than the limit of 1 MiB", "apply large ones after the install")
+            raise Invalid(
+                "holds more than the limit of 1 MiB", "apply large ones after the install"
+            )
         return {_installer_name(path): _manifest(path) for path in paths}
     except (OSError, ValueError) as error:
         if isinstance(error, Invalid):

@@ -14,7 +14,7 @@ Model = TypeVar("Model", bound=BaseModel)
 Location = tuple[int | str, ...]
 
 # For a required setting: its example in messages, and its stand-in while the rest is checked.
-_EXAMPLES: dict[str, Any] = {
+EXAMPLES: dict[str, Any] = {
     "cluster": {"name": "okd", "baseDomain": "lab.example", "version": "4.21.0-okd-scos.11"},
     "proxmox": {"endpoint": "https://pve.lab.example:8006/"},
     "network": {"cidr": "192.168.40.0/24"},
@@ -56,7 +56,7 @@ def _key(location: Location) -> str:
 
 
 def _example(location: Location) -> Any:
-    example: Any = _EXAMPLES
+    example: Any = EXAMPLES
     for part in location:
         example = example.get(part) if isinstance(example, dict) else None
     return _copied(example)
@@ -132,7 +132,7 @@ def _unknown(model: type[BaseModel], location: Location) -> Problem:
     if close := get_close_matches(name.lower().replace("_", "")[:64], by_lower, n=1):
         meant = by_lower[close[0]]
         fix, rests_on = f"did you mean {meant}?", (_key((*section, meant)),)
-    elif homes := [home for home in _EXAMPLES if name in _names(_model_at(Settings, (home,)))]:
+    elif homes := [home for home in EXAMPLES if name in _names(_model_at(Settings, (home,)))]:
         fix, rests_on = f"did you mean {homes[0]}.{name}?", (f"{homes[0]}.{name}",)
     else:
         return Problem(_key(location), "unknown setting", f"known here: {', '.join(known)}")

@@ -278,7 +278,7 @@ def sizes(plan: Plan) -> Iterator[Problem]:
         if 16 * 1024 - 100 <= machine.memory_mib < 20 * 1024:
             yield Problem(
                 machine.keys["memory"],
-                f"{machine.name} leads the install, and has been seen to run out of memory at 16GiB",
+                f"{machine.name} leads the install, and can run out of memory at 16GiB",
                 "give it 20GiB or more",
                 is_warning=True,
             )

@@ -87,7 +87,9 @@ def _text_of(path: Path) -> str:
     if len(content) > MOST_BYTES:
         raise _Unreadable("is larger than the limit of 1 MiB", "use count instead of listing nodes")
     try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return content.decode(
+            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        )
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise _Unreadable(f"is not UTF-8 text, at line {line}", "save it as UTF-8") from None

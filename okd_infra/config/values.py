@@ -100,7 +100,7 @@ def domain(value: str) -> str:
     return name
 
 
-def _address(value: str) -> IPv4Address:
+def address(value: str) -> IPv4Address:
     try:
         return IPv4Address(value)
     except ValueError:
@@ -110,7 +110,7 @@ def _address(value: str) -> IPv4Address:
         raise Invalid(f"{quoted(value)} is not an IPv4 address", fix) from None
 
 
-def _network(value: str) -> IPv4Network:
+def network(value: str) -> IPv4Network:
     try:
         interface = IPv4Interface(value) if "/" in value else None
     except ValueError:
@@ -181,16 +181,16 @@ def _seconds(value: str) -> int:
     return int(match[1]) * _SECONDS_PER_UNIT[match[2][0]]
 
 
-def _version(value: object) -> str:
+def version(value: object) -> str:
     fix = "write a whole release name, such as 4.21.0-okd-scos.11, or 4.20.2 for OpenShift"
     if isinstance(value, float):
         raise Invalid(f"YAML read this as the number {value}, which drops trailing zeros", fix)
-    version = text(value).lower().removeprefix("v")
+    name = text(value).lower().removeprefix("v")
     number = "[0-9]{1,4}"
     suffix = rf"-okd-scos\.((ec|rc)\.)?{number}|-(ec|rc)\.{number}"
-    if not re.fullmatch(rf"{number}\.{number}\.{number}({suffix})?", version):
+    if not re.fullmatch(rf"{number}\.{number}\.{number}({suffix})?", name):
         raise Invalid(f"{quoted(value)} is not a release", fix)
-    return version
+    return name
 
 
 def _split_url(value: str, example: str) -> SplitResult:
@@ -226,9 +226,8 @@ def _proxy_url(value: str) -> str:
 
 def endpoint(value: str) -> str:
     """Proxmox's address, from anything between a bare name and a pasted browser URL."""
-    address = re.split("[#?]", value)[0]
-    has_scheme = "://" in address
-    parts = _split_url(address if has_scheme else f"https://{address}", "https://pve:8006/")
+    start = re.split("[#?]", value)[0]
+    parts = _split_url(start if "://" in start else f"https://{start}", "https://pve:8006/")
     url = f"https://{domain(parts.hostname or '')}:{parts.port or 8006}/"
     if parts.scheme != "https":
         raise Invalid(f"{quoted(value)} is not https, which Proxmox requires", f"write {url}")
@@ -241,7 +240,7 @@ def _no_proxy(value: str) -> str:
     if value == "*":
         return value
     if "/" in value:
-        return str(_network(value))
+        return str(network(value))
     suffix = re.sub(r"^\*?\.", "", value)
     return domain(suffix) if suffix == value else f".{domain(suffix)}"
 
@@ -264,13 +263,13 @@ Choice = parsed_by(str.lower)
 Flag = Annotated[bool, BeforeValidator(_flag)]
 Label = Annotated[str, parsed_by(label)]
 Domain = Annotated[str, parsed_by(domain)]
-Address = Annotated[IPv4Address, BeforeValidator(lambda value: _address(_as_text(value)))]
-Network = Annotated[IPv4Network, BeforeValidator(lambda value: _network(_as_text(value)))]
+Address = Annotated[IPv4Address, BeforeValidator(lambda value: address(_as_text(value)))]
+Network = Annotated[IPv4Network, BeforeValidator(lambda value: network(_as_text(value)))]
 Mac = Annotated[str, BeforeValidator(_mac), _schema("string", "integer")]
 MiB = Annotated[int, BeforeValidator(_mebibytes), _with_unit("MiB"), _schema("string")]
 GiB = Annotated[int, BeforeValidator(_gibibytes), _with_unit("GiB"), _schema("string")]
 Seconds = Annotated[int, parsed_by(_seconds), _with_unit("s"), _schema("string")]
-Version = Annotated[str, BeforeValidator(_version)]
+Version = Annotated[str, BeforeValidator(version)]
 VmId = Annotated[int, whole_number(100, 999_999_999)]
 Cores = Annotated[int, whole_number(1, 512)]
 Url = Annotated[str, parsed_by(_url)]

@@ -1,0 +1,1 @@
+"""What talks to a running Proxmox host or helper."""

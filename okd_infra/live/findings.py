@@ -1,0 +1,34 @@
+"""What a live check found, and how that is told."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from textwrap import indent
+from typing import Literal
+
+Level = Literal["ok", "warning", "error"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Level
+    message: str
+    fix: str = ""
+
+
+def waived(check: str) -> Finding:
+    return Finding(check, "ok", "waived by preflight.skip")
+
+
+def as_text(findings: Iterable[Finding]) -> str:
+    """One entry for each finding, then how to waive the checks that failed."""
+    lines, failed = [], {}
+    for finding in findings:
+        lines.append(f"{finding.level:<8} {finding.check}: {finding.message}")
+        if finding.fix:
+            lines.append(indent(finding.fix, " " * 11))
+        if finding.level == "error":
+            failed[finding.check] = True
+    if failed:
+        lines.append(f"To go on regardless, add to preflight.skip: [{', '.join(failed)}]")
+    return "\n".join(lines)
