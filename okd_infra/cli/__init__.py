@@ -1,0 +1,53 @@
+"""The okd-infra command. Each verb imports its heavy parts itself, so that `check` stays quick."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from okd_infra.cli import init, offline
+from okd_infra.config.problems import UserError
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+)
+app.command()(init.init)
+app.command()(offline.check)
+app.command()(offline.plan)
+app.command()(offline.render)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import distributions
+
+        versions = (found.version for found in distributions(name="okd-infra"))
+        print("okd-infra", next(versions, "(not installed)"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """OKD and OpenShift clusters on Proxmox VE, from one short Pulumi stack file."""
+
+
+def main() -> None:
+    # Typer ends quietly on Ctrl-C, and on a closed pipe if the write fails while the verb runs.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+    try:
+        app(prog_name="okd-infra")
+    except UserError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,61 @@
+"""The verb `init`: from a Proxmox address and token to a stack."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def init(
+    stack: Annotated[str, typer.Option("--stack", "-s", help="The new stack's name.")] = "lab",
+    endpoint: Annotated[str | None, typer.Option(help="The address of Proxmox.")] = None,
+    token_file: Annotated[
+        Path | None, typer.Option(help="Holds the API token. Or set PROXMOX_VE_API_TOKEN.")
+    ] = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Do not verify the certificate of Proxmox.")
+    ] = False,
+    hosts: Annotated[str | None, typer.Option(help="Proxmox hosts, with commas.")] = None,
+    storage: Annotated[str | None, typer.Option(help="Storage for VM disks.")] = None,
+    image_storage: Annotated[str | None, typer.Option(help="Storage for images.")] = None,
+    bridge: Annotated[str | None, typer.Option(help="The bridge of the lab network.")] = None,
+    shape: Annotated[
+        str | None, typer.Option(help="single (1 node), compact (3) or standard (3 + 3 workers).")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The cluster's name.")] = None,
+    domain: Annotated[str | None, typer.Option(help="The domain above the cluster's.")] = None,
+    network: Annotated[str | None, typer.Option(help="Such as 192.168.40.0/24.")] = None,
+    gateway: Annotated[str | None, typer.Option(help="The router of that network.")] = None,
+    release: Annotated[str | None, typer.Option(help="Such as 4.21.0-okd-scos.11.")] = None,
+    pull_secret: Annotated[
+        Path | None, typer.Option(help="The file with the pull secret that OpenShift needs.")
+    ] = None,
+    ssh_key: Annotated[
+        Path | None, typer.Option(help="A private key to use. Default: make one.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Take defaults; ask nothing.")] = False,
+) -> None:
+    """Make a new stack, and a Pulumi project if this folder has none."""
+    from okd_infra.cli.interview import Interview
+    from okd_infra.cli.new_stack import NewStack
+
+    new = NewStack(stack)
+    flags = {
+        "endpoint": endpoint,
+        "hosts": hosts,
+        "storage": storage,
+        "image-storage": image_storage,
+        "bridge": bridge,
+        "shape": shape,
+        "name": name,
+        "domain": domain,
+        "network": network,
+        "gateway": gateway,
+        "release": release,
+        "pull-secret": str(pull_secret) if pull_secret else None,
+    }
+    interview = Interview(flags, takes_defaults=yes)
+    settings, secrets = interview.conduct(token_file, ssh_key, insecure=insecure)
+    new.check(settings)
+    passphrase = interview.passphrase() if new.lacks_passphrase() else None
+    print("\n".join(new.create(settings, secrets, passphrase)))

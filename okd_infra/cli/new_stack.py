@@ -1,0 +1,174 @@
+"""What `init` writes: a stack, and a Pulumi project around it. All of it, or nothing."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from okd_infra.cli.options import project_settings, pulumi_home, stack_name
+from okd_infra.config.load import load
+from okd_infra.config.problems import UserError
+from okd_infra.config.stackfile import NAMESPACE, Document
+
+_PROGRAM = """\
+from okd_infra import Cluster
+
+cluster = Cluster("cluster")
+cluster.export()
+"""
+_PULUMI_TIMEOUT = 120
+
+
+class NewStack:
+    def __init__(self, name: str) -> None:
+        """Refuses at once what would otherwise fail after all the questions."""
+        self._name = stack_name(name or "lab")
+        self._project = next(Path().glob("Pulumi.yml"), Path("Pulumi.yaml"))
+        self._file = Path(f"Pulumi.{self._name.rpartition('/')[2]}{self._project.suffix}")
+        self._environment = dict(os.environ)
+        if os.path.lexists(self._file):
+            raise UserError(
+                f"{self._file} exists, and init never overwrites a stack file\n"
+                "  edit that file, or name a new stack with --stack"
+            )
+        if not shutil.which("pulumi"):
+            raise UserError(
+                "pulumi is not on PATH\n  install it: https://www.pulumi.com/docs/install/"
+            )
+
+    def check(self, settings: Mapping[str, Any]) -> None:
+        load(Document(f"{self._file} was not written", settings))
+
+    def lacks_passphrase(self) -> bool:
+        is_service = (self._backend() or "").startswith("http")
+        given = {"PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE"} & os.environ.keys()
+        return not (is_service or given)
+
+    def create(
+        self, settings: Mapping[str, Any], secrets: Mapping[str, str], passphrase: str | None
+    ) -> list[str]:
+        """Returns the lines that tell what was done and what comes next."""
+        if passphrase is not None:
+            self._environment["PULUMI_CONFIG_PASSPHRASE"] = passphrase
+        files = {} if self._project.exists() else _project_files()
+        files[self._file] = _yaml({"config": {f"{NAMESPACE}:{k}": v for k, v in settings.items()}})
+        is_local = not self._backend()
+        with ExitStack() as undo:
+            for path, content in files.items():
+                _write_new(path, content, undo)
+            if is_local:
+                self._pulumi("login", "--local")
+            self._make_stack(undo)
+            for key, secret in secrets.items():
+                command = "config", "set", "--secret", "--stack", self._name, f"{NAMESPACE}:{key}"
+                self._pulumi(*command, stdin=secret)
+            undo.pop_all()
+        return [
+            f"Wrote {', '.join(map(str, files))}.",
+            f"Stored as secrets: {', '.join(secrets)}.",
+            *(["Pulumi keeps its state on this machine, in ~/.pulumi."] if is_local else []),
+            "",
+            "Next:",
+            *(["  export PULUMI_CONFIG_PASSPHRASE=..."] if passphrase is not None else []),
+            "  okd-infra plan      # the machines and their addresses",
+            "  okd-infra doctor    # is Proxmox ready?",
+            "  pulumi up",
+        ]
+
+    def _make_stack(self, undo: ExitStack) -> None:
+        stacks = json.loads(self._pulumi("stack", "ls", "--json"))
+        if any(stack["name"] == self._name for stack in stacks):
+            raise UserError(
+                f"Pulumi already has a stack named {self._name}\n  name a new one with --stack"
+            )
+        for selected in (stack["name"] for stack in stacks if stack["current"]):
+            undo.callback(self._try, "stack", "select", selected)
+        # Without --force, Pulumi removes no stack that holds a resource.
+        undo.callback(self._try, "stack", "rm", "--yes", "--preserve-config", self._name)
+        self._pulumi("stack", "init", self._name)
+
+    def _backend(self) -> str | None:
+        in_project = project_settings(self._project).get("backend")
+        if url := os.environ.get("PULUMI_BACKEND_URL"):
+            return url
+        if isinstance(in_project, dict) and in_project.get("url"):
+            return str(in_project["url"])
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if url := json.loads((pulumi_home() / "credentials.json").read_bytes())["current"]:
+                return str(url)
+        return "https://api.pulumi.com" if os.environ.get("PULUMI_ACCESS_TOKEN") else None
+
+    def _try(self, *arguments: str) -> None:
+        with suppress(UserError):
+            self._pulumi(*arguments)
+
+    def _pulumi(self, *arguments: str, stdin: str = "") -> str:
+        try:
+            return subprocess.run(
+                ["pulumi", "--non-interactive", *arguments],
+                input=stdin,
+                env=self._environment,
+                capture_output=True,
+                check=True,
+                text=True,
+                timeout=_PULUMI_TIMEOUT,
+            ).stdout
+        except subprocess.CalledProcessError as error:
+            reason = error.stderr.strip()
+        except (subprocess.TimeoutExpired, OSError) as error:
+            reason = str(error)
+        raise UserError(
+            f"pulumi {' '.join(arguments)} failed: {reason}\n  mend that, and run init again"
+        )
+
+
+def _write_new(path: Path, content: str, undo: ExitStack) -> None:
+    try:
+        with path.open("x") as file:
+            undo.callback(path.unlink, missing_ok=True)
+            file.write(content)
+    except OSError as error:
+        raise UserError(
+            f"{path} cannot be written: {error.strerror}\n  run init in a folder of your own"
+        ) from None
+
+
+def _yaml(document: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(document, sort_keys=False)
+
+
+def _project_files() -> dict[Path, str]:
+    runtime: dict[str, Any] = {"name": "python"}
+    if sys.prefix != sys.base_prefix:
+        home = Path(sys.prefix)
+        where = home.relative_to(Path.cwd()) if home.is_relative_to(Path.cwd()) else home
+        runtime["options"] = {"virtualenv": str(where)}
+    description = "OKD and OpenShift clusters on Proxmox VE"
+    files = {
+        Path("Pulumi.yaml"): _yaml(
+            {"name": NAMESPACE, "description": description, "runtime": runtime}
+        ),
+        Path("__main__.py"): _PROGRAM,
+        Path("requirements.txt"): f"{_requirement()}\n",
+    }
+    return {path: content for path, content in files.items() if not os.path.lexists(path)}
+
+
+def _requirement() -> str:
+    """Names this very copy of okd-infra, from wherever it was installed."""
+    try:
+        installed = metadata.distribution("okd-infra")
+    except metadata.PackageNotFoundError:
+        return f"okd-infra @ {Path(__file__).resolve().parents[2].as_uri()}"
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return f"okd-infra @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"okd-infra @ {origin['url']}" if origin else f"okd-infra=={installed.version}"

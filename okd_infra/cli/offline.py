@@ -1,0 +1,97 @@
+"""The verbs that need no secret, no Pulumi and no network: check, plan and render."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from okd_infra.cli.options import ConfigFileOption, StackOption, stack_file
+from okd_infra.cli.output_folder import replace_output
+from okd_infra.config.load import load
+from okd_infra.config.problems import counted, report
+from okd_infra.config.stackfile import read_stack_file
+from okd_infra.plan import Machine, Plan
+
+
+def check(stack: StackOption = None, config_file: ConfigFileOption = None) -> None:
+    """Name every problem in the stack file. Exits with 2 if there are errors."""
+    document = read_stack_file(stack_file(stack, config_file))
+    print(report(document.source, load(document).warnings))
+
+
+def plan(
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List the machines, with totals for each Proxmox host."""
+    planned = _plan(stack, config_file)
+    if as_json:
+        print(json.dumps({"machines": [m.summary() for m in planned.machines]}, indent=2))
+    else:
+        print(f"{_machine_table(planned)}\n\n{_host_table(planned)}")
+
+
+def render(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+) -> None:
+    """Write each helper's files and the installer's inputs, with placeholders for secrets."""
+    from okd_infra.render import everything
+
+    files = everything(_plan(stack, config_file))
+    replace_output(out, files)
+    print(f"Wrote {counted(len(files), 'file')} to {out}")
+
+
+def _plan(stack: str | None, config_file: Path | None) -> Plan:
+    document = read_stack_file(stack_file(stack, config_file))
+    loaded = load(document)
+    if loaded.warnings:
+        print(report(document.source, loaded.warnings), end="\n\n", file=sys.stderr)
+    return loaded.plan
+
+
+def _machine_table(plan: Plan) -> str:
+    def row(machine: Machine) -> tuple[object, ...]:
+        who = machine.name, machine.role, machine.ip
+        if machine.role == "helper" and plan.settings.helper.existing:
+            return *who, "(existing)", *"-----"
+        disks = "+".join(str(disk.size_gib) for disk in machine.disks)
+        where = machine.mac, machine.vm_id, machine.host
+        return *who, *where, machine.cores, _gib(machine.memory_mib), f"{disks} GiB"
+
+    heads = "NAME", "ROLE", "IP", "MAC", "VM ID", "HOST", "CORES", "MEMORY", "DISK"
+    return _table([heads, *map(row, plan.machines)], numbers=3)
+
+
+def _host_table(plan: Plan) -> str:
+    rows: list[Sequence[object]] = [("HOST", "VMS", "CORES", "MEMORY", "DISK")]
+    for host in sorted({vm.host for vm in plan.vms}):
+        vms = [vm for vm in plan.vms if vm.host == host]
+        rows.append((host, *_totals(vms)))
+        if len(lasting := [vm for vm in vms if vm.role != "bootstrap"]) < len(vms):
+            rows.append(("  without bootstrap", *_totals(lasting)))
+    return _table(rows, numbers=4)
+
+
+def _totals(vms: Sequence[Machine]) -> tuple[object, ...]:
+    disks = sum(disk.size_gib for vm in vms for disk in vm.disks)
+    memory = sum(vm.memory_mib for vm in vms)
+    return len(vms), sum(vm.cores for vm in vms), _gib(memory), f"{disks} GiB"
+
+
+def _gib(mebibytes: int) -> str:
+    return f"{round(mebibytes / 1024, 1):g} GiB"
+
+
+def _table(rows: Sequence[Sequence[object]], *, numbers: int) -> str:
+    """One line for each row, however narrow the terminal. The last `numbers` align right."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    sides = "<" * (len(widths) - numbers) + ">" * numbers
+    line = "  ".join(f"{{!s:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    return "\n".join(line.format(*row) for row in rows)
