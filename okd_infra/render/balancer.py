@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from okd_infra.distros import Distro
 from okd_infra.plan import Machine, Plan
-from okd_infra.render.files import File, Part, Service, template
+from okd_infra.render.files import UNITS, File, Part, Service, template
 
 _PORTS = (6443, 22623, 80, 443, 9000)
 
@@ -17,7 +17,22 @@ def parts(plan: Plan, helper: Machine, distro: Distro) -> Iterator[Part]:
         (File("/etc/haproxy/haproxy.cfg", haproxy(plan), checker=("haproxy", "-c", "-f")),),
         distro.packages["balancer"],
     )
+    if plan.shared_address:
+        yield _keepalived(plan, helper, distro)
 
 
 def haproxy(plan: Plan) -> str:
     return template("haproxy.cfg", plan=plan)
+
+
+def _keepalived(plan: Plan, helper: Machine, distro: Distro) -> Part:
+    text = template("keepalived.conf", plan=plan, helper=helper)
+    return Part(
+        Service("keepalived", "keepalived", opens=("vrrp",)),
+        (
+            File("/etc/keepalived/keepalived.conf", text, checker=("keepalived", "-t", "-f")),
+            File(f"{UNITS}/keepalived.service.d/okd-infra.conf", template("keepalived.service")),
+            File(f"{UNITS}/haproxy.service.d/okd-infra.conf", template("haproxy.service")),
+        ),
+        distro.packages["failover"],
+    )

@@ -7,6 +7,7 @@ from pathlib import Path
 import jinja2
 
 Argv = tuple[str, ...]
+UNITS = "/etc/systemd/system"
 
 
 @dataclass(frozen=True)
