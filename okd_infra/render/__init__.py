@@ -15,7 +15,7 @@ def everything(plan: Plan) -> dict[str, File]:
     for machine in plan.helpers:
         for part in helper.parts(plan, machine, credentials):
             rendered |= {machine.name + file.path: file for file in part.files}
-    yours = {}
+    yours: dict[str, str] = {}
     if plan.settings.dns.mode == "external":
         yours |= {f"external/{origin}.zone": text for origin, text in records.zones(plan).items()}
     if plan.entry_mode == "external":

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jinja2
+import yaml
 
 Argv = tuple[str, ...]
 UNITS = "/etc/systemd/system"
@@ -56,3 +58,18 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         trim_blocks=True,
     )
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Go's YAML library takes more for a number or a flag than PyYAML: 1e3, 0o7, y.
+        is_doubtful = data[:1].isdigit() or data in {"y", "n"}
+        style = "|" if "\n" in data else '"' if is_doubtful else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def as_yaml(document: dict[str, Any]) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=2**30)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from okd_infra.distros import DISTROS, Distro
 from okd_infra.onhelper import paths
 from okd_infra.plan import Machine, Plan
-from okd_infra.render import balancer, boot, records
+from okd_infra.render import balancer, boot, image_cache, records
 from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import File, Part, Service, template
 
@@ -18,7 +18,8 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, 
     distro = DISTROS[plan.settings.helper.os]
     daemons = [_time(plan, distro), *_dnsmasq(plan, helper, distro)]
     if helper == plan.helpers[0]:
-        daemons += [_web(plan, distro), *_nfs(plan, distro)]
+        daemons += image_cache.parts(plan, credentials, distro)
+        daemons += [_web(plan, credentials, distro), *_nfs(plan, distro)]
     daemons += balancer.parts(plan, helper, distro)
     # The resolver is last: the helper asks its own dnsmasq only once that answers.
     every = (*_firewall(daemons, distro), *daemons, _resolver(plan, distro))
@@ -68,8 +69,11 @@ def _dnsmasq(plan: Plan, helper: Machine, distro: Distro) -> Iterator[Part]:
     )
 
 
-def _web(plan: Plan, distro: Distro) -> Part:
-    text = template("nginx.conf", plan=plan, distro=distro, root=paths.WEB, log=paths.WEB_LOG)
+def _web(plan: Plan, credentials: Credentials, distro: Distro) -> Part:
+    cache = image_cache.nginx_section(plan, credentials)
+    text = template(
+        "nginx.conf", plan=plan, distro=distro, root=paths.WEB, log=paths.WEB_LOG, cache=cache
+    )
     return Part(
         Service("nginx", "nginx", listens=(8080,), opens=("8080/tcp",)),
         (

@@ -3,12 +3,10 @@
 import base64
 from typing import Any
 
-import yaml
-
 from okd_infra.plan import Machine, Plan
-from okd_infra.render import boot
+from okd_infra.render import boot, image_cache
 from okd_infra.render.credentials import Credentials
-from okd_infra.render.files import File, template
+from okd_infra.render.files import File, as_yaml, template
 
 _NIC = "enp6s18"  # net0 on q35. The agent installer finds it by MAC, whatever its name.
 
@@ -21,7 +19,7 @@ def files(plan: Plan, credentials: Credentials) -> tuple[File, ...]:
     for role in ("master", "worker"):
         documents[f"openshift/99-{role}-chrony.yaml"] = _chrony(plan, role)
     return (
-        *(File(name, _yaml(document), 0o600) for name, document in documents.items()),
+        *(File(name, as_yaml(document), 0o600) for name, document in documents.items()),
         *(File(f"openshift/{name}", text, 0o600) for name, text in plan.manifests.items()),
     )
 
@@ -58,15 +56,25 @@ def _install_config(plan: Plan, credentials: Credentials) -> dict[str, Any]:
     if proxy := credentials.proxy:
         urls = {"httpProxy": proxy.http, "httpsProxy": proxy.https, "noProxy": no_proxy(plan)}
         config["proxy"] = {key: value for key, value in urls.items() if value}
+    if bundle := image_cache.authority(plan, credentials) + (cluster.trust_bundle or ""):
+        config["additionalTrustBundle"] = bundle
     if cluster.trust_bundle:
-        config["additionalTrustBundle"] = cluster.trust_bundle
         config["additionalTrustBundlePolicy"] = "Always"
-    if cluster.image_mirrors:
-        config["imageDigestSources"] = [
-            {"source": mirror.source, "mirrors": list(mirror.mirrors)}
-            for mirror in cluster.image_mirrors
-        ]
+    if sources := _image_sources(plan):
+        config["imageDigestSources"] = sources
     return config
+
+
+def _image_sources(plan: Plan) -> list[dict[str, Any]]:
+    """Nodes try the user's mirrors, then the cache, then the source."""
+    mirrors: dict[str, list[str]] = {}
+    for given in plan.settings.cluster.image_mirrors:
+        mirrors.setdefault(given.source, []).extend(given.mirrors)
+    for source, cache in image_cache.mirrors(plan).items():
+        # Only the most specific entry counts, so ours must not hide one for a parent.
+        if not any(source.startswith(f"{given}/") for given in mirrors):
+            mirrors.setdefault(source, []).append(cache)
+    return [{"source": source, "mirrors": names} for source, names in mirrors.items()]
 
 
 def _platform(plan: Plan) -> dict[str, Any]:
@@ -145,18 +153,3 @@ def _chrony(plan: Plan, role: str) -> dict[str, Any]:
         },
         "spec": {"config": {"ignition": {"version": "3.2.0"}, "storage": {"files": [file]}}},
     }
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        # The installer's YAML library takes more for a number or a flag than PyYAML: 1e3, 0o7, y.
-        is_doubtful = data[:1].isdigit() or data in {"y", "n"}
-        style = "|" if "\n" in data else '"' if is_doubtful else None
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-
-
-def _yaml(document: dict[str, Any]) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=2**30)

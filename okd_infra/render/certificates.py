@@ -1,0 +1,80 @@
+"""The image cache's certificates, derived from the stack's SSH key.
+
+Ed25519 signs without randomness, so every run makes the same bytes: nothing has to be stored,
+and a new helper is trusted as the old one was. The authority's key never leaves this module.
+"""
+
+import hmac
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from okd_infra.plan import Plan
+from okd_infra.render.credentials import PLACEHOLDER, Credentials
+
+_VALID_FROM = datetime(2020, 1, 1, tzinfo=UTC)
+_NO_EXPIRY = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)  # as RFC 5280 spells it
+
+
+class Certificates(NamedTuple):
+    authority: str
+    server: str  # its certificate and its key
+    serial: str  # changes whenever `server` does
+
+
+def derive(plan: Plan, credentials: Credentials) -> Certificates:
+    if credentials.private_key is None:
+        return Certificates(f"{PLACEHOLDER}\n", f"{PLACEHOLDER}\n", PLACEHOLDER)
+
+    # Imported here because `check` and `render` have no key, and should start quickly.
+    from cryptography import x509
+    from cryptography.hazmat.primitives import serialization as formats
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    secret, address = credentials.private_key.encode(), plan.helpers[0].ip
+
+    def identity(name: str) -> tuple[x509.Name, Ed25519PrivateKey]:
+        seed = hmac.digest(secret, f"{name} of {plan.zone}".encode(), "sha256")
+        subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+        return subject, Ed25519PrivateKey.from_private_bytes(seed)
+
+    issuer, issuer_key = identity(f"okd-infra authority {plan.lab_id}")
+    server, server_key = identity(f"okd-infra image cache {address}")
+
+    def issue(
+        subject: x509.Name, key: Ed25519PrivateKey, purpose: x509.ExtensionType
+    ) -> x509.Certificate:
+        key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+        issuer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key())
+        return (
+            x509.CertificateBuilder(issuer_name=issuer, subject_name=subject)
+            .public_key(key.public_key())
+            .serial_number(int.from_bytes(key_id.digest[:16]))
+            .not_valid_before(_VALID_FROM)
+            .not_valid_after(_NO_EXPIRY)
+            .add_extension(x509.BasicConstraints(subject == issuer, None), critical=True)
+            .add_extension(purpose, critical=False)
+            .add_extension(key_id, critical=False)
+            .add_extension(issuer_id, critical=False)
+            .sign(issuer_key, None)
+        )
+
+    signs_certificates = x509.KeyUsage(
+        key_cert_sign=True,
+        crl_sign=False,
+        digital_signature=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    root = issue(issuer, issuer_key, signs_certificates)
+    leaf = issue(server, server_key, x509.SubjectAlternativeName([x509.IPAddress(address)]))
+    pem = formats.Encoding.PEM
+    key_pem = server_key.private_bytes(pem, formats.PrivateFormat.PKCS8, formats.NoEncryption())
+    return Certificates(
+        authority=root.public_bytes(pem).decode(),
+        server=(leaf.public_bytes(pem) + key_pem).decode(),
+        serial=f"{leaf.serial_number:x}",
+    )

@@ -1,0 +1,138 @@
+"""A pull-through cache of the release's images, on the first helper.
+
+docker-registry logs in upstream and serves manifests. nginx, in front of it, keeps the layers:
+unlike the registry it fetches once for clients that ask together, and evicts to leave room.
+A client that gets no manifest from its mirror goes to the source, so that is how the cache fails.
+"""
+
+import base64
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from okd_infra.distros import Distro
+from okd_infra.onhelper import paths
+from okd_infra.plan import Plan
+from okd_infra.render import certificates
+from okd_infra.render.credentials import Credentials
+from okd_infra.render.files import UNITS, File, Part, Service, as_yaml, template
+
+PORT = 5000
+_SOURCE = "quay.io"
+_REGISTRY = "127.0.0.1:5001"
+_LAYERS = "/var/cache/okd-infra-images"
+_GUARD = "okd-infra-cache-guard"
+_CERTIFICATE = f"{paths.CONFIG}/image-cache.pem"
+
+
+def mirrors(plan: Plan) -> dict[str, str]:
+    """The cache's name for each repository that it stands in for."""
+    if not plan.settings.helper.image_cache:
+        return {}
+    address = f"{plan.helpers[0].ip}:{PORT}"
+    return {f"{_SOURCE}/{name}": f"{address}/{name}" for name in _repositories(plan)}
+
+
+def authority(plan: Plan, credentials: Credentials) -> str:
+    """What the cluster must trust, in PEM."""
+    return certificates.derive(plan, credentials).authority if mirrors(plan) else ""
+
+
+def nginx_section(plan: Plan, credentials: Credentials) -> str:
+    if not mirrors(plan):
+        return ""
+    return template(
+        "image-cache/nginx.conf",
+        port=PORT,
+        registry=_REGISTRY,
+        repositories=_repositories(plan),
+        layers=_LAYERS,
+        guard=_GUARD,
+        certificate=_CERTIFICATE,
+        serial=certificates.derive(plan, credentials).serial,
+    )
+
+
+def parts(plan: Plan, credentials: Credentials, distro: Distro) -> Iterator[Part]:
+    """These come before nginx, whose checker reads the certificate."""
+    if not mirrors(plan):
+        return
+    environment = f"{paths.CONFIG}/image-cache.env"
+    unit = template(
+        "image-cache/registry.service", repositories=_repositories(plan), environment=environment
+    )
+    config = as_yaml(_registry_config(plan, credentials))
+    yield Part(
+        # No port is probed: the registry exits while upstream is away, and that stops no install.
+        Service("image-cache", "docker-registry"),
+        (
+            File(
+                "/etc/docker/registry/config.yml",
+                config,
+                0o640,
+                needs_restart=True,
+                group="docker-registry",
+            ),
+            File(environment, _proxy_environment(credentials), 0o600, needs_restart=True),
+            File(f"{UNITS}/docker-registry.service.d/okd-infra.conf", unit, needs_restart=True),
+        ),
+        distro.packages["cache"],
+    )
+    script = f"{paths.LIBRARY}/cache-guard.sh"
+    unit = template("image-cache/guard.service", script=script, guard=_GUARD)
+    yield Part(
+        Service(
+            "image-cache-guard",
+            _GUARD,
+            opens=(f"{PORT}/tcp",),
+            after_removal=(("rm", "-rf", _LAYERS),),
+        ),
+        (
+            File(_CERTIFICATE, certificates.derive(plan, credentials).server, 0o600),
+            File(script, template("image-cache/guard.sh"), needs_restart=True),
+            File(f"{UNITS}/{_GUARD}.service", unit, needs_restart=True),
+        ),
+    )
+
+
+def _repositories(plan: Plan) -> tuple[str, str]:
+    """That of the release image, and that of the images which it lists."""
+    cluster = plan.settings.cluster
+    if cluster.distribution == "okd":
+        return "okd/scos-release", "okd/scos-content"
+    return (
+        "openshift-release-dev/ocp-release",
+        f"openshift-release-dev/ocp-v{cluster.release[0]}.0-art-dev",
+    )
+
+
+def _registry_config(plan: Plan, credentials: Credentials) -> dict[str, Any]:
+    return {
+        "version": "0.1",
+        "log": {"level": "fatal", "accesslog": {"disabled": True}},
+        "http": {"addr": _REGISTRY},
+        "storage": {
+            "filesystem": {"rootdirectory": "/run/docker-registry"},
+            "delete": {"enabled": True},
+        },
+        "proxy": {"remoteurl": f"https://{_SOURCE}", **_login(plan, credentials)},
+    }
+
+
+def _login(plan: Plan, credentials: Credentials) -> dict[str, str]:
+    """The pull secret's most specific entry for the release, as a node would choose it."""
+    logins = json.loads(credentials.pull_secret)["auths"]
+    repository = f"{_SOURCE}/{_repositories(plan)[1]}"
+    for scope in (repository, repository.rpartition("/")[0], _SOURCE, f"https://{_SOURCE}"):
+        if scope in logins:
+            login = base64.b64decode(logins[scope]["auth"]).decode(errors="replace")
+            username, _, password = login.partition(":")
+            return {"username": username, "password": password}
+    return {}
+
+
+def _proxy_environment(credentials: Credentials) -> str:
+    proxy = credentials.proxy
+    if not (proxy and proxy.https):
+        return ""
+    return f"HTTPS_PROXY={proxy.https}\nNO_PROXY={','.join(proxy.no_proxy)}\n"
