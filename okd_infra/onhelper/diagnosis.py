@@ -1,0 +1,164 @@
+"""Says where an install stands and why. `status` and a time-out both speak through this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from . import members
+from .messages import Lab, Node
+from .observation import ClusterView, Observation
+
+
+class Step(NamedTuple):
+    has_happened: bool
+    missing: str
+    cause: str
+
+
+def phase(lab: Lab, cluster: ClusterView, *, is_bootstrapped: bool, is_installed: bool) -> str:
+    if cluster.error:
+        return "API down" if is_installed else "bootstrap" if is_bootstrapped else "boot"
+    if not (is_bootstrapped or cluster.is_bootstrapped):
+        return "bootstrap"
+    if missing(lab, cluster):
+        return "nodes"
+    return "operators" if unhealthy(cluster) else "ready"
+
+
+def phase_of(lab: Lab, seen: Observation) -> str:
+    if not seen.is_prepared:
+        return "prepare"
+    return phase(
+        lab, seen.cluster, is_bootstrapped=seen.is_bootstrapped, is_installed=seen.is_installed
+    )
+
+
+def missing(lab: Lab, cluster: ClusterView) -> list[str]:
+    return [n["name"] for n in members.planned(lab) if cluster.nodes.get(n["name"], "absent")]
+
+
+def unhealthy(cluster: ClusterView) -> dict[str, str]:
+    found = {f"operator {name}": text for name, text in cluster.operators.items()}
+    return {name: text for name, text in {**found, **cluster.rollouts}.items() if text}
+
+
+def counts(lab: Lab, cluster: ClusterView) -> str:
+    if cluster.error:
+        return "waiting for the API"
+    planned, operators = len(members.planned(lab)), list(cluster.operators.values())
+    ready = planned - len(missing(lab, cluster))
+    return f"nodes {ready}/{planned}, operators {operators.count(None)}/{len(operators)}"
+
+
+def boot_files(node: Node, seen: Observation) -> list[str]:
+    marks = {
+        "script": ("/offers/",),
+        "kernel": ("/coreos/kernel", "vmlinuz"),
+        "initramfs": ("/coreos/initramfs", "initrd"),
+        "rootfs": ("rootfs",),
+        "ignition": ("/ignition/",),
+    }
+    served = " ".join(seen.fetches.get(node["ip"], []))
+    return [name for name, words in marks.items() if any(word in served for word in words)]
+
+
+def stuck_at(lab: Lab, node: Node, seen: Observation, is_running: bool = True) -> Step | None:
+    """The first step that did not happen: the one after the furthest that did."""
+    if not is_running:
+        return Step(False, "is not running", "okd-infra start starts it; pulumi up creates it")
+    if seen.is_installed and seen.cluster.error and node["ip"] in seen.answering:
+        return None
+    steps = [*_boot_steps(lab, node, seen), *_join_steps(lab, node, seen)]
+    done = max((index + 1 for index, step in enumerate(steps) if step.has_happened), default=0)
+    return steps[done] if done < len(steps) else None
+
+
+def _boot_steps(lab: Lab, node: Node, seen: Observation) -> Iterator[Step]:
+    console = "look at its console in Proxmox"
+    if lab["boot"] == "pxe":
+        fetched = boot_files(node, seen)
+        yield Step(
+            seen.leases.get(node["ip"]) == node["mac"],
+            "has taken no DHCP lease",
+            "check proxmox.bridge and proxmox.vlan, and that the hosts' switch carries them",
+        )
+        yield Step(
+            "script" in fetched,
+            "has fetched no boot script",
+            f"a firewall blocks TFTP or port 8080, or it took another DHCP offer; {console}",
+        )
+        yield Step("kernel" in fetched, "has fetched no kernel", "run okd-infra doctor")
+        yield Step("initramfs" in fetched, "has fetched no initramfs", "check network.mtu")
+        yield Step(
+            "rootfs" in fetched,
+            "has fetched no root file system",
+            f"its kernel did not start, as with too old a proxmox.cpuType; {console}",
+        )
+        if lab["installer"] == "upi":
+            yield Step(
+                "ignition" in fetched,
+                "has fetched no Ignition file",
+                f"the live system did not start, as with too little memory; {console}",
+            )
+    yield Step(
+        node["ip"] in seen.answering,
+        f"does not answer at {node['ip']}",
+        f"it is writing its disk or rebooting, or it cannot reach the network; {console}",
+    )
+
+
+def _join_steps(lab: Lab, node: Node, seen: Observation) -> Iterator[Step]:
+    name, cluster = node["name"], seen.cluster
+    if node["role"] == "bootstrap":
+        yield Step(
+            seen.is_bootstrapped or not cluster.error,
+            "serves no API",
+            "it is pulling the release, or cannot; see okd-infra ssh bootstrap -- "
+            "journalctl -u release-image -u node-image-pull -u bootkube",
+        )
+        return
+    cause = f"it cannot fetch its config from api-int.{lab['zone']}:22623, or its images"
+    if not seen.is_bootstrapped and lab["installer"] == "agent":
+        cause = "the installer starts once every host has booted and passed its checks"
+    elif not seen.is_bootstrapped and (node["role"] == "worker" or cluster.error):
+        cause = "it waits for the bootstrap, which is as it should be"
+    objections = [objection for _, asker, objection in cluster.pending if asker == name]
+    yield Step(bool(objections), "has asked for no certificate", cause)
+    yield Step(
+        name in cluster.nodes,
+        "has not registered",
+        f"its request is pending: {_why_pending(objections[-1] if objections else None)}",
+    )
+    yield Step(cluster.nodes.get(name, "") is None, "is not Ready", cluster.nodes.get(name) or "")
+
+
+def _why_pending(objection: str | None) -> str:
+    return objection or "it is valid; pulumi up or okd-infra start approves it"
+
+
+def expected_now(lab: Lab, seen: Observation) -> Iterator[str]:
+    """Errors that look fatal and are not."""
+    has_workers = any(node["role"] == "worker" for node in lab["nodes"])
+    if has_workers and lab["installer"] == "upi" and not seen.is_bootstrapped:
+        yield "workers get HTTP 500 from port 22623 until the bootstrap is complete"
+    if any(states.get("ingress-https") == "DOWN" for states in seen.backends.values()):
+        yield "ingress backends are down on nodes that run no router"
+    if seen.is_bootstrapped and "bootstrap" in seen.backends:
+        yield "the bootstrap node's backends are down: its work is done"
+
+
+def explain(lab: Lab, seen: Observation, running: Mapping[str, bool] = {}) -> list[str]:
+    lines = [
+        f"{node['name']} {step.missing}: {step.cause}"
+        for node in lab["nodes"]
+        if (step := stuck_at(lab, node, seen, running.get(node["name"], True)))
+    ]
+    if seen.cluster.error and seen.is_bootstrapped:
+        lines.append(seen.cluster.error)
+    lines += [
+        f"request {request} for {node} is pending: {_why_pending(objection)}"
+        for request, node, objection in seen.cluster.pending
+    ]
+    lines += [f"{name} is {text}" for name, text in unhealthy(seen.cluster).items()]
+    return lines + [f"expected now: {note}" for note in expected_now(lab, seen)]

@@ -1,0 +1,30 @@
+"""Judges the cluster's objects. The installer's own test counts no nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+NODE = {"Ready": True}
+OPERATOR = {"Available": True, "Degraded": False, "Progressing": False}
+VERSION = {"Available": True, "Failing": False, "Progressing": False}
+POOL = {"Updated": True, "Degraded": False}
+
+
+def complaint(resource: Any, wanted: Mapping[str, bool]) -> str | None:
+    """The first condition that is not as wanted, in the cluster's own words."""
+    conditions = {c["type"]: c for c in resource.get("status", {}).get("conditions") or []}
+    for kind, must_hold in wanted.items():
+        condition = conditions.get(kind, {})
+        if (condition.get("status") == "True") != must_hold:
+            message = " ".join(condition.get("message", "").split())[:300]
+            return f"{'not ' if must_hold else ''}{kind}{': ' if message else ''}{message}"
+    return None
+
+
+def complaints(resources: list[Any], wanted: Mapping[str, bool]) -> dict[str, str | None]:
+    return {resource["metadata"]["name"]: complaint(resource, wanted) for resource in resources}
+
+
+def ready(nodes: Mapping[str, Any]) -> set[str]:
+    return {name for name, node in nodes.items() if not complaint(node, NODE)}

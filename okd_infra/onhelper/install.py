@@ -1,0 +1,131 @@
+"""Sees every planned node into the cluster: at the install, and whenever the plan changes."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from . import diagnosis, joining, kube, members, offers, paths, placement, state, waiting
+from .messages import Identity, Install
+from .observation import ClusterView
+from .system import Failure, delete, digest, say
+
+ROUTER_AUTHORITY = "/api/v1/namespaces/openshift-config-managed/configmaps/default-ingress-cert"
+_SECOND_REQUEST_SECONDS = 600
+
+
+def install(request: Install) -> Identity:
+    lab, saved = request["lab"], state.load()
+    assert saved.identity
+    if set(request["tokens"]) - {saved.identity["token"]}:
+        raise Failure(
+            "These nodes were made for an install that this helper does not know: the helper was "
+            "lost before the first pulumi up had ended. Run pulumi destroy, then pulumi up."
+        )
+    if not any(node["role"] == "bootstrap" for node in lab["nodes"]):
+        delete(offers.IGNITION / "bootstrap.ign", paths.INSTALL / "bootstrap.ign")
+    goal = digest([members.planned(lab), _vms(request), request["placement"]])
+    if saved.reached != goal:
+        _Convergence(request).run()
+    with state.changing() as saved:
+        saved.reached = goal
+    offers.withdraw_all_but([])
+    # The agent's media hold the pull secret and a key that signs administrators' certificates.
+    delete(paths.ISOS, offers.AGENT, paths.INSTALL / "boot-artifacts")
+    assert saved.identity
+    return saved.identity
+
+
+def _vms(request: Install) -> dict[str, str]:
+    return {node["name"]: request["vms"][node["name"]] for node in members.planned(request["lab"])}
+
+
+class _Convergence:
+    def __init__(self, request: Install) -> None:
+        self._request = request
+        self._lab = request["lab"]
+        self._vms = _vms(request)
+        self._is_first = not state.load().is_installed
+        self._api = kube.client(self._lab) if self._is_first else kube.reach(self._lab)
+        self._awaited: set[str] = set()
+        self._has_placed = False
+
+    def run(self) -> None:
+        self._forget_replaced_vms()
+        self._awaited = self._vms.keys() - members.known(self._lab).keys()
+        cluster = waiting.until(self._api, self._lab, self._request["timeout"], self._advance)
+        for name, text in diagnosis.unhealthy(cluster).items():
+            say(f"note: {name} is {text}")
+
+    def _forget_replaced_vms(self) -> None:
+        """A VM that was made again has a blank disk, under a name that the cluster knows."""
+        joined, request = members.known(self._lab), self._request
+        replaced = [
+            node
+            for node in members.planned(self._lab)
+            if joined.get(node["name"]) not in (None, "", self._vms[node["name"]])
+        ]
+        if not replaced:
+            return
+        if self._lab["boot"] == "iso" and all(node["role"] == "worker" for node in replaced):
+            raise Failure(
+                f"{', '.join(node['name'] for node in replaced)}: a new VM has no ISO to boot. "
+                "Take it out of the stack file, run pulumi up, and add it again."
+            )
+        joining.offer(self._lab, replaced, request["mirror"], request["web"])
+        nodes = members.by_name(self._api, self._lab)
+        for node in replaced:
+            if found := nodes.get(node["name"]):
+                self._api.delete(members.path(found))
+            with state.changing() as saved:
+                (saved.members or {}).pop(node["name"], None)
+
+    def _advance(self, cluster: ClusterView, nodes: dict[str, Any]) -> bool:
+        api, lab = self._api, self._lab
+        for node in members.planned(lab):
+            if found := nodes.get(node["name"]):
+                members.mark(api, node, found, self._vms[node["name"]])
+        for name, found in members.departed(lab, nodes).items():
+            api.delete(members.path(found))
+            say(f"deleted the Node {name}")
+        self._note(cluster)
+        self._has_placed = self._has_placed or placement.apply(api, self._request["placement"])
+        # An old node's trouble, or an operator's, must not block edits to an installed cluster.
+        is_pending = any(not objection for _, _, objection in cluster.pending)
+        is_missing = self._awaited & set(diagnosis.missing(lab, cluster))
+        is_unserved = self._awaited & _unserved(cluster, nodes)
+        if is_pending or is_missing or is_unserved or not self._has_placed:
+            return False
+        if self._is_first and (diagnosis.missing(lab, cluster) or diagnosis.unhealthy(cluster)):
+            return False
+        self._conclude()
+        return True
+
+    def _note(self, cluster: ClusterView) -> None:
+        with state.changing() as saved:
+            saved.has_begun = True
+            saved.is_bootstrapped |= cluster.is_bootstrapped
+        offers.withdraw_all_but(
+            node
+            for node in self._lab["nodes"]
+            if node["name"] not in cluster.nodes
+            and not (node["role"] == "bootstrap" and saved.is_bootstrapped)
+        )
+
+    def _conclude(self) -> None:
+        routers = self._api.get(ROUTER_AUTHORITY)["data"]["ca-bundle.crt"] if self._is_first else ""
+        with state.changing() as saved:
+            assert saved.identity
+            if routers:  # so that `oc login` trusts the OAuth route
+                kubeconfig = kube.also_trusting(saved.identity["kubeconfig"], routers)
+                saved.identity = {**saved.identity, "kubeconfig": kubeconfig}
+            saved.members = self._vms
+            saved.is_bootstrapped = saved.is_installed = True
+
+
+def _unserved(cluster: ClusterView, nodes: dict[str, Any]) -> set[str]:
+    """Nodes whose second request is still to come. An older node's may have been cleared away."""
+    recently = time.time() - _SECOND_REQUEST_SECONDS
+    created = {name: node["metadata"]["creationTimestamp"] for name, node in nodes.items()}
+    new = {name for name, stamp in created.items() if kube.seconds(stamp) > recently}
+    return new - set(cluster.serving)

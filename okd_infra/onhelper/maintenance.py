@@ -1,0 +1,57 @@
+"""The cluster's side of `okd-infra restart`, `stop` and `start`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import diagnosis, drain, kube, members, waiting
+from .messages import Look, Maintain, Rejoin
+from .observation import ClusterView
+
+_REASON = "maintenance"
+_SIGNER = (
+    "/api/v1/namespaces/openshift-kube-apiserver-operator/secrets/kube-apiserver-to-kubelet-signer"
+)
+
+
+def certificates(request: Look) -> dict[str, float | None]:
+    api = kube.reach(request["lab"])
+    annotations = (api.find(_SIGNER) or {}).get("metadata", {}).get("annotations", {})
+    expiry = annotations.get("auth.openshift.io/certificate-not-after")
+    born = api.get("/api/v1/namespaces/kube-system")["metadata"]["creationTimestamp"]
+    return {"installed_at": kube.seconds(born), "expire_at": expiry and kube.seconds(expiry)}
+
+
+def cordon(request: Maintain) -> None:
+    api = kube.reach(request["lab"])
+    for node in _named(api, request):
+        drain.cordon(api, node, _REASON)
+
+
+def evacuate(request: Maintain) -> None:
+    api = kube.reach(request["lab"])
+    drain.drain(api, _named(api, request), _REASON, request["timeout"])
+
+
+def rejoin(request: Rejoin) -> None:
+    """Waits until the nodes have booted anew and are Ready, and then until all is healthy."""
+    lab, names = request["lab"], set(request["nodes"])
+    api = kube.client(lab)
+
+    def is_back(cluster: ClusterView, nodes: dict[str, Any]) -> bool:
+        # A Node stays Ready for a while after its machine has stopped.
+        stale = {
+            name for name, boot in request["old_boots"].items() if cluster.boots.get(name) == boot
+        }
+        back = names - stale - set(diagnosis.missing(lab, cluster))
+        for name in back:
+            drain.uncordon(api, nodes[name], _REASON)
+        is_pending = any(not objection for _, _, objection in cluster.pending)
+        return back == names and not is_pending and not diagnosis.unhealthy(cluster)
+
+    waiting.until(api, lab, request["timeout"], is_back)
+
+
+def _named(api: kube.Api, request: Maintain) -> list[Any]:
+    nodes = members.by_name(api, request["lab"])
+    return [nodes[name] for name in request["nodes"] if name in nodes]

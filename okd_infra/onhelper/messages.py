@@ -1,0 +1,165 @@
+"""What the program sends to the helper, as JSON on standard input."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+
+class Node(TypedDict):
+    name: str
+    role: str
+    pool: str
+    ip: str
+    mac: str
+    is_infra: bool
+
+
+class Lab(TypedDict):
+    zone: str
+    installer: str
+    boot: str
+    boot_url: str
+    api: list[str]
+    ingress: list[str]
+    nodes: list[Node]
+
+
+class Web(TypedDict):
+    """How to reach the internet."""
+
+    proxy_environment: dict[str, str]
+    trust_bundle: str | None
+
+
+class File(TypedDict):
+    path: str
+    content: str
+    mode: int
+    group: str
+    checker: list[str]
+    needs_restart: bool
+
+
+class Service(TypedDict):
+    name: str
+    unit: str
+    listens: list[int]
+    after_change: list[list[str]]
+    after_removal: list[list[str]]
+    is_the_machines: bool
+    files: list[File]
+
+
+class Identity(TypedDict):
+    """All that a new helper must be told of an installed cluster."""
+
+    token: str
+    kubeconfig: str
+    kubeadmin_password: str
+
+
+class Placement(TypedDict):
+    masters_schedulable: bool
+    routers_on_infra: bool
+    router_count: int
+
+
+class Setup(TypedDict):
+    package_manager: str
+    packages: list[str]
+    mirror: str | None
+    repositories: dict[str, str]
+    trust: list[Service]
+    commands: list[list[str]]
+    daemons: list[str]  # units whose whole configuration is ours
+    web: Web
+
+
+class Files(TypedDict):
+    services: list[Service]
+
+
+class Recall(TypedDict):
+    identity: Identity | None
+    frozen: dict[str, str]
+
+
+class Download(TypedDict):
+    lab: Lab
+    version: str
+    release_url: str
+    mirror: str | None
+    nmstate_url: str | None
+    web: Web
+
+
+class Release(TypedDict):
+    lab: Lab
+    placement: Placement
+    keeps_nfs: bool
+    timeout: int
+
+
+class Prepare(TypedDict):
+    lab: Lab
+    version: str
+    inputs: dict[str, str]
+    masters_schedulable: bool
+    frozen: dict[str, str]
+    iso_arguments: dict[str, str]
+    mirror: str | None
+    web: Web
+
+
+class Install(TypedDict):
+    lab: Lab
+    vms: dict[str, str]  # node name to a value that is new with each VM
+    tokens: list[str]  # of the installs that the VMs were made for
+    placement: Placement
+    mirror: str | None
+    web: Web
+    timeout: int
+
+
+class Nfs(TypedDict):
+    server: str
+    volumes: int
+
+
+class Finishing(TypedDict):
+    nfs: Nfs | None
+    registry: str | None
+    catalogs: dict[str, Any] | None
+    admins: dict[str, str]  # name to bcrypt hash
+    replaces_kubeadmin: list[str] | None  # a name and its password
+
+
+class Finish(TypedDict):
+    lab: Lab
+    steps: Finishing
+
+
+class Look(TypedDict):
+    lab: Lab
+
+
+class Maintain(TypedDict):
+    lab: Lab
+    nodes: list[str]
+    timeout: int
+
+
+class Rejoin(Maintain):
+    old_boots: dict[str, str]
+
+
+class Probe(TypedDict):
+    own_address: str
+    arp: list[str]
+    asks_dhcp: bool
+    dns: list[list[str]]  # a server, and a query in base64
+    registries: list[str]
+    ping: list[str]
+    mtu: int
+    times_disk: bool
+    web: Web

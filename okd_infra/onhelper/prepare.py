@@ -1,0 +1,137 @@
+"""Makes what blank nodes boot from, and proves that it is served before any is powered on."""
+
+from __future__ import annotations
+
+import http.client
+import os
+import re
+import secrets
+import time
+from pathlib import Path
+from typing import Any
+
+from . import coreos, downloads, joining, offers, paths, state, tools
+from .messages import Identity, Lab, Prepare
+from .system import Failure, delete, digest, run, say, write
+
+AGENT_ISO = "agent"
+_FRESH_SECONDS = 12 * 3600  # the certificates inside last a day, and rotate from hour 16
+_SCHEDULER = paths.INSTALL / "manifests/cluster-scheduler-02-config.yml"
+
+
+def prepare(request: Prepare) -> dict[str, Any]:
+    """Returns the install's token, and for each node that needs an ISO, which one."""
+    lab = request["lab"]
+    with state.changing() as saved:
+        saved.frozen = {k: value for k, value in saved.frozen.items() if k in request["frozen"]}
+    offers.free_addresses(lab["nodes"])
+    isos = joining.prepare(request) if saved.is_installed else _prepare_install(request)
+    _verify_served(lab)
+    known = state.load().identity
+    assert known
+    return {"token": known["token"], "isos": isos}
+
+
+def _prepare_install(request: Prepare) -> dict[str, str]:
+    lab, saved = request["lab"], state.load()
+    inputs = digest([request["version"], request["inputs"], request["masters_schedulable"], lab])
+    if saved.made_from != inputs or time.time() - saved.made_at > _FRESH_SECONDS:
+        offers.withdraw_all_but([])  # first, so that no node begins while this is decided
+        if not offers.has_begun():
+            _run_installer(request, inputs)
+    if lab["installer"] == "upi":
+        _publish_upi(request)
+        return {}
+    if set(state.load().made_for) != {node["name"] for node in lab["nodes"]}:
+        raise Failure(
+            "The agent installer has begun, and waits for the nodes that it was told of. "
+            "Set the workers back until it has finished, or run pulumi destroy and start again."
+        )
+    if lab["boot"] == "iso":
+        return {node["name"]: AGENT_ISO for node in lab["nodes"]}
+    for file in (paths.INSTALL / "boot-artifacts").iterdir():
+        offers.publish(file, offers.AGENT / file.name)
+    for node in lab["nodes"]:
+        offers.offer(node, offers.AGENT / "agent.x86_64.ipxe")
+    return {}
+
+
+def _publish_upi(request: Prepare) -> None:
+    files = coreos.pxe_files(tools.installers_stream(), request["mirror"], request["web"])
+    for name, file in files.items():
+        offers.publish(file, offers.COREOS / name)
+    for file in paths.INSTALL.glob("*.ign"):
+        offers.publish(file, offers.IGNITION / file.name)
+    saved = state.load()
+    for node in request["lab"]["nodes"]:
+        is_done = saved.is_bootstrapped and node["role"] == "bootstrap"
+        if not is_done and node["name"] not in (saved.members or {}):
+            offers.offer(node, offers.own_script(node))
+
+
+def _run_installer(request: Prepare, inputs: str) -> None:
+    lab = request["lab"]
+    with state.changing() as saved:
+        saved.made_from, saved.made_for = "", {}
+    # The installer reuses whatever it finds, old certificates included.
+    delete(paths.INSTALL, paths.ISOS, offers.IGNITION, offers.AGENT)
+    made_at = time.time()
+    for name, text in request["inputs"].items():
+        if lab["installer"] == "agent" or "/" not in name:
+            write(paths.INSTALL / name, text.encode())
+    if lab["installer"] == "upi":
+        _make_ignition(request)
+    elif lab["boot"] == "pxe":
+        _installer(request, "agent", "create", "pxe-files")
+    else:
+        _installer(request, "agent", "create", "image")
+        paths.ISOS.mkdir()
+        (paths.INSTALL / "agent.x86_64.iso").replace(paths.ISOS / f"{AGENT_ISO}.iso")
+    os.sync()
+    with state.changing() as saved:
+        saved.identity = Identity(
+            token=saved.identity["token"] if saved.identity else secrets.token_hex(8),
+            kubeconfig=(paths.INSTALL / "auth/kubeconfig").read_text(),
+            kubeadmin_password=(paths.INSTALL / "auth/kubeadmin-password").read_text().strip(),
+        )
+        saved.made_at, saved.made_from, saved.frozen = made_at, inputs, request["frozen"]
+        saved.made_for = {node["name"]: node["ip"] for node in lab["nodes"]}
+
+
+def _make_ignition(request: Prepare) -> None:
+    _installer(request, "create", "manifests")
+    setting = f"mastersSchedulable: {str(request['masters_schedulable']).lower()}"
+    text, count = re.subn(r"mastersSchedulable: \w+", setting, _SCHEDULER.read_text())
+    if count != 1:
+        raise Failure(f"This installer's {_SCHEDULER.name} has no mastersSchedulable to set.")
+    _SCHEDULER.write_text(text)
+    for name, text in request["inputs"].items():
+        if "/" in name:
+            write(paths.INSTALL / name, text.encode())
+    _installer(request, "create", "ignition-configs")
+
+
+def _installer(request: Prepare, *words: str) -> None:
+    say(f"openshift-install {' '.join(words)}")
+    scratch = paths.HOME / "tmp"  # /tmp may be memory
+    delete(scratch)
+    scratch.mkdir()
+    environment = {"TMPDIR": str(scratch), **request["web"]["proxy_environment"]}
+    run("openshift-install", *words, "--dir", paths.INSTALL, environment=environment)
+
+
+def _verify_served(lab: Lab) -> None:
+    scripts = list(offers.OFFERS.glob("*.ipxe"))
+    folders = (offers.IGNITION, offers.COREOS, offers.AGENT)
+    if scripts or any(paths.ISOS.glob("*.iso")):
+        for file in [*scripts, *(file for folder in folders for file in folder.glob("*"))]:
+            _verify(f"{lab['boot_url']}/{file.relative_to(paths.WEB)}", file)
+
+
+def _verify(url: str, file: Path) -> None:
+    try:
+        with downloads.open_url(url, downloads.DIRECT) as served, file.open("rb") as stored:
+            if downloads.sha256_of(served) != downloads.sha256_of(stored):
+                raise Failure(f"{url} serves something else than {file}.")
+    except (OSError, http.client.HTTPException) as error:
+        raise Failure(f"Nodes could not fetch {url}: {error}. See okd-infra doctor.") from None

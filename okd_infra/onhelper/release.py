@@ -1,0 +1,28 @@
+"""Lets go of what leaves the plan, while DNS and the balancer still serve it."""
+
+from __future__ import annotations
+
+from . import drain, kube, members, placement, state, volumes
+from .messages import Release
+
+_REASON = "removal"
+
+
+def release(request: Release) -> None:
+    lab, saved = request["lab"], state.load()
+    if not saved.is_installed:
+        return
+    drops_nfs = "nfs" in saved.finished and not request["keeps_nfs"]
+    drops_nodes = bool((saved.members or {}).keys() - {node["name"] for node in lab["nodes"]})
+    api = kube.reach(lab) if drops_nfs or drops_nodes else kube.client(lab)
+    if not api.answers():
+        return  # a cluster that is down may be waiting for this very helper
+    if drops_nfs:
+        volumes.refuse_if_bound(api)
+    nodes = members.by_name(api, lab)
+    departed = members.departed(lab, nodes)
+    for name in nodes.keys() - departed.keys():
+        drain.uncordon(api, nodes[name], _REASON)  # its removal was called off
+    if departed:
+        placement.apply(api, request["placement"])  # the routers need somewhere to go
+        drain.drain(api, list(departed.values()), _REASON, request["timeout"])

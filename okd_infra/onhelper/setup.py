@@ -1,0 +1,98 @@
+"""Packages and the settings of the system itself."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from . import paths, transaction
+from .messages import Setup
+from .system import Failure, is_active, output_of, run, say, succeeds, write
+
+TRUST = "trust"
+_POLICY = Path("/usr/sbin/policy-rc.d")
+_FORBID_STARTS = b"#!/bin/sh\n# okd-infra starts daemons once they have their files.\nexit 101\n"
+_TRIES = 3
+
+
+def setup(request: Setup) -> None:
+    _refuse_daemons_in_use(request["daemons"])
+    transaction.apply(TRUST, request["trust"])
+    install = _by_apt if request["package_manager"] == "apt" else _by_dnf
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            install(request)
+            break
+        except Failure as error:
+            if not tries_left:
+                raise Failure(
+                    f"{error}\nCheck the helper's way to its packages: network.gateway, "
+                    "dns.forwarders, cluster.proxy, helper.packageMirror and helper.packages."
+                ) from None
+            time.sleep(2)
+    for command in request["commands"]:
+        run(*command)
+
+
+def _refuse_daemons_in_use(units: list[str]) -> None:
+    ours = transaction.Ledger.load(transaction.DAEMONS).ran_unit
+    if busy := [unit for unit in units if unit not in ours and is_active(unit)]:
+        raise Failure(
+            f"This machine already runs {' and '.join(busy)}, whose whole configuration a helper "
+            "replaces. Disable that, or unset helper.existing to get a VM."
+        )
+
+
+def _by_apt(request: Setup) -> None:
+    listed = output_of("dpkg-query", "--show", "--showformat=${db:Status-Abbrev}${Package}\n")
+    present = {line[3:] for line in listed.splitlines() if line.startswith("ii ")}
+    if not (missing := [name for name in request["packages"] if name not in present]):
+        return
+    say(f"installing {', '.join(missing)}")
+    apt = ["apt-get", "--quiet", "--yes", "-o", "DPkg::Lock::Timeout=600"]
+    if mirror := request["mirror"]:
+        release = re.findall(r"VERSION_CODENAME=(\w+)", Path("/etc/os-release").read_text())[0]
+        sources = paths.HOME / "mirror.list"
+        write(sources, f"deb {mirror} {release} main\n".encode())
+        apt += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=-"]
+    environment = {"DEBIAN_FRONTEND": "noninteractive", **request["web"]["proxy_environment"]}
+    enabled_before = _enabled_units()
+    with _daemons_held_back():
+        run("dpkg", "--configure", "--pending", environment=environment)  # after a power cut
+        run(*apt, "--error-on=any", "update", environment=environment)
+        run(*apt, "--no-install-recommends", "install", *missing, environment=environment)
+    # A reboot now must not start them with their stock files, which take each other's ports.
+    if early := (_enabled_units() - enabled_before) & set(request["daemons"]):
+        run("systemctl", "disable", "--quiet", *early)
+
+
+def _enabled_units() -> set[str]:
+    wanted = Path("/etc/systemd/system/multi-user.target.wants")
+    return {link.stem for link in wanted.glob("*.service")}
+
+
+@contextmanager
+def _daemons_held_back() -> Iterator[None]:
+    is_ours = not _POLICY.exists() or _POLICY.read_bytes() == _FORBID_STARTS
+    if is_ours:
+        write(_POLICY, _FORBID_STARTS, 0o755)
+    try:
+        yield
+    finally:
+        if is_ours:
+            _POLICY.unlink()
+
+
+def _by_dnf(request: Setup) -> None:
+    packages = request["packages"]
+    if succeeds("rpm", "--query", "--whatprovides", *packages):
+        return
+    say(f"installing {', '.join(packages)}")
+    dnf = ["dnf", "--assumeyes", "--setopt=install_weak_deps=False"]
+    for name, path in request["repositories"].items() if request["mirror"] else ():
+        dnf += [f"--repo={name}", f"--setopt={name}.baseurl={request['mirror']}/{path}"]
+        dnf += [f"--setopt={name}.mirrorlist=", f"--setopt={name}.metalink="]
+    run(*dnf, "install", *packages, environment=request["web"]["proxy_environment"])

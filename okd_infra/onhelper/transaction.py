@@ -1,0 +1,252 @@
+"""Applies files as one transaction: stage, check, swap, reload, probe, else roll back."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import shutil
+import socket
+import stat
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from . import paths
+from .messages import File, Files, Service
+from .system import (
+    Failure,
+    delete,
+    is_active,
+    last_lines,
+    output_of,
+    relabel,
+    run,
+    say,
+    succeeds,
+    wait_for,
+    write,
+    write_json,
+)
+
+DAEMONS = "daemons"
+_ORIGINALS = paths.HOME / "originals"
+_UNIT_FILES = "/etc/systemd/system/"
+_PROBE_SECONDS = 20
+
+
+@dataclass
+class Ledger:
+    """What one set of services last applied, and what the machine had before."""
+
+    services: list[Service] = field(default_factory=list)
+    had_file: dict[str, bool] = field(default_factory=dict)
+    ran_unit: dict[str, bool] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, name: str) -> Ledger:
+        path = paths.HOME / f"{name}.json"
+        return cls(**json.loads(path.read_text())) if path.exists() else cls()
+
+    def save(self, name: str) -> None:
+        write_json(paths.HOME / f"{name}.json", asdict(self))
+
+
+def files(request: Files) -> None:
+    apply(DAEMONS, request["services"])
+
+
+def repair(_: object) -> dict[str, list[str]]:
+    found = drift()
+    apply(DAEMONS, Ledger.load(DAEMONS).services)
+    return found
+
+
+def drift() -> dict[str, list[str]]:
+    services = Ledger.load(DAEMONS).services
+    units = [s["unit"] for s in services if s["unit"] and not s["is_the_machines"]]
+    return {
+        "edited": [f["path"] for s in services for f in s["files"] if not _is_in_place(f)],
+        "stopped": [unit for unit in units if not is_active(unit)],
+    }
+
+
+def apply(name: str, services: list[Service]) -> None:
+    with (paths.HOME / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _Transaction(name, services).commit()
+
+
+class _Transaction:
+    def __init__(self, name: str, services: list[Service]) -> None:
+        self._name = name
+        self._services = services
+        self._ledger = Ledger.load(name)
+        applied, wanted = _files_by_path(self._ledger.services), _files_by_path(services)
+        # A file that is in place but not in the ledger was swapped in and perhaps never loaded.
+        self._changed = {
+            path: file
+            for path, file in wanted.items()
+            if applied.get(path) != file or not _is_in_place(file)
+        }
+        self._dropped = {path: file for path, file in applied.items() if path not in wanted}
+        self._disturbed: list[tuple[Service, bool]] = []  # each with whether it ran
+
+    def commit(self) -> None:
+        with ExitStack() as leftovers:
+            for path in self._changed:
+                leftovers.callback(delete, _staged(path), _previous(path))
+            self._stage_and_check()
+            self._note_originals()
+            try:
+                self._swap()
+                for service in self._services:
+                    self._activate(service)
+            except (Failure, OSError) as error:
+                self._roll_back()
+                raise Failure(f"{error}\nThe files that were there before are back.") from None
+        self._retire()
+
+    def _stage_and_check(self) -> None:
+        for path, file in self._changed.items():
+            delete(_previous(path))
+            write(_staged(path), file["content"].encode(), file["mode"])
+            shutil.chown(_staged(path), group=file["group"])
+        for path, file in self._changed.items():
+            try:
+                if file["checker"]:
+                    run(*file["checker"], _staged(path))
+            except Failure as error:
+                raise Failure(f"{path} was rejected, and nothing was changed. {error}") from None
+
+    def _note_originals(self) -> None:
+        ledger = self._ledger
+        new_paths = self._changed.keys() - ledger.had_file.keys()
+        new_units = {s["unit"] for s in self._services if s["unit"]} - ledger.ran_unit.keys()
+        for path in new_paths:
+            ledger.had_file[path] = Path(path).exists()
+            if ledger.had_file[path]:
+                _original(path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, _original(path))
+        ledger.ran_unit.update({unit: is_active(unit) for unit in new_units})
+        if new_paths or new_units:
+            ledger.save(self._name)
+
+    def _swap(self) -> None:
+        for path in self._changed:
+            if Path(path).exists():
+                shutil.copy2(path, _previous(path))
+                shutil.chown(_previous(path), group=Path(path).stat().st_gid)
+        for path in self._changed:
+            _staged(path).replace(path)
+        _announce(list(self._changed))
+
+    def _activate(self, service: Service) -> None:
+        unit = service["unit"]
+        changed = [file for file in service["files"] if file["path"] in self._changed]
+        # The web server reads what it serves afresh for each request.
+        read_once = [file for file in changed if not file["path"].startswith(str(paths.WEB))]
+        is_running = bool(unit) and is_active(unit)
+        must_start = bool(unit) and not is_running and not service["is_the_machines"]
+        if not (read_once or must_start):
+            return
+        self._disturbed.append((service, is_running))
+        if unit and not service["is_the_machines"] and not (is_running and self._knows(service)):
+            run("systemctl", "enable", "--quiet", unit)
+        if must_start or is_running:
+            is_gentle = is_running and not any(file["needs_restart"] for file in read_once)
+            _control("reload-or-restart" if is_gentle else "restart", service)
+        for command in service["after_change"]:
+            run(*command)
+
+    def _knows(self, service: Service) -> bool:
+        return any(known["name"] == service["name"] for known in self._ledger.services)
+
+    def _roll_back(self) -> None:
+        for path in self._changed:
+            if _previous(path).exists():
+                _previous(path).replace(path)
+            elif not _staged(path).exists():
+                delete(Path(path))
+        _announce(list(self._changed))
+        for service, ran in self._disturbed:
+            unit = service["unit"]
+            if ran:
+                is_gentle = not any(file["needs_restart"] for file in service["files"])
+                succeeds("systemctl", "reset-failed", unit)
+                succeeds("systemctl", "reload-or-restart" if is_gentle else "restart", unit)
+            elif unit and not self._knows(service):
+                succeeds("systemctl", "disable", "--now", unit)
+
+    def _retire(self) -> None:
+        """Give back what has left the plan, the last to start first."""
+        ledger = self._ledger
+        staying = {service["name"] for service in self._services}
+        leaving = [service for service in ledger.services if service["name"] not in staying]
+        for path in self._dropped:
+            if ledger.had_file.get(path):
+                shutil.copy2(_original(path), path)
+            else:
+                delete(Path(path))
+            ledger.had_file.pop(path, None)
+        _announce(list(self._dropped))
+        for service in reversed(leaving):
+            for command in service["after_removal"]:
+                succeeds(*command)
+            if ledger.ran_unit.pop(service["unit"], False):
+                succeeds("systemctl", "try-restart", service["unit"])
+            elif service["unit"] and not service["is_the_machines"]:
+                succeeds("systemctl", "disable", "--now", service["unit"])
+        if ledger.services != self._services:
+            ledger.services = self._services
+            ledger.save(self._name)
+
+
+def _control(action: str, service: Service) -> None:
+    unit = service["unit"]
+    say(f"{'restarting' if action == 'restart' else 'reloading'} {unit}")
+    if action == "restart":
+        succeeds("systemctl", "reset-failed", unit)  # or quick reruns hit the start limit
+    if succeeds("systemctl", action, unit) and wait_for(
+        lambda: all(map(_listens, service["listens"])) and is_active(unit), _PROBE_SECONDS, 0.05
+    ):
+        return
+    journal = output_of("journalctl", "--unit", unit, "--lines=15", "--output=cat")
+    raise Failure(f"{unit} does not run with its new files:\n{last_lines(journal)}")
+
+
+def _listens(port: int) -> bool:
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+        return True
+    return False
+
+
+def _announce(changed: list[str]) -> None:
+    relabel(*map(Path, changed))
+    if any(path.startswith(_UNIT_FILES) for path in changed):
+        run("systemctl", "daemon-reload")
+
+
+def _is_in_place(file: File) -> bool:
+    path = Path(file["path"])
+    return (
+        path.is_file()
+        and stat.S_IMODE(path.stat().st_mode) == file["mode"]
+        and path.read_bytes() == file["content"].encode()
+    )
+
+
+def _files_by_path(services: list[Service]) -> dict[str, File]:
+    return {file["path"]: file for service in services for file in service["files"]}
+
+
+# Beside the target, because checkers are confined to their daemon's folders.
+def _staged(path: str) -> Path:
+    return Path(f"{path}.staged")
+
+
+def _previous(path: str) -> Path:
+    return Path(f"{path}.previous")
+
+
+def _original(path: str) -> Path:
+    return _ORIGINALS / path.lstrip("/")
