@@ -53,7 +53,8 @@ _ALMALINUX = Distro(
     "AlmaLinux-9-GenericCloud-latest.x86_64.qcow2",
     package_manager="dnf",
     packages={
-        "base": ("chrony", "firewalld", "policycoreutils"),
+        "base": ("chrony", "policycoreutils"),
+        "firewall": ("firewalld",),
         "web": ("nginx",),
         "guest": ("qemu-guest-agent",),
         "dns": ("dnsmasq",),

@@ -33,6 +33,7 @@ def _keepalived(plan: Plan, helper: Machine, distro: Distro) -> Part:
             File("/etc/keepalived/keepalived.conf", text, checker=("keepalived", "-t", "-f")),
             File(f"{UNITS}/keepalived.service.d/okd-infra.conf", template("keepalived.service")),
             File(f"{UNITS}/haproxy.service.d/okd-infra.conf", template("haproxy.service")),
+            File("/etc/systemd/network/70-okd-infra.link", template("eth0.link", helper=helper)),
         ),
         distro.packages["failover"],
     )

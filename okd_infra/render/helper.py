@@ -8,7 +8,7 @@ from okd_infra.onhelper import paths
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import balancer, boot, image_cache, records
 from okd_infra.render.credentials import Credentials
-from okd_infra.render.files import File, Part, Service, template
+from okd_infra.render.files import UNITS, File, Part, Service, template
 
 _PUBLIC_TIME = "2.pool.ntp.org"
 
@@ -22,7 +22,7 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, 
         daemons += [_web(plan, credentials, distro), *_nfs(plan, distro)]
     daemons += balancer.parts(plan, helper, distro)
     # The resolver is last: the helper asks its own dnsmasq only once that answers.
-    every = (*_firewall(daemons, distro), *daemons, _resolver(plan, distro))
+    every = (*_firewall(plan, daemons, distro), *daemons, _resolver(plan, distro))
     return tuple(
         replace(part, files=tuple(replace(f, service=part.service.name) for f in part.files))
         for part in every
@@ -50,7 +50,8 @@ def _dnsmasq(plan: Plan, helper: Machine, distro: Distro) -> Iterator[Part]:
         "dnsmasq.conf", plan=plan, helper=helper, distro=distro, serves=serves, config=paths.CONFIG
     )
     files = [
-        File("/etc/dnsmasq.conf", text, checker=("dnsmasq", "--test", "-C"), needs_restart=True)
+        File("/etc/dnsmasq.conf", text, checker=("dnsmasq", "--test", "-C"), needs_restart=True),
+        File(f"{UNITS}/dnsmasq.service.d/okd-infra.conf", template("dnsmasq.service")),
     ]
     if serves["dns"]:
         files.append(File(f"{paths.CONFIG}/hosts", records.hosts(plan)))
@@ -97,19 +98,16 @@ def _nfs(plan: Plan, distro: Distro) -> Iterator[Part]:
         )
 
 
-def _firewall(daemons: list[Part], distro: Distro) -> Iterator[Part]:
+def _firewall(plan: Plan, daemons: list[Part], distro: Distro) -> Iterator[Part]:
     if not distro.has_selinux:
         return
+    # Turning the firewall on would cut off whatever else an existing machine serves.
+    is_theirs = plan.settings.helper.existing
     opens = [opening.partition("/") for part in daemons for opening in part.service.opens]
-    reload = ("firewall-cmd", "--reload")
     yield Part(
-        Service(
-            "firewall",
-            "firewalld",
-            after_change=(("firewall-cmd", "--permanent", "--add-service=okd-infra"), reload),
-            after_removal=(("firewall-offline-cmd", "--remove-service-from-zone=okd-infra"),),
-        ),
-        (File("/etc/firewalld/services/okd-infra.xml", template("firewalld.xml", opens=opens)),),
+        Service("firewall", "firewalld", is_the_machines=is_theirs),
+        (File("/etc/firewalld/policies/okd-infra.xml", template("firewalld.xml", opens=opens)),),
+        () if is_theirs else distro.packages["firewall"],
     )
 
 
