@@ -1,0 +1,1 @@
+"""A real Kubernetes control plane, with stand-ins for what OKD adds to it."""

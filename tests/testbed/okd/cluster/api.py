@@ -1,0 +1,137 @@
+"""A small Kubernetes client. Objects are plain dicts, and are addressed by kind."""
+
+import contextlib
+import json
+import threading
+import time
+
+from .. import wire
+
+CONFIG = "config.openshift.io/v1"
+MACHINE_CONFIG = "machineconfiguration.openshift.io/v1"
+RBAC = "rbac.authorization.k8s.io/v1"
+API_VERSIONS = {
+    kind: version
+    for version, kinds in {
+        "v1": "ConfigMap Namespace Node PersistentVolume PersistentVolumeClaim Pod Secret "
+        "ServiceAccount",
+        "apiextensions.k8s.io/v1": "CustomResourceDefinition",
+        "apps/v1": "DaemonSet Deployment",
+        "certificates.k8s.io/v1": "CertificateSigningRequest",
+        "policy/v1": "PodDisruptionBudget",
+        "storage.k8s.io/v1": "StorageClass",
+        RBAC: "ClusterRoleBinding",
+        CONFIG: "ClusterOperator ClusterVersion Ingress OAuth OperatorHub Proxy Scheduler",
+        MACHINE_CONFIG: "MachineConfig MachineConfigPool",
+        "imageregistry.operator.openshift.io/v1": "Config",
+        "operator.openshift.io/v1": "IngressController",
+        "route.openshift.io/v1": "Route",
+    }.items()
+    for kind in kinds.split()
+}
+
+
+class ApiError(OSError):
+    def __init__(self, status, message):
+        super().__init__(f"{status}: {message}")
+        self.status = status
+
+
+def plural(kind):
+    name = kind.lower()
+    return name[:-1] + "ies" if name.endswith("y") else name + ("es" if name[-1] == "s" else "s")
+
+
+def resource(kind, name, namespace=None, *, metadata=None, **body):
+    metadata = {"name": name, **({"namespace": namespace} if namespace else {}), **(metadata or {})}
+    return {"apiVersion": API_VERSIONS[kind], "kind": kind, "metadata": metadata, **body}
+
+
+def timestamp(seconds_from_now=0):
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + seconds_from_now))
+
+
+def condition(item, kind):
+    """Whether an object has this condition with the status True."""
+    conditions = item.get("status", {}).get("conditions", [])
+    return any(entry["type"] == kind and entry["status"] == "True" for entry in conditions)
+
+
+@contextlib.contextmanager
+def ignoring(*statuses):
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
+
+
+class Api:
+    def __init__(self, connect, server, tls, token=None):
+        self._connect, self._server, self._tls = connect, server, tls
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def request(self, method, path, body=None):
+        form = "merge-patch+json" if method == "PATCH" else "json"
+        headers = self._headers | {"Content-Type": f"application/{form}"}
+        data = None if body is None else json.dumps(body).encode()
+        reply = wire.request(self._connect, self._server + path, method, data, headers, self._tls)
+        if reply.status >= 300:
+            raise ApiError(reply.status, f"{method} {path}: {reply.body.decode()}")
+        is_json = "json" in reply.headers["Content-Type"]
+        return json.loads(reply.body) if is_json else reply.body.decode()
+
+    def get(self, kind, name, namespace=None):
+        """The object, or None."""
+        with ignoring(404):
+            return self.request("GET", _path(kind, namespace, name))
+        return None
+
+    def list(self, kind, namespace=None):
+        return self.request("GET", _path(kind, namespace))["items"]
+
+    def create(self, item):
+        return self.request("POST", _path(item["kind"], item["metadata"].get("namespace")), item)
+
+    def post(self, kind, name, namespace, subresource, body):
+        return self.request("POST", _path(kind, namespace, name, subresource), body)
+
+    def patch(self, kind, name, change, namespace=None, subresource=None):
+        return self.request("PATCH", _path(kind, namespace, name, subresource), change)
+
+    def delete(self, kind, name, namespace=None, **options):
+        return self.request("DELETE", _path(kind, namespace, name), options)
+
+    def follow(self, kind, on_change):
+        """A dict by (namespace, name) that stays current for as long as the server lives."""
+        listing = self.request("GET", _path(kind))
+        items = {_key(item): item for item in listing["items"]}
+        version = listing["metadata"]["resourceVersion"]
+        url = f"{self._server}{_path(kind)}?watch=1&timeoutSeconds=86400&resourceVersion={version}"
+
+        def watch():
+            options = {"headers": self._headers, "tls": self._tls, "timeout": None}
+            with (
+                contextlib.suppress(*wire.FAILURES),
+                wire.opened(self._connect, url, **options) as s,
+            ):
+                for event in map(json.loads, s):
+                    if event["type"] == "DELETED":
+                        items.pop(_key(event["object"]), None)
+                    else:
+                        items[_key(event["object"])] = event["object"]
+                    on_change(event["object"])
+
+        threading.Thread(target=watch, daemon=True).start()
+        return items
+
+
+def _key(item):
+    return item["metadata"].get("namespace"), item["metadata"]["name"]
+
+
+def _path(kind, namespace=None, *rest):
+    version = API_VERSIONS[kind]
+    root = "/api/v1" if version == "v1" else f"/apis/{version}"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return "/".join([f"{root}{scope}/{plural(kind)}", *filter(None, rest)])

@@ -1,0 +1,101 @@
+"""What the scheduler, the node controller and the kubelets' pod workers would do."""
+
+from .api import condition, ignoring, timestamp
+
+MASTER, WORKER = "node-role.kubernetes.io/master", "node-role.kubernetes.io/worker"
+
+
+class Workloads:
+    def __init__(self, cluster):
+        self._cluster, self._api = cluster, cluster.api
+
+    def reconcile(self):
+        cluster = self._cluster
+        nodes = {node["metadata"]["name"]: node for node in cluster.all("Node")}
+        # An object may go or change while this works; its event brings the next round.
+        for node in nodes.values():
+            with ignoring(404, 409):
+                self._tend_node(node)
+        pods = cluster.all("Pod")
+        for pod in pods:
+            with ignoring(404, 409):
+                if pod["spec"].get("nodeName"):
+                    self._run(pod, nodes)
+                else:
+                    self._schedule(pod, nodes, pods)
+
+    def _tend_node(self, node):
+        name, labels = node["metadata"]["name"], node["metadata"]["labels"]
+        unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
+        if condition(node, "Ready") and name not in self._cluster.kubelets:
+            silent = {"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"}
+            silent["message"] = "Kubelet stopped posting node status."
+            change = {"metadata": unchanged, "status": {"conditions": [silent]}}
+            self._api.patch("Node", name, change, subresource="status")
+        schedulable = self._cluster.spec("Scheduler", "cluster").get("mastersSchedulable", False)
+        if MASTER in labels and (WORKER in labels) != schedulable:
+            taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != MASTER]
+            taints += [] if schedulable else [{"key": MASTER, "effect": "NoSchedule"}]
+            metadata = unchanged | {"labels": {WORKER: "" if schedulable else None}}
+            self._api.patch("Node", name, {"metadata": metadata, "spec": {"taints": taints}})
+
+    def _run(self, pod, nodes):
+        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+        host = pod["spec"]["nodeName"]
+        is_up = host in self._cluster.kubelets
+        if host not in nodes:
+            if not self._api.get("Node", host):
+                self._api.delete("Pod", name, namespace, gracePeriodSeconds=0)
+        elif is_up and "deletionTimestamp" in pod["metadata"]:
+            self._api.delete("Pod", name, namespace, gracePeriodSeconds=0)
+        elif is_up != condition(pod, "Ready"):
+            ready = {"type": "Ready", "status": str(is_up), "lastTransitionTime": timestamp()}
+            status = {"phase": "Running", "conditions": [ready]}
+            self._api.patch("Pod", name, {"status": status}, namespace, "status")
+
+    def _schedule(self, pod, nodes, pods):
+        def residents(name):
+            return [other for other in pods if other["spec"].get("nodeName") == name]
+
+        fitting = [name for name, node in nodes.items() if _fits(pod, node, residents(name))]
+        if fitting:
+            chosen = min(fitting, key=lambda name: (len(residents(name)), name))
+            name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+            binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": chosen}}
+            self._api.post("Pod", name, namespace, "binding", binding)
+            # Until the event arrives, later decisions must know of this one.
+            pod["spec"]["nodeName"] = chosen
+
+
+def _fits(pod, node, residents):
+    spec = pod["spec"]
+    affinity = spec.get("affinity", {}).get("nodeAffinity", {})
+    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    pinned = [
+        name
+        for term in terms.get("nodeSelectorTerms", [])
+        for field in term.get("matchFields", [])
+        for name in field["values"]
+    ]
+    if pinned:
+        return node["metadata"]["name"] in pinned
+    taints = [t for t in node["spec"].get("taints", []) if t["effect"] != "PreferNoSchedule"]
+    return (
+        condition(node, "Ready")
+        and not node["spec"].get("unschedulable")
+        and spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
+        and all(any(_tolerates(t, taint) for t in spec.get("tolerations", [])) for taint in taints)
+        and not any(_host_ports(pod) & _host_ports(other) for other in residents)
+    )
+
+
+def _tolerates(toleration, taint):
+    any_value = toleration.get("operator") == "Exists"
+    return all(toleration.get(key) in (None, taint[key]) for key in ("key", "effect")) and (
+        any_value or toleration.get("value", "") == taint.get("value", "")
+    )
+
+
+def _host_ports(pod):
+    ports = (port for each in pod["spec"]["containers"] for port in each.get("ports", []))
+    return {port["hostPort"] for port in ports if "hostPort" in port}

@@ -1,0 +1,73 @@
+"""The installed system: Ignition at its first boot, then a bootstrap node or a kubelet."""
+
+import json
+from urllib.parse import urlsplit
+
+from ..cluster.assets import Assets
+from ..cluster.endpoints import KUBELET_SETTINGS
+from ..installer.assets import ASSETS
+from . import addressing, ignition, sshd
+from .kubelet import Kubelet
+from .record import Halt
+
+
+def run(okd, guest, system):
+    addressing.bring_up(guest, addressing.restored(system["static"]), system.get("hostname"))
+    if "files" not in system:
+        files, keys = ignition.run(guest, ignition.parse(system["ignition"]))
+        guest.hostname = files.get("/etc/hostname", guest.hostname).strip()
+        system.save(files=files, keys=keys, hostname=guest.hostname)
+    guest.record.files, guest.record.hostname = system["files"], guest.hostname
+    server = sshd.Server(guest, system["keys"], system)
+
+    if f"{ASSETS}/release.json" in system["files"]:
+        if not system.get("bootstrap_done"):
+            bootstrap(okd, guest, Assets(system["files"]))
+            system.save(bootstrap_done=True)
+        guest.sleep()
+    if KUBELET_SETTINGS not in system["files"]:
+        raise Halt("the Ignition config makes neither a bootstrap node nor a cluster member")
+    if guest.hostname == "localhost":
+        raise Halt("node-valid-hostname: neither ip=, DHCP nor a PTR record names this node")
+    settings = json.loads(system["files"][KUBELET_SETTINGS])
+    cluster = okd.clusters[settings["clusterID"]]
+    if settings["role"] == "master":
+        server.control_plane = cluster.control_plane
+    _resolve_vips_locally(guest, cluster.assets)
+    if "kubelet" not in system:
+        reach_registry(guest, cluster.assets)
+    cluster.join(guest, settings["role"])
+    Kubelet(guest, cluster, settings["role"], system).run()
+
+
+def bootstrap(okd, guest, assets, *, is_assisted=False):
+    """Run the temporary control plane until the real one has taken over."""
+    reach_registry(guest, assets)
+    guest.record.say("starting the control plane")
+    cluster = okd.start_cluster(assets)
+    if cluster.is_bootstrapped:
+        raise Halt("a second bootstrap node has booted into a cluster that needs none")
+    cluster.is_assisted = is_assisted
+    cluster.join(guest, "bootstrap")
+    guest.wait_for(lambda: cluster.is_bootstrapped, "the control plane to take over")
+    guest.record.say("bootstrap is complete")
+    return cluster
+
+
+def reach_registry(guest, assets):
+    """There are no images to pull, but the way to them must be open. Mirrors go unchecked."""
+    config = assets.install_config
+    if config.get("imageDigestSources") or config.get("imageContentSources"):
+        return
+    host, port = assets.release["image"].partition("/")[0], 443
+    if proxy := config.get("proxy", {}).get("httpsProxy"):
+        url = urlsplit(proxy)
+        host, port = url.hostname, url.port or (443 if url.scheme == "https" else 80)
+    guest.retry("pulling the release image", lambda: guest.connect(host, port).close())
+
+
+def _resolve_vips_locally(guest, assets):
+    """Platform baremetal runs CoreDNS on every node."""
+    if assets.api_vip:
+        names = {"api": assets.api_vip, "api-int": assets.api_vip, "*.apps": assets.ingress_vip}
+        guest.local_names = {f"{name}.{assets.zone}": vip for name, vip in names.items()}

@@ -1,0 +1,101 @@
+"""A kubelet's dealings with the API, by way of api-int: two certificates and its Node."""
+
+from .. import certificates
+from ..cluster import csr
+from ..cluster.api import Api, condition, ignoring, resource, timestamp
+from ..cluster.workloads import MASTER, WORKER
+from ..installer.pki import decoded
+
+
+class Kubelet:
+    def __init__(self, guest, cluster, role, system):
+        self._guest, self._cluster, self._role, self._system = guest, cluster, role, system
+        self._name = guest.hostname.lower()
+
+    def run(self):
+        guest, cluster = self._guest, self._cluster
+        if self._role == "worker" and "kubelet" not in self._system:
+            guest.wait_for(lambda: cluster.holds.allow("join"), "the hold on joining")
+        while True:
+            self._work_until_expiry(cluster.certificate_generation)
+            cluster.kubelets.pop(self._name, None)
+            cluster.wake()
+
+    def _work_until_expiry(self, generation):
+        guest, cluster, system = self._guest, self._cluster, self._system
+        if system.get("generation") != generation:
+            guest.record.has_serving_certificate = False
+            bootstrapper = self._client(token=cluster.control_plane.bootstrapper_token)
+            identity = self._obtain(bootstrapper, csr.CLIENT)
+            system.save(kubelet=identity, generation=generation, serving=None)
+        api = self._client(identity=system["kubelet"])
+        guest.retry("registering the node", lambda: self._register(api))
+        if not system["serving"]:
+            names = [self._name, guest.addressing.address]
+            system.save(serving=self._obtain(api, csr.SERVING, names))
+        guest.record.has_serving_certificate = True
+        guest.record.say("the kubelet is ready")
+        cluster.wake()
+        while cluster.certificate_generation == generation:
+            guest.sleep(0.5)
+
+    def _client(self, identity=None, token=None):
+        tls = certificates.client_context(self._cluster.control_plane.authority, identity)
+        return Api(
+            self._guest.connect, f"https://api-int.{self._cluster.assets.zone}:6443", tls, token
+        )
+
+    def _obtain(self, api, signer, names=()):
+        """A certificate and its key. A request that is denied or deleted is filed anew."""
+        while True:
+            key = certificates.new_key()
+            request = csr.build(self._name, signer, names=names, key=key)
+            if certificate := self._file_and_wait(api, request):
+                return decoded(certificate) + key
+            self._guest.sleep(2)
+
+    def _file_and_wait(self, api, request):
+        guest, name = self._guest, request["metadata"]["name"]
+
+        def file():
+            with ignoring(409):
+                api.create(request)
+
+        def is_settled():
+            # The cluster's own watch spares the API server a poll from every node.
+            seen = self._cluster.find(csr.KIND, name)
+            if not seen:
+                return name in self._cluster.control_plane.csrs and not self._cluster.api.get(
+                    csr.KIND, name
+                )
+            refused = condition(seen, "Denied") or condition(seen, "Failed")
+            return refused or "certificate" in seen["status"]
+
+        guest.retry("filing a CSR", file)
+        guest.wait_for(is_settled, f"approval of {name} ({request['spec']['signerName']})")
+        settled = guest.retry("fetching a certificate", lambda: api.get(csr.KIND, name))
+        return settled and settled["status"].get("certificate")
+
+    def _register(self, api):
+        guest, hardware = self._guest, self._guest.hardware
+        labels = {"kubernetes.io/hostname": self._name, "kubernetes.io/os": "linux"}
+        if self._role == "master":
+            labels |= {MASTER: "", "node-role.kubernetes.io/control-plane": ""}
+            spec = {"taints": [{"key": MASTER, "effect": "NoSchedule"}]}
+        else:
+            labels, spec = labels | {WORKER: ""}, {}
+        with ignoring(409):
+            api.create(resource("Node", self._name, metadata={"labels": labels}, spec=spec))
+        with guest.powered():
+            self._cluster.kubelets[self._name] = guest
+        ready = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
+        status = {
+            "conditions": [ready | {"lastTransitionTime": timestamp()}],
+            "addresses": [
+                {"type": "InternalIP", "address": guest.addressing.address},
+                {"type": "Hostname", "address": self._name},
+            ],
+            "capacity": {"cpu": str(hardware.cores), "memory": f"{hardware.memory_mib * 1024}Ki"},
+            "nodeInfo": {"bootID": guest.boot_id, "kubeletVersion": "v1.34.0"},
+        }
+        api.patch("Node", self._name, {"status": status}, subresource="status")
