@@ -25,7 +25,7 @@ put() { install -D --mode=644 /dev/stdin "$root$1"; }
 build_root() {
     mkdir -p "$images/mirror/pool/partial"
     mmdebstrap --quiet --mode=root --variant=apt --include="${stock[*]}" \
-        --dpkgopt=force-unsafe-io \
+        --dpkgopt=force-unsafe-io --dpkgopt=force-confold \
         --dpkgopt='path-exclude=/usr/share/man/*' \
         --dpkgopt='path-exclude=/usr/share/locale/*' \
         --dpkgopt='path-exclude=/usr/share/doc/*/changelog*' \
@@ -58,6 +58,8 @@ make_authority() {
 
 configure_root() {
     rm -f "$root"/etc/apt/sources.list "$root"/etc/ssh/ssh_host_*
+    # As on the stock image, dpkg stops at a config file that was there before its package.
+    sed -i /force-confold/d "$root/etc/dpkg/dpkg.cfg.d/99mmdebstrap"
     put /etc/apt/mirrors/debian.list <<<http://mirror.lab.example/debian
     put /etc/apt/sources.list.d/debian.sources <<EOF
 Types: deb

@@ -1,6 +1,7 @@
 """The helper as a container, with systemd as PID 1 and a disk of the VM's size."""
 
 import contextlib
+import dataclasses
 import os
 import shutil
 import signal
@@ -29,7 +30,8 @@ class Container:
         self._prepare_disk()
         shutil.rmtree(hardware.directory / "seed", ignore_errors=True)
         if seed:
-            seed.write(hardware.directory / "seed")
+            # Netplan matches a permanent address, which a veth does not have.
+            dataclasses.replace(seed, mac=None).write(hardware.directory / "seed")
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 

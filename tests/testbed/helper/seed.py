@@ -13,7 +13,7 @@ import yaml
 @dataclass(frozen=True)
 class Seed:
     hostname: str
-    mac: str
+    mac: str | None  # None finds the card by its name
     address: str | None  # with prefix length, or "dhcp"
     gateway: str | None
     nameservers: list[str]
@@ -52,7 +52,9 @@ class Seed:
             {"type": "nameserver", "address": self.nameservers, "search": self.search_domains}
         ]
         if self.address:
-            card = {"type": "physical", "name": "eth0", "mac_address": self.mac.lower()}
+            card = {"type": "physical", "name": "eth0"}
+            if self.mac:
+                card["mac_address"] = self.mac.lower()
             entries.insert(0, {**card, "subnets": [self._subnet()]})
         return {"version": 1, "config": entries}
 

@@ -5,7 +5,7 @@ import re
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from . import authority, web
 
@@ -50,7 +50,7 @@ class Internet:
         """Serve bytes, a file, or all files below a folder."""
         if isinstance(content, Path) and content.is_dir():
             for path in filter(Path.is_file, content.rglob("*")):
-                self.publish(f"{url.rstrip('/')}/{path.relative_to(content)}", path)
+                self.publish(f"{url.rstrip('/')}/{quote(str(path.relative_to(content)))}", path)
             return
         parts = urlsplit(url)
         tls = authority.context_for_any_name() if parts.scheme == "https" else None

@@ -1,0 +1,65 @@
+"""Put the stand-ins where Pulumi looks for plugins, each with the types of its real SDK."""
+
+import functools
+import importlib.metadata
+import importlib.util
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from ..tools import CHECKOUT
+
+# For each plugin and resource type, the SDK's module and its class of arguments.
+RESOURCES = {
+    "proxmoxve": {
+        "proxmoxve:index/vmLegacy:VmLegacy": ("vm_legacy.py", "VmLegacyArgs"),
+        "proxmoxve:download/file:File": ("download/file.py", "FileArgs"),
+    },
+    "command": {
+        "command:local:Command": ("local/command.py", "CommandArgs"),
+        "command:remote:Command": ("remote/command.py", "CommandArgs"),
+    },
+}
+SCALARS = {"str": "string", "bool": "boolean", "int": "integer", "float": "number"}
+
+
+def install_plugins(pulumi_home):
+    for name, resources in RESOURCES.items():
+        version = importlib.metadata.version(f"pulumi_{name}")
+        folder = pulumi_home / "plugins" / f"resource-{name}-v{version}"
+        folder.mkdir(parents=True)
+        sdk = Path(importlib.util.find_spec(f"pulumi_{name}").origin).parent
+        types = {token: _fields(sdk / file, cls) for token, (file, cls) in resources.items()}
+        description = folder / "description.json"
+        description.write_text(json.dumps({"name": name, "version": version, "types": types}))
+        command = shlex.join([sys.executable, "-m", __package__, str(description)])
+        program = folder / f"pulumi-resource-{name}"
+        program.write_text(
+            f'#!/bin/sh\nPYTHONPATH={shlex.quote(str(CHECKOUT))} exec {command} "$@"\n'
+        )
+        program.chmod(0o755)
+
+
+@functools.cache
+def _fields(module, cls):
+    """Read from the generated source, which is many times quicker than importing it."""
+    signature = re.search(rf"(?s)\nclass {cls}:\s+def __init__.*?\*,(.*?)\):\n", module.read_text())
+    return {
+        re.sub(r"_(\w)", lambda letter: letter[1].upper(), name.rstrip("_")): {
+            "required": "= None" not in annotation,
+            **_type(module, annotation),
+        }
+        for name, annotation in re.findall(r"(\w+): (.*)", signature[1])
+    }
+
+
+def _type(module, annotation):
+    for generic, kind in (("Sequence[", "list"), ("Mapping[_builtins.str,", "map")):
+        if generic in annotation:
+            return {"kind": kind, "of": _type(module, annotation.partition(generic)[2])}
+    if nested := re.search(r"'(\w+Args)'", annotation):
+        return {"kind": "object", "fields": _fields(module.with_name("_inputs.py"), nested[1])}
+    scalar = re.search(r"_builtins\.(\w+)", annotation)
+    return {"kind": SCALARS[scalar[1]] if scalar else "any"}

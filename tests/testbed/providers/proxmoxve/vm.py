@@ -1,0 +1,237 @@
+"""VmLegacy. Rules: proxmoxtf/resource/vm/vm.go and proxmox/nodes/vms/vms.go."""
+
+import functools
+import re
+import time
+import uuid
+from typing import ClassVar
+
+from ..resource import Failure, Resource
+from ..values import UNKNOWN, changes
+from . import vm_config
+from .client import ApiError, Client, retrying
+
+UNMODELLED = re.compile(
+    r"(amdSev|audioDevice|clone|hostpcis|numas|template|tpmState|usbs|virtiofs|watchdog)\b.*"
+)
+NEEDS_SSH = re.compile(r"disks\[\d+\]\.fileId|initialization\.\w+DataFileId")
+NEEDS_REBOOT = re.compile(
+    r"(acpi|agent|bios|bootOrders|cpu|efiDisk|initialization|keyboardLayout|kvmArguments|machine"
+    r"|memory|name|operatingSystem|rngs|scsiHardware|serialDevices|smbios|tabletDevice|vga)\b.*"
+    r"|disks\[\d+\]\.(aio|cache|discard|iothread|ssd)"
+)
+LONGEST_AGENT_WAIT = 30
+SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+class Vm(Resource):
+    defaults: ClassVar[dict] = vm_config.DEFAULTS
+    replaced_by = r"vmId|efiDisk\.type|initialization\.type"
+
+    @functools.cached_property
+    def _api(self):
+        return Client(self.config)
+
+    def problems(self, inputs):
+        found = [(key, "not in the stand-in") for key in inputs if UNMODELLED.fullmatch(key)]
+        given = [path for path, _kind in changes(_hollow(inputs), inputs)]
+        found += [(path, "needs SSH to the host") for path in given if NEEDS_SSH.fullmatch(path)]
+        for path in ("cdrom", "initialization"):
+            block = inputs.get(path)
+            slot = block.get("interface", "ide2") if isinstance(block, dict) else UNKNOWN
+            if slot != UNKNOWN and not re.fullmatch(r"(ide|sata|scsi)\d+", slot):
+                found.append((f"{path}.interface", "must be one of ideN, sataN, scsiN"))
+        return found
+
+    def planned(self, inputs, state):
+        planned = super().planned(inputs, state)
+        planned = {key: state[key] for key in ("vmId", "macAddresses") if key in state} | planned
+        if isinstance(planned.get("smbios"), dict) and "uuid" in state.get("smbios", {}):
+            planned["smbios"] = {"uuid": state["smbios"]["uuid"], **planned["smbios"]}
+        cards = zip(_list(planned, "networkDevices"), state.get("networkDevices", []), strict=False)
+        for card, old_card in cards:
+            card.setdefault("macAddress", old_card["macAddress"])
+        if _list(planned, "tags"):
+            planned["tags"] = sorted(planned["tags"])
+        return planned
+
+    def replaces(self, path, planned):
+        return super().replaces(path, planned) or (path == "nodeName" and not planned["migrate"])
+
+    def deletes_first(self, planned):
+        return "name" in planned
+
+    def preview(self, planned):
+        return _with_uuid({"vmId": UNKNOWN, "macAddresses": UNKNOWN, **planned}, UNKNOWN)
+
+    def id_of(self, state):
+        return str(state["vmId"])
+
+    def create(self, planned):
+        vm = _with_uuid(planned, str(uuid.uuid4()))
+        if "vmId" not in vm:
+            vm["vmId"] = int(self._api.call("GET", "/cluster/nextid"))
+        request = {**vm_config.options(vm), "vmid": vm["vmId"]}
+        if vm.get("poolId"):
+            request["pool"] = vm["poolId"]
+        retrying(
+            lambda: self._api.task("POST", f"/nodes/{vm['nodeName']}/qemu", request),
+            lambda error: error.transient and "already exists" not in str(error),
+        )
+        try:
+            self._grow_disks(vm)
+            if vm["started"]:
+                self._api.task("POST", f"{_path(vm)}/status/start")
+            return self.read(vm)
+        except Failure as failure:
+            # The VM exists, so Pulumi records it, and the next update tries to finish it.
+            raise Failure(str(failure), self._observe(vm)) from None
+
+    def read(self, state):
+        listed = self._api.call("GET", "/cluster/resources", {"type": "vm"})
+        if not (found := next((vm for vm in listed if vm["vmid"] == state["vmId"]), None)):
+            return None
+        vm = self._observe({**state, "nodeName": found["node"]})
+        if "poolId" in vm:
+            vm["poolId"] = found.get("pool", "")
+        if vm["started"]:
+            self._wait_for_agent(vm)
+        return vm
+
+    def update(self, state, planned):
+        vm = _with_uuid(planned, str(uuid.uuid4()))
+        changed = [path for path, _kind in changes(state, vm)]
+        if any(re.fullmatch(r"nodeName|.*\.datastoreId", path) for path in changed):
+            raise Failure("the stand-in moves neither VMs nor disks")
+        config = self._api.call("GET", f"{_path(vm)}/config")
+        self._change_pool(state, vm)
+        if request := _config_changes(state, vm, config):
+            retrying(
+                lambda: self._api.call("PUT", f"{_path(vm)}/config", request),
+                lambda error: "got timeout" in str(error),
+            )
+        growth = self._growth(vm)
+        if any(map(NEEDS_REBOOT.fullmatch, changed)) and self._is_running(vm):
+            if vm["rebootAfterUpdate"]:
+                self._power_off(vm)
+            else:
+                self._decline_reboot(vm, growth)
+        self._grow_disks(vm)
+        if vm["started"] and not self._is_running(vm):
+            self._api.task("POST", f"{_path(vm)}/status/start")
+        elif state["started"] and not vm["started"] and self._is_running(vm):
+            self._power_off(vm)
+        return self.read(vm)
+
+    def delete(self, state):
+        # This first question fails for a VM that is gone: only a refresh forgets one.
+        if self._is_running(state):
+            self._power_off(state, hard=state["stopOnDestroy"])
+        request = {"destroy-unreferenced-disks": 1, "purge": 1}
+        retrying(
+            lambda: self._api.task("DELETE", f"{_path(state)}/", request),
+            lambda error: error.transient and not error.missing,
+        )
+
+    def _observe(self, vm):
+        vm = vm_config.observed(vm, self._api.call("GET", f"{_path(vm)}/config"))
+        vm["macAddresses"] = [card["macAddress"] for card in vm.get("networkDevices", [])]
+        return {**vm, "started": self._is_running(vm)}
+
+    def _is_running(self, vm):
+        return self._api.call("GET", f"{_path(vm)}/status/current")["status"] == "running"
+
+    def _power_off(self, vm, *, hard=False):
+        """Without the guest agent the provider pulls the plug, whatever its manual says."""
+        if hard or not vm.get("agent", {}).get("enabled"):
+            self._api.task("POST", f"{_path(vm)}/status/stop")
+        else:
+            request = {"forceStop": 1, "timeout": vm.get("timeoutShutdownVm", 1800)}
+            self._api.task("POST", f"{_path(vm)}/status/shutdown", request)
+
+    def _decline_reboot(self, vm, growth):
+        disabled = "automatic reboots are disabled by 'reboot_after_update = false'"
+        self.log("WARNING", f"a reboot is required to apply configuration changes, but {disabled}")
+        if growth:
+            message = f"cannot resize disks while the VM is running, because {disabled}"
+            raise Failure(message, self._observe(vm))
+
+    def _growth(self, vm):
+        actual = vm_config.observed(vm, self._api.call("GET", f"{_path(vm)}/config"))
+        growth = {}
+        for disk, now in zip(vm.get("disks", []), actual.get("disks", []), strict=True):
+            if disk["size"] < now["size"]:
+                raise Failure(f"Cannot shrink {disk['interface']} in VM {vm['vmId']}")
+            if disk["size"] > now["size"]:
+                growth[disk["interface"]] = disk["size"]
+        return growth
+
+    def _grow_disks(self, vm):
+        for slot, size in self._growth(vm).items():
+            request = {"disk": slot, "size": f"{size}G"}
+            resize = functools.partial(self._api.task, "PUT", f"{_path(vm)}/resize", request)
+            retrying(resize, lambda error: "got timeout" in str(error), attempts=5)
+
+    def _change_pool(self, old, new):
+        if old.get("poolId") != new.get("poolId"):
+            for pool, delete in ((old.get("poolId"), True), (new.get("poolId"), False)):
+                if pool:
+                    request = {"poolid": pool, "vms": new["vmId"], "delete": delete}
+                    self._api.call("PUT", "/pools", request)
+
+    def _wait_for_agent(self, vm):
+        agent = vm.get("agent", {})
+        if not agent.get("enabled") or agent.get("waitForIp", {}).get("disabled"):
+            return
+        parts = re.findall(r"(\d+)([smh])", agent["timeout"])
+        timeout = sum(int(number) * SECONDS[unit] for number, unit in parts)
+        deadline = time.monotonic() + min(timeout, LONGEST_AGENT_WAIT)
+        while time.monotonic() < deadline:
+            try:
+                self._api.call("POST", f"{_path(vm)}/agent/ping")
+            except ApiError:
+                time.sleep(0.5)
+            else:
+                return
+        if timeout > LONGEST_AGENT_WAIT:
+            raise Failure(f"the real provider would wait {agent['timeout']} for a guest agent here")
+        self.log("WARNING", "timeout while waiting for the QEMU agent")
+
+
+def _config_changes(old, new, config):
+    before, after = vm_config.options(old), vm_config.options(new)
+    request = {option: value for option, value in after.items() if before.get(option) != value}
+    # A disk that exists keeps its volume, whatever it would now be imported from.
+    old_disks = {disk["interface"]: disk for disk in old.get("disks", [])}
+    for disk in new.get("disks", []):
+        if (slot := disk["interface"]) in old_disks and slot in config:
+            request.pop(slot, None)
+            volume = config[slot].partition(",")[0]
+            if (text := vm_config.disk_text(disk, volume)) != vm_config.disk_text(
+                old_disks[slot], volume
+            ):
+                request[slot] = text
+    if removed := sorted(before.keys() - after.keys()):
+        request["delete"] = ",".join(removed)
+    return request
+
+
+def _with_uuid(vm, new_uuid):
+    if not isinstance(vm.get("smbios"), dict):
+        return dict(vm)
+    return {**vm, "smbios": {"uuid": new_uuid, **vm["smbios"]}}
+
+
+def _hollow(value):
+    """The same blocks and lists with nothing in them."""
+    if isinstance(value, dict):
+        return {key: _hollow(item) for key, item in value.items()}
+    return [_hollow(item) for item in value] if isinstance(value, list) else None
+
+
+def _list(vm, key):
+    return vm[key] if isinstance(vm.get(key), list) else []
+
+
+def _path(vm):
+    return f"/nodes/{vm['nodeName']}/qemu/{vm['vmId']}"
