@@ -292,6 +292,8 @@ class _Derivation:
     def _helpers(self) -> Iterator[Machine]:
         helper = self._settings.helper
         first = helper.ip or helper.first_ip
+        # A second helper on the host of the first would fail with it.
+        start = self._hosts.index(helper.host) if helper.host in self._hosts else 0
         for index in range(helper.count):
             # The first keeps its name when a second is added, and so keeps its VM.
             own = helper.model_copy(
@@ -307,7 +309,7 @@ class _Derivation:
                 "helper",
                 {"helper": own},
                 address=self._slot(self._layout.helper + index),
-                turn=index,
+                turn=start + index,
                 keys={"ip": "helper.firstIp"} if helper.first_ip else {},
             )
 

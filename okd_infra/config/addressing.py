@@ -1,9 +1,11 @@
 """Rules on names, addresses and networks."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network
 from itertools import combinations
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from okd_infra.config.problems import Problem
 from okd_infra.plan import Machine, Plan
@@ -30,6 +32,7 @@ class _Claim(NamedTuple):
     owner: str
     address: IPv4Address
     is_derived: bool = False
+    rests_on: tuple[str, ...] = ()
 
 
 def names(plan: Plan) -> Iterator[Problem]:
@@ -66,22 +69,28 @@ def _where(machine: Machine) -> str:
     return machine.keys["name"].removesuffix(".name")
 
 
-def _claims(plan: Plan) -> list[_Claim]:
+def _vips(plan: Plan) -> dict[str, IPv4Address]:
     balancer = plan.settings.load_balancer
     vips = {"vip": balancer.vip, "apiVip": balancer.api_vip, "ingressVip": balancer.ingress_vip}
-    claims = [_Claim(m.keys["ip"], m.name, m.ip, "ip" in m.derived) for m in plan.machines]
+    return {f"loadBalancer.{name}": address for name, address in vips.items() if address}
+
+
+def _claims(plan: Plan) -> list[_Claim]:
+    claims = [
+        _Claim(m.keys["ip"], m.name, m.ip, True, ("network.cidr", m.keys["name"]))
+        if "ip" in m.derived
+        else _Claim(m.keys["ip"], m.name, m.ip)
+        for m in plan.machines
+    ]
     if plan.entry_mode != "external":
-        claims += [
-            _Claim(f"loadBalancer.{k}", f"loadBalancer.{k}", v) for k, v in vips.items() if v
-        ]
+        claims += [_Claim(key, key, address) for key, address in _vips(plan).items()]
     # Of two that clash, the later is blamed: better a derived address than a chosen one.
     return sorted(claims, key=lambda claim: claim.is_derived)
 
 
 def _others(plan: Plan) -> list[_Claim]:
     """Addresses that belong to machines which are not ours."""
-    dns, balancer = plan.settings.dns, plan.settings.load_balancer
-    external = (balancer.vip, balancer.api_vip, balancer.ingress_vip)
+    dns = plan.settings.dns
     return [
         *(_Claim("dns.forwarders", "a server in dns.forwarders", ip) for ip in dns.forwarders),
         *(
@@ -90,9 +99,9 @@ def _others(plan: Plan) -> list[_Claim]:
             if not (plan.settings.helper.existing and ip == plan.helpers[0].ip)
         ),
         *(
-            _Claim("loadBalancer", "your load balancer", ip)
-            for ip in external
-            if ip and plan.entry_mode == "external"
+            _Claim(key, "your load balancer", ip)
+            for key, ip in _vips(plan).items()
+            if plan.entry_mode == "external"
         ),
         _Claim("network.gateway", "the gateway", plan.gateway),
     ]
@@ -145,7 +154,7 @@ def addresses(plan: Plan) -> Iterator[Problem]:
                 claim.key,
                 f"{claim.address}, the address {how} {claim.owner}, is taken by {other.owner}",
                 f"set it to a free address from {span}",
-                rests_on=(other.key, "network.cidr") if claim.is_derived else (other.key,),
+                rests_on=(other.key, *other.rests_on, *claim.rests_on),
             )
 
 
@@ -215,6 +224,30 @@ def overlaps(plan: Plan) -> Iterator[Problem]:
                 )
 
 
+def outside_services(plan: Plan) -> Iterator[Problem]:
+    """Pods cannot reach a server whose address the cluster uses inside."""
+    settings, cluster = plan.settings, plan.settings.cluster
+    servers = [("dns.servers", address) for address in settings.dns.servers]
+    if plan.entry_mode == "external":
+        servers += _vips(plan).items()
+    proxies = {"http": cluster.proxy.http, "https": cluster.proxy.https} if cluster.proxy else {}
+    for key, url in proxies.items():
+        with suppress(ValueError):  # a name, or no proxy
+            servers.append((f"cluster.proxy.{key}", IPv4Address(urlsplit(url or "").hostname)))
+    for key, address in [*servers, *(("dns.forwarders", ip) for ip in settings.dns.forwarders)]:
+        if address.is_loopback or address.is_unspecified or address.is_multicast:
+            yield Problem(key, f"{address} is no other machine's address", "use the server's own")
+    inside = {"podNetwork": cluster.pod_network, "serviceNetwork": cluster.service_network}
+    for name, network in inside.items():
+        hits = [(key, ip) for key, ip in servers if ip in network and ip not in plan.cidr]
+        for key, address in hits[:1]:
+            yield Problem(
+                f"cluster.{name}",
+                f"{network} holds {address}, the address in {key}",
+                f"set cluster.{name} to a range that is not in use",
+            )
+
+
 def pod_room(plan: Plan) -> Iterator[Problem]:
     cluster = plan.settings.cluster
     nodes = len(plan.control_plane) + len(plan.workers)
@@ -228,4 +261,4 @@ def pod_room(plan: Plan) -> Iterator[Problem]:
         )
 
 
-RULES = (names, addresses, identities, hosts, overlaps, pod_room)
+RULES = (names, addresses, identities, hosts, overlaps, outside_services, pod_room)

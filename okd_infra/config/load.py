@@ -9,7 +9,7 @@ from okd_infra.config import addressing, rules
 from okd_infra.config.manifests import read_manifests
 from okd_infra.config.models import PREFLIGHT_CHECKS, Secrets, Settings
 from okd_infra.config.parsing import parse
-from okd_infra.config.problems import ConfigError, Invalid, Problem, is_within, located
+from okd_infra.config.problems import ConfigError, Invalid, Problem, lineage, located, quoted
 from okd_infra.config.stackfile import Document
 from okd_infra.config.values import ENCRYPTED
 from okd_infra.plan import History, Plan
@@ -34,6 +34,7 @@ def load(document: Document, history: History | None = None, *, live: bool = Fal
         Secrets, {k: v for k, v in given.items() if k in SECRET_KEYS and v is not ENCRYPTED}
     )
     problems += secret_problems
+    unusable |= {problem.key for problem in secret_problems}
     manifests: Mapping[str, str] = {}
     try:
         if settings.cluster.manifests:
@@ -46,9 +47,11 @@ def load(document: Document, history: History | None = None, *, live: bool = Fal
         *_unknown_checks(settings),
         *(problem for rule in rules.RULES + addressing.RULES for problem in rule(plan)),
         *(_missing_secrets(settings, given) if live else ()),
+        *(_plain_secrets(given) if document.lines and not live else ()),
     ]
     problems += _distinct(findings, unusable)
-    problems = [located(problem, document.lines) for problem in problems]
+    problems += _distinct(document.remarks, {p.key for p in problems if not p.is_warning})
+    problems = located(problems, document.lines)
     if not all(problem.is_warning for problem in problems):
         raise ConfigError(document.source, problems)
     return Stack(plan, secrets, tuple(problems))
@@ -56,10 +59,12 @@ def load(document: Document, history: History | None = None, *, live: bool = Fal
 
 def _distinct(findings: Iterable[Problem], unusable: set[str]) -> list[Problem]:
     """One finding for each mistake: none that echoes an unusable value, or repeats for a pool."""
+    bad = {key.lower() for key in unusable}
+    around_bad = {section for key in bad for section in lineage(key)}
     kept: dict[tuple[str, str], Problem] = {}
     for finding in findings:
         basis = (finding.key, *finding.rests_on)
-        if not any(is_within(a, b) or is_within(b, a) for a in basis for b in unusable):
+        if all(key.lower() not in around_bad and bad.isdisjoint(lineage(key)) for key in basis):
             kept.setdefault((finding.key, finding.fix), finding)
     return list(kept.values())
 
@@ -68,7 +73,11 @@ def _twin_pools(workers: Any) -> Iterator[Problem]:
     seen: dict[str, str] = {}
     for name in map(str, workers if isinstance(workers, Mapping) else ()):
         if (other := seen.setdefault(name.strip().lower().removesuffix("."), name)) != name:
-            yield Problem(f"workers.{name}", f"is the same pool as {other}", "merge or rename them")
+            yield Problem(
+                f"workers.{quoted(name)}",
+                f"is the same pool as {quoted(other)}",
+                "merge or rename them",
+            )
 
 
 def _unknown_checks(settings: Settings) -> Iterator[Problem]:
@@ -77,6 +86,13 @@ def _unknown_checks(settings: Settings) -> Iterator[Problem]:
             close = get_close_matches(name, PREFLIGHT_CHECKS, n=1)
             fix = f"did you mean {close[0]}?" if close else f"use {', '.join(PREFLIGHT_CHECKS)}"
             yield Problem(f"preflight.skip[{index}]", f"{name} is not a check", fix)
+
+
+def _plain_secrets(given: Mapping[str, Any]) -> Iterator[Problem]:
+    for key in ("proxmoxToken", "sshPrivateKey", "pullSecret"):
+        if given.get(key) and given[key] is not ENCRYPTED:
+            fix = f"run: pulumi config set --secret {key}"
+            yield Problem(key, "is stored without encryption", fix, is_warning=True)
 
 
 def _missing_secrets(settings: Settings, given: Mapping[str, Any]) -> Iterator[Problem]:

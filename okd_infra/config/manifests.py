@@ -10,21 +10,26 @@ from okd_infra.config.stackfile import MOST_BYTES
 
 def read_manifests(folder: Path) -> dict[str, str]:
     try:
-        paths = sorted(
-            p for p in folder.iterdir() if p.suffix.lower() in (".yaml", ".yml", ".json")
-        )
+        paths = sorted(filter(_is_manifest, folder.iterdir()))
         if sum(path.stat().st_size for path in paths) > MOST_BYTES:
             raise Invalid(
                 "holds more than the limit of 1 MiB", "apply large ones after the install"
             )
-        return {_installer_name(path): _manifest(path) for path in paths}
+        manifests = {_installer_name(path): _manifest(path) for path in paths}
+    except Invalid:
+        raise
     except (OSError, ValueError) as error:
-        if isinstance(error, Invalid):
-            raise
         raise Invalid(
             f"{quoted(folder)} cannot be read: {getattr(error, 'strerror', error)}",
             "name a folder of YAML files, relative to the stack file",
         ) from None
+    if len(manifests) < len(paths):
+        raise Invalid("has two files named alike, such as a.json and a.json.yaml", "rename one")
+    return manifests
+
+
+def _is_manifest(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml", ".json") and not path.name.startswith(".")
 
 
 def _installer_name(path: Path) -> str:

@@ -8,11 +8,15 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from okd_infra.config.models import Secrets, Settings
-from okd_infra.config.problems import Invalid, Problem, is_within, quoted
+from okd_infra.config.problems import Invalid, Problem, quoted
+from okd_infra.config.values import ENCRYPTED
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = tuple[int | str, ...]
 
+_MOST_EXPLAINED = 100
+# Where a setting in the wrong section may belong.
+_SECTIONS = ("cluster", "proxmox", "network", "dns", "loadBalancer", "finish")
 # For a required setting: its example in messages, and its stand-in while the rest is checked.
 EXAMPLES: dict[str, Any] = {
     "cluster": {"name": "okd", "baseDomain": "lab.example", "version": "4.21.0-okd-scos.11"},
@@ -65,6 +69,8 @@ def _example(location: Location) -> Any:
 def _leave_out(values: dict[str, Any], error: ErrorDetails) -> str:
     location = _location(error)
     example = _example(location)
+    if location[-3:-2] == ("nodes",) and location[-1] == "name":
+        example = f"unnamed{location[-2]}"
     if error["type"] == "missing" and example is None:
         location = location[:-1]
     # Taking one item out of a list would renumber the others.
@@ -86,15 +92,19 @@ def _leave_out(values: dict[str, Any], error: ErrorDetails) -> str:
 
 
 def _explain(model: type[BaseModel], errors: Sequence[ErrorDetails]) -> list[Problem]:
-    explained = [(error["type"], _problem(model, error)) for error in errors]
+    explained = [(error["type"], _problem(model, error)) for error in errors[:_MOST_EXPLAINED]]
     misspelt = {key for _, problem in explained for key in problem.rests_on}
     keys = [problem.key for _, problem in explained]
-    return [
+    problems = [
         problem
         for kind, problem in explained
         if not (kind == "missing" and problem.key in misspelt)
-        if not (kind == "too_short" and any(is_within(k, f"{problem.key}[0]") for k in keys))
+        if not (kind == "too_short" and any(key.startswith(f"{problem.key}[") for key in keys))
     ]
+    if rest := errors[_MOST_EXPLAINED:]:
+        message = f"is the first of {len(rest):,} more that are wrong"
+        problems.append(Problem(_key(_location(rest[0])), message, "mend the others first"))
+    return problems
 
 
 def _problem(model: type[BaseModel], error: ErrorDetails) -> Problem:
@@ -102,6 +112,9 @@ def _problem(model: type[BaseModel], error: ErrorDetails) -> Problem:
     key = _key(location)
     if isinstance(cause := context.get("error"), Invalid):
         return Problem(key, str(cause), cause.fix)
+    if error["input"] is ENCRYPTED and kind != "extra_forbidden":
+        fix = "set its values one by one, with pulumi config set --path"
+        return Problem(key, "is encrypted as a whole, so it cannot be checked", fix)
     given = "this" if model is Secrets else quoted(error["input"])
     match kind:
         case "extra_forbidden":
@@ -129,14 +142,20 @@ def _unknown(model: type[BaseModel], location: Location) -> Problem:
     section, name = location[:-1], str(location[-1])
     known = _names(_model_at(model, section)) + ([] if section else _names(Secrets))
     by_lower = {setting.lower(): setting for setting in known}
-    if close := get_close_matches(name.lower().replace("_", "")[:64], by_lower, n=1):
-        meant = by_lower[close[0]]
-        fix, rests_on = f"did you mean {meant}?", (_key((*section, meant)),)
-    elif homes := [home for home in EXAMPLES if name in _names(_model_at(Settings, (home,)))]:
-        fix, rests_on = f"did you mean {homes[0]}.{name}?", (f"{homes[0]}.{name}",)
+    homes = [home for home in _SECTIONS if name in _names(_model_at(Settings, (home,)))]
+    close = get_close_matches(name.lower().replace("_", "")[:64], by_lower, n=1)
+    if name.partition(".")[0] in known:
+        meant = _key((*section, *name.split(".")))
+        fix = f"nest it, or use pulumi config set --path {meant}"
+    elif len(homes) == 1 and not (close and close[0] in (name[:-1].lower(), f"{name}s".lower())):
+        meant = f"{homes[0]}.{name}"
+        fix = f"did you mean {meant}?"
+    elif close:
+        meant = _key((*section, by_lower[close[0]]))
+        fix = f"did you mean {by_lower[close[0]]}?"
     else:
         return Problem(_key(location), "unknown setting", f"known here: {', '.join(known)}")
-    return Problem(_key(location), "unknown setting", fix, rests_on=rests_on)
+    return Problem(_key(location), "unknown setting", fix, rests_on=(meant,))
 
 
 def _names(model: type[BaseModel]) -> list[str]:

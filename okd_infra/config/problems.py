@@ -1,10 +1,8 @@
 """What is wrong with a stack, and how that is told."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-_URL_CREDENTIALS = re.compile(r"[^\s/'\"]+:\S*@")
 _LONGEST_QUOTE = 120
 
 
@@ -60,19 +58,27 @@ def quoted(value: object) -> str:
     if isinstance(value, dict | list):
         return "a list" if isinstance(value, list) else "a mapping"
     text = str(value).lower() if isinstance(value, bool) else str(value)
-    text = _URL_CREDENTIALS.sub("***@", text[:4096])
+    login, _, rest = text.rpartition("@")
+    if ":" in login:
+        text = f"***@{rest}"
     if len(text) > _LONGEST_QUOTE:
         text = text[:_LONGEST_QUOTE] + "..."
     return text if text.isprintable() and text and " " not in text else repr(text)
 
 
-def is_within(key: str, section: str) -> bool:
-    return key == section or key.startswith((f"{section}.", f"{section}["))
-
-
-def located(problem: Problem, lines: Mapping[str, int]) -> Problem:
-    """The problem with its key's line, or that of the nearest section that the file has."""
-    key = problem.key
-    while key and key not in lines:
+def lineage(key: str) -> Iterator[str]:
+    """The key, then each section around it. In lower case, as pools may be typed in any."""
+    key = key.lower()
+    while key:
+        yield key
         key = key[: max(key.rfind("."), key.rfind("["), 0)]
-    return replace(problem, line=problem.line or lines.get(key))
+
+
+def located(problems: Iterable[Problem], lines: Mapping[str, int]) -> list[Problem]:
+    """Each problem with its key's line, or that of the nearest section that the file has."""
+    folded = {key.lower(): line for key, line in lines.items()}
+
+    def line_of(key: str) -> int | None:
+        return lines.get(key) or next(filter(None, map(folded.get, lineage(key))), None)
+
+    return [replace(problem, line=line_of(problem.key)) for problem in problems]

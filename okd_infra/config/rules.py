@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
+
+from pydantic.alias_generators import to_camel
 
 from okd_infra.config.models import MOST_MACHINES, Pool, Settings
 from okd_infra.config.problems import Problem
 from okd_infra.plan import Machine, Plan
 
+OLDEST_RELEASE = (4, 14)
 _MASTERS = ("controlPlane.count", "controlPlane.nodes")
 _RELEASE = ("cluster.version", "cluster.distribution")
 _CPU_MODELS_BY_LEVEL = {
@@ -87,6 +91,12 @@ def release(plan: Plan) -> Iterator[Problem]:
             else "set cluster.distribution: openshift, or use a tag such as 4.21.0-okd-scos.11",
             rests_on=_RELEASE,
         )
+    elif cluster.release < OLDEST_RELEASE:
+        yield Problem(
+            "cluster.version",
+            f"{cluster.version} is too old for the install files that okd-infra writes",
+            "use {}.{} or later".format(*OLDEST_RELEASE),
+        )
     elif is_okd and cluster.release < (4, 19):
         yield Problem(
             "cluster.version",
@@ -127,7 +137,7 @@ def entry_points(plan: Plan) -> Iterator[Problem]:
     balancer, mode = plan.settings.load_balancer, plan.entry_mode
     given = {"vip": balancer.vip, "apiVip": balancer.api_vip, "ingressVip": balancer.ingress_vip}
     usable = {"helper": ["vip"], "dns": [], "cluster": ["apiVip", "ingressVip"]}.get(mode, given)
-    unused = [name for name, address in given.items() if address and name not in usable]
+    stray = [name for name, address in given.items() if address and name not in usable]
     lacking = [name for name in ("apiVip", "ingressVip") if not given[name]]
 
     def problem(key: str, message: str, fix: str) -> Problem:
@@ -154,10 +164,10 @@ def entry_points(plan: Plan) -> Iterator[Problem]:
             "mode external needs the address of your balancer",
             "set vip, or apiVip and ingressVip",
         )
-    elif unused:
-        nearest = "helper" if unused[0] == "vip" else "cluster"
+    elif stray:
+        nearest = "helper" if stray[0] == "vip" else "cluster"
         yield problem(
-            f"loadBalancer.{unused[0]}",
+            f"loadBalancer.{stray[0]}",
             f"has no use in mode {mode}",
             f"remove it, or set loadBalancer.mode: {nearest}",
         )
@@ -213,12 +223,37 @@ def helper_shape(plan: Plan) -> Iterator[Problem]:
         )
 
 
+def time_zone(plan: Plan) -> Iterator[Problem]:
+    if (zone := plan.settings.helper.timezone) is None:
+        return
+    import zoneinfo
+
+    # Only a warning: this machine's tz database may be older than the helper's, or absent.
+    if (known := zoneinfo.available_timezones()) and zone not in known:
+        close = get_close_matches(zone, known, n=1)
+        fix = f"did you mean {close[0]}?" if close else "see timedatectl list-timezones"
+        yield Problem("helper.timezone", f"{zone} is not a known time zone", fix, is_warning=True)
+
+
+def unused(plan: Plan) -> Iterator[Problem]:
+    helper = plan.settings.helper
+    if plan.is_agent and plan.settings.bootstrap_node.model_fields_set:
+        message = "has no use, as the agent installer needs no bootstrap node"
+        yield Problem("bootstrapNode", message, "remove it", is_warning=True)
+    for_vms = {"cores", "memory", "disk", "storage", "vm_id", "host", "image_url", "image_sha256"}
+    for name in sorted(for_vms & helper.model_fields_set if helper.existing else ()):
+        message = "has no use for an existing helper"
+        yield Problem(f"helper.{to_camel(name)}", message, "remove it", is_warning=True)
+
+
 def web_proxy(plan: Plan) -> Iterator[Problem]:
     proxy = plan.settings.cluster.proxy
     if proxy and not (proxy.http or proxy.https):
         yield Problem("cluster.proxy", "names no proxy", "set http, https or both")
     if proxy and proxy.http and not proxy.http.startswith("http://"):
-        yield Problem("cluster.proxy.http", "the installer takes http:// only here", "use that")
+        yield Problem(
+            "cluster.proxy.http", "the installer takes http:// only here", "write it with http://"
+        )
     if proxy and "*" in proxy.no_proxy:
         yield Problem("cluster.proxy.noProxy", "* turns the proxy off", "remove cluster.proxy")
 
@@ -266,9 +301,10 @@ def sizes(plan: Plan) -> Iterator[Problem]:
         ):
             if has < least:
                 who = "the agent installer's" if is_enforced else "the"
+                given = f"{has:g}{unit}" if has == int(has) else f"{machine.memory_mib}MiB"
                 yield Problem(
                     machine.keys[size],
-                    f"{has:g}{unit} is under {who} minimum for a {machine.role} machine",
+                    f"{given} is under {who} minimum for a {machine.role} machine",
                     f"use {round(least)}{unit} or more",
                     is_warning=not is_enforced and has >= cannot_boot,
                     rests_on=_MASTERS if size == "cores" else (),
@@ -292,6 +328,8 @@ RULES = (
     entry_points,
     name_service,
     helper_shape,
+    time_zone,
+    unused,
     web_proxy,
     finishing,
     sizes,

@@ -4,6 +4,7 @@ Pulumi's YAML library types scalars by other rules than PyYAML does: `yes` and `
 stay text, and `1e3` is a number. So PyYAML only parses here, and the typing is Pulumi's.
 """
 
+import base64
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -29,6 +30,8 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO]?[0-7]*|[1-9][0-9]{0,18})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+# Pulumi rewrites a date, and fails on the others.
+_MANGLED = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}([Tt ].*)?|[-+]?(\.(?i:inf|nan)|[0-9]{19,})")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Document:
     values: Mapping[str, Any]
     folder: Path = Path()
     lines: Mapping[str, int] = field(default_factory=dict)
+    # What only the file's text shows; the values that Pulumi hands over have lost it.
+    remarks: tuple[Problem, ...] = ()
 
 
 class _Unreadable(Exception):
@@ -52,7 +57,7 @@ def read_stack_file(path: Path) -> Document:
         values = reader.settings(_parse(_text_of(path)))
     except _Unreadable as error:
         raise ConfigError(str(path), [error.problem]) from None
-    return Document(str(path), values, path.parent, reader.lines)
+    return Document(str(path), values, path.parent, reader.lines, tuple(reader.remarks))
 
 
 def from_pulumi(config: Mapping[str, str]) -> dict[str, Any]:
@@ -66,13 +71,17 @@ def from_pulumi(config: Mapping[str, str]) -> dict[str, Any]:
 
 def _unpacked(key: str, value: Any) -> Any:
     if key.endswith("pullSecret"):  # the one setting that is JSON text by nature
-        return json.dumps(value) if isinstance(value, dict) else value
+        return json.dumps(value, default=_any_login) if isinstance(value, dict) else value
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             return json.loads(value)
         except (ValueError, RecursionError):
             pass
     return value
+
+
+def _any_login(_encrypted: object) -> str:
+    return base64.b64encode(b"encrypted:encrypted").decode()
 
 
 def _text_of(path: Path) -> str:
@@ -98,12 +107,21 @@ def _text_of(path: Path) -> str:
 def _parse(text: str) -> yaml.Node | None:
     try:
         # The composer recurses, so the depth is bounded before it runs.
-        depth = 0
+        depth = documents = 0
         for event in yaml.parse(text, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > DEEPEST_NESTING:
                 raise _too_deep(event.start_mark)
+            if getattr(event, "tag", None):
+                fix = "remove it; put a value in quotes to keep it as text"
+                raise _Unreadable(
+                    "has a YAML tag, a word that starts with !", fix, event.start_mark
+                )
+            documents += isinstance(event, yaml.DocumentStartEvent)
+            if documents > 1 and isinstance(event, yaml.CollectionStartEvent):
+                fix = "remove the --- line above it"
+                raise _Unreadable("has a second part, which Pulumi ignores", fix, event.start_mark)
         node: yaml.Node | None = next(iter(yaml.compose_all(text, _Loader)), None)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -142,6 +160,7 @@ def _scalar(node: yaml.ScalarNode) -> Any:
 class _Reader:
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
+        self.remarks: list[Problem] = []
         self._values_left = MOST_VALUES
         self._text_left = 4 * MOST_BYTES
 
@@ -154,11 +173,11 @@ class _Reader:
             )
         settings: dict[str, Any] = {}
         for name, (key_node, node) in self._entries(config, "", 1).items():
-            namespace, _, key = name.rpartition(":")
+            namespace, _, key = name.replace(":config:", ":").rpartition(":")
             if namespace not in ("", NAMESPACE):
-                if re.sub("[^a-z]", "", namespace.lower()) == "okdinfra":
-                    fix = f"write {NAMESPACE}:{key}"
-                    raise _Unreadable("is misspelt", fix, key_node.start_mark, name)
+                if re.sub("[^a-z]", "", namespace.split(":")[0].lower()) == "okdinfra":
+                    fix = f"write {NAMESPACE}:{quoted(key)}"
+                    raise _Unreadable("is misspelt", fix, key_node.start_mark, quoted(name))
                 continue
             if key in settings:
                 raise _given_twice(key, key_node)
@@ -169,17 +188,30 @@ class _Reader:
     def _value(self, node: yaml.Node, key: str, depth: int) -> Any:
         self._spend(node, depth)
         if isinstance(node, yaml.ScalarNode):
+            self._remark_on(node, key)
             return _scalar(node)
         if isinstance(node, yaml.SequenceNode):
             for index, item in enumerate(node.value):
                 self.lines[f"{key}[{index}]"] = item.start_mark.line + 1
             return [self._value(v, f"{key}[{i}]", depth + 1) for i, v in enumerate(node.value)]
         entries = self._entries(node, f"{key}.", depth)
-        if list(entries) == ["secure"]:
+        if list(entries) == ["secure"] and isinstance(entries["secure"][1], yaml.ScalarNode):
             return ENCRYPTED
         for name, (key_node, _) in entries.items():
-            self.lines[f"{key}.{name}"] = key_node.start_mark.line + 1
-        return {k: self._value(v, f"{key}.{k}", depth + 1) for k, (_, v) in entries.items()}
+            self._remark_on(key_node, f"{key}.{quoted(name)}")
+            self.lines[f"{key}.{quoted(name)}"] = key_node.start_mark.line + 1
+        return {k: self._value(v, f"{key}.{quoted(k)}", depth + 1) for k, (_, v) in entries.items()}
+
+    def _remark_on(self, node: yaml.Node, key: str) -> None:
+        if not isinstance(node, yaml.ScalarNode) or node.style:
+            return
+        # No value is repeated here: it may be a password.
+        if _MANGLED.fullmatch(node.value):
+            message = "Pulumi reads this as a date or a number that it cannot keep as written"
+            self.remarks.append(Problem(key, message, "put it in quotes"))
+        elif type(number := _scalar(node)) is int and str(number) != node.value:
+            message = "YAML reads this as a number in another notation: 010 is 8, and 1e3 is 1000"
+            self.remarks.append(Problem(key, message, "put it in quotes", is_warning=True))
 
     def _entries(
         self, node: yaml.Node, prefix: str, depth: int

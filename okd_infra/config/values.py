@@ -5,17 +5,19 @@ Whatever passes here is safe to write into a daemon's configuration as it is.
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import Decimal
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 from typing import Annotated, Any
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
+from pydantic import BeforeValidator, PlainSerializer
 
 from okd_infra.config.problems import Invalid, quoted
 
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _DOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
+_USER = r"[A-Za-z_][A-Za-z0-9._-]{0,31}"
 _MIB_PER_UNIT = {"m": 1, "g": 1024, "t": 1024**2}
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600}
 
@@ -35,6 +37,8 @@ def text(value: object) -> str:
         )
     if isinstance(value, bool | float):
         raise Invalid(f"YAML read this as {quoted(value)}, not as text", "put it in quotes")
+    if value is None:
+        raise Invalid("is empty", "fill it in, or remove it")
     if not isinstance(value, str | int):
         raise Invalid(f"is {quoted(value)}, not a single value", "write one value here")
     return str(value).strip()
@@ -59,17 +63,23 @@ def matching(pattern: str, what: str, fix: str, *, lower: bool = False) -> Befor
     return parsed_by(parse)
 
 
-def whole_number(least: int, most: int) -> BeforeValidator:
-    def parse(value: object) -> int:
-        digits = f"{value:g}" if isinstance(value, float) else text(value)
-        if not re.fullmatch(r"[0-9]{1,12}", digits) or not least <= int(digits) <= most:
+@dataclass(frozen=True)
+class WholeNumber:
+    least: int
+    most: int
+
+    def __call__(self, value: object) -> int:
+        digits = str(value).removesuffix(".0") if isinstance(value, float) else text(value)
+        if not re.fullmatch(r"[0-9]{1,12}", digits) or not self.least <= int(digits) <= self.most:
             raise Invalid(
-                f"{quoted(value)} is not a whole number from {least} to {most}",
+                f"{quoted(value)} is not a whole number from {self.least} to {self.most}",
                 "use a number in that range",
             )
         return int(digits)
 
-    return BeforeValidator(parse)
+
+def whole_number(least: int, most: int) -> BeforeValidator:
+    return BeforeValidator(WholeNumber(least, most))
 
 
 def _flag(value: object) -> bool:
@@ -126,8 +136,9 @@ def network(value: str) -> IPv4Network:
 
 
 def _mac(value: object) -> str:
-    # Bare digits reach us as a number. Twelve of them cannot have been octal or lost a zero.
-    if isinstance(value, float) or (isinstance(value, int) and len(str(value)) != 12):
+    # Bare digits reach us as a number. Twelve of them cannot have been octal or lost a zero,
+    # but two zeros at the end may have been typed as E2.
+    if isinstance(value, int | float) and not re.fullmatch(r"[0-9]{12}(?<!00)", str(value)):
         raise Invalid(
             f"YAML read this MAC address as the number {quoted(value)}",
             "put it in quotes, or separate the pairs with colons",
@@ -183,7 +194,7 @@ def _seconds(value: str) -> int:
 
 def version(value: object) -> str:
     fix = "write a whole release name, such as 4.21.0-okd-scos.11, or 4.20.2 for OpenShift"
-    if isinstance(value, float):
+    if type(value) in (int, float):
         raise Invalid(f"YAML read this as the number {value}, which drops trailing zeros", fix)
     name = text(value).lower().removeprefix("v")
     number = "[0-9]{1,4}"
@@ -245,12 +256,19 @@ def _no_proxy(value: str) -> str:
     return domain(suffix) if suffix == value else f".{domain(suffix)}"
 
 
+def _jump_host(value: str) -> str:
+    match = re.fullmatch(
+        rf"({_USER})@((?i:{_DOMAIN}))\.?(?::([1-9][0-9]{{0,4}}))?", value, re.ASCII
+    )
+    if not match or int(match[3] or 22) > 65535:
+        raise Invalid(
+            f"{quoted(value)} is not an SSH destination", "write USER@HOST or USER@HOST:PORT"
+        )
+    return f"{match[1]}@{match[2].lower()}" + (f":{match[3]}" if match[3] else "")
+
+
 def _one_or_many(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
-
-
-def _schema(*types: str) -> WithJsonSchema:
-    return WithJsonSchema({"type": types[0] if len(types) == 1 else list(types)})
 
 
 def _with_unit(unit: str) -> PlainSerializer:
@@ -265,10 +283,10 @@ Label = Annotated[str, parsed_by(label)]
 Domain = Annotated[str, parsed_by(domain)]
 Address = Annotated[IPv4Address, BeforeValidator(lambda value: address(_as_text(value)))]
 Network = Annotated[IPv4Network, BeforeValidator(lambda value: network(_as_text(value)))]
-Mac = Annotated[str, BeforeValidator(_mac), _schema("string", "integer")]
-MiB = Annotated[int, BeforeValidator(_mebibytes), _with_unit("MiB"), _schema("string")]
-GiB = Annotated[int, BeforeValidator(_gibibytes), _with_unit("GiB"), _schema("string")]
-Seconds = Annotated[int, parsed_by(_seconds), _with_unit("s"), _schema("string")]
+Mac = Annotated[str, BeforeValidator(_mac)]
+MiB = Annotated[int, BeforeValidator(_mebibytes), _with_unit("MiB")]
+GiB = Annotated[int, BeforeValidator(_gibibytes), _with_unit("GiB")]
+Seconds = Annotated[int, parsed_by(_seconds), _with_unit("s")]
 Version = Annotated[str, BeforeValidator(version)]
 VmId = Annotated[int, whole_number(100, 999_999_999)]
 Cores = Annotated[int, whole_number(1, 512)]
@@ -288,19 +306,12 @@ ProxmoxName = Annotated[
 UserName = Annotated[
     str,
     matching(
-        r"[A-Za-z_][A-Za-z0-9._-]{0,31}",
+        _USER,
         "a user name",
         "use letters, digits, dots and hyphens, starting with a letter",
     ),
 ]
-JumpHost = Annotated[
-    str,
-    matching(
-        rf"[A-Za-z_][A-Za-z0-9._-]{{0,31}}@(?i:{_DOMAIN})\.?(:[1-9][0-9]{{0,4}})?",
-        "an SSH destination",
-        "write USER@HOST or USER@HOST:PORT",
-    ),
-]
+JumpHost = Annotated[str, parsed_by(_jump_host)]
 Package = Annotated[
     str,
     matching(
