@@ -1,0 +1,288 @@
+"""Writes docs/settings.md and stack.schema.json from the models: python -m tests.reference"""
+
+import ast
+import inspect
+import itertools
+import json
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+from okd_infra.config import keys, models, stackfile
+from okd_infra.config import values as v
+from okd_infra.config.parsing import model_within
+from okd_infra.config.rules import OLDEST_RELEASE
+from tests.stacks import plan_of
+
+CHECKOUT = Path(__file__).parents[1]
+KINDS = {
+    v.Address: "address",
+    v.Domain: "domain",
+    v.Endpoint: "endpoint",
+    v.Flag: "flag",
+    v.Folder: "path",
+    v.GiB: "size",
+    v.JumpHost: "text",
+    v.Label: "name",
+    v.Mac: "MAC",
+    v.MiB: "size",
+    v.Network: "network",
+    v.NoProxy: "text",
+    v.Package: "text",
+    v.ProxmoxName: "text",
+    v.ProxyUrl: "URL",
+    v.Repository: "repository",
+    v.Seconds: "duration",
+    v.Sha256: "text",
+    v.Timezone: "text",
+    v.Url: "URL",
+    v.UserName: "text",
+    v.Version: "release",
+    keys.ApiToken: "text",
+    keys.Password: "text",
+    keys.PrivateKey: "key",
+    keys.PublicKey: "key",
+    keys.PullSecret: "JSON",
+    keys.TrustBundle: "PEM",
+}
+SPELLINGS = {
+    "address": "IPv4, such as `192.168.40.15`.",
+    "domain": "Any case, with or without a final dot.",
+    "duration": "`30s`, `90m`, `90 min`, `2h`.",
+    "endpoint": "`pve`, `pve:8006`, or a pasted URL with `/api2/json` or a `#fragment`.",
+    "flag": "`true` or `false`, `yes` or `no`, `on` or `off`, quoted or not.",
+    "list": "A list of single values may be written as its one value.",
+    "MAC": "Any case, with `:`, `-`, `.` or no separator. Quote one that has no separator.",
+    "name": "Letters, digits and inner hyphens. It is turned to lower case.",
+    "network": "`192.168.40.0/24` or `192.168.40.0/255.255.255.0`, of any prefix length.",
+    "number": '`3` or `"3"`. YAML reads `010` as 8, which earns a warning.',
+    "release": "`4.21.0-okd-scos.11`, or `4.20.2` for OpenShift. From {}.{} on.".format(
+        *OLDEST_RELEASE
+    ),
+    "size": "`16G`, `16 GB`, `16Gi`, `16384MiB`. Every unit is binary. A bare `16` is refused.",
+}
+PAGE = """\
+<!-- Generated from okd_infra/config/models.py by `python -m tests.reference`. -->
+# Settings
+
+A stack's settings stand in `Pulumi.NAME.yaml` under `config:`, each top-level key with the prefix
+`okd-infra:`. `okd-infra check` names every mistake in that file. It reads no defaults from
+`Pulumi.yaml` or from Pulumi ESC. For completion in an editor, start the file with:
+
+```yaml
+# yaml-language-server: $schema=stack.schema.json
+```
+
+{sections}
+
+## Secrets
+
+Set each with `pulumi config set --secret NAME`. `check`, `plan` and `render` need none of them.
+`proxmox.endpoint`, the proxy URLs, public keys and the trust bundle may be secrets too.
+
+{secrets}
+
+## Default sizes
+
+{sizes}
+
+## Live checks
+
+`preflight.skip` takes: {checks}.
+
+## Spellings
+
+A file may be UTF-8 or UTF-16, with a byte order mark and CRLF. Choices may be in any case, and an
+empty value means the default. Anchors, aliases and `<<` work; tags such as `!!str` are refused.
+
+{spellings}
+
+## Limits
+
+{limits}
+"""
+
+
+class Setting(NamedTuple):
+    name: str
+    annotation: object
+    field: object
+    doc: str
+
+
+def settings_of(model):
+    hints, docs = get_type_hints(model, include_extras=True), {}
+    for base in reversed(model.__mro__[: model.__mro__.index(models.Section)]):
+        for first, second in itertools.pairwise(ast.parse(inspect.getsource(base)).body[0].body):
+            if isinstance(first, ast.AnnAssign) and isinstance(second, ast.Expr):
+                docs[first.target.id] = second.value.value
+    return [
+        Setting(field.alias, without_none(hints[name]), field, docs[name])
+        for name, field in model.model_fields.items()
+    ]
+
+
+def without_none(annotation):
+    if get_origin(annotation) in (Union, UnionType):
+        (annotation,) = (each for each in get_args(annotation) if each is not NoneType)
+    return annotation
+
+
+def describe(annotation):
+    """A type's name on the page, and its schema."""
+    if kind := next((kind for known, kind in KINDS.items() if known == annotation), None):
+        if kind == "flag":
+            return kind, {"enum": [True, False, "true", "false", "yes", "no", "on", "off"]}
+        if kind in ("size", "duration"):
+            return kind, {"type": "string", "pattern": r"^[0-9.]+\s*[A-Za-z]+$"}
+        may_be_digits = kind in ("MAC", "name", "text")
+        return kind, or_secure({"type": ["string", "integer"] if may_be_digits else "string"})
+    base, *extras = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+    if get_origin(base) is Literal:
+        return ", ".join(f"`{choice}`" for choice in get_args(base)), {"enum": get_args(base)}
+    if get_origin(base) is tuple:
+        name, item = describe(get_args(base)[0])
+        schema = {"type": "array", "items": item}
+        return f"list of {name}", {"anyOf": [schema, item]} if v.Many in extras else schema
+    if get_origin(base) is dict:
+        name, item = describe(get_args(base)[1])
+        return f"{name} by name", {"type": "object", "additionalProperties": item}
+    if base is int:
+        least, most = extras[0].func.least, extras[0].func.most
+        schema = {"type": ["integer", "string"], "pattern": "^[0-9]+$"}
+        return f"{least} to {most}", {**schema, "minimum": least, "maximum": most}
+    return "section", {"$ref": f"#/definitions/{base.__name__}"}
+
+
+def or_secure(schema):
+    return {"anyOf": [schema, {"$ref": "#/definitions/Secure"}]}
+
+
+def default_of(setting):
+    """As it would be typed, or None."""
+    default = setting.field.default
+    if setting.field.is_required() or setting.field.default_factory or default in (None, ()):
+        return None
+    if setting.annotation == v.Seconds:
+        return f"{default // 60}m"
+    return json.loads(json.dumps(default, default=str))
+
+
+def object_schema(settings, prefix=""):
+    properties = {}
+    for setting in settings:
+        schema = {"description": setting.doc, **describe(setting.annotation)[1]}
+        if (default := default_of(setting)) is not None:
+            schema["default"] = default
+        properties[prefix + setting.name] = schema
+    required = [prefix + setting.name for setting in settings if setting.field.is_required()]
+    schema = {"type": "object", "properties": properties, "additionalProperties": False}
+    return schema | ({"required": required} if required else {})
+
+
+def sections(model=models.Settings, key=""):
+    """Each model with its key, outermost first."""
+    yield key, model
+    for setting in settings_of(model):
+        if inner := model_within(setting.annotation):
+            kind = describe(setting.annotation)[0]
+            suffix = {"section": "", "list of section": "[]", "section by name": ".NAME"}[kind]
+            yield from sections(inner, f"{key}.{setting.name}{suffix}".lstrip("."))
+
+
+def schema():
+    prefix = f"{stackfile.NAMESPACE}:"
+    config = object_schema(settings_of(models.Settings), prefix)
+    for secret in settings_of(models.Secrets):
+        described = {"description": secret.doc, **or_secure(describe(secret.annotation)[1])}
+        config["properties"][prefix + secret.name] = described
+    config["patternProperties"] = {f"^(?!{prefix}).*:": {}}  # other packages' settings
+    definitions = {m.__name__: object_schema(settings_of(m)) for key, m in sections() if key}
+    definitions["Secure"] = {
+        "type": "object",
+        "properties": {"secure": {"type": "string"}},
+        "required": ["secure"],
+        "additionalProperties": False,
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An okd-infra stack file",
+        "type": "object",
+        "properties": {"config": config},
+        "required": ["config"],
+        "definitions": definitions,
+    }
+
+
+def table(heads, rows):
+    lines = [heads, ["---"] * len(heads), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def settings_table(model):
+    def default_cell(setting):
+        if (default := default_of(setting)) is None:
+            return "required" if setting.field.is_required() else ""
+        return f"`{json.dumps(default)}`".replace('"', "")
+
+    rows = [
+        (f"`{s.name}`", describe(s.annotation)[0], default_cell(s), s.doc)
+        for s in settings_of(model)
+    ]
+    return table(("Setting", "Type", "Default", "Meaning"), rows)
+
+
+def default_sizes():
+    agent = {"cluster.installer": "agent"}
+    machines = {
+        "Helper": plan_of().helpers[0],
+        "Helper with `imageCache` or `finish.nfs`": plan_of({"finish.nfs": True}).helpers[0],
+        "Bootstrap": plan_of().machine("bootstrap"),
+        "Control plane": plan_of().control_plane[0],
+        "First control-plane node, agent installer": plan_of(agent).control_plane[0],
+        "Single node": plan_of({**agent, "controlPlane.count": 1}).control_plane[0],
+        "Worker": plan_of({"workers.a.count": 1}).workers[0],
+    }
+    return [
+        (name, m.cores, f"{m.memory_mib // 1024} GiB", f"{m.disk_gib} GiB")
+        for name, m in machines.items()
+    ]
+
+
+def page():
+    keys_by_model = {}
+    for key, model in sections():
+        keys_by_model.setdefault(model, []).append(key)
+    parts = []
+    for model, (key, *others) in keys_by_model.items():
+        also = f"Also at {', '.join(f'`{other}`' for other in others)}.\n\n" if others else ""
+        parts.append(f"## {key or 'Top level'}\n\n{also}{settings_table(model)}")
+    mebibytes = f"{stackfile.MOST_BYTES >> 20} MiB"
+    limits = [
+        ("Machines in a stack", f"{models.MOST_MACHINES:,}"),
+        ("Size of the stack file", mebibytes),
+        ("Size of all extra manifests", mebibytes),
+        ("Keys and values, with aliases expanded", f"{stackfile.MOST_VALUES:,}"),
+        ("Levels of nesting", stackfile.DEEPEST_NESTING),
+        ("Characters in a node's name with its zone", 63),
+    ]
+    return PAGE.format(
+        sections="\n\n".join(parts),
+        secrets=settings_table(models.Secrets),
+        sizes=table(("Machine", "Cores", "Memory", "Disk"), default_sizes()),
+        checks=", ".join(f"`{check}`" for check in models.PREFLIGHT_CHECKS),
+        spellings=table(("Type", "Accepted"), SPELLINGS.items()),
+        limits=table(("What", "At most"), limits),
+    )
+
+
+def generated():
+    return {
+        CHECKOUT / "docs/settings.md": page(),
+        CHECKOUT / "stack.schema.json": json.dumps(schema(), indent=2) + "\n",
+    }
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_text(content)
