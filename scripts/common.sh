@@ -10,6 +10,9 @@ say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
+# Debian 12's own is too old for nmstatectl.
+has_current_rust() { have cargo && (($(cargo --version | cut -d. -f2) >= 88)); }
+
 as_root() {
     if [[ $EUID == 0 ]]; then "$@"; else sudo "$@"; fi
 }

@@ -7,8 +7,7 @@ version=2.2.62
 [[ -x $tools/bin/nmstatectl && $("$tools/bin/nmstatectl" version) == *$version* ]] && exit
 
 say "Building nmstatectl $version"
-# Debian 12's own Rust is too old for it.
-if ! have cargo || (($(cargo --version | cut -d. -f2) < 88)); then
+if ! has_current_rust; then
     conda_forge "$tools/rust" rust
     PATH=$tools/rust/bin:$PATH
 fi

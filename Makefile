@@ -1,0 +1,34 @@
+BIN := .venv/bin
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+# The rehearsal lab makes network namespaces, which takes root.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI env "PATH=$(PATH)" PYTHONDONTWRITEBYTECODE=1)
+# A file's tests share their lab, so each file stays with one worker.
+WORKERS ?= 2
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --durations 10
+
+.PHONY: test setup lint demo soak bench test-current-pulumi
+
+test: lint
+	$(AS_ROOT) $(PYTEST)
+
+setup:
+	@scripts/setup.sh
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+demo: setup
+	$(AS_ROOT) $(BIN)/python -m tests.demo
+
+soak: setup
+	$(AS_ROOT) $(PYTEST) -m soak
+
+bench: setup
+	$(AS_ROOT) $(BIN)/python -m tests.bench
+
+test-current-pulumi: setup
+	scripts/current-pulumi.sh
+	$(AS_ROOT) env PULUMI_UNDER_TEST=$(CURDIR)/.tools/current-pulumi/bin/pulumi $(PYTEST) -m 'lab and not soak'
