@@ -106,24 +106,27 @@ class Api:
         """A dict by (namespace, name) that stays current for as long as the server lives."""
         listing = self.request("GET", _path(kind))
         items = {_key(item): item for item in listing["items"]}
-        version = listing["metadata"]["resourceVersion"]
-        url = f"{self._server}{_path(kind)}?watch=1&timeoutSeconds=86400&resourceVersion={version}"
-
-        def watch():
-            options = {"headers": self._headers, "tls": self._tls, "timeout": None}
-            with (
-                contextlib.suppress(*wire.FAILURES),
-                wire.opened(self._connect, url, **options) as s,
-            ):
-                for event in map(json.loads, s):
-                    if event["type"] == "DELETED":
-                        items.pop(_key(event["object"]), None)
-                    else:
-                        items[_key(event["object"])] = event["object"]
-                    on_change(event["object"])
-
-        threading.Thread(target=watch, daemon=True).start()
+        watch = (kind, listing["metadata"]["resourceVersion"], items, on_change)
+        threading.Thread(target=self._watch, args=watch, daemon=True).start()
         return items
+
+    def _watch(self, kind, version, items, on_change):
+        options = {"headers": self._headers, "tls": self._tls, "timeout": None}
+        with contextlib.suppress(*wire.FAILURES):
+            while True:
+                query = f"watch=1&allowWatchBookmarks=true&resourceVersion={version}"
+                url = f"{self._server}{_path(kind)}?{query}"
+                with wire.opened(self._connect, url, **options) as stream:
+                    for event in map(json.loads, stream):
+                        item = event["object"]
+                        version = item["metadata"]["resourceVersion"]
+                        if event["type"] == "BOOKMARK":
+                            continue
+                        if event["type"] == "DELETED":
+                            items.pop(_key(item), None)
+                        else:
+                            items[_key(item)] = item
+                        on_change(item)
 
 
 def _key(item):

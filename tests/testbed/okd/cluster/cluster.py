@@ -29,7 +29,7 @@ class Cluster:
     members        the role of each running guest: bootstrap, master or worker
     kubelets       the guest of each node whose kubelet is running with a certificate, by name
     milestones     when it was "started", "api", "bootstrapped" and "installed" (time.monotonic)
-    quorum_losses  how often etcd has lost its majority
+    quorum_losses  how often etcd has lost its majority since the install
     """
 
     def __init__(self, assets, directory, holds):
@@ -188,7 +188,7 @@ class Cluster:
         masters = [g for g in self._guests("master") if g.hostname in self._etcd_members]
         has_quorum = bool(bootstraps) or 2 * len(masters) > len(self._etcd_members)
         self.quorum_losses += self._had_quorum and not has_quorum
-        self._had_quorum = has_quorum
+        self._had_quorum = has_quorum and self.is_installed
         # A lone master has no one to approve its CSRs but its own API server.
         api_servers = bootstraps + masters * has_quorum or self._first_boot_of_single_node()
         routers = [kubelets[name] for name in self.router_nodes if name in kubelets]

@@ -35,14 +35,14 @@ def run(okd, guest, system):
         server.control_plane = cluster.control_plane
     _resolve_vips_locally(guest, cluster.assets)
     if "kubelet" not in system:
-        reach_registry(guest, cluster.assets)
+        _reach_registry(guest, cluster.assets)
     cluster.join(guest, settings["role"])
     Kubelet(guest, cluster, settings["role"], system).run()
 
 
 def bootstrap(okd, guest, assets, *, is_assisted=False):
     """Run the temporary control plane until the real one has taken over."""
-    reach_registry(guest, assets)
+    _reach_registry(guest, assets)
     guest.record.say("starting the control plane")
     cluster = okd.start_cluster(assets)
     if cluster.is_bootstrapped:
@@ -54,16 +54,27 @@ def bootstrap(okd, guest, assets, *, is_assisted=False):
     return cluster
 
 
-def reach_registry(guest, assets):
-    """There are no images to pull, but the way to them must be open. Mirrors go unchecked."""
-    config = assets.install_config
-    if config.get("imageDigestSources") or config.get("imageContentSources"):
-        return
-    host, port = assets.release["image"].partition("/")[0], 443
-    if proxy := config.get("proxy", {}).get("httpsProxy"):
-        url = urlsplit(proxy)
-        host, port = url.hostname, url.port or (443 if url.scheme == "https" else 80)
-    guest.retry("pulling the release image", lambda: guest.connect(host, port).close())
+def _reach_registry(guest, assets):
+    """There are no images to pull, but a mirror or the source must take a connection."""
+    config, image = assets.install_config, assets.release["image"]
+    registries = [
+        f"https://{mirror}"
+        for entry in config.get("imageDigestSources", [])
+        if image.startswith(entry["source"])
+        for mirror in entry.get("mirrors", [])
+    ]
+    registries.append(config.get("proxy", {}).get("httpsProxy") or f"https://{image}")
+
+    def connect():
+        for url in map(urlsplit, registries):
+            try:
+                port = url.port or (443 if url.scheme == "https" else 80)
+                return guest.connect(url.hostname, port).close()
+            except OSError as error:
+                failure = error
+        raise failure
+
+    guest.retry("pulling the release image", connect)
 
 
 def _resolve_vips_locally(guest, assets):

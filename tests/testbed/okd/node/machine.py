@@ -37,6 +37,7 @@ class Node:
             try:
                 self._boot(self._guest)
             except Reboot:
+                time.sleep(0.2)  # keeps a machine that reinstalls for ever from spinning
                 with self._lock:
                     if self.running:
                         self._guest.close(abruptly=False)
@@ -69,7 +70,6 @@ class Node:
                     live.run(self._okd, guest, loaded)
                 finally:
                     record.boot_seconds += time.monotonic() - started
-                    guest.sleep(0.2)  # keeps a machine that reinstalls for ever from spinning
         problem = f"no bootable device ({'; '.join(failures)})"
         # Proxmox has SeaBIOS start over after a second. OVMF waits for a key.
         if self._hardware.firmware == "ovmf":

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ...helper.vm import accelerator
 from ...tools import find
+from ..boot_image import REPORT_MARK
 from .ipxe import Failed, Live
 
 OVMF = Path("/usr/share/OVMF")
@@ -46,11 +47,12 @@ def boot_from_network(guest):
     guest.wait_for(has_ended, f"{hardware.firmware} in QEMU")
     with guest.powered():
         stop()
+    encoded = report.read_bytes().partition(REPORT_MARK.encode())[2]
     try:
-        with tarfile.open(fileobj=io.BytesIO(base64.b64decode(report.read_bytes()))) as archive:
+        with tarfile.open(fileobj=io.BytesIO(base64.b64decode(encoded))) as archive:
             files = {member.name: archive.extractfile(member).read() for member in archive}
     except (tarfile.TarError, ValueError) as error:
-        ending = console.read_text(errors="replace")[-600:]
+        ending = console.read_text(errors="replace").replace("\b \b", "")[-600:]
         raise Failed(f"{hardware.firmware} booted no live system: {ending!r}") from error
     return Live(files.pop("cmdline").decode().split(), files)
 

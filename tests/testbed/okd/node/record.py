@@ -36,7 +36,7 @@ class Record:
     power_cuts: int = 0
     commands: list = field(default_factory=list)  # run over SSH
     errors: list = field(default_factory=list)
-    boot_seconds: float = 0  # in firmware and live systems
+    boot_seconds: float = 0  # in firmware and live systems, their waits included
     waiting_seconds: float = 0  # between attempts at something that was not there yet
     last_line: str = ""
 
