@@ -30,12 +30,13 @@ INTERNET_ADDRESS = "203.0.113.10"
 MIRROR_ADDRESS = "198.51.100.10"
 PULL_SECRET = json.dumps({"auths": {"quay.io": {"auth": "cmVoZWFyc2FsOm5vdC1hLXBhc3N3b3Jk"}}})
 FILLER = "/var/filler"
+DEBIAN_PACKAGES = {"nfs-utils": "nfs-common"}
 
 
 class Lab:
     """`with Lab(stack, directory) as lab: lab.pulumi("up")`.
 
-    stack          a stack file, or its settings as a dict
+    stack          a stack file, or its settings as a dict; whatever `helper.os` says, it is Debian
     helper         "container", or "vm" for QEMU
     real_firmware  names of the nodes that boot in QEMU, by SeaBIOS or OVMF
     router_dhcp    the router answers DHCP too
@@ -55,6 +56,7 @@ class Lab:
         if helper not in ("container", "vm"):
             raise ValueError(f"helper is 'container' or 'vm', not {helper!r}")
         self.stack = StackFile(stack)
+        _use_debian(self.stack)
         self.directory = Path(directory).resolve()
         self.jump_host = self.proxy = None
         self.external_dns = []
@@ -138,8 +140,8 @@ class Lab:
         finally:
             self.ssh(address, f"sudo rm {FILLER}")
 
-    def start_unmanaged_machine(self, address, *, name="existing", user="admin"):
-        """Boot a Debian machine that Proxmox does not know of and that takes the stack's key."""
+    def start_unmanaged_machine(self, address, *, name="existing"):
+        """Boot a Debian machine that Proxmox does not know of and that takes the stack's login."""
         serial = next(self._unmanaged_serials)
         directory = self.directory / f"unmanaged-{serial}"
         directory.mkdir()
@@ -169,7 +171,7 @@ class Lab:
             gateway=self.network.gateway,
             nameservers=[self.network.gateway],
             search_domains=[],
-            user=user,
+            user=self.stack.get("helper.user", "okd"),
             ssh_keys=[self.ssh_key.public],
             upgrade=False,
         )
@@ -252,3 +254,11 @@ class Lab:
     def _own(self, part):
         self._cleanup.callback(part.close)
         return part
+
+
+def _use_debian(stack):
+    """No other distribution's image or packages are in the lab."""
+    if stack.get("helper.os", "debian") != "debian":
+        stack.set("helper.os", "debian")
+        if packages := stack.get("helper.packages"):
+            stack.set("helper.packages", [DEBIAN_PACKAGES.get(name, name) for name in packages])

@@ -56,9 +56,9 @@ def _fields(module, cls):
 
 
 def _type(module, annotation):
-    for generic, kind in (("Sequence[", "list"), ("Mapping[_builtins.str,", "map")):
-        if generic in annotation:
-            return {"kind": kind, "of": _type(module, annotation.partition(generic)[2])}
+    if generic := re.search(r"(Sequence\[|Mapping\[[\w.]+,)(.*)", annotation):
+        kind = "list" if generic[1] == "Sequence[" else "map"
+        return {"kind": kind, "of": _type(module, generic[2])}
     if nested := re.search(r"'(\w+Args)'", annotation):
         return {"kind": "object", "fields": _fields(module.with_name("_inputs.py"), nested[1])}
     scalar = re.search(r"_builtins\.(\w+)", annotation)
