@@ -24,14 +24,13 @@ Result = TypeVar("Result")
 TIMEOUTS = (5, 35)  # to connect, and to answer: Proxmox gives up on a request after 30 s
 RETRY_PAUSES = (0.2, 1, 3)
 _LOCKED = re.compile(r"can't lock file|cfs[- ]lock|lock request timeout|got lock timeout")
-_BUSY = re.compile(r"got timeout|got no worker upid|temporarily unavailable|Connection refused")
 _LOG_LINES = 20
 
 
 class Refused(UserError):
     """Proxmox answered, and said no."""
 
-    def __init__(self, message: str, fix: str, status: int = 500) -> None:
+    def __init__(self, message: str, fix: str, status: int | None = None) -> None:
         super().__init__(f"{message}\n  {fix}")
         self.message, self.fix, self.status = message, fix, status
 
@@ -177,8 +176,8 @@ def _retried(attempt: Callable[[], Result], *, is_read: bool) -> Result:
             return attempt()
         except Refused as refusal:
             # A change that missed its lock did nothing. After any other failure, nobody knows.
-            is_busy = refusal.status > 501 or _BUSY.search(refusal.message)
-            if not (_LOCKED.search(refusal.message) or (is_read and is_busy)):
+            may_pass = (refusal.status or 0) >= 500 and "does not exist" not in refusal.message
+            if not (_LOCKED.search(refusal.message) or (is_read and may_pass)):
                 raise
         except _Interrupted:
             if not is_read:
