@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,9 +14,9 @@ from typing import Any
 
 import yaml
 
-from okd_infra.cli.options import project_settings, pulumi_home, stack_name
+from okd_infra.cli.options import project_settings, pulumi_home
 from okd_infra.config.load import load
-from okd_infra.config.problems import UserError
+from okd_infra.config.problems import UserError, quoted
 from okd_infra.config.stackfile import NAMESPACE, Document
 
 _PROGRAM = """\
@@ -30,7 +31,11 @@ _PULUMI_TIMEOUT = 120
 class NewStack:
     def __init__(self, name: str) -> None:
         """Refuses at once what would otherwise fail after all the questions."""
-        self._name = stack_name(name or "lab")
+        if not re.fullmatch(r"(\w[\w.-]*/){0,2}\w[\w.-]{0,99}", name, re.ASCII):
+            raise UserError(
+                f"{quoted(name)} is not a stack name\n  use letters, digits and hyphens"
+            )
+        self._name = name
         self._project = next(Path().glob("Pulumi.yml"), Path("Pulumi.yaml"))
         self._file = Path(f"Pulumi.{self._name.rpartition('/')[2]}{self._project.suffix}")
         self._environment = dict(os.environ)
@@ -65,7 +70,7 @@ class NewStack:
             for path, content in files.items():
                 _write_new(path, content, undo)
             if is_local:
-                self._pulumi("login", "--local")
+                self._pulumi("login", f"file://{Path.home().as_posix()}")
             self._make_stack(undo)
             for key, secret in secrets.items():
                 command = "config", "set", "--secret", "--stack", self._name, f"{NAMESPACE}:{key}"

@@ -125,13 +125,19 @@ def _parse(text: str) -> yaml.Node | None:
         node: yaml.Node | None = next(iter(yaml.compose_all(text, _Loader)), None)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        line = text.split("\n")[mark.line] if mark and mark.line <= text.count("\n") else ""
-        fix = "check the indentation, colons and quotes there"
-        if "\t" in line or "\xa0" in line:
-            fix = "indent with plain spaces; this line has a tab or a non-breaking space"
         reason = getattr(error, "problem", None) or getattr(error, "reason", "")
-        raise _Unreadable(f"is not valid YAML: {reason}", fix, mark) from None
+        raise _Unreadable(f"is not valid YAML: {reason}", _likely_fix(text, mark), mark) from None
     return node
+
+
+def _likely_fix(text: str, mark: Any) -> str:
+    # The parser often notices a line late.
+    nearby = "".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]) if mark else ""
+    if "\t" in nearby or "\xa0" in nearby:
+        return "use plain spaces; there is a tab or a non-breaking space here or just above"
+    if "```" in nearby:
+        return "remove the ``` lines that were pasted with it"
+    return "check the indentation, colons and quotes there"
 
 
 def _too_deep(mark: Any) -> _Unreadable:

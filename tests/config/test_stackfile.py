@@ -123,6 +123,21 @@ def test_what_is_no_stack_file(file, content, message):
     assert said_of(file, content) == [message]
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (MINIMAL.replace("  okd-infra:network", "\tokd-infra:network"), "a tab"),
+        (f"{MINIMAL}  okd-infra:helper:\n    os:\xa0rocky\n    cores: 2\n", "non-breaking space"),
+        (f"```yaml\n{MINIMAL}```\n", "``` lines"),
+    ],
+    ids=["tab", "nbsp", "fence"],
+)
+def test_damage_from_pasting_is_named(file, content, cause):
+    file.write_text(content)
+    with pytest.raises(ConfigError, match=cause):
+        read_stack_file(file)
+
+
 def test_encrypted_values_need_no_key(file):
     content = MINIMAL.replace("pve", "{secure: x}").replace(
         "name: okd", "name: okd, trustBundle: {secure: x}, proxy: {http: {secure: x}}"

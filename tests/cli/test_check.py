@@ -1,0 +1,72 @@
+import pytest
+
+from okd_infra.cli.options import stack_file
+from okd_infra.config.problems import UserError
+from tests.cli.terminal import environment, okd_infra, run
+from tests.stacks import EXAMPLES
+from tests.testbed import tools
+
+STANDARD = EXAMPLES[0].with_stem("standard")
+
+
+def test_every_problem_is_named_with_its_line(tmp_path):
+    text = STANDARD.read_text().replace("memory", "memroy").replace("40.61", "41.61")
+    (tmp_path / "Pulumi.lab.yaml").write_text(text)
+    result = okd_infra(tmp_path, "check")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.splitlines() == [
+        "Pulumi.lab.yaml: 2 problems",
+        "  controlPlane.memroy: unknown setting (line 24)",
+        "    did you mean memory?",
+        "  workers.compute.firstIp: 192.168.41.61 is outside network.cidr 192.168.40.0/24 "
+        "(line 29)",
+        "    use an address from 192.168.40.2 to 192.168.40.254",
+    ]
+
+
+def test_warnings_alone_pass(tmp_path):
+    file = STANDARD.with_stem("round-robin")
+    result = okd_infra(tmp_path, "check", "--config-file", file)
+    assert (result.returncode, result.stdout.splitlines()[0]) == (0, f"{file}: 2 warnings")
+
+
+def test_a_missing_file_is_no_traceback(tmp_path):
+    result = okd_infra(tmp_path, "check", "-s", "gone")
+    assert result.returncode == 2
+    assert result.stderr.startswith("Pulumi.gone.yaml: 1 problem\n  cannot be read: No such file")
+
+
+def test_check_imports_nothing_heavy(tmp_path):
+    result = okd_infra(tmp_path, "check", "--config-file", STANDARD, PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.split()[-1].split(".")[0] for line in result.stderr.splitlines()}
+    assert "pydantic" in imported
+    assert not imported & {"pulumi", "jinja2", "paramiko", "proxmoxer", "requests", "cryptography"}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (tmp_path / "Pulumi.yaml").write_text("name: mine\nruntime: python\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PULUMI_HOME", environment(tmp_path)["PULUMI_HOME"])
+    monkeypatch.delenv("PULUMI_STACK", raising=False)
+    return tmp_path
+
+
+def test_the_only_stack_is_found_from_a_subfolder(project, monkeypatch):
+    with pytest.raises(UserError, match="make one with okd-infra init"):
+        stack_file(None, None)
+    (project / "Pulumi.a.b.yaml").touch()
+    monkeypatch.chdir(project / ".home")
+    assert str(stack_file(None, None)) == "../Pulumi.a.b.yaml"
+    assert str(stack_file("org/mine/c", None)) == "../Pulumi.c.yaml"
+
+
+def test_of_several_stacks_the_one_that_pulumi_selected_is_read(project):
+    tools.require("pulumi")
+    for name in "ab":
+        (project / f"Pulumi.{name}.yaml").write_text("config: {}\n")
+    with pytest.raises(UserError, match="add --stack with one of: a, b"):
+        stack_file(None, None)
+    variables = {"PULUMI_BACKEND_URL": project.as_uri(), "PULUMI_CONFIG_PASSPHRASE": "test"}
+    run(["pulumi", "stack", "init", "b"], project, **variables).check_returncode()
+    assert str(stack_file(None, None)) == "Pulumi.b.yaml"
