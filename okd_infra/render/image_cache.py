@@ -109,7 +109,7 @@ def _repositories(plan: Plan) -> tuple[str, str]:
 def _registry_config(plan: Plan, credentials: Credentials) -> dict[str, Any]:
     return {
         "version": "0.1",
-        "log": {"level": "fatal", "accesslog": {"disabled": True}},
+        "log": {"level": "error", "accesslog": {"disabled": True}},
         "http": {"addr": _REGISTRY},
         "storage": {
             "filesystem": {"rootdirectory": "/run/docker-registry"},
