@@ -22,12 +22,14 @@ class Releases:
         self._is_okd = distribution == "okd"
         self._bootable = bootable
         self.boot_images = {}
+        self.downloads = {}  # the content of each by its real URL, to fill a mirror from
 
     def publish(self, version):
         major, minor = map(int, version.split(".")[:2])
         is_el10 = (major, minor) >= ((4, 20) if self._is_okd else (5, 0))
         image = BootImage(self._directory / version, version, self._is_okd, is_el10, self._bootable)
         self.boot_images[version] = image
+        self.downloads |= image.downloads
         for url, path in image.downloads.items():
             self._internet.publish(url, path)
 
@@ -49,6 +51,7 @@ class Releases:
         sums = "".join(f"{_sha256(content)}  {name}\n" for name, content in files.items())
         for name, content in (files | {"sha256sum.txt": sums.encode()}).items():
             url = f"{folder}/{name}"
+            self.downloads[url] = content
             if self._is_okd:
                 asset = f"https://release-assets.githubusercontent.com/{version}/{name}"
                 self._internet.publish(url, status=302, headers={"Location": asset})

@@ -210,6 +210,7 @@ def test_after_a_long_sleep_a_node_needs_approval_again(bench):
         return bench.okd.api.get("Node", full("master-3"))["status"]["nodeInfo"]["bootID"]
 
     before = boot_id()
+    renewed = bench.okd.api.get("Lease", full("master-3"), "kube-node-lease")["spec"]["renewTime"]
     bench.machines["master-3"].cut_power()
     bench.wait(lambda: operator_is(bench, "etcd", "Degraded"), "etcd to miss a member")
     bench.okd.cluster.expire_kubelet_certificates()
@@ -221,6 +222,8 @@ def test_after_a_long_sleep_a_node_needs_approval_again(bench):
     approve_until_serving(bench, running)
     assert is_ready(bench, "master-3")
     assert boot_id() != before
+    lease = bench.okd.api.get("Lease", full("master-3"), "kube-node-lease")
+    assert lease["spec"]["renewTime"] > renewed
     assert (bench.okd.nodes["master-3"].installs, bench.okd.cluster.quorum_losses) == (1, 0)
 
 

@@ -18,6 +18,7 @@ API_VERSIONS = {
         "apiextensions.k8s.io/v1": "CustomResourceDefinition",
         "apps/v1": "DaemonSet Deployment",
         "certificates.k8s.io/v1": "CertificateSigningRequest",
+        "coordination.k8s.io/v1": "Lease",
         "policy/v1": "PodDisruptionBudget",
         "storage.k8s.io/v1": "StorageClass",
         RBAC: "ClusterRoleBinding",

@@ -30,6 +30,7 @@ class Cluster:
     kubelets       the guest of each node whose kubelet is running with a certificate, by name
     milestones     when it was "started", "api", "bootstrapped" and "installed" (time.monotonic)
     quorum_losses  how often etcd has lost its majority since the install
+    node_grace_seconds  how long a Node stays Ready after its kubelet stops; a real one, 50
     """
 
     def __init__(self, assets, directory, holds):
@@ -38,6 +39,7 @@ class Cluster:
         self.milestones = {"started": time.monotonic()}
         self.errors = []
         self.quorum_losses = 0
+        self.node_grace_seconds = 3
         self.certificate_generation = 0
         self.is_assisted = False
         self.route_problem = "no router has answered yet"
@@ -154,6 +156,7 @@ class Cluster:
                     self.errors.append(traceback.format_exc())
                     time.sleep(1)
             is_busy = self._operators.is_rolling_out or self.oauth.is_rolling_out
+            is_busy = is_busy or self._workloads.silent_since
             self._wake.wait(BUSY_SECONDS if is_busy else IDLE_SECONDS)
             time.sleep(0.02)  # events come in bursts
 

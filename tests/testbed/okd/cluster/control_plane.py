@@ -16,7 +16,7 @@ from .api import Api, condition, resource
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "oc", "openssl")
 MCO = "openshift-machine-config-operator"
 SERVING_AUTHORITY = "kube-apiserver-lb-signer"
-# There is no node lifecycle controller: `Workloads` does its job without heartbeats.
+# There is no node lifecycle controller: `Workloads` does its job, and much sooner.
 CONTROLLERS = (
     "csrapproving,csrsigning,clusterrole-aggregation,daemonset,deployment,disruption,namespace,"
     "persistentvolume-binder,pv-protection,pvc-protection,replicaset,serviceaccount,"

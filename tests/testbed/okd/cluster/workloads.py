@@ -1,5 +1,7 @@
 """What the scheduler, the node controller and the kubelets' pod workers would do."""
 
+import time
+
 from .api import condition, ignoring, timestamp
 
 MASTER, WORKER = "node-role.kubernetes.io/master", "node-role.kubernetes.io/worker"
@@ -8,10 +10,16 @@ MASTER, WORKER = "node-role.kubernetes.io/master", "node-role.kubernetes.io/work
 class Workloads:
     def __init__(self, cluster):
         self._cluster, self._api = cluster, cluster.api
+        self.silent_since = {}  # nodes that are still Ready, although their kubelet is gone
 
     def reconcile(self):
         cluster = self._cluster
         nodes = {node["metadata"]["name"]: node for node in cluster.all("Node")}
+        self.silent_since = {
+            name: self.silent_since.get(name, time.monotonic())
+            for name, node in nodes.items()
+            if condition(node, "Ready") and name not in cluster.kubelets
+        }
         # An object may go or change while this works; its event brings the next round.
         for node in nodes.values():
             with ignoring(404, 409):
@@ -27,7 +35,8 @@ class Workloads:
     def _tend_node(self, node):
         name, labels = node["metadata"]["name"], node["metadata"]["labels"]
         unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
-        if condition(node, "Ready") and name not in self._cluster.kubelets:
+        now = time.monotonic()
+        if now - self.silent_since.get(name, now) > self._cluster.node_grace_seconds:
             silent = {"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"}
             silent["message"] = "Kubelet stopped posting node status."
             change = {"metadata": unchanged, "status": {"conditions": [silent]}}

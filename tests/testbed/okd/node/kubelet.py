@@ -1,16 +1,24 @@
-"""A kubelet's dealings with the API, by way of api-int: two certificates and its Node."""
+"""A kubelet's dealings with the API, by way of api-int: its certificates, Node and Lease."""
 
-from .. import certificates
+import contextlib
+import datetime
+import time
+
+from .. import certificates, wire
 from ..cluster import csr
 from ..cluster.api import Api, condition, ignoring, resource, timestamp
 from ..cluster.workloads import MASTER, WORKER
 from ..installer.pki import decoded
+
+LEASES = "kube-node-lease"
+RENEW_SECONDS = 10
 
 
 class Kubelet:
     def __init__(self, guest, cluster, role, system):
         self._guest, self._cluster, self._role, self._system = guest, cluster, role, system
         self._name = guest.hostname.lower()
+        self._api, self._renew_at = None, 0
 
     def run(self):
         guest, cluster = self._guest, self._cluster
@@ -18,6 +26,7 @@ class Kubelet:
             guest.wait_for(lambda: cluster.holds.allow("join"), "the hold on joining")
         while True:
             self._work_until_expiry(cluster.certificate_generation)
+            self._api = None
             cluster.kubelets.pop(self._name, None)
             cluster.wake()
 
@@ -30,6 +39,8 @@ class Kubelet:
             system.save(kubelet=identity, generation=generation, serving=None)
         api = self._client(identity=system["kubelet"])
         guest.retry("registering the node", lambda: self._register(api))
+        self._api, self._renew_at = api, 0
+        self._renew_lease()
         if not system["serving"]:
             names = [self._name, guest.addressing.address]
             system.save(serving=self._obtain(api, csr.SERVING, names))
@@ -37,7 +48,20 @@ class Kubelet:
         guest.record.say("the kubelet is ready")
         cluster.wake()
         while cluster.certificate_generation == generation:
+            self._renew_lease()
             guest.sleep(0.5)
+
+    def _renew_lease(self):
+        if not self._api or time.monotonic() < self._renew_at:
+            return
+        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {"holderIdentity": self._name, "leaseDurationSeconds": 40, "renewTime": now}
+        with contextlib.suppress(*wire.FAILURES):
+            if self._api.get("Lease", self._name, LEASES):
+                self._api.patch("Lease", self._name, {"spec": spec}, LEASES)
+            else:
+                self._api.create(resource("Lease", self._name, LEASES, spec=spec))
+            self._renew_at = time.monotonic() + RENEW_SECONDS
 
     def _client(self, identity=None, token=None):
         tls = certificates.client_context(self._cluster.control_plane.authority, identity)
@@ -62,6 +86,7 @@ class Kubelet:
                 api.create(request)
 
         def is_settled():
+            self._renew_lease()
             # The cluster's own watch spares the API server a poll from every node.
             seen = self._cluster.find(csr.KIND, name)
             if not seen:
