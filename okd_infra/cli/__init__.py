@@ -2,11 +2,12 @@
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from okd_infra.cli import init, offline
+from okd_infra.cli import entry, init, inspection, offline, upkeep
 from okd_infra.config.problems import UserError
 
 app = typer.Typer(
@@ -15,10 +16,15 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
 )
-app.command()(init.init)
-app.command()(offline.check)
-app.command()(offline.plan)
-app.command()(offline.render)
+_VERBS: dict[str, list[Callable[..., None]]] = {
+    "Before pulumi up": [init.init, offline.check, offline.plan, offline.render, inspection.doctor],
+    "Looking in": [inspection.status, inspection.gather, entry.kubeconfig, entry.ssh, entry.oc],
+    "Upkeep": [inspection.repair, upkeep.restart, upkeep.stop, upkeep.start, upkeep.backup],
+}
+for _panel, _verbs in _VERBS.items():
+    for _verb in _verbs:
+        _context = entry.PASSES_ON if _verb is entry.oc else None
+        app.command(rich_help_panel=_panel, context_settings=_context)(_verb)
 
 
 def _print_version(is_asked: bool) -> None:

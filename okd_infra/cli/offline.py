@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from okd_infra.cli.options import ConfigFileOption, StackOption, stack_file
+from okd_infra.cli.options import ConfigFileOption, JsonOption, StackOption, stack_file
 from okd_infra.cli.output_folder import replace_output
+from okd_infra.cli.table import table
 from okd_infra.config.load import load
 from okd_infra.config.problems import counted, report
 from okd_infra.config.stackfile import read_stack_file
@@ -25,7 +26,7 @@ def check(stack: StackOption = None, config_file: ConfigFileOption = None) -> No
 def plan(
     stack: StackOption = None,
     config_file: ConfigFileOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """List the machines, with totals for each Proxmox host."""
     planned = _plan(stack, config_file)
@@ -66,7 +67,7 @@ def _machine_table(plan: Plan) -> str:
         return *who, *where, machine.cores, _gib(machine.memory_mib), f"{disks} GiB"
 
     heads = "NAME", "ROLE", "IP", "MAC", "VM ID", "HOST", "CORES", "MEMORY", "DISK"
-    return _table([heads, *map(row, plan.machines)], numbers=3)
+    return table([heads, *map(row, plan.machines)], numbers=3)
 
 
 def _host_table(plan: Plan) -> str:
@@ -76,7 +77,7 @@ def _host_table(plan: Plan) -> str:
         rows.append((host, *_totals(vms)))
         if len(lasting := [vm for vm in vms if vm.role != "bootstrap"]) < len(vms):
             rows.append(("  without bootstrap", *_totals(lasting)))
-    return _table(rows, numbers=4)
+    return table(rows, numbers=4)
 
 
 def _totals(vms: Sequence[Machine]) -> tuple[object, ...]:
@@ -87,11 +88,3 @@ def _totals(vms: Sequence[Machine]) -> tuple[object, ...]:
 
 def _gib(mebibytes: int) -> str:
     return f"{round(mebibytes / 1024, 1):g} GiB"
-
-
-def _table(rows: Sequence[Sequence[object]], *, numbers: int) -> str:
-    """One line for each row, however narrow the terminal. The last `numbers` align right."""
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    sides = "<" * (len(widths) - numbers) + ">" * numbers
-    line = "  ".join(f"{{!s:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
-    return "\n".join(line.format(*row) for row in rows)

@@ -5,12 +5,15 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 import yaml
 
 from okd_infra.config.problems import UserError, quoted
+
+if TYPE_CHECKING:
+    from okd_infra.cli.deployment import Deployment
 
 StackOption = Annotated[
     str | None,
@@ -22,6 +25,7 @@ ConfigFileOption = Annotated[
     Path | None,
     typer.Option("--config-file", metavar="FILE", help="Read this file, not Pulumi.NAME.yaml."),
 ]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _SUFFIXES = (".yaml", ".yml")
 
@@ -71,6 +75,12 @@ def stack_file(stack: str | None, config_file: Path | None) -> Path:
     project = project_file() or Path("Pulumi.yaml")
     name = stack_name(stack).rpartition("/")[2]
     return Path(os.path.relpath(project.with_name(f"Pulumi.{name}{project.suffix}")))
+
+
+def opened(stack: str | None, config_file: Path | None) -> "Deployment":
+    from okd_infra.cli.deployment import open_deployment
+
+    return open_deployment(stack, config_file)
 
 
 def pulumi_home() -> Path:

@@ -22,6 +22,7 @@ _MODULES = {
     "prepare": "prepare",
     "install": "install",
     "finish": "finish",
+    "drift": "transaction",
     "repair": "transaction",
     "remove": "removal",
     "probe": "probes",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from dataclasses import asdict
 
 from . import observation, paths, state, transaction
@@ -40,5 +39,4 @@ def gather(request: Look) -> dict[str, str]:
 
 
 def _redacted(text: str, password: str | None) -> str:
-    text = re.sub(r"(?<=://)[^\s/@]+@", "[secret]@", text)
     return text.replace(password, "[secret]") if password else text

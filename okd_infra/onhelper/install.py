@@ -91,10 +91,9 @@ class _Convergence:
         self._note(cluster)
         self._has_placed = self._has_placed or placement.apply(api, self._request["placement"])
         # An old node's trouble, or an operator's, must not block edits to an installed cluster.
-        is_pending = any(not objection for _, _, objection in cluster.pending)
         is_missing = self._awaited & set(diagnosis.missing(lab, cluster))
         is_unserved = self._awaited & _unserved(cluster, nodes)
-        if is_pending or is_missing or is_unserved or not self._has_placed:
+        if cluster.awaits_approval or is_missing or is_unserved or not self._has_placed:
             return False
         if self._is_first and (diagnosis.missing(lab, cluster) or diagnosis.unhealthy(cluster)):
             return False

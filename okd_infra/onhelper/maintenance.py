@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from . import diagnosis, drain, kube, members, waiting
-from .messages import Look, Maintain, Rejoin
+from .messages import Look, Maintain
 from .observation import ClusterView
 
 _REASON = "maintenance"
+_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _SIGNER = (
     "/api/v1/namespaces/openshift-kube-apiserver-operator/secrets/kube-apiserver-to-kubelet-signer"
 )
@@ -33,21 +35,22 @@ def evacuate(request: Maintain) -> None:
     drain.drain(api, _named(api, request), _REASON, request["timeout"])
 
 
-def rejoin(request: Rejoin) -> None:
-    """Waits until the nodes have booted anew and are Ready, and then until all is healthy."""
-    lab, names = request["lab"], set(request["nodes"])
+def rejoin(request: Maintain) -> None:
+    """Waits until the nodes are alive and Ready, and then until all is healthy."""
+    lab, names, began = request["lab"], set(request["nodes"]), time.time()
     api = kube.client(lab)
 
     def is_back(cluster: ClusterView, nodes: dict[str, Any]) -> bool:
-        # A Node stays Ready for a while after its machine has stopped.
-        stale = {
-            name for name, boot in request["old_boots"].items() if cluster.boots.get(name) == boot
+        # A Node stays Ready for a while after its machine has stopped. Its lease does not lie.
+        alive = {
+            lease["metadata"]["name"].removesuffix(f".{lab['zone']}")
+            for lease in api.items(_LEASES)
+            if kube.seconds(lease["spec"]["renewTime"]) > began
         }
-        back = names - stale - set(diagnosis.missing(lab, cluster))
+        back = names & alive - set(diagnosis.missing(lab, cluster))
         for name in back:
             drain.uncordon(api, nodes[name], _REASON)
-        is_pending = any(not objection for _, _, objection in cluster.pending)
-        return back == names and not is_pending and not diagnosis.unhealthy(cluster)
+        return back == names and not cluster.awaits_approval and not diagnosis.unhealthy(cluster)
 
     waiting.until(api, lab, request["timeout"], is_back)
 

@@ -85,7 +85,7 @@ class Recall(TypedDict):
 
 
 class Download(TypedDict):
-    lab: Lab
+    installer: str
     version: str
     release_url: str
     mirror: str | None
@@ -147,10 +147,6 @@ class Maintain(TypedDict):
     lab: Lab
     nodes: list[str]
     timeout: int
-
-
-class Rejoin(Maintain):
-    old_boots: dict[str, str]
 
 
 class Probe(TypedDict):

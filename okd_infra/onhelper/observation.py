@@ -26,7 +26,10 @@ class ClusterView:
     rollouts: dict[str, str | None] = field(default_factory=dict)
     pending: list[list[str | None]] = field(default_factory=list)  # request, node, objection
     serving: list[str] = field(default_factory=list)  # nodes whose serving request is approved
-    boots: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def awaits_approval(self) -> bool:
+        return any(not objection for _, _, objection in self.pending)
 
 
 @dataclass
@@ -93,10 +96,6 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
             for request in requests
             if request["spec"]["signerName"] == csr.SERVING and not csr.is_pending(request)
         ],
-        boots={
-            name: node.get("status", {}).get("nodeInfo", {}).get("bootID", "")
-            for name, node in nodes.items()
-        },
     ), nodes
 
 

@@ -20,7 +20,7 @@ _SCHEDULER = paths.INSTALL / "manifests/cluster-scheduler-02-config.yml"
 
 
 def prepare(request: Prepare) -> dict[str, Any]:
-    """Returns the install's token, and for each node that needs an ISO, which one."""
+    """Returns the install's token, which ISO each node needs, and when the ISOs were made."""
     lab = request["lab"]
     with state.changing() as saved:
         saved.frozen = {k: value for k, value in saved.frozen.items() if k in request["frozen"]}
@@ -29,7 +29,7 @@ def prepare(request: Prepare) -> dict[str, Any]:
     _verify_served(lab)
     known = state.load().identity
     assert known
-    return {"token": known["token"], "isos": isos}
+    return {"token": known["token"], "isos": isos, "made_at": state.load().made_at}
 
 
 def _prepare_install(request: Prepare) -> dict[str, str]:

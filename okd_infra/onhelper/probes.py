@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from . import downloads, paths, transaction
+from . import downloads, paths
 from .messages import Probe, Web
 from .system import Failure, run
 
@@ -48,7 +48,6 @@ def probe(request: Probe) -> dict[str, Any]:
             "pings": dict(zip(request["ping"], pings)),
             "answers": list(answers),
             "mtu": interface["mtu"],
-            **transaction.drift(),
         }
 
 

@@ -35,7 +35,7 @@ def _oc(request: Download) -> None:
 
 def _installer(request: Download) -> None:
     _from_release("openshift-install", request)
-    if request["lab"]["installer"] == "upi":
+    if request["installer"] == "upi":
         coreos.pxe_files(installers_stream(), request["mirror"], request["web"])
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import fcntl
 import json
+import os
 import shutil
 import socket
 import stat
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -61,7 +63,7 @@ def repair(_: object) -> dict[str, list[str]]:
     return found
 
 
-def drift() -> dict[str, list[str]]:
+def drift(_: object = None) -> dict[str, list[str]]:
     services = Ledger.load(DAEMONS).services
     units = [s["unit"] for s in services if s["unit"] and not s["is_the_machines"]]
     return {
@@ -95,28 +97,31 @@ class _Transaction:
         with ExitStack() as leftovers:
             for path in self._changed:
                 leftovers.callback(delete, _staged(path), _previous(path))
-            self._stage_and_check()
+            self._stage()
             self._note_originals()
+            # No daemon reads a new file until its main file names it, but its checker does.
+            early = {p for p, f in self._changed.items() if not (f["checker"] or Path(p).exists())}
             try:
-                self._swap()
+                self._swap(early)
+                self._check()
+                self._swap(self._changed.keys() - early)
                 for service in self._services:
                     self._activate(service)
             except (Failure, OSError) as error:
                 self._roll_back()
-                raise Failure(f"{error}\nThe files that were there before are back.") from None
+                raise Failure(f"{error}\nThe helper keeps the files that it had.") from None
         self._retire()
 
-    def _stage_and_check(self) -> None:
+    def _stage(self) -> None:
         for path, file in self._changed.items():
             delete(_previous(path))
             write(_staged(path), file["content"].encode(), file["mode"])
             shutil.chown(_staged(path), group=file["group"])
+
+    def _check(self) -> None:
         for path, file in self._changed.items():
-            try:
-                if file["checker"]:
-                    run(*file["checker"], _staged(path))
-            except Failure as error:
-                raise Failure(f"{path} was rejected, and nothing was changed. {error}") from None
+            if file["checker"]:
+                run(*file["checker"], _staged(path))
 
     def _note_originals(self) -> None:
         ledger = self._ledger
@@ -131,14 +136,12 @@ class _Transaction:
         if new_paths or new_units:
             ledger.save(self._name)
 
-    def _swap(self) -> None:
-        for path in self._changed:
+    def _swap(self, changed: set[str]) -> None:
+        for path in changed:
             if Path(path).exists():
-                shutil.copy2(path, _previous(path))
-                shutil.chown(_previous(path), group=Path(path).stat().st_gid)
-        for path in self._changed:
+                os.link(path, _previous(path))  # needs no room on the disk
             _staged(path).replace(path)
-        _announce(list(self._changed))
+        _announce(changed)
 
     def _activate(self, service: Service) -> None:
         unit = service["unit"]
@@ -167,7 +170,7 @@ class _Transaction:
                 _previous(path).replace(path)
             elif not _staged(path).exists():
                 delete(Path(path))
-        _announce(list(self._changed))
+        _announce(self._changed)
         for service, ran in self._disturbed:
             unit = service["unit"]
             if ran:
@@ -188,7 +191,7 @@ class _Transaction:
             else:
                 delete(Path(path))
             ledger.had_file.pop(path, None)
-        _announce(list(self._dropped))
+        _announce(self._dropped)
         for service in reversed(leaving):
             for command in service["after_removal"]:
                 succeeds(*command)
@@ -220,7 +223,7 @@ def _listens(port: int) -> bool:
     return False
 
 
-def _announce(changed: list[str]) -> None:
+def _announce(changed: Collection[str]) -> None:
     relabel(*map(Path, changed))
     if any(path.startswith(_UNIT_FILES) for path in changed):
         run("systemctl", "daemon-reload")

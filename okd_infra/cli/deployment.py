@@ -1,0 +1,81 @@
+"""A stack's secrets and state, read through the Pulumi CLI."""
+
+import json
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from okd_infra.cli.options import stack_file, stack_name
+from okd_infra.config.load import load
+from okd_infra.config.models import Secrets
+from okd_infra.config.problems import UserError
+from okd_infra.config.stackfile import from_pulumi, read_stack_file
+from okd_infra.live.access import Access, secrets_from_environment
+from okd_infra.record import OUTPUT_PREFIX, Record
+
+_HELPER = "okd-infra:index:HelperNode"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    name: str
+    access: Access
+    record: Record | None
+    secrets: Secrets
+    interrupted: list[Any]  # Pulumi's pending operations
+
+    def reached(self) -> Access:
+        """Raises unless the helper is there to be asked."""
+        if str(self.access.plan.helpers[0].ip) not in self.access.host_keys:
+            raise UserError(f"stack {self.name} has no helper yet\n  run: pulumi up")
+        return self.access
+
+
+def open_deployment(stack: str | None, config_file: Path | None) -> Deployment:
+    name = stack_name(stack)
+    document = read_stack_file(stack_file(stack, config_file))
+    given = ["--config-file", str(config_file)] if config_file else []
+    with ThreadPoolExecutor() as threads:
+        config, exported = threads.map(
+            lambda words: json.loads(pulumi(name, *words, "--show-secrets")),
+            [["config", "--json", *given], ["stack", "export"]],
+        )
+    values = from_pulumi({key: entry.get("value", "") for key, entry in config.items()})
+    document = replace(document, values=secrets_from_environment() | values)
+    resources = exported["deployment"].get("resources") or []
+    record = _record(resources)
+    loaded = load(document, record.history if record else None, live=True)
+    helpers = [r["outputs"] for r in resources if r["type"] == _HELPER and r.get("outputs")]
+    secrets = loaded.secrets
+    assert secrets.proxmox_token and secrets.ssh_private_key
+    return Deployment(
+        name=name,
+        access=Access(
+            record.pin_hosts(loaded.plan) if record else loaded.plan,
+            secrets.proxmox_token,
+            secrets.ssh_private_key,
+            {helper["address"]: helper["hostKey"] for helper in helpers},
+        ),
+        record=record,
+        secrets=secrets,
+        interrupted=exported["deployment"].get("pending_operations") or [],
+    )
+
+
+def pulumi(stack: str, *words: str) -> str:
+    if not shutil.which("pulumi"):
+        raise UserError("pulumi is not on PATH\n  see https://www.pulumi.com/docs/install/")
+    argv = ["pulumi", "--non-interactive", *words, "--stack", stack]
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(f"pulumi {words[0]} failed\n  {(done.stderr or done.stdout).strip()}")
+    return done.stdout
+
+
+def _record(resources: list[Any]) -> Record | None:
+    outputs = resources[0].get("outputs", {}) if resources else {}
+    secret = next((v for key, v in outputs.items() if key.startswith(OUTPUT_PREFIX)), None)
+    return Record.parse(json.loads(secret["plaintext"])) if secret else None

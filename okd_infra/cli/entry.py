@@ -1,0 +1,82 @@
+"""The ways into a cluster: kubeconfig, ssh and oc."""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from okd_infra.cli.options import ConfigFileOption, StackOption, opened
+from okd_infra.config.problems import UserError, quoted
+
+if TYPE_CHECKING:
+    from okd_infra.cli.deployment import Deployment
+    from okd_infra.onhelper.messages import Identity
+
+# From its first own word on, everything is oc's.
+PASSES_ON = {"allow_interspersed_args": False, "ignore_unknown_options": True}
+
+
+def kubeconfig(
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path(
+        "kubeconfig"
+    ),
+) -> None:
+    """Write the administrator's kubeconfig, readable by you alone."""
+    from okd_infra.cli.private_files import private_file
+
+    deployment = opened(stack, config_file)
+    text, plan = identity(deployment)["kubeconfig"], deployment.access.plan
+    if out.is_file() and (old := out.read_text(errors="replace")):
+        if old.count("server") != text.count("server") or plan.api_url not in old:
+            raise UserError(f"{out} holds something else\n  move it away, or choose another --out")
+    with private_file(out) as file:
+        file.write(text.encode())
+    print(f"export KUBECONFIG={shlex.quote(str(out.resolve()))}")
+
+
+def identity(deployment: "Deployment") -> "Identity":
+    if deployment.record:
+        return deployment.record.identity
+    with deployment.reached().shell() as shell:
+        known: Identity = shell.call("identity")
+    return known
+
+
+def ssh(
+    name: Annotated[str, typer.Argument(help="A helper or a node.")],
+    command: Annotated[list[str] | None, typer.Argument(help="After --. Default: a shell.")] = None,
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+) -> None:
+    """Log in to a machine, through the helper and any jump host."""
+    access = opened(stack, config_file).reached()
+    if not (machine := access.plan.machine(name.lower())):
+        names = ", ".join(machine.name for machine in access.plan.machines)
+        raise UserError(f"no machine is named {quoted(name)}\n  use one of: {names}")
+    is_helper = machine.role == "helper"
+    with access.shell(machine if is_helper else None) as shell:
+        # Joined as ssh itself joins them, so that a quoted pipeline works.
+        _hand_over(shell.argv(" ".join(command or []), node=None if is_helper else machine))
+
+
+def oc(
+    arguments: Annotated[list[str] | None, typer.Argument(help="As for oc.")] = None,
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+) -> None:
+    """Run oc on the helper, as administrator. Send local files with -f - and a redirection."""
+    from okd_infra.onhelper import paths
+
+    program = ["sudo", "-n", "env", f"KUBECONFIG={paths.KUBECONFIG}", str(paths.TOOLS / "oc")]
+    with opened(stack, config_file).reached().shell() as shell:
+        is_typed = sys.stdin.isatty() and sys.stdout.isatty()
+        _hand_over(shell.argv(shlex.join([*program, *(arguments or [])]), tty=is_typed))
+
+
+def _hand_over(argv: list[str]) -> None:
+    raise typer.Exit(subprocess.run(argv).returncode)

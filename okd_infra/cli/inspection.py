@@ -1,0 +1,130 @@
+"""The verbs that look at a lab: doctor, status and gather. And repair, for what doctor finds."""
+
+import io
+import json
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from okd_infra.cli.options import ConfigFileOption, JsonOption, StackOption, opened
+from okd_infra.config.problems import UserError
+
+if TYPE_CHECKING:
+    from okd_infra.cli.deployment import Deployment
+    from okd_infra.live.findings import Finding
+
+_WATCH_SECONDS = 2
+
+
+def doctor(stack: StackOption = None, config_file: ConfigFileOption = None) -> None:
+    """Check Proxmox, the network and the helper, and change nothing. Exits with 2 on errors."""
+    from okd_infra.live.findings import as_text
+
+    findings = _findings(opened(stack, config_file))
+    print(as_text(findings))
+    if any(finding.level == "error" for finding in findings):
+        raise typer.Exit(2)
+
+
+def _findings(deployment: "Deployment") -> list["Finding"]:
+    from okd_infra.live.findings import Finding
+    from okd_infra.live.preflight import every_check
+
+    findings = every_check(deployment.access)
+    if deployment.interrupted:
+        message = "an update is running, or was killed while it changed something"
+        findings.append(Finding("state", "warning", message, "if it was killed: okd-infra repair"))
+    return findings
+
+
+def repair(stack: StackOption = None, config_file: ConfigFileOption = None) -> None:
+    """Put back the helper's files, start its daemons, and settle what a killed update left."""
+    from okd_infra.cli.interrupted import settle
+
+    deployment = opened(stack, config_file)
+    mended = settle(deployment)
+    access = deployment.access
+    for helper in access.plan.helpers:
+        if str(helper.ip) in access.host_keys:
+            with access.shell(helper) as shell:
+                found = shell.call("repair")
+            mended += [f"{helper.name}: restored {path}" for path in found["edited"]]
+            mended += [f"{helper.name}: started {unit}" for unit in found["stopped"]]
+    print("\n".join(mended) or "Nothing needed repair.")
+
+
+def status(
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep it up to date.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the phase, each machine, and what holds the cluster up."""
+    from rich.console import Console
+
+    from okd_infra.cli import status_screen
+
+    deployment, console = opened(stack, config_file), Console()
+    while True:
+        report = status_screen.report(deployment.access)
+        if watch and not as_json:
+            console.clear()
+        print(
+            json.dumps(report, indent=None if watch else 2)
+            if as_json
+            else status_screen.text(report)
+        )
+        if not watch:
+            return
+        time.sleep(_WATCH_SECONDS)
+        if not deployment.access.host_keys:
+            deployment = opened(stack, config_file)
+
+
+def gather(
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The archive to write.")] = None,
+) -> None:
+    """Save a support archive of logs and state. It holds addresses and names, but no secret."""
+    import tarfile
+
+    from okd_infra.cli.private_files import dated, private_file
+    from okd_infra.cli.redaction import redacted
+
+    deployment = opened(stack, config_file)
+    out = out or Path(
+        f"{dated(f'okd-infra-{deployment.access.plan.settings.cluster.name}')}.tar.gz"
+    )
+    evidence = _evidence(deployment)
+    with private_file(out) as file, tarfile.open(fileobj=file, mode="w:gz") as archive:
+        for name, text in sorted(evidence.items()):
+            content = redacted(text, deployment.secrets).encode()
+            entry = tarfile.TarInfo(f"okd-infra/{name}")
+            entry.size, entry.mtime = len(content), time.time()
+            archive.addfile(entry, io.BytesIO(content))
+    print(f"Wrote {out}")
+
+
+def _evidence(deployment: "Deployment") -> dict[str, str]:
+    """As much as can be had: the lab is broken, or nobody would ask."""
+    from okd_infra.cli import status_screen
+    from okd_infra.live.findings import as_text
+    from okd_infra.render import requests
+
+    access, plan = deployment.access, deployment.access.plan
+    evidence = {
+        "settings.json": plan.settings.model_dump_json(by_alias=True, indent=2),
+        "status.txt": status_screen.text(status_screen.report(access)),
+        "doctor.txt": as_text(_findings(deployment)),
+    }
+    for helper in plan.helpers:
+        try:
+            with deployment.reached().shell(helper) as shell:
+                found = shell.call("gather", {"lab": requests.lab(plan)})
+        except UserError as error:
+            found = {"error.txt": str(error)}
+        evidence |= {f"{helper.name}/{name}": text for name, text in found.items()}
+    return evidence

@@ -1,0 +1,87 @@
+"""What `okd-infra status` knows, as JSON and as one screen."""
+
+from typing import Any
+
+from okd_infra.cli.table import table
+from okd_infra.config.problems import UserError
+from okd_infra.live.access import Access
+from okd_infra.onhelper import diagnosis
+from okd_infra.onhelper.messages import Lab, Node
+from okd_infra.onhelper.observation import Observation
+from okd_infra.render import requests
+
+_SHORT = {
+    "api": "api",
+    "machine-config": "config",
+    "ingress-http": "http",
+    "ingress-https": "https",
+}
+
+
+def report(access: Access) -> dict[str, Any]:
+    """Proxmox or the helper may be away. The other still has something to say."""
+    plan, notes = access.plan, []
+    power = {machine.name: "unknown" for machine in plan.machines}
+    try:
+        vms = access.vms()
+        power |= {vm.name: "absent" for vm in plan.vms}
+        power |= {name: "on" if vm.is_running else "off" for name, vm in vms.items()}
+    except UserError as error:
+        notes.append(str(error))
+    machines = {
+        m.name: {"name": m.name, "role": m.role, "ip": str(m.ip), "power": power[m.name]}
+        for m in plan.machines
+    }
+    found = {"cluster": plan.zone, "phase": "no helper yet", "machines": list(machines.values())}
+    if str(plan.helpers[0].ip) not in access.host_keys:
+        return found | {"notes": notes}
+    lab = requests.lab(plan)
+    try:
+        with access.shell() as shell:
+            seen = Observation.from_json(shell.call("observe", {"lab": lab}))
+    except UserError as error:
+        return found | {"phase": "unknown", "notes": [*notes, str(error)]}
+    for node in lab["nodes"]:
+        machines[node["name"]].update(_node(lab, node, seen))
+    running = {name: state not in ("off", "absent") for name, state in power.items()}
+    return found | {
+        "phase": diagnosis.phase_of(lab, seen),
+        "counts": diagnosis.counts(lab, seen.cluster),
+        "pendingCsrs": [
+            {"name": name, "node": node, "objection": objection}
+            for name, node, objection in seen.cluster.pending
+        ],
+        "unhealthy": diagnosis.unhealthy(seen.cluster),
+        "notes": [*notes, *diagnosis.explain(lab, seen, running)],
+    }
+
+
+def _node(lab: Lab, node: Node, seen: Observation) -> dict[str, Any]:
+    nodes = seen.cluster.nodes
+    return {
+        "hasLease": seen.leases.get(node["ip"]) == node["mac"],
+        "bootFiles": diagnosis.boot_files(node, seen),
+        "backends": seen.backends.get(node["name"], {}),
+        "isReady": not nodes[node["name"]] if node["name"] in nodes else None,
+    }
+
+
+def text(found: dict[str, Any]) -> str:
+    def row(machine: dict[str, Any]) -> tuple[object, ...]:
+        up = [_SHORT[name] for name, state in machine.get("backends", {}).items() if state == "UP"]
+        return (
+            machine["name"],
+            machine["ip"],
+            machine["power"],
+            "yes" if machine.get("hasLease") else "-",
+            f"to {machine['bootFiles'][-1]}" if machine.get("bootFiles") else "-",
+            ",".join(up) or "-",
+            {True: "yes", False: "no", None: "-"}[machine.get("isReady")],
+        )
+
+    title = f"{found['cluster']}: {found['phase']}"
+    if "counts" in found:
+        title += f" ({found['counts']})"
+    heads = "NAME", "IP", "POWER", "LEASE", "BOOT FILES", "BACKENDS UP", "READY"
+    parts = title, table([heads, *map(row, found["machines"])]), "\n".join(found["notes"])
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,11 @@
+"""Plain tables, which survive a pipe and a paste."""
+
+from collections.abc import Sequence
+
+
+def table(rows: Sequence[Sequence[object]], *, numbers: int = 0) -> str:
+    """One line for each row, however narrow the terminal. The last `numbers` align right."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    sides = "<" * (len(widths) - numbers) + ">" * numbers
+    line = "  ".join(f"{{!s:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    return "\n".join(line.format(*row).rstrip() for row in rows)

@@ -1,0 +1,72 @@
+"""The verbs for a running cluster: restart, stop, start and backup."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from okd_infra.cli.options import ConfigFileOption, StackOption, opened
+from okd_infra.config.problems import UserError
+
+if TYPE_CHECKING:
+    from okd_infra.live.power import Power
+
+
+def restart(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Default: those with changes waiting.")
+    ] = None,
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+) -> None:
+    """Apply new cores and memory: drain, power off and on, and await health, one at a time."""
+    _power(stack, config_file).restart(names or [])
+
+
+def stop(
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    force: Annotated[bool, typer.Option("--force", help="Also in the first 24 hours.")] = False,
+) -> None:
+    """Shut down the workers, the control plane and the helpers, in that order."""
+    _power(stack, config_file).stop(force=force)
+
+
+def start(stack: StackOption = None, config_file: ConfigFileOption = None) -> None:
+    """Start what is off, approve the planned nodes' certificate renewals, and await health."""
+    _power(stack, config_file).start()
+
+
+def _power(stack: str | None, config_file: Path | None) -> "Power":
+    from okd_infra.live.power import Power
+
+    return Power(opened(stack, config_file).reached(), say=print)
+
+
+def backup(
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder.")] = None,
+) -> None:
+    """Fetch an etcd backup and the cluster's credentials, readable by you alone."""
+    from okd_infra.cli.entry import identity
+    from okd_infra.cli.private_files import dated, private_file
+    from okd_infra.live.etcd import fetch_backup
+
+    deployment = opened(stack, config_file)
+    access, known = deployment.reached(), identity(deployment)
+    out = out or Path(dated(f"okd-backup-{access.plan.settings.cluster.name}"))
+    try:
+        out.mkdir(mode=0o700, parents=True)
+    except OSError as error:
+        raise UserError(f"{out} cannot be made: {error.strerror}\n  choose another --out") from None
+    credentials = {
+        "kubeconfig": known["kubeconfig"],
+        "kubeadmin-password": known["kubeadmin_password"],
+    }
+    for name, text in credentials.items():
+        with private_file(out / name) as file:
+            file.write(text.encode())
+    with private_file(out / "etcd.tar") as file:
+        node = fetch_backup(access, file)
+    print(f"Wrote {out}, with etcd from {node.name}. Every file in it is a secret.")

@@ -1,0 +1,30 @@
+"""Packs `onhelper` as a zipapp. The same source always gives the same bytes, so no false diff."""
+
+import base64
+import io
+import zipfile
+from functools import cache
+from pathlib import Path
+
+from okd_infra.onhelper import paths
+
+_SOURCE = Path(paths.__file__).parent
+
+
+def zipapp() -> bytes:
+    sources = {f"onhelper/{file.name}": file.read_text() for file in sorted(_SOURCE.glob("*.py"))}
+    sources["__main__.py"] = "from onhelper.__main__ import main\n\nmain()\n"
+    content = io.BytesIO()
+    # Stored, because zlib's output differs between versions.
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_STORED) as archive:
+        for name, text in sources.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system = 3  # Unix, wherever this runs
+            archive.writestr(entry, text)
+    return content.getvalue()
+
+
+@cache
+def delivery_script() -> str:
+    unpack = (_SOURCE / "standalone/unpack.py").read_text()
+    return f"{unpack}\nunpack({str(paths.PROGRAM)!r}, {base64.b64encode(zipapp()).decode()!r})\n"

@@ -1,0 +1,212 @@
+"""The whole lab: helpers, nodes and the install."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, cast
+
+import pulumi
+
+from okd_infra.components import memory
+from okd_infra.components.helper_node import HelperNode
+from okd_infra.components.okd_node import OkdNode
+from okd_infra.components.site import Site
+from okd_infra.components.steps import Step
+from okd_infra.onhelper.messages import Identity, Recall
+from okd_infra.plan import Plan
+from okd_infra.record import OUTPUT_PREFIX, Record, frozen_facts
+from okd_infra.render import records, requests
+
+
+class Cluster(pulumi.ComponentResource):
+    """Built from the stack's config. `settings` replaces sections of it, spelt as they are there.
+
+    It adds one secret output to the stack, in which it remembers the installed cluster.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        settings: Mapping[str, Any] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        stack, self._record = memory.recall(name, settings)
+        super().__init__("okd-infra:index:Cluster", name, None, opts)
+        self._prefix = name
+        # Until the install is done, each update checks again, and looks at the certificates' age.
+        attempt = self._record.attempt if self._record else datetime.now(UTC).isoformat()
+        self.site = Site(name, stack, parent=self, attempt=attempt)
+        self.plan = self.site.plan
+
+        self.helpers = self._make_helpers()
+        prepared = self._prepare()
+        media = self._upload_isos(prepared) if self.plan.settings.cluster.boot == "iso" else None
+        self.nodes = self._make_nodes(prepared, media)
+        installed = self._install()
+        done = self._finish(installed, media)
+
+        # Whatever a user's program builds on these waits for the finishing steps too.
+        identity = pulumi.Output.all(*(step.result for step in (installed, *done))).apply(
+            lambda results: results[0]
+        )
+        self.kubeconfig = pulumi.Output.secret(identity.apply(lambda i: i.get("kubeconfig")))
+        self.kubeadmin_password = pulumi.Output.secret(
+            identity.apply(lambda known: known.get("kubeadmin_password"))
+        )
+        self.api_url, self.console_url = self.plan.api_url, self.plan.console_url
+        self._remember(identity)
+        self.site.steps.timeline.show_when_done()
+        self.register_outputs({"apiUrl": self.api_url, "consoleUrl": self.console_url})
+
+    @property
+    def outputs(self) -> dict[str, Any]:
+        plan = self.plan
+        return {
+            "consoleUrl": self.console_url,
+            "apiUrl": self.api_url,
+            "machines": [machine.summary() for machine in plan.machines],
+            "dnsRecords": [" ".join(record) for record in plan.dns_records],
+            "hostsFile": records.workstation_hosts(plan),
+            "nextStep": _next_step(plan),
+            "kubeconfig": self.kubeconfig,
+            "kubeadminPassword": self.kubeadmin_password,
+        }
+
+    def export(self) -> None:
+        """Makes `outputs` the stack's outputs."""
+        for key, value in self.outputs.items():
+            pulumi.export(key, value)
+
+    def _make_helpers(self) -> list[HelperNode]:
+        first, *spare = self.plan.helpers
+        name, child = f"{self._prefix}-helper", pulumi.ResourceOptions(parent=self)
+        main = HelperNode(name, self.site, first, before_files=self._before_files, opts=child)
+        # One after the other, so that one always serves.
+        return [main] + [
+            HelperNode(
+                f"{name}-2",
+                self.site,
+                machine,
+                before_files=lambda _: [main.configured],
+                opts=child,
+            )
+            for machine in spare
+        ]
+
+    def _before_files(self, helper: HelperNode) -> list[Step]:
+        record, frozen = self._record, frozen_facts(self.plan)
+
+        def recall(instance: str) -> Recall:
+            # The helper that made the identity is never sent it, so the second update is a no-op.
+            is_new = record is not None and record.born_on != instance
+            return Recall(identity=record.identity if record and is_new else None, frozen=frozen)
+
+        self._recalled = self._on(
+            helper, "recall", helper.link.instance.apply(recall), [helper.delivered]
+        )
+        # An update, not a delete: it precedes the new files, and a destroy never waits for it.
+        return [self._on(helper, "release", requests.release(self.plan), [self._recalled])]
+
+    def _prepare(self) -> Step:
+        main = self.helpers[0]
+        downloaded = self._on(main, "download", requests.download(self.plan), [self._recalled])
+        return self._on(
+            main,
+            "prepare",
+            requests.prepare(self.plan, self.site.credentials),
+            [downloaded, *(helper.configured for helper in self.helpers)],
+            rerun_on=self.site.attempt,
+        )
+
+    def _upload_isos(self, prepared: Step) -> Step:
+        steps, link = self.site.steps, self.helpers[0].link
+        cleanup = steps.on_destroy(self._prefix, "remove-isos", parent=self)
+        return steps.on_workstation(
+            self._prefix,
+            "upload-isos",
+            prepared.result,
+            parent=self,
+            after=[prepared, cleanup],
+            link=link,
+        )
+
+    def _make_nodes(self, prepared: Step, media: Step | None) -> dict[str, OkdNode]:
+        token = _public(prepared, "token")
+        return {
+            machine.name: OkdNode(
+                f"{self._prefix}-node-{machine.name}",
+                self.site,
+                machine,
+                token=token,
+                iso=_public(media, machine.name) if media else "none",
+                after=[media or prepared],
+                opts=pulumi.ResourceOptions(parent=self),
+            )
+            for machine in self.plan.nodes
+        }
+
+    def _install(self) -> Step:
+        instances = pulumi.Output.all(**{name: node.instance for name, node in self.nodes.items()})
+        tokens = pulumi.Output.all(*(node.token for node in self.nodes.values()))
+        return self._on(
+            self.helpers[0],
+            "install",
+            pulumi.Output.all(instances, tokens).apply(lambda v: requests.install(self.plan, *v)),
+            [node.vm for node in self.nodes.values()],
+            protect=self.plan.settings.protect,
+        )
+
+    def _finish(self, installed: Step, media: Step | None) -> list[Step]:
+        request = requests.finish(self.plan, self.site.secrets)
+        done = [self._on(self.helpers[0], "finish", request, [installed])]
+        steps, name = self.site.steps, self._prefix
+        if media:
+            done.append(
+                steps.on_workstation(
+                    name, "remove-isos", parent=self, after=[installed], rerun_on=media.result
+                )
+            )
+        if self.plan.settings.finish.snapshot:
+            done.append(steps.on_workstation(name, "snapshot", parent=self, after=done))
+        return done
+
+    def _on(
+        self,
+        helper: HelperNode,
+        verb: str,
+        request: pulumi.Input[Any],
+        after: Sequence[Step | pulumi.Resource],
+        **options: Any,
+    ) -> Step:
+        return self.site.steps.on_helper(
+            helper.link, verb, request, parent=self, after=after, **options
+        )
+
+    def _remember(self, identity: pulumi.Output[Any]) -> None:
+        def text(known: list[Any]) -> str:
+            return Record.after_update(
+                self.plan,
+                self.site.credentials.public_key,
+                self._record,
+                identity=cast(Identity, known[0]),
+                helper=known[1],
+                attempt=self.site.attempt,
+            ).text()
+
+        record = pulumi.Output.all(identity, self.helpers[0].link.instance).apply(text)
+        pulumi.export(OUTPUT_PREFIX + self._prefix, pulumi.Output.secret(record))
+
+
+def _public(step: Step, key: str) -> pulumi.Output[str]:
+    return pulumi.Output.unsecret(step.result.apply(lambda result: str(result.get(key, "none"))))
+
+
+def _next_step(plan: Plan) -> str:
+    lines = []
+    if plan.machine("bootstrap"):
+        lines.append("Retire the bootstrap node: pulumi config set bootstrap false && pulumi up")
+    if plan.settings.dns.mode == "helper":
+        lines.append(
+            f"Forward the zone on your DNS server (for dnsmasq: {records.forwarding_rule(plan)}), "
+            "or add hostsFile to /etc/hosts"
+        )
+    return "\n".join([*lines, f"Run okd-infra kubeconfig, or open {plan.console_url}"])

@@ -1,0 +1,83 @@
+"""The machine that gives the cluster its DNS, DHCP, boot files, balancer and time."""
+
+from collections.abc import Callable, Sequence
+
+import pulumi
+
+from okd_infra.components import vms
+from okd_infra.components.site import Site
+from okd_infra.components.steps import Link, Step
+from okd_infra.plan import Machine
+from okd_infra.render import requests
+
+TYPE = "okd-infra:index:HelperNode"
+
+
+class HelperNode(pulumi.ComponentResource):
+    """`machine` defaults to the plan's first helper.
+
+    `before_files` is called once the helper can run steps. The files wait for those it returns.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        site: Site,
+        machine: Machine | str | None = None,
+        *,
+        before_files: Callable[["HelperNode"], Sequence[Step]] = lambda _: (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        plan, steps = site.plan, site.steps
+        self.machine = site.machine(machine or plan.helpers[0])
+        super().__init__(TYPE, name, None, opts)
+        self.address = str(self.machine.ip)
+        self.vm = None if plan.settings.helper.existing else self._make_vm(name, site)
+        uuid = vms.instance_of(self.vm) if self.vm else pulumi.Output.from_input("")
+        contact = steps.first_contact(
+            name, self.machine, uuid, parent=self, after=[self.vm or site.preflight]
+        )
+        self.host_key = pulumi.Output.unsecret(
+            contact.result.apply(lambda r: r.get("host_key", ""))
+        )
+        instance = pulumi.Output.format("{0} {1}", uuid, self.host_key)
+        self.link = Link(name, self.machine, self.host_key, instance)
+
+        first = [contact]
+        if not self.vm:
+            first.append(
+                steps.on_destroy(name, "leave-helper", self.address, parent=self, link=self.link)
+            )
+        self.delivered = steps.deliver(self.link, self, first)
+        setup = requests.setup(plan, self.machine, site.credentials)
+        packages = steps.on_helper(self.link, "setup", setup, parent=self, after=[self.delivered])
+        self.configured = steps.on_helper(
+            self.link,
+            "files",
+            requests.files(plan, self.machine, site.credentials),
+            parent=self,
+            after=[packages, *self._checks(name, site), *before_files(self)],
+        )
+        # The okd-infra command finds the pinned key here, also during the first update.
+        self.register_outputs({"address": self.address, "hostKey": self.host_key})
+
+    def _make_vm(self, name: str, site: Site) -> vms.Vm:
+        timeline, checked = site.steps.timeline, [site.preflight.resource]
+        image = site.hypervisor.image(self.machine.host, checked)
+        vm = site.hypervisor.helper(f"{name}-vm", self.machine, image, self)
+        timeline.watch("helper image", image, checked)
+        timeline.watch(f"{self.machine.name}: VM", vm, [image])
+        return vm
+
+    def _checks(self, name: str, site: Site) -> list[Step]:
+        if self.machine != site.plan.helpers[0]:
+            return []
+        check = site.steps.on_workstation(
+            name,
+            "check-lab",
+            parent=self,
+            after=[self.delivered],
+            link=self.link,
+            rerun_on=site.attempt,
+        )
+        return [check]

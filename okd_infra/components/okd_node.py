@@ -1,0 +1,41 @@
+"""One CoreOS machine."""
+
+from collections.abc import Sequence
+
+import pulumi
+
+from okd_infra.components import vms
+from okd_infra.components.site import Site
+from okd_infra.components.steps import Step
+from okd_infra.plan import Machine
+
+
+class OkdNode(pulumi.ComponentResource):
+    """A VM with a blank disk, powered on once the steps in `after` are done.
+
+    `token` names the install that it is made for, and `iso` is the volume in its drive. The VM
+    keeps the values that it was created with.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        site: Site,
+        machine: Machine | str,
+        *,
+        token: pulumi.Input[str] = "none",
+        iso: pulumi.Input[str] = "none",
+        after: Sequence[Step] = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        self.machine = site.machine(machine)
+        super().__init__("okd-infra:index:OkdNode", name, None, opts)
+        self.address = str(self.machine.ip)
+        earlier: list[pulumi.Resource] = [step.resource for step in (site.preflight, *after)]
+        self.vm = site.hypervisor.node(
+            f"{name}-vm", self.machine, token=token, iso=iso, parent=self, after=earlier
+        )
+        site.steps.timeline.watch("node VMs", self.vm, earlier)
+        self.instance = vms.instance_of(self.vm)
+        self.token = vms.serial_of(self.vm)
+        self.register_outputs({"address": self.address, "mac": self.machine.mac})

@@ -1,0 +1,204 @@
+"""Command resources: steps on a helper, over SSH, and on the workstation.
+
+Any changed input runs a step again, so each is a no-op once it is done. Requests travel on
+standard input and results come back on standard output, both as secrets.
+"""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pulumi
+from pulumi_command import local, remote
+
+from okd_infra.components.archive import delivery_script
+from okd_infra.components.timeline import Timeline
+from okd_infra.live.access import Access
+from okd_infra.live.ssh import Destination, program_line
+from okd_infra.plan import Machine
+
+_DIALS = 60  # some minutes, enough for a helper to reboot
+
+
+@dataclass(frozen=True)
+class Step:
+    resource: local.Command | remote.Command
+
+    @cached_property
+    def result(self) -> pulumi.Output[dict[str, Any]]:
+        return self.resource.stdout.apply(lambda text: json.loads(text or "{}"))
+
+
+@dataclass(frozen=True)
+class Link:
+    """The way to one instance of a helper."""
+
+    name: str
+    machine: Machine
+    host_key: pulumi.Output[str]
+    instance: pulumi.Output[str]
+
+
+class Steps:
+    def __init__(self, access: Access) -> None:
+        self.timeline = Timeline()
+        self._access = access
+        self._packed = access.packed()
+
+    def deliver(self, link: Link, parent: pulumi.Resource, after: Sequence[Step]) -> Step:
+        """Sends the program that the other steps on a helper call."""
+        stdin = link.instance.apply(lambda instance: f"# For {instance}\n{delivery_script()}")
+        return self._remote(link, "deliver", "sudo -n python3 -", stdin, parent, _resources(after))
+
+    def on_helper(
+        self,
+        link: Link,
+        verb: str,
+        request: pulumi.Input[Any],
+        *,
+        parent: pulumi.Resource,
+        after: Sequence[Step | pulumi.Resource],
+        rerun_on: str = "",
+        protect: bool = False,
+    ) -> Step:
+        def text(known: Any) -> pulumi.Output[str]:
+            return link.instance.apply(lambda vm: _json({**known, "rerun_on": [vm, rerun_on]}))
+
+        # Not from_input, which would make an Output of every value in a large request.
+        stdin: pulumi.Output[str] = (
+            request.apply(text) if isinstance(request, pulumi.Output) else text(request)
+        )
+        line = program_line(verb)
+        return self._remote(link, verb, line, stdin, parent, _resources(after), protect)
+
+    def _remote(
+        self,
+        link: Link,
+        label: str,
+        line: str,
+        stdin: pulumi.Output[str],
+        parent: pulumi.Resource,
+        after: list[pulumi.Resource],
+        protect: bool = False,
+    ) -> Step:
+        secret: pulumi.Output[str] = pulumi.Output.secret(stdin)
+        # No `delete`: what a step leaves goes with the VM, so a dead helper blocks no destroy.
+        command = remote.Command(
+            f"{link.name}-{label}",
+            connection=self._connection(link),
+            create=line,
+            stdin=secret,
+            logging=remote.Logging.STDERR,
+            add_previous_output_in_env=False,
+            opts=_options(parent, after, protect=protect or None),
+        )
+        self.timeline.watch(f"{link.machine.name}: {label}", command, after)
+        return Step(command)
+
+    def _connection(self, link: Link) -> remote.ConnectionArgs:
+        settings = self._access.plan.settings.helper
+        key, proxy = pulumi.Output.secret(self._access.private_key), None
+        if settings.jump_host:
+            user, host, port = Destination.parse(settings.jump_host)
+            proxy = remote.ProxyConnectionArgs(host=host, user=user, port=port, private_key=key)
+        return remote.ConnectionArgs(
+            host=str(link.machine.ip),
+            user=settings.user,
+            private_key=key,
+            host_key=link.host_key,
+            dial_error_limit=_DIALS,
+            proxy=proxy,
+        )
+
+    def on_workstation(
+        self,
+        prefix: str,
+        step: str,
+        argument: pulumi.Input[Any] = None,
+        *,
+        parent: pulumi.Resource | None,
+        after: Sequence[Step | pulumi.Resource] = (),
+        link: Link | None = None,
+        rerun_on: pulumi.Input[Any] = None,
+    ) -> Step:
+        host_keys = {str(link.machine.ip): link.host_key} if link else {}
+        inputs = self._local_inputs(argument, host_keys, rerun_on)
+        options = _options(parent, _resources(after))
+        command = local.Command(f"{prefix}-{step}", create=step, **inputs, opts=options)
+        self.timeline.watch(step, command, _resources(after))
+        made = Step(command)
+        made.result.apply(self._warn)
+        return made
+
+    def first_contact(
+        self,
+        prefix: str,
+        machine: Machine,
+        instance: pulumi.Input[str],
+        *,
+        parent: pulumi.Resource,
+        after: Sequence[Step | pulumi.Resource],
+    ) -> Step:
+        """Runs once for each instance. Running it again would pin whatever answers then."""
+        address, given = str(machine.ip), self._access.plan.settings.helper.host_key
+        inputs = self._local_inputs(address, {address: given} if given else {}, None)
+        command = local.Command(
+            f"{prefix}-contact",
+            create="contact",
+            triggers=[instance, address, given or ""],
+            **inputs,
+            opts=_options(parent, _resources(after), ignore_changes=["stdin", "interpreter"]),
+        )
+        self.timeline.watch(f"{machine.name}: boot", command, _resources(after))
+        return Step(command)
+
+    def on_destroy(
+        self,
+        prefix: str,
+        step: str,
+        argument: pulumi.Input[Any] = None,
+        *,
+        parent: pulumi.Resource,
+        link: Link | None = None,
+    ) -> Step:
+        """A resource of its own, because a step that fails to be created is never deleted."""
+        host_keys = {str(link.machine.ip): link.host_key} if link else {}
+        inputs = self._local_inputs(argument, host_keys, None)
+        name = f"{prefix}-{step}-on-destroy"
+        return Step(local.Command(name, delete=step, **inputs, opts=_options(parent, [])))
+
+    def _local_inputs(
+        self, argument: pulumi.Input[Any], host_keys: Any, rerun_on: pulumi.Input[Any]
+    ) -> dict[str, Any]:
+        varying = pulumi.Output.all(argument=argument, host_keys=host_keys, rerun_on=rerun_on)
+        stdin = varying.apply(lambda given: _json({"access": self._packed, **given}))
+        return {
+            "interpreter": [sys.executable, "-m", "okd_infra.live.steps"],
+            "stdin": pulumi.Output.secret(stdin),
+            "logging": local.Logging.STDERR,
+            "add_previous_output_in_env": False,
+        }
+
+    def _warn(self, result: dict[str, Any]) -> None:
+        # Pulumi forgets a command's output once it succeeds. An earlier update's is old news.
+        if result.get("warnings") and result["at"] > self.timeline.began:
+            pulumi.log.warn(result["warnings"])
+
+
+def _resources(after: Sequence[Step | pulumi.Resource]) -> list[pulumi.Resource]:
+    return [item.resource if isinstance(item, Step) else item for item in after]
+
+
+def _options(
+    parent: pulumi.Resource | None, after: list[pulumi.Resource], **more: Any
+) -> pulumi.ResourceOptions:
+    return pulumi.ResourceOptions(
+        parent=parent, depends_on=after, additional_secret_outputs=["stdout"], **more
+    )
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, sort_keys=True)

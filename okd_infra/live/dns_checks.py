@@ -1,0 +1,106 @@
+"""Questions for the site's DNS servers, asked from the helper, and what their answers mean."""
+
+import base64
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import dns.exception
+import dns.message
+import dns.rcode
+import dns.rdatatype
+
+from okd_infra.live.findings import Finding, Level
+from okd_infra.plan import Plan
+
+_ANY_APP = "okd-infra-probe"
+_MUST_NOT_RESOLVE = "validatenowildcarddns"  # the name that the agent installer tries
+
+
+class Question(NamedTuple):
+    check: str
+    server: str
+    name: str
+    type: str
+
+    def wire(self) -> list[str]:
+        query = dns.message.make_query(self.name, self.type, use_edns=0)
+        return [self.server, base64.b64encode(query.to_wire()).decode()]
+
+
+Answers = Mapping[Question, str | None]
+
+
+def questions(plan: Plan, outside_name: str) -> list[Question]:
+    asked = [Question("upstream-dns", str(s), outside_name, "A") for s in plan.upstream_dns]
+    for server in plan.settings.dns.servers:
+        asked += [Question("records", str(server), *key) for key in _expected(plan)]
+    return [question for question in asked if question.check not in plan.settings.preflight.skip]
+
+
+def _expected(plan: Plan) -> dict[tuple[str, str], set[str]]:
+    expected: dict[tuple[str, str], set[str]] = {(f"{_MUST_NOT_RESOLVE}.{plan.zone}", "A"): set()}
+    for name, kind, value in plan.dns_records:
+        expected.setdefault((name.replace("*", _ANY_APP), kind), set()).add(value)
+    return expected
+
+
+def _values(question: Question, answer: str | None) -> set[str] | None:
+    """None if the server gave no usable answer."""
+    try:
+        message = dns.message.from_wire(base64.b64decode(answer or ""))
+    except dns.exception.DNSException:
+        return None
+    if message.rcode() not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
+        return None
+    wanted = [
+        found for found in message.answer if found.rdtype == dns.rdatatype.from_text(question.type)
+    ]
+    return {item.to_text().lower().removesuffix(".") for found in wanted for item in found}
+
+
+def upstream(plan: Plan, answers: Answers) -> Iterator[Finding]:
+    cluster = plan.settings.cluster
+    asked = {q: _values(q, answer) for q, answer in answers.items() if q.check == "upstream-dns"}
+    needs_outside_names = not (cluster.proxy or cluster.image_mirrors)
+    level: Level = "error" if needs_outside_names and not any(asked.values()) else "warning"
+    key = "dns.servers" if plan.settings.dns.servers else "dns.forwarders"
+    for question, values in asked.items():
+        if values or (values is not None and not needs_outside_names):
+            yield Finding("upstream-dns", "ok", f"{question.server} answers")
+        else:
+            message = f"{question.server} does not resolve {question.name}"
+            yield Finding("upstream-dns", level, message, f"set {key} to servers that do")
+
+
+def records(plan: Plan, answers: Answers) -> Iterator[Finding]:
+    expected = _expected(plan)
+    fix = "load the zone files that okd-infra render writes under external/"
+    for server in map(str, plan.settings.dns.servers):
+        asked = {q: a for q, a in answers.items() if (q.check, q.server) == ("records", server)}
+        if not any(asked.values()):
+            yield Finding("records", "error", f"{server} does not answer", "check dns.servers")
+            continue
+        faults = [
+            fault
+            for question, answer in asked.items()
+            if (fault := _fault(question, _values(question, answer) or set(), expected))
+        ]
+        for fault in faults:
+            yield Finding("records", "error", f"on {server}, {fault}", fix * (fault == faults[-1]))
+        if not faults:
+            yield Finding("records", "ok", f"{server} has all {len(plan.dns_records)} records")
+
+
+def _fault(
+    question: Question, found: set[str], expected: Mapping[tuple[str, str], set[str]]
+) -> str | None:
+    wanted = expected[question.name, question.type]
+    record = f"{question.name.replace(_ANY_APP, '*')} {question.type}"
+    if found == wanted:
+        return None
+    if not wanted:
+        return f"every name in {question.name.partition('.')[2]} resolves; only *.apps may"
+    should = ", ".join(sorted(wanted))
+    if not found:
+        return f"{record} is missing; it should be {should}"
+    return f"{record} is {', '.join(sorted(found))}; it should be {should}"

@@ -1,0 +1,173 @@
+"""The workstation's own `ssh`, to the helper and through it, with the stack's key alone."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from okd_infra.config.problems import UserError
+from okd_infra.onhelper import paths
+from okd_infra.plan import Machine, Plan
+
+_SSH_FAILED = 255
+_UNCHECKED = {"StrictHostKeyChecking": "no", "UserKnownHostsFile": "none"}
+
+
+class Destination(NamedTuple):
+    user: str
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Destination":
+        user, _, place = text.partition("@")
+        host, _, port = place.partition(":")
+        return cls(user, host, int(port or 22))
+
+
+class Unreachable(UserError):
+    pass
+
+
+def program_line(verb: str) -> str:
+    return f"sudo -n python3 {paths.PROGRAM} {verb}"
+
+
+@contextmanager
+def shell(plan: Plan, helper: Machine, private_key: str, host_key: str | None) -> Iterator["Shell"]:
+    """Without a `host_key`, the first one seen is taken."""
+    if not shutil.which("ssh"):
+        raise UserError("ssh is not installed\n  install the OpenSSH client")
+    with tempfile.TemporaryDirectory(prefix="okd-infra-") as folder:
+        yield Shell(Path(folder), plan, helper, private_key, host_key)
+
+
+class Shell:
+    def __init__(
+        self, folder: Path, plan: Plan, helper: Machine, private_key: str, host_key: str | None
+    ) -> None:
+        self.helper = helper
+        self._plan = plan
+        self._config, self._known_hosts, key = folder / "config", folder / "known", folder / "key"
+        key.touch(0o600)
+        key.write_bytes(private_key.encode())
+        self._known_hosts.write_text(f"helper {host_key}\n" if host_key else "")
+        self._config.write_text(self._config_text(key, is_pinned=bool(host_key)))
+
+    @property
+    def host_key(self) -> str:
+        return " ".join(self._known_hosts.read_text().split()[1:3])
+
+    def argv(self, line: str = "", *, node: Machine | None = None, tty: bool = False) -> list[str]:
+        target = ["-o", f"HostName={node.ip}", "node"] if node else ["helper"]
+        return ["ssh", "-F", str(self._config), *["-t"] * tty, *target, *filter(None, [line])]
+
+    def run(
+        self,
+        words: Sequence[str],
+        *,
+        node: Machine | None = None,
+        stdin: str = "",
+        into: IO[bytes] | None = None,
+    ) -> str:
+        argv = self.argv(shlex.join(words), node=node)
+        done = subprocess.run(
+            argv, input=stdin.encode(), stdout=into or subprocess.PIPE, stderr=subprocess.PIPE
+        )
+        self._check(done.returncode, done.stderr.decode(errors="replace"), node or self.helper)
+        return (done.stdout or b"").decode(errors="replace")
+
+    def call(self, verb: str, request: object = None) -> Any:
+        """One of the helper program's verbs."""
+        return json.loads(self.run(program_line(verb).split(), stdin=json.dumps(request)))
+
+    def follow(self, verb: str, request: object) -> None:
+        """Likewise, with its progress on our standard error."""
+        argv = self.argv(program_line(verb))
+        if subprocess.run(
+            argv, input=json.dumps(request), text=True, stdout=subprocess.PIPE
+        ).returncode:
+            raise UserError("Stopped there.")
+
+    def wait_for_login(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                self.run(["true"])
+                return
+            except Unreachable:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(0.3)
+
+    def jump_host_error(self) -> str | None:
+        argv = ["ssh", "-F", str(self._config), "-W", f"{self._plan.gateway}:22", "jump"]
+        done = subprocess.run(argv, input="", capture_output=True, text=True, errors="replace")
+        # Once logged in, only the forwarding can fail, and the gateway need not run sshd.
+        has_logged_in = not done.returncode or "stdio forwarding failed" in done.stderr
+        return None if has_logged_in else " ".join(done.stderr.split())
+
+    def _check(self, status: int, errors: str, machine: Machine) -> None:
+        said = errors.strip()
+        if status == _SSH_FAILED and "Host key verification failed" in said:
+            raise UserError(
+                f"{self.helper.name} at {self.helper.ip} shows another host key than the pinned one"
+                "\n  if you rebuilt it, set helper.hostKey, or run pulumi up --refresh for a VM"
+            )
+        if status == _SSH_FAILED:
+            reason = said.splitlines()[0] if said else "the connection broke"
+            raise Unreachable(
+                f"no SSH to {machine.name} at {machine.ip}: {reason}\n  {self._fix(said)}"
+            )
+        if status:
+            raise UserError(said or f"a command on {machine.name} ended with status {status}")
+
+    def _fix(self, said: str) -> str:
+        if "Permission denied" in said:
+            return "check that sshPrivateKey logs in there, and helper.user"
+        if self._plan.settings.helper.jump_host:
+            return "check that it runs, and that helper.jumpHost reaches network.cidr"
+        return (
+            "check that it runs, and proxmox.bridge, proxmox.vlan and network.gateway; "
+            "if this machine has no route there, set helper.jumpHost"
+        )
+
+    def _config_text(self, key: Path, *, is_pinned: bool) -> str:
+        settings = self._plan.settings.helper
+        hosts: dict[str, dict[str, object]] = {
+            "helper": {
+                "HostName": self.helper.ip,
+                "User": settings.user,
+                "HostKeyAlias": "helper",
+                "UserKnownHostsFile": f'"{self._known_hosts}"',
+                "StrictHostKeyChecking": "yes" if is_pinned else "accept-new",
+            },
+            # Nodes make their keys at install, and are reached through the pinned helper.
+            "node": {"User": "core", "ProxyJump": "helper", **_UNCHECKED},
+        }
+        if settings.jump_host:
+            # It only carries the session with the helper, whose key is checked end to end.
+            user, host, port = Destination.parse(settings.jump_host)
+            hosts["jump"] = {"HostName": host, "User": user, "Port": port, **_UNCHECKED}
+            hosts["helper"]["ProxyJump"] = "jump"
+        hosts["*"] = {
+            "IdentityFile": f'"{key}"',
+            "IdentitiesOnly": "yes",
+            "IdentityAgent": "none",
+            "BatchMode": "yes",
+            "ConnectTimeout": 10,
+            "ServerAliveInterval": 15,
+            "GlobalKnownHostsFile": "none",
+            "UpdateHostKeys": "no",
+            "LogLevel": "ERROR",
+        }
+        return "".join(
+            f"Host {name}\n" + "".join(f"  {option} {value}\n" for option, value in options.items())
+            for name, options in hosts.items()
+        )

@@ -1,0 +1,112 @@
+"""The steps of an update that run on the workstation: `python -m okd_infra.live.steps NAME`.
+
+Each reads JSON on standard input and prints JSON. Pulumi's state holds their names and inputs,
+and a destroy runs them as they were saved, so later releases must go on accepting both.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from importlib.resources import files
+from typing import Any
+
+from okd_infra.config.problems import UserError
+from okd_infra.live import isos
+from okd_infra.live.access import Access
+from okd_infra.live.findings import Finding, as_text
+
+SNAPSHOT = "clean-install"
+_BOOT_SECONDS = 300
+
+
+def check_hosts(access: Access, _: Any) -> object:
+    from okd_infra.live import preflight
+
+    return _verdict(preflight.before_vms(access))
+
+
+def contact(access: Access, address: str) -> object:
+    """Sends the helper no secret, and returns the key to pin."""
+    helper = next(helper for helper in access.plan.helpers if str(helper.ip) == address)
+    is_existing = access.plan.settings.helper.existing
+    with access.shell(helper) as shell:
+        shell.wait_for_login(0 if is_existing else _BOOT_SECONDS)
+        if not is_existing:
+            script = files("okd_infra.onhelper").joinpath("standalone/first_boot.py").read_text()
+            shell.run(["sudo", "-n", "python3", "-"], stdin=script)
+        return {"host_key": shell.host_key}
+
+
+def check_lab(access: Access, _: Any) -> object:
+    from okd_infra.live import lab_checks
+
+    with access.shell() as shell:
+        found = lab_checks.check_lab(access.plan, shell)
+    has_errors = any(finding.level == "error" for finding in found)
+    if has_errors and access.vms().keys() >= {node.name for node in access.plan.nodes}:
+        # These checks guard new nodes. They must not keep a cluster from getting its helper back.
+        found = [replace(f, level="warning") if f.level == "error" else f for f in found]
+    return _verdict(found)
+
+
+def upload_isos(access: Access, prepared: Any) -> object:
+    return isos.upload(access, prepared.get("isos", {}))
+
+
+def remove_isos(access: Access, _: Any) -> object:
+    isos.remove(access)
+    return {}
+
+
+def snapshot(access: Access, _: Any) -> object:
+    plan, vms, found = access.plan, access.vms(), []
+    for node in plan.control_plane + plan.workers:
+        if access.proxmox.can_snapshot(vms[node.name]):
+            access.proxmox.snapshot(vms[node.name], SNAPSHOT, "Taken by okd-infra.")
+        else:
+            found.append(Finding("snapshot", "warning", f"the storage of {node.name} has none"))
+    return _verdict(found)
+
+
+def leave_helper(access: Access, address: str) -> object:
+    """A machine that is dead must not block a destroy."""
+    helper = next(helper for helper in access.plan.helpers if str(helper.ip) == address)
+    try:
+        with access.shell(helper) as shell:
+            shell.call("remove")
+    except UserError as error:
+        print(f"okd-infra's files stay on {address}: {error}", file=sys.stderr)
+    return {}
+
+
+def _verdict(findings: Iterable[Finding]) -> object:
+    notable = [finding for finding in findings if finding.level != "ok"]
+    if any(finding.level == "error" for finding in notable):
+        raise UserError(as_text(notable))
+    return {"warnings": as_text(notable), "at": time.time()}
+
+
+STEPS: dict[str, Callable[[Access, Any], object]] = {
+    "check-hosts": check_hosts,
+    "contact": contact,
+    "check-lab": check_lab,
+    "upload-isos": upload_isos,
+    "remove-isos": remove_isos,
+    "snapshot": snapshot,
+    "leave-helper": leave_helper,
+}
+
+
+def main() -> None:
+    request = json.load(sys.stdin)
+    access = Access.unpacked(request["access"], request["host_keys"])
+    try:
+        json.dump(STEPS[sys.argv[1]](access, request["argument"]), sys.stdout)
+    except (UserError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,221 @@
+"""The request for each of the helper's steps, as far as the plan decides it."""
+
+import base64
+import hmac
+from collections.abc import Iterable
+from typing import Any
+
+from okd_infra.config.models import Secrets
+from okd_infra.distros import DISTROS
+from okd_infra.onhelper import messages
+from okd_infra.plan import Machine, Plan
+from okd_infra.record import frozen_facts
+from okd_infra.render import boot, helper, installer
+from okd_infra.render.credentials import Credentials
+from okd_infra.render.files import File, Part, Service
+
+_NMSTATE = "https://github.com/nmstate/nmstate/releases/download/v2.2.62"
+# A machine that already runs one of these has a use for its configuration.
+_WHOLLY_OURS = {"dnsmasq", "docker-registry", "haproxy", "keepalived", "nginx"}
+
+
+def lab(plan: Plan) -> messages.Lab:
+    return messages.Lab(
+        zone=plan.zone,
+        installer=plan.settings.cluster.installer,
+        boot=plan.settings.cluster.boot,
+        boot_url=plan.boot_url,
+        api=[str(address) for address in plan.api_addresses],
+        ingress=[str(address) for address in plan.ingress_addresses],
+        nodes=[
+            messages.Node(
+                name=node.name,
+                role=node.role,
+                pool=node.pool,
+                ip=str(node.ip),
+                mac=node.mac.lower(),
+                is_infra=node.is_infra,
+            )
+            for node in plan.nodes
+        ],
+    )
+
+
+def web(plan: Plan) -> messages.Web:
+    cluster, environment = plan.settings.cluster, {}
+    if proxy := cluster.proxy:
+        given = {"http_proxy": proxy.http, "https_proxy": proxy.https}
+        environment = {name: url for name, url in given.items() if url}
+        environment["no_proxy"] = installer.no_proxy(plan)
+    return messages.Web(proxy_environment=environment, trust_bundle=cluster.trust_bundle)
+
+
+def setup(plan: Plan, machine: Machine, credentials: Credentials) -> messages.Setup:
+    settings, distro = plan.settings.helper, DISTROS[plan.settings.helper.os]
+    parts = helper.parts(plan, machine, credentials)
+    units = {part.service.unit for part in parts}
+    packages = {*settings.packages, *(name for part in parts for name in part.packages)}
+    if not settings.existing:
+        packages.update(distro.packages["guest"])
+    if _needs_nmstate(plan):
+        packages.update(distro.packages["nmstate"])
+    commands = []
+    if settings.timezone:
+        commands.append(["timedatectl", "set-timezone", settings.timezone])
+    if distro.has_selinux and "haproxy" in units:
+        commands.append(["setsebool", "-P", "haproxy_connect_any", "on"])
+    return messages.Setup(
+        package_manager=distro.package_manager,
+        packages=sorted(packages),
+        mirror=settings.package_mirror,
+        repositories=dict(distro.repositories),
+        trust=_services(_trust(plan)),
+        commands=commands,
+        daemons=sorted(units & _WHOLLY_OURS),
+        web=web(plan),
+    )
+
+
+def _trust(plan: Plan) -> list[Part]:
+    distro, bundle = DISTROS[plan.settings.helper.os], plan.settings.cluster.trust_bundle
+    update = ((distro.trust_command,),)
+    service = Service("trust", after_change=update, after_removal=update)
+    return (
+        [Part(service, (File(f"{distro.trust_folder}/okd-infra.crt", bundle),))] if bundle else []
+    )
+
+
+def files(plan: Plan, machine: Machine, credentials: Credentials) -> messages.Files:
+    return messages.Files(services=_services(helper.parts(plan, machine, credentials)))
+
+
+def _services(parts: Iterable[Part]) -> list[messages.Service]:
+    return [
+        messages.Service(
+            name=part.service.name,
+            unit=part.service.unit,
+            listens=list(part.service.listens),
+            after_change=[list(command) for command in part.service.after_change],
+            after_removal=[list(command) for command in part.service.after_removal],
+            is_the_machines=part.service.is_the_machines,
+            files=[
+                messages.File(
+                    path=file.path,
+                    content=file.content,
+                    mode=file.mode,
+                    group=file.group,
+                    checker=list(file.checker),
+                    needs_restart=file.needs_restart,
+                )
+                for file in part.files
+            ],
+        )
+        for part in parts
+    ]
+
+
+def download(plan: Plan) -> messages.Download:
+    cluster, mirror = plan.settings.cluster, _mirror(plan)
+    origin = {
+        "okd": "https://github.com/okd-project/okd/releases/download",
+        "openshift": "https://mirror.openshift.com/pub/"
+        f"openshift-v{cluster.release[0]}/x86_64/clients/ocp",
+    }[cluster.distribution]
+    is_packaged = bool(DISTROS[plan.settings.helper.os].packages["nmstate"])
+    nmstate = f"{mirror or _NMSTATE}/nmstatectl-linux-x64.zip"
+    return messages.Download(
+        installer=cluster.installer,
+        version=cluster.version,
+        release_url=mirror or f"{origin}/{cluster.version}",
+        mirror=mirror,
+        nmstate_url=nmstate if _needs_nmstate(plan) and not is_packaged else None,
+        web=web(plan),
+    )
+
+
+def _mirror(plan: Plan) -> str | None:
+    cluster = plan.settings.cluster
+    return cluster.download_mirror and f"{cluster.download_mirror}/{cluster.version}"
+
+
+def _needs_nmstate(plan: Plan) -> bool:
+    return plan.settings.network.addressing == "static"
+
+
+def release(plan: Plan) -> messages.Release:
+    return messages.Release(
+        lab=lab(plan),
+        placement=_placement(plan),
+        keeps_nfs=plan.settings.finish.nfs,
+        timeout=plan.settings.cluster.drain_timeout,
+    )
+
+
+def _placement(plan: Plan) -> messages.Placement:
+    routers = len(plan.routers)
+    return messages.Placement(
+        masters_schedulable=plan.masters_schedulable,
+        routers_on_infra=any(node.is_infra for node in plan.routers),
+        # DNS sends traffic to every one of these nodes, whether it runs a router or not.
+        router_count=routers if plan.entry_mode == "dns" else min(routers, 2),
+    )
+
+
+def prepare(plan: Plan, credentials: Credentials) -> messages.Prepare:
+    boots_iso = plan.workers if plan.settings.cluster.boot == "iso" else ()
+    return messages.Prepare(
+        lab=lab(plan),
+        version=plan.settings.cluster.version,
+        inputs={file.path: file.content for file in installer.files(plan, credentials)},
+        masters_schedulable=plan.masters_schedulable,
+        frozen=frozen_facts(plan),
+        iso_arguments={node.name: boot.kernel_arguments(plan, node) for node in boots_iso},
+        mirror=_mirror(plan),
+        web=web(plan),
+    )
+
+
+def install(plan: Plan, vms: dict[str, str], tokens: Iterable[str]) -> messages.Install:
+    return messages.Install(
+        lab=lab(plan),
+        vms=vms,
+        tokens=sorted(set(tokens)),
+        placement=_placement(plan),
+        mirror=_mirror(plan),
+        web=web(plan),
+        timeout=plan.settings.cluster.install_timeout,
+    )
+
+
+def finish(plan: Plan, secrets: Secrets) -> messages.Finish:
+    wanted, passwords = plan.settings.finish, secrets.admin_passwords
+    nfs = messages.Nfs(server=str(plan.helpers[0].ip), volumes=wanted.nfs_volumes)
+    first = min(wanted.admins, default=None)
+    steps = messages.Finishing(
+        nfs=nfs if wanted.nfs else None,
+        registry=wanted.registry,
+        catalogs=_catalogs(plan),
+        admins={name: _hashed(name, passwords[name], secrets) for name in sorted(wanted.admins)},
+        replaces_kubeadmin=[first, passwords[first]] if first and wanted.remove_kubeadmin else None,
+    )
+    return messages.Finish(lab=lab(plan), steps=steps)
+
+
+def _catalogs(plan: Plan) -> dict[str, Any] | None:
+    is_wanted = plan.settings.finish.default_catalogs
+    if is_wanted is None:
+        return None
+    if is_wanted and plan.settings.cluster.distribution == "okd":
+        # The other sources need a Red Hat subscription.
+        community = {"name": "community-operators", "disabled": False}
+        return {"disableAllDefaultSources": True, "sources": [community]}
+    return {"disableAllDefaultSources": not is_wanted, "sources": None}
+
+
+def _hashed(name: str, password: str, secrets: Secrets) -> str:
+    import bcrypt
+
+    # A random salt would show as a change in every run.
+    seed = hmac.digest(str(secrets.ssh_private_key).encode(), name.encode(), "sha256")
+    salt = base64.b64encode(seed, b"./")[:21] + b"e"
+    return bcrypt.hashpw(password.encode(), b"$2b$10$" + salt).decode()
