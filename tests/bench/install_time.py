@@ -1,0 +1,68 @@
+"""A rehearsed `pulumi up` of 3+3 nodes, beside the work on its critical path that is not ours."""
+
+import re
+import threading
+import time
+
+from tests.lab.support import Rehearsal
+
+from . import Table
+
+HELPERS = {"QEMU helper": "vm", "Container helper": "container"}
+
+
+class Stopwatch:
+    """Notes when each of some conditions first holds, by looking at the lab from outside."""
+
+    def __init__(self, **conditions):
+        self.at = {}
+        self._conditions = conditions
+        self._thread = threading.Thread(target=self._look, daemon=True)
+        self._thread.start()
+
+    def _look(self):
+        while waiting := self._conditions.keys() - self.at.keys():
+            self.at |= {name: time.time() for name in waiting if self._conditions[name]()}
+            time.sleep(0.05)
+
+
+def measure(lab):
+    def has_been(action, name):
+        return lambda: action in lab.proxmox.actions(lab.vm_name(name))
+
+    watch = Stopwatch(
+        image=lambda: any("qcow2" in request.url for request in lab.internet.requests),
+        helper=has_been("start", "helper"),
+        packages=lambda: lab.mirror.requests,
+        nodes=has_been("create", "bootstrap"),
+        installed=lambda: lab.okd.cluster and lab.okd.cluster.is_installed,
+    )
+    began = time.time()
+    print(lab.up().partition("Diagnostics:")[2].partition("Resources:")[0])
+    total, at = time.time() - began, watch.at
+
+    def written(path):
+        return float(lab.ssh(lab.helper, f"sudo stat --format %.3Y {path}"))
+
+    log = lab.ssh(lab.helper, "sudo cat /var/lib/okd-infra/install/.openshift_install.log")
+    # The helper's clock is compared with itself, or with ours through one offset.
+    offset = float(lab.ssh(lab.helper, "date +%s.%N")) - time.time()
+    latencies = lab.okd.cluster.approval_latencies
+    theirs = [
+        at["helper"] - at["image"],
+        written("/var/lib/cloud/instance/boot-finished") - offset - at["helper"],
+        written("/var/log/apt/history.log") - offset - at["packages"],
+        sum(map(float, re.findall(r"ran for ([\d.]+)s", log))),
+        at["installed"] - at["nodes"] - 2 * max(latencies),  # a worker waits for us twice
+    ]
+    seconds = [f"{value:.1f}" for value in (*theirs, sum(theirs), total)]
+    return [*seconds, f"{total / sum(theirs):.2f}", f"{max(latencies):.2f}"]
+
+
+def run(directory):
+    rows = {}
+    for title, helper in HELPERS.items():
+        with Rehearsal("standard", directory / helper, helper=helper) as lab:
+            rows[title] = measure(lab)
+    parts = ["Image", "Helper boot", "Packages", "Installer", "Nodes"]
+    yield Table("Seconds", [*parts, "Sum", "`pulumi up`", "Ratio", "Slowest approval"], rows)

@@ -1,0 +1,147 @@
+"""What HAProxy sees of a node: servers that say their name, and that fail on request."""
+
+import contextlib
+import http.client
+import socket
+import ssl
+import time
+
+from tests.testbed.site import authority, web
+from tests.testbed.tools import find
+
+_IS_TLS = {6443: True, 22623: True, 443: True, 80: False, 1936: False}
+_CHECKS = ("/readyz", "/healthz", "/healthz/ready")
+_DROP_ALL = """table ip power {
+    chain in { type filter hook input priority 0; policy drop; }
+    chain out { type filter hook output priority 0; policy drop; }
+}"""
+_ANY_CERTIFICATE = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+_ANY_CERTIFICATE.check_hostname = False
+_ANY_CERTIFICATE.verify_mode = ssl.CERT_NONE
+
+
+class Node:
+    def __init__(self, bed, machine):
+        self.name = machine.name
+        self.namespace = bed.host(machine.ip)
+        self.is_ready = self.serves = True
+        self.check_seconds = 0
+        self._listen()
+        bed.own(self)
+
+    def _listen(self):
+        tls = authority.server_context("node.lab.example")
+        self._servers = [
+            _Server(self.namespace, port, _Handler, self, tls if is_tls else None)
+            for port, is_tls in _IS_TLS.items()
+        ]
+
+    def close(self):
+        for server in self._servers:
+            server.close()
+
+    @contextlib.contextmanager
+    def crashed(self):
+        """New connections are refused. Open ones go on, as in the last phase of a drain."""
+        self.close()
+        try:
+            yield
+        finally:
+            self._listen()
+
+    @contextlib.contextmanager
+    def without_power(self):
+        self.namespace.run(find("nft"), "-f", "-", input=_DROP_ALL)
+        try:
+            yield
+        finally:
+            self.namespace.run(find("nft"), "flush", "ruleset")
+
+    def unready(self):
+        return self._while(is_ready=False)
+
+    def answering_503(self):
+        return self._while(is_ready=False, serves=False)
+
+    def slow_to_check(self, seconds):
+        return self._while(check_seconds=seconds)
+
+    @contextlib.contextmanager
+    def _while(self, **state):
+        before = {name: getattr(self, name) for name in state}
+        vars(self).update(state)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+
+class _Server(web.Server):
+    allow_reuse_address = True
+
+
+class _Handler(web.Handler):
+    def do_GET(self):
+        node = self.server.owner
+        is_check = self.path in _CHECKS
+        if is_check:
+            time.sleep(node.check_seconds)
+        is_well = node.is_ready if is_check else node.serves
+        self.send_head(200 if is_well else 503, 0, {"Node": node.name})
+
+    def do_PUT(self):
+        """Read a body after as many seconds as the path says."""
+        time.sleep(int(self.path[1:]))
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.do_GET()
+
+
+class Connection(http.client.HTTPConnection):
+    """It stays open, as a watch does, and never reconnects."""
+
+    auto_open = False
+
+    def __init__(self, namespace, address, port, *, timeout=10, source=None):
+        super().__init__(str(address), port)
+        with namespace.entered():
+            self.sock = socket.create_connection((self.host, port), timeout, source and (source, 0))
+        if _IS_TLS.get(port % 10_000, True):
+            self.sock = _ANY_CERTIFICATE.wrap_socket(self.sock)
+
+    def ask(self, method="GET", path="/", body=None):
+        """The name of the node that served it, or None for a 503."""
+        self.request(method, path, body)
+        response = self.getresponse()
+        response.read()
+        return response.headers["Node"] if response.status == 200 else None
+
+    def wait_until_closed(self):
+        with contextlib.suppress(ConnectionError):
+            assert self.sock.recv(1) == b""
+
+
+def served_by(namespace, address, port, **options):
+    """The node that served one new connection, or None if none did."""
+    try:
+        with contextlib.closing(Connection(namespace, address, port, **options)) as connection:
+            return connection.ask()
+    except (OSError, http.client.HTTPException):
+        return None
+
+
+def connect_to(name, namespace, address, port, sources=(None,) * 20):
+    """An open connection that the balancer sent to this node."""
+    for source in sources:
+        connection = Connection(namespace, address, port, source=source, timeout=30)
+        if connection.ask() == name:
+            return connection
+        connection.close()
+    raise AssertionError(f"port {port} sent nothing to {name}")
+
+
+def many_addresses(namespace, network, count=30):
+    """Give a client more addresses, since ingress is balanced by source."""
+    addresses = [str(network[100 + offset]) for offset in range(count)]
+    batch = "".join(f"address add {address}/32 dev eth0\n" for address in addresses)
+    namespace.run("ip", "-batch", "-", input=batch)
+    return addresses

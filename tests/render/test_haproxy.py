@@ -1,0 +1,198 @@
+"""The real HAProxy and keepalived with our files. How fast they react is for the benchmark."""
+
+import contextlib
+import dataclasses
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dns.resolver
+import pytest
+
+from okd_infra.plan import History
+from tests.testbed.waiting import wait_until
+
+from .nodes import Connection, Node, connect_to, many_addresses, served_by
+from .stacks import on_the_bed, with_credentials
+
+pytestmark = pytest.mark.lab
+
+PLAN, CREDENTIALS = on_the_bed()
+ADDRESS = PLAN.helpers[0].ip
+MASTERS = {machine.name for machine in PLAN.control_plane}
+BACKENDS = {6443: "api", 443: "ingress-https", 80: "ingress-http"}
+VICTIM = "control-plane-2"
+
+
+@pytest.fixture(scope="module")
+def nodes(bed):
+    nodes = {machine.name: Node(bed, machine) for machine in PLAN.nodes}
+    yield nodes
+    for node in nodes.values():
+        node.close()
+        node.namespace.close()
+
+
+@pytest.fixture(scope="module")
+def sources(bed, stranger):
+    return many_addresses(stranger, bed.network.subnet)
+
+
+@pytest.fixture
+def balancer(helper, nodes):
+    helper.apply(PLAN, CREDENTIALS, "haproxy")
+    wait_for(helper, "api", set(nodes))
+    wait_for(helper, "ingress-https", MASTERS)
+    return helper
+
+
+@pytest.fixture
+def ask_all(stranger, sources):
+    """Who serves a port for a crowd of clients. None stands for a lost request."""
+
+    def ask_all(port):
+        with ThreadPoolExecutor(10) as pool:
+            return set(pool.map(lambda ip: served_by(stranger, ADDRESS, port, source=ip), sources))
+
+    return ask_all
+
+
+def wait_for(helper, backend, names):
+    wait_until(lambda: helper.servers_up(backend) == names, f"{backend} to have {names}")
+
+
+def test_every_ready_node_takes_its_share(balancer, ask_all):
+    assert ask_all(6443) == MASTERS | {"bootstrap"}
+    assert ask_all(443) == ask_all(80) == MASTERS
+
+
+@pytest.mark.parametrize("fault", [Node.crashed, Node.without_power])
+@pytest.mark.parametrize("port", BACKENDS)
+def test_a_dead_node_costs_no_request(balancer, nodes, ask_all, port, fault):
+    with fault(nodes[VICTIM]):
+        assert not ask_all(port) & {None, VICTIM}
+
+
+def test_a_draining_node_keeps_its_streams_and_gets_no_more(
+    balancer, nodes, stranger, sources, ask_all
+):
+    streams = [connect_to(VICTIM, stranger, ADDRESS, port, sources) for port in BACKENDS]
+    with nodes[VICTIM].unready():
+        for port, backend in BACKENDS.items():
+            wait_until(lambda name=backend: VICTIM not in balancer.servers_up(name), "the drain")
+            assert not ask_all(port) & {None, VICTIM}
+        with nodes[VICTIM].crashed():
+            wait_until(lambda: VICTIM not in balancer.servers_up("api-unready"), "the last phase")
+            assert [stream.ask() for stream in streams] == [VICTIM] * 3
+
+
+def test_live_nodes_serve_while_none_is_ready(balancer, nodes, ask_all):
+    with contextlib.ExitStack() as faults:
+        faults.enter_context(nodes[VICTIM].without_power())
+        for node in nodes.values():
+            faults.enter_context(node.unready())
+        for port, backend in BACKENDS.items():
+            wait_for(balancer, backend, set())
+            assert None not in ask_all(port)
+
+
+def test_streams_to_a_dead_node_are_closed(balancer, nodes, stranger, sources):
+    streams = [connect_to(VICTIM, stranger, ADDRESS, port, sources) for port in BACKENDS]
+    time.sleep(0.3)  # for the node's last segment to be acknowledged
+    with nodes[VICTIM].without_power():
+        for stream in streams:
+            stream.wait_until_closed()
+
+
+def test_slowness_is_not_death(balancer, nodes, stranger):
+    """For longer than any time-out but the day: slow checks, a silent stream, a paused upload."""
+    silent = Connection(stranger, ADDRESS, 6443)
+    name = silent.ask()
+    with nodes[VICTIM].slow_to_check(3):
+        upload = Connection(stranger, ADDRESS, 6443, timeout=60)
+        assert upload.ask("PUT", "/8", bytes(32 << 20))
+        assert all(VICTIM in balancer.servers_up(backend) for backend in BACKENDS.values())
+    assert silent.ask() == name
+
+
+def test_retiring_bootstrap_cuts_nothing_and_revives_nothing(balancer, nodes, stranger):
+    stream = connect_to("control-plane-1", stranger, ADDRESS, 6443)
+    answers, done = [], threading.Event()
+
+    def ask_on():
+        while not done.wait(0.002):
+            answers.append(served_by(stranger, ADDRESS, 6443))
+
+    with nodes[VICTIM].answering_503(), ThreadPoolExecutor() as pool:
+        wait_for(balancer, "api", set(nodes) - {VICTIM})
+        for _ in range(4):
+            pool.submit(ask_on)
+        try:
+            retired = dataclasses.replace(PLAN, history=History(bootstrap_retired=True))
+            balancer.apply(retired, CREDENTIALS, "haproxy")
+            wait_for(balancer, "api", MASTERS - {VICTIM})
+            enough = len(answers) + 50
+            wait_until(lambda: len(answers) > enough, "more requests")
+        finally:
+            done.set()
+    assert set(answers[-20:]) == MASTERS - {VICTIM}
+    assert None not in answers
+    assert stream.ask() == "control-plane-1"
+
+
+def test_only_planned_machines_get_machine_configs(balancer, nodes, stranger):
+    assert served_by(nodes[VICTIM].namespace, ADDRESS, 22623)
+    assert not served_by(stranger, ADDRESS, 22623)
+
+
+def test_the_statistics_page_changes_nothing(balancer, stranger):
+    form = f"s={VICTIM}&b=api&action=maint"
+    reply = stranger.run("curl", "-si", "--noproxy", "*", "-d", form, f"http://{ADDRESS}:9000/")
+    assert "st=DENY" in reply.stdout
+    assert VICTIM in balancer.servers_up("api")
+
+
+def test_the_shared_address_moves_when_it_must_and_only_then(bed, helper, nodes, stranger):
+    plan, credentials = with_credentials("compact-ha")
+    shared = plan.shared_address
+    first, second = helper, bed.helper(plan.helpers[1])
+
+    def settles_on(holder):
+        other = second if holder is first else first
+        wait_until(lambda: holder.holds(shared) and not other.holds(shared), "the address")
+        wait_until(lambda: served_by(stranger, shared, 6443, timeout=1), "the API")
+        assert stranger_resolves(f"api.{plan.zone}", shared) == str(shared)
+
+    def stranger_resolves(name, server):
+        with stranger.entered():
+            return str(dns.resolver.resolve_at(str(server), name)[0])
+
+    def stays_on(holder):
+        time.sleep(2.5)  # longer than a takeover takes
+        assert [h for h in (first, second) if h.holds(shared)] == [holder]
+
+    try:
+        for each in (first, second):
+            each.apply(plan, credentials, "dnsmasq", "haproxy", "keepalived")
+        settles_on(first)
+        with first.unplugged():
+            wait_until(lambda: second.holds(shared), "the takeover")
+            settles_on(second)
+        stays_on(second)
+
+        second.systemctl("stop", "haproxy")
+        settles_on(first)
+        second.systemctl("start", "haproxy")
+        stays_on(first)
+
+        first.systemctl("kill", "--signal=KILL", "haproxy")
+        settles_on(second)
+        wait_until(lambda: first.servers_up("api"), "HAProxy's restart")
+        stays_on(second)
+        second.cut_power()
+        wait_until(lambda: first.holds(shared), "the address to come back")
+    finally:
+        second.cut_power()
+        first.run("rm", "-r", "/etc/systemd/system/haproxy.service.d", check=False)
+        first.run("systemctl", "daemon-reload")
+        first.run("systemctl", "stop", "keepalived", check=False)
