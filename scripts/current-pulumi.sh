@@ -12,8 +12,11 @@ say "Building Pulumi $version, which takes many minutes"
 mkdir -p "$folder/module"
 cd "$folder/module"
 # `go install` refuses a module that has replace directives, but ignores those of a dependency.
+# The `go` line prunes the module graph, in which some test modules name versions that do not exist.
 cat >go.mod <<EOF
 module wrapper
+
+go 1.25
 
 require (
 	github.com/pulumi/pulumi/pkg/v3 $version

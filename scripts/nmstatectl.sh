@@ -4,7 +4,7 @@ source "$(dirname "$0")/common.sh"
 
 version=2.2.62
 
-[[ -x $tools/bin/nmstatectl && $("$tools/bin/nmstatectl" version) == *$version* ]] && exit
+[[ -x $tools/bin/nmstatectl && $("$tools/bin/nmstatectl" version 2>/dev/null) == *$version* ]] && exit
 
 say "Building nmstatectl $version"
 if ! has_current_rust; then
