@@ -12,6 +12,7 @@ from okd_infra.record import (
     helper_seed,
     install_only,
     is_frozen,
+    switch_of,
 )
 
 _START_OVER = "set it back; only pulumi destroy and a new install can change it"
@@ -24,8 +25,11 @@ def review(plan: Plan, public_key: str, record: Record | None) -> list[Problem]:
     # Addresses, MACs and ids follow from the frozen settings, and would only echo them.
     errors = list(_changed_settings(plan, record)) or list(_changed_machines(plan, record))
     errors = errors or [*_lost_resolver(plan, record), *_lost_volumes(plan, public_key, record)]
-    distinct = {problem.key: problem for problem in reversed(errors)}
-    return [*reversed(distinct.values()), *_without_effect(plan, public_key, record)]
+    warnings = [*_without_effect(plan, public_key, record), *_disruptive(plan, record)]
+    distinct: dict[str, Problem] = {}
+    for problem in errors + warnings:
+        distinct.setdefault(problem.key, problem)
+    return list(distinct.values())
 
 
 def _flag_before_install(plan: Plan) -> Iterator[Problem]:
@@ -122,3 +126,21 @@ def _without_effect(plan: Plan, public_key: str, record: Record) -> Iterator[Pro
     if plan.settings.bootstrap and record.bootstrap_retired and not plan.is_agent:
         message = "is true, but the bootstrap node is retired and will not come back"
         yield Problem("bootstrap", message, "run: pulumi config set bootstrap false", True)
+
+
+def _disruptive(plan: Plan, record: Record) -> Iterator[Problem]:
+    """These are right once the same change has been made in Proxmox, so they are not refused."""
+    if switch_of(plan) != record.switch:
+        message = f"moves every running VM from {record.switch} to {switch_of(plan)}"
+        yield Problem("proxmox.bridge", message, "go on only if both carry network.cidr", True)
+    for machine in plan.vms:
+        was = record.machines.get(machine.name)
+        fix = "move it in Proxmox first, and run pulumi up --refresh"
+        if was and machine.role != "helper" and machine.host != was["host"]:
+            message = f"does not move {machine.name} from {was['host']}"
+            yield Problem(machine.keys["host"], message, fix, is_warning=True)
+        if was and any(
+            d.storage != s for d, s in zip(machine.disks, was["storages"], strict=False)
+        ):
+            message = f"cannot move a disk of {machine.name} while it runs"
+            yield Problem(machine.keys["storage"], message, fix, is_warning=True)

@@ -25,6 +25,7 @@ class Record:
     frozen: dict[str, str]
     install_only: dict[str, str]
     machines: dict[str, dict[str, Any]]
+    switch: str
     resolver: str  # the nodes' first, which is written on their disks
     resolver_key: str
     nfs_helper: str | None  # the seed of the helper whose disk holds the volumes
@@ -61,6 +62,7 @@ class Record:
             frozen=frozen_settings(plan),
             install_only=install_only(plan, public_key),
             machines={machine.name: _remembered(machine) for machine in plan.machines},
+            switch=switch_of(plan),
             resolver=earlier.resolver if earlier else str(plan.resolvers[0]),
             resolver_key=earlier.resolver_key if earlier else _resolver_key(plan),
             nfs_helper=helper_seed(plan, plan.helpers[0], public_key) if has_nfs else None,
@@ -89,6 +91,11 @@ def helper_seed(plan: Plan, helper: Machine, public_key: str) -> str:
     settings = plan.settings.helper
     network = helper.ip, plan.cidr, plan.gateway, helper.mac
     return _digest(*network, helper.vm_id, helper.host, settings.os, settings.user, public_key)
+
+
+def switch_of(plan: Plan) -> str:
+    proxmox = plan.settings.proxmox
+    return f"{proxmox.bridge}, VLAN {proxmox.vlan}" if proxmox.vlan else proxmox.bridge
 
 
 def frozen_facts(plan: Plan) -> dict[str, str]:
@@ -128,7 +135,10 @@ def frozen_settings(plan: Plan) -> dict[str, str]:
 
 def _remembered(machine: Machine) -> dict[str, Any]:
     place = {key: machine.summary()[key] for key in (*PLACE_NAMES, "host")}
-    return place | {"disks": [disk.size_gib for disk in machine.disks]}
+    return place | {
+        "disks": [disk.size_gib for disk in machine.disks],
+        "storages": [disk.storage for disk in machine.disks],
+    }
 
 
 def is_frozen(machine: Machine, key: str) -> bool:

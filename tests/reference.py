@@ -42,6 +42,7 @@ KINDS = {
     keys.Password: "text",
     keys.PrivateKey: "key",
     keys.PublicKey: "key",
+    keys.HostKey: "key",
     keys.PullSecret: "JSON",
     keys.TrustBundle: "PEM",
 }

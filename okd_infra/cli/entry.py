@@ -1,5 +1,6 @@
 """The ways into a cluster: kubeconfig, ssh and oc."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -31,9 +32,9 @@ def kubeconfig(
 
     deployment = opened(stack, config_file)
     text, plan = identity(deployment)["kubeconfig"], deployment.access.plan
-    if out.is_file() and (old := out.read_text(errors="replace")):
-        if old.count("server") != text.count("server") or plan.api_url not in old:
-            raise UserError(f"{out} holds something else\n  move it away, or choose another --out")
+    old = out.read_text(errors="replace") if out.is_file() else ""
+    if old and set(re.findall(r"https://[^\s\"',]+", old)) != {plan.api_url}:
+        raise UserError(f"{out} holds something else\n  move it away, or choose another --out")
     with private_file(out) as file:
         file.write(text.encode())
     print(f"export KUBECONFIG={shlex.quote(str(out.resolve()))}")

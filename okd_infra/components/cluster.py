@@ -108,7 +108,9 @@ class Cluster(pulumi.ComponentResource):
 
     def _prepare(self) -> Step:
         main = self.helpers[0]
-        downloaded = self._on(main, "download", requests.download(self.plan), [self._recalled])
+        # A failed step stops all others, and a cluster that has lost its helper needs DNS first.
+        after = main.configured if self._record else self._recalled
+        downloaded = self._on(main, "download", requests.download(self.plan), [after])
         return self._on(
             main,
             "prepare",

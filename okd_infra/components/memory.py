@@ -21,12 +21,13 @@ def recall(name: str, settings: Mapping[str, Any] | None) -> tuple[Stack, Record
     # The record decides which resources there are, so it cannot wait in an `apply`.
     outputs: dict[str, Any] | None = _sync_await(reference.outputs.future())
     last = outputs or {}
+    # Without a preview, Pulumi saves the outputs of a program that fails, however few they are.
+    if text := last.get(OUTPUT_PREFIX + name):
+        pulumi.export(OUTPUT_PREFIX + name, pulumi.Output.secret(text))
     try:
-        text = last.get(OUTPUT_PREFIX + name)
         record = Record.parse(text) if text else None
         return _reviewed(settings, record), record
     except UserError as error:
-        # Pulumi saves the outputs of a program that fails. Without a preview, that would be none.
         for key in last:
             pulumi.export(key, reference.get_output(key))
         raise pulumi.RunError(str(error)) from None

@@ -74,17 +74,20 @@ class Hypervisor:
         self, name: str, machine: Machine, image: proxmox.download.File, parent: pulumi.Resource
     ) -> Vm:
         plan = self._plan
-        address = proxmox.VmLegacyInitializationIpConfigIpv4Args(
-            address=f"{machine.ip}/{plan.cidr.prefixlen}", gateway=str(plan.gateway)
-        )
+        address: proxmox.VmLegacyInitializationIpConfigIpv4ArgsDict = {
+            "address": f"{machine.ip}/{plan.cidr.prefixlen}",
+            "gateway": str(plan.gateway),
+        }
         servers = [str(server) for server in plan.upstream_dns[:_MOST_CLOUD_INIT_SERVERS]]
+        [disk] = self._disks(machine)
+        disk["import_from"] = image.id
         return proxmox.VmLegacy(
             name,
             **self._common(machine),
             agent={"enabled": True, "wait_for_ip": {"disabled": True}},  # it is installed later
             boot_orders=["scsi0"],
             cdrom={"file_id": "none", "interface": SLOT},
-            disks=[{**self._disks(machine)[0], "import_from": image.id}],
+            disks=[disk],
             initialization={
                 "datastore_id": machine.disks[0].storage,
                 "interface": "scsi1",  # Debian's cloud kernel can miss an IDE drive on q35

@@ -33,6 +33,16 @@ def _public_key(value: str) -> str:
     return " ".join(value.split())
 
 
+def _host_key(value: str) -> str:
+    key = " ".join(_public_key(value).split()[:2])
+    if key.startswith("ssh-rsa"):
+        raise Invalid(
+            "is an RSA key, which Pulumi would verify by SHA-1, and sshd refuses that",
+            "paste /etc/ssh/ssh_host_ed25519_key.pub",
+        )
+    return key
+
+
 def public_half(private_key: str) -> str:
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives import serialization as formats
@@ -104,6 +114,7 @@ def _password(value: str) -> str:
 
 
 PublicKey = Annotated[str, parsed_by(_public_key, if_encrypted=PLACEHOLDER_PUBLIC_KEY)]
+HostKey = Annotated[str, parsed_by(_host_key, if_encrypted=PLACEHOLDER_PUBLIC_KEY)]
 PrivateKey = Annotated[str, parsed_by(private_key)]
 TrustBundle = Annotated[str, parsed_by(_trust_bundle, if_encrypted=_PLACEHOLDER_BUNDLE)]
 PullSecret = Annotated[str, parsed_by(pull_secret)]

@@ -242,7 +242,7 @@ class HelperSettings(Sizes, Placement):
     """Use the machine at `ip` and make no VM. `user` needs sudo without a password."""
     user: v.UserName = "okd"
     """The SSH user."""
-    host_key: keys.PublicKey | None = None
+    host_key: keys.HostKey | None = None
     """The SSH host key of an existing machine. Default: the one seen at first contact."""
     jump_host: v.JumpHost | None = None
     """`USER@HOST[:PORT]` to reach the helper through. It must accept `sshPrivateKey`."""
@@ -266,7 +266,7 @@ class FinishSettings(Section):
     ) = None
     """Storage of the internal image registry. Default: leave it as it is."""
     nfs: v.Flag = False
-    """Serve a default storage class from the helper's disk."""
+    """Serve a default storage class from the helper's disk. That VM is then protected."""
     nfs_volumes: Annotated[int, whole_number(1, 500)] = 20
     """How many claims that class can bind."""
     default_catalogs: v.Flag | None = None

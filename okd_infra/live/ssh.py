@@ -16,7 +16,6 @@ from okd_infra.onhelper import paths
 from okd_infra.plan import Machine, Plan
 
 _SSH_FAILED = 255
-_UNCHECKED = {"StrictHostKeyChecking": "no", "UserKnownHostsFile": "none"}
 
 
 class Destination(NamedTuple):
@@ -140,6 +139,7 @@ class Shell:
 
     def _config_text(self, key: Path, *, is_pinned: bool) -> str:
         settings = self._plan.settings.helper
+        unchecked = {"StrictHostKeyChecking": "no", "UserKnownHostsFile": f'"{key.parent}/others"'}
         hosts: dict[str, dict[str, object]] = {
             "helper": {
                 "HostName": self.helper.ip,
@@ -149,12 +149,12 @@ class Shell:
                 "StrictHostKeyChecking": "yes" if is_pinned else "accept-new",
             },
             # Nodes make their keys at install, and are reached through the pinned helper.
-            "node": {"User": "core", "ProxyJump": "helper", **_UNCHECKED},
+            "node": {"User": "core", "ProxyJump": "helper", **unchecked},
         }
         if settings.jump_host:
             # It only carries the session with the helper, whose key is checked end to end.
             user, host, port = Destination.parse(settings.jump_host)
-            hosts["jump"] = {"HostName": host, "User": user, "Port": port, **_UNCHECKED}
+            hosts["jump"] = {"HostName": host, "User": user, "Port": port, **unchecked}
             hosts["helper"]["ProxyJump"] = "jump"
         hosts["*"] = {
             "IdentityFile": f'"{key}"',

@@ -154,6 +154,11 @@ def explain(lab: Lab, seen: Observation, running: Mapping[str, bool] = {}) -> li
         for node in lab["nodes"]
         if (step := stuck_at(lab, node, seen, running.get(node["name"], True)))
     ]
+    if seen.has_expired:
+        lines.append(
+            "the install's certificates are over a day old, and have expired: "
+            "if any node has booted, run pulumi destroy; then pulumi up"
+        )
     if seen.cluster.error and seen.is_bootstrapped:
         lines.append(seen.cluster.error)
     lines += [

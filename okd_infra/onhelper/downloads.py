@@ -8,7 +8,7 @@ import hashlib
 import http.client
 import ipaddress
 import os
-import shutil
+import socket
 import ssl
 import time
 import urllib.error
@@ -106,7 +106,13 @@ def _continue(url: str, partial: Path, web: Web) -> bool:
             return False
         raise
     with response, partial.open("ab" if response.status == 206 else "wb") as file:
-        shutil.copyfileobj(response, file, _CHUNK)
+        try:
+            while chunk := response.read1(_CHUNK):
+                file.write(chunk)
+        except (ConnectionError, socket.timeout, ssl.SSLError, http.client.HTTPException):
+            if file.tell() <= size:
+                raise
+            return True
         if response.length and file.tell() <= size:
             raise _Damaged("the server breaks off before the end")
         return bool(response.length)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +10,7 @@ from . import health, kube, members
 from .system import Failure, Progress, wait_for
 
 _CORDONED = "okd-infra/cordoned"
+_ROUTERS = "openshift-ingress"
 
 
 def cordon(api: kube.Api, node: Any, reason: str) -> None:
@@ -24,14 +26,28 @@ def uncordon(api: kube.Api, node: Any, reason: str) -> None:
         api.patch(members.path(node), change)
 
 
-def drain(api: kube.Api, nodes: list[Any], reason: str, timeout: int) -> None:
-    """All of them, or none: a failure uncordons them again."""
+def drain(
+    api: kube.Api,
+    nodes: list[Any],
+    reason: str,
+    timeout: int,
+    before_routers: Callable[[], object] = lambda: None,
+) -> None:
+    """All of them, or none: a failure uncordons them again.
+
+    Routers go last, so that a drain which something else blocks has cost no traffic.
+    """
     progress = Progress()
     obstacles: list[str] = []
 
     def is_empty() -> bool:
         try:
-            obstacles[:] = [text for node in nodes for text in _evict_from(api, node)]
+            pods = [
+                pod for node in nodes for pod in _pods_to_move(api, node) if pod["uid"] in first
+            ]
+            if not (others := [pod for pod in pods if pod["namespace"] != _ROUTERS]):
+                before_routers()
+            obstacles[:] = [_evict(api, pod) for pod in others or pods]
         except kube.ApiError as error:
             obstacles[:] = [str(error)]
         progress.tell(f"draining {names}: {len(obstacles)} pods left")
@@ -40,6 +56,8 @@ def drain(api: kube.Api, nodes: list[Any], reason: str, timeout: int) -> None:
     names = ", ".join(node["metadata"]["name"] for node in nodes)
     for node in nodes:
         cordon(api, node, reason)
+    # A pod that tolerates the cordon comes back as often as it is evicted.
+    first = {pod["uid"] for node in nodes for pod in _pods_to_move(api, node)}
     if wait_for(is_empty, timeout, interval=1):
         return
     for node in nodes:
@@ -56,28 +74,25 @@ def drain(api: kube.Api, nodes: list[Any], reason: str, timeout: int) -> None:
     )
 
 
-def _evict_from(api: kube.Api, node: Any) -> list[str]:
-    """Asks each pod to go, and returns why each that is left still is."""
-    is_dead = bool(health.complaint(api.get(members.path(node)), health.NODE))
-    obstacles = []
-    for pod in api.items(f"/api/v1/pods?fieldSelector=spec.nodeName={node['metadata']['name']}"):
-        metadata = pod["metadata"]
-        is_leaving = "deletionTimestamp" in metadata
-        # A dead kubelet never confirms that a pod has ended.
-        if _belongs_to_the_node(pod) or (is_leaving and is_dead):
-            continue
-        reason = "is ending" if is_leaving else _evict(api, metadata["namespace"], metadata["name"])
-        obstacles.append(f"{metadata['namespace']}/{metadata['name']} {reason}")
-    return obstacles
+def _pods_to_move(api: kube.Api, node: Any) -> list[Any]:
+    """Their metadata."""
+    pods = api.items(f"/api/v1/pods?fieldSelector=spec.nodeName={node['metadata']['name']}")
+    movable = [pod["metadata"] for pod in pods if not _belongs_to_the_node(pod)]
+    # A dead kubelet never confirms that a pod has ended.
+    is_dead = health.complaint(api.get(members.path(node)), health.NODE)
+    return [pod for pod in movable if not (is_dead and "deletionTimestamp" in pod)]
 
 
-def _evict(api: kube.Api, namespace: str, name: str) -> str:
+def _evict(api: kube.Api, pod: Any) -> str:
+    """Asks a pod to go, and says why it is still there."""
+    namespace, name = pod["namespace"], pod["name"]
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     try:
-        api.call("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", eviction)
+        if "deletionTimestamp" not in pod:
+            api.call("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", eviction)
     except kube.ApiError as error:
-        return f"stays: {str(error).partition(': ')[2]}"
-    return "is ending"
+        return f"{namespace}/{name} stays: {str(error).partition(': ')[2]}"
+    return f"{namespace}/{name} is ending"
 
 
 def _belongs_to_the_node(pod: Any) -> bool:

@@ -23,15 +23,15 @@ def install(request: Install) -> Identity:
             "lost before the first pulumi up had ended. Run pulumi destroy, then pulumi up."
         )
     if not any(node["role"] == "bootstrap" for node in lab["nodes"]):
-        delete(offers.IGNITION / "bootstrap.ign", paths.INSTALL / "bootstrap.ign")
+        delete(paths.INSTALL / "bootstrap.ign")
     goal = digest([members.planned(lab), _vms(request), request["placement"]])
     if saved.reached != goal:
         _Convergence(request).run()
     with state.changing() as saved:
         saved.reached = goal
     offers.withdraw_all_but([])
-    # The agent's media hold the pull secret and a key that signs administrators' certificates.
-    delete(paths.ISOS, offers.AGENT, paths.INSTALL / "boot-artifacts")
+    # These hold the cluster's keys, and every pod can ask for them from its node's address.
+    delete(offers.BOOTSTRAP_IGNITION, paths.ISOS, offers.AGENT, paths.INSTALL / "boot-artifacts")
     assert saved.identity
     return saved.identity
 
@@ -104,6 +104,8 @@ class _Convergence:
         with state.changing() as saved:
             saved.has_begun = True
             saved.is_bootstrapped |= cluster.is_bootstrapped
+        if saved.is_bootstrapped:
+            delete(offers.BOOTSTRAP_IGNITION)
         offers.withdraw_all_but(
             node
             for node in self._lab["nodes"]

@@ -133,7 +133,8 @@ def client(lab: Lab) -> Api:
     # A new helper has no balancer yet. Before the install, dialling each node would only wait.
     direct = [node["ip"] for node in lab["nodes"] if node["role"] == "control-plane"]
     addresses = lab["api"] + (direct if saved.is_installed else [])
-    return Api(saved.identity["kubeconfig"], f"api.{lab['zone']}", addresses)
+    # Users replace the certificate of `api`. That of `api-int` is always the cluster's own.
+    return Api(saved.identity["kubeconfig"], f"api-int.{lab['zone']}", addresses)
 
 
 def reach(lab: Lab) -> Api:
@@ -141,7 +142,8 @@ def reach(lab: Lab) -> Api:
     if not wait_for(api.answers, _PATIENCE):
         raise Failure(
             f"The cluster's API has not answered for {_PATIENCE} s. "
-            "See okd-infra status; okd-infra start starts a stopped cluster."
+            "See okd-infra status. okd-infra start starts a stopped cluster; "
+            "one that is half destroyed needs pulumi destroy again."
         )
     return api
 

@@ -65,6 +65,7 @@ class Placement(TypedDict):
 
 
 class Setup(TypedDict):
+    disk_gib: int | None  # None for a machine that is not ours
     package_manager: str
     packages: list[str]
     mirror: str | None

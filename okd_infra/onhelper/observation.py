@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import http.client
+import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from . import csr, downloads, health, kube, members, offers, state
 from .messages import Lab, Look
 
 _BOOTSTRAP = "/api/v1/namespaces/kube-system/configmaps/bootstrap"
+_CERTIFICATES_SECONDS = 24 * 3600
 _POOLS = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools"
 
 
@@ -35,6 +37,7 @@ class ClusterView:
 @dataclass
 class Observation:
     is_prepared: bool
+    has_expired: bool  # the installer's certificates, before the bootstrap could replace them
     is_bootstrapped: bool
     is_installed: bool
     leases: dict[str, str]
@@ -55,9 +58,11 @@ def observe(request: Look) -> dict[str, Any]:
 def everything(lab: Lab) -> Observation:
     saved = state.load()
     cluster = view(kube.client(lab), lab)[0] if saved.identity else ClusterView("no install yet")
+    is_bootstrapped = saved.is_bootstrapped or cluster.is_bootstrapped
     return Observation(
+        has_expired=not is_bootstrapped and 0 < saved.made_at < time.time() - _CERTIFICATES_SECONDS,
         is_prepared=saved.identity is not None,
-        is_bootstrapped=saved.is_bootstrapped or cluster.is_bootstrapped,
+        is_bootstrapped=is_bootstrapped,
         is_installed=saved.is_installed,
         leases=offers.leases(),
         fetches={address: sorted(served) for address, served in offers.fetches().items()},

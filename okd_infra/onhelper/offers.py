@@ -17,6 +17,7 @@ from .system import delete, relabel, run
 
 OFFERS = paths.WEB / "offers"
 IGNITION = paths.WEB / "ignition"
+BOOTSTRAP_IGNITION = IGNITION / "bootstrap.ign"
 COREOS = paths.WEB / "coreos"
 AGENT = paths.WEB / "agent"
 _LEASE_FILES = (Path("/var/lib/misc/dnsmasq.leases"), Path("/var/lib/dnsmasq/dnsmasq.leases"))

@@ -15,6 +15,11 @@ _SCHEDULER = f"{kube.CONFIG}/schedulers/cluster"
 _APPLIED = "okd-infra/placement"
 
 
+def open_masters(api: kube.Api, placement: Placement) -> None:
+    if placement["masters_schedulable"]:
+        api.patch(_SCHEDULER, {"spec": {"mastersSchedulable": True}})
+
+
 def apply(api: kube.Api, placement: Placement) -> bool:
     """False while there are no routers to place. Edits by hand last until the plan changes."""
     if not (routers := api.find(_ROUTERS)):
@@ -23,8 +28,7 @@ def apply(api: kube.Api, placement: Placement) -> bool:
     applied = routers["metadata"].get("annotations", {}).get(_APPLIED)
     if applied == wanted:
         return True
-    if placement["masters_schedulable"]:
-        api.patch(_SCHEDULER, {"spec": {"mastersSchedulable": True}})
+    open_masters(api, placement)
     spec: dict[str, object] = {"replicas": placement["router_count"]}
     if placement["routers_on_infra"]:
         spec["nodePlacement"] = {"nodeSelector": {"matchLabels": {members.INFRA: ""}}}

@@ -34,19 +34,18 @@ def prepare(request: Prepare) -> dict[str, Any]:
 
 def _prepare_install(request: Prepare) -> dict[str, str]:
     lab, saved = request["lab"], state.load()
-    inputs = digest([request["version"], request["inputs"], request["masters_schedulable"], lab])
-    if saved.made_from != inputs or time.time() - saved.made_at > _FRESH_SECONDS:
-        offers.withdraw_all_but([])  # first, so that no node begins while this is decided
+    # The list of nodes also stands for mastersSchedulable, which follows from it.
+    is_current = (saved.made_from, saved.made_for) == (_settings(request), _addresses(lab))
+    if not is_current or time.time() - saved.made_at > _FRESH_SECONDS:
         if not offers.has_begun():
-            _run_installer(request, inputs)
+            offers.withdraw_all_but([])  # so that no node begins between a look and the deed
+        if offers.has_begun():
+            _refuse_what_comes_too_late(request, saved)
+        else:
+            _run_installer(request)
     if lab["installer"] == "upi":
         _publish_upi(request)
         return {}
-    if set(state.load().made_for) != {node["name"] for node in lab["nodes"]}:
-        raise Failure(
-            "The agent installer has begun, and waits for the nodes that it was told of. "
-            "Set the workers back until it has finished, or run pulumi destroy and start again."
-        )
     if lab["boot"] == "iso":
         return {node["name"]: AGENT_ISO for node in lab["nodes"]}
     for file in (paths.INSTALL / "boot-artifacts").iterdir():
@@ -56,20 +55,44 @@ def _prepare_install(request: Prepare) -> dict[str, str]:
     return {}
 
 
+def _settings(request: Prepare) -> str:
+    return digest([request["version"], request["inputs"]])
+
+
+def _addresses(lab: Lab) -> dict[str, str]:
+    return {node["name"]: node["ip"] for node in lab["nodes"]}
+
+
+def _refuse_what_comes_too_late(request: Prepare, saved: state.State) -> None:
+    lab = request["lab"]
+    if lab["installer"] == "agent" and saved.made_for != _addresses(lab):
+        what = "another list of nodes, which the agent installer waits for"
+    elif saved.made_from != _settings(request) and not saved.is_bootstrapped:
+        what = "another version, pull secret, proxy, trust bundle, mirror, key or manifest"
+    else:
+        return
+    raise Failure(
+        f"Nodes have already booted with {what}. "
+        "Set that back; or, to install with the new, run pulumi destroy and then pulumi up."
+    )
+
+
 def _publish_upi(request: Prepare) -> None:
     files = coreos.pxe_files(tools.installers_stream(), request["mirror"], request["web"])
     for name, file in files.items():
         offers.publish(file, offers.COREOS / name)
-    for file in paths.INSTALL.glob("*.ign"):
-        offers.publish(file, offers.IGNITION / file.name)
     saved = state.load()
+    for role in (
+        ("master", "worker") if saved.is_bootstrapped else ("master", "worker", "bootstrap")
+    ):
+        offers.publish(paths.INSTALL / f"{role}.ign", offers.IGNITION / f"{role}.ign")
     for node in request["lab"]["nodes"]:
         is_done = saved.is_bootstrapped and node["role"] == "bootstrap"
         if not is_done and node["name"] not in (saved.members or {}):
             offers.offer(node, offers.own_script(node))
 
 
-def _run_installer(request: Prepare, inputs: str) -> None:
+def _run_installer(request: Prepare) -> None:
     lab = request["lab"]
     with state.changing() as saved:
         saved.made_from, saved.made_for = "", {}
@@ -94,8 +117,8 @@ def _run_installer(request: Prepare, inputs: str) -> None:
             kubeconfig=(paths.INSTALL / "auth/kubeconfig").read_text(),
             kubeadmin_password=(paths.INSTALL / "auth/kubeadmin-password").read_text().strip(),
         )
-        saved.made_at, saved.made_from, saved.frozen = made_at, inputs, request["frozen"]
-        saved.made_for = {node["name"]: node["ip"] for node in lab["nodes"]}
+        saved.made_at, saved.frozen = made_at, request["frozen"]
+        saved.made_from, saved.made_for = _settings(request), _addresses(lab)
 
 
 def _make_ignition(request: Prepare) -> None:

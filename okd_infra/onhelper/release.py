@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from . import drain, kube, members, placement, state, volumes
 from .messages import Release
 
@@ -24,5 +26,7 @@ def release(request: Release) -> None:
     for name in nodes.keys() - departed.keys():
         drain.uncordon(api, nodes[name], _REASON)  # its removal was called off
     if departed:
-        placement.apply(api, request["placement"])  # the routers need somewhere to go
-        drain.drain(api, list(departed.values()), _REASON, request["timeout"])
+        # The pods need somewhere to go.
+        placement.open_masters(api, request["placement"])
+        move_routers = partial(placement.apply, api, request["placement"])
+        drain.drain(api, list(departed.values()), _REASON, request["timeout"], move_routers)

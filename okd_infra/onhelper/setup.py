@@ -16,18 +16,24 @@ TRUST = "trust"
 _POLICY = Path("/usr/sbin/policy-rc.d")
 _FORBID_STARTS = b"#!/bin/sh\n# okd-infra starts daemons once they have their files.\nexit 101\n"
 _TRIES = 3
+_LOCK_SECONDS = 600
 
 
 def setup(request: Setup) -> None:
     _refuse_daemons_in_use(request["daemons"])
     transaction.apply(TRUST, request["trust"])
     install = _by_apt if request["package_manager"] == "apt" else _by_dnf
-    for tries_left in reversed(range(_TRIES)):
+    _grow_root(request["disk_gib"])
+    began, tries = time.monotonic(), 0
+    while True:
         try:
             install(request)
             break
         except Failure as error:
-            if not tries_left:
+            tries += 1
+            # The system's own daily update may hold the package manager for minutes.
+            is_locked = " lock" in str(error) and time.monotonic() - began < _LOCK_SECONDS
+            if tries >= _TRIES and not is_locked:
                 raise Failure(
                     f"{error}\nCheck the helper's way to its packages: network.gateway, "
                     "dns.forwarders, cluster.proxy, helper.packageMirror and helper.packages."
@@ -35,6 +41,16 @@ def setup(request: Setup) -> None:
             time.sleep(2)
     for command in request["commands"]:
         run(*command)
+
+
+def _grow_root(disk_gib: int | None) -> None:
+    """cloud-init did this at the first boot, and has been off since."""
+    seen = paths.HOME / "disk-gib"
+    if disk_gib is None or (seen.exists() and seen.read_text() == str(disk_gib)):
+        return
+    for module in ("growpart", "resizefs") if seen.exists() else ():
+        run("cloud-init", "single", "--name", module, "--frequency", "always")
+    write(seen, str(disk_gib).encode())
 
 
 def _refuse_daemons_in_use(units: list[str]) -> None:
@@ -52,7 +68,7 @@ def _by_apt(request: Setup) -> None:
     if not (missing := [name for name in request["packages"] if name not in present]):
         return
     say(f"installing {', '.join(missing)}")
-    apt = ["apt-get", "--quiet", "--yes", "-o", "DPkg::Lock::Timeout=600"]
+    apt = ["apt-get", "--quiet", "--yes"]
     if mirror := request["mirror"]:
         release = re.findall(r"VERSION_CODENAME=(\w+)", Path("/etc/os-release").read_text())[0]
         sources = paths.HOME / "mirror.list"

@@ -47,4 +47,4 @@ def _time_out(lab: Lab, elapsed: str) -> str:
     marks = [mark for node in stuck for mark in (node["mac"], f"/{node['name']} ")]
     if relevant := [line for line in journal.splitlines() if any(mark in line for mark in marks)]:
         lines += ["The helper's log on these nodes:", last_lines("\n".join(relevant))]
-    return "\n".join([*lines, "Nothing is lost: pulumi up goes on from here."])
+    return "\n".join([*lines, "The machines keep running, and the same command waits again."])

@@ -55,16 +55,18 @@ def setup(plan: Plan, machine: Machine, credentials: Credentials) -> messages.Se
     parts = helper.parts(plan, machine, credentials)
     units = {part.service.unit for part in parts}
     packages = {*settings.packages, *(name for part in parts for name in part.packages)}
-    if not settings.existing:
-        packages.update(distro.packages["guest"])
     if _needs_nmstate(plan):
         packages.update(distro.packages["nmstate"])
     commands = []
+    if not settings.existing:
+        packages.update(distro.packages["guest"])
+        commands.append(["systemctl", "start", "--no-block", "qemu-guest-agent"])
     if settings.timezone:
         commands.append(["timedatectl", "set-timezone", settings.timezone])
     if distro.has_selinux and "haproxy" in units:
         commands.append(["setsebool", "-P", "haproxy_connect_any", "on"])
     return messages.Setup(
+        disk_gib=None if settings.existing else machine.disk_gib,
         package_manager=distro.package_manager,
         packages=sorted(packages),
         mirror=settings.package_mirror,

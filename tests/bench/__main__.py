@@ -13,6 +13,8 @@ BENCHMARKS = (
     "failover",
     "shared_address",
     "image_cache",
+    "install_time",
+    "everyday",
 )
 
 

@@ -88,7 +88,9 @@ def growth(directory):
         for workers in (3, 50, 500):
             lab.edit("workers.compute.count", workers)
             verbs = [["plan"], ["render", "--out", f"rendered-{workers}"]]
-            cells = [watched(lab.project.start(sys.executable, "-m", "okd_infra", *v))[1] for v in verbs]
+            cells = [
+                watched(lab.project.start(sys.executable, "-m", "okd_infra", *v))[1] for v in verbs
+            ]
             output, cell = watched(lab.start_pulumi("preview", "--json"))
             commands = [step for step in json.loads(output)["steps"] if ":Command::" in step["urn"]]
             rows[f"{workers} workers"] = [*cells, cell, len(commands)]

@@ -1,0 +1,47 @@
+"""`make demo`: the life of the standard lab, rehearsed, with Pulumi's own output."""
+
+import tempfile
+import textwrap
+
+from tests.lab.support import Rehearsal
+
+NOTICE = """\
+This is a rehearsal: no Proxmox host is used and no OKD is installed.
+Real: Pulumi's engine, this program, the helper VM with its daemons, one node's firmware,
+and the Kubernetes API. Stand-ins: Proxmox, the two Pulumi providers, openshift-install,
+CoreOS and OKD's operators. Everything runs in network namespaces with no route out."""
+
+
+def main():
+    announce(NOTICE)
+    with (
+        tempfile.TemporaryDirectory(prefix="okd-demo-") as directory,
+        Rehearsal("standard", directory, helper="vm", real_firmware=["compute-1"]) as lab,
+    ):
+
+        def pulumi(*words):
+            announce(f"$ pulumi {' '.join(words)}")
+            lab.pulumi(*words, echo=True)
+
+        def okd_infra(*words):
+            announce(f"$ okd-infra {' '.join(words)}")
+            lab.cli(*words, echo=True)
+
+        okd_infra("plan")
+        pulumi("up")
+        okd_infra("status")
+        pulumi("config", "set", "bootstrap", "false")
+        pulumi("up", "--suppress-outputs")
+        assert "okd-bootstrap" not in lab.proxmox.vm_names
+        lab.assert_converged()
+        pulumi("destroy", "--suppress-outputs")
+        assert (lab.proxmox.vm_names, lab.proxmox.files()) == ([], [])
+    announce("The rehearsal passed: six nodes joined, bootstrap was retired, and nothing is left.")
+
+
+def announce(text):
+    print(f"\n{textwrap.indent(text, '== ')}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The unchanged program, under the real Pulumi engine, in the rehearsal lab."""

@@ -1,0 +1,44 @@
+"""`python -m tests.lab.save_release` saves what this version stores, for later ones to open."""
+
+import json
+import re
+import shutil
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+from tests.lab.support import Rehearsal
+from tests.testbed.tools import CHECKOUT
+
+RELEASES = Path(__file__).with_name("releases")
+
+
+def portable(deployment):
+    """Without this machine's paths, and without the large program that each update sends anew."""
+    small = next(r["outputs"]["stdout"] for r in deployment["resources"] if "deliver" in r["urn"])
+    for resource in deployment["resources"]:
+        resource.pop("sourcePosition", None)
+        resource.pop("stackTrace", None)
+        if "deliver" in resource["urn"]:
+            resource["inputs"]["stdin"] = resource["outputs"]["stdin"] = small
+    text = json.dumps({"version": 3, "deployment": deployment}, indent=1)
+    return text.replace(sys.executable, "python3") + "\n"
+
+
+def main():
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    (folder := RELEASES / version).mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as directory, Rehearsal("standard", directory) as lab:
+        lab.up()
+        shutil.copy(lab.project.stack_file, folder)
+        (folder / "state.json").write_text(portable(lab.state()))
+        on_helper = lab.ssh(lab.helper, "sudo cat /var/lib/okd-infra/state.json")
+        on_helper = re.sub(
+            r'"(kubeconfig|kubeadmin_password)": "(\\.|[^"])*"', r'"\1": "x"', on_helper
+        )
+        (folder / "helper-state.json").write_text(on_helper + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,180 @@
+"""What the rehearsals have in common."""
+
+import base64
+import json
+import re
+import socket
+import ssl
+from contextlib import contextmanager
+from pathlib import Path
+
+import dns.message
+import dns.query
+
+from okd_infra.config.load import load
+from okd_infra.config.stackfile import read_stack_file
+from tests.testbed.lab import Lab
+from tests.testbed.okd.cluster.api import condition, resource
+from tests.testbed.stack_file import StackFile
+from tests.testbed.waiting import wait_until
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+class Rehearsal(Lab):
+    """An example's lab. It keeps all that was printed, to be searched for secrets."""
+
+    def __init__(self, example, directory, changes=(), **options):
+        stack = StackFile(EXAMPLES / f"{example}.yaml")
+        for key, value in {"cluster.installTimeout": "10m", **dict(changes)}.items():
+            stack.set(key, value)
+        super().__init__(stack.settings, directory, **options)
+        self.printed = []
+
+    @property
+    def plan(self):
+        return load(read_stack_file(self.project.stack_file)).plan
+
+    @property
+    def helper(self):
+        return str(self.plan.helpers[0].ip)
+
+    def vm(self, name):
+        return self.proxmox.vm(self.vm_name(name))
+
+    def vm_name(self, name):
+        return f"{self.stack.get('cluster.name')}-{name}"
+
+    def node(self, name):
+        return self.okd.nodes[self.vm_name(name)]
+
+    def up(self, *options, check=True):
+        output = self.pulumi("up", "--skip-preview", "--suppress-outputs", *options, check=False)
+        self.printed.append(output)
+        assert output.returncode == 0 or not check, f"{output}\n{self.okd.describe()}"
+        return output
+
+    def failed_up(self, *options):
+        output = self.up(*options, check=False)
+        assert output.returncode, output
+        return output
+
+    def refusal(self):
+        output = self.pulumi("preview", check=False)
+        assert output.returncode, output
+        assert "Traceback" not in output
+        return output
+
+    def start_up(self):
+        return self.start_pulumi("up", "--skip-preview", "--suppress-outputs")
+
+    def kill(self, update):
+        update.kill()
+        self.printed.append(update.output)
+        self.pulumi("cancel")
+
+    def say(self, *arguments, check=True):
+        self.printed.append(output := self.cli(*arguments, check=check))
+        return output
+
+    def status(self):
+        return json.loads(self.say("status", "--json"))
+
+    @contextmanager
+    def edited(self, changes):
+        before = self.project.stack_file.read_bytes()
+        for key, value in changes.items():
+            self.edit(key, value)
+        try:
+            yield
+        finally:
+            self.project.stack_file.write_bytes(before)
+
+    @contextmanager
+    def vms_touched(self):
+        """Yields a set that, afterwards, holds each (machine, action) of the meantime."""
+        touched, start = set(), len(self.proxmox.journal)
+        yield touched
+        prefix = self.vm_name("")
+        touched.update(
+            (e.name.removeprefix(prefix), e.action) for e in self.proxmox.journal[start:]
+        )
+
+    def ready_nodes(self):
+        return {n["metadata"]["name"] for n in self.okd.api.list("Node") if condition(n, "Ready")}
+
+    def assert_converged(self):
+        """One cluster, each node installed once and as planned, and nothing left to do."""
+        plan = self.plan
+        members = plan.control_plane + plan.workers
+        wait_until(lambda: self.ready_nodes() == {m.name for m in members}, "Ready nodes", 30)
+        assert len(self.okd.clusters) == 1
+        assert self.okd.errors == []
+        for machine in members:
+            node = self.node(machine.name)
+            assert (node.hostname, node.address) == (machine.name, str(machine.ip))
+            assert (node.installs, node.install_disk) == (1, "scsi0")
+            assert node.resolvers == tuple(map(str, plan.resolvers))
+            assert node.mtu == plan.settings.network.mtu
+            assert node.has_serving_certificate
+        self.up("--expect-no-changes")
+
+    def assert_destroy_leaves_nothing(self, foreign=()):
+        self.pulumi("destroy", "--skip-preview")
+        assert self.proxmox.vm_names == list(foreign)
+        assert self.proxmox.files() == []
+        assert not self.state().get("resources")
+
+    def run_pod(self, name, node, *, is_guarded=False):
+        """A guarded pod has a disruption budget that forbids its eviction."""
+        spec = {"nodeName": node, "containers": [{"name": "main", "image": "none"}]}
+        labels = {"labels": {"app": name}}
+        self.okd.api.create(resource("Pod", name, "default", metadata=labels, spec=spec))
+        if is_guarded:
+            budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": name}}}
+            self.okd.api.create(resource("PodDisruptionBudget", name, "default", spec=budget))
+        wait_until(lambda: condition(self.okd.api.get("Pod", name, "default"), "Ready"), name, 30)
+
+    def secret_values(self):
+        outputs = self.outputs()
+        key = re.search(r"client-key-data\W+(\S{100})", outputs["kubeconfig"])[1]
+        values = {
+            "token": self.secrets["proxmoxToken"].partition("=")[2],
+            "SSH key": self.secrets["sshPrivateKey"].splitlines()[3],
+            "kubeadmin": outputs["kubeadminPassword"],
+            "kubeconfig": key[60:],
+            "kubeconfig's key": base64.b64decode(key).decode().splitlines()[1],
+        }
+        if "pullSecret" in self.secrets:
+            values["pull secret"] = json.loads(self.secrets["pullSecret"])["auths"]["quay.io"][
+                "auth"
+            ]
+        return values
+
+
+def resolve(client, server, name, kind="A", timeout=2):
+    """The answers, or the name of the error code."""
+    with client.entered():
+        reply = dns.query.udp(dns.message.make_query(name, kind), str(server), timeout)
+    found = sorted(item.to_text().removesuffix(".") for group in reply.answer for item in group)
+    return found if reply.rcode() == 0 else reply.rcode().name
+
+
+def dial(client, address, port, timeout=5):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    with client.entered():
+        return tls.wrap_socket(socket.create_connection((str(address), port), timeout))
+
+
+def is_served(connection):
+    connection.sendall(b"HEAD /readyz HTTP/1.1\r\nHost: api\r\n\r\n")
+    return connection.recv(4096).startswith(b"HTTP/1.1 ")
+
+
+def api_answers(client, address):
+    try:
+        with dial(client, address, 6443, timeout=1) as connection:
+            return is_served(connection)
+    except OSError:
+        return False

@@ -1,0 +1,30 @@
+"""What users stored with each release opens in this one. The keys in it opened only a rehearsal."""
+
+import json
+import shutil
+from dataclasses import asdict
+
+import pytest
+
+from okd_infra.onhelper import state
+from tests.lab.save_release import RELEASES
+from tests.lab.support import Rehearsal
+
+pytestmark = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda p: p.name)
+
+
+@pytest.mark.lab
+def test_its_stack_previews_with_no_vm_changed_and_nothing_replaced(release, tmp_path):
+    with Rehearsal("standard", tmp_path) as lab:
+        shutil.copy(release / "Pulumi.lab.yaml", lab.project.stack_file)
+        lab.pulumi("stack", "import", "--file", release / "state.json")
+        steps = json.loads(lab.pulumi("preview", "--json", "--show-sames"))["steps"]
+    assert {step["op"] for step in steps} <= {"same", "update", "read"}
+    assert [step["op"] for step in steps if "VmLegacy" in step["urn"]] == ["same"] * 8
+
+
+def test_its_helpers_state_opens_whole(release, monkeypatch):
+    monkeypatch.setattr(state, "_FILE", release / "helper-state.json")
+    saved = json.loads((release / "helper-state.json").read_text())
+    assert saved["is_installed"]
+    assert asdict(state.load()).items() >= saved.items()
