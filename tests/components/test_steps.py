@@ -1,0 +1,149 @@
+"""The command resources: their order, their secrets, and what makes them run again."""
+
+import json
+
+import pytest
+
+from tests.components import engine
+from tests.components.engine import IDENTITY, IMAGE, LOCAL, REMOTE, SECRETS, VM, up
+
+PASSWORDS = {
+    "cluster.proxy": {"https": "http://me:proxy-password@proxy.lab.test:3128"},
+    "finish": {"admins": ["ada"], "removeKubeadmin": True, "snapshot": True},
+    "adminPasswords": {"ada": "admin-password"},
+    "helper.jumpHost": "admin@router.lab.test:2222",
+    "helper.imageCache": True,
+}
+
+
+def assert_keeps_secrets(update):
+    shown = engine.plain_text(update.sent_outputs)
+    shown += "".join(engine.plain_text(resource.sent) for resource in update.resources.values())
+    commands = "".join(
+        json.dumps({key: command.inputs.get(key) for key in ("create", "delete", "interpreter")})
+        for command in update.of(LOCAL, REMOTE)
+    )
+    for secret in (
+        SECRETS["proxmoxToken"].partition("=")[2],
+        SECRETS["sshPrivateKey"].splitlines()[3],
+        "PRIVATE KEY",
+        engine.REGISTRY_LOGIN,
+        IDENTITY["kubeconfig"],
+        IDENTITY["kubeadmin_password"],
+        "proxy-password",
+        "admin-password",
+    ):
+        assert secret not in shown + commands + "".join(update.warnings)
+
+
+def test_requests_and_results_are_secrets(first_up, name):
+    update = first_up(name)
+    assert_keeps_secrets(update)
+    for command in update.of(LOCAL, REMOTE):
+        assert engine.is_secret(command.sent["stdin"])
+        assert "stdout" in command.options.additionalSecretOutputs
+        assert command.inputs["logging"] == "stderr"
+        assert command.inputs["addPreviousOutputInEnv"] is False
+        assert "environment" not in command.inputs
+
+
+def test_passwords_and_a_restored_identity_are_secrets_and_cause_no_change():
+    first = up(PASSWORDS)
+    assert "proxy-password" in first["cluster-helper-prepare"].inputs["stdin"]
+    assert_keeps_secrets(first)
+    assert_keeps_secrets(up(PASSWORDS, after=first, helper_instance=2))
+    assert not up(PASSWORDS, after=first).changed_since(first)
+
+
+def test_no_command_can_undo_its_own_replacement(first_up, name):
+    for command in first_up(name).of(LOCAL, REMOTE):
+        assert not {"triggers", "delete"} <= command.inputs.keys()
+
+
+def test_a_dead_helper_blocks_no_destroy(first_up, name):
+    assert not any("delete" in command.inputs for command in first_up(name).of(REMOTE))
+
+
+def test_every_connection_is_pinned_to_its_helpers_key(first_up):
+    commands = first_up("compact-ha").of(REMOTE)
+    connections = [command.inputs["connection"] for command in commands]
+    assert {connection["host"] for connection in connections} == {"192.168.1.188", "192.168.1.189"}
+    for connection in connections:
+        assert connection["hostKey"] == f"ssh-ed25519 key-of-{connection['host']}"
+        assert "proxy" not in connection
+
+
+def test_first_contact_is_made_once_for_each_vm(first_up):
+    contact = first_up("minimal")["cluster-helper-contact"]
+    assert "cluster-helper-vm-uuid-1" in contact.inputs["triggers"]
+    assert {"stdin", "interpreter"} <= set(contact.options.ignoreChanges)
+
+
+def test_every_connection_goes_through_the_jump_host():
+    for command in up("helper.jumpHost: 'admin@router.lab.test:2222'").of(REMOTE):
+        proxy = command.inputs["connection"]["proxy"]
+        assert (proxy["user"], proxy["host"], proxy["port"]) == ("admin", "router.lab.test", 2222)
+        assert proxy["privateKey"] == SECRETS["sshPrivateKey"]
+
+
+def test_hosts_are_checked_before_anything_is_made_on_them(first_up, name):
+    update = first_up(name)
+    for resource in update.of(VM, IMAGE):
+        assert "cluster-check-hosts" in update.before(resource.name)
+
+
+def test_nodes_start_once_all_is_served_and_the_install_waits_for_them(first_up, name):
+    update = first_up(name)
+    served = {step for step in update.resources if step.endswith(("-files", "-prepare", "-lab"))}
+    assert len(served) >= 3
+    for node in (vm.name for vm in update.of(VM) if "-node-" in vm.name):
+        assert served <= update.before(node)
+        assert node in update.before("cluster-helper-install")
+
+
+@pytest.mark.parametrize(
+    ("example", "earlier", "later"),
+    [
+        ("standard", "helper-setup", "helper-files"),
+        ("standard", "helper-recall", "helper-release"),
+        ("standard", "helper-recall", "helper-download"),
+        ("standard", "helper-release", "helper-files"),  # drain while DNS still serves the node
+        ("standard", "helper-download", "helper-prepare"),
+        ("standard", "helper-install", "helper-finish"),
+        ("compact-ha", "helper-files", "helper-2-files"),  # one of them always serves
+        ("single-node", "remove-isos-on-destroy", "upload-isos"),
+        ("single-node", "upload-isos", "node-okd-sno-vm"),
+        ("single-node", "helper-install", "remove-isos"),
+    ],
+)
+def test_order(first_up, example, earlier, later):
+    assert f"cluster-{earlier}" in first_up(example).before(f"cluster-{later}")
+
+
+def test_the_snapshot_holds_the_finished_cluster_and_no_iso():
+    update = up(
+        "finish.snapshot: true, cluster.installer: agent, cluster.boot: iso",
+    )
+    assert {"cluster-helper-finish", "cluster-remove-isos"} <= update.before("cluster-snapshot")
+
+
+def test_a_new_helper_runs_every_step_again_and_touches_no_node(first_up):
+    first = first_up("compact-ha")
+    values = engine.example("compact-ha")
+    second = engine.succeeded(engine.attempt(values, after=first, helper_instance=2))
+    changed = second.changed_since(first)
+    assert {command.name for command in second.of(REMOTE)} <= changed
+    assert {"cluster-helper-contact", "cluster-helper-2-contact"} <= changed
+    assert not changed & {vm.name for vm in second.of(VM)}
+    assert first["cluster-helper-recall"].request["identity"] is None
+    assert second["cluster-helper-recall"].request["identity"] == IDENTITY
+    third = engine.succeeded(engine.attempt(values, after=second, helper_instance=2))
+    assert not third.changed_since(second)
+
+
+def test_an_unfinished_install_is_checked_again_by_each_update():
+    assert up().changed_since(up()) == {
+        "cluster-check-hosts",
+        "cluster-helper-check-lab",
+        "cluster-helper-prepare",
+    }
