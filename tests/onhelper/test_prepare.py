@@ -1,0 +1,222 @@
+"""When the installer's certificates are made again, and when they never are."""
+
+import hashlib
+import json
+
+import pytest
+
+from okd_infra.onhelper import offers, paths, prepare, recall, state
+from okd_infra.onhelper.system import Failure
+from okd_infra.render import requests
+from okd_infra.render.credentials import Credentials
+from tests.stacks import plan_of
+
+HOUR = 3600
+MASTER = "192.168.7.21"
+# Like the real one, it consumes its inputs, and reuses the certificates that it finds.
+INSTALLER = """
+[ "$1" = coreos ] && exec cat stream.json
+for folder; do :; done
+cd "$folder" || exit 1
+[ -e .state ] || od -An -N8 -tx8 /dev/urandom > .state
+mkdir -p auth manifests boot-artifacts
+case $2 in
+  manifests)
+    rm install-config.yaml || exit 3
+    echo "mastersSchedulable: true" > manifests/cluster-scheduler-02-config.yml ;;
+  ignition-configs)
+    for role in bootstrap master worker; do cat .state manifests/* openshift/* > $role.ign; done
+    rm -r manifests openshift ;;
+  create) cp .state boot-artifacts/agent.x86_64.ipxe ;;
+esac
+cp .state auth/kubeconfig && cp .state auth/kubeadmin-password
+"""
+
+
+@pytest.fixture
+def answering(monkeypatch):
+    """The addresses at which an SSH server would answer."""
+    addresses = set()
+    monkeypatch.setattr(offers, "answering", addresses.intersection)
+    return addresses
+
+
+@pytest.fixture
+def run(helper, web, answering, monkeypatch):
+    """Prepares the minimal lab with some changes, and returns the credentials."""
+    monkeypatch.setattr("os.sync", lambda: None)
+    files = {}
+    for name in ("kernel", "initramfs", "rootfs"):
+        web.files[f"/stream/{name}"] = name.encode()
+        sha256 = hashlib.sha256(name.encode()).hexdigest()
+        files[name] = {"location": f"{web.url}/stream/{name}", "sha256": sha256}
+    stream = {"architectures": {"x86_64": {"artifacts": {"metal": {"formats": {"pxe": files}}}}}}
+    (helper.root / "stream.json").write_text(json.dumps(stream))
+    helper.program("openshift-install", INSTALLER)
+    web.folder = paths.WEB
+
+    def run(changes=""):
+        plan = plan_of(changes)
+        request = requests.prepare(plan, Credentials.placeholders(plan))
+        request["lab"]["boot_url"] = web.url
+        for node in request["lab"]["nodes"]:
+            offers.own_script(node).parent.mkdir(parents=True, exist_ok=True)
+            offers.own_script(node).write_text(node["name"])
+        recall.recall({"identity": None, "frozen": request["frozen"]})
+        assert prepare.prepare(request)["token"] == state.load().identity["token"]
+        return state.load().identity
+
+    return run
+
+
+def age(hours):
+    with state.changing() as saved:
+        saved.made_at -= hours * HOUR
+
+
+def log(line):
+    paths.WEB_LOG.parent.mkdir(parents=True, exist_ok=True)
+    paths.WEB_LOG.write_text(f"{line}\n")
+
+
+def served(role="master"):
+    return (offers.IGNITION / f"{role}.ign").read_text()
+
+
+def offered():
+    return sorted(link.read_text() for link in offers.OFFERS.iterdir())
+
+
+def test_every_node_gets_an_offer_and_ignition_with_our_manifests(run):
+    identity = run()
+    assert offered() == ["bootstrap", "control-plane-1", "control-plane-2", "control-plane-3"]
+    assert served().startswith(identity["kubeconfig"])
+    assert "99-master-chrony" in served()
+    assert (offers.COREOS / "rootfs").read_text() == "rootfs"
+
+
+@pytest.mark.parametrize(("workers", "value"), [(0, "true"), (1, "true"), (2, "false")])
+def test_masters_run_workloads_until_there_are_two_workers(run, workers, value):
+    run(f"workers.w.count: {workers}" if workers else "")
+    assert f"mastersSchedulable: {value}" in served()
+
+
+def test_fresh_certificates_are_kept(run):
+    first = run()
+    age(11)
+    assert run() == first
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        "",
+        f"{MASTER} 200 /coreos/kernel",
+        f"{MASTER} 404 /ignition/master.ign",
+        "192.168.7.10 200 /ignition/master.ign",
+    ],
+    ids=["nothing", "a kernel", "a failed fetch", "the helper's own fetch"],
+)
+def test_old_certificates_that_no_node_holds_are_made_again(run, seen):
+    first = run()
+    age(13)
+    log(seen)
+    second = run()
+    assert second["kubeconfig"] != first["kubeconfig"]
+    assert served().startswith(second["kubeconfig"])
+    assert second["token"] == first["token"], "VMs that exist are still this install's"
+    assert len(offered()) == 4
+
+
+@pytest.mark.parametrize("sign", ["the web log", "an SSH server"])
+def test_certificates_that_a_node_holds_are_never_made_again(run, answering, sign):
+    first = run()
+    age(13)
+    if sign == "the web log":
+        log(f"{MASTER} 200 /ignition/master.ign")
+    else:
+        answering.add(MASTER)
+    assert run() == first
+    log("")
+    answering.clear()
+    assert run() == first
+    assert len(offered()) == 4
+
+
+def test_an_edit_applies_while_no_node_has_booted(run):
+    assert run()["kubeconfig"] != run("cluster.name: other")["kubeconfig"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ("", "cluster.name: other", "cluster.name was okd, and is now other"),
+        ("", "controlPlane.firstIp: 192.168.7.101", "the address of control-plane-1 was"),
+        ("", "cluster.proxy.http: 'http://proxy.lab.test:3128'", "pulumi destroy"),
+        ("", "cluster.version: 4.22.0-okd-scos.7", "pulumi destroy"),
+        ("cluster.installer: agent", "cluster.installer: agent, workers.w.count: 1", "list of"),
+    ],
+)
+def test_an_edit_that_comes_too_late_is_refused_and_can_be_undone(
+    run, answering, before, after, words
+):
+    first = run(before)
+    answering.add(MASTER)
+    with pytest.raises(Failure, match=words):
+        run(after)
+    assert run(before) == first
+
+
+def test_a_worker_can_be_added_during_the_install(run, answering):
+    first = run()
+    answering.add(MASTER)
+    assert run("workers.w.count: 1") == first
+    assert "w-1" in offered()
+
+
+def test_a_finished_bootstrap_is_not_offered_again(run):
+    run()
+    with state.changing() as saved:
+        saved.has_begun = saved.is_bootstrapped = True
+    offers.withdraw_all_but([])
+    (offers.IGNITION / "bootstrap.ign").unlink()
+    run()
+    assert "bootstrap" not in offered()
+    assert not (offers.IGNITION / "bootstrap.ign").exists()
+
+
+def test_a_failed_installer_is_quoted_and_runs_again(run, helper):
+    helper.program("openshift-install", "echo 'level=error msg=bad pullSecret' >&2; exit 3")
+    with pytest.raises(Failure, match="bad pullSecret"):
+        run()
+    helper.program("openshift-install", INSTALLER)
+    identity = run()
+    assert served().startswith(identity["kubeconfig"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"), [(None, "Nodes could not fetch"), (b"stale", "serves something else")]
+)
+def test_a_file_that_is_not_served_stops_the_update(run, web, answer, words):
+    web.files["/ignition/worker.ign"] = answer
+    with pytest.raises(Failure, match=words):
+        run()
+
+
+def test_a_new_helper_takes_the_stacks_word_that_the_cluster_is_installed(helper):
+    known = {"token": "a", "kubeconfig": "k", "kubeadmin_password": "p"}
+    recall.recall({"identity": known, "frozen": {}})
+    saved = state.load()
+    assert (saved.identity, saved.is_installed, saved.members) == (known, True, None)
+    assert offers.has_begun()
+    assert paths.KUBECONFIG.stat().st_mode & 0o777 == 0o600
+    with pytest.raises(Failure, match="serves another cluster"):
+        recall.recall({"identity": known | {"token": "b"}, "frozen": {}})
+
+
+def test_a_newer_releases_state_is_refused_and_left_alone(helper):
+    file, text = paths.HOME / "state.json", json.dumps({"format": state.FORMAT + 1, "news": 1})
+    file.write_text(text)
+    with pytest.raises(Failure, match="A newer okd-infra"), state.changing():
+        pass
+    assert file.read_text() == text
