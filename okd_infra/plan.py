@@ -5,7 +5,7 @@ Users' VMs are keyed by these values. Changing a derivation replaces them, so no
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network
@@ -72,6 +72,7 @@ class History:
     hosts: Mapping[str, str] = field(default_factory=dict)
     bootstrap_retired: bool = False
     masters_schedulable: bool = False
+    routers: Collection[str] = ()  # every node that has been able to host one
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,12 @@ class Plan:
         """Every node that can host a router."""
         infra = tuple(worker for worker in self.workers if worker.is_infra)
         return infra or (self.control_plane if self.masters_schedulable else ()) + self.workers
+
+    @cached_property
+    def ingress_backends(self) -> tuple[Machine, ...]:
+        """Routers stay where they are until a new infra pool has joined, so those nodes stay too."""
+        names = {*self.history.routers, *(node.name for node in self.routers)}
+        return tuple(node for node in self.nodes if node.name in names)
 
     @property
     def entry_mode(self) -> EntryMode:

@@ -31,6 +31,7 @@ class Record:
     nfs_helper: str | None  # the seed of the helper whose disk holds the volumes
     bootstrap_retired: bool
     masters_schedulable: bool
+    routers: list[str]
     format: int = FORMAT
 
     @classmethod
@@ -68,11 +69,12 @@ class Record:
             nfs_helper=helper_seed(plan, plan.helpers[0], public_key) if has_nfs else None,
             bootstrap_retired=plan.machine("bootstrap") is None,
             masters_schedulable=plan.masters_schedulable,
+            routers=[node.name for node in plan.ingress_backends],
         )
 
     @property
     def history(self) -> History:
-        return History({}, self.bootstrap_retired, self.masters_schedulable)
+        return History({}, self.bootstrap_retired, self.masters_schedulable, self.routers)
 
     def pin_hosts(self, plan: Plan) -> Plan:
         """A VM stays on its host when `proxmox.hosts` changes. A helper leaves one that goes."""

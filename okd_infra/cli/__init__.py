@@ -23,8 +23,9 @@ _VERBS: dict[str, list[Callable[..., None]]] = {
 }
 for _panel, _verbs in _VERBS.items():
     for _verb in _verbs:
-        _context = entry.PASSES_ON if _verb is entry.oc else None
-        app.command(rich_help_panel=_panel, context_settings=_context)(_verb)
+        app.command(rich_help_panel=_panel, cls=entry.PassesOn if _verb is entry.oc else None)(
+            _verb
+        )
 
 
 def _print_version(is_asked: bool) -> None:

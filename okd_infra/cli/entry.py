@@ -5,9 +5,10 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from okd_infra.cli.options import ConfigFileOption, StackOption, opened
 from okd_infra.config.problems import UserError, quoted
@@ -16,8 +17,25 @@ if TYPE_CHECKING:
     from okd_infra.cli.deployment import Deployment
     from okd_infra.onhelper.messages import Identity
 
-# From its first own word on, everything is oc's.
-PASSES_ON = {"allow_interspersed_args": False, "ignore_unknown_options": True}
+
+class PassesOn(TyperCommand):
+    """From the first word that is not exactly one of our options, everything is the argument's.
+
+    Left to itself, the parser would find our -s inside oc's -ojson.
+    """
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ours = 0
+        while ours < len(args):
+            option, has_value, _ = args[ours].partition("=")
+            if option in ("-s", "--stack", "--config-file"):
+                ours += 1 if has_value else 2
+            elif option in ("-h", "--help"):
+                ours += 1
+            else:
+                args = [*args[:ours], "--", *args[ours + (option == "--") :]]
+                break
+        return super().parse_args(ctx, args)
 
 
 def kubeconfig(

@@ -89,11 +89,13 @@ class _Convergence:
             api.delete(members.path(found))
             say(f"deleted the Node {name}")
         self._note(cluster)
-        self._has_placed = self._has_placed or placement.apply(api, self._request["placement"])
         # An old node's trouble, or an operator's, must not block edits to an installed cluster.
-        is_missing = self._awaited & set(diagnosis.missing(lab, cluster))
+        if self._awaited & set(diagnosis.missing(lab, cluster)):
+            return False
+        # Only now, so that no router leaves a node before another can take it.
+        self._has_placed = self._has_placed or placement.apply(api, self._request["placement"])
         is_unserved = self._awaited & _unserved(cluster, nodes)
-        if cluster.awaits_approval or is_missing or is_unserved or not self._has_placed:
+        if cluster.awaits_approval or is_unserved or not self._has_placed:
             return False
         if self._is_first and (diagnosis.missing(lab, cluster) or diagnosis.unhealthy(cluster)):
             return False

@@ -67,7 +67,11 @@ class Api:
 
     def watch(self, path: str) -> Iterator[Any]:
         """Every object that exists, then each one that changes, for some seconds."""
-        query = f"{path}?watch=true&timeoutSeconds={_WATCH_SECONDS}"
+        # A watch can send those that exist by itself, but only from a cache that may be behind.
+        listed = self.get(path)
+        yield from listed["items"]
+        since = listed["metadata"]["resourceVersion"]
+        query = f"{path}?watch=true&resourceVersion={since}&timeoutSeconds={_WATCH_SECONDS}"
         try:
             with closing(self._connect()) as connection:
                 for line in self._ask(connection, "GET", query):

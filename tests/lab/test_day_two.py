@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from tests.lab.support import Rehearsal, api_answers, resolve
+from tests.lab.support import Rehearsal, api_answers, dial, resolve
 from tests.testbed.okd.cluster.api import resource
 from tests.testbed.waiting import wait_until
 
@@ -55,11 +55,15 @@ def test_each_frozen_setting_is_named(lab, key, value):
         assert f"{key}: " in lab.refusal()
 
 
-def test_a_new_pool_joins_with_the_live_clusters_data_and_nothing_else_changes(lab):
+def test_a_new_pool_joins_with_the_live_clusters_data_and_nothing_else_changes(lab, client):
     lab.ssh(lab.helper, "sudo rm -r /var/www/okd-infra/ignition /var/www/okd-infra/coreos")
     lab.edit("workers.edge", {"count": 1, "firstIp": "192.168.40.71", "infra": True})
     with lab.vms_touched() as touched:
-        lab.up()
+        with lab.okd.hold("join") as hold:
+            update = lab.start_up()
+            hold.wait()
+            dial(client, lab.helper, 443).close()  # the old routers serve until the new one can
+        assert "approved the serving certificate of edge-1" in update.finish()
     assert {name for name, _ in touched} == {"edge-1"}
     assert (
         "node-role.kubernetes.io/infra" in lab.okd.api.get("Node", "edge-1")["metadata"]["labels"]

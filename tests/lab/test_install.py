@@ -49,10 +49,13 @@ def test_an_install_that_is_killed_resumes_with_the_same_certificates(lab):
         lab.kill(update)
         with lab.edited({"bootstrap": False}):
             assert "has not finished an install" in lab.refusal()
+        update = lab.start_up()
+        update.wait_for("bootstrap: nodes")
     assert status["phase"] == "bootstrap"
     assert any("HTTP 500" in note for note in status["notes"])
 
-    output = lab.up()
+    output = update.finish()
+    assert update.returncode == 0, output
     assert "openshift-install" not in output
     assert "operators 34/34" in output
     lab.assert_converged()
