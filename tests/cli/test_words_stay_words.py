@@ -55,6 +55,11 @@ def test_our_options_come_before_ocs():
     assert oc("--context=x", "get") == (None, ["--context=x", "get"])
 
 
+@pytest.mark.parametrize("option", ["-ojson", "-nkube-system", "-n=openshift-ingress"])
+def test_a_leading_option_of_oc_is_not_taken_apart(option):
+    assert oc(option, "get", "pods") == (None, [option, "get", "pods"])
+
+
 def ssh_options(changes):
     """What ssh itself makes of the config, for each host. It connects to none."""
     options = {}
