@@ -1,14 +1,18 @@
 """Requests lost when a node fails. Every balancer faces the same fault at the same moment."""
 
+import asyncio
 import contextlib
 import itertools
+import random
+import socket
+import ssl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from tests.render.bed import Bed
-from tests.render.nodes import Node, connect_to, many_addresses, served_by
+from tests.render.nodes import Node, connect_to, many_addresses
 from tests.render.stacks import on_the_bed, stack_file
 
 from . import Table
@@ -47,6 +51,8 @@ ENTRIES = (
 
 def baseline_config(entry):
     lines = [
+        "global",
+        "max-spread-checks 100ms",
         "defaults",
         "mode tcp",
         "timeout connect 10s",
@@ -65,6 +71,30 @@ def baseline_config(entry):
     return "\n".join(lines) + "\n"
 
 
+class ResumingTls(ssl.SSLContext):
+    """Full handshakes for four balancers at once would take a whole core."""
+
+    session = None
+
+    def wrap_bio(self, *streams, **options):
+        return super().wrap_bio(*streams, **options, session=self.session)
+
+
+async def is_lost(port, source, tls):
+    try:
+        async with asyncio.timeout(PATIENCE):
+            reader, writer = await asyncio.open_connection(
+                str(ADDRESS), port, ssl=tls, local_addr=(source, 0)
+            )
+            try:
+                writer.write(b"GET / HTTP/1.1\r\n\r\n")
+                return b" 200 " not in await reader.readline()
+            finally:
+                writer.transport.abort()
+    except OSError:
+        return True
+
+
 class Trial:
     def __init__(self, bed):
         self.helper = bed.helper(PLAN.helpers[0])
@@ -73,34 +103,41 @@ class Trial:
         self.client = bed.host(bed.network.subnet[99])
         self.sources = many_addresses(self.client, bed.network.subnet, 60)
         self.helper.apply(PLAN, CREDENTIALS, "haproxy")
+        self.tls = ResumingTls(ssl.PROTOCOL_TLS_CLIENT)
+        self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
+        self.tls.maximum_version = ssl.TLSVersion.TLSv1_2
+        with self.client.entered():
+            first = socket.create_connection((str(PLAN.control_plane[0].ip), 6443))
+        with self.tls.wrap_socket(first) as first:
+            self.tls.session = first.session
 
     @contextlib.contextmanager
     def balancers(self, entry):
         """All of them healthy, with no memory of the last fault."""
+        for node in PLAN.control_plane:
+            self.helper.run("ping", "-c1", "-w10", node.ip)
         self.helper.write("/etc/haproxy/baselines.cfg", baseline_config(entry))
         haproxy = ("haproxy", "-Ws", "-f", "/etc/haproxy/baselines.cfg")
         self.helper.run("systemd-run", "--unit=baselines", "--collect", "-pType=notify", *haproxy)
         self.helper.systemctl("restart", "haproxy")
-        time.sleep(2)
+        time.sleep(2 + random.random())  # so that faults do not keep step with the checks
         try:
             yield
         finally:
             self.helper.systemctl("stop", "baselines")
 
     def requests_lost(self, entry, fault):
-        def is_lost(port, source):
-            started = time.monotonic()
-            node = served_by(self.client, ADDRESS, port, timeout=PATIENCE, source=source)
-            return not node or time.monotonic() - started > PATIENCE
-
-        outcomes = {name: [] for name in entry.ports()}
-        with self.balancers(entry), fault(), ThreadPoolExecutor(250) as pool:
+        async def traffic():
+            requests = {name: [] for name in entry.ports()}
             start = time.monotonic()
             for tick, source in zip(range(RATE * SECONDS), itertools.cycle(self.sources)):
-                time.sleep(max(0, start + tick / RATE - time.monotonic()))
+                await asyncio.sleep(start + tick / RATE - time.monotonic())
                 for name, port in entry.ports().items():
-                    outcomes[name].append(pool.submit(is_lost, port, source))
-        return {name: sum(o.result() for o in each) for name, each in outcomes.items()}
+                    requests[name].append(asyncio.create_task(is_lost(port, source, self.tls)))
+            return {name: sum(await asyncio.gather(*each)) for name, each in requests.items()}
+
+        with self.balancers(entry), fault(), self.client.entered():
+            return asyncio.run(traffic())
 
     def seconds_to_close_a_watch(self, entry):
         def wait(watch):
@@ -121,11 +158,11 @@ class Trial:
                 return dict(zip(entry.ports(), pool.map(wait, watches), strict=True))
 
     @contextlib.contextmanager
-    def election(self):
-        with contextlib.ExitStack() as unready:
+    def on_every_node(self, fault, seconds):
+        with contextlib.ExitStack() as faults:
             for node in self.nodes:
-                unready.enter_context(node.unready())
-            threading.Timer(3, unready.close).start()
+                faults.enter_context(fault(node))
+            threading.Timer(seconds, faults.close).start()
             yield
 
     @contextlib.contextmanager
@@ -153,7 +190,8 @@ def run(directory):
             "Crash": trial.victim.crashed,
             "Power": trial.victim.without_power,
             "503": trial.victim.answering_503,
-            "Election": trial.election,
+            "Election": lambda: trial.on_every_node(Node.unready, 3),
+            "Stall": lambda: trial.on_every_node(Node.without_power, 1),
             "Reloads": trial.reloads,
         }
         for entry in ENTRIES:

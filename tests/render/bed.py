@@ -151,7 +151,10 @@ class Helper(Container):
         return {
             row["svname"]
             for row in csv.DictReader(page.removeprefix("# ").splitlines())
-            if row["pxname"] == backend and row["type"] == "2" and row["status"].startswith("UP")
+            if row["pxname"] == backend
+            and row["act"] == "1"
+            and row["type"] == "2"
+            and row["status"].startswith("UP")
         }
 
     def wait_for_cache(self, status):

@@ -1,12 +1,15 @@
 """What HAProxy sees of a node: servers that say their name, and that fail on request."""
 
+import asyncio
 import contextlib
+import functools
 import http.client
+import re
 import socket
 import ssl
-import time
+import threading
 
-from tests.testbed.site import authority, web
+from tests.testbed.site import authority
 from tests.testbed.tools import find
 
 _IS_TLS = {6443: True, 22623: True, 443: True, 80: False, 1936: False}
@@ -31,14 +34,37 @@ class Node:
 
     def _listen(self):
         tls = authority.server_context("node.lab.example")
+        with self.namespace.entered():
+            sockets = {port: socket.create_server(("", port)) for port in _IS_TLS}
         self._servers = [
-            _Server(self.namespace, port, _Handler, self, tls if is_tls else None)
-            for port, is_tls in _IS_TLS.items()
+            _on_loop(
+                asyncio.start_server(self._serve, sock=sock, ssl=tls if _IS_TLS[port] else None)
+            )
+            for port, sock in sockets.items()
         ]
 
     def close(self):
-        for server in self._servers:
-            server.close()
+        async def stop_listening():
+            for server in self._servers:
+                server.close()
+
+        _on_loop(stop_listening())
+
+    async def _serve(self, reader, writer):
+        """`PUT /SECONDS` waits that long before it reads its body."""
+        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+            while True:
+                head = (await reader.readuntil(b"\r\n\r\n")).decode()
+                method, path = head.split()[:2]
+                if method == "PUT":
+                    await asyncio.sleep(int(path[1:]))
+                    await reader.readexactly(int(re.search(r"Content-Length: (\d+)", head)[1]))
+                if is_check := path in _CHECKS:
+                    await asyncio.sleep(self.check_seconds)
+                is_well = self.is_ready if is_check else self.serves
+                status = "200 OK" if is_well else "503 Service Unavailable"
+                reply = f"HTTP/1.1 {status}\r\nNode: {self.name}\r\nContent-Length: 0\r\n\r\n"
+                writer.write(reply.encode())
 
     @contextlib.contextmanager
     def crashed(self):
@@ -76,24 +102,16 @@ class Node:
             vars(self).update(before)
 
 
-class _Server(web.Server):
-    allow_reuse_address = True
+@functools.cache
+def _loop():
+    """One thread serves for all nodes: a thread for each connection cannot keep up."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
 
 
-class _Handler(web.Handler):
-    def do_GET(self):
-        node = self.server.owner
-        is_check = self.path in _CHECKS
-        if is_check:
-            time.sleep(node.check_seconds)
-        is_well = node.is_ready if is_check else node.serves
-        self.send_head(200 if is_well else 503, 0, {"Node": node.name})
-
-    def do_PUT(self):
-        """Read a body after as many seconds as the path says."""
-        time.sleep(int(self.path[1:]))
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.do_GET()
+def _on_loop(coroutine):
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop()).result()
 
 
 class Connection(http.client.HTTPConnection):

@@ -1,11 +1,13 @@
 """Rules that hold across the rendered files, with no daemon running."""
 
+import dataclasses
 import re
 from xml.etree import ElementTree
 
 import pytest
 
 from okd_infra.distros import DISTROS
+from okd_infra.plan import History
 from okd_infra.render import balancer, boot, installer
 from okd_infra.render import helper as render_helper
 
@@ -32,7 +34,7 @@ def parts_of(example, changes=None):
 def test_ingress_covers_every_node_that_can_host_a_router(workers, routers):
     sections = balancer.haproxy(plan_of("minimal", {"workers": workers})).split("\n\n")
     ingress = [text for text in sections if re.search(r"(?m)^(listen|backend) ingress", text)]
-    assert [re.findall(r"(?m)^ +server (\S+)", text) for text in ingress] == [routers] * 3
+    assert [re.findall(r"(?m)^ +server ([\w-]+) ", text) for text in ingress] == [routers] * 3
 
 
 def test_streams_may_be_silent_for_hours():
@@ -75,3 +77,9 @@ def test_an_existing_machines_firewall_is_not_turned_on():
     firewall = parts_of("single-node", {"helper.existing": True})["firewall"]
     assert firewall.service.is_the_machines
     assert not firewall.packages
+
+
+def test_ingress_keeps_the_nodes_that_ran_routers_before_an_infra_pool():
+    plan = plan_of("minimal", {"workers.a": {"count": 2, "infra": True}})
+    plan = dataclasses.replace(plan, history=History(routers=("control-plane-1",)))
+    assert f"server control-plane-1 {plan.control_plane[0].ip}:443" in balancer.haproxy(plan)

@@ -82,7 +82,7 @@ def test_a_draining_node_keeps_its_streams_and_gets_no_more(
             wait_until(lambda name=backend: VICTIM not in balancer.servers_up(name), "the drain")
             assert not ask_all(port) & {None, VICTIM}
         with nodes[VICTIM].crashed():
-            wait_until(lambda: VICTIM not in balancer.servers_up("api-unready"), "the last phase")
+            wait_until(lambda: VICTIM not in balancer.servers_up("api-alive"), "the last phase")
             assert [stream.ask() for stream in streams] == [VICTIM] * 3
 
 
@@ -94,6 +94,15 @@ def test_live_nodes_serve_while_none_is_ready(balancer, nodes, ask_all):
         for port, backend in BACKENDS.items():
             wait_for(balancer, backend, set())
             assert None not in ask_all(port)
+
+
+def test_connections_outlast_a_stall_of_every_node(balancer, nodes, stranger):
+    with ThreadPoolExecutor() as pool, contextlib.ExitStack() as stall:
+        for node in nodes.values():
+            stall.enter_context(node.without_power())
+        answers = [pool.submit(served_by, stranger, ADDRESS, port) for port in BACKENDS]
+        time.sleep(1.2)  # until the checks have given up on them
+    assert all(answer.result() for answer in answers)
 
 
 def test_streams_to_a_dead_node_are_closed(balancer, nodes, stranger, sources):
