@@ -72,6 +72,7 @@ class History:
     hosts: Mapping[str, str] = field(default_factory=dict)
     bootstrap_retired: bool = False
     masters_schedulable: bool = False
+    is_installed: bool = False
     routers: Collection[str] = ()  # every node that has been able to host one
 
 
@@ -162,7 +163,7 @@ class Plan:
 
     @cached_property
     def ingress_backends(self) -> tuple[Machine, ...]:
-        """Routers stay where they are until a new infra pool has joined, so those nodes stay too."""
+        """With the earlier routers' nodes, which serve until a new infra pool has joined."""
         names = {*self.history.routers, *(node.name for node in self.routers)}
         return tuple(node for node in self.nodes if node.name in names)
 

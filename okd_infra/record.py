@@ -74,7 +74,12 @@ class Record:
 
     @property
     def history(self) -> History:
-        return History({}, self.bootstrap_retired, self.masters_schedulable, self.routers)
+        return History(
+            bootstrap_retired=self.bootstrap_retired,
+            masters_schedulable=self.masters_schedulable,
+            is_installed=True,
+            routers=self.routers,
+        )
 
     def pin_hosts(self, plan: Plan) -> Plan:
         """A VM stays on its host when `proxmox.hosts` changes. A helper leaves one that goes."""

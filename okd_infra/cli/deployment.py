@@ -25,7 +25,7 @@ class Deployment:
     access: Access
     record: Record | None
     secrets: Secrets
-    interrupted: list[Any]  # Pulumi's pending operations
+    is_interrupted: bool  # or being updated: Pulumi has pending operations
 
     def reached(self) -> Access:
         """Raises unless the helper is there to be asked."""
@@ -61,7 +61,7 @@ def open_deployment(stack: str | None, config_file: Path | None) -> Deployment:
         ),
         record=record,
         secrets=secrets,
-        interrupted=exported["deployment"].get("pending_operations") or [],
+        is_interrupted=bool(exported["deployment"].get("pending_operations")),
     )
 
 

@@ -33,7 +33,7 @@ def _findings(deployment: "Deployment") -> list["Finding"]:
     from okd_infra.live.preflight import every_check
 
     findings = every_check(deployment.access)
-    if deployment.interrupted:
+    if deployment.is_interrupted:
         message = "an update is running, or was killed while it changed something"
         findings.append(Finding("state", "warning", message, "if it was killed: okd-infra repair"))
     return findings

@@ -98,7 +98,8 @@ class Cluster(pulumi.ComponentResource):
         def recall(instance: str) -> Recall:
             # The helper that made the identity is never sent it, so the second update is a no-op.
             is_new = record is not None and record.born_on != instance
-            return Recall(identity=record.identity if record and is_new else None, frozen=frozen)
+            identity = record.identity if record and is_new else None
+            return Recall(identity=identity, frozen=frozen, owner=self.site.owner)
 
         self._recalled = self._on(
             helper, "recall", helper.link.instance.apply(recall), [helper.delivered]

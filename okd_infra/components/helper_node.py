@@ -45,9 +45,8 @@ class HelperNode(pulumi.ComponentResource):
 
         first = [contact]
         if not self.vm:
-            first.append(
-                steps.on_destroy(name, "leave-helper", self.address, parent=self, link=self.link)
-            )
+            which = {"address": self.address, "owner": site.owner}
+            first.append(steps.on_destroy(name, "leave-helper", which, parent=self, link=self.link))
         self.delivered = steps.deliver(self.link, self, first)
         setup = requests.setup(plan, self.machine, site.credentials)
         packages = steps.on_helper(self.link, "setup", setup, parent=self, after=[self.delivered])

@@ -25,6 +25,7 @@ class Site:
         self.plan, self.secrets = stack.plan, stack.secrets
         self.credentials = Credentials.of(self.plan, self.secrets)
         self.attempt = attempt
+        self.owner = f"{pulumi.get_project()}/{pulumi.get_stack()}"
         assert self.secrets.proxmox_token and self.secrets.ssh_private_key
         access = Access(self.plan, self.secrets.proxmox_token, self.secrets.ssh_private_key)
         self.steps = Steps(access)
@@ -51,7 +52,7 @@ class Site:
     def preflight(self) -> Step:
         """Comes before every VM."""
         return self.steps.on_workstation(
-            self._name, "check-hosts", parent=self._parent, rerun_on=self.attempt
+            self._name, "check-hosts", self.attempt, parent=self._parent, sees_last_result=True
         )
 
 

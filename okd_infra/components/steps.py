@@ -123,9 +123,11 @@ class Steps:
         after: Sequence[Step | pulumi.Resource] = (),
         link: Link | None = None,
         rerun_on: pulumi.Input[Any] = None,
+        sees_last_result: bool = False,
     ) -> Step:
         host_keys = {str(link.machine.ip): link.host_key} if link else {}
         inputs = self._local_inputs(argument, host_keys, rerun_on)
+        inputs["add_previous_output_in_env"] = sees_last_result
         options = _options(parent, _resources(after))
         command = local.Command(f"{prefix}-{step}", create=step, **inputs, opts=options)
         self.timeline.watch(step, command, _resources(after))

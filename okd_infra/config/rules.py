@@ -63,11 +63,11 @@ def topology(plan: Plan) -> Iterator[Problem]:
         )
     elif count > 3 and plan.settings.cluster.release < (4, 18):
         yield Problem(key, f"{count} nodes need release 4.18 or later", "use 3", rests_on=_RELEASE)
-    elif count == 1 and plan.is_agent and plan.workers:
+    elif count == 1 and plan.is_agent and plan.workers and not plan.history.is_installed:
         yield Problem(
             "workers",
             "the agent installer takes no workers beside a single control-plane node",
-            f"remove them, or raise {key} to 3",
+            f"raise {key} to 3, or add them after the install, when pulumi up takes them",
         )
     elif count == 1 and not plan.is_agent:
         yield Problem(

@@ -5,6 +5,7 @@ and a destroy runs them as they were saved, so later releases must go on accepti
 """
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -21,10 +22,13 @@ SNAPSHOT = "clean-install"
 _BOOT_SECONDS = 300
 
 
-def check_hosts(access: Access, _: Any) -> object:
-    from okd_infra.live import preflight
+def check_hosts(access: Access, attempt: str) -> object:
+    from okd_infra.live import preflight, unfinished
 
-    return _verdict(preflight.before_vms(access))
+    # A step's last result outlasts a failed update. The stack's outputs never get that far.
+    last_result = json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}")
+    guarded = unfinished.guard(access, attempt, last_result.get("guarded", {}))
+    return _verdict(preflight.before_vms(access)) | {"guarded": guarded}
 
 
 def contact(access: Access, address: str) -> object:
@@ -70,18 +74,19 @@ def snapshot(access: Access, _: Any) -> object:
     return _verdict(found)
 
 
-def leave_helper(access: Access, address: str) -> object:
+def leave_helper(access: Access, which: dict[str, str]) -> object:
     """A machine that is dead must not block a destroy."""
+    address = which["address"]
     helper = next(helper for helper in access.plan.helpers if str(helper.ip) == address)
     try:
         with access.shell(helper) as shell:
-            shell.call("remove")
+            shell.call("remove", which["owner"])
     except UserError as error:
         print(f"okd-infra's files stay on {address}: {error}", file=sys.stderr)
     return {}
 
 
-def _verdict(findings: Iterable[Finding]) -> object:
+def _verdict(findings: Iterable[Finding]) -> dict[str, Any]:
     notable = [finding for finding in findings if finding.level != "ok"]
     if any(finding.level == "error" for finding in notable):
         raise UserError(as_text(notable))

@@ -81,6 +81,7 @@ class Files(TypedDict):
 
 
 class Recall(TypedDict):
+    owner: str  # the stack
     identity: Identity | None
     frozen: dict[str, str]
 

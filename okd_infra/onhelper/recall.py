@@ -8,10 +8,13 @@ from .system import Failure, say
 
 
 def recall(request: Recall) -> None:
+    with state.changing() as saved:
+        if not (saved.owner and saved.has_begun):
+            saved.owner = request["owner"]
     if known := request["identity"]:
         _restore(known)
     # Until the first update has ended, the stack has no record to refuse these edits by.
-    before, now = state.load().frozen, request["frozen"]
+    before, now = saved.frozen, request["frozen"]
     edits = [
         f"  {what} was {before[what]}, and is now {now[what]}"
         for what in sorted(before.keys() & now.keys())
@@ -19,6 +22,8 @@ def recall(request: Recall) -> None:
     ]
     if edits and offers.has_begun():
         advice = "Set that back, or run pulumi destroy and start again."
+        if saved.owner != request["owner"]:
+            advice = f"This helper serves the stack {saved.owner}. Give helper.ip another machine."
         raise Failure("\n".join(["Nodes have booted with other settings:", *edits, advice]))
 
 

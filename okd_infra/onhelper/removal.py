@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from . import paths, transaction
+from . import paths, state, transaction
 from .setup import TRUST
-from .system import delete, succeeds
+from .system import Failure, delete, succeeds
 
 
-def remove(_: object) -> None:
+def remove(owner: str | None) -> None:
+    """Without an `owner`, whichever stack it serves."""
+    if owner and (serves := state.load().owner) not in ("", owner):
+        raise Failure(f"This helper serves the stack {serves}.")
     succeeds("systemctl", "stop", "okd-infra-*.service")
     for name in (transaction.DAEMONS, TRUST):
         transaction.apply(name, [])

@@ -19,6 +19,7 @@ _FILE = paths.HOME / "state.json"
 @dataclass
 class State:
     format: int = FORMAT
+    owner: str = ""  # the stack; only it may take this helper apart
     identity: Identity | None = None
     # The installer's output: when it was made, from which inputs, and for which nodes.
     made_at: float = 0

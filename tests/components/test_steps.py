@@ -43,7 +43,9 @@ def test_requests_and_results_are_secrets(first_up, name):
         assert engine.is_secret(command.sent["stdin"])
         assert "stdout" in command.options.additionalSecretOutputs
         assert command.inputs["logging"] == "stderr"
-        assert command.inputs["addPreviousOutputInEnv"] is False
+        assert command.inputs["addPreviousOutputInEnv"] is (
+            command.inputs.get("create") == "check-hosts"
+        )
         assert "environment" not in command.inputs
 
 

@@ -154,7 +154,7 @@ def test_an_existing_helper_gets_no_vm_and_is_cleaned_on_destroy():
     [cleanup] = [command for command in update.of(LOCAL, REMOTE) if "delete" in command.inputs]
     assert (cleanup.inputs["delete"], cleanup.request["argument"]) == (
         "leave-helper",
-        "192.168.7.5",
+        {"address": "192.168.7.5", "owner": "okd-infra/lab"},
     )
     assert cleanup.name in update.before("cluster-helper-deliver")
 

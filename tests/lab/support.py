@@ -13,6 +13,7 @@ import dns.query
 
 from okd_infra.config.load import load
 from okd_infra.config.stackfile import read_stack_file
+from okd_infra.plan import History
 from tests.testbed.lab import Lab
 from tests.testbed.okd.cluster.api import condition, resource
 from tests.testbed.stack_file import StackFile
@@ -33,7 +34,7 @@ class Rehearsal(Lab):
 
     @property
     def plan(self):
-        return load(read_stack_file(self.project.stack_file)).plan
+        return load(read_stack_file(self.project.stack_file), History(is_installed=True)).plan
 
     @property
     def helper(self):

@@ -62,7 +62,7 @@ def run(helper, web, answering, monkeypatch):
         for node in request["lab"]["nodes"]:
             offers.own_script(node).parent.mkdir(parents=True, exist_ok=True)
             offers.own_script(node).write_text(node["name"])
-        recall.recall({"identity": None, "frozen": request["frozen"]})
+        recall.recall({"identity": None, "frozen": request["frozen"], "owner": "okd-infra/lab"})
         assert prepare.prepare(request)["token"] == state.load().identity["token"]
         return state.load().identity
 
@@ -205,13 +205,13 @@ def test_a_file_that_is_not_served_stops_the_update(run, web, answer, words):
 
 def test_a_new_helper_takes_the_stacks_word_that_the_cluster_is_installed(helper):
     known = {"token": "a", "kubeconfig": "k", "kubeadmin_password": "p"}
-    recall.recall({"identity": known, "frozen": {}})
+    recall.recall({"identity": known, "frozen": {}, "owner": "okd-infra/lab"})
     saved = state.load()
     assert (saved.identity, saved.is_installed, saved.members) == (known, True, None)
     assert offers.has_begun()
     assert paths.KUBECONFIG.stat().st_mode & 0o777 == 0o600
     with pytest.raises(Failure, match="serves another cluster"):
-        recall.recall({"identity": known | {"token": "b"}, "frozen": {}})
+        recall.recall({"identity": known | {"token": "b"}, "frozen": {}, "owner": "okd-infra/lab"})
 
 
 def test_a_newer_releases_state_is_refused_and_left_alone(helper):
