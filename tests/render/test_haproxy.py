@@ -10,6 +10,8 @@ import dns.resolver
 import pytest
 
 from okd_infra.plan import History
+from okd_infra.render.balancer import haproxy
+from okd_infra.render.files import File
 from tests.testbed.waiting import wait_until
 
 from .nodes import Connection, Node, connect_to, many_addresses, served_by
@@ -147,6 +149,18 @@ def test_retiring_bootstrap_cuts_nothing_and_revives_nothing(balancer, nodes, st
     assert set(answers[-20:]) == MASTERS - {VICTIM}
     assert None not in answers
     assert stream.ask() == "control-plane-1"
+
+
+@pytest.mark.parametrize("clock_step", [0, -3600])
+def test_only_a_new_process_holds_connections(balancer, nodes, clock_step):
+    usual = File("/etc/haproxy/haproxy.cfg", haproxy(PLAN))
+    text = usual.content.replace("inspect-delay 600ms", "inspect-delay 1h")
+    text = text.replace("proc.started date(0,", f"proc.started date({-1000 * clock_step},")
+    balancer.put(dataclasses.replace(usual, content=text))
+    balancer.systemctl("restart", "haproxy")
+    client = nodes[VICTIM].namespace
+    for port in (*BACKENDS, 22623):
+        wait_until(lambda port=port: served_by(client, ADDRESS, port, timeout=2), f"port {port}")
 
 
 def test_only_planned_machines_get_machine_configs(balancer, nodes, stranger):
