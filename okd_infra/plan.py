@@ -73,6 +73,7 @@ class History:
     bootstrap_retired: bool = False
     masters_schedulable: bool = False
     is_installed: bool = False
+    helper_disk_gib: int = 0  # its default follows other settings, but a disk cannot shrink
     routers: Collection[str] = ()  # every node that has been able to host one
 
 
@@ -419,7 +420,7 @@ class _Derivation:
         """Cores, GiB of memory and GiB of disk."""
         if role == "helper":
             needs_room = self._settings.helper.image_cache or self._settings.finish.nfs
-            return 2, 4, 120 if needs_room else 40
+            return 2, 4, max(120 if needs_room else 40, self._plan.history.helper_disk_gib)
         if role == "worker":
             return 2, 8, 120
         if role == "bootstrap":

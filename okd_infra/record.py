@@ -25,6 +25,7 @@ class Record:
     frozen: dict[str, str]
     install_only: dict[str, str]
     machines: dict[str, dict[str, Any]]
+    helper_disk_gib: int
     switch: str
     resolver: str  # the nodes' first, which is written on their disks
     resolver_key: str
@@ -63,6 +64,7 @@ class Record:
             frozen=frozen_settings(plan),
             install_only=install_only(plan, public_key),
             machines={machine.name: _remembered(machine) for machine in plan.machines},
+            helper_disk_gib=plan.helpers[0].disk_gib,
             switch=switch_of(plan),
             resolver=earlier.resolver if earlier else str(plan.resolvers[0]),
             resolver_key=earlier.resolver_key if earlier else _resolver_key(plan),
@@ -78,6 +80,7 @@ class Record:
             bootstrap_retired=self.bootstrap_retired,
             masters_schedulable=self.masters_schedulable,
             is_installed=True,
+            helper_disk_gib=self.helper_disk_gib,
             routers=self.routers,
         )
 
@@ -141,7 +144,7 @@ def frozen_settings(plan: Plan) -> dict[str, str]:
 
 
 def _remembered(machine: Machine) -> dict[str, Any]:
-    place = {key: machine.summary()[key] for key in (*PLACE_NAMES, "host")}
+    place = {key: machine.summary()[key] for key in (*PLACE_NAMES, "host", "cores", "memoryMiB")}
     return place | {
         "disks": [disk.size_gib for disk in machine.disks],
         "storages": [disk.storage for disk in machine.disks],

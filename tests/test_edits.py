@@ -66,6 +66,7 @@ def review(before, after, key=KEY):
         (WORKER % "", WORKER % "mac: 02-00-00-00-00-01", "workers.a.nodes[0].mac", "the MAC"),
         (WORKER % "", WORKER % "vmId: 900", "workers.a.nodes[0].vmId", "the VM id 900"),
         ("", "controlPlane.disk: 110GiB", "controlPlane.disk", "cannot shrink"),
+        ("", "controlPlane: {disk: 130GiB, cores: 6}", "controlPlane.disk", "only by a reboot"),
         (
             WORKER % "extraDisks: [{size: 50GiB}]",
             WORKER % "extraDisks: [{size: 40GiB}]",
@@ -131,7 +132,9 @@ def test_a_new_ssh_key_warns_but_never_costs_the_volumes():
     [
         ("", ""),
         ("", "bootstrap: false"),
-        ("", "controlPlane: {cores: 8, memory: 32GiB, disk: 200GiB}"),
+        ("", "controlPlane: {cores: 8, memory: 32GiB}"),
+        ("", "controlPlane.disk: 200GiB"),
+        ("finish.nfs: true", ""),
         ("", "controlPlane.extraDisks: [{size: 50GiB}]"),
         ("", "network.gateway: 192.168.7.1, controlPlane.firstIp: 192.168.7.21"),
         ("", "helper: {os: rocky, vmId: 900, name: bastion}"),

@@ -80,7 +80,7 @@ def _directives(owner, value):
 
 
 def _parse_zone(text):
-    zone = dns.zone.from_text("$TTL 60\n" + text, ".", relativize=False, check_origin=False)
+    zone = dns.zone.from_text(text, relativize=False)
     records = {}
     for kind in ("A", "PTR"):
         for name, _ttl, record in zone.iterate_rdatas(kind):
