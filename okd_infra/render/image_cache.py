@@ -57,22 +57,19 @@ def parts(plan: Plan, credentials: Credentials, distro: Distro) -> Iterator[Part
     """These come before nginx, whose checker reads the certificate."""
     if not mirrors(plan):
         return
-    environment = f"{paths.CONFIG}/image-cache.env"
+    config, environment = "/etc/docker/registry/config.yml", f"{paths.CONFIG}/image-cache.env"
     unit = template(
-        "image-cache/registry.service", repositories=_repositories(plan), environment=environment
+        "image-cache/registry.service",
+        repositories=_repositories(plan),
+        config=config,
+        environment=environment,
     )
-    config = as_yaml(_registry_config(plan, credentials))
+    text = as_yaml(_registry_config(plan, credentials))
     yield Part(
-        # No port is probed: the registry exits while upstream is away, and that stops no install.
+        # No port is probed: it is closed while upstream is away, and that stops no install.
         Service("image-cache", "docker-registry"),
         (
-            File(
-                "/etc/docker/registry/config.yml",
-                config,
-                0o640,
-                needs_restart=True,
-                group="docker-registry",
-            ),
+            File(config, text, 0o640, needs_restart=True, group="docker-registry"),
             File(environment, _proxy_environment(credentials), 0o600, needs_restart=True),
             File(f"{UNITS}/docker-registry.service.d/okd-infra.conf", unit, needs_restart=True),
         ),

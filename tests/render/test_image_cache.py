@@ -9,7 +9,7 @@ from okd_infra.render import helper as render_helper
 from tests.testbed.site.proxy import WebProxy
 from tests.testbed.waiting import wait_until
 
-from .registry import Puller, Quay, install_config
+from .registry import ADDRESS, Puller, Quay, install_config
 from .stacks import on_the_bed, private_key, pull_secret
 
 LOGIN = "robot+1:a: #'\"\\ ${word}"
@@ -144,3 +144,16 @@ def test_upstream_is_reached_through_the_web_proxy(bed, cache, quay, puller):
     cache.wait_for_cache(200)
     assert puller.pull(quay.publish(REPOSITORY)), puller.complaint
     assert (str(cache.machine.ip), "CONNECT", "quay.io:443") in proxy.requests
+
+
+@pytest.mark.lab
+def test_the_cache_waits_for_an_upstream_that_is_away(cache):
+    cache.run("ip", "route", "add", "unreachable", ADDRESS)
+    try:
+        cache.systemctl("restart", "docker-registry")
+        log = ("journalctl", "--unit=docker-registry")
+        wait_until(lambda: "panic" in cache.run(*log).stdout, "the registry to give up")
+        cache.systemctl("is-active", "docker-registry")
+    finally:
+        cache.run("ip", "route", "delete", "unreachable", ADDRESS)
+    cache.wait_for_cache(200)
