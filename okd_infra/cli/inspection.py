@@ -23,9 +23,22 @@ def doctor(stack: StackOption = None, config_file: ConfigFileOption = None) -> N
     from okd_infra.live.findings import as_text
 
     findings = _findings(opened(stack, config_file))
-    print(as_text(findings))
+    _show(as_text(findings), green="^ok", yellow="^warning", red="^error")
     if any(finding.level == "error" for finding in findings):
         raise typer.Exit(2)
+
+
+def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
+    """In a terminal, each pattern's matches get the colour that names it."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console, coloured = Console(soft_wrap=True), Text(text)
+    for colour, pattern in patterns.items():
+        coloured.highlight_regex(f"(?m){pattern}", colour)
+    if clear:
+        console.clear()
+    console.print(coloured)
 
 
 def _findings(deployment: "Deployment") -> list["Finding"]:
@@ -62,20 +75,18 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show the phase, each machine, and what holds the cluster up."""
-    from rich.console import Console
-
     from okd_infra.cli import status_screen
 
-    deployment, console = opened(stack, config_file), Console()
+    deployment = opened(stack, config_file)
     while True:
         report = status_screen.report(deployment.access)
-        if watch and not as_json:
-            console.clear()
-        print(
-            json.dumps(report, indent=None if watch else 2)
-            if as_json
-            else status_screen.text(report)
-        )
+        if as_json:
+            print(json.dumps(report, indent=None if watch else 2))
+        else:
+            screen = status_screen.text(report)
+            _show(
+                screen, clear=watch, bold=r"\A.*", dim="^expected now.*", red=r"  (off|absent|no$)"
+            )
         if not watch:
             return
         time.sleep(_WATCH_SECONDS)

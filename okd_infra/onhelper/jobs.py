@@ -52,6 +52,9 @@ class Job:
         if is_running and self._verb in _UNINTERRUPTIBLE:
             say("waiting for an earlier run of this step")
             self._follow()
+        self.stop()
+
+    def stop(self) -> None:
         if self._folder.exists():
             succeeds("systemctl", "stop", self._unit)
             delete(self._folder)

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import coreos, downloads, joining, offers, paths, state, tools
+from . import coreos, downloads, jobs, joining, offers, paths, state, tools
 from .messages import Identity, Lab, Prepare
 from .system import Failure, delete, digest, run, say, write
 
@@ -94,6 +94,7 @@ def _publish_upi(request: Prepare) -> None:
 
 def _run_installer(request: Prepare) -> None:
     lab = request["lab"]
+    jobs.Job("install").stop()  # it would go on waiting with the old credentials
     with state.changing() as saved:
         saved.made_from, saved.made_for = "", {}
     # The installer reuses whatever it finds, old certificates included.

@@ -185,20 +185,20 @@ class _Transaction:
         ledger = self._ledger
         staying = {service["name"] for service in self._services}
         leaving = [service for service in ledger.services if service["name"] not in staying]
+        ran_before = {s["unit"] for s in leaving if ledger.ran_unit.pop(s["unit"], False)}
+        for service in reversed(leaving):
+            if service["unit"] not in ("", *ran_before) and not service["is_the_machines"]:
+                succeeds("systemctl", "disable", "--now", service["unit"])
         for path in self._dropped:
-            if ledger.had_file.get(path):
+            if ledger.had_file.pop(path, False):
                 shutil.copy2(_original(path), path)
             else:
                 delete(Path(path))
-            ledger.had_file.pop(path, None)
         _announce(self._dropped)
-        for service in reversed(leaving):
-            for command in service["after_removal"]:
-                succeeds(*command)
-            if ledger.ran_unit.pop(service["unit"], False):
-                succeeds("systemctl", "try-restart", service["unit"])
-            elif service["unit"] and not service["is_the_machines"]:
-                succeeds("systemctl", "disable", "--now", service["unit"])
+        for command in (command for service in leaving for command in service["after_removal"]):
+            succeeds(*command)
+        for unit in sorted(ran_before):
+            succeeds("systemctl", "try-restart", unit)
         if ledger.services != self._services:
             ledger.services = self._services
             ledger.save(self._name)

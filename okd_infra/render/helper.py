@@ -56,7 +56,8 @@ def _dnsmasq(plan: Plan, helper: Machine, distro: Distro) -> Iterator[Part]:
     if serves["dns"]:
         files.append(File(f"{paths.CONFIG}/hosts", records.hosts(plan)))
     if serves["dhcp"]:
-        files.append(File(f"{paths.CONFIG}/leases", template("leases", plan=plan)))
+        for name in ("leases", "lease-names"):
+            files.append(File(f"{paths.CONFIG}/{name}", template(name, plan=plan)))
     ports = {"dns": ("53/tcp", "53/udp"), "dhcp": ("67/udp",), "pxe": ("69/udp",)}
     yield Part(
         Service(

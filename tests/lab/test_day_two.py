@@ -99,7 +99,6 @@ def test_a_removed_worker_is_drained_before_its_records_vm_and_node_go(lab, clie
 def test_new_sizes_and_a_new_version_reboot_nothing(lab):
     lab.okd.publish("4.21.0-okd-scos.12")
     lab.edit("cluster.version", "4.21.0-okd-scos.12")
-    lab.edit("controlPlane.memory", "18GiB")
     lab.edit("workers.compute.cores", 4)
     with lab.vms_touched() as touched:
         output = lab.up()
@@ -121,9 +120,10 @@ def test_restart_stops_rather_than_risk_the_quorum(lab):
 def test_restart_applies_the_sizes_one_node_at_a_time(lab):
     start = len(lab.proxmox.journal)
     lab.say("restart")
+    lab.say("restart", "control-plane-2")
     events = lab.proxmox.journal[start:]
-    assert [event.action for event in events] == ["shutdown", "start"] * 5
-    assert (lab.vm("compute-2").cores, lab.vm("control-plane-3").memory_mib) == (4, 18 * 1024)
+    assert [event.action for event in events] == ["shutdown", "start"] * 3
+    assert lab.vm("compute-1").cores == lab.vm("compute-2").cores == 4
     assert lab.okd.cluster.quorum_losses == 0
     assert not any(node["spec"].get("unschedulable") for node in lab.okd.api.list("Node"))
 

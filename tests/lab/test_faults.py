@@ -37,6 +37,19 @@ def test_pulumi_is_killed_while_it_creates_vms(lab):
     assert "into the state" in lab.say("repair")
 
 
+def test_a_setting_is_mended_before_any_node_has_booted(lab):
+    with lab.okd.hold("boot"):
+        update = lab.start_up()
+        update.wait_for("waiting for the API")
+        lab.kill(update)
+        lab.okd.publish("4.21.0-okd-scos.12")
+        lab.edit("cluster.version", "4.21.0-okd-scos.12")
+        update = lab.start_up()
+        update.wait_for("waiting for the API")
+    assert "openshift-install create" in update.finish()
+    assert update.returncode == 0, update.output
+
+
 def test_ssh_is_cut_while_files_are_applied(lab):
     update = lab.start_up()
     update.wait_for("restarting chrony")
@@ -60,7 +73,13 @@ def test_downloads_are_truncated_or_corrupt(lab):
     lab.internet.fail_once("openshift-install", "corrupt")
     lab.internet.fail_once("rootfs", "500")
     lab.up()
-    assert any(request.range for request in lab.internet.requests if "client" in request.url)
+
+    def statuses(name):
+        return [r.status for r in lab.internet.requests if name in r.url and r.status != 302]
+
+    assert statuses("openshift-client") == [200, 206]
+    assert statuses("openshift-install") == [200, 200]
+    assert statuses("rootfs") == [500, 200]
 
 
 def test_the_helpers_disk_is_full(lab):

@@ -1,16 +1,39 @@
 """Each shape of lab, from up to destroy."""
 
+import subprocess
+import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
 from okd_infra.render import records
 from tests.lab.support import Rehearsal, api_answers, resolve
 from tests.testbed.site.authority import CA_FILE
+from tests.testbed.site.downloads import DEBIAN_IMAGE
+from tests.testbed.tools import IMAGES, find
 from tests.testbed.waiting import wait_until
 
 pytestmark = pytest.mark.lab
 soak = pytest.mark.soak
+
+
+@contextmanager
+def traffic(client, address):
+    """Yields a growing list of whether each request was answered."""
+    answers, is_over = [], threading.Event()
+
+    def ask():
+        while not is_over.wait(0.04):
+            answers.append(api_answers(client, address))
+
+    thread = threading.Thread(target=ask)
+    thread.start()
+    try:
+        yield answers
+    finally:
+        is_over.set()
+        thread.join()
 
 
 def test_single_node_boots_an_iso_behind_a_jump_host_and_later_gains_a_worker(tmp_path):
@@ -54,7 +77,9 @@ def test_compact_ha_survives_the_loss_of_either_helper_and_of_haproxy(tmp_path):
 
         active, spare = sorted(plan.helpers, key=holds_the_address, reverse=True)
         await_service()
-        lab.vm(active.name).cut_power()
+        with traffic(client, shared) as answers:
+            lab.vm(active.name).cut_power()
+            wait_until(lambda: False in answers and all(answers[-20:]), "traffic to resume", 30)
         await_service()
         lab.vm(active.name).start()
         lab.wait_for_ssh(str(active.ip))
@@ -129,6 +154,22 @@ def test_compact_vips_needs_no_balancer_and_later_gains_a_worker(tmp_path):
 
 
 @soak
+def test_an_external_balancer_works_with_the_rendered_backends(tmp_path):
+    changes = {"loadBalancer": {"mode": "external", "vip": "192.168.40.5"}}
+    with Rehearsal("minimal", tmp_path, changes) as lab:
+        lab.say("render", "--out", "rendered")
+        config = lab.project.directory / "rendered/external/haproxy.cfg"
+        config.write_text(config.read_text().replace("/var/lib/haproxy", str(tmp_path)))
+        # It ends with its namespace.
+        subprocess.run(
+            lab.client("192.168.40.5").command(find("haproxy"), "-D", "-f", config), check=True
+        )
+        lab.up()
+        assert lab.ssh(lab.helper, "ls /etc/haproxy", check=False) == ""
+        lab.assert_converged()
+
+
+@soak
 def test_an_existing_helper_gets_its_own_files_back(tmp_path):
     changes = {"helper": {"existing": True, "ip": "192.168.40.15", "user": "admin"}}
     with Rehearsal("minimal", tmp_path, changes) as lab:
@@ -155,6 +196,8 @@ def test_mirrors_a_cache_manifests_and_a_local_domain(tmp_path):
         "cluster.trustBundle": CA_FILE.read_text(),
         "cluster.manifests": "manifests",
         "helper.imageCache": True,
+        "helper.imageUrl": f"{mirror}/helper.qcow2",
+        "helper.packageMirror": f"{mirror}/debian",
         "proxmox.pool": "okd",
         "proxmox.startOrder": True,
     }
@@ -163,6 +206,8 @@ def test_mirrors_a_cache_manifests_and_a_local_domain(tmp_path):
         for url, content in lab.okd.releases.downloads.items():
             lab.internet.withdraw(url)
             lab.mirror.publish(f"{mirror}/{version}/{url.rpartition('/')[2]}", content)
+        lab.mirror.publish(f"{mirror}/helper.qcow2", lab.internet.page(DEBIAN_IMAGE).content)
+        lab.mirror.publish(f"{mirror}/debian", IMAGES / "mirror")
         (folder := lab.project.directory / "manifests").mkdir()
         (folder / "mine.yaml").write_text(
             "{apiVersion: v1, kind: Namespace, metadata: {name: mine}}"
@@ -171,6 +216,10 @@ def test_mirrors_a_cache_manifests_and_a_local_domain(tmp_path):
         assert lab.okd.api.get("Namespace", "mine")
         assert lab.say("oc", "get", "nodes").count(" Ready ") == 3
         assert lab.vm("helper").pool == "okd"
+        assert all(request.url.startswith(mirror) for request in lab.mirror.requests)
+        lab.edit("helper.imageCache", False)
+        lab.up()
+        assert "cache" not in lab.ssh(lab.helper, "ps -eww -o args")
         lab.assert_converged()
 
 

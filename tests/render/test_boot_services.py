@@ -79,6 +79,13 @@ def test_a_new_worker_needs_no_restart(helper, resolve, stranger):
     assert helper.run(*process).stdout == before
 
 
+def test_a_removed_node_leaves_dns_although_its_lease_never_ends(helper, resolve, stranger):
+    dhcp.lease(stranger, NODE.mac)
+    helper.apply(*on_the_bed({"network.mtu": 1400}), "dnsmasq")
+    wait_until(lambda: resolve(NODE.fqdn) == "NXDOMAIN", "the name to go", timeout=5)
+    assert resolve(NODE.ip.reverse_pointer, "PTR") != {NODE.fqdn}
+
+
 def test_without_a_balancer_every_node_is_an_answer(helper, resolve):
     plan, credentials = on_the_bed({"loadBalancer.mode": "dns"})
     helper.apply(plan, credentials, "dnsmasq")

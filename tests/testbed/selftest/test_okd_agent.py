@@ -5,7 +5,7 @@ import pytest
 from tests.testbed.okd import bench as site
 from tests.testbed.okd.cluster.api import condition
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.soak]
 
 API_VIP, INGRESS_VIP = f"{site.SUBNET}.100", f"{site.SUBNET}.101"
 

@@ -48,6 +48,7 @@ def boot(bench, name="worker-1", device="/dev/sda", *, static=True, **hardware):
 
 
 @pytest.mark.parametrize("name", REAL)
+@pytest.mark.soak
 def test_real_firmware_boots_from_the_network(bench, name):
     node = boot(bench, name, firmware=REAL[name])
     assert (node.errors, node.installs, node.address) == ([], 1, site.address(name))

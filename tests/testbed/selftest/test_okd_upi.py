@@ -16,7 +16,7 @@ from tests.testbed.okd.cluster.resources import INGRESS_OPERATOR, REGISTRY
 from tests.testbed.okd.installer.liveiso import LiveIso
 from tests.testbed.okd.installer.pki import decoded, encoded
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.soak]
 
 MASTERS = ["master-1", "master-2", "master-3"]
 WORKERS = ["worker-1", "worker-2"]

@@ -96,7 +96,8 @@ class _Handler(web.Handler):
         url = _without_query(f"{scheme}://{self.headers['Host']}{self.path}")
         request = Request(self.client_address[0], self.command, url, self.headers["Range"])
         internet.requests.append(request)
-        fault = internet.take_fault(url) if self.command == "GET" else None
+        has_body = self.command == "GET" and internet.page(url).status == 200
+        fault = internet.take_fault(url) if has_body else None
         page = Page(b"try again\n", 500) if fault == "500" else internet.page(url)
         with page.open() as body:
             request.status, headers, span = _select(page, request.range, body.seek(0, io.SEEK_END))
