@@ -25,6 +25,7 @@ class Record:
     frozen: dict[str, str]
     install_only: dict[str, str]
     machines: dict[str, dict[str, Any]]
+    has_finishing: bool
     helper_disk_gib: int
     switch: str
     resolver: str  # the nodes' first, which is written on their disks
@@ -65,6 +66,7 @@ class Record:
             install_only=install_only(plan, public_key),
             machines={machine.name: _remembered(machine) for machine in plan.machines},
             helper_disk_gib=plan.helpers[0].disk_gib,
+            has_finishing=has_finishing(plan, earlier),
             switch=switch_of(plan),
             resolver=earlier.resolver if earlier else str(plan.resolvers[0]),
             resolver_key=earlier.resolver_key if earlier else _resolver_key(plan),
@@ -101,6 +103,11 @@ def helper_seed(plan: Plan, helper: Machine, public_key: str) -> str:
     settings = plan.settings.helper
     network = helper.ip, plan.cidr, plan.gateway, helper.mac
     return _digest(*network, helper.vm_id, helper.host, settings.os, settings.user, public_key)
+
+
+def has_finishing(plan: Plan, record: Record | None) -> bool:
+    """Once there have been finishing steps, there may be some to undo."""
+    return bool(plan.settings.finish.model_fields_set or (record and record.has_finishing))
 
 
 def switch_of(plan: Plan) -> str:

@@ -13,7 +13,7 @@ from okd_infra.components.site import Site
 from okd_infra.components.steps import Step
 from okd_infra.onhelper.messages import Identity, Recall
 from okd_infra.plan import Plan
-from okd_infra.record import OUTPUT_PREFIX, Record, frozen_facts
+from okd_infra.record import OUTPUT_PREFIX, Record, frozen_facts, has_finishing
 from okd_infra.render import records, requests
 
 
@@ -159,9 +159,10 @@ class Cluster(pulumi.ComponentResource):
         )
 
     def _finish(self, installed: Step, media: Step | None) -> list[Step]:
-        request = requests.finish(self.plan, self.site.secrets)
-        done = [self._on(self.helpers[0], "finish", request, [installed])]
-        steps, name = self.site.steps, self._prefix
+        steps, name, done = self.site.steps, self._prefix, []
+        if has_finishing(self.plan, self._record):
+            request = requests.finish(self.plan, self.site.secrets)
+            done.append(self._on(self.helpers[0], "finish", request, [installed]))
         if media:
             done.append(
                 steps.on_workstation(

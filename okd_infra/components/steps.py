@@ -187,7 +187,7 @@ class Steps:
     def _warn(self, result: dict[str, Any]) -> None:
         # Pulumi forgets a command's output once it succeeds. An earlier update's is old news.
         if result.get("warnings") and result["at"] > self.timeline.began:
-            pulumi.log.warn(result["warnings"])
+            pulumi.log.warn(f"live checks:\n{result['warnings']}")
 
 
 def _resources(after: Sequence[Step | pulumi.Resource]) -> list[pulumi.Resource]:

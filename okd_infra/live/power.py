@@ -124,7 +124,7 @@ class Power:
 
     def _await_login(self, helper: Machine) -> None:
         with self._access.shell(helper) as shell:
-            shell.wait_for_login(_BOOT_SECONDS)
+            shell.run_once_up(_BOOT_SECONDS)
 
     def _cluster(self) -> ClusterView:
         with self._access.shell() as shell:

@@ -94,14 +94,18 @@ class Shell:
         ).returncode:
             raise UserError("Stopped there.")
 
-    def wait_for_login(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+    def run_once_up(
+        self, seconds: float, words: Sequence[str] = ("true",), stdin: str = ""
+    ) -> None:
+        """A machine that answers at all is booting, and gets three times as long."""
+        began = time.monotonic()
         while True:
             try:
-                self.run(["true"])
+                self.run(words, stdin=stdin)
                 return
-            except Unreachable:
-                if time.monotonic() > deadline:
+            except Unreachable as error:
+                is_booting = "Connection refused" in str(error)
+                if time.monotonic() - began > seconds * (3 if is_booting else 1):
                     raise
             time.sleep(0.3)
 

@@ -34,12 +34,12 @@ def check_hosts(access: Access, attempt: str) -> object:
 def contact(access: Access, address: str) -> object:
     """Sends the helper no secret, and returns the key to pin."""
     helper = next(helper for helper in access.plan.helpers if str(helper.ip) == address)
-    is_existing = access.plan.settings.helper.existing
     with access.shell(helper) as shell:
-        shell.wait_for_login(0 if is_existing else _BOOT_SECONDS)
-        if not is_existing:
+        if access.plan.settings.helper.existing:
+            shell.run(["sudo", "-n", "python3", "--version"])
+        else:
             script = files("okd_infra.onhelper").joinpath("standalone/first_boot.py").read_text()
-            shell.run(["sudo", "-n", "python3", "-"], stdin=script)
+            shell.run_once_up(_BOOT_SECONDS, ["sudo", "-n", "python3", "-"], script)
         return {"host_key": shell.host_key}
 
 

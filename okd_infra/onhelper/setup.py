@@ -15,6 +15,7 @@ from .system import Failure, is_active, output_of, run, say, succeeds, write
 TRUST = "trust"
 _POLICY = Path("/usr/sbin/policy-rc.d")
 _FORBID_STARTS = b"#!/bin/sh\n# okd-infra starts daemons once they have their files.\nexit 101\n"
+_STARTED_AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants")
 _TRIES = 3
 _LOCK_SECONDS = 600
 
@@ -75,19 +76,15 @@ def _by_apt(request: Setup) -> None:
         write(sources, f"deb {mirror} {release} main\n".encode())
         apt += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=-"]
     environment = {"DEBIAN_FRONTEND": "noninteractive", **request["web"]["proxy_environment"]}
-    enabled_before = _enabled_units()
+    enabled_before = set(_STARTED_AT_BOOT.iterdir())
     with _daemons_held_back():
         run("dpkg", "--configure", "--pending", environment=environment)  # after a power cut
         run(*apt, "--error-on=any", "update", environment=environment)
         run(*apt, "--no-install-recommends", "install", *missing, environment=environment)
     # A reboot now must not start them with their stock files, which take each other's ports.
-    if early := (_enabled_units() - enabled_before) & set(request["daemons"]):
-        run("systemctl", "disable", "--quiet", *early)
-
-
-def _enabled_units() -> set[str]:
-    wanted = Path("/etc/systemd/system/multi-user.target.wants")
-    return {link.stem for link in wanted.glob("*.service")}
+    for link in set(_STARTED_AT_BOOT.iterdir()) - enabled_before:
+        if link.stem in request["daemons"]:
+            link.unlink()
 
 
 @contextmanager

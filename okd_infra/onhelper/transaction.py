@@ -154,7 +154,10 @@ class _Transaction:
             return
         self._disturbed.append((service, is_running))
         if unit and not service["is_the_machines"] and not (is_running and self._knows(service)):
-            run("systemctl", "enable", "--quiet", unit)
+            # Left to itself, this would reload systemd up to three times.
+            run(
+                "systemctl", "enable", "--no-reload", unit, environment={"SYSTEMCTL_SKIP_SYSV": "1"}
+            )
         if must_start or is_running:
             is_gentle = is_running and not any(file["needs_restart"] for file in read_once)
             _control("reload-or-restart" if is_gentle else "restart", service)

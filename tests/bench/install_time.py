@@ -5,10 +5,14 @@ import threading
 import time
 
 from tests.lab.support import Rehearsal
+from tests.testbed.okd.cluster.api import condition
 
 from . import Table
 
-HELPERS = {"QEMU helper": "vm", "Container helper": "container"}
+LABS = {
+    "As in `make demo`": {"helper": "vm", "real_firmware": ["compute-1"]},
+    "With nothing emulated": {"helper": "container"},
+}
 
 
 class Stopwatch:
@@ -26,6 +30,11 @@ class Stopwatch:
             time.sleep(0.05)
 
 
+def is_complete(cluster):
+    ready = [node for node in cluster.all("Node") if condition(node, "Ready")]
+    return cluster.is_installed and len(ready) == 6
+
+
 def measure(lab):
     def has_been(action, name):
         return lambda: action in lab.proxmox.actions(lab.vm_name(name))
@@ -35,7 +44,7 @@ def measure(lab):
         helper=has_been("start", "helper"),
         packages=lambda: lab.mirror.requests,
         nodes=has_been("create", "bootstrap"),
-        installed=lambda: lab.okd.cluster and lab.okd.cluster.is_installed,
+        installed=lambda: lab.okd.cluster and is_complete(lab.okd.cluster),
     )
     began = time.time()
     print(lab.up().partition("Diagnostics:")[2].partition("Resources:")[0])
@@ -61,8 +70,8 @@ def measure(lab):
 
 def run(directory):
     rows = {}
-    for title, helper in HELPERS.items():
-        with Rehearsal("standard", directory / helper, helper=helper) as lab:
+    for title, options in LABS.items():
+        with Rehearsal("standard", directory / options["helper"], **options) as lab:
             rows[title] = measure(lab)
     parts = ["Image", "Helper boot", "Packages", "Installer", "Nodes"]
     yield Table("Seconds", [*parts, "Sum", "`pulumi up`", "Ratio", "Slowest approval"], rows)

@@ -111,7 +111,6 @@ def test_nodes_start_once_all_is_served_and_the_install_waits_for_them(first_up,
         ("standard", "helper-recall", "helper-download"),
         ("standard", "helper-release", "helper-files"),  # drain while DNS still serves the node
         ("standard", "helper-download", "helper-prepare"),
-        ("standard", "helper-install", "helper-finish"),
         ("compact-ha", "helper-files", "helper-2-files"),  # one of them always serves
         ("single-node", "remove-isos-on-destroy", "upload-isos"),
         ("single-node", "upload-isos", "node-okd-sno-vm"),
@@ -127,6 +126,7 @@ def test_the_snapshot_holds_the_finished_cluster_and_no_iso():
         "finish.snapshot: true, cluster.installer: agent, cluster.boot: iso",
     )
     assert {"cluster-helper-finish", "cluster-remove-isos"} <= update.before("cluster-snapshot")
+    assert "cluster-helper-install" in update.before("cluster-helper-finish")
 
 
 def test_a_new_helper_runs_every_step_again_and_touches_no_node(first_up):

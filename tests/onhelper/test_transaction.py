@@ -54,7 +54,7 @@ def test_services_start_in_order_and_a_second_run_does_nothing(helper, service, 
     services = service("dns", "1", {"hosts": "a"}), service("web", "1")
     apply(*services)
     assert files(etc) == {"dns.conf": "1", "hosts": "a", "web.conf": "1"}
-    started = ["enable --quiet dns", "restart dns", "enable --quiet web", "restart web"]
+    started = ["enable --no-reload dns", "restart dns", "enable --no-reload web", "restart web"]
     assert actions(helper) == started
     apply(*services)
     assert actions(helper) == []
@@ -72,7 +72,7 @@ def test_a_restart_is_only_for_a_file_that_needs_one(helper, service, main, host
 
 def test_systemd_reads_a_new_unit_file_before_the_start(helper, service):
     apply(service("dns", "1", {"systemd/system/dns.service.d/ours.conf": "x"}))
-    assert actions(helper) == ["daemon-reload", "enable --quiet dns", "restart dns"]
+    assert actions(helper) == ["daemon-reload", "enable --no-reload dns", "restart dns"]
 
 
 def test_a_file_that_fails_its_checker_changes_nothing_and_is_quoted(helper, service, etc):

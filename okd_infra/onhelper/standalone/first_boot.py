@@ -1,15 +1,22 @@
 """Waits for cloud-init, then turns it off: a changed seed would give the VM new host keys."""
 
-import subprocess
+import json
+import os
 import sys
+import time
 from pathlib import Path
 
 _DISABLED = Path("/etc/cloud/cloud-init.disabled")
-_FAILED = 1  # 2 only means warnings
+_RESULT = Path("/run/cloud-init/result.json")  # what `cloud-init status` reads, after a slow start
+_PATIENCE = 900
 
 if __name__ == "__main__" and not _DISABLED.exists():
-    status = subprocess.run(["cloud-init", "status", "--wait", "--long"], stdout=sys.stderr)
-    if status.returncode == _FAILED:
-        sys.exit("cloud-init failed on the helper.")
+    deadline = time.monotonic() + _PATIENCE
+    while not _RESULT.exists():
+        if time.monotonic() > deadline:
+            sys.exit("cloud-init has not finished on the helper. Look at its console in Proxmox.")
+        time.sleep(0.1)
+    if errors := json.loads(_RESULT.read_text())["v1"]["errors"]:
+        sys.exit(f"cloud-init failed on the helper: {errors}")
     _DISABLED.touch()
-    subprocess.run(["sync"], check=True)
+    os.sync()

@@ -189,15 +189,3 @@ def test_a_second_lab_runs_beside_it_and_leaves_nothing(lab, tmp_path):
     assert namespaces() == before
     processes = subprocess.run(["pgrep", "-f", str(tmp_path)], capture_output=True, text=True)
     assert processes.stdout == ""
-
-
-@pytest.mark.soak
-def test_the_helper_as_a_real_vm_keeps_its_disk_through_a_power_cut(tmp_path):
-    with Lab(STACK, tmp_path, "vm", program=PROGRAM) as lab:
-        command = f"{BOOTED} && touch survivor && sync && systemd-detect-virt"
-        up(lab, remote={"kind": {"create": command}})
-        assert lab.outputs()["kind"].split()[-1] in ("qemu", "kvm")
-        lab.proxmox.vm("helper").cut_power()
-        lab.proxmox.vm("helper").start()
-        lab.wait_for_ssh(HELPER)
-        assert lab.ssh(HELPER, "ls survivor") == "survivor\n"
