@@ -9,8 +9,9 @@ import re
 import socket
 import ssl
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from typing import Any
 
@@ -33,6 +34,7 @@ class ApiError(Failure):
 class Api:
     def __init__(self, kubeconfig: str, host: str, addresses: list[str], port: int = 6443) -> None:
         self._host, self._addresses, self._port = host, list(dict.fromkeys(addresses)), port
+        self._kept: dict[int, http.client.HTTPConnection] = {}
         self._tls = trusting(embedded(kubeconfig, "certificate-authority-data"))
         with tempfile.NamedTemporaryFile("w", dir=paths.JOBS.parent) as pair:
             for key in ("client-certificate-data", "client-key-data"):
@@ -83,10 +85,20 @@ class Api:
     def call(
         self, method: str, path: str, body: object = None, kind: str = "application/json"
     ) -> Any:
+        # A handshake costs more than most requests, so each thread keeps its connection.
+        kept = self._kept.pop(threading.get_ident(), None)
         try:
-            with closing(self._connect()) as connection:
-                return json.load(self._ask(connection, method, path, body, kind))
+            with ExitStack() as closes:
+                connection = closes.enter_context(closing(kept or self._connect()))
+                response = self._ask(connection, method, path, body, kind)
+                content = json.load(response)
+                if not response.will_close:
+                    self._kept[threading.get_ident()] = connection
+                    closes.pop_all()
+                return content
         except (OSError, ValueError, http.client.HTTPException) as error:
+            if kept:  # its server may have left meanwhile
+                return self.call(method, path, body, kind)
             raise self._unreachable(error) from None
 
     def _unless(self, status: int, method: str, path: str) -> Any:

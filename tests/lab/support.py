@@ -25,11 +25,12 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 class Rehearsal(Lab):
     """An example's lab. It keeps all that was printed, to be searched for secrets."""
 
-    def __init__(self, example, directory, changes=(), **options):
+    def __init__(self, example, directory, changes=(), *, real_firmware=(), **options):
         stack = StackFile(EXAMPLES / f"{example}.yaml")
         for key, value in {"cluster.installTimeout": "10m", **dict(changes)}.items():
             stack.set(key, value)
-        super().__init__(stack.settings, directory, **options)
+        vms = [f"{stack.get('cluster.name')}-{name}" for name in real_firmware]
+        super().__init__(stack.settings, directory, real_firmware=vms, **options)
         self.printed = []
 
     @property
@@ -118,6 +119,9 @@ class Rehearsal(Lab):
             assert node.resolvers == tuple(map(str, plan.resolvers))
             assert node.mtu == plan.settings.network.mtu
             assert node.has_serving_certificate
+        assert {
+            vm for vm, node in self.okd.nodes.items() if node.ran_qemu
+        } == self.okd.real_firmware
         self.up("--expect-no-changes")
 
     def assert_destroy_leaves_nothing(self, foreign=()):

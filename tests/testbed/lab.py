@@ -38,7 +38,7 @@ class Lab:
 
     stack          a stack file, or its settings as a dict; whatever `helper.os` says, it is Debian
     helper         "container", or "vm" for QEMU
-    real_firmware  names of the nodes that boot in QEMU, by SeaBIOS or OVMF
+    real_firmware  VM names of the nodes that boot in QEMU, by SeaBIOS or OVMF
     router_dhcp    the router answers DHCP too
     program        Python source for Pulumi to run in place of the checkout's
     """

@@ -12,7 +12,7 @@ from .releases import Releases
 class Okd:
     """Publishes `version` on `internet`, and runs the nodes that Proxmox powers on.
 
-    real_firmware  names of the nodes whose network boot runs in QEMU, by SeaBIOS or OVMF
+    real_firmware  VM names of the nodes whose network boot runs in QEMU, by SeaBIOS or OVMF
     nodes          a `Record` by VM name
     clusters       every `Cluster` that a node has started, by cluster id
     """

@@ -85,5 +85,6 @@ class Node:
         if device != "net0":
             return None
         if self._hardware.name in self._okd.real_firmware:
+            self._okd.nodes[self._hardware.name].ran_qemu = True
             return qemu.boot_from_network(guest)
         return firmware.boot_from_network(guest, is_kernel)

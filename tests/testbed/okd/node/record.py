@@ -21,6 +21,7 @@ class PoweredOff(Exception):
 class Record:
     console: Path  # a log of every step
     boots: list = field(default_factory=list)  # where each came from: network, cdrom or disk
+    ran_qemu: bool = False  # for its firmware
     installs: int = 0
     install_disk: str | None = None  # the slot
     build: str | None = None  # of the boot image that installed it
