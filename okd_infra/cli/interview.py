@@ -125,7 +125,8 @@ class Interview:
                 f"--{flag}: the token sees none that every chosen host has\n"
                 "  grant it the role that the README gives, or choose fewer --hosts"
             )
-        question = f"{question}: {', '.join(choices)}"
+        if len(choices) > 1:
+            question = f"{question}: {', '.join(choices)}"
         return self._ask(flag, question, _one_of(choices), default or next(iter(choices)))
 
     def _ask(

@@ -213,4 +213,4 @@ def _next_step(plan: Plan) -> str:
             f"Forward the zone on your DNS server (for dnsmasq: {records.forwarding_rule(plan)}), "
             "or add hostsFile to /etc/hosts"
         )
-    return "\n".join([*lines, f"Run okd-infra kubeconfig, or open {plan.console_url}"])
+    return ". ".join([*lines, f"Run okd-infra kubeconfig, or open {plan.console_url}"])

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import sys
 import tempfile
 import tomllib
 from pathlib import Path
@@ -23,7 +22,7 @@ def portable(deployment):
         if "deliver" in resource["urn"]:
             resource["inputs"]["stdin"] = resource["outputs"]["stdin"] = small
     text = json.dumps({"version": 3, "deployment": deployment}, indent=1)
-    return text.replace(sys.executable, "python3") + "\n"
+    return re.sub(r'"/[^"]*/bin/python[^"]*"', '"python3"', text) + "\n"
 
 
 def main():
