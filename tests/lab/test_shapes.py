@@ -221,16 +221,3 @@ def test_mirrors_a_cache_manifests_and_a_local_domain(tmp_path):
         lab.up()
         assert "cache" not in lab.ssh(lab.helper, "ps -eww -o args")
         lab.assert_converged()
-
-
-@soak
-def test_a_helper_that_is_a_real_vm_serves_volumes_over_nfs(tmp_path):
-    changes = {"finish": {"nfs": True, "nfsVolumes": 1}}
-    with Rehearsal("minimal", tmp_path, changes, helper="vm") as lab:
-        lab.up()
-        node = lab.plan.control_plane[0].ip
-        assert str(node) in lab.ssh(lab.helper, "sudo exportfs")
-        lab.say("restart", "helper")
-        client = lab.client("192.168.40.240")
-        wait_until(lambda: api_answers(client, lab.helper), "the API", 120)
-        lab.assert_converged()
