@@ -101,8 +101,9 @@ class Cluster(pulumi.ComponentResource):
             identity = record.identity if record and is_new else None
             return Recall(identity=identity, frozen=frozen, owner=self.site.owner)
 
+        # After the checks, so that no download disturbs their timing of the disk.
         self._recalled = self._on(
-            helper, "recall", helper.link.instance.apply(recall), [helper.delivered]
+            helper, "recall", helper.link.instance.apply(recall), [helper.checked]
         )
         # An update, not a delete: it precedes the new files, and a destroy never waits for it.
         return [self._on(helper, "release", requests.release(self.plan), [self._recalled])]
@@ -111,14 +112,12 @@ class Cluster(pulumi.ComponentResource):
         main = self.helpers[0]
         # A failed step stops all others, and a cluster that has lost its helper needs DNS first.
         after = main.configured if self._record else self._recalled
-        downloaded = self._on(main, "download", requests.download(self.plan), [after])
-        return self._on(
-            main,
-            "prepare",
-            requests.prepare(self.plan, self.site.credentials),
-            [downloaded, *(helper.configured for helper in self.helpers)],
-            rerun_on=self.site.attempt,
-        )
+        ready = self._on(main, "download", requests.download(self.plan), [after])
+        request, attempt = requests.prepare(self.plan, self.site.credentials), self.site.attempt
+        if not self.plan.is_agent:  # this installer needs no package, so it need not wait for them
+            ready = self._on(main, "generate", request, [ready], rerun_on=attempt)
+        served = [helper.configured for helper in self.helpers]
+        return self._on(main, "prepare", request, [ready, *served], rerun_on=attempt)
 
     def _upload_isos(self, prepared: Step) -> Step:
         steps, link = self.site.steps, self.helpers[0].link

@@ -47,15 +47,17 @@ class HelperNode(pulumi.ComponentResource):
         if not self.vm:
             which = {"address": self.address, "owner": site.owner}
             first.append(steps.on_destroy(name, "leave-helper", which, parent=self, link=self.link))
-        self.delivered = steps.deliver(self.link, self, first)
+        delivered = steps.deliver(self.link, self, first)
+        is_first = self.machine == plan.helpers[0]
+        self.checked = self._check(name, site, delivered) if is_first else delivered
         setup = requests.setup(plan, self.machine, site.credentials)
-        packages = steps.on_helper(self.link, "setup", setup, parent=self, after=[self.delivered])
+        packages = steps.on_helper(self.link, "setup", setup, parent=self, after=[delivered])
         self.configured = steps.on_helper(
             self.link,
             "files",
             requests.files(plan, self.machine, site.credentials),
             parent=self,
-            after=[packages, *self._checks(name, site), *before_files(self)],
+            after=[packages, self.checked, *before_files(self)],
         )
         # The okd-infra command finds the pinned key here, also during the first update.
         self.register_outputs({"address": self.address, "hostKey": self.host_key})
@@ -68,15 +70,7 @@ class HelperNode(pulumi.ComponentResource):
         timeline.watch(f"{self.machine.name}: VM", vm, [image])
         return vm
 
-    def _checks(self, name: str, site: Site) -> list[Step]:
-        if self.machine != site.plan.helpers[0]:
-            return []
-        check = site.steps.on_workstation(
-            name,
-            "check-lab",
-            parent=self,
-            after=[self.delivered],
-            link=self.link,
-            rerun_on=site.attempt,
+    def _check(self, name: str, site: Site, delivered: Step) -> Step:
+        return site.steps.on_workstation(
+            name, "check-lab", parent=self, after=[delivered], link=self.link, rerun_on=site.attempt
         )
-        return [check]

@@ -19,6 +19,7 @@ _MODULES = {
     "recall": "recall",
     "download": "tools",
     "release": "release",
+    "generate": "prepare",
     "prepare": "prepare",
     "install": "install",
     "finish": "finish",
@@ -35,7 +36,7 @@ _MODULES = {
     "certificates": "maintenance",
 }
 # These outlive the connection that starts them.
-_JOBS = ("setup", "files", "download", "release", "prepare", "install", "finish")
+_JOBS = ("setup", "files", "download", "release", "generate", "prepare", "install", "finish")
 
 
 def main() -> None:

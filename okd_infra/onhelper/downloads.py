@@ -35,7 +35,8 @@ class _Damaged(Exception):
 
 
 def open_url(url: str, web: Web, *, start: int = 0, timeout: int = 30) -> http.client.HTTPResponse:
-    tls = _tls(web["trust_bundle"])
+    # Loading the authorities is slow, and the helper's own pages need none.
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if web is DIRECT else _tls(web["trust_bundle"])
     opener = urllib.request.build_opener(
         urllib.request.ProxyHandler(proxies_for(url, web)), urllib.request.HTTPSHandler(context=tls)
     )

@@ -32,17 +32,27 @@ def prepare(request: Prepare) -> dict[str, Any]:
     return {"token": known["token"], "isos": isos, "made_at": state.load().made_at}
 
 
-def _prepare_install(request: Prepare) -> dict[str, str]:
-    lab, saved = request["lab"], state.load()
+def generate(request: Prepare) -> None:
+    """Runs the installer, unless its last output is still right or some node already holds it."""
+    saved = state.load()
     # The list of nodes also stands for mastersSchedulable, which follows from it.
-    is_current = (saved.made_from, saved.made_for) == (_settings(request), _addresses(lab))
-    if not is_current or time.time() - saved.made_at > _FRESH_SECONDS:
-        if not offers.has_begun():
-            offers.withdraw_all_but([])  # so that no node begins between a look and the deed
-        if offers.has_begun():
-            _refuse_what_comes_too_late(request, saved)
-        else:
-            _run_installer(request)
+    is_current = (saved.made_from, saved.made_for) == (
+        _settings(request),
+        _addresses(request["lab"]),
+    )
+    if saved.is_installed or (is_current and time.time() - saved.made_at < _FRESH_SECONDS):
+        return
+    if not offers.has_begun():
+        offers.withdraw_all_but([])  # so that no node begins between a look and the deed
+    if offers.has_begun():
+        _refuse_what_comes_too_late(request, saved)
+    else:
+        _run_installer(request)
+
+
+def _prepare_install(request: Prepare) -> dict[str, str]:
+    lab = request["lab"]
+    generate(request)
     if lab["installer"] == "upi":
         _publish_upi(request)
         return {}

@@ -16,6 +16,7 @@ TRUST = "trust"
 _POLICY = Path("/usr/sbin/policy-rc.d")
 _FORBID_STARTS = b"#!/bin/sh\n# okd-infra starts daemons once they have their files.\nexit 101\n"
 _STARTED_AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants")
+_DPKG_JOURNAL = Path("/var/lib/dpkg/updates")
 _TRIES = 3
 _LOCK_SECONDS = 600
 
@@ -78,7 +79,8 @@ def _by_apt(request: Setup) -> None:
     environment = {"DEBIAN_FRONTEND": "noninteractive", **request["web"]["proxy_environment"]}
     enabled_before = set(_STARTED_AT_BOOT.iterdir())
     with _daemons_held_back():
-        run("dpkg", "--configure", "--pending", environment=environment)  # after a power cut
+        if any(_DPKG_JOURNAL.iterdir()):  # the power failed while it ran
+            run("dpkg", "--configure", "--pending", environment=environment)
         run(*apt, "--error-on=any", "update", environment=environment)
         run(*apt, "--no-install-recommends", "install", *missing, environment=environment)
     # A reboot now must not start them with their stock files, which take each other's ports.

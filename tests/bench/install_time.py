@@ -1,6 +1,5 @@
 """A rehearsed `pulumi up` of 3+3 nodes, beside the work on its critical path that is not ours."""
 
-import re
 import threading
 import time
 
@@ -53,15 +52,14 @@ def measure(lab):
     def written(path):
         return float(lab.ssh(lab.helper, f"sudo stat --format %.3Y {path}"))
 
-    log = lab.ssh(lab.helper, "sudo cat /var/lib/okd-infra/install/.openshift_install.log")
     # The helper's clock is compared with itself, or with ours through one offset.
     offset = float(lab.ssh(lab.helper, "date +%s.%N")) - time.time()
     latencies = lab.okd.cluster.approval_latencies
+    # Downloads and the installer run beside the packages, off the critical path.
     theirs = [
         at["helper"] - at["image"],
         written("/var/lib/cloud/instance/boot-finished") - offset - at["helper"],
         written("/var/log/apt/history.log") - offset - at["packages"],
-        sum(map(float, re.findall(r"ran for ([\d.]+)s", log))),
         at["installed"] - at["nodes"] - 2 * max(latencies),  # a worker waits for us twice
     ]
     seconds = [f"{value:.1f}" for value in (*theirs, sum(theirs), total)]
@@ -73,5 +71,5 @@ def run(directory):
     for title, options in LABS.items():
         with Rehearsal("standard", directory / options["helper"], **options) as lab:
             rows[title] = measure(lab)
-    parts = ["Image", "Helper boot", "Packages", "Installer", "Nodes"]
+    parts = ["Image", "Helper boot", "Packages", "Nodes"]
     yield Table("Seconds", [*parts, "Sum", "`pulumi up`", "Ratio", "Slowest approval"], rows)

@@ -110,7 +110,9 @@ def test_nodes_start_once_all_is_served_and_the_install_waits_for_them(first_up,
         ("standard", "helper-recall", "helper-release"),
         ("standard", "helper-recall", "helper-download"),
         ("standard", "helper-release", "helper-files"),  # drain while DNS still serves the node
-        ("standard", "helper-download", "helper-prepare"),
+        ("standard", "helper-check-lab", "helper-download"),
+        ("standard", "helper-download", "helper-generate"),
+        ("standard", "helper-generate", "helper-prepare"),
         ("compact-ha", "helper-files", "helper-2-files"),  # one of them always serves
         ("single-node", "remove-isos-on-destroy", "upload-isos"),
         ("single-node", "upload-isos", "node-okd-sno-vm"),
@@ -147,5 +149,6 @@ def test_an_unfinished_install_is_checked_again_by_each_update():
     assert up().changed_since(up()) == {
         "cluster-check-hosts",
         "cluster-helper-check-lab",
+        "cluster-helper-generate",
         "cluster-helper-prepare",
     }
