@@ -1,4 +1,4 @@
-encryptionsalt: v1:QL08BtIe2RY=:v1:sMib+mfhHZED4/5q:EzUfYaah1unfBr7f/kAwIck8SRstzQ==
+encryptionsalt: v1:fTKJImBOKgc=:v1:3I1BDFQRs+FPBJBg:LqLnjoZOE7PFc0oc0lETau64KcWj1w==
 config:
   okd-infra:bootstrap: "true"
   okd-infra:bootstrapNode:
@@ -26,9 +26,9 @@ config:
       - pve
     storage: local-lvm
   okd-infra:proxmoxToken:
-    secure: v1:SEZazg0901bVRYlt:3ErFx20Lrr3XED8TImla5b4/0JKOs3nhxuv48IHoN0fnniWRMiGgzQO1wswFJCMo+0Goc9EsNzt4HaZDbo03mZW0AVYUbXsDzA==
+    secure: v1:RKfpyxsWA/Fl+9Tv:qFebE/gePdZnVby/J2Z6T4NmPySwK66yt6nMjRbxCmElMCnwGfK8tCzLncNbnWlBB3ErEkfzJK6v0gBqxbkprXVdLpglhdHTng==
   okd-infra:sshPrivateKey:
-    secure: v1:cvTPJTVJDmSUZ0O4:W7RjmxmNt0AxRm/KjbHepcejpzyaYGdIXwB29FqrFG6SEJZXlhatczyH5+6TZ+ql6uu+Rd9Awp4VCGi+o63hVEvhRIFqrVk+bmOM3pinsrRaavYpG9SQbt+m7mFifqMRgJ9VFSdHFgrIJm4apASl9drX0PmPSagUeLT2eWIAUYbOjmLCaCrwALSnYO/UCa2Ua8/R2YoNKwb3mNjEC4eNm0S0anCArgm8PYn6vkrUILCxCbO817RZpLUQzA4MmoKcP0ZntUJNdx5+0XGdtSBaXvrM4P1i8oDNzOHIMPl1EJqgrvGRkiJ0223Q6IACrYBqvjiBMTOJaGlMMAMuc10cjEYZ11VHS36ZqpkeMnKPaOI7uNAIQ75wNQiB+9VW9Fjuekpj9tjkPFOh7ie0EEM+KzIdVcLqy9bDc8PNhTjtY3MPOdpsuz29AFmbdBXr1bQEhRzwJkF0gZS+UADLEa8Ov5v1QDzZU19Az7hDOPLywIKhVdK6S+x+cNqmBnydSr8PCzzPiHmFemia2WnddLoOUDER
+    secure: v1:yNYRSWhB5FmkSYen:TZ8eC6fYBOfcuK3K1S7hI/Yxrh74s8r28Ghl8OOmmKn9efMQCW5h8d1B9R+CYtULHppUPEpFVUQ6nuQH956bEB0PW+1vhdL+BKjleNyVTusSjDxBebx4NXuJCWSPDZtlszrmgyDBiZlQvd83JxsCfRs4zgKzCPpyNcBJ/XN9uJL6Gz+2wh8QvXWtgagL/Y5JGFgxeDVdgVYR2xoeaS30B0xlAxC2/Wy+EXShT7GM14EMKnjZLqSMcGtmBmvMRGf+XWyH6QY2GRKYEZAKoJkbTyeukACamI+sUTqgrgC62s5zsYWeasDckvWulhE3TpUCeO59IN7Gsbcn+Khftt4ejzqCwG+4555KGu7x9M33T7PCbDIrtolM/1pYVChVmTzLFDfZTIrCArz8LzGEqnNJxCCojCp3xTT0st4jF4JQJacCbGEA+RTXVP0Xvz5cTmnxJJtmsFSmm90e9VRPY/gcMkq5+tVPcdtk0hTkGb/bn4PRaFCUk8uz+la4qh9s8W/IU7gmHc8r6PJbjah2CtXhYPI9
   okd-infra:workers:
     compute:
       count: 3
