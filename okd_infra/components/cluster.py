@@ -106,7 +106,8 @@ class Cluster(pulumi.ComponentResource):
             helper, "recall", helper.link.instance.apply(recall), [helper.checked]
         )
         # An update, not a delete: it precedes the new files, and a destroy never waits for it.
-        return [self._on(helper, "release", requests.release(self.plan), [self._recalled])]
+        self._released = self._on(helper, "release", requests.release(self.plan), [self._recalled])
+        return [self._released]
 
     def _prepare(self) -> Step:
         main = self.helpers[0]
@@ -154,6 +155,8 @@ class Cluster(pulumi.ComponentResource):
             "install",
             pulumi.Output.all(instances, tokens).apply(lambda v: requests.install(self.plan, *v)),
             [node.vm for node in self.nodes.values()],
+            # Taking back a worker whose update never ended changes no other input of this step.
+            rerun_on=self._released.result,
             protect=self.plan.settings.protect,
         )
 

@@ -61,11 +61,12 @@ class Steps:
         *,
         parent: pulumi.Resource,
         after: Sequence[Step | pulumi.Resource],
-        rerun_on: str = "",
+        rerun_on: pulumi.Input[Any] = None,
         protect: bool = False,
     ) -> Step:
         def text(known: Any) -> pulumi.Output[str]:
-            return link.instance.apply(lambda vm: _json({**known, "rerun_on": [vm, rerun_on]}))
+            reasons = pulumi.Output.all(link.instance, rerun_on)
+            return reasons.apply(lambda values: _json({**known, "rerun_on": values}))
 
         # Not from_input, which would make an Output of every value in a large request.
         stdin: pulumi.Output[str] = (

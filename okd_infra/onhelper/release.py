@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from functools import partial
 
 from . import drain, kube, members, placement, state, volumes
@@ -10,23 +11,28 @@ from .messages import Release
 _REASON = "removal"
 
 
-def release(request: Release) -> None:
+def release(request: Release) -> dict[str, float] | None:
+    """Returns when it drained a node, if it did."""
     lab, saved = request["lab"], state.load()
     if not saved.is_installed:
-        return
+        return None
     drops_nfs = "nfs" in saved.finished and not request["keeps_nfs"]
     drops_nodes = bool((saved.members or {}).keys() - {node["name"] for node in lab["nodes"]})
     api = kube.reach(lab) if drops_nfs or drops_nodes else kube.client(lab)
     if not api.answers():
-        return  # a cluster that is down may be waiting for this very helper
+        return None  # a cluster that is down may be waiting for this very helper
     if drops_nfs:
         volumes.refuse_if_bound(api)
     nodes = members.by_name(api, lab)
     departed = members.departed(lab, nodes)
     for name in nodes.keys() - departed.keys():
         drain.uncordon(api, nodes[name], _REASON)  # its removal was called off
-    if departed:
-        # The pods need somewhere to go.
-        placement.open_masters(api, request["placement"])
-        move_routers = partial(placement.apply, api, request["placement"])
-        drain.drain(api, list(departed.values()), _REASON, request["timeout"], move_routers)
+    if not departed:
+        return None
+    # The pods need somewhere to go.
+    placement.open_masters(api, request["placement"])
+    move_routers = partial(placement.apply, api, request["placement"])
+    drain.drain(api, list(departed.values()), _REASON, request["timeout"], move_routers)
+    with state.changing() as saved:
+        saved.reached = ""
+    return {"drained_at": time.time()}

@@ -169,6 +169,20 @@ def test_a_deleted_worker_is_installed_again(lab):
     lab.assert_converged()
 
 
+@pytest.mark.soak
+def test_a_worker_whose_update_was_killed_can_be_taken_back(lab):
+    with lab.edited({"workers.brief": {"count": 1, "firstIp": "192.168.40.81"}}):
+        with lab.okd.hold("join") as hold:
+            update = lab.start_up()
+            hold.wait()
+            update.wait_for("nodes 5/6")
+            lab.kill(update)
+        wait_until(lambda: "brief-1" in lab.ready_nodes(), "the worker to join by itself", 60)
+    lab.up()
+    assert lab.okd.api.get("Node", "brief-1") is None
+    lab.assert_converged()
+
+
 def test_finishing_steps_bind_claims_and_replace_kubeadmin(lab):
     lab.pulumi("config", "set", "--secret", "--path", "adminPasswords.ada", stdin=PASSWORD)
     lab.edit(
