@@ -3,9 +3,10 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 # The rehearsal lab makes network namespaces, which takes root.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI env "PATH=$(PATH)" PYTHONDONTWRITEBYTECODE=1)
-# A file's tests share their lab, so each file stays with one worker.
+# A file's tests share their lab, so each file stays with one worker. Sorted by their number of
+# tests, the slowest files would come last and leave the other workers idle.
 WORKERS ?= 2
-PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --durations 10
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 10
 
 .PHONY: test setup lint demo soak bench test-current-pulumi
 
