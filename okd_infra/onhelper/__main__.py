@@ -1,4 +1,4 @@
-"""`onhelper.pyz VERB`: a JSON request on standard input, a JSON result on standard output."""
+"""`python3 onhelper VERB`: a JSON request on standard input, a JSON result on standard output."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import paths
-from .system import delete, digest, is_active, run, say, succeeds, write, write_json
+from .system import delete, digest, run, running, say, succeeds, write, write_json
 
 INSIDE = "--inside-unit"
 # Stopped half-way, these would leave packages, files or a drain half done.
@@ -46,7 +46,7 @@ class Job:
         return self._follow()
 
     def _is_alive(self) -> bool:
-        return is_active(self._unit)
+        return bool(running(self._unit))
 
     def _make_way(self, is_running: bool) -> None:
         if is_running and self._verb in _UNINTERRUPTIBLE:

@@ -10,7 +10,7 @@ WEB = Path("/var/www/okd-infra")
 WEB_LOG = Path("/var/log/nginx/okd-infra.log")
 VOLUMES = Path("/srv/okd-infra")
 
-PROGRAM = LIBRARY / "onhelper.pyz"
+PROGRAM = LIBRARY / "onhelper"
 TOOLS = LIBRARY / "bin"
 INSTALL = HOME / "install"
 ISOS = HOME / "isos"

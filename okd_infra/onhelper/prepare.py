@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -158,8 +159,10 @@ def _verify_served(lab: Lab) -> None:
     scripts = list(offers.OFFERS.glob("*.ipxe"))
     folders = (offers.IGNITION, offers.COREOS, offers.AGENT)
     if scripts or any(paths.ISOS.glob("*.iso")):
-        for file in [*scripts, *(file for folder in folders for file in folder.glob("*"))]:
-            _verify(f"{lab['boot_url']}/{file.relative_to(paths.WEB)}", file)
+        files = [*scripts, *(file for folder in folders for file in folder.glob("*"))]
+        urls = [f"{lab['boot_url']}/{file.relative_to(paths.WEB)}" for file in files]
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(_verify, urls, files))
 
 
 def _verify(url: str, file: Path) -> None:

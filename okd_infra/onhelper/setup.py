@@ -10,11 +10,14 @@ from pathlib import Path
 
 from . import paths, transaction
 from .messages import Setup
-from .system import Failure, is_active, output_of, run, say, succeeds, write
+from .system import Failure, output_of, run, running, say, succeeds, write
 
 TRUST = "trust"
 _POLICY = Path("/usr/sbin/policy-rc.d")
-_FORBID_STARTS = b"#!/bin/sh\n# okd-infra starts daemons once they have their files.\nexit 101\n"
+_FORBID_STARTS = b"""#!/bin/sh
+# okd-infra starts daemons once they have their files. The one that chrony replaces may stop.
+case "$*" in systemd-time*" stop") ;; *) exit 101 ;; esac
+"""
 _STARTED_AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants")
 _DPKG_JOURNAL = Path("/var/lib/dpkg/updates")
 _TRIES = 3
@@ -57,7 +60,7 @@ def _grow_root(disk_gib: int | None) -> None:
 
 def _refuse_daemons_in_use(units: list[str]) -> None:
     ours = transaction.Ledger.load(transaction.DAEMONS).ran_unit
-    if busy := [unit for unit in units if unit not in ours and is_active(unit)]:
+    if busy := sorted(running(*units) - ours.keys()):
         raise Failure(
             f"This machine already runs {' and '.join(busy)}, whose whole configuration a helper "
             "replaces. Disable that, or unset helper.existing to get a VM."

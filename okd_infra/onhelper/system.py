@@ -17,6 +17,7 @@ from . import paths
 
 T = TypeVar("T")
 _SHOWN_LINES = 15
+_RUNNING = ("active", "reloading", "refreshing")
 
 
 class Failure(Exception):
@@ -63,8 +64,9 @@ def _call(
         return subprocess.CompletedProcess(argv, 127, "", f"{argv[0]} is not installed")
 
 
-def is_active(unit: str) -> bool:
-    return succeeds("systemctl", "is-active", "--quiet", unit)
+def running(*units: str) -> set[str]:
+    states = output_of("systemctl", "is-active", *units).split() if units else []
+    return {unit for unit, state in zip(units, states) if state in _RUNNING}
 
 
 def last_lines(text: str) -> str:

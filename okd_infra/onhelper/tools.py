@@ -16,6 +16,7 @@ from .messages import Download
 from .system import Failure, delete, run, write
 
 _ARCHIVES = {"openshift-install": "openshift-install-linux", "oc": "openshift-client-linux"}
+_STREAM = paths.HOME / "stream.json"
 
 
 def download(request: Download) -> None:
@@ -26,7 +27,10 @@ def download(request: Download) -> None:
 
 
 def installers_stream() -> Any:
-    return json.loads(run("openshift-install", "coreos", "print-stream-json"))
+    """Kept, because a second start of the installer would hold up the nodes."""
+    if not _STREAM.exists():
+        write(_STREAM, run("openshift-install", "coreos", "print-stream-json").encode())
+    return json.loads(_STREAM.read_text())
 
 
 def _oc(request: Download) -> None:
@@ -34,6 +38,7 @@ def _oc(request: Download) -> None:
 
 
 def _installer(request: Download) -> None:
+    delete(_STREAM)
     _from_release("openshift-install", request)
     if request["installer"] == "upi":
         coreos.pxe_files(installers_stream(), request["mirror"], request["web"])

@@ -8,9 +8,10 @@ import os
 import shutil
 import socket
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 from . import paths
@@ -18,11 +19,11 @@ from .messages import File, Files, Service
 from .system import (
     Failure,
     delete,
-    is_active,
     last_lines,
     output_of,
     relabel,
     run,
+    running,
     say,
     succeeds,
     wait_for,
@@ -65,10 +66,10 @@ def repair(_: object) -> dict[str, list[str]]:
 
 def drift(_: object = None) -> dict[str, list[str]]:
     services = Ledger.load(DAEMONS).services
-    units = [s["unit"] for s in services if s["unit"] and not s["is_the_machines"]]
+    units = _units(filter(_is_ours, services))
     return {
         "edited": [f["path"] for s in services for f in s["files"] if not _is_in_place(f)],
-        "stopped": [unit for unit in units if not is_active(unit)],
+        "stopped": sorted(set(units) - running(*units)),
     }
 
 
@@ -91,7 +92,8 @@ class _Transaction:
             if applied.get(path) != file or not _is_in_place(file)
         }
         self._dropped = {path: file for path, file in applied.items() if path not in wanted}
-        self._disturbed: list[tuple[Service, bool]] = []  # each with whether it ran
+        self._running = running(*_units(services))
+        self._disturbed: list[Service] = []
 
     def commit(self) -> None:
         with ExitStack() as leftovers:
@@ -105,8 +107,7 @@ class _Transaction:
                 self._swap(early)
                 self._check()
                 self._swap(self._changed.keys() - early)
-                for service in self._services:
-                    self._activate(service)
+                self._activate()
             except (Failure, OSError) as error:
                 self._roll_back()
                 raise Failure(f"{error}\nThe helper keeps the files that it had.") from None
@@ -126,13 +127,13 @@ class _Transaction:
     def _note_originals(self) -> None:
         ledger = self._ledger
         new_paths = self._changed.keys() - ledger.had_file.keys()
-        new_units = {s["unit"] for s in self._services if s["unit"]} - ledger.ran_unit.keys()
+        new_units = set(_units(self._services)) - ledger.ran_unit.keys()
         for path in new_paths:
             ledger.had_file[path] = Path(path).exists()
             if ledger.had_file[path]:
                 _original(path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(path, _original(path))
-        ledger.ran_unit.update({unit: is_active(unit) for unit in new_units})
+        ledger.ran_unit.update({unit: unit in self._running for unit in new_units})
         if new_paths or new_units:
             ledger.save(self._name)
 
@@ -143,24 +144,34 @@ class _Transaction:
             _staged(path).replace(path)
         _announce(changed)
 
-    def _activate(self, service: Service) -> None:
-        unit = service["unit"]
+    def _activate(self) -> None:
+        """In order, except that neighbours which are all stopped start together."""
+        for are_stopped, services in groupby(self._services, self._must_start):
+            if are_stopped:
+                self._start(list(services))
+            else:
+                for service in services:
+                    self._update(service)
+
+    def _must_start(self, service: Service) -> bool:
+        return _is_ours(service) and service["unit"] not in self._running
+
+    def _start(self, services: list[Service]) -> None:
+        self._disturbed += services
+        _enable(services)
+        _control("restart", services)
+
+    def _update(self, service: Service) -> None:
         changed = [file for file in service["files"] if file["path"] in self._changed]
         # The web server reads what it serves afresh for each request.
-        read_once = [file for file in changed if not file["path"].startswith(str(paths.WEB))]
-        is_running = bool(unit) and is_active(unit)
-        must_start = bool(unit) and not is_running and not service["is_the_machines"]
-        if not (read_once or must_start):
+        if not (read_once := [f for f in changed if not f["path"].startswith(str(paths.WEB))]):
             return
-        self._disturbed.append((service, is_running))
-        if unit and not service["is_the_machines"] and not (is_running and self._knows(service)):
-            # Left to itself, this would reload systemd up to three times.
-            run(
-                "systemctl", "enable", "--no-reload", unit, environment={"SYSTEMCTL_SKIP_SYSV": "1"}
-            )
-        if must_start or is_running:
-            is_gentle = is_running and not any(file["needs_restart"] for file in read_once)
-            _control("reload-or-restart" if is_gentle else "restart", service)
+        self._disturbed.append(service)
+        if _is_ours(service) and not self._knows(service):
+            _enable([service])
+        if service["unit"] in self._running:
+            is_gentle = not any(file["needs_restart"] for file in read_once)
+            _control("reload-or-restart" if is_gentle else "restart", [service])
         for command in service["after_change"]:
             run(*command)
 
@@ -174,9 +185,9 @@ class _Transaction:
             elif not _staged(path).exists():
                 delete(Path(path))
         _announce(self._changed)
-        for service, ran in self._disturbed:
+        for service in self._disturbed:
             unit = service["unit"]
-            if ran:
+            if unit in self._running:
                 is_gentle = not any(file["needs_restart"] for file in service["files"])
                 succeeds("systemctl", "reset-failed", unit)
                 succeeds("systemctl", "reload-or-restart" if is_gentle else "restart", unit)
@@ -190,7 +201,7 @@ class _Transaction:
         leaving = [service for service in ledger.services if service["name"] not in staying]
         ran_before = {s["unit"] for s in leaving if ledger.ran_unit.pop(s["unit"], False)}
         for service in reversed(leaving):
-            if service["unit"] not in ("", *ran_before) and not service["is_the_machines"]:
+            if _is_ours(service) and service["unit"] not in ran_before:
                 succeeds("systemctl", "disable", "--now", service["unit"])
         for path in self._dropped:
             if ledger.had_file.pop(path, False):
@@ -207,17 +218,39 @@ class _Transaction:
             ledger.save(self._name)
 
 
-def _control(action: str, service: Service) -> None:
-    unit = service["unit"]
-    say(f"{'restarting' if action == 'restart' else 'reloading'} {unit}")
+def _is_ours(service: Service) -> bool:
+    return bool(service["unit"]) and not service["is_the_machines"]
+
+
+def _units(services: Iterable[Service]) -> list[str]:
+    return [service["unit"] for service in services if service["unit"]]
+
+
+def _enable(services: list[Service]) -> None:
+    # Left to itself, this would reload systemd up to three times.
+    quickly = {"SYSTEMCTL_SKIP_SYSV": "1"}
+    run("systemctl", "enable", "--no-reload", *_units(services), environment=quickly)
+
+
+def _control(action: str, services: list[Service]) -> None:
+    units = _units(services)
+    say(f"{'restarting' if action == 'restart' else 'reloading'} {', '.join(units)}")
     if action == "restart":
-        succeeds("systemctl", "reset-failed", unit)  # or quick reruns hit the start limit
-    if succeeds("systemctl", action, unit) and wait_for(
-        lambda: all(map(_listens, service["listens"])) and is_active(unit), _PROBE_SECONDS, 0.05
+        succeeds("systemctl", "reset-failed", *units)  # or quick reruns hit the start limit
+    if succeeds("systemctl", action, *units) and wait_for(
+        lambda: not _unwell(services), _PROBE_SECONDS, 0.05
     ):
         return
+    unit = (_unwell(services) or units)[0]
     journal = output_of("journalctl", "--unit", unit, "--lines=15", "--output=cat")
     raise Failure(f"{unit} does not run with its new files:\n{last_lines(journal)}")
+
+
+def _unwell(services: list[Service]) -> list[str]:
+    """The stopped ones if there are any, because a silent one may only be slow."""
+    units = _units(services)
+    stopped = set(units) - running(*units)
+    return sorted(stopped) or _units(s for s in services if not all(map(_listens, s["listens"])))
 
 
 def _listens(port: int) -> bool:

@@ -29,7 +29,7 @@ class Service:
     unit: str = ""
     listens: tuple[int, ...] = ()  # TCP ports on loopback that prove it runs
     opens: tuple[str, ...] = ()  # in the firewall, such as 53/udp
-    after_change: tuple[Argv, ...] = ()
+    after_change: tuple[Argv, ...] = ()  # for a service with no unit
     after_removal: tuple[Argv, ...] = ()
     is_the_machines: bool = False  # restarted or reloaded if it runs; never started or stopped
 

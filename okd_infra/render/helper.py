@@ -119,7 +119,4 @@ def _resolver(plan: Plan, distro: Distro) -> Part:
         "networkmanager": ("NetworkManager", "/etc/NetworkManager/conf.d/zz-okd-infra.conf"),
     }[distro.resolver]
     text = template(f"{distro.resolver}.conf", plan=plan, servers=servers)
-    return Part(
-        Service("resolver", unit, is_the_machines=True),
-        (File(path, text, needs_restart=distro.resolver == "resolved"),),
-    )
+    return Part(Service("resolver", unit, is_the_machines=True), (File(path, text),))

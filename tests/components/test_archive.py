@@ -1,6 +1,7 @@
 """The program that is sent to the helper."""
 
 import ast
+import base64
 import io
 import os
 import shutil
@@ -74,11 +75,17 @@ def test_every_module_imports_from_the_archive_and_every_verb_exists(tmp_path, p
     assert set(done.stdout.split()) == modules
 
 
-def test_a_new_program_leaves_the_running_one_its_bytes(tmp_path):
-    link = tmp_path / "lib/onhelper.pyz"
-    unpack(str(link), "b2xk")
+def test_a_new_program_leaves_the_running_one_its_files(tmp_path):
+    link = tmp_path / "lib/onhelper"
+
+    def deliver(text):
+        with zipfile.ZipFile(content := io.BytesIO(), "w") as packed:
+            packed.writestr(zipfile.ZipInfo("__main__.py"), text)
+        unpack(str(link), base64.b64encode(content.getvalue()).decode())
+
+    deliver("old")
     running = link.resolve()
-    unpack(str(link), "bmV3")
-    unpack(str(link), "bmV3")
-    assert (running.read_bytes(), link.read_bytes()) == (b"old", b"new")
+    deliver("new")
+    deliver("new")
+    assert [(folder / "__main__.py").read_text() for folder in (running, link)] == ["old", "new"]
     assert len(list(link.parent.iterdir())) == 3

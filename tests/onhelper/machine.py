@@ -9,14 +9,19 @@ from okd_infra.onhelper import paths
 
 # A unit runs while it has a file in units/. It does not start while one of `refuses` names it.
 SYSTEMCTL = """
-for unit; do :; done
-case $1 in
-  is-active) test -e "units/$unit" ;;
-  restart | reload-or-restart)
-    rm -f "units/$unit"
-    ! grep -qs "refuses $unit" etc/*.conf && touch "units/$unit" ;;
-  disable) rm -f "units/$unit" ;;
-esac
+verb=$1 status=0
+shift
+for unit; do
+  case $verb:$unit in
+    *:--*) ;;
+    is-active:*) if test -e "units/$unit"; then echo active; else echo inactive; fi ;;
+    restart:* | reload-or-restart:*)
+      rm -f "units/$unit"
+      if grep -qs "refuses $unit" etc/*.conf; then status=1; else touch "units/$unit"; fi ;;
+    disable:*) rm -f "units/$unit" ;;
+  esac
+done
+exit $status
 """
 
 

@@ -142,6 +142,14 @@ def test_once_a_node_has_booted_only_oc_follows_the_version(helper, web):
     assert installed() == ["oc 3", "openshift-install 2"]
 
 
+def test_a_new_installer_is_asked_for_its_own_stream(helper, web):
+    for version in "12":
+        tools.download(release(web, version))
+        helper.program("openshift-install", f"echo {version}")
+        assert tools.installers_stream() == tools.installers_stream() == int(version)
+        assert len(helper.calls("openshift-install")) == 1
+
+
 def test_an_archive_that_fails_its_checksum_replaces_no_program(helper, web):
     tools.download(release(web, "1"))
     request = release(web, "2")

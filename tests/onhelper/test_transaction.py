@@ -50,14 +50,26 @@ def actions(helper):
     return [call for call in calls if not call.startswith(("is-active", "reset-failed"))]
 
 
-def test_services_start_in_order_and_a_second_run_does_nothing(helper, service, etc):
+def test_stopped_services_start_together_and_a_second_run_does_nothing(helper, service, etc):
     services = service("dns", "1", {"hosts": "a"}), service("web", "1")
     apply(*services)
     assert files(etc) == {"dns.conf": "1", "hosts": "a", "web.conf": "1"}
-    started = ["enable --no-reload dns", "restart dns", "enable --no-reload web", "restart web"]
-    assert actions(helper) == started
+    assert actions(helper) == ["enable --no-reload dns web", "restart dns web"]
     apply(*services)
     assert actions(helper) == []
+
+
+def test_a_running_service_keeps_its_place_in_the_order(helper, service):
+    (helper.root / "units/cache").touch()
+    apply(service("dns", "1"), service("cache", "1"), service("web", "1"))
+    changes = [action for action in actions(helper) if "restart" in action]
+    assert changes == ["restart dns", "reload-or-restart cache", "restart web"]
+
+
+def test_of_services_that_start_together_the_failed_one_is_named(helper, service, etc):
+    with pytest.raises(Failure, match=r"^web does not run.*\s+the last words of web"):
+        apply(service("dns", "1"), service("web", "refuses web"), service("balancer", "1"))
+    assert (files(etc), running(helper)) == ({}, [])
 
 
 @pytest.mark.parametrize(

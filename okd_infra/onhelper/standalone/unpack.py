@@ -2,21 +2,24 @@
 
 import base64
 import hashlib
+import io
 import os
+import tempfile
+import zipfile
 from pathlib import Path
 
 
 def unpack(path: str, encoded: str) -> None:
+    """As a folder, because Python would compile a zipapp again at every start."""
     link, content = Path(path), base64.b64decode(encoded)
     # A step that is running goes on reading the version that it began with.
-    version = link.with_name(f"{link.stem}-{hashlib.sha256(content).hexdigest()[:12]}.pyz")
+    version = link.with_name(f"{link.name}-{hashlib.sha256(content).hexdigest()[:12]}")
     link.parent.mkdir(parents=True, exist_ok=True)
-    partial = link.with_suffix(".partial")
-    partial.unlink(missing_ok=True)
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(version)
-    partial.symlink_to(version.name)
-    partial.replace(link)
+    with tempfile.TemporaryDirectory(dir=link.parent) as scratch:
+        files, new_link = Path(scratch, "files"), Path(scratch, "link")
+        if not version.exists():
+            zipfile.ZipFile(io.BytesIO(content)).extractall(files)
+            os.sync()
+            files.replace(version)
+        new_link.symlink_to(version.name)
+        new_link.replace(link)
