@@ -4,7 +4,7 @@
 #   root/                          what the stock genericcloud image holds, and no daemon of ours
 #   helper.qcow2                   the same as a disk
 #   vmlinuz, initrd.img, modules/  its kernel
-#   mirror/                        an apt mirror of what a helper may install
+#   mirror/                        a signed apt mirror of what a helper may install
 #   ca.crt, ca.key                 the authority behind the lab's HTTPS, which the image trusts
 source "$(dirname "$0")/common.sh"
 
@@ -45,7 +45,13 @@ index_mirror() (
         -o APT::FTPArchive::Release::Codename=trixie \
         -o APT::FTPArchive::Release::Components=main \
         -o APT::FTPArchive::Release::Architectures=amd64 >Release
-    mv Release dists/trixie/
+    GNUPGHOME=$(mktemp -d)
+    export GNUPGHOME
+    trap 'gpgconf --kill all; rm -rf "$GNUPGHOME"' EXIT
+    gpg --quiet --batch --passphrase '' --quick-generate-key "Rehearsal lab" ed25519 sign never
+    gpg --export --armor | put /etc/apt/trusted.gpg.d/rehearsal-lab.asc
+    gpg --clearsign <Release >dists/trixie/InRelease
+    rm Release
 )
 
 make_authority() {
@@ -66,7 +72,6 @@ Types: deb
 URIs: mirror+file:///etc/apt/mirrors/debian.list
 Suites: trixie
 Components: main
-Trusted: yes
 EOF
     put /etc/apt/apt.conf.d/90lab <<<'Acquire::Languages "none"; Dpkg::Use-Pty "0";'
     # NoCloud alone asks no metadata address. An RSA host key takes an emulated CPU many seconds.

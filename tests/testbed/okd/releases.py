@@ -1,5 +1,6 @@
 """A release's downloads, at the URLs and in the layout of the real ones."""
 
+import contextlib
 import hashlib
 import io
 import json
@@ -103,5 +104,8 @@ def _client_archive():
             link = tarfile.TarInfo("kubectl")
             link.type, link.linkname, link.mode = tarfile.LNKTYPE, "oc", 0o755
             archive.addfile(link)
-        partial.replace(kept)
+        # Another test process may have won, and published its archive's checksum.
+        with contextlib.suppress(FileExistsError):
+            kept.hardlink_to(partial)
+        partial.unlink()
     return kept
