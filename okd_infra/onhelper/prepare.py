@@ -23,6 +23,8 @@ _SCHEDULER = paths.INSTALL / "manifests/cluster-scheduler-02-config.yml"
 def prepare(request: Prepare) -> dict[str, Any]:
     """Returns the install's token, which ISO each node needs, and when the ISOs were made."""
     lab = request["lab"]
+    # An interrupted update's wait runs on, and would withdraw offers by its older plan.
+    jobs.Job("install").stop()
     with state.changing() as saved:
         saved.frozen = {k: value for k, value in saved.frozen.items() if k in request["frozen"]}
     offers.free_addresses(lab["nodes"])

@@ -203,6 +203,16 @@ def test_a_file_that_is_not_served_stops_the_update(run, web, answer, words):
         run()
 
 
+def test_an_interrupted_updates_wait_is_stopped_before_anything_is_offered(run, helper):
+    run()
+    offers.withdraw_all_but([])
+    (paths.JOBS / "install").mkdir()
+    helper.program("systemctl", f'echo "$@" $(ls "{offers.OFFERS}") >> stopped')
+    run()
+    assert (helper.root / "stopped").read_text() == "stop okd-infra-install.service\n"
+    assert list(offers.OFFERS.iterdir())
+
+
 def test_a_new_helper_takes_the_stacks_word_that_the_cluster_is_installed(helper):
     known = {"token": "a", "kubeconfig": "k", "kubeadmin_password": "p"}
     recall.recall({"identity": known, "frozen": {}, "owner": "okd-infra/lab"})
