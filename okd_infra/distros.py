@@ -79,6 +79,15 @@ _ALMALINUX = Distro(
     has_selinux=True,
 )
 
+# Users and groups of an image or of our daemons. cloud-init cannot make a login of such a name.
+SYSTEM_ACCOUNTS = (
+    r"_.*|systemd-.*|adm|audio|backup|bin|cdrom|chrony|clock|daemon|dbus|dhcpcd|dialout|dip|disk"
+    r"|dnsmasq|docker-registry|fax|floppy|ftp|games|halt|haproxy|input|irc|kmem|kvm|list|lock|lp"
+    r"|mail|man|mem|messagebus|netdev|news|nginx|nobody|nogroup|operator|plugdev|polkitd|proxy"
+    r"|render|sasl|sgx|shadow|shutdown|src|sshd|staff|sudo|sync|sys|tape|tty|users|utmp|uucp"
+    r"|video|voice|wheel|www-data"
+)
+
 DISTROS = {
     "debian": _DEBIAN,
     "almalinux": _ALMALINUX,

@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from okd_infra.config.models import MOST_MACHINES, Pool, Settings
 from okd_infra.config.problems import Problem
+from okd_infra.distros import SYSTEM_ACCOUNTS
 from okd_infra.plan import Machine, Plan
 
 OLDEST_RELEASE = (4, 14)
@@ -211,6 +212,13 @@ def helper_shape(plan: Plan) -> Iterator[Problem]:
             "helper.hostKey",
             "a new VM makes its own host key",
             "remove it, or set helper.existing: true",
+            rests_on=("helper.existing",),
+        )
+    if not helper.existing and re.fullmatch(SYSTEM_ACCOUNTS, helper.user):
+        yield Problem(
+            "helper.user",
+            f"{helper.user} is a system user or group, so it cannot become a login",
+            "choose another name, such as okd",
             rests_on=("helper.existing",),
         )
     if helper.image_url and re.search(r"\.(xz|gz|zst|bz2|iso)$", helper.image_url):

@@ -153,7 +153,7 @@ def test_a_deleted_helper_comes_back_to_the_same_cluster(lab, client):
 
 @pytest.mark.soak
 def test_an_edit_that_needs_a_new_helper_replaces_that_vm_alone(lab):
-    lab.edit("helper.user", "operator")
+    lab.edit("helper.user", "keeper")
     with lab.vms_touched() as touched:
         lab.up()
     assert {name for name, _ in touched} == {"helper"}
