@@ -1,4 +1,4 @@
-encryptionsalt: v1:fTKJImBOKgc=:v1:3I1BDFQRs+FPBJBg:LqLnjoZOE7PFc0oc0lETau64KcWj1w==
+encryptionsalt: v1:WnkAj52/Jao=:v1:VzHB+FOzJug04iM3:XTlUws+PNv/30foLMMTURslYcVj02A==
 config:
   okd-infra:bootstrap: "true"
   okd-infra:bootstrapNode:
@@ -26,9 +26,9 @@ config:
       - pve
     storage: local-lvm
   okd-infra:proxmoxToken:
-    secure: v1:RKfpyxsWA/Fl+9Tv:qFebE/gePdZnVby/J2Z6T4NmPySwK66yt6nMjRbxCmElMCnwGfK8tCzLncNbnWlBB3ErEkfzJK6v0gBqxbkprXVdLpglhdHTng==
+    secure: v1:7ztbbn5ab02vMetM:367pz5ieF2R5Q1Sm1j6+yyaHNjdg0jw/nWCLbxocu84CYtyregTsMQCesBhHyBVLC+FOSDWb56tNZAPAc5vRE26k23dGkTqhsQ==
   okd-infra:sshPrivateKey:
-    secure: v1:yNYRSWhB5FmkSYen:TZ8eC6fYBOfcuK3K1S7hI/Yxrh74s8r28Ghl8OOmmKn9efMQCW5h8d1B9R+CYtULHppUPEpFVUQ6nuQH956bEB0PW+1vhdL+BKjleNyVTusSjDxBebx4NXuJCWSPDZtlszrmgyDBiZlQvd83JxsCfRs4zgKzCPpyNcBJ/XN9uJL6Gz+2wh8QvXWtgagL/Y5JGFgxeDVdgVYR2xoeaS30B0xlAxC2/Wy+EXShT7GM14EMKnjZLqSMcGtmBmvMRGf+XWyH6QY2GRKYEZAKoJkbTyeukACamI+sUTqgrgC62s5zsYWeasDckvWulhE3TpUCeO59IN7Gsbcn+Khftt4ejzqCwG+4555KGu7x9M33T7PCbDIrtolM/1pYVChVmTzLFDfZTIrCArz8LzGEqnNJxCCojCp3xTT0st4jF4JQJacCbGEA+RTXVP0Xvz5cTmnxJJtmsFSmm90e9VRPY/gcMkq5+tVPcdtk0hTkGb/bn4PRaFCUk8uz+la4qh9s8W/IU7gmHc8r6PJbjah2CtXhYPI9
+    secure: v1:b2T+g3BmPfQ0ZdcP:21bF78+aFEwqjYW3oN8AVhj7a+ylB/5Heq/IAwE5ClZfWjyy57fyT1B2Nh1Uq+2z2a8LYZq97EgWXWFdSCSsRa2Q/Daj4mi1zkABX91s2rtmr1g7LolNvGy64+tCSlHH2x8Ihewi92qqPB8jIiSi/Pj0sEdqbb14VlvthQ3+zBL3/Vx0IKI5Sbgm9jf22bdUARk5bnYNwNhxrbiMllpcLMt4u+Q0/mpcHhhEzS2aH5upOiIzMXkPJoSeS2fE6vNDPU0h2d9imybi09gyTvg9TDEXZhBC2ACRjuwmlbx1EjIJ0FytJ5LnLiR7cc4n7BoC3xpPJxffstLRt2xRmWax0kyWJ3Sa01o8xDUKzvyOp8Us6WrplyvebOdIMxMuZqUo9waIURhzpi51aoJvIXut8TXGGjfnsX/ZkDrGCPNym+X+Ad1oSC+JUffVT5DQAwVtbLBHgygc6CTZ7IuOYfZyr2ZY1dlxuz2FF7uKFCUdR+MMaLT9gsI+uSY54iCaPDlKM31uonkT+EHFEWo25EvlFZ0W
   okd-infra:workers:
     compute:
       count: 3
