@@ -18,7 +18,8 @@ def test_its_stack_previews_with_no_vm_changed_and_nothing_replaced(release, tmp
     with Rehearsal("standard", tmp_path) as lab:
         shutil.copy(release / "Pulumi.lab.yaml", lab.project.stack_file)
         lab.pulumi("stack", "import", "--file", release / "state.json")
-        steps = json.loads(lab.pulumi("preview", "--json", "--show-sames"))["steps"]
+        output = lab.pulumi("preview", "--json", "--show-sames")
+    steps = json.loads(output[output.index("{") :])["steps"]  # the CLI's warnings come first
     assert {step["op"] for step in steps} <= {"same", "update", "read"}
     assert [step["op"] for step in steps if "VmLegacy" in step["urn"]] == ["same"] * 8
 
