@@ -1,5 +1,6 @@
 """The okd-infra command. Each verb imports its heavy parts itself, so that `check` stays quick."""
 
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -50,6 +51,7 @@ def _options(
 
 
 def main() -> None:
+    gc.freeze()  # or the collector walks all that was imported, again and again
     # Typer ends quietly on Ctrl-C, and on a closed pipe if the write fails while the verb runs.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")

@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import ssl
 from typing import Annotated
 
 from okd_infra.config.problems import Invalid
@@ -69,6 +68,8 @@ def private_key(value: str) -> str:
 def _trust_bundle(value: str) -> str:
     if value == _PLACEHOLDER_BUNDLE:
         return value
+    import ssl  # slow, and few stacks have a bundle
+
     bodies = _CERTIFICATE.findall(value)
     try:
         if len(bodies) != value.count("-----BEGIN"):

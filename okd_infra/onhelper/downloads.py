@@ -27,7 +27,7 @@ T = TypeVar("T")
 CACHE = paths.HOME / "cache"
 DIRECT = Web(proxy_environment={}, trust_bundle=None)
 _PAUSES = (0.2, 1, 2, 4, 8)
-_CHUNK = 1024**2
+CHUNK = 1024**2
 
 
 class _Damaged(Exception):
@@ -89,7 +89,7 @@ def _complete(url: str, target: Path, web: Web) -> None:
     while _continue(url, partial, web):
         pass
     with partial.open("rb") as file:
-        found = sha256_of(file)
+        found = _sha256_of(file)
         os.fsync(file.fileno())
     if found != target.name:
         partial.unlink()
@@ -108,7 +108,7 @@ def _continue(url: str, partial: Path, web: Web) -> bool:
         raise
     with response, partial.open("ab" if response.status == 206 else "wb") as file:
         try:
-            while chunk := response.read1(_CHUNK):
+            while chunk := response.read1(CHUNK):
                 file.write(chunk)
         except (ConnectionError, socket.timeout, ssl.SSLError, http.client.HTTPException):
             if file.tell() <= size:
@@ -136,8 +136,8 @@ def _persistently(url: str, fetch: Callable[[], T]) -> T:
             time.sleep(pauses.pop(0))
 
 
-def sha256_of(stream: IO[bytes]) -> str:
+def _sha256_of(stream: IO[bytes]) -> str:
     checksum = hashlib.sha256()
-    while chunk := stream.read(_CHUNK):
+    while chunk := stream.read(CHUNK):
         checksum.update(chunk)
     return checksum.hexdigest()

@@ -170,7 +170,8 @@ def _verify_served(lab: Lab) -> None:
 def _verify(url: str, file: Path) -> None:
     try:
         with downloads.open_url(url, downloads.DIRECT) as served, file.open("rb") as stored:
-            if downloads.sha256_of(served) != downloads.sha256_of(stored):
+            chunks = iter(lambda: stored.read(downloads.CHUNK), b"")
+            if any(served.read(len(chunk)) != chunk for chunk in chunks) or served.read(1):
                 raise Failure(f"{url} serves something else than {file}.")
     except (OSError, http.client.HTTPException) as error:
         raise Failure(f"Nodes could not fetch {url}: {error}. See okd-infra doctor.") from None

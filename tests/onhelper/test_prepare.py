@@ -203,6 +203,14 @@ def test_a_file_that_is_not_served_stops_the_update(run, web, answer, words):
         run()
 
 
+@pytest.mark.parametrize("spoil", [lambda text: text[:-1], lambda text: text + b"!"])
+def test_a_file_that_is_served_shorter_or_longer_stops_the_update(run, web, spoil):
+    run()
+    web.files["/ignition/worker.ign"] = spoil((offers.IGNITION / "worker.ign").read_bytes())
+    with pytest.raises(Failure, match="serves something else"):
+        run()
+
+
 def test_an_interrupted_updates_wait_is_stopped_before_anything_is_offered(run, helper):
     run()
     offers.withdraw_all_but([])
