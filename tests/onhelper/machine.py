@@ -11,10 +11,11 @@ from okd_infra.onhelper import paths
 SYSTEMCTL = """
 verb=$1 status=0
 shift
+[ "$verb" = is-active ] && status=3
 for unit; do
   case $verb:$unit in
     *:--*) ;;
-    is-active:*) if test -e "units/$unit"; then echo active; else echo inactive; fi ;;
+    is-active:*) if test -e "units/$unit"; then echo active; status=0; else echo inactive; fi ;;
     restart:* | reload-or-restart:*)
       rm -f "units/$unit"
       if grep -qs "refuses $unit" etc/*.conf; then status=1; else touch "units/$unit"; fi ;;
