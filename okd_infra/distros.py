@@ -79,7 +79,7 @@ _ALMALINUX = Distro(
     has_selinux=True,
 )
 
-# Users and groups of an image or of our daemons. cloud-init cannot make a login of such a name.
+# Users and groups that an image has, where cloud-init makes no login, or that our daemons need.
 SYSTEM_ACCOUNTS = (
     r"_.*|systemd-.*|adm|audio|backup|bin|cdrom|chrony|clock|daemon|dbus|dhcpcd|dialout|dip|disk"
     r"|dnsmasq|docker-registry|fax|floppy|ftp|games|halt|haproxy|input|irc|kmem|kvm|list|lock|lp"
