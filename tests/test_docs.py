@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from okd_infra.cli import app
+from okd_infra.cli.verbs import app
 from okd_infra.hypervisors.proxmox.privileges import needs
 from tests.cli.terminal import okd_infra
 from tests.stacks import example_plan

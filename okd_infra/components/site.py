@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from okd_infra.engine.steps import Step, Steps
 from okd_infra.errors import UserError, report
 from okd_infra.findings import Finding
 from okd_infra.hypervisors.ownership import Claim, Ground, Ownership, Past
+from okd_infra.live import ssh
 from okd_infra.live.access import Access, secrets_from_environment
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine
@@ -92,9 +94,14 @@ class Site:
         host_key = self.past.nfs_host_key
         if self.plan.settings.finish.nfs or not host_key:
             return self.plan.settings.finish.nfs
-        request = self.access.packed_login(host_key)
-        request["look"] = protocol.Look(lab=requests.lab(self.plan))
-        return bool(internals.awaited(self.steps.ask("volumes-in-use", request))["are_in_use"])
+        return internals.awaited(self.steps.ask(self._are_volumes_in_use, host_key)) is not False
+
+    def _are_volumes_in_use(self, host_key: str) -> bool:
+        """Where that cannot be told, they count as in use."""
+        look = protocol.Look(lab=requests.lab(self.plan))
+        with suppress(UserError), ssh.unpacked(self.access.packed_login(host_key)) as shell:
+            return shell.call(protocol.VOLUMES, look)["are_in_use"]
+        return True
 
     @cached_property
     def lifetime(self) -> pulumi.Resource:

@@ -1,6 +1,7 @@
 """Packs `onhelper` as a zipapp. The same source always gives the same bytes, so no false diff."""
 
 import base64
+import bz2
 import io
 import zipfile
 from functools import cache
@@ -16,7 +17,7 @@ def zipapp() -> bytes:
     sources = {f"onhelper/{name}": (_SOURCE / name).read_text() for name in names}
     sources["__main__.py"] = "from onhelper.__main__ import main\n\nmain()\n"
     content = io.BytesIO()
-    # Stored, because zlib's output differs between versions.
+    # Stored, because zlib's output differs between versions. bzip2's does not.
     with zipfile.ZipFile(content, "w", zipfile.ZIP_STORED) as archive:
         for name, text in sources.items():
             entry = zipfile.ZipInfo(name)
@@ -28,4 +29,6 @@ def zipapp() -> bytes:
 @cache
 def delivery_script() -> str:
     unpack = (_SOURCE / "standalone/unpack.py").read_text()
-    return f"{unpack}\nunpack({str(paths.PROGRAM)!r}, {base64.b64encode(zipapp()).decode()!r})\n"
+    # It is twice in the state, which Pulumi writes out whole before and after every step.
+    packed = base64.b64encode(bz2.compress(zipapp())).decode()
+    return f"{unpack}\nunpack({str(paths.PROGRAM)!r}, {packed!r})\n"

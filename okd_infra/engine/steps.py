@@ -4,15 +4,17 @@ Any changed input runs a step again, so each is a no-op once it is done. Request
 standard input and results come back on standard output, both as secrets.
 """
 
+import asyncio
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import pulumi
 from pulumi_command import local, remote
 
+from okd_infra.engine import internals
 from okd_infra.engine.archive import delivery_script
 from okd_infra.engine.interpreter import interpreter
 from okd_infra.engine.timeline import Timeline
@@ -23,6 +25,7 @@ from okd_infra.onhelper.protocol import Result, Verb
 from okd_infra.plan import Machine
 
 Request = TypeVar("Request", bound=Mapping[str, object])  # `rerun_on` is added to it
+Given = ParamSpec("Given")
 _DIALS = 60  # some minutes, enough for a helper to reboot
 
 
@@ -258,11 +261,16 @@ class Steps:
         options = _options(parent, [after.resource])
         return Step(local.Command(f"{prefix}-begun", stdin=stdin, opts=options))
 
-    async def ask(self, step: str, request: object) -> dict[str, Any]:
-        """Runs now, also in a preview, and leaves nothing in the state."""
-        stdin = pulumi.Output.from_input(_json(request))
-        text = await local.run_output(command=step, **_running(stdin)).stdout.future()
-        return dict(json.loads(text or "{}"))
+    async def ask(
+        self, question: Callable[Given, Result], *given: Given.args, **named: Given.kwargs
+    ) -> Result | None:
+        """Runs now, also in a preview, and leaves nothing in the state.
+
+        The answer is None in a user's unit test, whose mocks must keep it from any lab.
+        """
+        if not internals.has_engine():
+            return None
+        return await asyncio.to_thread(question, *given, **named)
 
     def _local_inputs(
         self, step: str, argument: pulumi.Input[Any], host_keys: Any, rerun_on: pulumi.Input[Any]

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pulumi
 
 from okd_infra.engine.steps import Step, Steps
-from okd_infra.errors import Problem, report
+from okd_infra.errors import Problem, UserError, report
 from okd_infra.history import edits
 from okd_infra.history.record import Remains
 from okd_infra.hypervisors.marks import ID_LENGTH, Applicant, Guest, Mark, Owner, Wanted
@@ -110,27 +110,31 @@ class Ownership:
         """An input that holds its resource back until no planned VM is known to be another's."""
         return held_back(self._granted, value)
 
-    async def _survey(self, machines: Sequence[Machine]) -> dict[int, Guest]:
+    def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         """What stands in their places, and the lab's other VMs."""
         return {}
 
     async def _settle(self, applicant: Applicant, guests: Mapping[int, Guest]) -> None:
         """Comes once nothing speaks against the claim, and before any VM is made."""
 
-    async def _ask_for_guests(self, request: Mapping[str, Any]) -> dict[int, Guest]:
-        found = await self._steps.ask("survey", {**request, "tag": self._plan.tag})
-        if failure := found.get("failure"):
+    async def _survey(self, machines: Sequence[Machine]) -> dict[int, Guest]:
+        try:
+            return await self._steps.ask(self._find_guests, machines) or {}
+        except (UserError, OSError) as error:
             if not pulumi.runtime.is_dry_run():
-                raise pulumi.RunError(failure)
-            pulumi.log.warn(f"this preview cannot tell whose the VMs are: {failure}")
-        return {guest["vm_id"]: Guest(**guest) for guest in found.get("guests", [])}
+                raise pulumi.RunError(str(error)) from None
+            pulumi.log.warn(f"this preview cannot tell whose the VMs are: {error}")
+            return {}
 
     async def _grant(self) -> dict[int, Guest]:
         """Returns what stood in the planned places when this update began."""
         guests, applicant = await self._at_start, await self._applicant()
         refuse(self._objections(applicant, self._machines, guests))
         refuse(list(self._moved(applicant, guests)))
-        await self._settle(applicant, guests)
+        try:
+            await self._settle(applicant, guests)
+        except (UserError, OSError) as error:
+            raise pulumi.RunError(str(error)) from None
         return guests
 
     async def _applicant(self) -> Applicant:

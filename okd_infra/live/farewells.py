@@ -1,4 +1,4 @@
-"""The steps that run when a resource is deleted and need only the helper, and one that asks it."""
+"""The steps that run when a resource is deleted and need only the helper."""
 
 import sys
 from collections.abc import Mapping
@@ -30,15 +30,6 @@ def hand_over(request: Request) -> object:
     return {}
 
 
-def volumes_in_use(request: Request) -> object:
-    """Where that cannot be told, they count as in use."""
-    try:
-        with ssh.unpacked(request) as shell:
-            return shell.call(protocol.VOLUMES, request["look"])
-    except UserError:
-        return protocol.Volumes(are_in_use=True)
-
-
 def remove_extras(request: Request) -> object:
     """The last of the settings that the step `extras` serves has gone, and that step with it."""
     try:
@@ -54,5 +45,4 @@ STEPS = {
     "retire-node": retire_node,
     "hand-over": hand_over,
     "remove-extras": remove_extras,
-    "volumes-in-use": volumes_in_use,
 }

@@ -3,15 +3,19 @@
 import errno
 import os
 import socket
-from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from ipaddress import IPv4Address
+from select import select
 
 from okd_infra.findings import Finding, waived
 from okd_infra.live.access import Access
 
 _JUMP = "add a route, or set helper.jumpHost to a machine that has one"
 _GATEWAY_PORTS = (22, 53, 443)
+_ANSWERS = {0, errno.ECONNREFUSED}
+_KNOCK_SECONDS, _NEIGHBOUR_SECONDS = 0.5, 0.1
 
 
 def check_route(access: Access, existing: Collection[str]) -> list[Finding]:
@@ -48,20 +52,31 @@ def _direct(access: Access, existing: Collection[str]) -> Iterator[Finding]:
     plan = access.plan
     to_make = [vm for vm in plan.vms if vm.role == "helper" and vm.name not in existing]
     targets = [*((vm.ip, 22) for vm in to_make), *((plan.gateway, p) for p in _GATEWAY_PORTS)]
-    with ThreadPoolExecutor() as threads:
-        outcomes = list(threads.map(lambda target: _knock(*target), targets))
+    outcomes = _knock(targets)
     for helper, outcome in zip(to_make, outcomes, strict=False):
         if outcome == 0:
             message = f"another machine already has {helper.ip}, the address of {helper.name}"
             yield Finding("route", "error", message, f"change {helper.keys['ip']}")
     if errno.ENETUNREACH in outcomes:
         yield Finding("route", "error", f"this machine has no route to {plan.cidr}", _JUMP)
-    elif to_make and not {0, errno.ECONNREFUSED} & set(outcomes):
+    elif to_make and _ANSWERS.isdisjoint(outcomes):
         message = f"the gateway {plan.gateway} does not answer this machine; the helper may not"
         yield Finding("route", "warning", message, f"check network.gateway; or {_JUMP}")
 
 
-def _knock(address: IPv4Address, port: int) -> int:
-    with socket.socket() as probe:
-        probe.settimeout(0.5)
-        return probe.connect_ex((str(address), port))
+def _knock(targets: Sequence[tuple[IPv4Address, int]]) -> list[int]:
+    """Each connection's errno. Once one is answered, its neighbours get only a moment more."""
+    deadline = time.monotonic() + _KNOCK_SECONDS
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.socket()) for _ in targets]
+        outcomes = {}
+        for probe, (address, port) in zip(probes, targets, strict=True):
+            probe.setblocking(False)
+            outcomes[probe] = probe.connect_ex((str(address), port))
+        while waiting := [probe for probe in probes if outcomes[probe] == errno.EINPROGRESS]:
+            if _ANSWERS.intersection(outcomes.values()):
+                deadline = min(deadline, time.monotonic() + _NEIGHBOUR_SECONDS)
+            if not (ended := select([], waiting, [], max(deadline - time.monotonic(), 0))[1]):
+                break
+            outcomes |= {one: one.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) for one in ended}
+    return list(outcomes.values())

@@ -7,7 +7,7 @@ import yaml
 from typer.main import get_command
 
 from okd_infra import Cluster
-from okd_infra.cli import app
+from okd_infra.cli.verbs import app
 from tests.cli.terminal import okd_infra, run
 from tests.components import engine
 from tests.stacks import settings

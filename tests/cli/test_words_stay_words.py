@@ -9,7 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from okd_infra.cli import app, entry
+from okd_infra.cli import entry
+from okd_infra.cli.verbs import app
 from okd_infra.errors import ConfigError
 from okd_infra.live.access import Access
 from tests.stacks import plan_of

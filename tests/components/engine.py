@@ -6,7 +6,9 @@ import contextvars
 import json
 import logging
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from unittest import mock
 
 import pulumi
 from google.protobuf.json_format import MessageToDict
@@ -18,6 +20,8 @@ from pulumi.runtime.stack import run_pulumi_func
 from okd_infra import Cluster
 from okd_infra.config.keys import new_private_key
 from okd_infra.config.stackfile import read_stack_file
+from okd_infra.engine.steps import Steps
+from okd_infra.hypervisors.marks import Guest
 from tests.stacks import EXAMPLES, settings
 
 VM = "proxmoxve:index/vmLegacy:VmLegacy"
@@ -138,21 +142,31 @@ def whole_cluster():
 
 
 def attempt(
-    values, *, after=None, program=whole_cluster, helper_instance=1, preview=False, answers=None
+    values,
+    *,
+    after=None,
+    program=whole_cluster,
+    helper_instance=1,
+    preview=False,
+    answers=None,
+    asks_the_lab=True,
 ):
     """One run of the program. It reads the outputs of the update `after` as its stack's last.
 
-    `answers` are those of the steps that it asks at once, by their names.
+    `answers` are to the questions that it asks of the lab, by their functions' names.
     """
     update = Update()
     config = {
         f"okd-infra:{key}": value if isinstance(value, str) else json.dumps(value)
         for key, value in (SECRETS | values).items()
     }
-    answers = {"survey": {"guests": _domains_made_by(after)}, **(answers or {})}
-    mocks = _Providers(after.sent_outputs if after else {}, helper_instance, answers)
+    answers = {"_find_guests": _domains_made_by(after), **(answers or {})}
+    mocks = _Providers(after.sent_outputs if after else {}, helper_instance)
     logger = logging.Logger("engine", logging.WARNING)
     logger.handle = lambda entry: update.warnings.append(entry.getMessage())
+
+    async def ask(_steps, question, *_given):
+        return answers[question.__name__]
 
     async def run():
         monitor = _Monitor(mocks, update)
@@ -164,7 +178,8 @@ def attempt(
         await run_pulumi_func(lambda: pulumi.runtime.stack.Stack(program) and None)
 
     try:
-        contextvars.Context().run(asyncio.run, run())
+        with mock.patch.object(Steps, "ask", ask) if asks_the_lab else nullcontext():
+            contextvars.Context().run(asyncio.run, run())
     except Exception as error:
         update.error = error
     return update
@@ -173,12 +188,17 @@ def attempt(
 def _domains_made_by(update):
     steps = update.of(LOCAL) if update else ()
     requests = (step.request for step in steps if step.inputs.get("create") == "make-vm")
-    return [
-        {key: birth[key] for key in ("vm_id", "name")}
-        | {"tags": [birth["tag"]], "description": request["description"], "birth": birth}
+    return {
+        birth["vm_id"]: Guest(
+            birth["vm_id"],
+            birth["name"],
+            tags=[birth["tag"]],
+            description=request["description"],
+            birth=birth,
+        )
         for request in requests
         if (birth := request["birth"])
-    ]
+    }
 
 
 def up(changes=None, **options):
@@ -193,13 +213,11 @@ def succeeded(update):
 
 
 class _Providers(pulumi.runtime.Mocks):
-    def __init__(self, last_outputs, helper_instance, answers):
-        self._answers = answers
+    def __init__(self, last_outputs, helper_instance):
         self._last_outputs, self._helper_instance = last_outputs, helper_instance
 
     def call(self, args):
-        assert args.token == "command:local:run"
-        return {"stdout": json.dumps(self._answers[args.args["command"]])}
+        raise AssertionError(f"the program calls {args.token}")
 
     def new_resource(self, args):
         outputs = dict(args.inputs)

@@ -2,6 +2,7 @@
 
 import ast
 import base64
+import bz2
 import io
 import os
 import shutil
@@ -84,7 +85,7 @@ def test_a_new_program_leaves_the_running_one_its_files(tmp_path):
     def deliver(text):
         with zipfile.ZipFile(content := io.BytesIO(), "w") as packed:
             packed.writestr(zipfile.ZipInfo("__main__.py"), text)
-        unpack(str(link), base64.b64encode(content.getvalue()).decode())
+        unpack(str(link), base64.b64encode(bz2.compress(content.getvalue())).decode())
 
     deliver("old")
     running = link.resolve()

@@ -10,6 +10,7 @@ from pulumi_command import local
 
 from okd_infra import Cluster, OkdNode, Site
 from okd_infra.config.keys import new_private_key, public_half
+from okd_infra.hypervisors.marks import Guest
 from tests.components import engine
 from tests.components.engine import IMAGE, VM, attempt, up
 from tests.stacks import settings
@@ -82,7 +83,7 @@ def as_it_left_proxmox(update):
         | {"mac": vm["networkDevices"][0]["macAddress"]}
         for vm in (resource.inputs for resource in update.of(VM))
     ]
-    return {"survey": {"guests": guests}}
+    return {"_find_guests": {guest["vm_id"]: Guest(**guest) for guest in guests}}
 
 
 def test_the_provider_in_opts_makes_the_vms_and_the_image():

@@ -1,5 +1,8 @@
 """What Proxmox is asked for."""
 
+import socket
+import subprocess
+
 import pytest
 
 from okd_infra.hypervisors.marks import Mark, Owner
@@ -200,6 +203,14 @@ def test_the_helper_that_holds_volumes_is_protected():
 
 @pytest.mark.parametrize("are_in_use", [True, False])
 def test_it_stays_protected_while_claims_keep_nfs_from_being_turned_off(are_in_use):
-    answers = {"volumes-in-use": {"are_in_use": are_in_use}}
+    answers = {"_are_volumes_in_use": are_in_use}
     update = up(after=up("finish.nfs: true"), answers=answers)
     assert ("cluster-helper-vm" in protected(update)) is are_in_use
+
+
+def test_under_a_users_own_mocks_the_program_reaches_for_no_lab(monkeypatch):
+    dialled = []
+    monkeypatch.setattr(socket.socket, "connect", dialled.append)
+    monkeypatch.setattr(subprocess, "run", lambda argv, **_: dialled.append(argv))
+    assert up(after=up("finish.nfs: true"), asks_the_lab=False).of(VM)
+    assert dialled == []

@@ -48,6 +48,12 @@ def survey(virsh: Virsh, tag: str, wanted: Mapping[str, int]) -> dict[int, Guest
     return found
 
 
+def describe(virsh: Virsh, descriptions: Mapping[str, str]) -> None:
+    for name, description in descriptions.items():
+        live = ["--live"] * (name in virsh.names("list"))
+        virsh.run("desc", "--config", *live, "--domain", name, "--new-desc", description)
+
+
 def _guest(domain: ET.Element, vm_id: int, is_running: bool) -> Guest:
     birth = xml.birth_of(domain)
     return Guest(

@@ -15,7 +15,8 @@ from okd_infra.distros import DISTROS
 from okd_infra.engine.steps import Step
 from okd_infra.errors import Problem
 from okd_infra.history.facts import digest, helper_seed
-from okd_infra.hypervisors.libvirt import xml
+from okd_infra.hypervisors.libvirt import domains, xml
+from okd_infra.hypervisors.libvirt.virsh import Virsh
 from okd_infra.hypervisors.marks import Applicant, Guest
 from okd_infra.hypervisors.ownership import Claim, Made, Ownership, refuse
 from okd_infra.plan import Machine, Plan
@@ -143,9 +144,9 @@ class LibvirtOwnership(Ownership):
             after=[self._preflight.resource],
         )
 
-    async def _survey(self, machines: Sequence[Machine]) -> dict[int, Guest]:
+    def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         names = {self._plan.vm_name(machine): machine.vm_id for machine in machines}
-        return await self._ask_for_guests(self._login | {"names": names})
+        return domains.survey(Virsh(**self._login["libvirt"]), self._plan.tag, names)
 
     async def _settle(self, applicant: Applicant, guests: Mapping[int, Guest]) -> None:
         made = [m for m in self._machines if m.name in (self._past.machines or ())]
@@ -163,7 +164,7 @@ class LibvirtOwnership(Ownership):
             and guest.mark != (mark := self._mark(machine, owner))
         }
         if descriptions:
-            await self._steps.ask("mark", self._login | {"descriptions": descriptions})
+            await self._steps.ask(domains.describe, Virsh(**self._login["libvirt"]), descriptions)
 
 
 def _network(plan: Plan) -> xml.Network | None:

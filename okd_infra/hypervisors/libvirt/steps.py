@@ -7,7 +7,6 @@ import json
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from okd_infra.errors import UserError
@@ -16,23 +15,6 @@ from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.hypervisors.marks import Guest, is_owned
 
 Request = Mapping[str, Any]
-
-
-def survey(request: Request) -> object:
-    """A failure is a result too: Pulumi would bury its text."""
-    try:
-        found = domains.survey(Virsh(**request["libvirt"]), request["tag"], request["names"])
-    except UserError as error:
-        return {"failure": str(error)}
-    return {"guests": [asdict(guest) for guest in found.values()]}
-
-
-def mark(request: Request) -> object:
-    virsh = Virsh(**request["libvirt"])
-    for name, description in request["descriptions"].items():
-        live = ["--live"] * (name in virsh.names("list"))
-        virsh.run("desc", "--config", *live, "--domain", name, "--new-desc", description)
-    return {}
 
 
 def make_vm(request: Request) -> object:
@@ -120,8 +102,6 @@ def _last_result() -> dict[str, Any]:
 
 
 STEPS = {
-    "survey": survey,
-    "mark": mark,
     "make-vm": make_vm,
     "delete-vm": delete_vm,
     "fit-vms": fit_vms,

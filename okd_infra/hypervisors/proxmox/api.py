@@ -13,6 +13,7 @@ from urllib.parse import quote, urlsplit
 import requests
 from proxmoxer import ProxmoxAPI, ResourceException
 from requests.adapters import HTTPAdapter
+from requests.utils import DEFAULT_CA_BUNDLE_PATH
 from urllib3.exceptions import InsecureRequestWarning
 
 from okd_infra.config.keys import api_token
@@ -56,23 +57,42 @@ class _Interrupted(UserError):
     """The request may or may not have taken effect."""
 
 
-class _SystemTrust(HTTPAdapter):
+class _Trusting(HTTPAdapter):
+    """One context for all connections. Left to itself, each would load the authorities again."""
+
+    def __init__(self, context: ssl.SSLContext) -> None:
+        self._context = context
+        super().__init__()
+
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        super().init_poolmanager(*args, **options, ssl_context=self._context)
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        return super().proxy_manager_for(proxy, **options, ssl_context=self._context)
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        """The context does that."""
+
+
+def _system_trust() -> ssl.SSLContext:
     """Trusts what the Pulumi provider does: the system's authorities and SSL_CERT_FILE."""
+    if (authorities := os.environ.get("SSL_CERT_FILE")) and not Path(authorities).is_file():
+        raise UserError(
+            f"SSL_CERT_FILE names {quoted(authorities)}, which is not a file\n"
+            "  point it at a copy of /etc/pve/pve-root-ca.pem"
+        )
+    context = ssl.create_default_context()
+    # Python 3.13 turns this on, and the authority that Proxmox makes has no key usage.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.load_verify_locations(DEFAULT_CA_BUNDLE_PATH)  # on macOS, Python has no others
+    return context
 
-    def init_poolmanager(self, *args: Any, **options: Any) -> None:
-        context = ssl.create_default_context()
-        # Python 3.13 turns this on, and the authority that Proxmox makes has no key usage.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        super().init_poolmanager(*args, **options, ssl_context=context)
 
-
-class _NoTrust(HTTPAdapter):
-    """Without a context of its own, every connection would load the system's authorities."""
-
-    def init_poolmanager(self, *args: Any, **options: Any) -> None:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        super().init_poolmanager(*args, **options, ssl_context=context)
+def _no_trust() -> ssl.SSLContext:
+    warnings.filterwarnings("ignore", category=InsecureRequestWarning)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 class Api:
@@ -91,16 +111,8 @@ class Api:
             verify_ssl=not insecure,
             timeout=TIMEOUTS,
         )
-        if insecure:
-            warnings.filterwarnings("ignore", category=InsecureRequestWarning)
-            self._client._store["session"].mount("https://", _NoTrust())
-            return
-        if (authorities := os.environ.get("SSL_CERT_FILE")) and not Path(authorities).is_file():
-            raise UserError(
-                f"SSL_CERT_FILE names {quoted(authorities)}, which is not a file\n"
-                "  point it at a copy of /etc/pve/pve-root-ca.pem"
-            )
-        self._client._store["session"].mount("https://", _SystemTrust())
+        adapter = _Trusting(_no_trust() if insecure else _system_trust())
+        self._client._store["session"].mount("https://", adapter)
 
     def get(self, *path: str | int, **parameters: Any) -> Any:
         return _retried(

@@ -13,6 +13,7 @@ from okd_infra.hypervisors.proxmox import client, guests, host_rules
 from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
 from okd_infra.hypervisors.proxmox.state import Mending
+from okd_infra.imports import uncollected
 from okd_infra.live.access import Access
 from okd_infra.plan import Machine, Plan, storage_token
 
@@ -64,7 +65,8 @@ class Control(control.Hypervisor):
         return client.Proxmox(**self.login)
 
     def ownership(self, claim: "Claim") -> "Ownership":
-        from okd_infra.hypervisors.proxmox.ownership import ProxmoxOwnership
+        with uncollected():
+            from okd_infra.hypervisors.proxmox.ownership import ProxmoxOwnership
 
         return ProxmoxOwnership(claim, self.login)
 

@@ -7,36 +7,15 @@ the VM's own deletion whatever flags Pulumi was given.
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from okd_infra.errors import UserError
-from okd_infra.hypervisors.marks import Guest, is_owned
+from okd_infra.hypervisors.marks import is_owned
 from okd_infra.hypervisors.proxmox import disks, guests
 from okd_infra.hypervisors.proxmox.api import Api
 from okd_infra.live.farewells import IF_STALE
 
 Request = Mapping[str, Any]
-
-
-def survey(request: Request) -> object:
-    """A failure is a result too: Pulumi would bury its text."""
-    try:
-        found = guests.survey(Api(**request["proxmox"]), request["vm_ids"], request["tag"])
-    except UserError as error:
-        return {"failure": str(error)}
-    return {"guests": [asdict(guest) for guest in found.values()]}
-
-
-def mend(request: Request) -> object:
-    """One VM that cannot be changed, as when a backup has locked it, holds no other up."""
-    api, failures = Api(**request["proxmox"]), {}
-    for guest, (path, values) in request["changes"]:
-        try:
-            guests.change(api, Guest(**guest), disks.Change(path, values))
-        except UserError as error:
-            failures[path] = str(error)
-    return failures
 
 
 def fit_disks(request: Request) -> object:
@@ -81,8 +60,6 @@ def guard_vm(request: Request) -> object:
 
 
 STEPS = {
-    "survey": survey,
-    "mend": mend,
     "fit-disks": fit_disks,
     "guard-vm": guard_vm,
 }

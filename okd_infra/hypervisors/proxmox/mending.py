@@ -1,10 +1,13 @@
 """What our own VMs need and the provider cannot give: it starts any VM that it updates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from okd_infra.errors import Problem
+from okd_infra.errors import Problem, UserError
 from okd_infra.hypervisors.marks import Guest, Mark
 from okd_infra.hypervisors.proxmox import disks
+from okd_infra.hypervisors.proxmox.api import Api
+from okd_infra.hypervisors.proxmox.guests import change
 from okd_infra.plan import Machine, Plan
 
 
@@ -17,6 +20,17 @@ def changes(plan: Plan, machine: Machine, guest: Guest, mark: Mark) -> Iterator[
         # If its first resize failed, the provider is about to start it with the image's size.
         size = min(machine.disk_gib, plan.history.helper_disk_gib or machine.disk_gib)
         yield from disks.growth(guest.disks, "scsi0", size)
+
+
+def mend(login: Mapping[str, Any], due: Sequence[tuple[Guest, disks.Change]]) -> dict[str, str]:
+    """Returns the failures by kind. A VM that a backup has locked holds no other up."""
+    api, failures = Api(**login), {}
+    for guest, call in due:
+        try:
+            change(api, guest, call)
+        except UserError as error:
+            failures[call.path] = str(error)
+    return failures
 
 
 def unset_pools(plan: Plan, guests: Sequence[Guest]) -> Iterator[Problem]:

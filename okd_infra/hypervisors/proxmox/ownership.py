@@ -25,6 +25,8 @@ from okd_infra.hypervisors.ownership import (
     reported,
 )
 from okd_infra.hypervisors.proxmox import mending, vms
+from okd_infra.hypervisors.proxmox.api import Api
+from okd_infra.hypervisors.proxmox.guests import survey
 from okd_infra.plan import Machine
 
 # Parts that stand alone share their site's provider and images.
@@ -142,9 +144,8 @@ class ProxmoxOwnership(Ownership):
         confirmed = asyncio.ensure_future(self._confirm(machine, vm.description, guard))
         return Made(vm, held_back(confirmed, uuid), vms.serial_of(vm))
 
-    async def _survey(self, machines: Sequence[Machine]) -> dict[int, Guest]:
-        vm_ids = [machine.vm_id for machine in machines]
-        return await self._ask_for_guests({"proxmox": self._login, "vm_ids": vm_ids})
+    def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
+        return survey(Api(**self._login), [machine.vm_id for machine in machines], self._plan.tag)
 
     def _wanted(self, machine: Machine) -> Wanted:
         name = self._plan.vm_name(machine)
@@ -209,7 +210,7 @@ class ProxmoxOwnership(Ownership):
 
     async def _mend(self, owner_id: str, provider_id: str, guests: Mapping[int, Guest]) -> None:
         changes = [
-            (asdict(guest), change)
+            (guest, change)
             for machine in self._machines
             if (guest := guests.get(machine.vm_id))
             for change in mending.changes(
@@ -217,7 +218,7 @@ class ProxmoxOwnership(Ownership):
             )
         ]
         if changes:
-            failed = await self._steps.ask("mend", {"proxmox": self._login, "changes": changes})
+            failed = await self._steps.ask(mending.mend, self._login, changes) or {}
             if "resize" in failed:
                 raise pulumi.RunError(failed["resize"])
             if "config" in failed:

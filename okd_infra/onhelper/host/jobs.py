@@ -82,7 +82,7 @@ class Job:
             checked_at = time.monotonic()
             is_over = False
             while not is_over:
-                time.sleep(0.05)
+                time.sleep(0.02)
                 is_over = self.outcome.exists()
                 if not is_over and time.monotonic() - checked_at > 5:
                     is_over, checked_at = not self._is_alive(), time.monotonic()

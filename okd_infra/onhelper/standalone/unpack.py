@@ -1,6 +1,7 @@
 """Puts the program in place. Its sender adds the call."""
 
 import base64
+import bz2
 import hashlib
 import io
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 
 def unpack(path: str, encoded: str) -> None:
     """As a folder, because Python would compile a zipapp again at every start."""
-    link, content = Path(path), base64.b64decode(encoded)
+    link, content = Path(path), bz2.decompress(base64.b64decode(encoded))
     # A step that is running goes on reading the version that it began with.
     version = link.with_name(f"{link.name}-{hashlib.sha256(content).hexdigest()[:12]}")
     link.parent.mkdir(parents=True, exist_ok=True)

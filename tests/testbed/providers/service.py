@@ -86,21 +86,6 @@ class Service(protocol.provider_grpc.ResourceProviderServicer):
     def Handshake(self, request, context):
         context.abort(grpc.StatusCode.UNIMPLEMENTED, "this plugin predates the handshake")
 
-    def Invoke(self, request, context):
-        """`command:local:run` is a command that is created and forgotten."""
-        if request.tok != "command:local:run":
-            context.abort(grpc.StatusCode.UNIMPLEMENTED, f"the stand-in has no {request.tok}")
-        inputs = _read(request.args)
-        command = self._resources["command:local:Command"](
-            "run", {}, functools.partial(self._log, "")
-        )
-        try:
-            ran = command.create(command.planned(inputs | {"create": inputs["command"]}, {}))
-        except Failure as failure:
-            context.abort(grpc.StatusCode.UNKNOWN, str(failure))
-        streams = {stream: ran[stream] for stream in ("stdout", "stderr")}
-        return messages.InvokeResponse(**{"return": _write(inputs | streams)})
-
     @_reporting
     def Check(self, request, resource):
         inputs = _read(request.news)

@@ -1,0 +1,60 @@
+"""The list of verbs. Each imports its heavy parts itself, so that `check` stays quick."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from okd_infra.cli import entry, init, inspection, offline, recovery, upkeep
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+)
+_VERBS: dict[str, list[Callable[..., None]]] = {
+    "Before pulumi up": [init.init, offline.check, offline.plan, offline.render, inspection.doctor],
+    "Looking in": [
+        inspection.status,
+        inspection.gather,
+        entry.kubeconfig,
+        entry.tunnel,
+        entry.ssh,
+        entry.oc,
+    ],
+    "Upkeep": [upkeep.restart, upkeep.stop, upkeep.start, recovery.backup, recovery.upgrade],
+    "Recovery": [
+        inspection.repair,
+        recovery.replace,
+        recovery.restore,
+        recovery.reinstall,
+        upkeep.adopt,
+    ],
+}
+for _panel, _verbs in _VERBS.items():
+    for _verb in _verbs:
+        app.command(rich_help_panel=_panel, cls=entry.PassesOn if _verb is entry.oc else None)(
+            _verb
+        )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import distributions
+
+        versions = (found.version for found in distributions(name="okd-infra"))
+        print("okd-infra", next(versions, "(not installed)"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """OKD and OpenShift clusters on Proxmox VE, from one short Pulumi stack file."""
