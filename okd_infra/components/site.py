@@ -19,6 +19,7 @@ from okd_infra.engine.steps import Step, Steps
 from okd_infra.errors import UserError, report
 from okd_infra.findings import Finding
 from okd_infra.hypervisors.ownership import Claim, Ground, Ownership, Past
+from okd_infra.imports import uncollected
 from okd_infra.live import ssh
 from okd_infra.live.access import Access, secrets_from_environment
 from okd_infra.onhelper import protocol
@@ -56,7 +57,6 @@ class Site:
         )
         self.steps = Steps(self.access)
         self._name, self._parent, self._given = name, parent, given
-        _warn_of_old_engine()
         if checked.warnings:
             pulumi.log.warn(report(source_name(), checked.warnings))
 
@@ -79,7 +79,7 @@ class Site:
         """Comes before every VM."""
         # What has made a secret must outlast the VMs in a destroy.
         sources = pulumi.Output.all(*inputs.outputs_in(self._given)).apply(lambda _: None)
-        return self.steps.on_workstation(
+        checked = self.steps.on_workstation(
             self._name,
             "check-hosts",
             self.attempt,
@@ -87,6 +87,8 @@ class Site:
             rerun_on=sources,
             sees_last_result=True,
         )
+        checked.resource.urn.apply(lambda _: _warn_of_old_engine())
+        return checked
 
     @cached_property
     def has_volumes(self) -> bool:
@@ -141,9 +143,13 @@ class Site:
         anchor: pulumi.CustomResource,
         component: pulumi.Resource,
     ) -> Ownership:
-        return self.access.hypervisor.ownership(
-            Claim(self._ground, name, component, machines, anchor)
-        )
+        claim = Claim(self._ground, name, component, machines, anchor)
+        # A provider's SDK is slow to import. Meanwhile the engine can begin with the checks.
+        with uncollected():
+            owning = internals.awaited(
+                asyncio.to_thread(lambda: self.access.hypervisor.ownership())
+            )
+        return owning(claim)
 
 
 def source_name() -> str:

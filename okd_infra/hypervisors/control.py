@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,10 +55,12 @@ class Hypervisor:
     def __init__(self, access: "Access") -> None:
         self.access, self.plan = access, access.plan
 
-    def ownership(self, claim: "Claim") -> "Ownership":
+    def ownership(
+        self,
+    ) -> Callable[["Claim"], "Ownership"]:
         from okd_infra.hypervisors.ownership import Ownership
 
-        return Ownership(claim)
+        return Ownership
 
     def check(self, *, before_install: bool) -> list[Finding]:
         """Raises UserError if the hypervisor cannot be asked at all."""

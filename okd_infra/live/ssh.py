@@ -162,7 +162,7 @@ class Shell:
                 is_booting = "Connection refused" in str(error)
                 if time.monotonic() - began > seconds * (3 if is_booting else 1):
                     raise
-            time.sleep(0.3)
+            time.sleep(0.1 if is_booting else 0.3)
 
     def jump_host_error(self, gateway: str) -> str | None:
         argv = ["ssh", "-F", str(self._config), "-W", f"{gateway}:22", "jump"]

@@ -15,7 +15,7 @@ from . import Table, install_time
 from .everyday import compared
 
 RELEASE = "0.1.0"
-INSTALLS = 3
+INSTALLS = 5
 EDITS = {
     "network.ntpServers": lambda number: [f"time{number}.lab.example"],
     "workers.compute.memory": lambda number: f"{9 + number}GiB",
@@ -26,17 +26,33 @@ def row(ours, theirs):
     return [f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"]
 
 
-def fixed_cost(directory):
-    costs = {"today": [], RELEASE: []}
-    for number, code in itertools.product(range(INSTALLS), costs):
+def installs(directory):
+    """Each run's seconds in the parts that are not ours, and then in all."""
+    runs = {"today": [], RELEASE: []}
+    for number, code in itertools.product(range(INSTALLS), runs):
         with (
             Rehearsal("standard", directory / f"{code}-{number}") as lab,
             released.running(code, lab) if code == RELEASE else nullcontext(),
         ):
             lab.pulumi("preview")  # so that neither is timed while Python compiles it
             theirs, total, _ = install_time.measure(lab)
-        costs[code].append(total - sum(theirs))
-    return row(*map(statistics.median, costs.values()))
+        runs[code].append((*theirs, total))
+    return runs.values()
+
+
+def install(directory):
+    both = installs(directory)
+    medians = [[statistics.median(part) for part in zip(*runs, strict=True)] for runs in both]
+    *parts, totals = zip(*medians, strict=True)
+    beyond_own = (statistics.median(run[-1] - sum(run[:-1]) for run in runs) for runs in both)
+    # What a version's own work adds to a part is its cost too.
+    needed = sum(map(min, parts))
+    return {
+        **{name: row(*part) for name, part in zip(install_time.PARTS, parts, strict=True)},
+        "The whole install": row(*totals),
+        "Fixed cost: the time between those parts": row(*beyond_own),
+        "With what it adds to them": row(*(total - needed for total in totals)),
+    }
 
 
 def editing(lab, key, *options):
@@ -76,7 +92,7 @@ def demo(checkout):
 
 
 def run(directory):
-    rows = {"Fixed cost of an install": fixed_cost(directory), **everyday(directory)}
+    rows = install(directory) | everyday(directory)
     yield Table("Median seconds", ["Today", RELEASE, "Ratio"], rows)
     checkout = released.unpack(RELEASE, directory / "checkout")
     (checkout / TOOLS.name).symlink_to(TOOLS)

@@ -8,6 +8,7 @@ from tests.testbed.okd.cluster.api import condition
 
 from . import Table
 
+PARTS = "Image", "Helper boot", "Packages", "Nodes"
 LABS = {
     "Emulated helper VM": {"helper": "vm", "real_firmware": ["compute-1"]},
     "Container helper": {"helper": "container"},
@@ -74,5 +75,4 @@ def run(directory):
             theirs, total, latency = measure(lab)
         seconds = [f"{value:.1f}" for value in (*theirs, sum(theirs), total)]
         rows[title] = [*seconds, f"{total / sum(theirs):.2f}", f"{latency:.2f}"]
-    parts = ["Image", "Helper boot", "Packages", "Nodes"]
-    yield Table("Seconds", [*parts, "Sum", "`pulumi up`", "Ratio", "Slowest approval"], rows)
+    yield Table("Seconds", [*PARTS, "Sum", "`pulumi up`", "Ratio", "Slowest approval"], rows)

@@ -2,9 +2,9 @@
 
 import json
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -72,10 +72,12 @@ class Control(control.Hypervisor):
         self._virsh = Virsh(access.plan.settings.libvirt.uri)
         self._pool = Pool(self._virsh, access.plan.hardware.storage)
 
-    def ownership(self, claim: "Claim") -> "Ownership":
+    def ownership(
+        self,
+    ) -> Callable[["Claim"], "Ownership"]:
         from okd_infra.hypervisors.libvirt.ownership import LibvirtOwnership
 
-        return LibvirtOwnership(claim, {"uri": self._virsh.uri})
+        return partial(LibvirtOwnership, login={"uri": self._virsh.uri})
 
     def check(self, *, before_install: bool) -> list[Finding]:
         return checks.check_host(self.plan, self._virsh, before_install=before_install)

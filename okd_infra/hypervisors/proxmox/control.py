@@ -1,7 +1,7 @@
 """Proxmox, as the rest of the program sees it."""
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,6 @@ from okd_infra.hypervisors.proxmox import client, guests, host_rules
 from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
 from okd_infra.hypervisors.proxmox.state import Mending
-from okd_infra.imports import uncollected
 from okd_infra.live.access import Access
 from okd_infra.plan import Machine, Plan, storage_token
 
@@ -64,11 +63,12 @@ class Control(control.Hypervisor):
     def _proxmox(self) -> client.Proxmox:
         return client.Proxmox(**self.login)
 
-    def ownership(self, claim: "Claim") -> "Ownership":
-        with uncollected():
-            from okd_infra.hypervisors.proxmox.ownership import ProxmoxOwnership
+    def ownership(
+        self,
+    ) -> Callable[["Claim"], "Ownership"]:
+        from okd_infra.hypervisors.proxmox.ownership import ProxmoxOwnership
 
-        return ProxmoxOwnership(claim, self.login)
+        return partial(ProxmoxOwnership, login=self.login)
 
     def check(self, *, before_install: bool) -> list[Finding]:
         token = self.access.storage_token if storage_token.needs(self.plan.settings) else ""

@@ -1,7 +1,6 @@
 """What our own VMs need and the provider cannot give: it starts any VM that it updates."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from okd_infra.errors import Problem, UserError
 from okd_infra.hypervisors.marks import Guest, Mark
@@ -22,9 +21,9 @@ def changes(plan: Plan, machine: Machine, guest: Guest, mark: Mark) -> Iterator[
         yield from disks.growth(guest.disks, "scsi0", size)
 
 
-def mend(login: Mapping[str, Any], due: Sequence[tuple[Guest, disks.Change]]) -> dict[str, str]:
+def mend(api: Api, due: Sequence[tuple[Guest, disks.Change]]) -> dict[str, str]:
     """Returns the failures by kind. A VM that a backup has locked holds no other up."""
-    api, failures = Api(**login), {}
+    failures = {}
     for guest, call in due:
         try:
             change(api, guest, call)

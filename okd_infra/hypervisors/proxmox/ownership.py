@@ -112,6 +112,10 @@ class ProxmoxOwnership(Ownership):
         return self._steps.on_vms(f"{name}-disks", "fit-disks", given, parent)
 
     @cached_property
+    def _api(self) -> Api:
+        return Api(**self._login)
+
+    @cached_property
     def _provider(self) -> vms.Provider:
         """The one from `opts`, unless the VMs were made without it: Pulumi would replace them."""
         if not self._given_provider:
@@ -145,7 +149,7 @@ class ProxmoxOwnership(Ownership):
         return Made(vm, held_back(confirmed, uuid), vms.serial_of(vm))
 
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
-        return survey(Api(**self._login), [machine.vm_id for machine in machines], self._plan.tag)
+        return survey(self._api, [machine.vm_id for machine in machines], self._plan.tag)
 
     def _wanted(self, machine: Machine) -> Wanted:
         name = self._plan.vm_name(machine)
@@ -218,7 +222,7 @@ class ProxmoxOwnership(Ownership):
             )
         ]
         if changes:
-            failed = await self._steps.ask(mending.mend, self._login, changes) or {}
+            failed = await self._steps.ask(mending.mend, self._api, changes) or {}
             if "resize" in failed:
                 raise pulumi.RunError(failed["resize"])
             if "config" in failed:

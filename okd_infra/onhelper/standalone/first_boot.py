@@ -15,7 +15,7 @@ if __name__ == "__main__" and not _DISABLED.exists():
     while not _RESULT.exists():
         if time.monotonic() > deadline:
             sys.exit("cloud-init has not finished on the helper. Look at its console.")
-        time.sleep(0.1)
+        time.sleep(0.02)
     if errors := json.loads(_RESULT.read_text())["v1"]["errors"]:
         sys.exit(f"cloud-init failed on the helper: {errors}")
     _DISABLED.touch()

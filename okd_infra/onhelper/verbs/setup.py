@@ -105,7 +105,8 @@ def _daemons_held_back() -> Iterator[None]:
             _POLICY.unlink()
         if not _TIMESYNCD.exists():  # chrony's package has replaced it
             succeeds("systemctl", "stop", _TIMESYNCD.name)
-        succeeds("systemctl", "daemon-reload")
+        if transaction.Ledger.load(transaction.DAEMONS).services:  # else their first files do it
+            succeeds("systemctl", "daemon-reload")
 
 
 def _by_dnf(request: Setup) -> None:
