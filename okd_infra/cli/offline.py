@@ -12,7 +12,6 @@ from typing import Annotated
 import typer
 
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
-from okd_infra.cli.output_folder import replace_output
 from okd_infra.cli.table import table
 from okd_infra.cli.workspace import backend_url, stack_document, stack_name
 from okd_infra.config.project import Project
@@ -53,6 +52,7 @@ def render(
     cluster: ClusterOption = None,
 ) -> None:
     """Write each helper's files and the installer's inputs, with placeholders for secrets."""
+    from okd_infra.cli.output_folder import replace_output
     from okd_infra.render import everything
 
     files = everything(_plan(*_read(stack, config_file, cluster, tries_state=True)))

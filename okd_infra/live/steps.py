@@ -4,12 +4,12 @@ Each reads JSON on standard input and prints JSON. Pulumi's state holds their na
 and a destroy runs them as they were saved, so later releases must go on accepting both.
 """
 
-import gc
 import json
 import sys
 from typing import Any
 
 from okd_infra.errors import UserError
+from okd_infra.imports import uncollected
 
 
 def run(name: str, request: Any) -> object:
@@ -28,9 +28,9 @@ def run(name: str, request: Any) -> object:
 
 
 def main() -> None:
-    gc.disable()  # a step is brief, and most of it is imports
     try:
-        json.dump(run(sys.argv[1], json.load(sys.stdin)), sys.stdout)
+        with uncollected():  # a step is brief, and most of it is imports
+            json.dump(run(sys.argv[1], json.load(sys.stdin)), sys.stdout)
     except (UserError, OSError) as error:
         sys.exit(str(error))
 

@@ -12,7 +12,7 @@ from tests.lab.support import Rehearsal
 from tests.testbed.tools import CHECKOUT, TOOLS
 
 from . import Table, install_time
-from .everyday import compared
+from .everyday import BRIEF_ROUNDS, compared
 
 RELEASE = "0.1.0"
 INSTALLS = 5
@@ -74,7 +74,9 @@ def everyday(directory):
         ours.up()
         theirs.up()
         return {
-            "`check`": compared(lambda: ours.cli("check"), lambda: theirs.cli("check")),
+            "`check`": compared(
+                lambda: ours.cli("check"), lambda: theirs.cli("check"), BRIEF_ROUNDS
+            ),
             **{
                 f"`{' '.join(['pulumi up', *options])}` after an edit of `{key}`": compared(
                     editing(ours, key, *options), editing(theirs, key, *options)

@@ -13,7 +13,7 @@ from tests.lab.support import Rehearsal
 
 from . import Table
 
-ROUNDS = 5
+ROUNDS, BRIEF_ROUNDS = 7, 51
 LIBRARIES = "import pydantic.main, typer, yaml"
 BARE = """
 import pulumi, pulumi_command, pulumi_proxmoxve
@@ -24,10 +24,10 @@ for number in range({count} - 2):
 """
 
 
-def medians(*actions):
+def medians(*actions, rounds):
     """In turns, so that a busy moment slows all alike."""
     times = [[] for _ in actions]
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for action, own in zip(actions, times, strict=True):
             began = time.perf_counter()
             action()
@@ -35,8 +35,8 @@ def medians(*actions):
     return [statistics.median(own) for own in times]
 
 
-def compared(ours, baseline):
-    ours, baseline = medians(ours, baseline)
+def compared(ours, baseline, rounds=ROUNDS):
+    ours, baseline = medians(ours, baseline, rounds=rounds)
     return [f"{ours:.2f}", f"{baseline:.2f}", f"{ours / baseline:.2f}"]
 
 
@@ -70,6 +70,7 @@ def no_change(directory):
                 "`check`": compared(
                     lambda: lab.cli("check"),
                     lambda: lab.project.run(sys.executable, "-c", LIBRARIES),
+                    BRIEF_ROUNDS,
                 ),
                 f"No-change `pulumi up`, {count} resources": compared(
                     lambda: lab.pulumi("up", "--expect-no-changes"),
@@ -77,7 +78,7 @@ def no_change(directory):
                 ),
             }
         connections = lab.ssh_connections - before
-    title = f"Median seconds of {ROUNDS} runs, which opened {connections} SSH connections"
+    title = f"Median seconds of runs that opened {connections} SSH connections"
     return Table(title, ["Ours", "Baseline", "Ratio"], rows)
 
 
