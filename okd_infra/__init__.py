@@ -12,9 +12,9 @@ def __getattr__(name: str) -> object:
     # Pulumi takes a second to import, and `okd-infra check` has no use for it.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from okd_infra.imports import uncollected
+    from okd_infra import collector
 
-    with uncollected():
-        from okd_infra import components
+    collector.relax()
+    from okd_infra import components
 
     return getattr(components, name)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from okd_infra.cli.verbs import app
+from okd_infra.cli.verbs import command_line
 from okd_infra.hypervisors.proxmox.privileges import needs
 from tests.cli.terminal import okd_infra
 from tests.stacks import example_plan
@@ -40,7 +40,7 @@ def test_the_readmes_role_is_the_least_that_a_standard_lab_needs():
 
 def test_every_verb_is_in_the_manual():
     manual = (ROOT / "docs/operating.md").read_text()
-    verbs = [command.callback.__name__ for command in app.registered_commands]
+    verbs = [command.callback.__name__ for command in command_line().registered_commands]
     assert [verb for verb in verbs if not re.search(rf"`{verb}\b", manual)] == []
 
 

@@ -7,12 +7,6 @@ import typer
 
 from okd_infra.cli import entry, init, inspection, offline, recovery, upkeep
 
-app = typer.Typer(
-    add_completion=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
-)
 _VERBS: dict[str, list[Callable[..., None]]] = {
     "Before pulumi up": [init.init, offline.check, offline.plan, offline.render, inspection.doctor],
     "Looking in": [
@@ -32,11 +26,21 @@ _VERBS: dict[str, list[Callable[..., None]]] = {
         upkeep.adopt,
     ],
 }
-for _panel, _verbs in _VERBS.items():
-    for _verb in _verbs:
-        app.command(rich_help_panel=_panel, cls=entry.PassesOn if _verb is entry.oc else None)(
-            _verb
-        )
+
+
+def command_line(first_word: str = "") -> typer.Typer:
+    """If that is a verb, the others are left out: Typer takes time to build each."""
+    app = typer.Typer(
+        callback=_options,
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+    )
+    listed = [(panel, verb) for panel, verbs in _VERBS.items() for verb in verbs]
+    for panel, verb in [each for each in listed if each[1].__name__ == first_word] or listed:
+        app.command(rich_help_panel=panel, cls=entry.PassesOn if verb is entry.oc else None)(verb)
+    return app
 
 
 def _print_version(is_asked: bool) -> None:
@@ -48,7 +52,6 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool,

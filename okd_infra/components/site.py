@@ -19,7 +19,6 @@ from okd_infra.engine.steps import Step, Steps
 from okd_infra.errors import UserError, report
 from okd_infra.findings import Finding
 from okd_infra.hypervisors.ownership import Claim, Ground, Ownership, Past
-from okd_infra.imports import uncollected
 from okd_infra.live import ssh
 from okd_infra.live.access import Access, secrets_from_environment
 from okd_infra.onhelper import protocol
@@ -145,10 +144,7 @@ class Site:
     ) -> Ownership:
         claim = Claim(self._ground, name, component, machines, anchor)
         # A provider's SDK is slow to import. Meanwhile the engine can begin with the checks.
-        with uncollected():
-            owning = internals.awaited(
-                asyncio.to_thread(lambda: self.access.hypervisor.ownership())
-            )
+        owning = internals.awaited(asyncio.to_thread(lambda: self.access.hypervisor.ownership()))
         return owning(claim)
 
 

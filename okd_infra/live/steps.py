@@ -8,8 +8,8 @@ import json
 import sys
 from typing import Any
 
+from okd_infra import collector
 from okd_infra.errors import UserError
-from okd_infra.imports import uncollected
 
 
 def run(name: str, request: Any) -> object:
@@ -28,9 +28,9 @@ def run(name: str, request: Any) -> object:
 
 
 def main() -> None:
+    collector.relax()
     try:
-        with uncollected():  # a step is brief, and most of it is imports
-            json.dump(run(sys.argv[1], json.load(sys.stdin)), sys.stdout)
+        json.dump(run(sys.argv[1], json.load(sys.stdin)), sys.stdout)
     except (UserError, OSError) as error:
         sys.exit(str(error))
 

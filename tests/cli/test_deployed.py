@@ -7,7 +7,7 @@ import yaml
 from typer.main import get_command
 
 from okd_infra import Cluster
-from okd_infra.cli.verbs import app
+from okd_infra.cli.verbs import command_line
 from tests.cli.terminal import okd_infra, run
 from tests.components import engine
 from tests.stacks import settings
@@ -117,5 +117,5 @@ def test_of_two_clusters_none_is_guessed(stack):
 
 
 def test_every_verb_takes_cluster():
-    for name, command in get_command(app).commands.items():
+    for name, command in get_command(command_line()).commands.items():
         assert any("--cluster" in option.opts for option in command.params), name

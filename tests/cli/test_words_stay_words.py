@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from okd_infra.cli import entry
-from okd_infra.cli.verbs import app
+from okd_infra.cli.verbs import command_line
 from okd_infra.errors import ConfigError
 from okd_infra.live.access import Access
 from tests.stacks import plan_of
@@ -34,7 +34,7 @@ def oc(*words):
         patch.object(entry, "opened", return_value=deployment) as opened,
         patch.object(entry, "_hand_over") as hand_over,
     ):
-        CliRunner().invoke(app, ["oc", *words], catch_exceptions=False)
+        CliRunner().invoke(command_line(), ["oc", *words], catch_exceptions=False)
     *_, target, line = hand_over.call_args.args[0]
     assert target == "helper"
     script = f"sudo() {{ printf '%s\\0' \"$@\"; }}; {line}"
