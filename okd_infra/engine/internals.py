@@ -4,6 +4,8 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from pulumi.runtime.config import CONFIG, get_config_env
+from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.settings import get_monitor
 from pulumi.runtime.sync_await import _sync_await
 
 T = TypeVar("T")
@@ -21,5 +23,5 @@ def whole_config() -> dict[str, str]:
 
 
 def has_engine() -> bool:
-    """Under mocks there is none to set the config."""
-    return bool(get_config_env())
+    """Not under mocks. The config does not tell: a test may set it, and a stack may have none."""
+    return not isinstance(get_monitor(), MockMonitor | None)

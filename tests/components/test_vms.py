@@ -210,6 +210,7 @@ def test_it_stays_protected_while_claims_keep_nfs_from_being_turned_off(are_in_u
 
 def test_under_a_users_own_mocks_the_program_reaches_for_no_lab(monkeypatch):
     dialled = []
+    monkeypatch.setenv("PULUMI_CONFIG", '{"okd-infra:bootstrap": "true"}')
     monkeypatch.setattr(socket.socket, "connect", dialled.append)
     monkeypatch.setattr(subprocess, "run", lambda argv, **_: dialled.append(argv))
     assert up(after=up("finish.nfs: true"), asks_the_lab=False).of(VM)

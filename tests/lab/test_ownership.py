@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import yaml
 
 from tests.lab.support import Rehearsal
 
@@ -23,6 +24,18 @@ def test_a_strangers_id_is_refused_even_when_the_check_is_waived(lab):
         lab.assert_destroy_leaves_nothing(foreign=["stranger"])
     stranger.cut_power()
     stranger.destroy()
+
+
+def test_so_it_is_in_a_stack_with_no_config_at_all(tmp_path):
+    with Rehearsal("minimal", tmp_path, SMALL | {"preflight.skip": ["ids"]}) as lab:
+        stranger = lab.proxmox.add_foreign_vm(lab.plan.workers[0].vm_id, "stranger")
+        lab.write_program(f'Cluster("cluster", {lab.stack.settings | lab.secrets!r})')
+        saved = yaml.safe_load(lab.project.stack_file.read_text())
+        lab.project.stack_file.write_text(
+            yaml.safe_dump({"encryptionsalt": saved["encryptionsalt"]})
+        )
+        with lab.no_vm_touched():
+            assert f"{stranger.id}, which is taken by stranger" in lab.failed_up()
 
 
 def test_a_helper_whose_first_resize_failed_gets_its_size_and_a_late_stranger_stays(lab):
