@@ -194,7 +194,7 @@ class Api:
 
     def _unreachable(self, error: requests.RequestException, *, is_upload: bool) -> UserError:
         causes: list[BaseException] = [error]
-        while cause := causes[-1].__cause__ or causes[-1].__context__:
+        while cause := _cause(causes[-1]):
             causes.append(cause)
         if untrusted := [c for c in causes if isinstance(c, ssl.SSLCertVerificationError)]:
             return Untrusted(
@@ -222,6 +222,12 @@ class Api:
             f"{self._endpoint} answers, but not as the Proxmox API does\n"
             "  check the host and port in proxmox.endpoint"
         )
+
+
+def _cause(error: BaseException) -> BaseException | None:
+    # Through a proxy, urllib3 keeps a failure of TLS only as an argument.
+    wrapped = (argument for argument in error.args if isinstance(argument, BaseException))
+    return error.__cause__ or error.__context__ or next(wrapped, None)
 
 
 def _unlocking(reason: str, vm_id: str) -> str | None:

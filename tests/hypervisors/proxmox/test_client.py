@@ -3,6 +3,8 @@ import select
 import socket
 import socketserver
 import threading
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +14,8 @@ from okd_infra.hypervisors.proxmox.client import Proxmox, Vm
 from tests.hypervisors.proxmox.datacenter import VERSIONS
 from tests.stacks import settings
 from tests.testbed import proxmox as stand_in
+from tests.testbed.site import web
+from tests.testbed.site.proxy import Relay
 
 
 @pytest.fixture(params=VERSIONS)
@@ -269,3 +273,17 @@ def test_a_dead_endpoint_is_explained(monkeypatch, listens, reason):
     assert cause.startswith(f"Proxmox at {endpoint} does not answer: ")
     assert cause.endswith(reason)
     assert "proxmox.endpoint" in fix
+
+
+def test_a_proxy_changes_nothing_about_whom_it_trusts(server, monkeypatch):
+    proxy = SimpleNamespace(requests=[], resolve=lambda name: name)
+    with closing(web.Server(None, 0, Relay, proxy)) as relay:
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{relay.server_address[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert Proxmox(server.endpoint, server.token.text, False).hosts()
+        monkeypatch.delenv("SSL_CERT_FILE")
+        with pytest.raises(UserError, match="is not trusted"):
+            Proxmox(server.endpoint, server.token.text, False).hosts()
+        assert Proxmox(server.endpoint, server.token.text, True).hosts()
+    assert len(proxy.requests) >= 3

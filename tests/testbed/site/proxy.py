@@ -16,14 +16,14 @@ class WebProxy:
         for name, port in {(urlsplit(url).hostname, urlsplit(url).port or 80) for url in urls}:
             if name not in hosts:
                 hosts[name] = network.named_host("proxy", name)
-            self._servers.append(web.Server(hosts[name], port, _Handler, self))
+            self._servers.append(web.Server(hosts[name], port, Relay, self))
 
     def close(self):
         for server in self._servers:
             server.close()
 
 
-class _Handler(web.Handler):
+class Relay(web.Handler):
     rbufsize = 0  # what follows the headers must stay in the socket for the relay
 
     def do_CONNECT(self):
