@@ -16,6 +16,7 @@ BENCHMARKS = (
     "install_time",
     "everyday",
     "beside_release",
+    "demo_time",
     "planned_work",
     "recovery",
 )

@@ -2,14 +2,10 @@
 
 import itertools
 import statistics
-import subprocess
-import sys
-import time
 from contextlib import nullcontext
 
 from tests.lab import released
 from tests.lab.support import Rehearsal
-from tests.testbed.tools import CHECKOUT, TOOLS
 
 from . import Table, install_time
 from .everyday import BRIEF_ROUNDS, compared
@@ -86,17 +82,6 @@ def everyday(directory):
         }
 
 
-def demo(checkout):
-    began = time.perf_counter()
-    argv = [sys.executable, "-m", "tests.demo"]
-    subprocess.run(argv, cwd=checkout, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - began
-
-
 def run(directory):
     rows = install(directory) | everyday(directory)
     yield Table("Median seconds", ["Today", RELEASE, "Ratio"], rows)
-    checkout = released.unpack(RELEASE, directory / "checkout")
-    (checkout / TOOLS.name).symlink_to(TOOLS)
-    rows = {"`make demo`": row(demo(CHECKOUT), demo(checkout))}
-    yield Table("Seconds of one run", ["Today", RELEASE, "Ratio"], rows)
