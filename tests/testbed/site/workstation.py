@@ -63,9 +63,13 @@ class Process(subprocess.Popen):
             start_new_session=True,
             **options,
         )
-        self.output = ""
+        self._lines = []
         self._reader = threading.Thread(target=self._gather, args=[echo], daemon=True)
         self._reader.start()
+
+    @property
+    def output(self):
+        return "".join(self._lines)
 
     def wait_for(self, text, timeout=600):
         wait_until(lambda: text in self.output or not self._reader.is_alive(), repr(text), timeout)
@@ -91,6 +95,6 @@ class Process(subprocess.Popen):
     def _gather(self, echo):
         with self.stdout:
             for line in self.stdout:
-                self.output += line
+                self._lines.append(line)
                 if echo:
                     print(line, end="", flush=True)
