@@ -110,18 +110,14 @@ def test_replace_stop_and_start(lab):
 @soak
 def test_a_twin_stack_is_refused_and_adopt_takes_the_lab_over(lab):
     before = installed(lab).kvm.uuids()
-    original = lab.project.stack_file.read_text()
     lab.pulumi("stack", "init", "twin", "--copy-config-from", "lab")
+    lab.project.stack_file = lab.project.stack_file.with_stem("Pulumi.twin")
     with lab.edited({}):
-        twin = lab.project.stack_file.with_stem("Pulumi.twin")
-        twin.write_text(text := twin.read_text().replace("bootstrap: false", "bootstrap: true"))
+        lab.pulumi("config", "set", "okd-infra:bootstrap", "true")
         assert "belong to the stack okd-infra/lab" in lab.failed_up()
         lab.pulumi("destroy", "--skip-preview")
-        is_retired = "bootstrap: false" in original
-        twin.write_text(text.replace("bootstrap: true", f"bootstrap: {not is_retired}".lower()))
     lab.say("adopt", "--yes")
     lab.pulumi("destroy", "--skip-preview", "--stack", "lab")
-    lab.project.stack_file = twin
     assert lab.kvm.uuids() == before
     lab.assert_converged()
 
