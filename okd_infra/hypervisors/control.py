@@ -55,9 +55,7 @@ class Hypervisor:
     def __init__(self, access: "Access") -> None:
         self.access, self.plan = access, access.plan
 
-    def ownership(
-        self,
-    ) -> Callable[["Claim"], "Ownership"]:
+    def ownership(self) -> Callable[["Claim"], "Ownership"]:
         from okd_infra.hypervisors.ownership import Ownership
 
         return Ownership

@@ -72,9 +72,7 @@ class Control(control.Hypervisor):
         self._virsh = Virsh(access.plan.settings.libvirt.uri)
         self._pool = Pool(self._virsh, access.plan.hardware.storage)
 
-    def ownership(
-        self,
-    ) -> Callable[["Claim"], "Ownership"]:
+    def ownership(self) -> Callable[["Claim"], "Ownership"]:
         from okd_infra.hypervisors.libvirt.ownership import LibvirtOwnership
 
         return partial(LibvirtOwnership, login={"uri": self._virsh.uri})

@@ -63,9 +63,7 @@ class Control(control.Hypervisor):
     def _proxmox(self) -> client.Proxmox:
         return client.Proxmox(**self.login)
 
-    def ownership(
-        self,
-    ) -> Callable[["Claim"], "Ownership"]:
+    def ownership(self) -> Callable[["Claim"], "Ownership"]:
         from okd_infra.hypervisors.proxmox.ownership import ProxmoxOwnership
 
         return partial(ProxmoxOwnership, login=self.login)
@@ -93,7 +91,9 @@ class Control(control.Hypervisor):
         return {m.name: Vm(self._proxmox, own[m.vm_id]) for m in self.plan.vms if m.vm_id in own}
 
     def survey(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
-        return guests.survey(Api(**self.login), vm_ids, tag)
+        api = Api(**self.login)
+        found = guests.survey(api, vm_ids, tag)
+        return {vm_id: guests.with_current_power(api, guest) for vm_id, guest in found.items()}
 
     def obstacle(self, guest: Guest) -> str | None:
         if guest.description is not None or not guest.host:

@@ -26,6 +26,14 @@ def survey(api: Api, vm_ids: Collection[int], tag: str | None = None) -> dict[in
         return {guest.vm_id: guest for guest in threads.map(look, tagged.union(vm_ids)) if guest}
 
 
+def with_current_power(api: Api, guest: Guest) -> Guest:
+    """The list's is up to ten seconds old. An update makes do with that, and saves the request."""
+    if guest.description is None:
+        return guest
+    status = api.get(*_path(guest), "status", "current")["status"]
+    return replace(guest, is_running=status == "running")
+
+
 def change(api: Api, guest: Guest, call: Change) -> None:
     api.change(
         f"change {guest.name}", lambda: api.send("put", *_path(guest), call.path, **call.values)

@@ -37,6 +37,25 @@ def test_a_start_right_after_a_stop_starts_everything(lab):
     assert running(lab) == everything
 
 
+def test_the_verbs_see_a_vms_power_as_it_is_now(lab):
+    def surveyed():
+        found = lab.access.hypervisor.survey([], lab.access.plan.tag)
+        return sorted(guest.name for guest in found.values() if guest.is_running)
+
+    everything = running(lab)
+    power(lab).stop(force=False)
+    lab.server.lag = 0
+    assert surveyed() == []
+    lab.server.lag = 3600
+    power(lab).start()
+    assert surveyed() == everything
+    lab.server.lag = 0
+    assert surveyed() == everything
+    lab.server.lag = 3600
+    power(lab).stop(force=False)
+    assert surveyed() == []
+
+
 def test_a_locked_vm_is_named_before_anything_stops(lab):
     lab.server.vm("okd-helper").lock = "backup"
     with pytest.raises(UserError, match=r"helper is locked \(backup\)") as refused:
