@@ -190,7 +190,11 @@ def test_upgrade_forces_only_when_told_and_new_workers_follow_it(lab):
     assert "--force upgrades without that proof" in output
     assert "desiredUpdate" not in lab.okd.api.get("ClusterVersion", "version")["spec"]
     with lab.no_vm_touched():
-        output = lab.say("upgrade", "--allow-not-recommended", "--force")
+        with lab.okd.hold("upgrade"):
+            run = lab.start_verb("upgrade", "--allow-not-recommended", "--force")
+            run.wait_for(f"Working towards {NEXT_MINOR}")
+        output = run.finish()
+    assert run.returncode == 0, output
     assert [request["force"] for request in versions.requests] == [False, True]
     assert output.index("Wrote okd-backup") < output.index(f"Working towards {NEXT_MINOR}")
     status = lab.status()
