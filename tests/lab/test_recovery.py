@@ -230,7 +230,7 @@ def test_after_a_power_cut_of_any_length_the_helper_approves_the_planned_nodes_a
 @soak
 def test_the_timer_leaves_a_new_node_to_the_update_that_guards_it(lab):
     control_plane = lab.okd.cluster.control_plane
-    with lab.edited({"workers.new": {"count": 1, "firstIp": "192.168.40.90"}}):
+    with lab.edited({"workers.new": {"count": 1, "firstIp": "192.168.40.95"}}):
         lab.proxmox.fail("POST .*/qemu", "500", times=99)
         lab.failed_up()
         lab.proxmox.clear_faults()
