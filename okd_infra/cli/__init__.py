@@ -5,6 +5,7 @@ import os
 import sys
 
 from okd_infra import collector
+from okd_infra.cli.asking import DryRunEnded
 from okd_infra.errors import UserError
 
 
@@ -18,6 +19,8 @@ def main() -> None:
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     try:
         command_line("".join(sys.argv[1:2]))(prog_name="okd-infra")
+    except DryRunEnded:
+        print("This was a dry run: nothing was changed.")
     except UserError as error:
         print(error, file=sys.stderr)
         sys.exit(2)

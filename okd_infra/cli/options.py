@@ -24,6 +24,9 @@ ClusterOption = Annotated[
     typer.Option("--cluster", metavar="NAME", help="Which Cluster, if the program has several."),
 ]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

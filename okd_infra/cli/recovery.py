@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from okd_infra.cli.asking import Consent
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
+    DryRunOption,
     StackOption,
     YesOption,
     opened_aloud,
@@ -41,12 +43,13 @@ def restore(
         list[str] | None, typer.Option(metavar="NODE", help="Give this member a blank VM.")
     ] = None,
     yes: YesOption = False,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Return the cluster to a backup, also if most of its control plane is gone. Runs pulumi up."""
     from okd_infra.cli.operations.restore import restore
 
     rebuilt = [name.lower() for name in rebuild or ()]
-    restore(opened_aloud(stack, config_file, cluster), backup, rebuilt, is_confirmed=yes)
+    restore(opened_aloud(stack, config_file, cluster), backup, rebuilt, Consent(yes, dry_run))
 
 
 def replace(
@@ -56,11 +59,12 @@ def replace(
     cluster: ClusterOption = None,
     host: Annotated[str | None, typer.Option(metavar="NAME", help="Rebuild it there.")] = None,
     yes: YesOption = False,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Give a node a blank VM under the same name, address and MAC. Runs pulumi up."""
     from okd_infra.cli.operations.replace import replace
 
-    replace(opened_aloud(stack, config_file, cluster), node, host, is_confirmed=yes)
+    replace(opened_aloud(stack, config_file, cluster), node, host, Consent(yes, dry_run))
 
 
 def upgrade(
@@ -73,12 +77,23 @@ def upgrade(
     allow_not_recommended: Annotated[
         bool, typer.Option("--allow-not-recommended", help="Accept the release's known risks.")
     ] = False,
+    ignore_obstacles: Annotated[
+        bool, typer.Option("--ignore-obstacles", help="Go on despite the obstacles listed.")
+    ] = False,
+    yes: YesOption = False,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Check the cluster, back it up, and take it to cluster.version. Runs pulumi up."""
     from okd_infra.cli.operations.upgrade import upgrade
 
     deployment = opened_aloud(stack, config_file, cluster)
-    upgrade(deployment, is_forced=force, accepts_risks=allow_not_recommended)
+    upgrade(
+        deployment,
+        Consent(yes, dry_run),
+        is_forced=force,
+        accepts_risks=allow_not_recommended,
+        ignores_obstacles=ignore_obstacles,
+    )
 
 
 def reinstall(

@@ -19,7 +19,16 @@ from okd_infra.history.record import has_finishing
 from okd_infra.onhelper import protocol
 from okd_infra.onhelper.protocol import Identity, Prepared, Recall, Result, Verb
 from okd_infra.plan import Machine, Plan
-from okd_infra.render import extras, kubeconfig, nodes, records, requests, serving
+from okd_infra.render import (
+    downloads,
+    extras,
+    finishing,
+    kubeconfig,
+    nodes,
+    records,
+    requests,
+    serving,
+)
 
 
 class Cluster(pulumi.ComponentResource):
@@ -153,7 +162,7 @@ class Cluster(pulumi.ComponentResource):
         # A failed step stops all others, and a cluster that has lost its helper needs DNS first.
         after = self.helpers[0].configured if self._record else recalled
         request, attempt = requests.prepare(self.plan, self.site.credentials), self.site.attempt
-        download = requests.download(self.plan)
+        download = downloads.request(self.plan)
         ready = self._on_helper(protocol.DOWNLOAD, download, [after], rerun_on=attempt)
         if not self.plan.is_agent:  # this installer needs no package, so it need not wait for them
             ready = self._on_helper(protocol.GENERATE, request, [ready], rerun_on=attempt)
@@ -267,7 +276,7 @@ class Cluster(pulumi.ComponentResource):
             wiring = _merged(self._node_login, nodes=cards, vms=vms)
             done.append(steps.on_nodes(name, "raise-cards", wiring, self, [installed]))
         if has_finishing(self.plan, self._record):
-            request = requests.finish(self.plan, self.site.secrets)
+            request = finishing.request(self.plan, self.site.secrets, self._node_key)
             done.append(
                 self._on_helper(protocol.FINISH, request, [installed, *seated], rerun_on=attempt)
             )

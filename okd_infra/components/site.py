@@ -132,7 +132,7 @@ class Site:
     def _ground(self) -> Ground:
         key = self.credentials.public_key
         return Ground(
-            self._name, self._parent, self.plan, key, self.steps, self.preflight, self.past
+            self._name, self._parent, self.plan, key, key, self.steps, self.preflight, self.past
         )
 
     def _ownership(

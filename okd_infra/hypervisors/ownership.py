@@ -40,6 +40,7 @@ class Ground:
     parent: pulumi.Resource | None
     plan: Plan
     public_key: str
+    serial_key: str  # the public key that the helpers' serial numbers were made from
     steps: Steps
     preflight: Step
     past: Past

@@ -1,22 +1,17 @@
 """The request for each of the helper's steps, as far as the plan decides it."""
 
-import base64
-import hmac
 from collections.abc import Iterable
-from typing import Any
 
-from okd_infra.config.models import Secrets
 from okd_infra.distros import DISTROS
 from okd_infra.history.facts import frozen_facts
 from okd_infra.onhelper import paths, protocol
 from okd_infra.plan import Machine, Plan
-from okd_infra.render import boot, helper, installer, nodes
+from okd_infra.render import boot, downloads, helper, installer, nodes
 from okd_infra.render.credentials import Credentials
-from okd_infra.render.facts import backup, web
 from okd_infra.render.facts import lab as lab
+from okd_infra.render.facts import web
 from okd_infra.render.files import File, Part, Service
 
-_NMSTATE = "https://github.com/nmstate/nmstate/releases/download/v2.2.62"
 # A machine that already runs one of these has a use for its configuration.
 _WHOLLY_OURS = {"dnsmasq", "docker-registry", "haproxy", "keepalived", "nginx"}
 
@@ -26,7 +21,7 @@ def setup(plan: Plan, machine: Machine, credentials: Credentials) -> protocol.Se
     parts = helper.parts(plan, machine, credentials)
     units = {part.service.unit for part in parts}
     packages = {*settings.packages, *(name for part in parts for name in part.packages)}
-    if _needs_nmstate(plan):
+    if downloads.needs_nmstate(plan):
         packages.update(distro.packages["nmstate"])
     commands = []
     if not settings.existing:
@@ -89,39 +84,6 @@ def _services(parts: Iterable[Part]) -> list[protocol.Service]:
     ]
 
 
-def download(plan: Plan) -> protocol.Download:
-    cluster, mirror = plan.settings.cluster, _mirror(plan)
-    is_packaged = bool(DISTROS[plan.settings.helper.os].packages["nmstate"])
-    nmstate = f"{mirror or _NMSTATE}/nmstatectl-linux-x64.zip"
-    return protocol.Download(
-        installer=cluster.installer,
-        version=cluster.version,
-        release_url=release_url(plan),
-        mirror=mirror,
-        nmstate_url=nmstate if _needs_nmstate(plan) and not is_packaged else None,
-        web=web(plan),
-    )
-
-
-def release_url(plan: Plan) -> str:
-    cluster = plan.settings.cluster
-    origin = {
-        "okd": "https://github.com/okd-project/okd/releases/download",
-        "openshift": "https://mirror.openshift.com/pub/"
-        f"openshift-v{cluster.release[0]}/x86_64/clients/ocp",
-    }[cluster.distribution]
-    return _mirror(plan) or f"{origin}/{cluster.version}"
-
-
-def _mirror(plan: Plan) -> str | None:
-    cluster = plan.settings.cluster
-    return cluster.download_mirror and f"{cluster.download_mirror}/{cluster.version}"
-
-
-def _needs_nmstate(plan: Plan) -> bool:
-    return plan.settings.network.addressing == "static"
-
-
 def vacate(plan: Plan) -> protocol.Vacate:
     return protocol.Vacate(
         lab=lab(plan),
@@ -163,7 +125,7 @@ def prepare(plan: Plan, credentials: Credentials) -> protocol.Prepare:
         masters_schedulable=plan.masters_schedulable,
         frozen=frozen_facts(plan),
         iso_arguments=_iso_arguments(plan),
-        mirror=_mirror(plan),
+        mirror=downloads.mirror_url(plan),
         web=web(plan),
     )
 
@@ -176,7 +138,11 @@ def _iso_arguments(plan: Plan) -> dict[str, str]:
 def reissue(plan: Plan, vms: dict[str, str]) -> protocol.Reissue:
     arguments = _iso_arguments(plan)
     return protocol.Reissue(
-        lab=lab(plan), vms=vms, iso_arguments=arguments, mirror=_mirror(plan), web=web(plan)
+        lab=lab(plan),
+        vms=vms,
+        iso_arguments=arguments,
+        mirror=downloads.mirror_url(plan),
+        web=web(plan),
     )
 
 
@@ -187,45 +153,7 @@ def install(plan: Plan, vms: dict[str, str], tokens: Iterable[str]) -> protocol.
         install_tokens=sorted(set(tokens)),
         placement=_placement(plan),
         dresses=nodes.dresses(plan),
-        mirror=_mirror(plan),
+        mirror=downloads.mirror_url(plan),
         web=web(plan),
         timeout=plan.settings.cluster.install_timeout,
     )
-
-
-def finish(plan: Plan, secrets: Secrets) -> protocol.Finish:
-    wanted, passwords = plan.settings.finish, secrets.admin_passwords
-    server, is_default = str(plan.helpers[0].ip), not plan.default_storage_class
-    nfs = protocol.Nfs(server=server, volumes=wanted.nfs_volumes, is_default=is_default)
-    admins = {name: passwords[name] for name in sorted(wanted.admins)}
-    steps = protocol.Finishing(
-        nfs=nfs if wanted.nfs else None,
-        registry=wanted.registry,
-        catalogs=_catalogs(plan),
-        admins={name: _hashed(name, password, secrets) for name, password in admins.items()},
-        passwords=admins,
-        removes_kubeadmin=wanted.remove_kubeadmin,
-        backup=backup(plan),
-    )
-    return protocol.Finish(lab=lab(plan), steps=steps)
-
-
-def _catalogs(plan: Plan) -> dict[str, Any] | None:
-    is_wanted = plan.settings.finish.default_catalogs
-    if is_wanted is None:
-        return None
-    if is_wanted and plan.settings.cluster.distribution == "okd":
-        # The other sources need a Red Hat subscription.
-        community = {"name": "community-operators", "disabled": False}
-        return {"disableAllDefaultSources": True, "sources": [community]}
-    return {"disableAllDefaultSources": not is_wanted, "sources": None}
-
-
-def _hashed(name: str, password: str, secrets: Secrets) -> str:
-    import bcrypt
-
-    # A random salt would show as a change in every run.
-    seed = hmac.digest(str(secrets.ssh_private_key).encode(), name.encode(), "sha256")
-    salt = base64.b64encode(seed, b"./")[:21] + b"e"
-    # The OAuth server does not read bcrypt's usual `$2b$`, though the algorithm is the same.
-    return bcrypt.hashpw(password.encode(), b"$2y$10$" + salt).decode()

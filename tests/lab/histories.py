@@ -100,7 +100,7 @@ class History:
 
     def upgrade(self):
         recovery.publish(self.lab, f"4.21.0-okd-scos.{12 + len(self.log)}")
-        return ("upgrade",)
+        return ("upgrade", "--yes")
 
     def reinstall(self):
         self._doomed.update(map(self.lab.plan.vm_name, self.lab.plan.nodes))

@@ -186,12 +186,12 @@ def test_upgrade_names_all_that_is_in_its_way(lab):
 def test_upgrade_forces_only_when_told_and_new_workers_follow_it(lab):
     versions = lab.okd.cluster.versions
     versions.unsigned.add(NEXT_MINOR)
-    output = lab.refused("upgrade", "--allow-not-recommended")
+    output = lab.refused("upgrade", "--yes", "--allow-not-recommended")
     assert "--force upgrades without that proof" in output
     assert "desiredUpdate" not in lab.okd.api.get("ClusterVersion", "version")["spec"]
     with lab.no_vm_touched():
         with lab.okd.hold("upgrade"):
-            run = lab.start_verb("upgrade", "--allow-not-recommended", "--force")
+            run = lab.start_verb("upgrade", "--yes", "--allow-not-recommended", "--force")
             run.wait_for(f"Working towards {NEXT_MINOR}")
         output = run.finish()
     assert run.returncode == 0, output
@@ -208,7 +208,7 @@ def test_upgrade_forces_only_when_told_and_new_workers_follow_it(lab):
 @soak
 def test_a_release_that_the_update_service_does_not_list_is_taken_by_its_digest(lab):
     recovery.publish(lab, NEXT.replace("4.21", "4.22"))
-    assert "lists no way" in lab.say("upgrade")
+    assert "lists no way" in lab.say("upgrade", "--yes")
     assert "@sha256:" in lab.okd.cluster.versions.desired["image"]
     lab.up("--expect-no-changes")
 

@@ -73,7 +73,7 @@ def test_restore(lab):
 def test_upgrade(lab):
     recovery.publish(lab, NEXT)
     phases = [("Updating (lab)", None), ("Wrote okd-backup", None), ("Working towards", "upgrade")]
-    killed_at_each(lab, ["upgrade"], [*phases, ("Updating (lab)", None)])
+    killed_at_each(lab, ["upgrade", "--yes"], [*phases, ("Updating (lab)", None)])
     assert len(lab.okd.cluster.versions.requests) == 1
     assert lab.status()["version"] == NEXT
     lab.up("--expect-no-changes")

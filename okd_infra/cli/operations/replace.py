@@ -1,6 +1,6 @@
 """Gives one machine a blank VM: this retires the old one, and `pulumi up` makes the new."""
 
-from okd_infra.cli import asking
+from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import updating
 from okd_infra.engine.state_file import editing
@@ -15,17 +15,17 @@ from okd_infra.plan import Machine
 from okd_infra.render import requests
 
 
-def replace(deployment: Deployment, name: str, host: str | None, *, is_confirmed: bool) -> None:
+def replace(deployment: Deployment, name: str, host: str | None, consent: Consent) -> None:
     deployment = updating.settled(deployment)
     access = deployment.reached()
     begun = resolve(deployment.state.begun) if deployment.state.begun else access.plan
     joined = deployment.record.machines if deployment.record else ()
     if (own := begun.machine(name.lower())) and own.install_disk and own.name not in joined:
-        _offer_again(deployment, own, is_confirmed=is_confirmed)
+        _offer_again(deployment, own, consent)
         return
     record, machine = updating.installed(deployment), _named(deployment, name)
     if machine.is_existing:
-        _install_again(deployment, machine, is_confirmed=is_confirmed)
+        _install_again(deployment, machine, consent)
         return
     vms = [vm for vm in deployment.state.vms.values() if vm.address == str(machine.ip)]
     guest = updating.own_guests(deployment, vms).get(str(machine.ip))
@@ -35,7 +35,7 @@ def replace(deployment: Deployment, name: str, host: str | None, *, is_confirmed
     else:
         if guest:
             warning = f"This deletes the VM {guest.name}, with all that is on its disks."
-            asking.confirm(warning, is_confirmed=is_confirmed)
+            consent.ask([warning])
         # Before the act: this fails while an update runs, and a lost host is not tried again.
         with editing(deployment.name) as state:
             updating.remember(state, deployment, record.on_host(machine.name, host))
@@ -49,14 +49,14 @@ def replace(deployment: Deployment, name: str, host: str | None, *, is_confirmed
     print(f"{machine.name} has a new VM, and serves again.")
 
 
-def _install_again(deployment: Deployment, node: Machine, *, is_confirmed: bool) -> None:
+def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
     """The old system is switched off, or it would keep its Node and its etcd member alive."""
     access, record = deployment.access, updating.installed(deployment)
     with access.shell() as shell:
         if _is_under_way(deployment, node, None):
-            _offer_again(deployment, node, is_confirmed=is_confirmed)
+            _offer_again(deployment, node, consent)
             return
-        _confirm_erasure(node, is_confirmed)
+        _confirm_erasure(node, consent)
         if shell.reaches(node):
             _take_down(access, node)
     with editing(deployment.name) as state:
@@ -65,17 +65,17 @@ def _install_again(deployment: Deployment, node: Machine, *, is_confirmed: bool)
     print(f"{node.name} is installed anew, and serves again.")
 
 
-def _offer_again(deployment: Deployment, node: Machine, *, is_confirmed: bool) -> None:
+def _offer_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
     """For an existing node whose install began, and did not bring it into the cluster."""
-    _confirm_erasure(node, is_confirmed)
+    _confirm_erasure(node, consent)
     with deployment.access.shell() as shell:
         shell.call(protocol.REOFFER, str(node.ip))
     print(f"{node.name} may be installed once more. Boot it while pulumi up waits for it.")
 
 
-def _confirm_erasure(node: Machine, is_confirmed: bool) -> None:
+def _confirm_erasure(node: Machine, consent: Consent) -> None:
     warning = f"This lets the next install of {node.name} erase its {node.install_disk}."
-    asking.confirm(warning, is_confirmed=is_confirmed)
+    consent.ask([warning])
 
 
 def _named(deployment: Deployment, name: str) -> Machine:

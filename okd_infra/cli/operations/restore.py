@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from okd_infra.cli import asking
+from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import updating
 from okd_infra.engine.state_file import editing
@@ -21,9 +21,7 @@ from okd_infra.plan import Machine
 from okd_infra.render import requests
 
 
-def restore(
-    deployment: Deployment, backup: str, rebuilt: Sequence[str], *, is_confirmed: bool
-) -> None:
+def restore(deployment: Deployment, backup: str, rebuilt: Sequence[str], consent: Consent) -> None:
     deployment = updating.settled(deployment)
     record, access = updating.installed(deployment), deployment.reached()
     updating.next_plan(deployment)
@@ -35,7 +33,7 @@ def restore(
         else:
             survivors = _survivors(deployment, shell, standing, rebuilt)
             lost = [node for node in access.plan.control_plane if node not in survivors]
-            asking.confirm(_warning(name, access, lost), is_confirmed=is_confirmed)
+            consent.ask([_warning(name, access, lost)])
             _give_up(deployment, record, lost)
             _restore(access, shell, archive, about, checksum, survivors)
     updating.update_unasked(deployment)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import updating
 from okd_infra.cli.operations.backup import back_up
@@ -11,20 +12,28 @@ from okd_infra.hypervisors import cpu
 from okd_infra.live.access import Access
 from okd_infra.onhelper import protocol, upgrades
 from okd_infra.plan import Plan
-from okd_infra.render import facts, image_cache, requests
+from okd_infra.render import downloads, facts, image_cache, requests
 
 
-def upgrade(deployment: Deployment, *, is_forced: bool, accepts_risks: bool) -> None:
+def upgrade(
+    deployment: Deployment,
+    consent: Consent,
+    *,
+    is_forced: bool,
+    accepts_risks: bool,
+    ignores_obstacles: bool,
+) -> None:
     deployment = updating.settled(deployment)
     plan, access = updating.next_plan(deployment), deployment.reached()
     wanted, lab = plan.settings.cluster.version, requests.lab(access.plan)
     request = protocol.Assess(
-        lab=lab, version=wanted, release_url=requests.release_url(plan), web=facts.web(plan)
+        lab=lab, version=wanted, release_url=downloads.release_url(plan), web=facts.web(plan)
     )
     with access.shell() as shell:
         found = shell.call(protocol.ASSESS, request)
     if found["running"] != wanted:
-        _refuse_unless_fit(access, plan, found, accepts_risks)
+        _refuse_unless_fit(access, plan, found, accepts_risks, ignores_obstacles)
+        consent.ask([f"This upgrades every node to {wanted}. There is no way back."])
         if deployment.notes:  # oc and the image cache come first
             updating.update_unasked(deployment)
             deployment = deployment.reopened()
@@ -48,12 +57,17 @@ def upgrade(deployment: Deployment, *, is_forced: bool, accepts_risks: bool) -> 
 
 
 def _refuse_unless_fit(
-    access: Access, plan: Plan, found: protocol.Assessment, accepts_risks: bool
+    access: Access,
+    plan: Plan,
+    found: protocol.Assessment,
+    accepts_risks: bool,
+    ignores_obstacles: bool,
 ) -> None:
     running, wanted = found["running"], plan.settings.cluster.version
     if wrong := upgrades.wrong_step(running, wanted):
         raise UserError(f"cluster.version is {wanted}, and the cluster runs {running}: {wrong}")
-    if obstacles := [*found["obstacles"], *_hardware(access, plan, running)]:
+    obstacles = [*found["obstacles"], *_hardware(access, plan, running)]
+    if obstacles and not ignores_obstacles:
         lines = [f"the cluster is not fit to upgrade to {wanted}:", *obstacles]
         raise UserError("\n  ".join([*lines, "mend that, and run okd-infra upgrade again"]))
     if found["risks"] and not accepts_risks:

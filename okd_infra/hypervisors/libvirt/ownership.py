@@ -43,7 +43,7 @@ class LibvirtOwnership(Ownership):
             "sha256": given.image_sha256,
             "seed": _cloud_init(plan, machine, key),
         }
-        seed = digest(plan.tag, helper_seed(plan, machine, key))
+        seed = digest(plan.tag, helper_seed(plan, machine, self._ground.serial_key))
         birth = self._birth(machine, seed) | {"firmware": "bios", "image": image}
         made = self._make(
             name, machine, pulumi.Output.from_input(birth), seed, parent, after, holds_volumes

@@ -55,6 +55,7 @@ class Factory:
         self._name, self._parent = ground.name, ground.parent
         self._plan, self._settings = ground.plan, ground.plan.proxmox
         self._token, self._public_key = login["token"], ground.public_key
+        self._serial_key = ground.serial_key
         self._unfinished = ground.past.is_unfinished
         self._images: dict[str, proxmox.download.File] = {}
 
@@ -134,7 +135,7 @@ class Factory:
                 "upgrade": False,
                 "user_account": {"username": plan.settings.helper.user, "keys": [self._public_key]},
             },
-            smbios={"serial": helper_seed(plan, machine, self._public_key)},
+            smbios={"serial": helper_seed(plan, machine, self._serial_key)},
             startup={"order": 1, "up_delay": 30} if self._settings.start_order else None,
             opts=self._options(
                 provider,

@@ -13,6 +13,7 @@ from okd_infra.onhelper.host import state
 from okd_infra.onhelper.host.system import Failure, digest
 from okd_infra.onhelper.verbs import conclude, finish, recall
 from okd_infra.render import requests
+from okd_infra.render.finishing import request as finishing_request
 from tests.onhelper.hollow_cluster import HollowCluster
 from tests.stacks import plan_of
 from tests.testbed.okd import certificates, wire
@@ -50,7 +51,7 @@ def cluster(running, helper):
 
 def request_for(passwords=PASSWORDS, **finishing):
     secrets = Secrets.model_construct(ssh_private_key="key", admin_passwords=passwords)
-    return requests.finish(plan_of(SETTINGS | {"finish": finishing}), secrets)
+    return finishing_request(plan_of(SETTINGS | {"finish": finishing}), secrets, "seed")
 
 
 def log_in(cluster, name, password):

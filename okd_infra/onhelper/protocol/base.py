@@ -1,0 +1,104 @@
+"""A verb, and the values that many requests hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Generic, TypedDict, TypeVar
+
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+VERBS: dict[str, Verb[Any, Any]] = {}
+
+
+class Verb(Generic[Request, Result]):
+    handler: Callable[[Request], Result]  # once its module in verbs/ is imported
+
+    def __init__(
+        self,
+        name: str,
+        module: str = "",
+        *,
+        is_job: bool = False,  # it outlives the connection that starts it
+        must_end: bool = False,  # stopped half-way, it would leave its work half done
+        decode: Callable[[Any], Result] = lambda result: result,
+    ) -> None:
+        self.name, self.module, self.decode = name, module or name, decode
+        self.is_job, self.must_end = is_job, must_end
+        VERBS[name] = self
+
+    def handled_by(self, handler: Callable[[Request], Result]) -> Callable[[Request], Result]:
+        self.handler = handler
+        return handler
+
+
+class Erasure(TypedDict):
+    """One permission to install a machine of the user's."""
+
+    disk: str
+    install: str
+
+
+class MayExist(TypedDict, total=False):
+    existing: Erasure
+
+
+class Node(MayExist):
+    name: str
+    role: str
+    pool: str
+    ip: str
+    mac: str
+    is_infra: bool
+
+
+class Lab(TypedDict):
+    zone: str
+    installer: str
+    boot: str
+    boot_url: str
+    api: list[str]
+    ingress: list[str]
+    nodes: list[Node]
+
+
+def planned(lab: Lab) -> list[Node]:
+    return [node for node in lab["nodes"] if node["role"] != "bootstrap"]
+
+
+def control_plane(lab: Lab) -> list[Node]:
+    return [node for node in lab["nodes"] if node["role"] == "control-plane"]
+
+
+class Web(TypedDict):
+    """How to reach the internet."""
+
+    proxy_environment: dict[str, str]
+    trust_bundle: str | None
+
+
+class Fetching(TypedDict):
+    mirror: str | None  # of the release's files
+    web: Web
+
+
+class Identity(TypedDict):
+    """All that a new helper must be told of an installed cluster."""
+
+    token: str  # names the install, and is the serial number of each VM made for it
+    kubeconfig: str
+    kubeadmin_password: str
+
+
+class About(TypedDict):
+    cluster_id: str
+    version: str
+
+
+class Look(TypedDict):
+    lab: Lab
+
+
+class Maintain(TypedDict):
+    lab: Lab
+    nodes: list[str]
+    timeout: int

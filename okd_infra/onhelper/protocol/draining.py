@@ -1,0 +1,36 @@
+"""Removing nodes and volumes."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from .base import Lab, Look, Verb
+from .installing import Placement
+
+
+class Vacate(TypedDict):
+    lab: Lab
+    placement: Placement
+    keeps_nfs: bool
+    timeout: int
+
+
+class Vacated(TypedDict, total=False):
+    drained_at: float  # only if a node was drained
+
+
+class Retire(TypedDict):
+    lab: Lab
+    name: str
+    role: str
+    vm: str  # the one that is about to be deleted
+    timeout: int
+
+
+class Volumes(TypedDict):
+    are_in_use: bool
+
+
+VACATE = Verb[Vacate, Vacated]("release", "vacate", is_job=True, must_end=True)  # as 0.1.0 named it
+VOLUMES = Verb[Look, Volumes]("volumes", "vacate")
+RETIRE = Verb[Retire, None]("retire", "vacate")

@@ -1,0 +1,32 @@
+"""The steps under the setting `finish`."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+from .backups import Backup
+from .base import Lab, Verb
+
+
+class Nfs(TypedDict):
+    server: str
+    volumes: int
+    is_default: bool
+
+
+class Finishing(TypedDict):
+    nfs: Nfs | None
+    registry: str | None
+    catalogs: dict[str, Any] | None
+    admins: dict[str, str]  # name to bcrypt hash
+    passwords: dict[str, str]  # by name, to try each login
+    removes_kubeadmin: bool
+    backup: Backup | None
+
+
+class Finish(TypedDict):
+    lab: Lab
+    steps: Finishing
+
+
+FINISH = Verb[Finish, None]("finish", is_job=True)

@@ -1,0 +1,99 @@
+"""Setting a helper up, and what it keeps of the stack."""
+
+from __future__ import annotations
+
+from typing import Optional, TypedDict
+
+from .base import About, Identity, Lab, Verb, Web
+
+
+class File(TypedDict):
+    path: str
+    content: str
+    mode: int
+    group: str
+    checker: list[str]
+    needs_restart: bool
+
+
+class Service(TypedDict):
+    name: str
+    unit: str
+    listens: list[int]
+    after_change: list[list[str]]
+    after_removal: list[list[str]]
+    is_the_machines: bool
+    files: list[File]
+
+
+class Setup(TypedDict):
+    disk_gib: int | None  # None for a machine that is not ours
+    package_manager: str
+    packages: list[str]
+    mirror: str | None
+    repositories: dict[str, str]
+    trust: list[Service]
+    commands: list[list[str]]
+    daemons: list[str]  # units whose whole configuration is ours
+    web: Web
+
+
+class Files(TypedDict):
+    services: list[Service]
+
+
+class Drift(TypedDict):
+    edited: list[str]  # files
+    stopped: list[str]  # units
+
+
+class Recall(TypedDict):
+    owner: str  # the stack
+    identity: Identity | None
+    finished: dict[str, str]  # by the helper before this one
+    frozen: dict[str, str]
+
+
+class Conclude(TypedDict):
+    lab: Lab
+    stamp: str  # stands for all that this update applies
+
+
+class Concluded(TypedDict):
+    stamp: str  # of the last update that came this far
+    about: About | None  # None if the cluster has never told this helper
+    finished: dict[str, str]
+
+
+class Probe(TypedDict):
+    own_address: str
+    arp: list[str]
+    asks_dhcp: bool
+    dns: list[list[str]]  # a server, and a query in base64
+    registries: list[str]
+    ping: list[str]
+    mtu: int
+    times_disk: bool
+    web: Web
+
+
+class Measurements(TypedDict):
+    owners: dict[str, str]  # address to MAC
+    dhcp_servers: list[str]
+    answers: list[str | None]  # in base64, one for each query
+    registries: dict[str, str | None]  # URL to error
+    pings: dict[str, dict[str, bool]]
+    mtu: int
+    sync_ms: float | None
+
+
+SETUP = Verb[Setup, None]("setup", is_job=True, must_end=True)
+PROBE = Verb[Probe, Measurements]("probe")
+RECALL = Verb[Recall, None]("recall")
+FILES = Verb[Files, None]("files", is_job=True, must_end=True)
+CONCLUDE = Verb[Conclude, Concluded]("conclude")
+REMOVE = Verb[Optional[str], None]("remove")  # the stack that asks; None overrules any owner
+IDENTITY = Verb[None, Identity]("identity", "recall")
+DRIFT = Verb[None, Drift]("drift", "files")
+REPAIR = Verb[None, Drift]("repair", "files")
+FORGET = Verb[None, None]("forget")

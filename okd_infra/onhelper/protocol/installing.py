@@ -1,0 +1,66 @@
+"""Boot media, and admitting nodes to the cluster."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from .base import Fetching, Identity, Lab, Verb
+
+
+class Dress(TypedDict):
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    taints: list[dict[str, str]]
+
+
+class Tolerating(TypedDict, total=False):
+    tolerations: list[dict[str, str]]  # of the routers, for a tainted infra pool
+
+
+class Placement(Tolerating):
+    masters_schedulable: bool
+    routers_on_infra: bool
+    router_count: int
+
+
+class Prepare(Fetching):
+    lab: Lab
+    version: str
+    inputs: dict[str, str]
+    masters_schedulable: bool
+    frozen: dict[str, str]
+    iso_arguments: dict[str, str]
+
+
+class Prepared(TypedDict):
+    token: str
+    isos: dict[str, str]  # node name to the label of the ISO that it needs
+    made_at: float  # so that ISOs which were made again are uploaded again
+
+
+class Reissue(Fetching):
+    lab: Lab
+    vms: dict[str, str]
+    iso_arguments: dict[str, str]
+
+
+class Install(Fetching):
+    lab: Lab
+    vms: dict[str, str]  # node name to a value that is new with each VM
+    install_tokens: list[str]  # those that the VMs bear
+    placement: Placement
+    dresses: dict[str, Dress]
+    timeout: int
+
+
+class Tend(TypedDict):
+    lab: Lab
+    dresses: dict[str, Dress]
+
+
+GENERATE = Verb[Prepare, None]("generate", "prepare", is_job=True)
+PREPARE = Verb[Prepare, Prepared]("prepare", is_job=True)
+REISSUE = Verb[Reissue, dict[str, str]]("reissue", "prepare")  # as Prepared.isos
+INSTALL = Verb[Install, Identity]("install", is_job=True)
+TEND = Verb[Tend, None]("tend", "unattended")
+REOFFER = Verb[str, None]("reoffer", "prepare")  # to the existing node at that address

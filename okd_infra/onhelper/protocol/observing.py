@@ -1,0 +1,56 @@
+"""What `status` and `gather` show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .backups import LastBackup
+from .base import Look, Verb
+
+
+@dataclass
+class ClusterView:
+    """What the API says. Each complaint is None where all is well."""
+
+    error: str | None = None
+    is_bootstrapped: bool = False
+    nodes: dict[str, str | None] = field(default_factory=dict)
+    operators: dict[str, str | None] = field(default_factory=dict)
+    rollouts: dict[str, str | None] = field(default_factory=dict)
+    pending: list[list[str | None]] = field(default_factory=list)  # request, node, objection
+    unserved: list[str] = field(default_factory=list)  # new nodes with no serving certificate
+
+    @property
+    def approvable(self) -> list[str]:
+        """The nodes whose pending requests are valid."""
+        return [node for _, node, objection in self.pending if node and not objection]
+
+
+@dataclass
+class Observation:
+    is_prepared: bool
+    has_expired: bool  # the installer's certificates, before the bootstrap could replace them
+    is_bootstrapped: bool
+    is_installed: bool
+    leases: dict[str, str]
+    fetches: dict[str, list[str]]
+    answering: list[str]
+    backends: dict[str, dict[str, str]]  # node, backend, state
+    cluster: ClusterView
+    version: str | None = None
+    age: float = 0  # of the cluster, in seconds
+    expiries: dict[str, float] = field(default_factory=dict)  # of certificates, by whose they are
+    last_backup: LastBackup | None = None
+    extras: dict[str, str | None] = field(default_factory=dict)  # each setting's complaint
+
+    @classmethod
+    def from_json(cls, given: dict[str, Any]) -> Observation:
+        # 0.1.0's program sends `serving`, and forgets the bootstrap while the API is down.
+        cluster = given["cluster"] | {"is_bootstrapped": given["is_bootstrapped"]}
+        cluster.pop("serving", None)
+        return cls(**{**given, "cluster": ClusterView(**cluster)})
+
+
+OBSERVE = Verb[Look, Observation]("observe", decode=Observation.from_json)
+GATHER = Verb[Look, dict[str, str]]("gather", "observe")  # file name to content

@@ -1,0 +1,49 @@
+"""The request for the steps under the setting `finish`."""
+
+import base64
+import hmac
+from typing import Any
+
+from okd_infra.config.models import Secrets
+from okd_infra.onhelper import protocol
+from okd_infra.plan import Plan
+from okd_infra.render.facts import backup, lab
+
+
+def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Finish:
+    """`seed` is the stack's lasting secret, from which the passwords' salts derive."""
+    wanted, passwords = plan.settings.finish, secrets.admin_passwords
+    server, is_default = str(plan.helpers[0].ip), not plan.default_storage_class
+    nfs = protocol.Nfs(server=server, volumes=wanted.nfs_volumes, is_default=is_default)
+    admins = {name: passwords[name] for name in sorted(wanted.admins)}
+    steps = protocol.Finishing(
+        nfs=nfs if wanted.nfs else None,
+        registry=wanted.registry,
+        catalogs=_catalogs(plan),
+        admins={name: _hashed(name, password, seed) for name, password in admins.items()},
+        passwords=admins,
+        removes_kubeadmin=wanted.remove_kubeadmin,
+        backup=backup(plan),
+    )
+    return protocol.Finish(lab=lab(plan), steps=steps)
+
+
+def _catalogs(plan: Plan) -> dict[str, Any] | None:
+    is_wanted = plan.settings.finish.default_catalogs
+    if is_wanted is None:
+        return None
+    if is_wanted and plan.settings.cluster.distribution == "okd":
+        # The other sources need a Red Hat subscription.
+        community = {"name": "community-operators", "disabled": False}
+        return {"disableAllDefaultSources": True, "sources": [community]}
+    return {"disableAllDefaultSources": not is_wanted, "sources": None}
+
+
+def _hashed(name: str, password: str, seed: str) -> str:
+    import bcrypt
+
+    # A random salt would show as a change in every run.
+    digest = hmac.digest(seed.encode(), name.encode(), "sha256")
+    salt = base64.b64encode(digest, b"./")[:21] + b"e"
+    # The OAuth server does not read bcrypt's usual `$2b$`, though the algorithm is the same.
+    return bcrypt.hashpw(password.encode(), b"$2y$10$" + salt).decode()
