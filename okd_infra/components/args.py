@@ -72,6 +72,7 @@ class StorageClassDict(TypedDict, total=False):
     proxmox: str
     nfs: str
     default: bool
+    shared: bool
 
 
 class FinishSettingsDict(TypedDict, total=False):
@@ -108,6 +109,7 @@ class NodeDict(TypedDict, total=False):
     host: str
     existing: bool
     installDisk: str
+    eraseOtherDisks: bool
     cores: int
     memory: str
     disk: str
@@ -134,6 +136,7 @@ class WorkerPoolDict(TypedDict, total=False):
     nodes: Sequence[NodeDict]
     hosts: Sequence[str]
     infra: bool
+    deleteData: bool
 
 
 class PoolDict(TypedDict, total=False):
@@ -159,6 +162,7 @@ class BootstrapNodeDict(TypedDict, total=False):
     host: str
     existing: bool
     installDisk: str
+    eraseOtherDisks: bool
     cores: int
     memory: str
     disk: str

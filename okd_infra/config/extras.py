@@ -45,6 +45,8 @@ class StorageClass(Section):
     """An NFS export, in which each claim gets a folder."""
     default: v.Flag = False
     """For claims that name no class. A lone class is the default anyway."""
+    shared: v.Flag = False
+    """Accept that the cluster can read and delete other guests' disks on that Proxmox storage."""
 
 
 class CertificateSettings(Section):

@@ -238,6 +238,8 @@ class OwnMachine(Section):
     """A machine of your own, which gets no VM. It needs `mac` and `installDisk`."""
     install_disk: v.DiskPath | None = None
     """The disk of that machine which the install erases, such as `/dev/nvme0n1`."""
+    erase_other_disks: v.Flag = False
+    """Let the agent installer erase the boot sector of every other bootable disk in it."""
 
 
 class Node(NodeSizes, OwnMachine, Placement, Named):
@@ -263,6 +265,8 @@ class Pool(NodeSizes):
 class WorkerPool(Pool):
     infra: v.Flag = False
     """Label these nodes `infra` and run the routers on them."""
+    delete_data: v.Flag = False
+    """Let a node be deleted with its extra disks, and with the volumes that only it can reach."""
 
 
 class HelperSettings(Sizes, Placement):
