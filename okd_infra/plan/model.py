@@ -194,7 +194,7 @@ class Plan:
     @property
     def upstream_dns(self) -> tuple[IPv4Address, ...]:
         dns = self.settings.dns
-        return dns.servers or dns.forwarders or self.hardware.forwarders or (self.gateway,)
+        return dns.servers or dns.forwarders or (self.gateway,)
 
     @property
     def resolvers(self) -> tuple[IPv4Address, ...]:

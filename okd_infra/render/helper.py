@@ -23,7 +23,7 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, 
         daemons += timers.parts(plan, distro)
     daemons += balancer.parts(plan, helper, credentials, distro)
     # The resolver is last: the helper asks its own dnsmasq only once that answers.
-    every = (*_firewall(plan, daemons, distro), *daemons, _resolver(plan, distro))
+    every = (*_firewall(plan, daemons, distro), *daemons, *_nic_dns(plan), _resolver(plan, distro))
     return tuple(
         replace(part, files=tuple(replace(f, service=part.service.name) for f in part.files))
         for part in every
@@ -117,6 +117,17 @@ def _firewall(plan: Plan, daemons: list[Part], distro: Distro) -> Iterator[Part]
         (File("/etc/firewalld/policies/okd-infra.xml", template("firewalld.xml", opens=opens)),),
         () if is_theirs else distro.packages["firewall"],
     )
+
+
+def _nic_dns(plan: Plan) -> Iterator[Part]:
+    """The DNS servers of the helper's NIC. Behind NAT, 0.2.0 gave it a public resolver."""
+    settings = plan.settings.helper
+    if plan.hardware.is_nat and settings.os == "debian" and not settings.existing:
+        servers = [str(server) for server in plan.upstream_dns]
+        path = "/etc/systemd/network/10-netplan-eth0.network.d/okd-infra.conf"
+        # A reload of networkd would take keepalived's address off the NIC.
+        service = Service("nic-dns", after_change=(("resolvectl", "dns", "eth0", *servers),))
+        yield Part(service, (File(path, template("eth0-dns.conf", servers=servers)),))
 
 
 def _resolver(plan: Plan, distro: Distro) -> Part:

@@ -27,22 +27,36 @@ def forwarding_rule(plan: Plan) -> str:
 
 
 def from_behind_nat(plan: Plan) -> str:
-    """Lines for the host of a NAT network. Neither outlasts its reboot."""
+    """Commands for the host of a NAT network, each group under the condition in which it works."""
     bridge, api, ingress = plan.nat_bridge, plan.api_addresses[-1], plan.ingress_addresses[-1]
-    relays = (
-        f"  sudo systemd-run --unit {bridge}-{port} --socket-property ListenStream={port} "
-        f"/usr/lib/systemd/systemd-socket-proxyd {address}:{port}"
-        for address, port in ((api, 6443), (ingress, 443), (ingress, 80))
-    )
-    return "\n".join(
-        [
-            "To resolve the zone on the host, run there:",
-            f"  sudo resolvectl dns {bridge} {plan.resolvers[0]}",
-            f"  sudo resolvectl domain {bridge} '~{plan.zone}'",
-            "To let your LAN in, point the names in hostsFile at the host, and run there:",
-            *relays,
-        ]
-    )
+    ports = {6443: api, 443: ingress, 80: ingress}
+    manager = "/etc/NetworkManager"
+    groups = {
+        "To resolve the cluster's names on the host, add hostsFile to its /etc/hosts.": [],
+        # The domain comes first: without one, every query of the host would go to the helper.
+        "Or, with systemd-resolved (Fedora, Ubuntu), run there:": [
+            f"sudo resolvectl domain {bridge} '~{plan.zone}'",
+            f"sudo resolvectl dns {bridge} {plan.resolvers[0]}",
+        ],
+        "Or, with NetworkManager and no systemd-resolved (EL, a Debian desktop), run there:": [
+            f"echo {forwarding_rule(plan)} | sudo tee {manager}/dnsmasq.d/{bridge}.conf",
+            f"printf '[main]\\ndns=dnsmasq\\n' | sudo tee {manager}/conf.d/okd-infra.conf",
+            "sudo systemctl reload NetworkManager",
+        ],
+        "To let your LAN in, point the names in hostsFile at the host.": [],
+        "With SELinux (Fedora, EL), first run there:": [
+            "sudo setsebool systemd_socket_proxyd_bind_any=on systemd_socket_proxyd_connect_any=on"
+        ],
+        "With firewalld (Fedora, EL), run there:": [
+            "sudo firewall-cmd " + " ".join(f"--add-port={port}/tcp" for port in ports)
+        ],
+        "Then, on any host, run there:": [
+            f"sudo systemd-run --unit {bridge}-{port} --socket-property ListenStream={port} "
+            f"/usr/lib/systemd/systemd-socket-proxyd {address}:{port}"
+            for port, address in ports.items()
+        ],
+    }
+    return "\n".join("\n  ".join([heading, *commands]) for heading, commands in groups.items())
 
 
 def zones(plan: Plan) -> dict[str, str]:

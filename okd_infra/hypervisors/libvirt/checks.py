@@ -100,8 +100,9 @@ class _Host:
 
     def network(self) -> Iterator[Finding]:
         plan = self._plan
+        own = networks.own_names(plan.tag)
         for name, theirs in networks.ranges(self._virsh).items() if plan.hardware.is_nat else ():
-            for network in (n for n in theirs if n.overlaps(plan.cidr) and name != plan.tag):
+            for network in (n for n in theirs if n.overlaps(plan.cidr) and name not in own):
                 message = f"{plan.cidr} overlaps {network}, of libvirt's network {name}"
                 yield Finding("bridge", "error", message, "choose another network.cidr")
         wanted = {nic.bridge for machine in plan.vms for nic in machine.nics}

@@ -1,10 +1,34 @@
-"""The lab's NAT network. It comes with the first domain, and goes with the last."""
+"""The lab's NAT network. It comes with the first domain, and goes with the last.
 
+On its gateway, libvirt's dnsmasq passes queries to the host's own resolver. It serves no DHCP.
+"""
+
+import uuid
+import xml.etree.ElementTree as ET
 from ipaddress import IPv4Interface, IPv4Network
 
 from okd_infra.errors import UserError
-from okd_infra.hypervisors.libvirt import xml
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
+from okd_infra.hypervisors.libvirt.xml import Network
+
+_DNSMASQ = "{http://libvirt.org/schemas/network/dnsmasq/1.0}"
+_HOST_SERVES_DNS = "{urn:okd-infra}host-serves-dns"
+_PORT_IS_TAKEN = "failed to create listening socket"
+# By a part of libvirt's message. The first match counts.
+_FIXES = {
+    "already in use by interface": "choose a network.cidr that the host does not use yet",
+    _PORT_IS_TAKEN: (
+        "another DNS server has port 53 on every address of the host; set dns.forwarders to the "
+        "servers that the helper should ask, which may be network.gateway if that one answers there"
+    ),
+    "dnsmasq": "check that the host has dnsmasq (on Debian, the package dnsmasq-base)",
+}
+_OTHERWISE = "libvirt's log on the host says more: journalctl -u libvirtd -u virtnetworkd"
+
+
+def own_names(tag: str) -> tuple[str, str]:
+    """The names of a lab's NAT network, and of the one that `ensure_dns` may add to it."""
+    return tag, f"{tag}-dns"
 
 
 def ranges(virsh: Virsh) -> dict[str, list[IPv4Network]]:
@@ -18,24 +42,74 @@ def ranges(virsh: Virsh) -> dict[str, list[IPv4Network]]:
     }
 
 
-def bring_up(virsh: Virsh, wanted: xml.Network) -> None:
-    if (name := wanted["name"]) in virsh.names("net-list", "--autostart"):
+def bring_up(virsh: Virsh, wanted: Network) -> None:
+    network = _described(wanted["name"], "nat", wanted["bridge"])
+    ET.SubElement(network, "mtu", size=str(wanted["mtu"]))
+    ET.SubElement(network, "ip", address=wanted["gateway"], prefix=str(wanted["prefix"]))
+    try:
+        _start(virsh, wanted["name"], network)
+    except UserError as error:
+        if _PORT_IS_TAKEN not in str(error):
+            raise
+        # The host's own DNS server listens on every address, and so on the gateway too.
+        ET.SubElement(network, "dns", enable="no")
+        ET.SubElement(ET.SubElement(network, "metadata"), _HOST_SERVES_DNS)
+        _start(virsh, wanted["name"], network)
+
+
+def ensure_dns(virsh: Virsh, wanted: Network) -> None:
+    """Makes the gateway answer DNS on a network that was made with DNS off, as by 0.2.0.
+
+    Turning it on takes a restart of the network, which would unplug every VM. So a second network,
+    with no VM on it, runs the dnsmasq.
+    """
+    name, second_name = own_names(wanted["name"])
+    if name not in virsh.names("net-list", "--all"):
         return
-    if name not in virsh.names("net-list", "--persistent", "--all"):
-        virsh.run("net-define", xml=xml.network(wanted))
+    present = virsh.read("net-dumpxml", "--network", name)
+    is_off = present.find("dns[@enable='no']") is not None
+    if not is_off or present.find(f"metadata/{_HOST_SERVES_DNS}") is not None:
+        return
+    # Mode open adds no firewall rule. An isolated network's dnsmasq would forward nothing.
+    second = _described(second_name, "open", f"{wanted['bridge']}-dns")
+    ET.SubElement(second, "ip", address=wanted["gateway"], prefix="32")
+    options = ET.SubElement(second, f"{_DNSMASQ}options")
+    ET.SubElement(options, f"{_DNSMASQ}option", value=f"interface={wanted['bridge']}")
+    _start(virsh, second_name, second)
+
+
+def delete(virsh: Virsh, tag: str) -> None:
+    for name in reversed(own_names(tag)):
+        for verb, listing in (("net-destroy", ()), ("net-undefine", ("--all",))):
+            try:
+                virsh.run(verb, name)
+            except Refused:
+                if name in virsh.names("net-list", *listing):
+                    raise
+
+
+def _described(name: str, mode: str, bridge: str) -> ET.Element:
+    network = ET.Element("network")
+    ET.SubElement(network, "name").text = name
+    ET.SubElement(network, "uuid").text = str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
+    ET.SubElement(network, "forward", mode=mode)
+    ET.SubElement(network, "bridge", name=bridge, stp="off", delay="0")
+    return network
+
+
+def _start(virsh: Virsh, name: str, network: ET.Element) -> None:
+    """Starts a network, now and with the host. A new one that cannot start is not left behind."""
+    if name in virsh.names("net-list", "--autostart"):
+        return
+    if is_new := name not in virsh.names("net-list", "--persistent", "--all"):
+        virsh.run("net-define", xml=network)
     virsh.run("net-autostart", name)
     try:
         virsh.run("net-start", name)
     except Refused as refusal:
-        if name not in virsh.names("net-list"):  # else another step has just started it
-            fix = "choose a network.cidr that the host does not use yet"
-            raise UserError(f"{refusal}\n  {fix}") from None
-
-
-def delete(virsh: Virsh, name: str) -> None:
-    for verb, listing in (("net-destroy", ()), ("net-undefine", ("--all",))):
-        try:
-            virsh.run(verb, name)
-        except Refused:
-            if name in virsh.names("net-list", *listing):
-                raise
+        if name in virsh.names("net-list"):  # another step has just started it
+            return
+        if is_new:
+            virsh.run("net-undefine", name)
+        fix = next((fix for part, fix in _FIXES.items() if part in str(refusal)), _OTHERWISE)
+        raise UserError(f"{refusal}\n  {fix}") from None

@@ -15,7 +15,6 @@ from .dns import DnsServer
 BRIDGE = "br0"
 OFFICE = ipaddress.ip_network("192.0.2.0/24")
 OFFICE_GATEWAY = str(OFFICE[1])
-QUAD9 = "9.9.9.9"  # the router plays it
 
 
 class Network:
@@ -34,7 +33,7 @@ class Network:
         self._lock = threading.Lock()
         try:
             self.lab_switch = self.switch(stack.bridge, stack.get("proxmox.vlan"))
-            self.router = self._make_router(stack.get("dns.forwarders", [QUAD9] * self.is_nat))
+            self.router = self._make_router(stack.get("dns.forwarders", []))
             options = self._dhcp_options() if router_dhcp else []
             self.dns = DnsServer(self.router, directory / "router-dns", options=options)
         except BaseException:
