@@ -10,7 +10,7 @@ from okd_infra.plan import Plan
 from okd_infra.render.facts import backup, lab
 
 
-def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Finish:
+def request(plan: Plan, secrets: Secrets, seed: bytes) -> protocol.Finish:
     """`seed` is the stack's lasting secret, from which the passwords' salts derive."""
     wanted, passwords = plan.settings.finish, secrets.admin_passwords
     server, is_default = str(plan.helpers[0].ip), not plan.default_storage_class
@@ -39,11 +39,11 @@ def _catalogs(plan: Plan) -> dict[str, Any] | None:
     return {"disableAllDefaultSources": not is_wanted, "sources": None}
 
 
-def _hashed(name: str, password: str, seed: str) -> str:
+def _hashed(name: str, password: str, seed: bytes) -> str:
     import bcrypt
 
     # A random salt would show as a change in every run.
-    digest = hmac.digest(seed.encode(), name.encode(), "sha256")
+    digest = hmac.digest(seed, name.encode(), "sha256")
     salt = base64.b64encode(digest, b"./")[:21] + b"e"
     # The OAuth server does not read bcrypt's usual `$2b$`, though the algorithm is the same.
     return bcrypt.hashpw(password.encode(), b"$2y$10$" + salt).decode()

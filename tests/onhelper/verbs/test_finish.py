@@ -51,7 +51,7 @@ def cluster(running, helper):
 
 def request_for(passwords=PASSWORDS, **finishing):
     secrets = Secrets.model_construct(ssh_private_key="key", admin_passwords=passwords)
-    return finishing_request(plan_of(SETTINGS | {"finish": finishing}), secrets, "seed")
+    return finishing_request(plan_of(SETTINGS | {"finish": finishing}), secrets, b"seed")
 
 
 def log_in(cluster, name, password):
