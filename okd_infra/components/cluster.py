@@ -239,16 +239,20 @@ class Cluster(pulumi.ComponentResource):
     def _seat_members(
         self, vms: dict[str, pulumi.Output[str]], prepared: Step
     ) -> tuple[list[Step], list[Step]]:
-        """The step that makes room in etcd for a blank VM, and the one that awaits its member."""
-        if len(self.plan.control_plane) == 1:
+        """The step that makes room for blank VMs, and the one that awaits their etcd members."""
+        members = self.plan.control_plane + self.plan.workers
+        if len(members) == 1:
             return [], []
-        login, steps, lab = self._node_login, self.site.steps, requests.core(self.plan)
-        uuids = pulumi.Output.all(**{node.name: vms[node.name] for node in self.plan.control_plane})
+        login, steps, whole = self._node_login, self.site.steps, requests.lab(self.plan)
+        lab: protocol.Lab = {**whole, "nodes": protocol.planned(whole)}  # the flag changes no input
+        uuids = pulumi.Output.all(**{node.name: vms[node.name] for node in members})
         census = uuids.apply(lambda known: protocol.Census(lab=lab, vms=known))
         request = _merged(login, census=census, attempt=self.site.attempt)
         opened = steps.on_nodes(self._prefix, "open-seats", request, self, [prepared])
-        timeout = self.plan.settings.cluster.install_timeout
-        request = _merged(login, opened=opened.result, lab=lab, timeout=timeout)
+        if len(self.plan.control_plane) == 1:
+            return [opened], []
+        core, timeout = requests.core(self.plan), self.plan.settings.cluster.install_timeout
+        request = _merged(login, opened=opened.result, lab=core, timeout=timeout)
         return [opened], [steps.on_nodes(self._prefix, "await-quorum", request, self)]
 
     def _install(self, after: list[Step], vacated: Step) -> HelperStep[Identity]:
@@ -276,7 +280,7 @@ class Cluster(pulumi.ComponentResource):
             wiring = _merged(self._node_login, nodes=cards, vms=vms)
             done.append(steps.on_nodes(name, "raise-cards", wiring, self, [installed]))
         if has_finishing(self.plan, self._record):
-            request = finishing.request(self.plan, self.site.secrets, self._node_key)
+            request = finishing.request(self.plan, self.site.secrets, self._node_key.encode())
             done.append(
                 self._on_helper(protocol.FINISH, request, [installed, *seated], rerun_on=attempt)
             )
