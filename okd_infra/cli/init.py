@@ -35,6 +35,10 @@ def init(
     domain: Annotated[str | None, typer.Option(help="The domain above the cluster's.")] = None,
     network: Annotated[str | None, typer.Option(help="Such as 192.168.40.0/24.")] = None,
     gateway: Annotated[str | None, typer.Option(help="The router of that network.")] = None,
+    other_dhcp: Annotated[
+        str | None,
+        typer.Option(help="For single: whether another server answers DHCP there, yes or no."),
+    ] = None,
     release: Annotated[str | None, typer.Option(help="Such as 4.21.0-okd-scos.11.")] = None,
     pull_secret: Annotated[
         Path | None, typer.Option(help="The file with the pull secret that OpenShift needs.")
@@ -73,6 +77,7 @@ def init(
         "domain": domain,
         "network": network,
         "gateway": gateway,
+        "other-dhcp": other_dhcp,
         "release": release,
         "claims": claims,
         "certificates": certificates,

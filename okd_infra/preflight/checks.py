@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, blocker
 from okd_infra.live.access import Access
+from okd_infra.preflight import dhcp_check
 from okd_infra.preflight.route_check import check_route
 
 
@@ -24,6 +25,8 @@ def every_check(access: Access) -> list[Finding]:
         findings = before_vms(access)
     except UserError as error:
         findings = [_failed(access.plan.hardware.section, error)]
+    if str(access.plan.helpers[0].ip) not in access.host_keys:
+        findings += dhcp_check.before_helper(access.plan)
     for helper in access.plan.helpers:
         if str(helper.ip) not in access.host_keys:
             message = f"{helper.name} is not there yet; pulumi up checks the network from it"

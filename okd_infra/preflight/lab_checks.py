@@ -6,7 +6,7 @@ from okd_infra.findings import Finding, Level, waived
 from okd_infra.live.ssh import Shell
 from okd_infra.onhelper.protocol import DRIFT, PROBE, Probe
 from okd_infra.plan import Machine, Plan
-from okd_infra.preflight import dns_checks
+from okd_infra.preflight import dhcp_check, dns_checks
 from okd_infra.render import facts
 
 _RELEASE_REGISTRY = "quay.io"
@@ -97,12 +97,7 @@ def _dhcp(plan: Plan, servers: list[str]) -> Iterator[Finding]:
     elif not others:
         yield Finding("dhcp", "ok", "no other server competes for the nodes")
     elif plan.is_agent:
-        yield Finding(
-            "dhcp",
-            "error",
-            f"{others} also answers DHCP, and these nodes depend on the helper's leases",
-            "use network.addressing: static with cluster.boot: iso, or cluster.installer: upi",
-        )
+        yield dhcp_check.conflict(plan, others)
     else:
         yield Finding("dhcp", "ok", f"{others} also answers, but nodes get static addresses")
 

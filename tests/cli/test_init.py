@@ -96,6 +96,8 @@ def test_a_newcomer_answers_questions(server, tmp_path):
         ("Release", ""),
         ("Network on VLAN 40 of vmbr0", "10.1.0.0/22"),
         ("gateway [10.1.0.1]", ""),
+        ("answer DHCP on that network: yes, no [yes]", "maybe"),
+        ("use one of: yes, no", ""),
         ("Storage for claims", "nas:/tank/okd"),
         ("Certificates", "private"),
         ("Passphrase", "open sesame"),
@@ -127,6 +129,7 @@ def test_a_newcomer_answers_questions(server, tmp_path):
     assert server.token.secret not in screen
     plan = as_pulumi_reads_it(tmp_path).plan
     assert (plan.zone, plan.is_agent, len(plan.nodes)) == ("home.lab.test", True, 1)
+    assert (plan.settings.cluster.boot, plan.settings.network.addressing) == ("iso", "static")
     assert (plan.settings.proxmox.insecure, plan.settings.proxmox.vlan) == (True, 40)
     assert plan.settings.storage["standard"].nfs == "nas:/tank/okd"
     assert plan.settings.certificates.mode == "private"

@@ -61,8 +61,19 @@ class Interview:
             cluster["distribution"] = "openshift"
         if "distribution" in cluster or self._q.flags["pull-secret"]:
             secrets["pullSecret"] = self._q.ask("pull-secret", "Pull secret file", _pull_secret)
-        settings = {"cluster": cluster, **place.settings, "network": place.network()}
+        network = place.network()
+        if shape == "single" and self._has_other_dhcp():
+            # The agent installer keeps the lease that it boots with, which may be that server's.
+            cluster["boot"], network["addressing"] = "iso", "static"
+        settings = {"cluster": cluster, **place.settings, "network": network}
         return settings | _SHAPES[shape] | self._extras(place.classes), secrets
+
+    def _has_other_dhcp(self) -> bool:
+        """The default is yes, because what works beside such a server also works without one."""
+        if self._place.is_nat:
+            return False
+        question = "Does your router, or another server, answer DHCP on that network"
+        return self._q.choose("other-dhcp", question, ("yes", "no")) == "yes"
 
     def _extras(self, classes: Mapping[str, dict[str, str]]) -> dict[str, Any]:
         def storage_class(answer: str) -> dict[str, str] | None:

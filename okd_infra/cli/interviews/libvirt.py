@@ -32,7 +32,8 @@ class OnLibvirt:
         question = "A bridge of the host, or nat for a network of the stack's own"
         self._bridge = questions.ask("bridge", question, like(values.LibvirtName), "nat")
         self.settings: dict[str, Any] = {"libvirt": libvirt}
-        if self._bridge != "nat":
+        self.is_nat = self._bridge == "nat"
+        if not self.is_nat:
             libvirt["bridge"] = self._bridge
         elif host := (parts := urlsplit(uri)).hostname:
             port = f":{parts.port}" if parts.port else ""
@@ -42,7 +43,7 @@ class OnLibvirt:
         taken = networks.ranges(self._virsh).values()
         spare = (IPv4Network(f"192.168.{number}.0/24") for number in range(126, 255))
         free = next(n for n in spare if not any(n.overlaps(o) for each in taken for o in each))
-        default = str(free) if self._bridge == "nat" else None
+        default = str(free) if self.is_nat else None
         cidr = self._q.ask("network", "The lab's network", values.network, default)
         gateway = self._q.ask(
             "gateway", "Its gateway", values.address, str(next(iter(cidr.hosts())))

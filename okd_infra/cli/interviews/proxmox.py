@@ -21,6 +21,7 @@ _USUAL_MTU = 1500
 
 
 class OnProxmox:
+    is_nat = False
     # Learnt as the questions go on.
     _api: Proxmox
     _online: list[str]
@@ -90,7 +91,13 @@ class OnProxmox:
         # etcd needs low latency, and the largest storage is often a slow NAS.
         for_disks = sorted(active, key=lambda s: (s.holds_files, s.is_shared, -s.free_gib))
         for_files = sorted(
-            active, key=lambda s: ("import" not in s.content, s.is_shared, -s.free_gib)
+            active,
+            key=lambda s: (
+                "import" not in s.content,
+                "iso" not in s.content,
+                s.is_shared,
+                -s.free_gib,
+            ),
         )
         disks = [s.name for s in for_disks if "images" in s.content and s.can_allocate]
         files = [s.name for s in for_files if s.holds_files]

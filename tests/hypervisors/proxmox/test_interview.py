@@ -68,6 +68,18 @@ def test_each_further_lab_gets_its_own_name_and_addresses(lab, shape):
         init(lab, name="okd")
 
 
+@pytest.mark.parametrize(
+    ("answer", "chosen"),
+    [(None, ("iso", "static")), ("yes", ("iso", "static")), ("no", ("pxe", "dhcp"))],
+)
+def test_a_single_node_gets_a_static_address_unless_no_other_server_answers_dhcp(
+    lab, answer, chosen
+):
+    lab.server.storages["images"] = Storage("images", "dir", {"import"}, 90_000)
+    given = init(lab, shape="single", **{"other-dhcp": answer}).settings
+    assert (given.cluster.boot, given.network.addressing) == chosen
+
+
 def test_a_crowded_network_is_used_to_its_last_address():
     cidr = IPv4Network("192.168.7.0/24")
     plan = plan_from(free_addresses.placed(settings(), plan_of(), set(list(cidr)[:250])))
