@@ -40,6 +40,7 @@ class Lab:
     stack          a stack file, or its settings as a dict; whatever `helper.os` says, it is Debian
     helper         "container", or "vm" for QEMU
     real_firmware  VM names of the nodes that boot in QEMU, by SeaBIOS or OVMF
+    real_kubelets  VM names of the workers that run a real kubelet and containerd
     router_dhcp    the router answers DHCP too
     program        Python source for Pulumi to run in place of the checkout's
     """
@@ -51,6 +52,7 @@ class Lab:
         helper="container",
         real_firmware=(),
         *,
+        real_kubelets=(),
         router_dhcp=False,
         program=None,
     ):
@@ -63,6 +65,7 @@ class Lab:
         self.external_dns, self.repositories = [], {}
         self._helper_is_vm = helper == "vm"
         self._real_firmware = tuple(real_firmware)
+        self._real_kubelets = tuple(real_kubelets)
         self._router_dhcp = router_dhcp
         self._program = program
         self._users = {}
@@ -260,6 +263,7 @@ class Lab:
             version=str(self.stack.get("cluster.version")),
             distribution=self.stack.get("cluster.distribution", "okd"),
             real_firmware=self._real_firmware,
+            real_kubelets=self._real_kubelets,
         )
 
     def _power_on_helper(self, hardware, seed, image):

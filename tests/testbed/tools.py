@@ -9,6 +9,7 @@ import pytest
 CHECKOUT = Path(__file__).resolve().parents[2]
 TOOLS = CHECKOUT / ".tools"
 IMAGES = TOOLS / "images"
+SOAK = TOOLS / "soak"
 SEARCH_PATH = os.pathsep.join([str(TOOLS / "bin"), os.environ["PATH"], "/usr/sbin", "/sbin"])
 
 
@@ -31,7 +32,7 @@ def require(*programs, root=False):
         missing.append("root")
     if not missing:
         return
-    reason = f"needs {', '.join(missing)}: `make test` sets everything up"
+    reason = f"needs {', '.join(missing)}: `make test` and `make soak` set up what they need"
     if os.environ.get("CI") == "true":
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason, allow_module_level=True)

@@ -13,14 +13,17 @@ class Okd:
     """Publishes `version` on `internet`, and runs the nodes that Proxmox powers on.
 
     real_firmware  VM names of the nodes whose network boot runs in QEMU, by SeaBIOS or OVMF
+    real_kubelets  VM names of the workers that run a real kubelet and containerd
     install_seconds  how long coreos-installer takes
     extensions     each makes one more controller for a new `Cluster`
     nodes          a `Record` by VM name
     clusters       every `Cluster` that a node has started, by cluster id
     """
 
-    def __init__(self, internet, directory, version, distribution="okd", real_firmware=()):
-        self.directory = directory
+    def __init__(
+        self, internet, directory, version, distribution="okd", real_firmware=(), real_kubelets=()
+    ):
+        self.directory, self.real_kubelets = directory, frozenset(real_kubelets)
         self.real_firmware = frozenset(real_firmware)
         self.releases = Releases(
             internet, directory / "releases", distribution, bool(real_firmware)

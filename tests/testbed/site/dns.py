@@ -1,6 +1,7 @@
 """A real dnsmasq, as the router's resolver or as a site's own DNS server."""
 
 import ipaddress
+import re
 import subprocess
 
 import dns.zone
@@ -40,6 +41,14 @@ class DnsServer:
     def remove(self, name):
         del self._records[_owner(name)]
         self._restart()
+
+    def log_queries(self):
+        self._options.append("log-queries")
+        self._restart()
+
+    def queries(self):
+        """The names that it was asked for since `log_queries`."""
+        return set(re.findall(r"query\[\w+\] (\S+)", (self._directory / "log").read_text()))
 
     def close(self):
         if self._process:

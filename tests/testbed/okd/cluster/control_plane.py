@@ -23,6 +23,7 @@ CONTROLLERS = (
     "persistentvolume-binder,pv-protection,pvc-protection,replicaset,serviceaccount,"
     "garbagecollector"
 )
+LATER_SIGNERS = "csr-signers", "kube-system"  # a Secret, so that a restore takes it back
 ROLES = {
     "system:node-bootstrapper": f"system:serviceaccounts:{MCO}",
     "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient": "system:nodes",
@@ -37,6 +38,7 @@ class ControlPlane:
     kubeconfig  the path of the same for `oc`; the server is https://127.0.0.1:`port`
     accounts    the `Accounts` of the OAuth server
     csrs        a `csr.History`
+    kubelet_signers  the certificate and key of each that there has been, the newest last
     """
 
     def __init__(self, directory, zone="okd.lab.example", tls=None, namespace=None):
@@ -47,7 +49,8 @@ class ControlPlane:
         self.csrs = csr.History()
         self._entered = namespace.entered if namespace else contextlib.nullcontext
         self._cleanup = contextlib.ExitStack()
-        self._processes = {}
+        self._processes, self._controllers = {}, CONTROLLERS.split(",")
+        self.kubelet_signers = [self.tls["kubelet-signer.crt"] + self.tls["kubelet-signer.key"]]
         self.api = Api(None, "", None)
         try:
             self._start(zone)
@@ -100,6 +103,22 @@ class ControlPlane:
 
     def is_approved(self, name):
         return condition(self.api.get(csr.KIND, name), "Approved")
+
+    def change_kubelet_signer(self):
+        """As on a cluster's first day, and every 15 days. The earlier signers stay trusted."""
+        name = f"kube-csr-signer-{len(self.kubelet_signers)}"
+        tls = pki.generate({name: 30})
+        self.kubelet_signers.append(signer := tls[f"{name}.crt"] + tls[f"{name}.key"])
+        stored = json.dumps([*self._stored_signers(), signer])
+        self.api.apply(resource("Secret", *LATER_SIGNERS, data={"all": pki.encoded(stored)}))
+        self._start_controllers()
+        client = self._as(certificates.issue(tls, name, "probe", organization="system:masters"))
+        wait_until(lambda: _answers(client), "the API server to trust the new signer", 90)
+
+    def add_controller(self, name):
+        if name not in self._controllers:
+            self._controllers.append(name)
+            self._start_controllers()
 
     def save_snapshot(self, path):
         self.etcdctl("snapshot", "save", path).check_returncode()
@@ -161,6 +180,7 @@ class ControlPlane:
         self.api.follow(csr.KIND, self.csrs.observe)
 
     def start_api(self, etcd_servers):
+        self._use_signers([])
         self._spawn(
             "kube-apiserver",
             f"--etcd-servers={','.join(etcd_servers)} --etcd-prefix=kubernetes.io",
@@ -178,13 +198,32 @@ class ControlPlane:
             "--disable-admission-plugins=TaintNodesByCondition",
         )
         wait_until(self._is_ready, "kube-apiserver", timeout=180, interval=0.2)
+        self._start_controllers()
+
+    def _start_controllers(self):
+        """Or starts them again, with the kubelet signers that etcd holds."""
+        if running := self._processes.pop("kube-controller-manager", None):
+            running.kill()
+            running.wait()
+        self._use_signers(self._stored_signers())
         self._spawn(
             "kube-controller-manager",
-            f"--kubeconfig=kubeconfig --controllers={CONTROLLERS} --leader-elect=false",
-            "--secure-port=0 --kube-api-qps=200 --kube-api-burst=200",
-            "--cluster-signing-cert-file=kubelet-signer.crt",
-            "--cluster-signing-key-file=kubelet-signer.key",
+            f"--kubeconfig=kubeconfig --controllers={','.join(self._controllers)}",
+            "--leader-elect=false --secure-port=0 --kube-api-qps=200 --kube-api-burst=200",
+            "--cluster-signing-cert-file=csr-signer.pem --cluster-signing-key-file=csr-signer.pem",
         )
+
+    def _stored_signers(self):
+        secret = self.api.get("Secret", *LATER_SIGNERS)
+        return json.loads(pki.decoded(secret["data"]["all"])) if secret else []
+
+    def _use_signers(self, later):
+        """What the cert syncers do. The API server watches its file, and skips the keys in it."""
+        signers = [self.kubelet_signers[0], *later]
+        (self.directory / "csr-signer.pem").write_text(signers[-1])
+        trusted = "".join([self.tls["admin-kubeconfig-signer.crt"], *signers])
+        (self.directory / "clients.new").write_text(trusted)
+        (self.directory / "clients.new").replace(self.directory / "clients.crt")
 
     def _write_files(self, zone, webhook_port):
         # No node's address is in the certificate, as none is in the real one.
@@ -192,7 +231,6 @@ class ControlPlane:
         webhook = pki.kubeconfig("oauth", f"http://127.0.0.1:{webhook_port}", "", {})
         files = self.tls | {
             "serving.pem": certificates.issue(self.tls, SERVING_AUTHORITY, "api", names=names),
-            "clients.crt": self.tls["admin-kubeconfig-signer.crt"] + self.tls["kubelet-signer.crt"],
             "accounts.key": certificates.new_key(),
             "webhook.json": json.dumps(webhook),
             "kubeconfig": json.dumps(pki.admin_kubeconfig("lab", self._server, self.tls)),
@@ -221,10 +259,7 @@ class ControlPlane:
             if process.poll() is not None:
                 log = (self.directory / f"{program}.log").read_text()
                 raise RuntimeError(f"{program} stopped:\n{log[-2000:]}")
-        try:
-            return self.api.request("GET", "/readyz")
-        except wire.FAILURES:
-            return False
+        return _answers(self.api)
 
     def _admit_nodes(self):
         self.api.create(resource("Namespace", MCO))
@@ -244,3 +279,10 @@ class ControlPlane:
         user = self.accounts.bearer(review["spec"]["token"])
         review["status"] = {"authenticated": bool(user), "user": user or {}}
         return wire.Reply(200, json.dumps(review).encode(), {"Content-Type": "application/json"})
+
+
+def _answers(client):
+    try:
+        return client.request("GET", "/readyz")
+    except wire.FAILURES:
+        return False

@@ -45,6 +45,7 @@ def _create_with_status(api, manifest):
 
 def pod_template(app, **spec):
     container = {"name": app, "image": app, "ports": spec.pop("ports", [])}
+    container["imagePullPolicy"] = "IfNotPresent"  # a real worker has it, and no registry
     template = {"metadata": {"labels": {"app": app}}, "spec": {"containers": [container], **spec}}
     return {"selector": {"matchLabels": {"app": app}}, "template": template}
 

@@ -53,10 +53,12 @@ class Workloads:
     def _run(self, pod, nodes):
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
         host = pod["spec"]["nodeName"]
-        is_up = host in self._cluster.kubelets
+        is_up = bool(guest := self._cluster.kubelets.get(host))
         if host not in nodes:
             if not self._api.get("Node", host):
                 self._api.delete("Pod", name, namespace, gracePeriodSeconds=0)
+        elif is_up and guest.has_real_kubelet:
+            return
         elif is_up and "deletionTimestamp" in pod["metadata"]:
             if namespace != ROUTERS or self._has_ended_gracefully(host):
                 self._api.delete("Pod", name, namespace, gracePeriodSeconds=0)

@@ -44,7 +44,7 @@ class Guest:
         self.hardware, self.record, self.obey = hardware, record, obey
         self.boot_id = str(uuid.uuid4())
         self.root = hardware.directory / "root"  # its files
-        self.has_lost_power = False
+        self.has_lost_power = self.has_real_kubelet = False
         self.addressing = self.hostname = None
         self.local_names = {}  # a name, or *.DOMAIN, to an address that needs no resolver
         self._off = threading.Event()

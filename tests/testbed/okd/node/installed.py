@@ -8,6 +8,7 @@ from ..cluster.endpoints import KUBELET_SETTINGS
 from ..installer.assets import ASSETS
 from . import addressing, ignition, sshd
 from .kubelet import Kubelet
+from .real.worker import RealWorker
 from .record import Halt
 
 
@@ -36,7 +37,10 @@ def run(okd, guest, system):
     if "kubelet" not in system:
         _reach_registry(guest, cluster.assets)
     cluster.join(guest, settings["role"])
-    Kubelet(guest, cluster, settings["role"], system).run()
+    if guest.hardware.name in okd.real_kubelets:
+        RealWorker(guest, cluster, system).run()
+    else:
+        Kubelet(guest, cluster, settings["role"], system).run()
 
 
 def bootstrap(okd, guest, assets, *, is_assisted=False):
