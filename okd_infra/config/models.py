@@ -152,7 +152,7 @@ class DnsSettings(Section):
     mode: Annotated[Literal["helper", "external"], Choice] = "helper"
     """Who serves the cluster's records."""
     forwarders: Annotated[tuple[v.Address, ...], Many] = ()
-    """Where the helper sends other queries. Default: the gateway; behind libvirt's NAT, Quad9."""
+    """Where other queries go. Default: the gateway; behind libvirt's NAT, the host's resolver."""
     servers: Annotated[tuple[v.Address, ...], Many, Field(max_length=3)] = ()
     """Your own servers, for `external`. Nodes may ask any, so each needs the cluster's records."""
     records: dict[c.RecordName, c.RecordTarget] = Field(default_factory=dict)

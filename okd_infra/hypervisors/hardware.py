@@ -1,7 +1,6 @@
 """What the plan must know of a hypervisor, as data. This is pure, so the plan may import it."""
 
 from dataclasses import dataclass
-from ipaddress import IPv4Address
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -16,7 +15,6 @@ _OF_PROXMOX_ALONE = (
     "storage.proxmox",
     "finish.snapshot",
 )
-_QUAD9 = IPv4Address("9.9.9.9"), IPv4Address("149.112.112.112")
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,6 @@ class Hardware:
     secrets: tuple[str, ...] = ()
     is_nat: bool = False  # the network is the stack's own, and exists only on the host
     is_remote: bool = False
-    forwarders: tuple[IPv4Address, ...] = ()  # where the gateway answers no DNS
 
 
 def of(settings: Settings) -> Hardware:
@@ -71,5 +68,4 @@ def _libvirt(given: LibvirtSettings) -> Hardware:
         first_of_disks="/dev/vda",  # the others are SCSI disks
         is_nat=not given.bridge,
         is_remote=bool(urlsplit(given.uri).hostname),
-        forwarders=() if given.bridge else _QUAD9,
     )

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from okd_infra.render import records
-from tests.lab.support import Rehearsal, api_answers
+from tests.lab.support import Rehearsal
 from tests.testbed.helper.vm import accelerator
 from tests.testbed.waiting import wait_until
 
@@ -45,7 +44,7 @@ def test_up_installs_on_a_network_of_its_own(lab):
     installed(lab).assert_converged()
     planned = sorted(map(lab.plan.vm_name, lab.plan.machines))
     assert lab.kvm.domains("--autostart") == planned
-    assert "dnsmasq" not in lab.kvm.namespace.run("ss", "-Hlunp").stdout
+    assert ":67 " not in lab.kvm.namespace.run("ss", "-Hlun").stdout  # libvirt serves no DHCP
     assert "error" not in lab.say("doctor")
     assert {machine["power"] for machine in lab.status()["machines"]} == {"on"}
 
@@ -160,15 +159,3 @@ def test_iso_boot_a_killed_update_and_reinstall(tmp_path):
         lab.say("reinstall", "--confirm", "ocp4")
         assert len(lab.okd.clusters) == 2
         lab.assert_destroy_leaves_nothing()
-
-
-@soak
-def test_the_printed_lines_resolve_the_zone_and_let_the_lan_in(tmp_path):
-    """They need systemd, so a Debian machine on an ordinary lab's network plays the host."""
-    with Rehearsal("minimal", tmp_path) as lab:
-        lab.up()
-        lab.start_unmanaged_machine(host := "192.168.40.200")
-        for line in re.findall(r"^  (sudo .*)", records.from_behind_nat(lab.plan), re.M):
-            lab.ssh(host, line.replace(f"{lab.plan.nat_bridge} ", "eth0 "))
-        assert lab.helper in lab.ssh(host, f"getent hosts console.apps.{lab.plan.zone}")
-        assert api_answers(lab.client("192.168.40.201"), host)

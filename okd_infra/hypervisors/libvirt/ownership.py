@@ -15,7 +15,7 @@ from okd_infra.distros import DISTROS
 from okd_infra.engine.steps import Step
 from okd_infra.errors import Problem
 from okd_infra.history.facts import digest, helper_seed
-from okd_infra.hypervisors.libvirt import domains, xml
+from okd_infra.hypervisors.libvirt import domains, networks, xml
 from okd_infra.hypervisors.libvirt.virsh import Virsh
 from okd_infra.hypervisors.marks import Applicant, Guest
 from okd_infra.hypervisors.ownership import Claim, Made, Ownership, refuse
@@ -165,6 +165,9 @@ class LibvirtOwnership(Ownership):
         }
         if descriptions:
             await self._steps.ask(domains.describe, Virsh(**self._login["libvirt"]), descriptions)
+        dns = self._plan.settings.dns
+        if (network := _network(self._plan)) and not (dns.forwarders or dns.servers):
+            await self._steps.ask(networks.ensure_dns, Virsh(**self._login["libvirt"]), network)
 
 
 def _network(plan: Plan) -> xml.Network | None:

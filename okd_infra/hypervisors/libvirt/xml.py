@@ -1,8 +1,7 @@
-"""libvirt's descriptions of our domains and of our network."""
+"""libvirt's descriptions of our domains."""
 
 import json
 import re
-import uuid
 import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 from string import ascii_lowercase
@@ -69,20 +68,6 @@ def birth_of(domain: ET.Element) -> Birth | None:
     """None for a clone too, which has another name."""
     birth: Birth | None = json.loads(domain.findtext(f"metadata/{{{_OURS}}}birth") or "null")
     return birth if birth and birth["name"] == domain.findtext("name") else None
-
-
-def network(wanted: Network) -> ET.Element:
-    """With neither DHCP nor DNS, libvirt starts no dnsmasq to compete with the helper's."""
-    return _of(
-        "network",
-        _of("name", wanted["name"]),
-        _of("uuid", str(uuid.uuid5(uuid.NAMESPACE_DNS, wanted["name"]))),
-        _of("forward", mode="nat"),
-        _of("bridge", name=wanted["bridge"], stp="off", delay=0),
-        _of("mtu", size=wanted["mtu"]),
-        _of("dns", enable="no"),
-        _of("ip", address=wanted["gateway"], prefix=wanted["prefix"]),
-    )
 
 
 def domain(
