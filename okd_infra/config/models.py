@@ -70,7 +70,7 @@ class ClusterSettings(Section):
     capabilities: Capabilities | None = None
     """The release's optional parts, for a smaller cluster. Default: all."""
     okderators_tag: c.Word | None = None
-    """The tag of OKD's catalog, if there is none yet for this release. Default: `MAJOR.MINOR`."""
+    """Pins the tag of OKD's catalog. Default: the newest that exists, up to the running release."""
     proxy: Proxy | None = None
     """A web proxy for the cluster and for the helper's downloads."""
     trust_bundle: keys.TrustBundle | None = None

@@ -15,6 +15,7 @@ from okd_infra.errors import Problem, quoted
 # Pulumi's state may hold the id, and would delete whatever has it now.
 IF_TRIED = "if this stack has made a VM with that id, or tried to, run okd-infra repair first"
 ID_LENGTH = 8  # an owner's id is the random end of a resource's
+_BOOT_SLOTS = "scsi0", "vda"  # on Proxmox, and on libvirt
 _LINE = re.compile(
     r'^Owner: the stack (?P<stack>\S+), component (?P<component>".*")\. '
     r"Keep this line: okd-infra:(?P<id>\w+):(?P<place>[^\s:]+):(?P<ip>[0-9.]+)"
@@ -69,12 +70,22 @@ class Guest:
     uuid: str = ""
     lock: str | None = None
     mac: str = ""
-    disks: Mapping[str, str] = field(default_factory=dict)  # by slot, as Proxmox spells them
+    # By slot, without CD drives. Each begins with its volume or file; Proxmox's options follow.
+    disks: Mapping[str, str] = field(default_factory=dict)
     birth: Mapping[str, Any] = field(default_factory=dict)  # what a libvirt domain was made from
 
     @property
     def mark(self) -> Mark | None:
         return Mark.within(self.description or "")
+
+    @property
+    def data_disks(self) -> list[str]:
+        """Every disk but the one that it boots from, as `SLOT (VOLUME)`."""
+        return [
+            f"{slot} ({disk.partition(',')[0]})"
+            for slot, disk in sorted(self.disks.items())
+            if slot not in _BOOT_SLOTS
+        ]
 
     def __str__(self) -> str:
         return (

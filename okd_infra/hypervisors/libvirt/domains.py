@@ -65,6 +65,7 @@ def _guest(domain: ET.Element, vm_id: int, is_running: bool) -> Guest:
         description=domain.findtext("description", ""),
         uuid=domain.findtext("uuid", ""),
         mac=xml.attribute(domain, "devices/interface/mac", "address").upper(),
+        disks=xml.files(domain, "disk") | xml.files(domain, "lun"),
         birth=birth or {},
     )
 

@@ -162,9 +162,14 @@ def attribute(element: ET.Element, path: str, name: str) -> str:
 
 
 def files(domain: ET.Element, device: str) -> dict[str, str]:
-    """By their targets."""
+    """By their targets. A disk that is no file is given by its device or its volume."""
     drives = domain.iterfind(f"devices/disk[@device='{device}']")
-    return {attribute(d, "target", "dev"): attribute(d, "source", "file") for d in drives}
+    return {attribute(drive, "target", "dev"): _source(drive) for drive in drives}
+
+
+def _source(drive: ET.Element) -> str:
+    names = (attribute(drive, "source", key) for key in ("file", "dev", "volume", "name"))
+    return next(filter(None, names), "")
 
 
 def shape_of(domain: ET.Element) -> tuple[object, ...]:

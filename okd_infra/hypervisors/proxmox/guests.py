@@ -41,9 +41,9 @@ def change(api: Api, guest: Guest, call: Change) -> None:
 
 
 def destroy(api: Api, guest: Guest) -> None:
+    """Deletes the VM with its disks. A volume that only bears its id is not ours, and stays."""
     api.change(f"stop {guest.name}", lambda: api.send("post", *_path(guest), "status", "stop"))
-    everything = {"purge": 1, "destroy-unreferenced-disks": 1}
-    api.change(f"delete {guest.name}", lambda: api.send("delete", *_path(guest), **everything))
+    api.change(f"delete {guest.name}", lambda: api.send("delete", *_path(guest), purge=1))
 
 
 def _described(api: Api, entry: Mapping[str, Any]) -> Guest:
@@ -71,9 +71,15 @@ def _described(api: Api, entry: Mapping[str, Any]) -> Guest:
             uuid=uuid[1] if uuid else "",
             lock=config.get("lock"),
             mac=mac[1].upper() if mac else "",
-            disks={slot: text for slot, text in config.items() if re.fullmatch(r"scsi\d+", slot)},
+            disks={slot: text for slot, text in config.items() if _is_disk(slot, text)},
         )
     return guest
+
+
+def _is_disk(option: str, value: Any) -> bool:
+    """One that was detached is `unused`, and is still deleted with the VM."""
+    is_drive = re.fullmatch(r"(scsi|virtio|sata|ide|unused)\d+", option)
+    return bool(is_drive) and "media=cdrom" not in value
 
 
 def _is_taken(api: Api, vm_id: int) -> bool:

@@ -30,6 +30,15 @@ def uncordon(api: kube.Api, node: Any, reason: str) -> None:
         api.patch(members.path(node), change)
 
 
+def is_cordoned_by_owner(node: Any) -> bool:
+    is_ours = _CORDONED in node["metadata"].get("annotations", {})
+    return bool(node["spec"].get("unschedulable")) and not is_ours
+
+
+def is_leaving(node: Any) -> bool:
+    return bool(node["metadata"].get("annotations", {}).get(_CORDONED) == REMOVAL)
+
+
 def due(pods: list[Any], first: Collection[str], dead: Collection[str]) -> list[Any]:
     """The pods that must go now. `first` has the ids of those that the drain began with.
 

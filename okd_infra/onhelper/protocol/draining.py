@@ -31,6 +31,19 @@ class Volumes(TypedDict):
     are_in_use: bool
 
 
+class Departure(TypedDict):
+    lab: Lab
+    nodes: list[str]  # they go together
+
+
+class NodeVolumes(TypedDict):
+    """What becomes of the bound volumes if some nodes go."""
+
+    claims: dict[str, list[str]]  # by node: NAMESPACE/NAME of those that no other node can reach
+    reachable: list[str]  # the names of the volumes that another node can reach
+
+
+NODE_VOLUMES = Verb[Departure, NodeVolumes]("node-volumes", "vacate")
 VACATE = Verb[Vacate, Vacated]("release", "vacate", is_job=True, must_end=True)  # as 0.1.0 named it
 VOLUMES = Verb[Look, Volumes]("volumes", "vacate")
 RETIRE = Verb[Retire, None]("retire", "vacate")

@@ -5,10 +5,23 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from ..cluster import drain, kube, members, placement, volumes
+from ..cluster import drain, kube, members, node_volumes, placement, volumes
 from ..host import state
 from ..host.system import Failure
-from ..protocol import RETIRE, VACATE, VOLUMES, Look, Retire, Vacate, Vacated, Volumes, planned
+from ..protocol import (
+    NODE_VOLUMES,
+    RETIRE,
+    VACATE,
+    VOLUMES,
+    Departure,
+    Look,
+    NodeVolumes,
+    Retire,
+    Vacate,
+    Vacated,
+    Volumes,
+    planned,
+)
 
 
 @VACATE.handled_by
@@ -42,6 +55,11 @@ def vacate(request: Vacate) -> Vacated:
 @VOLUMES.handled_by
 def volumes_in_use(request: Look) -> Volumes:
     return Volumes(are_in_use=bool(volumes.claims(kube.client(request["lab"]))))
+
+
+@NODE_VOLUMES.handled_by
+def volumes_of_nodes(request: Departure) -> NodeVolumes:
+    return node_volumes.look_up(kube.client(request["lab"]), request["lab"], request["nodes"])
 
 
 @RETIRE.handled_by

@@ -1,0 +1,57 @@
+"""Finds the bound volumes that no pod could use any more once some nodes are gone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from ..protocol import Lab, NodeVolumes
+from . import drain, kube, members
+
+
+def look_up(api: kube.Api, lab: Lab, leaving: Collection[str]) -> NodeVolumes:
+    return without(leaving, members.by_name(api, lab), api.items("/api/v1/persistentvolumes"))
+
+
+def without(leaving: Collection[str], nodes: Mapping[str, Any], volumes: list[Any]) -> NodeVolumes:
+    """A node that is being drained for its own removal does not count as one that stays."""
+    staying = [n for name, n in nodes.items() if name not in leaving and not drain.is_leaving(n)]
+    found = NodeVolumes(claims={}, reachable=[])
+    for volume in (v for v in volumes if v.get("status", {}).get("phase") == "Bound"):
+        if any(can_reach(node, volume) for node in staying):
+            found["reachable"].append(volume["metadata"]["name"])
+            continue
+        claim = "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
+        for name in leaving:
+            if name in nodes and can_reach(nodes[name], volume):
+                found["claims"].setdefault(name, []).append(claim)
+    return found
+
+
+def can_reach(node: Any, volume: Any) -> bool:
+    """By the volume's node affinity, as the scheduler reads it."""
+    required = volume["spec"].get("nodeAffinity", {}).get("required")
+    return not required or any(_matches(term, node) for term in required["nodeSelectorTerms"])
+
+
+def _matches(term: Any, node: Any) -> bool:
+    labels, fields = node["metadata"].get("labels", {}), {"metadata.name": node["metadata"]["name"]}
+    results = [
+        *(_holds(rule, labels) for rule in term.get("matchExpressions", ())),
+        *(_holds(rule, fields) for rule in term.get("matchFields", ())),
+    ]
+    return bool(results) and all(results)  # an empty term matches no node
+
+
+def _holds(rule: Any, labels: Mapping[str, str]) -> bool:
+    operator: str = rule["operator"]
+    value, values = labels.get(rule["key"]), rule.get("values", [])
+    if operator in ("In", "NotIn"):
+        return (value in values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    try:
+        difference = int(value or "") - int(values[0])
+    except ValueError:
+        return False
+    return difference > 0 if operator == "Gt" else difference < 0
