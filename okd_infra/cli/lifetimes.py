@@ -7,9 +7,9 @@ from typing import Any
 from okd_infra.errors import counted
 from okd_infra.onhelper.protocol import Observation
 from okd_infra.plan import Plan
+from okd_infra.render.timers import backup_period
 
 _HOUR, _DAY = 3600, 24 * 3600
-_PERIODS = {"hourly": _HOUR, "weekly": 7 * _DAY}
 # The cluster renews its own with a fifth of their life left, which is 6 days at the least.
 _SOON = 5 * _DAY
 
@@ -44,9 +44,12 @@ def warnings(plan: Plan, seen: Observation, now: float) -> Iterator[str]:
             yield f"warning: the certificate of {name} ends on {_stamp(expiry)[:10]}"
     if not (settings and last and seen.is_installed):
         return
-    period = _PERIODS.get(settings.schedule, _DAY)
+    period = backup_period(settings.schedule)
     if not last["made_at"] or now - last["made_at"] > period + _HOUR:
         yield "warning: a backup is overdue"
+    if seen.version and (made_on := last.get("version", seen.version)) != seen.version:
+        fix = "run okd-infra backup"
+        yield f"warning: the last backup is of {made_on}, and cannot restore {seen.version}; {fix}"
     if last["error"]:
         yield f"warning: the last attempt at a backup failed: {last['error']}"
     if last["made_at"] and not last["is_copied"]:

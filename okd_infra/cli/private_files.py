@@ -1,5 +1,7 @@
-"""Files that hold credentials."""
+"""Files that hold credentials: only their owner can read them, and Git ignores them."""
 
+import shlex
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -7,6 +9,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO
 
+from okd_infra.cli import git_ignore
 from okd_infra.errors import UserError
 
 
@@ -15,18 +18,41 @@ def dated(stem: str) -> str:
 
 
 @contextmanager
-def private_file(path: Path) -> Iterator[IO[bytes]]:
+def private_file(path: Path, git_pattern: str | None = None) -> Iterator[IO[bytes]]:
     """Mode 0600 from its first byte, and in place only once it is whole."""
     try:
-        with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+        target = path.resolve()  # a link stays one
+        if target.exists() and not target.is_file():
+            raise UserError(f"{path} is not a regular file\n  choose another --out")
+        if git_ignore.is_tracked(target):
+            fix = f"run: git rm --cached {shlex.quote(str(target))}"
+            raise UserError(f"{path} would hold secrets, and Git tracks it\n  {fix}")
+        with NamedTemporaryFile(dir=target.parent, prefix=f".{path.name}.", delete=False) as file:
             partial = Path(file.name)
             try:
                 yield file
                 file.close()
-                partial.replace(path)
+                git_ignore.ignore(target.parent, [target.name], git_pattern)
+                partial.replace(target)
             finally:
                 partial.unlink(missing_ok=True)
     except OSError as error:
         raise UserError(
             f"{path} cannot be written: {error.strerror}\n  choose another --out"
         ) from None
+
+
+@contextmanager
+def private_folder(path: Path) -> Iterator[None]:
+    """Makes a new folder to be filled. If that fails it goes again, so that a retry can make it."""
+    try:
+        path.mkdir(mode=0o700, parents=True)
+        git_ignore.ignore_new_folder(path)
+    except OSError as error:
+        fix = "choose another --out"
+        raise UserError(f"{path} cannot be made: {error.strerror}\n  {fix}") from None
+    try:
+        yield
+    except BaseException:
+        shutil.rmtree(path)
+        raise

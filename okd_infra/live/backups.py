@@ -8,7 +8,7 @@ from typing import IO
 from okd_infra.errors import UserError, quoted
 from okd_infra.live.access import Access
 from okd_infra.onhelper import paths, protocol, snapshots
-from okd_infra.plan import Machine
+from okd_infra.plan import Machine, Plan
 
 LATEST = "latest"
 
@@ -42,19 +42,40 @@ def fetch_volumes(access: Access, archive: IO[bytes]) -> None:
         shell.run(words, into=archive, tolerates=1)
 
 
-def shelved(access: Access) -> protocol.Shelved:
+def stores(plan: Plan) -> protocol.BackupStores:
+    settings = plan.settings.backup
+    return protocol.BackupStores(zone=plan.zone, to=settings.to if settings else None)
+
+
+def list_scheduled(access: Access) -> protocol.BackupList:
     with access.shell() as shell:
-        return shell.call(protocol.SHELVED, _shelves(access))
+        return shell.call(protocol.LIST_BACKUPS, stores(access.plan))
 
 
-def fetch_shelved(access: Access, name: str, archive: IO[bytes]) -> str:
-    """Returns its name, which for `LATEST` is another."""
-    found = shelved(access)
-    names = sorted({*found["on_helper"], *found["copies"]})
+def oldest_first(found: protocol.BackupList) -> list[str]:
+    """This cluster's backups in both stores. The order is the stores' own, and not the clock's."""
+    newer = protocol.newer_than_copies(found["on_helper"], found["copies"])
+    known = [*found["copies"], *newer]
+    return [name for name in found["on_helper"] if name not in known] + known
+
+
+def of_other_clusters(found: protocol.BackupList) -> list[str]:
+    return sorted({*found.get("others_on_helper", ()), *found.get("other_copies", ())})
+
+
+def fetch_scheduled(access: Access, name: str, archive: IO[bytes]) -> str:
+    """Writes a scheduled backup's etcd archive, and returns the name that `name` stands for."""
+    found = list_scheduled(access)
+    names = oldest_first(found)
+    if name in of_other_clusters(found):
+        raise UserError(
+            f"{name} is of another cluster\n"
+            "  use one that was made since this cluster was installed"
+        )
     if found["error"] and name not in found["on_helper"]:  # a newer one may be among them
         raise UserError(
             f"the copies in backup.to cannot be listed: {found['error']}\n"
-            f"  mend that, or name one on the helper: {', '.join(found['on_helper']) or 'none'}"
+            f"  fix that, or name one on the helper: {', '.join(found['on_helper']) or 'none'}"
         )
     name = names[-1] if name == LATEST and names else name
     if name not in names:
@@ -63,12 +84,10 @@ def fetch_shelved(access: Access, name: str, archive: IO[bytes]) -> str:
         raise UserError(f"there is no backup {quoted(name)}\n  {fix}")
     with access.shell() as shell:
         if name not in found["on_helper"]:
-            shell.call(protocol.RETRIEVE, protocol.Retrieve(**_shelves(access), name=name))
+            shell.call(protocol.RETRIEVE, protocol.Retrieve(**stores(access.plan), name=name))
         file = paths.BACKUPS / name / snapshots.ARCHIVE
         shell.run(["sudo", "-n", "cat", str(file)], into=archive)
     return name
 
 
-def _shelves(access: Access) -> protocol.Shelves:
-    settings = access.plan.settings.backup
-    return protocol.Shelves(zone=access.plan.zone, to=settings.to if settings else None)
+fetch_shelved = fetch_scheduled

@@ -25,4 +25,5 @@ FOR_TIMERS = HOME / "extras.json"
 PUBLISHED = Path("/etc/haproxy/published")
 SEAL, SEALED = CONFIG / "seal", WEB / "published.sealed"
 BACKUPS = HOME / "backups"
+BACKUP_DOWNLOADED = "downloaded"  # in a backup's folder, once a workstation has a copy
 KUBECONFIG = HOME / "kubeconfig"

@@ -11,6 +11,13 @@ from okd_infra.plan import Plan
 from okd_infra.render import facts, nodes
 from okd_infra.render.files import UNITS, File, Part, Service, template
 
+_HOUR = 3600
+
+
+def backup_period(schedule: str) -> int:
+    """The seconds from one scheduled backup to the next."""
+    return {"hourly": _HOUR, "weekly": 7 * 24 * _HOUR}.get(schedule, 24 * _HOUR)
+
 
 def parts(plan: Plan, distro: Distro) -> Iterator[Part]:
     lab = facts.lab(plan)
@@ -21,7 +28,8 @@ def parts(plan: Plan, distro: Distro) -> Iterator[Part]:
     if (login := plan.settings.login) and login.ldap and login.ldap.groups_dn:
         yield timer(protocol.SYNC_GROUPS, None, "Copy the directory's groups", "hourly")
     if (settings := plan.settings.backup) and (backup := facts.backup(plan)):
-        request = protocol.BackUp(lab=lab, backup=backup)
+        period = backup_period(settings.schedule)
+        request = protocol.ScheduledBackUp(lab=lab, backup=backup, period_seconds=period)
         part = timer(protocol.BACK_UP, request, "Back up etcd", settings.schedule)
         yield replace(part, packages=distro.packages["nfs-client"] if settings.to else ())
 

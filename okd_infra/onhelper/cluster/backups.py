@@ -1,23 +1,34 @@
-"""Scheduled backups. The helper logs in to the control plane with a key of its own."""
+"""Scheduled backups. The helper logs in to the control plane with a key of its own.
+
+Only `run_schedule` ever deletes a backup, and only after it has made a newer one.
+"""
 
 from __future__ import annotations
 
 import shlex
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from .. import paths, snapshots
-from ..host import notes, shelves, state
+from ..host import backup_store, notes, state
+from ..host.backup_store import BackupStore
 from ..host.system import Failure, Progress, delete, run, run_into, say, wait_for, write
-from ..protocol import Backup, Lab, LastBackup, Node, control_plane
+from ..protocol import Backup, Lab, LastBackup, Node, control_plane, newer_than_copies
 from . import kube
 
+# In `finished`, for a stack that has had the setting `backup`: its backups are still there.
+TURNED_OFF = "off"
 _KEY = paths.HOME / "backup-key"
+# When the timer made a backup that it has yet to copy. Like systemd's retries, a reboot ends it.
+_RETRYING_SINCE = paths.JOBS / "backup-awaits-copy"
+_TIMER_SLACK_SECONDS = 300
 _MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
 _KEY_CONFIG = "99-master-okd-infra-backup"
 _ON_NODE = "/home/core/okd-infra-backup"
-_FIRST_SECONDS = 1200  # for the key to reach a node, and for the operators to settle
+_PATIENCE_SECONDS = 1200  # for the key to reach a node, and for the operators to settle
 _SSH = (
     *("ssh", "-F", "none", "-l", "core", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"),
     *("-o", "ServerAliveInterval=15", "-o", "LogLevel=error"),
@@ -26,35 +37,48 @@ _SSH = (
 
 
 def provide(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
-    """Proves itself by a first backup. Those that were made stay when `backup` goes."""
+    """Sets backups up and proves that they work. Those that were made stay when `backup` goes."""
     if not backup:
         api.delete(f"{_MACHINE_CONFIGS}/{_KEY_CONFIG}")
-        delete(_KEY, _KEY.with_suffix(".pub"))
+        delete(_KEY, _KEY.with_suffix(".pub"), _RETRYING_SINCE)
         return
+    is_first = not _KEY.exists() or not last()["name"]
     _authorize(api, backup["source"])
-    progress, failures = Progress(), []
+    with backup_store.locked():
+        if is_first:
+            _patiently(partial(_make, lab, backup), "a node that can make the first backup")
+        else:  # one more backup at each edit, retry or restore would soon displace the others
+            _patiently(partial(_log_in, lab), "a node that takes the helper's backup key")
+        _copy(lab, backup, prunes=False)
 
-    def attempt() -> str | None:
+
+def run_schedule(lab: Lab, backup: Backup, period_seconds: int) -> None:
+    """One run of the timer. After a failed copy, only that is retried until the next is due."""
+    with backup_store.locked():
         try:
-            return _take(lab, backup)
-        except _NoSnapshot as error:
-            failures.append(error)
-        progress.tell("waiting for a node that can make the first backup")
-        return None
-
-    with shelves.locked():
-        if not (name := wait_for(attempt, _FIRST_SECONDS, interval=3)):
-            raise failures[-1]
-        _file_away(lab, backup, name)
-
-
-def make(lab: Lab, backup: Backup) -> None:
-    with shelves.locked():
-        try:
-            _file_away(lab, backup, _take(lab, backup))
+            if not _is_retry(period_seconds):
+                began = time.monotonic()
+                _make(lab, backup)
+                paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+                write(_RETRYING_SINCE, str(began).encode())
+                backup_store.local().prune(backup["keep"])
+            _copy(lab, backup, prunes=True)
+            delete(_RETRYING_SINCE)
         except (Failure, OSError) as error:
-            notes.keep("backup", {**last(), "error": str(error)})
+            _note_error(error)
             raise
+
+
+def ensure_one_of(version: str, lab: Lab, backup: Backup) -> None:
+    """Makes a backup unless the last one is of this release. A failed copy is only reported."""
+    with backup_store.locked():
+        if last().get("version") != version:
+            _patiently(partial(_make, lab, backup), "a node that can make a backup")
+        try:
+            _copy(lab, backup, prunes=False)
+        except Failure as error:
+            _note_error(error)
+            say(f"note: {error}")
 
 
 def last() -> LastBackup:
@@ -62,8 +86,45 @@ def last() -> LastBackup:
     return notes.read("backup") or never
 
 
-class _NoSnapshot(Failure):
-    pass
+def _note_error(error: Exception) -> None:
+    notes.keep("backup", {**last(), "error": str(error)})
+
+
+def _is_retry(period_seconds: int) -> bool:
+    if not _RETRYING_SINCE.exists():
+        return False
+    age = time.monotonic() - float(_RETRYING_SINCE.read_text())
+    return age < period_seconds - _TIMER_SLACK_SECONDS
+
+
+class _NoNode(Failure):
+    """No control-plane node can do it yet."""
+
+
+def _patiently(attempt: Callable[[], None], awaited: str) -> None:
+    progress, failures = Progress(), []
+
+    def works() -> bool:
+        try:
+            attempt()
+        except _NoNode as error:
+            failures.append(error)
+            progress.tell(f"waiting for {awaited}")
+            return False
+        return True
+
+    if not wait_for(works, _PATIENCE_SECONDS, interval=3):
+        raise failures[-1]
+
+
+def _on_any_node(lab: Lab, act: Callable[[Node], None], what: str) -> None:
+    errors = []
+    for node in control_plane(lab):
+        try:
+            return act(node)
+        except Failure as error:
+            errors.append(f"{node['name']}: {error}")
+    raise _NoNode("\n".join([f"No control-plane node could {what}.", *errors]))
 
 
 def _authorize(api: kube.Api, source: str) -> None:
@@ -85,20 +146,27 @@ def _authorize(api: kube.Api, source: str) -> None:
     )
 
 
-def _take(lab: Lab, backup: Backup) -> str:
-    shelf, errors = shelves.local(), []
-    for node in control_plane(lab):
-        try:
-            with shelf.adding(name := shelf.new_name()) as folder:
-                _fetch(node, folder / snapshots.ARCHIVE, backup["has_proxy"])
-                for file, text in snapshots.credentials(state.identity()).items():
-                    write(folder / file, text.encode())
-        except Failure as error:
-            errors.append(f"{node['name']}: {error}")
-        else:
-            say(f"made the backup {name}, with etcd from {node['name']}")
-            return name
-    raise _NoSnapshot("\n".join(["No control-plane node could back up etcd.", *errors]))
+def _log_in(lab: Lab) -> None:
+    def log_in(node: Node) -> None:
+        run(*_SSH, "-i", _KEY, node["ip"], "true")
+
+    _on_any_node(lab, log_in, "be reached with the helper's backup key")
+
+
+def _make(lab: Lab, backup: Backup) -> None:
+    store, credentials = backup_store.local(), snapshots.credentials(state.identity())
+
+    def make(node: Node) -> None:
+        with store.adding(name := store.new_name()) as folder:
+            _fetch(node, folder / snapshots.ARCHIVE, backup["has_proxy"])
+            for file, text in credentials.items():
+                write(folder / file, text.encode())
+        about, _ = snapshots.verify(store.folder / name / snapshots.ARCHIVE)
+        made = LastBackup(name=name, made_at=time.time(), is_copied=False, error=None)
+        notes.keep("backup", {**made, "version": about["version"]})
+        say(f"made the backup {name}, with etcd from {node['name']}")
+
+    _on_any_node(lab, make, "back up etcd")
 
 
 def _fetch(node: Node, archive: Path, has_proxy: bool) -> None:
@@ -113,19 +181,30 @@ def _fetch(node: Node, archive: Path, has_proxy: bool) -> None:
             run(*ssh, shlex.join(commands.clean_up))
 
 
-def _file_away(lab: Lab, backup: Backup, name: str) -> None:
-    made = LastBackup(name=name, made_at=time.time(), is_copied=False, error=None)
-    notes.keep("backup", made)
-    shelves.local().prune(backup["keep"], name)
-    if not backup["to"]:
-        return
-    try:
-        with shelves.remote(backup["to"], lab["zone"]) as shelf:
-            shelf.copy(name, shelves.local())
-            shelf.prune(backup["keep"], name)
-    except (Failure, OSError) as error:
-        raise Failure(
-            f"The backup was not copied to {backup['to']}: {error}\n"
-            f"Check backup.to, and that {backup['source']} may write there."
-        ) from None
-    notes.keep("backup", {**made, "is_copied": True})
+def _copy(lab: Lab, backup: Backup, *, prunes: bool) -> None:
+    """Brings backup.to up to date, also with the backups that were made while it was away."""
+    notes.keep("backup", {**last(), "is_copied": False})
+    if backup["to"]:
+        try:
+            with backup_store.remote(backup["to"], lab["zone"]) as remote:
+                _copy_newer(backup_store.local(), remote)
+                if prunes:
+                    remote.prune(backup["keep"])
+        except (Failure, OSError) as error:
+            raise Failure(
+                f"The backup was not copied to {backup['to']}: {error}\n"
+                f"Check backup.to, and that {backup['source']} may write there."
+            ) from None
+    notes.keep("backup", {**last(), "is_copied": bool(backup["to"]), "error": None})
+
+
+def _copy_newer(local: BackupStore, remote: BackupStore) -> None:
+    for name in newer_than_copies(local.names(), remote.names()):
+        try:
+            snapshots.verify(local.folder / name / snapshots.ARCHIVE)
+        except (snapshots.Damaged, OSError) as error:
+            if name == last()["name"]:
+                raise Failure(f"{name} is damaged: {error}") from None
+            say(f"note: the backup {name} is damaged, and is not copied: {error}")
+        else:
+            remote.copy(name, local)

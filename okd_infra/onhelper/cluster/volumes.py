@@ -1,12 +1,19 @@
-"""A default storage class whose volumes are folders on the helper. It needs no image."""
+"""A default storage class whose volumes are folders on the helper. It needs no image.
+
+A folder that holds data is never offered to another claim.
+"""
 
 from __future__ import annotations
 
+import re
+import time
+import uuid
 from pathlib import Path
 from typing import Any
 
 from .. import paths
-from ..host.system import Failure
+from ..host import notes
+from ..host.system import Failure, say
 from ..protocol import Nfs
 from . import kube
 
@@ -47,9 +54,58 @@ def provide(api: kube.Api, nfs: Nfs | None) -> None:
             "nfs": {"server": nfs["server"], "path": str(folder)},
         }
         volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
+        if has_data(folder) and not api.find(f"{_VOLUMES}/{name}"):
+            api.call("POST", _VOLUMES, {**volume, "spec": {**spec, "claimRef": _no_claim()}})
         api.apply(_VOLUMES, {**volume, "spec": spec})
+    protect_data(api)
     if lost:
         _report_loss(lost)
+
+
+def protect_data(api: kube.Api) -> None:
+    """Keeps each folder's data from any claim but its own, which a restored cluster forgets."""
+    found = _ours(api)
+    for volume in found:
+        if not volume["spec"].get("claimRef") and has_data(_folder(volume)):
+            name, version = (volume["metadata"][key] for key in ("name", "resourceVersion"))
+            change = {"metadata": {"resourceVersion": version}, "spec": {"claimRef": _no_claim()}}
+            api.patch(f"{_VOLUMES}/{name}", change)
+            say(f"note: the volume {name} holds an earlier claim's data, and is now Released")
+    _follow_claims([volume for volume in found if _is_bound(volume)])
+
+
+def has_data(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir())
+
+
+def set_aside(folders: list[Path]) -> Path:
+    """Moves them into a folder that no volume leads to, and returns that."""
+    aside = paths.VOLUMES / time.strftime("before-%Y%m%d-%H%M%S")
+    aside.mkdir(mode=0o700, exist_ok=True)
+    for folder in folders:
+        folder.replace(aside / folder.name)
+    return aside
+
+
+def _no_claim() -> dict[str, str]:
+    """A reference to a claim that is gone makes a volume Released, and nothing binds to that."""
+    return {"namespace": "okd-infra", "name": "earlier-data", "uid": str(uuid.uuid4())}
+
+
+def _follow_claims(bound: list[Any]) -> None:
+    """Notes each volume's claims. Only a restore brings one back after another has followed it."""
+    history: dict[str, list[list[str]]] = notes.read("volume-claims") or {}
+    for volume in bound:
+        folder, claim = _folder(volume), [_claim(volume), volume["spec"]["claimRef"]["uid"]]
+        earlier = history.setdefault(folder.name, [])
+        if earlier[-1:] == [claim]:
+            continue
+        if claim in earlier and (latest := earlier[-1][0]) != claim[0] and has_data(folder):
+            aside = set_aside([folder])
+            _make(folder)
+            say(f"note: {claim[0]} is empty; the data of {latest} is in {aside} on the helper")
+        earlier.append(claim)
+    notes.keep("volume-claims", history)
 
 
 def _report_loss(volumes: list[Any]) -> None:
@@ -77,7 +133,13 @@ def refuse_if_bound(api: kube.Api) -> None:
 
 
 def _ours(api: kube.Api) -> list[Any]:
-    return [v for v in api.items(_VOLUMES) if v["spec"].get("storageClassName") == CLASS]
+    """A user's own volume may name our class too."""
+    return [
+        volume
+        for volume in api.items(_VOLUMES)
+        if volume["spec"].get("storageClassName") == CLASS
+        and re.fullmatch(rf"{CLASS}-\d+", volume["metadata"]["name"])
+    ]
 
 
 def _folder(volume: Any) -> Path:

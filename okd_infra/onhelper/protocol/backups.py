@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TypedDict
 
 from .base import Lab, Verb
@@ -19,28 +20,56 @@ class BackUp(TypedDict):
     backup: Backup
 
 
-class LastBackup(TypedDict):
+class Period(TypedDict, total=False):  # a timer that 0.2.0 wrote has none
+    period_seconds: int
+
+
+class ScheduledBackUp(BackUp, Period):
+    pass
+
+
+class EnsureBackup(BackUp):
+    version: str
+
+
+class BackupVersion(TypedDict, total=False):  # 0.2.0 did not note it
+    version: str
+
+
+class LastBackup(BackupVersion):
     name: str | None  # of the last good one
     made_at: float | None
     is_copied: bool
     error: str | None  # of an attempt since
 
 
-class Shelves(TypedDict):
+class BackupStores(TypedDict):
     zone: str
     to: str | None
 
 
-class Shelved(TypedDict):
-    on_helper: list[str]
+class OtherClustersBackups(TypedDict, total=False):  # 0.2.0 did not list them
+    others_on_helper: list[str]
+    other_copies: list[str]
+
+
+class BackupList(OtherClustersBackups):
+    on_helper: list[str]  # these two have the oldest first
     copies: list[str]
     error: str | None  # why the copies cannot be listed
 
 
-class Retrieve(Shelves):
+class Retrieve(BackupStores):
     name: str
 
 
-BACK_UP = Verb[BackUp, None]("back-up", "unattended")
-SHELVED = Verb[Shelves, Shelved]("shelved", "unattended")
-RETRIEVE = Verb[Retrieve, None]("retrieve", "unattended")
+def newer_than_copies(on_helper: Sequence[str], copies: Sequence[str]) -> list[str]:
+    """The helper's backups that follow the last one which has a copy."""
+    copied = [place for place, name in enumerate(on_helper) if name in copies]
+    return list(on_helper[max(copied, default=-1) + 1 :])
+
+
+BACK_UP = Verb[ScheduledBackUp, None]("back-up", "backups")
+ENSURE_BACKUP = Verb[EnsureBackup, None]("ensure-backup", "backups", is_job=True)
+LIST_BACKUPS = Verb[BackupStores, BackupList]("shelved", "backups")
+RETRIEVE = Verb[Retrieve, None]("retrieve", "backups")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 
 from .. import paths
 from ..boot import offers, once
@@ -32,10 +31,5 @@ def forget(_: None) -> None:
 
 def _set_volumes_aside() -> None:
     """Or the new cluster's claims would find the old one's data in them."""
-    used = [folder for folder in paths.VOLUMES.glob(f"{volumes.CLASS}-*") if any(folder.iterdir())]
-    aside = paths.VOLUMES / time.strftime("before-%Y%m%d-%H%M%S")
-    for folder in used:
-        aside.mkdir(mode=0o700, exist_ok=True)
-        folder.replace(aside / folder.name)
-    if used:
-        say(f"the old cluster's volumes are now in {aside} on the helper")
+    if used := list(filter(volumes.has_data, paths.VOLUMES.glob(f"{volumes.CLASS}-*"))):
+        say(f"the old cluster's volumes are now in {volumes.set_aside(used)} on the helper")

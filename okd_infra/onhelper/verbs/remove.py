@@ -1,4 +1,4 @@
-"""Takes okd-infra off a machine that outlives the stack. Packages and NFS volumes stay."""
+"""Takes okd-infra off a machine that outlives the stack. Packages, volumes and backups stay."""
 
 from __future__ import annotations
 
@@ -16,4 +16,8 @@ def remove(owner: str | None) -> None:
     for name in (transaction.DAEMONS, transaction.TRUST):
         transaction.apply(name, [])
     logs = paths.WEB_LOG.parent.glob(f"{paths.WEB_LOG.name}*")
-    delete(paths.WEB, paths.CONFIG, paths.HOME, paths.JOBS, paths.LIBRARY, paths.TAKEN, *logs)
+    delete(paths.WEB, paths.CONFIG, paths.JOBS, paths.LIBRARY, paths.TAKEN, *logs)
+    if any(paths.BACKUPS.glob("[!.]*")):
+        delete(*(path for path in list(paths.HOME.iterdir()) if path != paths.BACKUPS))
+    else:
+        delete(paths.HOME)

@@ -1,23 +1,12 @@
-"""What the helper's timers run, and the way to the backups that they made."""
+"""What the helper does every half minute, with nobody there."""
 
 from __future__ import annotations
 
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
-from ..cluster import approver, backups, dress, kube, members, version
-from ..host import shelves, state
-from ..host.system import Failure
-from ..protocol import (
-    BACK_UP,
-    RETRIEVE,
-    SHELVED,
-    TEND,
-    BackUp,
-    Retrieve,
-    Shelved,
-    Shelves,
-    Tend,
-)
+from ..cluster import approver, dress, kube, members, version, volumes
+from ..host import state
+from ..protocol import TEND, Tend
 
 
 @TEND.handled_by
@@ -37,30 +26,5 @@ def tend(request: Tend) -> None:
         for name, found in members.by_name(api, lab).items() if dresses else ():
             if name in dresses and members.vm_of(found) is None:
                 dress.put_on(api, found, dresses[name])
-
-
-@BACK_UP.handled_by
-def back_up(request: BackUp) -> None:
-    if "backup" in state.load().finished:  # else the update that gives it a key is still to come
-        backups.make(request["lab"], request["backup"])
-
-
-@SHELVED.handled_by
-def shelved(request: Shelves) -> Shelved:
-    found = Shelved(on_helper=shelves.local().names(), copies=[], error=None)
-    try:
-        with shelves.locked(), ExitStack() as mounts:
-            if request["to"]:
-                shelf = mounts.enter_context(shelves.remote(request["to"], request["zone"]))
-                found["copies"] = shelf.names()
-    except (Failure, OSError) as error:
-        found["error"] = str(error)
-    return found
-
-
-@RETRIEVE.handled_by
-def retrieve(request: Retrieve) -> None:
-    """Brings a copy back to the helper's disk."""
-    assert request["to"]
-    with shelves.locked(), shelves.remote(request["to"], request["zone"]) as shelf:
-        shelves.local().copy(request["name"], shelf)
+        if "nfs" in saved.finished:
+            volumes.protect_data(api)

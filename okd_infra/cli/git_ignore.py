@@ -1,0 +1,56 @@
+"""Keeps what the commands write out of the user's Git repository."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from okd_infra.config.project import SUFFIXES
+
+# A Pulumi project that has no repository yet is about to get one.
+_SIGNS_OF_PROJECT = (".git", *(f"Pulumi{suffix}" for suffix in SUFFIXES))
+
+
+def ignore_new_folder(folder: Path) -> None:
+    """For a folder that holds nothing of the user's. Git ignores it wherever it is moved."""
+    (folder / ".gitignore").write_text("*\n")
+
+
+def ignore(folder: Path, names: Sequence[str], pattern: str | None = None) -> None:
+    """Adds to the folder's .gitignore those of its files that Git does not ignore yet.
+
+    A `pattern` is added in their place, to cover later files of the same kind too.
+    """
+    places = [folder.resolve(), *folder.resolve().parents]
+    if not any((place / sign).exists() for place in places for sign in _SIGNS_OF_PROJECT):
+        return
+    ignored = _git(folder, "check-ignore", "--no-index", "-z", "--stdin", stdin="\0".join(names))
+    exposed = [name for name in names if name not in ignored.split("\0")]
+    wanted = [f"/{pattern}"] if pattern and exposed else [f"/{_escaped(name)}" for name in exposed]
+    file = folder / ".gitignore"
+    text = file.read_text(errors="replace") if file.exists() else ""
+    # Only a line after the last `!` one is sure to be in force.
+    in_force = re.split(r"(?m)^!.*$", text)[-1].splitlines()
+    if missing := [line for line in wanted if line not in in_force]:
+        with file.open("a", errors="surrogateescape") as appending:
+            if text and not text.endswith("\n"):
+                appending.write("\n")
+            appending.writelines(f"{line}\n" for line in missing)
+
+
+def is_tracked(path: Path) -> bool:
+    """Git stages changes to a tracked file, whatever .gitignore says."""
+    return bool(_git(path.parent, "--literal-pathspecs", "ls-files", "--", path.name))
+
+
+def _escaped(name: str) -> str:
+    return re.sub(r"[\\*?\[ ]", r"\\\g<0>", name).replace("\n", "?")
+
+
+def _git(folder: Path, *arguments: str, stdin: str = "") -> str:
+    """Empty without Git, and outside a repository."""
+    if not shutil.which("git"):
+        return ""
+    argv = ["git", "-C", str(folder), *arguments]
+    return subprocess.run(argv, input=stdin, capture_output=True, errors="surrogateescape").stdout

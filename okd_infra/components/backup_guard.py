@@ -1,0 +1,63 @@
+"""Refuses a new VM for the first helper while the old one holds the only copy of a backup."""
+
+from contextlib import suppress
+from typing import Any
+
+import pulumi
+
+from okd_infra.components.helper_node import HelperNode
+from okd_infra.components.site import Site
+from okd_infra.engine import internals
+from okd_infra.errors import UserError
+from okd_infra.history.facts import helper_seed
+from okd_infra.history.record import Record
+from okd_infra.history.resolve import StoredPlan, resolve
+from okd_infra.live import backup_guard, backups, ssh
+from okd_infra.live.access import Access
+from okd_infra.plan import Plan
+
+
+def add_hook(name: str, site: Site, helper: HelperNode, record: Record | None) -> None:
+    """The pre-delete hook, which runs whatever replaces the VM, and not in a destroy."""
+    if not helper.vm:
+        return
+    given = {
+        "stores": backups.stores(site.plan),
+        "may_have_backups": backup_guard.may_have_backups(site.plan, record),
+    }
+    request: pulumi.Output[dict[str, Any]] = helper.host_key.apply(
+        lambda key: site.access.packed_login(key) | given
+    )
+    site.steps.before_deleting(
+        f"{name}-guard-backups",
+        "guard-backups",
+        request,
+        helper.vm.id,
+        helper,
+        deleted_with=site.lifetime,
+    )
+
+
+def check_edit(site: Site, record: Record | None) -> None:
+    """Refuses at preview, and also for a stack whose last update was too old to have the hook."""
+    if not (record and record.settings) or site.plan.helpers[0].is_existing:
+        return
+    deployed = resolve(StoredPlan(record.settings, record.history))
+    if _needs_new_helper(deployed, site.plan):
+        host_keys = {str(deployed.helpers[0].ip): record.host_key}
+        access = Access(deployed, "", site.access.private_key, host_keys)
+        try:
+            internals.awaited(site.steps.ask(_ask_helper, access))
+        except UserError as error:
+            raise pulumi.RunError(str(error)) from None
+
+
+def _needs_new_helper(deployed: Plan, wanted: Plan) -> bool:
+    before, after = (helper_seed(plan, plan.helpers[0], "") for plan in (deployed, wanted))
+    return before != after
+
+
+def _ask_helper(access: Access) -> None:
+    """One that does not answer may be gone, or replaced already. The hook decides about it."""
+    with suppress(ssh.Unreachable, ssh.UnknownHost), access.shell() as shell:
+        backup_guard.refuse_if_only_copy(shell, backups.stores(access.plan))

@@ -1,0 +1,83 @@
+"""Keeps a helper's VM from being deleted while it holds the only copy of a backup.
+
+The helper's disk is read with plain commands, since its program may be an earlier release's.
+"""
+
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from okd_infra.errors import UserError, counted
+from okd_infra.history.record import Record
+from okd_infra.live import backups, ssh
+from okd_infra.live.access import Access
+from okd_infra.onhelper import paths, protocol, snapshots
+from okd_infra.plan import Plan
+
+_LIST_FILES = '[ ! -d "$1" ] || find "$1" -mindepth 2 -maxdepth 2 -type f'
+
+
+def may_have_backups(plan: Plan, record: Record | None) -> bool:
+    """Whether the stack has the setting `backup`, or has had it."""
+    return bool(plan.settings.backup or (record and "backup" in record.finished))
+
+
+def files_on_helper(shell: ssh.Shell) -> dict[str, set[str]]:
+    """The names of the files in each backup on the helper's disk, whichever cluster it is of."""
+    listed = shell.run(["sudo", "-n", "sh", "-c", _LIST_FILES, "sh", str(paths.BACKUPS)])
+    found: dict[str, set[str]] = {}
+    for path in map(PurePosixPath, sorted(listed.splitlines())):
+        found.setdefault(path.parent.name, set()).add(path.name)
+    return {
+        name: files
+        for name, files in found.items()
+        if snapshots.ARCHIVE in files and not name.startswith(".")
+    }
+
+
+def refuse_if_only_copy(shell: ssh.Shell, stores: protocol.BackupStores) -> None:
+    """Raises unless each backup on the helper is also in backup.to, or has been downloaded."""
+    on_helper = files_on_helper(shell)
+    at_risk = [name for name, files in on_helper.items() if paths.BACKUP_DOWNLOADED not in files]
+    if at_risk and stores["to"]:
+        found = shell.call(protocol.LIST_BACKUPS, stores)
+        copies = {*found["copies"], *found.get("other_copies", ())}
+        at_risk = [name for name in at_risk if name not in copies]
+    if at_risk:
+        raise UserError(
+            f"{shell.login.name} cannot get a new VM: it holds the only copy of "
+            f"{counted(len(at_risk), 'backup')}, such as {at_risk[-1]}\n"
+            "  download them with okd-infra backup --scheduled, and run this command again"
+        )
+
+
+def before_replacing(access: Access, record: Record | None) -> list[str]:
+    """For a command that asks before it deletes the first helper's VM: what its question adds."""
+    try:
+        with access.shell() as shell:
+            refuse_if_only_copy(shell, backups.stores(access.plan))
+    except (ssh.Unreachable, ssh.UnknownHost):
+        if may_have_backups(access.plan, record):
+            return [
+                f"{access.plan.helpers[0].name} does not answer, so its backups cannot be saved: "
+                "those that are neither in backup.to nor downloaded are lost."
+            ]
+    return []
+
+
+def guard_backups(request: Mapping[str, Any]) -> object:
+    """The pre-delete hook of the first helper's VM. A helper that is only off still has them."""
+    try:
+        with ssh.unpacked(request) as shell:
+            refuse_if_only_copy(shell, request["stores"])
+    except (ssh.Unreachable, ssh.UnknownHost) as error:
+        if request["may_have_backups"]:
+            name, reason = request["login"]["name"], str(error).partition("\n")[0]
+            raise UserError(
+                f"{name} cannot get a new VM: it may hold the only copy of a backup, and {reason}\n"
+                f"  start it with okd-infra start; if it is dead, run: okd-infra replace {name}"
+            ) from None
+    return {}
+
+
+STEPS = {"guard-backups": guard_backups}

@@ -1,0 +1,57 @@
+"""Makes scheduled backups, lists them, and brings one back from its copy."""
+
+from __future__ import annotations
+
+from ..cluster import backups
+from ..host import backup_store, state
+from ..host.system import Failure
+from ..protocol import (
+    BACK_UP,
+    ENSURE_BACKUP,
+    LIST_BACKUPS,
+    RETRIEVE,
+    BackupList,
+    BackupStores,
+    EnsureBackup,
+    Retrieve,
+    ScheduledBackUp,
+)
+
+_HOUR = 3600
+
+
+@BACK_UP.handled_by
+def back_up(request: ScheduledBackUp) -> None:
+    # Otherwise the update that gives the helper its key is still to come.
+    if state.load().finished.get("backup", backups.TURNED_OFF) != backups.TURNED_OFF:
+        period = request.get("period_seconds", _HOUR)
+        backups.run_schedule(request["lab"], request["backup"], period)
+
+
+@ENSURE_BACKUP.handled_by
+def ensure_backup(request: EnsureBackup) -> None:
+    backups.ensure_one_of(request["version"], request["lab"], request["backup"])
+
+
+@LIST_BACKUPS.handled_by
+def list_backups(request: BackupStores) -> BackupList:
+    with backup_store.locked():
+        local = backup_store.local()
+        found = BackupList(
+            on_helper=local.names(), others_on_helper=local.other_names(), copies=[], error=None
+        )
+        try:
+            if request["to"]:
+                with backup_store.remote(request["to"], request["zone"]) as remote:
+                    found["copies"], found["other_copies"] = remote.names(), remote.other_names()
+        except (Failure, OSError) as error:
+            found["error"] = str(error)
+    return found
+
+
+@RETRIEVE.handled_by
+def retrieve(request: Retrieve) -> None:
+    """Brings a copy back to the helper's disk, as its oldest backup, so that it displaces none."""
+    assert request["to"]
+    with backup_store.locked(), backup_store.remote(request["to"], request["zone"]) as remote:
+        backup_store.local().copy(request["name"], remote, is_newest=False)

@@ -1,0 +1,35 @@
+"""A Shell whose helper is the `helper` fixture: its commands run here, and its verbs in-process."""
+
+import importlib
+import json
+import os
+
+from okd_infra.live import ssh
+from okd_infra.onhelper import paths
+
+
+class LocalShell(ssh.Shell):
+    """A command with the word `fails_on` finds the connection broken."""
+
+    def __init__(self, helper):
+        self.login, self.fails_on = ssh.Login("helper", "127.0.0.1", "okd", None), None
+        self._root, self.lines = helper.root, []
+        helper.program("sudo", 'shift; exec "$@"')
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def argv(self, line="", *, node=None, tty=False):
+        self.lines.append(line)
+        script = "exit 255" if self.fails_on in line.split() else line
+        path = f"PATH={paths.TOOLS}:{os.environ['PATH']}"
+        return ["env", "-C", str(self._root), path, "sh", "-c", script]
+
+    def call(self, verb, request):
+        importlib.import_module(f"okd_infra.onhelper.verbs.{verb.module}")
+        return json.loads(json.dumps(verb.handler(request)))
+
+    follow = call
