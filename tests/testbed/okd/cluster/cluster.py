@@ -13,7 +13,7 @@ from . import csr, resources
 from .api import condition, ignoring, resource, timestamp
 from .control_plane import ControlPlane
 from .endpoints import Endpoints
-from .etcd import Etcd
+from .etcd import KEEPALIVED, SELF_HEALING, Etcd
 from .oauth import OAuth
 from .operators import Health, Operators
 from .versions import Versions
@@ -35,6 +35,7 @@ class Cluster:
     kubelets       the guest of each node whose kubelet is running with a certificate, by name
     milestones     when it was "started", "api", "bootstrapped" and "installed" (time.monotonic)
     versions       its `Versions`
+    api_vip_holders  the guest that has the API's VIP, or none
     etcd           its `Etcd`, once `spread_etcd` has made one
     quorum_losses  how often etcd has lost its majority since the install
     router_grace_seconds  how long an evicted router serves on, but is not ready; a real one, 45
@@ -54,7 +55,7 @@ class Cluster:
         self.certificate_generation = self.network_seconds = 0
         self.is_assisted = False
         self.route_problem = "no router has answered yet"
-        self._etcd_members = set()
+        self._etcd_members, self.api_vip_holders = set(), []
         self._had_quorum = self._closed = self._is_spreading = False
         self._wake = threading.Event()
         with contextlib.ExitStack() as cleanup:
@@ -144,6 +145,13 @@ class Cluster:
         """etcd has gone back in time."""
         self._operators.start_over()
 
+    def release_vip(self, guest, address):
+        """A keepalived that runs takes it again."""
+        is_holder = address == self.assets.api_vip and guest in self.api_vip_holders
+        if is_holder and not (guest.root / KEEPALIVED).exists():
+            self.api_vip_holders = []
+            self.wake()
+
     def join(self, guest, role):
         self.members[guest] = role
         guest.at_power_off(lambda: self._leave(guest))
@@ -198,7 +206,7 @@ class Cluster:
             is_busy = self._operators.is_rolling_out or self.oauth.is_rolling_out
             is_busy = is_busy or self._workloads.silent_since or self.versions.is_upgrading
             is_busy = is_busy or self._workloads.ending_routers
-            is_busy = is_busy or (self.etcd and not (self.etcd.is_whole and self.has_quorum))
+            is_busy = is_busy or (self.etcd and not (self.etcd.is_rolled_out and self.has_quorum))
             self._wake.wait(BUSY_SECONDS if is_busy else IDLE_SECONDS)
             time.sleep(0.02)  # events come in bursts
 
@@ -257,7 +265,8 @@ class Cluster:
         # A lone master has no one to approve its CSRs but its own API server.
         api_servers = bootstraps + masters * has_quorum or self._first_boot_of_single_node()
         routers = [kubelets[name] for name in self.router_nodes if name in kubelets]
-        vips = {self.assets.api_vip: api_servers[:1], self.assets.ingress_vip: routers[:1]}
+        self._move_api_vip(api_servers)
+        vips = {self.assets.api_vip: self.api_vip_holders, self.assets.ingress_vip: routers[:1]}
         for guest in self.members.copy():
             ports = {}
             if guest in api_servers:
@@ -272,6 +281,13 @@ class Cluster:
                 ports.pop(1936, None)
             guest.serve_exactly(ports)
             guest.hold_addresses({vip for vip, holder in vips.items() if vip and guest in holder})
+
+    def _move_api_vip(self, api_servers):
+        """Before 4.18 it can stay on a member that was stopped for a restore, until it is freed."""
+        is_stuck = self.etcd and self.release < SELF_HEALING
+        is_stuck = is_stuck and (not api_servers or self.etcd.awaits_redeployment)
+        if not (is_stuck and any(guest in self.members for guest in self.api_vip_holders)):
+            self.api_vip_holders = api_servers[:1]
 
     def _first_boot_of_single_node(self):
         return self._guests("master") if self.is_bootstrapped and not self._etcd_members else []

@@ -8,12 +8,16 @@ import secrets
 import shutil
 import subprocess
 import threading
+import time
 from urllib.parse import urlsplit
 
 from ...tools import find
+from ...waiting import wait_until
 from .api import condition, ignoring, resource
 
-MANIFESTS, DATA = "etc/kubernetes/manifests", "var/lib/etcd"
+MANIFESTS, DATA, ASIDE = "etc/kubernetes/manifests", "var/lib/etcd", "var/lib/etcd-backup"
+KEEPALIVED, REVISION = f"{MANIFESTS}/keepalived.yaml", "revision.json"
+RESTORE_POD, BUMPING_RESTORE_POD = "restores", "restores, and raises the revision"
 STATIC_PODS = "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"
 NAMESPACE = "openshift-etcd"
 UNGUARDED = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
@@ -23,21 +27,35 @@ SELF_HEALING = (4, 18)
 class Etcd:
     """Members have their nodes' addresses, in the control plane's own namespace, and no TLS.
 
-    members  as etcd last listed them, by address
+    members   as etcd last listed them, by address
+    restores  how often a restore pod has done its work
     """
 
     def __init__(self, cluster, guests):
         self._cluster, self._plane = cluster, cluster.control_plane
         self._addresses = sorted(guest.addressing.address for guest in guests)
         self._processes, self._lock = {}, threading.RLock()
-        self._awaits_redeployment = False
-        self.members, self.is_serving = {}, False
+        self._restoring = self._idle_reason = None
+        self.members, self.is_serving, self.restores = {}, False, 0
         for guest in guests:
             cluster.namespace.ip("address", "add", f"{guest.addressing.address}/32", "dev", "lo")
             self._make_secrets(guest)
+            shutil.rmtree(guest.root / DATA, ignore_errors=True)
         self._plane.save_snapshot(snapshot := self._plane.directory / "lone.db")
-        self.restore(guests[0], snapshot)
-        self._awaits_redeployment, self._is_forming = False, True
+        self._install_pods(guests[0])
+        self._is_forming = True
+        self._start_alone(guests[0], snapshot)
+
+    @property
+    def awaits_redeployment(self):
+        """The restored status may say that all is rolled out. Then only a new reason helps."""
+        is_stuck = self._cluster.release < SELF_HEALING or len(self._addresses) == 1
+        reason = self._cluster.spec("Etcd", "cluster").get("forceRedeploymentReason")
+        return bool(self._restoring) and is_stuck and reason == self._idle_reason
+
+    @property
+    def is_rolled_out(self):
+        return self.is_whole and self.has_quorum and not self._restoring
 
     @property
     def healthy(self):
@@ -67,46 +85,29 @@ class Etcd:
         endpoints = [_client(guest.addressing.address)]
         return self._plane.etcdctl("snapshot", "save", path, endpoints=endpoints)
 
-    def disable(self, guest):
-        with self._lock:
-            _manifest(guest, "etcd").unlink(missing_ok=True)
-            self._stop(guest)
-
-    def restore(self, guest, snapshot):
-        """The real pod raises the revision, so that all watchers start over. Here they restart."""
-        address, data = guest.addressing.address, guest.root / DATA
-        with self._lock:
-            self.is_serving = False
-            self._plane.stop_api()
-            self._stop(guest)
-            shutil.rmtree(data, ignore_errors=True)
-            self._plane.etcdctl(
-                *("snapshot", "restore", snapshot, f"--data-dir={data}"),
-                *(f"--name={guest.hostname}", f"--initial-advertise-peer-urls={_peer(address)}"),
-                f"--initial-cluster={guest.hostname}={_peer(address)}",
-                f"--initial-cluster-token={secrets.token_hex(4)}",
-            ).check_returncode()
-            _install_pods(guest)
-            self.members, self._is_forming = {address: {}}, False
-            self._awaits_redeployment = self._cluster.release < SELF_HEALING
-            self._start(guest)
-        self._cluster.wake()
-        threading.Thread(target=self._serve_again, daemon=True).start()
-
     def tend(self, guests):
         """What each node's kubelet does."""
         with self._lock:
-            for guest in guests:
-                if not _manifest(guest, "etcd").exists():
+            for guest in (guest for guest in guests if not guest.record.is_kubelet_stopped):
+                if not manifest(guest, "etcd").exists():
                     self._stop(guest)
-                elif guest.addressing.address not in self._processes:
+                elif guest.addressing.address in self._processes:
+                    continue
+                elif has_restore_pod(guest):
+                    self._run_restore_pod(guest)
+                else:
                     self._start(guest)
 
     def reconcile(self, guests):
         """What the operator does."""
         with self._lock:
             self._is_forming = self._is_forming and not self.is_whole
-            if self.is_whole or not self.has_quorum or not self._may_roll_out():
+            if self.is_rolled_out or not self.has_quorum or not self._may_roll_out():
+                return
+            if self._restoring:
+                if self._restoring in guests and self._is_ready(self._restoring):
+                    self._install_pods(self._restoring)
+                    self._restoring = None
                 return
             by_address = {guest.addressing.address: guest for guest in guests}
             learners = {
@@ -125,12 +126,41 @@ class Etcd:
             process.kill()
             process.wait()
 
+    def _run_restore_pod(self, guest):
+        """It works only once: from then on the folder is not empty, and the snapshot is gone."""
+        snapshot = guest.root / ASIDE / "snapshot.db"
+        if any((guest.root / DATA).iterdir()) or not snapshot.exists():
+            return
+        if manifest(guest, "etcd").read_text() != BUMPING_RESTORE_POD:
+            self._cluster.errors.append("etcd's revision went back, so watchers keep stale caches")
+        self._restoring, self._is_forming = guest, False
+        self._start_alone(guest, snapshot)
+        snapshot.unlink()
+        self.restores += 1
+
+    def _start_alone(self, guest, snapshot):
+        """The real pod raises the revision, so that all watchers start over. Here they restart."""
+        address, unpacked = guest.addressing.address, guest.root / DATA / "restore"
+        self.is_serving = False
+        self._plane.stop_api()
+        self._plane.etcdctl(
+            *("snapshot", "restore", snapshot, f"--data-dir={unpacked}"),
+            *(f"--name={guest.hostname}", f"--initial-advertise-peer-urls={_peer(address)}"),
+            f"--initial-cluster={guest.hostname}={_peer(address)}",
+            f"--initial-cluster-token={secrets.token_hex(4)}",
+        ).check_returncode()
+        (unpacked / "member").rename(guest.root / DATA / "member")
+        unpacked.rmdir()
+        self.members = {address: {}}
+        self._start(guest)
+        self._cluster.wake()
+        threading.Thread(target=self._serve_again, daemon=True).start()
+
     def _may_roll_out(self):
         spec = self._cluster.spec("Etcd", "cluster")
-        if self._awaits_redeployment and not spec.get("forceRedeploymentReason"):
-            return False
         is_unguarded = (spec.get("unsupportedConfigOverrides") or {}).get(UNGUARDED)
-        return self._is_forming or is_unguarded or len(self.healthy) >= 3
+        is_safe = len(self.healthy) >= 3 or len(self._addresses) == 1
+        return not self.awaits_redeployment and (self._is_forming or is_unguarded or is_safe)
 
     def _is_ready(self, guest):
         node = self._cluster.find("Node", guest.hostname)
@@ -147,11 +177,16 @@ class Etcd:
         self._list()
         peers = (f"{m.get('name') or guest.hostname}={_peer(ip)}" for ip, m in self.members.items())
         self._stop(guest)
-        shutil.rmtree(guest.root / DATA, ignore_errors=True)
-        _install_pods(guest)
+        # As openshift/etcd's discover-etcd-initial-cluster does with a removed member's data.
+        if (old := guest.root / DATA / "member").exists():
+            old.rename(old.with_name(f"member-removed-archive-{time.time_ns()}"))
+        self._install_pods(guest)
         self._start(
             guest, "--initial-cluster-state=existing", f"--initial-cluster={','.join(peers)}"
         )
+
+    def _install_pods(self, guest):
+        install_pods(guest, self._cluster.release, has_vips=bool(self._cluster.assets.api_vip))
 
     def _make_secrets(self, guest):
         for use in ("peer", "serving", "serving-metrics"):
@@ -171,9 +206,16 @@ class Etcd:
     def _serve_again(self):
         self._plane.start_api(list(map(_client, self._addresses)))
         self._cluster.start_over()
+        self._idle_reason = self._restored_spec().get("forceRedeploymentReason")
         self._list()
         self.is_serving = True
         self._cluster.wake()
+
+    def _restored_spec(self):
+        """Once the cluster's own watch has caught up."""
+        spec = self._cluster.api.get("Etcd", "cluster")["spec"]
+        wait_until(lambda: self._cluster.spec("Etcd", "cluster") == spec, "the watch of Etcd")
+        return spec
 
     def _start(self, guest, *flags):
         address = guest.addressing.address
@@ -202,6 +244,7 @@ class Etcd:
         process.wait()
         if self._processes.get(address) is process:
             del self._processes[address]
+        self._cluster.wake()
 
 
 def _client(address):
@@ -212,11 +255,25 @@ def _peer(address):
     return f"http://{address}:2380"
 
 
-def _manifest(guest, pod):
+def manifest(guest, pod):
     return guest.root / MANIFESTS / f"{pod}-pod.yaml"
 
 
-def _install_pods(guest):
-    (guest.root / MANIFESTS).mkdir(parents=True, exist_ok=True)
-    for pod in STATIC_PODS:
-        _manifest(guest, pod).touch()
+def install_pods(guest, release, *, has_vips):
+    """The ordinary etcd pod also brings the scripts."""
+    scripts = ["cluster-backup.sh", "cluster-restore.sh"]
+    files = [manifest(guest, pod) for pod in STATIC_PODS]
+    if release >= SELF_HEALING:
+        scripts.append("disable-etcd.sh")
+        files.append(guest.root / DATA / REVISION)
+    if has_vips and not (guest.root / MANIFESTS).exists():  # no operator puts this one back
+        files.append(guest.root / KEEPALIVED)
+    (guest.root / DATA).mkdir(parents=True, exist_ok=True)
+    for file in (*files, *(guest.root / "usr/local/bin" / name for name in scripts)):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("")
+
+
+def has_restore_pod(guest):
+    file = manifest(guest, "etcd")
+    return file.exists() and file.read_text() in (RESTORE_POD, BUMPING_RESTORE_POD)

@@ -2,21 +2,15 @@
 
 import shlex
 import subprocess
-import tarfile
-import time
 
 from ..cluster import etcd
-from ..cluster.api import condition
+from . import etcd_scripts, kubelet
 from .cards import Cards
+from .containers import Containers
+from .refusal import Refused, output_of
 
 SCRIPTS = "/usr/local/bin"
 REAL = "find", "ls", "mkdir", "mv", "rm", "tar"
-
-
-class Refused(Exception):
-    def __init__(self, message, status=1, output=b""):
-        super().__init__(message)
-        self.status, self.output = status, output
 
 
 class Commands:
@@ -25,7 +19,7 @@ class Commands:
     def __init__(self, guest):
         self.cluster = self.role = None
         self._guest, self._cards = guest, Cards(guest)
-        for folder in ("home/core", "var/lib/ovn-ic/etc"):
+        for folder in ("home/core", "usr/local/bin", "var/lib/ovn-ic/etc"):
             (guest.root / folder).mkdir(parents=True, exist_ok=True)
 
     def run(self, words, stdin):
@@ -42,14 +36,19 @@ class Commands:
             case ["cat", "/proc/sys/kernel/random/boot_id"]:
                 return f"{self._guest.boot_id}\n".encode()
             case ["grep", "-m1", "^flags", "/proc/cpuinfo"]:
-                return _output(subprocess.run(words, capture_output=True))
+                return output_of(subprocess.run(words, capture_output=True))
             case ["hostname"]:
                 return f"{self._guest.hostname}\n".encode()
             case ["sudo", program, *arguments] if program in REAL:
                 return self._real(program, arguments, stdin.read() if "-xf" in arguments else b"")
             case ["sudo", "systemctl", "restart", "kubelet"]:
-                self._guest.record.kubelet_restarts += 1
+                self._guest.record.restart_kubelet()
                 return b""
+            case ["sudo", "systemctl", "stop", "kubelet"]:
+                self._guest.record.is_kubelet_stopped = True
+                return b""
+            case ["sudo", "ovs-vsctl", *_, "get", "Open_vSwitch", ".", "external_ids:system-id"]:
+                return f'"{kubelet.chassis_id(self._guest)}"\n'.encode()
             case ["sudo", "systemctl", "restart", "--no-block", "ovs-vswitchd", "ovsdb-server"]:
                 return b""
             case ["sudo", "install", "-D", "-m", "600", "/dev/stdin", path]:
@@ -66,68 +65,46 @@ class Commands:
                 return self._on_master(rest)
         raise _unknown(words)
 
-    def _on_master(self, words):
-        members, has_script = self.cluster.etcd, self.cluster.release >= etcd.SELF_HEALING
+    def _on_master(self, words, environment=None):
+        guest, cluster = self._guest, self.cluster
+        containers = cluster.etcd and Containers(guest, cluster.etcd)
+        if containers and words[0].startswith(SCRIPTS) and not self._local(words[0]).exists():
+            raise Refused(f"sudo: {words[0]}: command not found")
         match [words[0].removeprefix(f"{SCRIPTS}/"), *words[1:]]:
+            case ["env", setting, *rest]:
+                return self._on_master(rest, dict([setting.split("=")]))
             case ["cluster-backup.sh", folder]:
-                return self._back_up(self._local(folder))
-            case ["disable-etcd.sh"] if members and has_script:
-                members.disable(self._guest)
+                return etcd_scripts.back_up(guest, cluster, self._local(folder))
+            case ["disable-etcd.sh"] if containers:
+                return etcd_scripts.disable(guest, containers)
+            case ["cluster-restore.sh", folder] if containers:
+                return etcd_scripts.restore(
+                    guest, cluster.release, containers, self._local(folder), environment or {}
+                )
+            case ["crictl", "ps", *options, "-q"] if containers:
+                return "".join(f"{each}\n" for each in containers.ps(*options[1::2])).encode()
+            case ["crictl", "stop", container] if containers:
+                containers.stop(container)
                 return b""
-            case ["cluster-restore.sh", folder] if members:
-                return self._restore(self._local(folder))
-            case ["crictl", "ps", "--label", label, "-q"] if members:
-                return b"c0ffee\n" * self._runs(label.removeprefix("io.kubernetes.container.name="))
-            case ["crictl", "exec", "c0ffee", "etcdctl", *rest] if members and self._runs("etcd"):
-                return _output(members.etcdctl(*rest))
+            case ["crictl", "exec", container, "etcdctl", *rest] if containers:
+                if container != f"{etcd.NAMESPACE}.etcd" or container not in containers.ps():
+                    raise Refused(f"execing command in container {container}: it has failed")
+                return output_of(cluster.etcd.etcdctl(*rest))
+            case ["ip", "address", "flush", "to", address]:
+                cluster.release_vip(guest, address.removesuffix("/32"))
+                return b""
         raise _unknown(words)
-
-    def _runs(self, container):
-        if container == "etcd":
-            return self.cluster.etcd.runs(self._guest.addressing.address)
-        return (self._guest.root / etcd.MANIFESTS / f"{container}-pod.yaml").exists()
 
     def _real(self, program, arguments, stdin):
         assert not any(".." in word for word in arguments)
         moved = [self._local(word) if word.startswith("/") else word for word in arguments]
         home = self._local("/home/core")
-        return _output(
+        return output_of(
             subprocess.run([program, *moved], input=stdin, capture_output=True, cwd=home)
         )
 
     def _local(self, path):
         return self._guest.root / path.lstrip("/")
-
-    def _back_up(self, folder):
-        """After cluster-etcd-operator's cluster-backup.sh."""
-        cluster = self.cluster
-        for name in etcd.STATIC_PODS:
-            if not cluster.has_quorum:
-                raise Refused(f"Could not find the status of the {name}.")
-            if condition(cluster.api.get("ClusterOperator", name), "Progressing"):
-                raise Refused(f"Currently the {name} operator is progressing. Aborting!")
-        folder.mkdir(parents=True, exist_ok=True)
-        now = time.strftime("%Y-%m-%d_%H%M%S")
-        if cluster.etcd:
-            _output(cluster.etcd.snapshot(self._guest, folder / f"snapshot_{now}.db"))
-        else:
-            cluster.control_plane.save_snapshot(folder / f"snapshot_{now}.db")
-        with tarfile.open(folder / f"static_kuberesources_{now}.tar.gz", "w:gz") as archive:
-            archive.add(cluster.control_plane.directory / "serving.pem", "static-pod-resources/pem")
-        return b"snapshot db and kube resources are successfully saved\n"
-
-    def _restore(self, folder):
-        snapshots = sorted(folder.glob("snapshot*.db"))
-        if not (snapshots and any(folder.glob("static_kuberesources*.tar.gz"))):
-            raise Refused("etcd snapshot does not exist")
-        self.cluster.etcd.restore(self._guest, snapshots[-1])
-        return b"starting restore-etcd static pod\n"
-
-
-def _output(done):
-    if done.returncode:
-        raise Refused(done.stderr.decode().strip(), done.returncode, done.stdout)
-    return done.stdout
 
 
 def _unknown(words):

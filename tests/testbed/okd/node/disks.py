@@ -1,6 +1,7 @@
 """A machine's disks: the names that Linux gives them, and the system installed on one."""
 
 import json
+import shutil
 
 from .record import Halt
 
@@ -45,6 +46,7 @@ def install(guest, device, build, **contents):
         guest.record.fail(f"{device} is {slot}, which the machine does not boot from")
     system = System(guest, slot)
     system.clear()
+    shutil.rmtree(guest.root, ignore_errors=True)
     system.save(**contents)
     guest.record.installs += 1
     guest.record.install_disk, guest.record.build = slot, build

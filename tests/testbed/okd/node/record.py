@@ -36,11 +36,19 @@ class Record:
     clean_shutdowns: int = 0
     power_cuts: int = 0
     kubelet_restarts: int = 0
+    is_kubelet_stopped: bool = False
+    containers: list = field(default_factory=list)  # a test's own, each (namespace, name)
+    stopped_containers: set = field(default_factory=set)
     commands: list = field(default_factory=list)  # run over SSH
     errors: list = field(default_factory=list)
     boot_seconds: float = 0  # in firmware and live systems, their waits included
     waiting_seconds: float = 0  # between attempts at something that was not there yet
     last_line: str = ""
+
+    def restart_kubelet(self):
+        self.kubelet_restarts += 1
+        self.is_kubelet_stopped = False
+        self.stopped_containers.clear()
 
     def say(self, line):
         if line != self.last_line:
