@@ -2,15 +2,20 @@
 
 import json
 import tempfile
+import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 from okd_infra.errors import UserError
+from okd_infra.live import containers
 from okd_infra.live.ssh import Host, Shell
 
-LOST = "if it is only stopped, run okd-infra start; else okd-infra restore BACKUP"
+LOST = "see okd-infra status"
+NAMESPACE = "openshift-etcd"
+DATA = "/var/lib/etcd"
 
 
 @dataclass(frozen=True)
@@ -19,55 +24,109 @@ class Member:
     address: str
     is_voter: bool
     is_healthy: bool
+    has_started: bool = True  # so its machine once held its data
 
 
-class NoQuorum(UserError):
-    pass
+class Unavailable(UserError):
+    """No member has answered from within a quorum. There may still be one."""
 
 
-def running(shell: Shell, node: Host, container: str) -> list[str]:
-    label = f"io.kubernetes.container.name={container}"
-    return shell.run(["sudo", "crictl", "ps", "--label", label, "-q"], node=node).split()
+class QuorumLost(Unavailable):
+    """A majority is known to be down. Only this error advises a restore."""
+
+
+class _Down(UserError):
+    """The node has answered, and is in no quorum."""
 
 
 class Etcd:
-    def __init__(self, shell: Shell, nodes: Sequence[Host]) -> None:
-        """Asks the first of `nodes` that is in a quorum."""
-        self._shell, errors = shell, []
-        for self._node in nodes:
+    def __init__(self, shell: Shell, nodes: Sequence[Host], off: Collection[str] = ()) -> None:
+        """Asks the first node that is in a quorum.
+
+        `nodes` is the whole control plane. Those named in `off` are known to run no member.
+        """
+        self._shell, down, reasons = shell, set(off), dict.fromkeys(off, "it is off or blank")
+        for self._node in (node for node in nodes if node.name not in off):
             try:
                 self.members = self._members()
                 return
             except UserError as error:
-                errors.append(f"  {self._node.name}: {str(error).splitlines()[0]}")
-        raise NoQuorum("\n".join(["etcd has no quorum:", *errors, f"  {LOST}"]))
+                reasons[self._node.name] = str(error).splitlines()[0]
+                if isinstance(error, _Down):
+                    down.add(self._node.name)
+        raise _no_answer([node.name for node in nodes], down, reasons)
 
     def remove(self, member: Member) -> None:
         self._shell.run([*self._etcdctl, "member", "remove", f"{member.id:x}"], node=self._node)
 
     def _members(self) -> list[Member]:
         # After a restore, the pod has no container named etcdctl. This one has its settings too.
-        if not (containers := running(self._shell, self._node, "etcd")):
-            raise UserError("it runs no etcd")
-        self._etcdctl = ["sudo", "crictl", "exec", containers[0], "etcdctl"]
-        healthy = {urlsplit(each["endpoint"]).hostname for each in self._health() if each["health"]}
-        if not healthy:
-            raise UserError("no member can commit")
+        if not (found := containers.running(self._shell, self._node, "etcd", NAMESPACE)):
+            raise _Down("it runs no etcd")
+        self._etcdctl = ["sudo", "crictl", "exec", found[0], "etcdctl"]
+        healths = self._of_endpoints("health", "--cluster")
+        if not (healthy := {_host(each["endpoint"]) for each in healths if each["health"]}):
+            if self._has_no_leader():
+                raise _Down("its member has no leader")
+            raise UserError("etcdctl finds no healthy member")
         listed = self._shell.run([*self._etcdctl, "member", "list", "-w", "json"], node=self._node)
         return [
-            Member(entry["ID"], address, not entry.get("isLearner"), address in healthy)
+            Member(
+                entry["ID"],
+                address,
+                is_voter=not entry.get("isLearner"),
+                is_healthy=address in healthy,
+                has_started=bool(entry.get("name")),
+            )
             for entry in json.loads(listed)["members"]
-            if (address := urlsplit(entry["peerURLs"][0]).hostname)
+            if (address := _host(entry["peerURLs"][0]))
         ]
 
-    def _health(self) -> list[dict[str, str]]:
-        """It fails if any member is unwell, and then still prints them all."""
-        words = [*self._etcdctl, "endpoint", "health", "--cluster", "-w", "json"]
+    def _has_no_leader(self) -> bool:
+        """The health check also fails for a full database, or an expired client certificate."""
+        return any(
+            _host(each["Endpoint"]) == str(self._node.ip) and not each["Status"].get("leader")
+            for each in self._of_endpoints("status")
+        )
+
+    def _of_endpoints(self, *question: str) -> list[Any]:
+        """etcdctl fails if any member is unwell, and then still prints what it has learnt."""
+        words = [*self._etcdctl, "endpoint", *question, "-w", "json"]
         with tempfile.TemporaryFile() as printed:
             with suppress(UserError):
                 self._shell.run(words, node=self._node, into=printed)
             printed.seek(0)
-            return list(json.loads(printed.read().strip() or "[]"))
+            return list(json.loads(printed.read().strip() or "[]") or ())
+
+
+def reach(shell: Shell, nodes: Sequence[Host], seconds: float, off: Collection[str] = ()) -> Etcd:
+    """Like `Etcd`, but waits for a member that is starting, or for an election."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return Etcd(shell, nodes, off)
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(1)
+
+
+def why_no_api(shell: Shell, nodes: Sequence[Host], off: Collection[str]) -> UserError:
+    """The error to raise when the API does not answer, with what etcd says of it."""
+    try:
+        Etcd(shell, nodes, off)
+    except Unavailable as error:
+        return type(error)(f"the cluster's API does not answer, and {error}")
+    return UserError(
+        "the cluster's API does not answer, but etcd has its quorum\n"
+        "  check the load balancer and the API servers; okd-infra gather collects their logs"
+    )
+
+
+def has_data(shell: Shell, node: Host) -> bool:
+    """Whether the node's disk holds a member's data. Raises if the node does not answer."""
+    words = ["sudo", "find", "/var/lib", "-maxdepth", "2", "-path", "*/etcd/member"]
+    return bool(shell.run(words, node=node).strip())
 
 
 def unseated(members: Collection[Member], nodes: Sequence[Host]) -> list[str]:
@@ -82,3 +141,18 @@ def risk_of_losing(members: Collection[Member], nodes: Sequence[Host], node: Hos
     if down and node.name not in down:
         return f"etcd is not healthy on {', '.join(down)}, so it could lose its quorum"
     return None
+
+
+def _no_answer(names: Sequence[str], down: set[str], reasons: dict[str, str]) -> Unavailable:
+    details = "".join(f"\n  {name}: {reasons[name]}" for name in sorted(names))
+    if 2 * len(set(names) - down) > len(names):
+        return Unavailable(f"etcd could not be asked:{details}\n  fix that, and try again")
+    return QuorumLost(
+        f"etcd has lost its quorum:{details}\n"
+        "  if nodes are only stopped, run okd-infra start, and give them some minutes\n"
+        "  if most of them are gone for good, run okd-infra restore BACKUP"
+    )
+
+
+def _host(url: str) -> str | None:
+    return urlsplit(url).hostname

@@ -1,51 +1,49 @@
-"""The steps of an update that give a blank control-plane VM its predecessor's seat in etcd."""
+"""The steps of an update that give a blank VM its predecessor's Node name and etcd member."""
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from okd_infra.errors import UserError
-from okd_infra.live import ssh
-from okd_infra.live.etcd import Etcd, NoQuorum, unseated
+from okd_infra.live import etcd, ssh
+from okd_infra.live.kubelets import Kubelets
 from okd_infra.onhelper import protocol
-from okd_infra.onhelper.protocol import Look, Maintain
+from okd_infra.onhelper.protocol import Look
 
 Request = Mapping[str, Any]
-# etcd changes its members only once the others have been in touch for 5 s.
-_REMOVAL_SECONDS = 30
+_ELECTION_SECONDS = 30
 
 
 def open_seats(request: Request) -> object:
-    """Removes the members whose disks are gone. The operator adds none while one is unwell."""
+    """Deletes the Nodes of earlier machines, and lets the etcd operator add members."""
     census: protocol.Census = request["census"]
+    lab = census["lab"]
     with ssh.unpacked(request) as shell:
         standing = shell.call(protocol.STANDING, census)
-        nodes = _hosts(census["lab"])
-        new = [node for node in nodes if node.name in standing["blank"] + standing["joining"]]
-        if new and (vacant := _vacate(shell, new, sorted(nodes, key=new.__contains__))):
-            shell.call(protocol.UNSEAT, Maintain(lab=census["lab"], nodes=vacant, timeout=0))
-        elif not standing["unguarded_for"]:
-            return {}
-    return {"opened_at": time.time()}
+        names = standing["blank"] + standing["joining"]
+        members = _peers(protocol.control_plane(lab))
+        new = [node for node in members if node.name in names] if len(members) > 1 else []
+        if vacant := _without_member(shell, members, new, standing["blank"]):
+            shell.call(protocol.UNGUARD, protocol.SomeNodes(lab=lab, nodes=vacant))
+        if names and (standing["has_api"] or vacant):
+            for name in shell.call(protocol.DELETE_STALE_NODES, census):
+                _say(f"deleted the Node {name}")
+            nodes = [node for node in _peers(lab["nodes"]) if node.name in names]
+            Kubelets(shell, lab, nodes, _say).replace_foreign_nodes()
+    return {"opened_at": time.time()} if vacant or standing["unguarded_for"] else {}
 
 
-def _vacate(shell: ssh.Shell, new: list[ssh.Peer], asked: list[ssh.Peer]) -> list[str]:
-    """A healthy member stays: somebody has replaced it by hand."""
-    deadline = time.monotonic() + _REMOVAL_SECONDS
-    while True:
-        try:
-            etcd = Etcd(shell, asked)
-            vacant = {node.ip: node.name for node in new if unseated(etcd.members, [node])}
-            for member in (member for member in etcd.members if member.address in vacant):
-                etcd.remove(member)
-                print(f"removed the etcd member of {vacant[member.address]}", file=sys.stderr)
-            return list(vacant.values())
-        except UserError:
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(1)
+def _without_member(
+    shell: ssh.Shell, nodes: Sequence[ssh.Peer], new: Sequence[ssh.Peer], blank: Collection[str]
+) -> list[str]:
+    """A VM that is new to the stack has a member if it only got another UUID, or one by hand."""
+    if not (new := [node for node in new if not _has_data(shell, node)]):
+        return []
+    asked = sorted(nodes, key=new.__contains__)
+    off = [node.name for node in new if node.name in blank]
+    return etcd.unseated(etcd.reach(shell, asked, _ELECTION_SECONDS, off).members, new)
 
 
 def await_quorum(request: Request) -> object:
@@ -53,28 +51,57 @@ def await_quorum(request: Request) -> object:
     if not request["opened"]:
         return {}
     lab, deadline = request["lab"], time.monotonic() + request["timeout"]
-    nodes = _hosts(lab)
-    missing, said = [node.name for node in nodes], None
+    nodes = _peers(protocol.control_plane(lab))
+    missing, said, trouble = [node.name for node in nodes], None, ""
     with ssh.unpacked(request) as shell:
         while missing:
             if time.monotonic() > deadline:
                 raise UserError(
-                    f"etcd has no healthy member on {', '.join(missing)}\n"
+                    f"etcd has no healthy member on {', '.join(missing)}{trouble}\n"
                     "  see okd-infra status; pulumi up waits again"
                 )
-            with suppress(NoQuorum):  # the operator restarts each member in turn
-                members = Etcd(shell, sorted(nodes, key=lambda node: node.name in missing)).members
-                missing = unseated(members, nodes)
+            # The operator restarts each member in turn, and etcd changes its members only once
+            # the others have been in touch for 5 s.
+            try:
+                cluster = etcd.Etcd(shell, sorted(nodes, key=lambda node: node.name in missing))
+                missing, trouble = etcd.unseated(cluster.members, nodes), ""
+                _remove_lost_members(shell, lab, cluster, [n for n in nodes if n.name in missing])
+            except UserError as error:
+                trouble = f": {str(error).splitlines()[0].removesuffix(':')}"
             if said != missing:
-                print(f"etcd: {len(nodes) - len(missing)}/{len(nodes)} members", file=sys.stderr)
+                _say(f"etcd: {len(nodes) - len(missing)}/{len(nodes)} members")
             said = missing
-            time.sleep(bool(missing))
+            if missing:
+                time.sleep(1)
         shell.call(protocol.GUARD, Look(lab=lab))
     return {}
 
 
-def _hosts(lab: protocol.Lab) -> list[ssh.Peer]:
-    return [ssh.Peer(node["name"], node["ip"]) for node in protocol.control_plane(lab)]
+def _remove_lost_members(
+    shell: ssh.Shell, lab: protocol.Lab, cluster: etcd.Etcd, nodes: Sequence[ssh.Peer]
+) -> None:
+    """The operator adds no member while one is unwell. Only an empty disk proves one lost."""
+    started = {member.address: member for member in cluster.members if member.has_started}
+    for node in nodes:
+        if node.ip in started and _has_data(shell, node) is False:
+            shell.call(protocol.UNSEAT, protocol.SomeNodes(lab=lab, nodes=[node.name]))
+            cluster.remove(started[node.ip])
+            _say(f"removed the etcd member of {node.name}")
+
+
+def _has_data(shell: ssh.Shell, node: ssh.Peer) -> bool | None:
+    """None if the node cannot tell."""
+    with suppress(UserError):
+        return etcd.has_data(shell, node)
+    return None
+
+
+def _peers(nodes: Sequence[protocol.Node]) -> list[ssh.Peer]:
+    return [ssh.Peer(node["name"], node["ip"]) for node in nodes]
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 STEPS = {"open-seats": open_seats, "await-quorum": await_quorum}

@@ -17,6 +17,7 @@ from okd_infra.onhelper import paths
 from okd_infra.onhelper.protocol import Request, Result, Verb
 
 _SSH_FAILED = 255
+_SHOWN_LINES = 15
 _NO_SUCH_VERB = "takes one of these verbs"
 
 
@@ -60,6 +61,14 @@ class Unreachable(UserError):
     pass
 
 
+class LoginDenied(Unreachable):
+    pass
+
+
+class EarlierProgram(UserError):
+    """The helper has not been updated since okd-infra was."""
+
+
 class UnknownHost(UserError):
     pass
 
@@ -81,8 +90,8 @@ def shell(
 
 def unpacked(request: Mapping[str, Any]) -> AbstractContextManager["Shell"]:
     """By a step's `Access.packed_login`."""
-    node_keys = [request["node_key"]] if "node_key" in request else []
-    return shell(Login(**request["login"]), request["private_key"], request["host_key"], node_keys)
+    login, earlier_keys = Login(**request["login"]), request.get("earlier_keys", [])
+    return shell(login, request["private_key"], request["host_key"], earlier_keys)
 
 
 class Shell:
@@ -90,6 +99,7 @@ class Shell:
         self, folder: Path, login: Login, keys: Sequence[str], host_key: str | None
     ) -> None:
         self.login = login
+        self.login_seconds = 0  # for how long `run` tries again while a node denies our keys
         self._config, self._known_hosts = folder / "config", folder / "known"
         config = self._config_text(folder, is_pinned=bool(host_key))
         for number, key in enumerate(dict.fromkeys(keys)):
@@ -117,7 +127,25 @@ class Shell:
         into: IO[bytes] | None = None,
         tolerates: int = 0,  # an exit status
     ) -> str:
-        argv = self.argv(shlex.join(words), node=node)
+        deadline = time.monotonic() + (self.login_seconds if node else 0)
+        while True:
+            try:
+                return self._run(shlex.join(words), node, stdin, source, into, tolerates)
+            except LoginDenied:
+                if time.monotonic() >= deadline:
+                    raise
+            time.sleep(1)
+
+    def _run(
+        self,
+        line: str,
+        node: Host | None,
+        stdin: str,
+        source: IO[bytes] | None,
+        into: IO[bytes] | None,
+        tolerates: int,
+    ) -> str:
+        argv = self.argv(line, node=node)
         done = subprocess.run(
             argv,
             input=None if source else stdin.encode(),
@@ -125,9 +153,12 @@ class Shell:
             stdout=into or subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
+        output = (done.stdout or b"").decode(errors="replace")
         if done.returncode != tolerates:
-            self._check(done.returncode, done.stderr.decode(errors="replace"), node)
-        return (done.stdout or b"").decode(errors="replace")
+            # The nodes' scripts say why they fail on standard output. A helper's holds secrets.
+            shown = output.strip().splitlines()[-_SHOWN_LINES:] if node else []
+            self._check(done.returncode, done.stderr.decode(errors="replace"), shown, node)
+        return output
 
     def reaches(self, node: Host) -> bool:
         try:
@@ -171,7 +202,7 @@ class Shell:
         has_logged_in = not done.returncode or "stdio forwarding failed" in done.stderr
         return None if has_logged_in else " ".join(done.stderr.split())
 
-    def _check(self, status: int, errors: str, node: Host | None) -> None:
+    def _check(self, status: int, errors: str, output: Sequence[str], node: Host | None) -> None:
         said = errors.strip()
         name, address = (node.name, str(node.ip)) if node else (self.login.name, self.login.address)
         if status == _SSH_FAILED and "Host key verification failed" in said:
@@ -181,10 +212,13 @@ class Shell:
             )
         if status == _SSH_FAILED:
             reason = said.splitlines()[0] if said else "the connection broke"
-            raise Unreachable(f"no SSH to {name} at {address}: {reason}\n  {self._fix(said)}")
+            kind = LoginDenied if "Permission denied" in said else Unreachable
+            raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._fix(said)}")
         if _NO_SUCH_VERB in said:
-            raise UserError(f"{name} has an earlier okd-infra's program\n  run pulumi up first")
+            fix = "run pulumi up first"
+            raise EarlierProgram(f"{name} has an earlier okd-infra's program\n  {fix}")
         if status:
+            said = "\n".join([*output, said]).strip()
             raise UserError(said or f"a command on {name} ended with status {status}")
 
     def _fix(self, said: str) -> str:

@@ -9,6 +9,7 @@ import mmap
 import re
 import tarfile
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
@@ -17,6 +18,7 @@ from typing import NamedTuple
 from .protocol import About, Identity
 
 ARCHIVE = "etcd.tar"
+SCRIPTS = "/usr/local/bin"
 # The scripts pull an image. This gives them the node's proxy without a login on the command line.
 _WITH_PROXY = ("sh", "-c", 'set -a; . /etc/mco/proxy.env; exec "$@"', "sh")
 _PAGE, _CHECKSUM = 512, 32
@@ -40,8 +42,13 @@ class Commands(NamedTuple):
     clean_up: list[str]
 
 
-def script(name: str, *arguments: str, has_proxy: bool) -> list[str]:
-    return ["sudo", *(_WITH_PROXY if has_proxy else ()), f"/usr/local/bin/{name}", *arguments]
+def script(
+    name: str, *arguments: str, has_proxy: bool, environment: Mapping[str, str] = {}
+) -> list[str]:
+    words = ["sudo", *(_WITH_PROXY if has_proxy else ())]
+    if environment:
+        words += ["env", *(f"{key}={value}" for key, value in environment.items())]
+    return [*words, f"{SCRIPTS}/{name}", *arguments]
 
 
 def commands(folder: str, *, has_proxy: bool) -> Commands:

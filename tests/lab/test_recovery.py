@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.lab import recovery
-from tests.lab.recovery import MEMBERS, NAS, NEXT, NEXT_MINOR, lose, write, written
+from tests.lab.recovery import MEMBERS, NAS, lose, write, written
 from tests.testbed.waiting import wait_until
 
 pytestmark = pytest.mark.lab
@@ -161,56 +161,6 @@ def test_restore_keeps_the_vms_of_members_that_are_alive_and_a_later_worker(lab)
     assert written(lab) == {"before"}
     lab.assert_etcd_is_whole()
     lab.assert_converged()
-
-
-@soak
-def test_upgrade_names_all_that_is_in_its_way(lab):
-    cluster = lab.okd.cluster
-    with lab.edited({"cluster.version": "4.23.0-okd-scos.1"}):
-        assert "upgrade to a release of 4.22 first" in lab.refused("upgrade")
-    recovery.publish(lab, NEXT_MINOR)
-    lab.run_pod("database", "compute-1", is_guarded=True)
-    cluster.versions.blocker = "an operator needs an older API"
-    cluster.break_operator("dns", "a pod crashes")
-    output = lab.refused("upgrade")
-    for fault in ("needs an older API", "a pod crashes", "budget default/database"):
-        assert fault in output
-    cluster.versions.blocker, cluster.versions.risky = "", {NEXT_MINOR: "It eats disks."}
-    lab.okd.api.delete("PodDisruptionBudget", "database", "default")
-    cluster.mend_operator("dns")
-    assert "It eats disks." in lab.refused("upgrade")
-    assert cluster.versions.requests == []
-
-
-@soak
-def test_upgrade_forces_only_when_told_and_new_workers_follow_it(lab):
-    versions = lab.okd.cluster.versions
-    versions.unsigned.add(NEXT_MINOR)
-    output = lab.refused("upgrade", "--yes", "--allow-not-recommended")
-    assert "--force upgrades without that proof" in output
-    assert "desiredUpdate" not in lab.okd.api.get("ClusterVersion", "version")["spec"]
-    with lab.no_vm_touched():
-        with lab.okd.hold("upgrade"):
-            run = lab.start_verb("upgrade", "--yes", "--allow-not-recommended", "--force")
-            run.wait_for(f"Working towards {NEXT_MINOR}")
-        output = run.finish()
-    assert run.returncode == 0, output
-    assert [request["force"] for request in versions.requests] == [False, True]
-    assert output.index("Wrote okd-backup") < output.index(f"Working towards {NEXT_MINOR}")
-    status = lab.status()
-    assert (status["version"], len(status["certificatesExpire"])) == (NEXT_MINOR, 3)
-    assert "a restore cannot undo an upgrade" in lab.refused("restore", "saved", "--yes")
-    lab.edit("workers.late", {"count": 1, "firstIp": "192.168.40.90"})
-    assert "only updates oc" not in lab.up()
-    assert lab.node("late-1").build != lab.node("compute-1").build
-
-
-@soak
-def test_a_release_that_the_update_service_does_not_list_is_taken_by_its_digest(lab):
-    recovery.publish(lab, NEXT.replace("4.21", "4.22"))
-    assert "lists no way" in lab.say("upgrade", "--yes")
-    assert "@sha256:" in lab.okd.cluster.versions.desired["image"]
-    lab.up("--expect-no-changes")
 
 
 @soak

@@ -56,7 +56,6 @@ def test_restore(lab):
     write(lab, "after")
     lose(lab, MEMBERS[2])
     phases = [
-        ("gets a blank VM", None),
         ("copying the backup", None),
         ("stopping etcd", None),
         ("restoring etcd", None),
@@ -127,20 +126,6 @@ def test_a_release_before_4_18_is_restored_by_its_own_procedure(tmp_path):
         assert lab.okd.api.get("KubeScheduler", "cluster")["spec"]["forceRedeploymentReason"]
         lab.assert_etcd_is_whole()
         lab.assert_converged()
-
-
-def test_a_single_node_is_restored_in_place_and_not_replaced(tmp_path):
-    with recovery.with_real_etcd("single-node", tmp_path, CHANGES) as lab:
-        write(lab, "before")
-        lab.say("backup", "--out", "saved")
-        write(lab, "after")
-        assert "okd-infra restore" in lab.refused("replace", "okd-sno", "--yes")
-        lab.say("restore", "saved", "--yes")
-        assert written(lab) == {"before"}
-        lose(lab, "okd-sno")
-        assert "okd-infra reinstall" in lab.refused("restore", "saved", "--yes")
-        lab.say("reinstall", "--confirm", lab.stack.get("cluster.name"))
-        assert lab.ready_nodes() == {"okd-sno"}
 
 
 @pytest.mark.parametrize("example", ["compact-ha", "compact-vips"])

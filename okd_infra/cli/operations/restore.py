@@ -1,48 +1,83 @@
 """Returns the cluster to a backup: this restores one member, and `pulumi up` brings the others."""
 
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
-from okd_infra.cli.operations import updating
+from okd_infra.cli.operations import restore_plan, updating
+from okd_infra.cli.operations.restore_plan import RestorePlan, Seen
+from okd_infra.engine.archive import delivery_script
 from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError, quoted
 from okd_infra.history.record import Record
-from okd_infra.live import backups, own_machines, ssh
+from okd_infra.live import backups, etcd, own_machines, ssh
 from okd_infra.live.access import Access
+from okd_infra.live.kubelets import Kubelets
 from okd_infra.live.restoring import Restoring
 from okd_infra.onhelper import protocol, snapshots, upgrades
-from okd_infra.onhelper.protocol import About, Standing
-from okd_infra.plan import Machine
+from okd_infra.onhelper.protocol import About, Standing, UnfinishedRestore
+from okd_infra.plan import Machine, Plan
 from okd_infra.render import requests
 
+_RESTART_SECONDS = 60  # the operator restarts the restored member as the others join
+_KEYS_SECONDS = 300  # a node may get the backup's SSH keys, until the helper's edit reaches it
 
-def restore(deployment: Deployment, backup: str, rebuilt: Sequence[str], consent: Consent) -> None:
+
+def restore(
+    deployment: Deployment,
+    backup: str,
+    rebuilt: Sequence[str],
+    consent: Consent,
+    *,
+    again: bool = False,
+) -> None:
+    """Unless `again`, it finishes an earlier restore of the same backup that has failed late."""
     deployment = updating.settled(deployment)
     record, access = updating.installed(deployment), deployment.reached()
     updating.next_plan(deployment)
+    _check_names(access.plan, rebuilt)
     with _located(access, backup) as (name, archive), access.shell() as shell:
         standing = updating.standing(deployment, shell)
         about, checksum = _fit(name, archive, standing["about"], record)
-        if standing["unguarded_for"] == checksum:
-            print(f"etcd is restored to {name} already, and its other members are still to join.")
+        restoring = _restoring(shell, access.plan, about)
+        unfinished = None if again else _unfinished(shell)
+        if unfinished and restore_plan.resumes(unfinished, backup, checksum, rebuilt, time.time()):
+            _resume(deployment, shell, unfinished, consent)
         else:
-            survivors = _survivors(deployment, shell, standing, rebuilt)
-            lost = [node for node in access.plan.control_plane if node not in survivors]
-            consent.ask([_warning(name, access, lost)])
-            _give_up(deployment, record, lost)
-            _restore(access, shell, archive, about, checksum, survivors)
-    updating.update_unasked(deployment)
-    everyone = [node.name for node in access.plan.control_plane + access.plan.workers]
-    timeout = access.plan.settings.cluster.install_timeout
-    with deployment.reopened().reached().shell() as shell:
-        request = protocol.Maintain(lab=requests.lab(access.plan), nodes=everyone, timeout=timeout)
-        shell.follow(protocol.REJOIN, request)
-    print(f"The cluster is back at {name}, and healthy.")
+            plan = _planned(deployment, shell, restoring, standing, rebuilt)
+            zone, heals_itself = access.plan.zone, restoring.heals_itself
+            consent.ask(restore_plan.changes(plan, zone, name, heals_itself=heals_itself))
+            unfinished = UnfinishedRestore(
+                backup=name,
+                checksum=checksum,
+                was_latest=backup == backups.LATEST,
+                rebuilt=[seen.node.name for seen in plan.lost],
+                node=plan.recovery.node.name,
+                others=[seen.node.name for seen in plan.others],
+                restored_at=time.time(),
+            )
+            _restore_etcd(deployment, shell, restoring, plan, archive)
+            request = protocol.Restored(
+                lab=requests.lab(access.plan), restore=unfinished, redeploys=not heals_itself
+            )
+            shell.follow(protocol.RESTORED, request)
+        _finish(deployment, shell, restoring, unfinished)
+    print(f"The cluster is back at {unfinished['backup']}, and healthy.")
+
+
+def _check_names(plan: Plan, rebuilt: Sequence[str]) -> None:
+    names = [node.name for node in plan.control_plane]
+    if unknown := set(rebuilt) - set(names):
+        raise UserError(
+            f"--rebuild {quoted(min(unknown))} is not in the control plane\n"
+            f"  use {', '.join(names)}"
+        )
 
 
 @contextmanager
@@ -82,81 +117,128 @@ def _has_credentials_of(archive: Path, record: Record) -> bool:
     return file.is_file() and file.read_text(errors="replace") == record.identity["kubeconfig"]
 
 
-def _survivors(
-    deployment: Deployment, shell: ssh.Shell, standing: Standing, rebuilt: Sequence[str]
-) -> list[Machine]:
-    """Two old members that came back later would make a second cluster, so none may be left."""
-    nodes, vms = deployment.access.plan.control_plane, deployment.state.vms
-    if unknown := set(rebuilt) - {node.name for node in nodes}:
-        names = ", ".join(node.name for node in nodes)
-        raise UserError(
-            f"--rebuild {quoted(min(unknown))} is not in the control plane\n  use {names}"
-        )
-    guests = updating.own_guests(deployment, [vms[ip] for n in nodes if (ip := str(n.ip)) in vms])
-    survivors = []
-    for node in (node for node in nodes if node.name not in (*rebuilt, *standing["blank"])):
+def _unfinished(shell: ssh.Shell) -> UnfinishedRestore | None:
+    try:
+        return shell.call(protocol.UNFINISHED_RESTORE, None)
+    except ssh.EarlierProgram:
+        return None
+
+
+def _restoring(shell: ssh.Shell, plan: Plan, about: About) -> Restoring:
+    balancer, has_proxy = plan.settings.load_balancer, bool(plan.settings.cluster.proxy)
+    vips = [str(vip) for vip in (balancer.api_vip, balancer.ingress_vip) if vip]
+    return Restoring(shell, upgrades.minor(about["version"]), print, has_proxy=has_proxy, vips=vips)
+
+
+def _planned(
+    deployment: Deployment,
+    shell: ssh.Shell,
+    restoring: Restoring,
+    standing: Standing,
+    rebuilt: Sequence[str],
+) -> RestorePlan:
+    plan, vms = deployment.access.plan, deployment.state.vms
+    made = [vms[ip] for node in plan.control_plane if (ip := str(node.ip)) in vms]
+    guests = updating.own_guests(deployment, made)
+
+    def seen(node: Machine) -> Seen:
         guest, answers = guests.get(str(node.ip)), shell.reaches(node)
-        if answers and not (node.is_existing or (guest and guest.is_running)):
-            fix = "power that one off; if its host was given up for dead, it is still running"
-            raise UserError(f"{node.name} has no running VM, yet {node.ip} answers\n  {fix}")
-        if (guest or node.is_existing) and not answers:
-            raise UserError(
-                f"{node.name} {'has a VM, but ' if guest else ''}does not answer\n"
-                f"  start it, or add --rebuild {node.name} to give up what is on its disk"
-            )
-        survivors += [node] * answers
-    if not survivors:
-        raise UserError(
-            "no control-plane node is left, and a backup can only be restored on one\n"
-            "  restore one's VM from the hypervisor's own backup, or run okd-infra reinstall"
+        stays = answers and node.name not in rebuilt  # a broken node may fail any question
+        return Seen(
+            node,
+            vm=guest.name if guest else None,
+            is_running=bool(guest and guest.is_running),
+            is_blank=node.name in standing["blank"],
+            answers=answers,
+            has_run_etcd=stays and restoring.has_run_etcd(node),
+            blocking_containers=list(restoring.blocking_containers(node)) if stays else (),
         )
-    return survivors
+
+    # No update may be possible before the restore, so the stack file alone can lift this.
+    is_protected = plan.settings.protect and deployment.document.values.get("protect") is True
+    nodes = [seen(node) for node in plan.control_plane]
+    return restore_plan.decide(nodes, rebuilt, is_protected=is_protected)
 
 
-def _warning(name: str, access: Access, lost: Sequence[Machine]) -> str:
-    lines = [
-        f"This returns {access.plan.zone} to {name}. Every object made or changed since is lost, "
-        "and the API is away meanwhile. The data in volumes stays as it is now."
-    ]
-    return "\n".join(
-        lines
-        + [f"{n.name} {'is installed anew' if n.is_existing else 'gets a blank VM'}." for n in lost]
+def _resume(
+    deployment: Deployment, shell: ssh.Shell, unfinished: UnfinishedRestore, consent: Consent
+) -> None:
+    when = f"{datetime.fromtimestamp(unfinished['restored_at'], UTC):%Y-%m-%d %H:%M} UTC"
+    begun = f"etcd was restored to {unfinished['backup']} at {when}"
+    nodes = sorted(deployment.access.plan.control_plane, key=lambda n: n.name != unfinished["node"])
+    try:
+        etcd.reach(shell, nodes, _RESTART_SECONDS)
+    except etcd.Unavailable:
+        raise UserError(
+            f"{begun}, and does not answer now\n"
+            "  if its nodes are off, start them; else add --again to restore it once more"
+        ) from None
+    consent.announce(
+        [
+            f"{begun}. This finishes that restore. etcd is not restored again, so what was "
+            "written since stays; --again would restore it once more.",
+            *restore_plan.FINISHING,
+        ]
     )
+    _give_up(deployment, shell, lost=[])
 
 
-def _give_up(deployment: Deployment, record: Record, lost: Sequence[Machine]) -> None:
-    vms = deployment.state.vms
+def _restore_etcd(
+    deployment: Deployment, shell: ssh.Shell, restoring: Restoring, plan: RestorePlan, archive: Path
+) -> None:
+    """The copy comes first, so that nothing is deleted or stopped for a transfer that fails."""
+    recovery, *others = plan.survivors
+    # No update may have run since okd-infra was upgraded, and none can before the restore.
+    shell.run(["sudo", "-n", "python3", "-"], stdin=delivery_script())
+    restoring.prepare(recovery, archive)
+    _give_up(deployment, shell, [seen.node for seen in plan.lost])
+    shell.call(protocol.END_RESTORE, None)  # an earlier one can no longer be finished
+    restoring.restore(recovery, others)
+    deployed = deployment.access.plan
+    Kubelets(shell, requests.lab(deployed), [*others, *deployed.workers], print).restart()
+    restoring.reset_network([*plan.survivors, *deployed.workers])
+
+
+def _give_up(deployment: Deployment, shell: ssh.Shell, lost: Sequence[Machine]) -> None:
+    """Has the next update install `lost` anew, and repeat all that it has done to the cluster."""
+    record, vms = updating.installed(deployment), deployment.state.vms
     doomed = updating.own_guests(deployment, [vms[ip] for n in lost if (ip := str(n.ip)) in vms])
     for node in (node for node in lost if str(node.ip) in doomed):
         record = record.on_host(node.name, doomed[str(node.ip)].host)
-    with deployment.access.shell() as shell:
-        for node in (node for node in lost if node.is_existing):
-            own_machines.power_off(shell, node)
-            record = updating.with_new_install(record, node)
+    for node in (node for node in lost if node.is_existing):
+        record = updating.with_new_install(record, node)
     with editing(deployment.name) as state:  # this fails while an update runs
         unknown = dict.fromkeys(record.finished, "unknown")
         updating.remember(state, deployment, replace(updating.renewed(record), finished=unknown))
+    for node in (node for node in lost if node.is_existing):
+        own_machines.power_off(shell, node)
     if lost:
         updating.destroy(deployment, doomed.values())
         with editing(deployment.name) as state:
             updating.forget(state, deployment, (str(node.ip) for node in lost))
 
 
-def _restore(
-    access: Access,
-    shell: ssh.Shell,
-    archive: Path,
-    about: About,
-    checksum: str,
-    survivors: Sequence[Machine],
+def _finish(
+    deployment: Deployment, shell: ssh.Shell, restoring: Restoring, unfinished: UnfinishedRestore
 ) -> None:
-    plan, has_proxy = access.plan, bool(access.plan.settings.cluster.proxy)
-    restoring = Restoring(shell, upgrades.minor(about["version"]), has_proxy, print)
-    restoring.restore(archive, survivors)
-    restoring.refresh([*survivors, *plan.workers])
-    request = protocol.Restored(
-        lab=requests.lab(plan),
-        checksum=checksum if len(plan.control_plane) > 1 else None,
-        redeploys=not restoring.heals_itself,
-    )
-    shell.follow(protocol.RESTORED, request)
+    """From one restored member to a healthy cluster. Each step is a no-op once done."""
+    plan = deployment.access.plan
+    lab, timeout = requests.lab(plan), plan.settings.cluster.install_timeout
+    [recovery] = [node for node in plan.control_plane if node.name == unfinished["node"]]
+    others = [node for node in plan.control_plane if node.name in unfinished["others"]]
+    nodes, is_alone = [recovery, *others, *plan.workers], len(plan.control_plane) == 1
+    shell.login_seconds = _KEYS_SECONDS
+    kubelets = Kubelets(shell, lab, nodes, print)
+    kubelets.replace_foreign_nodes()
+    kubelets.renew_certificates(timeout)
+    restoring.start_keepalived(others)
+    with kubelets.watched():
+        if is_alone:  # the change of pods takes the API away, which would fail the update
+            restoring.await_ordinary_pod(recovery, timeout)
+        updating.update_unasked(deployment)
+        if not is_alone:  # the operator may first need the Nodes of lost members to go
+            restoring.await_ordinary_pod(recovery, timeout)
+        print("Waiting for a healthy cluster.")
+        everyone = [node.name for node in plan.control_plane + plan.workers]
+        shell.follow(protocol.REJOIN, protocol.Maintain(lab=lab, nodes=everyone, timeout=timeout))
+    shell.call(protocol.END_RESTORE, None)

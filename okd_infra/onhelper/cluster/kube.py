@@ -161,8 +161,7 @@ def reach(lab: Lab) -> Api:
     if not wait_for(api.answers, _PATIENCE):
         raise Failure(
             f"The cluster's API has not answered for {_PATIENCE} s. "
-            "See okd-infra status. okd-infra start starts a stopped cluster; "
-            "okd-infra restore brings back one that has lost most of its control plane; "
+            "okd-infra status says why. okd-infra start starts a stopped cluster; "
             "one that is half destroyed needs pulumi destroy again."
         )
     return api

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..host import state
 from ..protocol import Lab, Node, planned
-from . import kube
+from . import kube, leases
 
 _POOL = "okd-infra/pool"
 _VM = "okd-infra/vm"
@@ -37,6 +37,24 @@ def is_on(found: Any, vm: str) -> bool:
     return vm_of(found) in (None, vm) or reported.lower() == vm.lower() != ""
 
 
+def stale(api: kube.Api, lab: Lab, nodes: dict[str, Any], vms: dict[str, str]) -> set[str]:
+    """The Nodes of earlier VMs. One whose kubelet is alive is not: its VM only has another UUID."""
+    suspects = [name for name in vms.keys() & nodes.keys() if not is_on(nodes[name], vms[name])]
+    return leases.silent(api, lab, suspects, nodes)
+
+
+def delete_unchanged(api: kube.Api, found: Any) -> bool:
+    """False if the Node has changed since it was read: a kubelet may have taken it over."""
+    preconditions = {key: found["metadata"][key] for key in ("uid", "resourceVersion")}
+    try:
+        api.call("DELETE", path(found), {"preconditions": preconditions})
+    except kube.ApiError as error:
+        if error.status not in (404, 409):
+            raise
+        return error.status == 404
+    return True
+
+
 def departed(lab: Lab, nodes: dict[str, Any]) -> dict[str, Any]:
     staying = {node["name"] for node in lab["nodes"]}
     return {k: node for k, node in nodes.items() if k not in staying and vm_of(node) is not None}
@@ -58,7 +76,7 @@ def known(lab: Lab) -> set[str]:
 def blank(lab: Lab, vms: dict[str, str]) -> list[Node]:
     """Those that have never joined, and those whose VM was made again under the same name."""
     nodes, noted = _members(lab)
-    joined = {name for name, found in nodes.items() if is_on(found, vms.get(name, ""))}
+    joined = nodes.keys() - stale(kube.client(lab), lab, nodes, vms)
     joined |= {name for name, vm in noted.items() if name not in nodes and vm == vms.get(name)}
     return [node for node in planned(lab) if node["name"] not in joined]
 
@@ -84,11 +102,3 @@ def mark(api: kube.Api, node: Node, found: Any, vm: str, *, is_joining: bool) ->
     marks = {"labels": labels, "annotations": {_VM: vm, _JOINING: "" if is_joining else None}}
     if any(metadata[kind].get(k) != v for kind in marks for k, v in marks[kind].items()):
         api.patch(path(found), {"metadata": marks})
-
-
-def mark_as_noted(api: kube.Api, lab: Lab) -> None:
-    """A restore brings old marks back, by which a node that was replaced since would seem blank."""
-    noted = state.load().members or {}
-    for name, found in by_name(api, lab).items():
-        if noted.get(name) and vm_of(found) != noted[name]:
-            api.patch(path(found), {"metadata": {"annotations": {_VM: noted[name]}}})

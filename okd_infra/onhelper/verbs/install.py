@@ -47,11 +47,14 @@ def install(request: Install) -> Identity:
 
 
 def decide(
-    request: Install, saved: state.State, cluster: ClusterView, nodes: dict[str, Any]
+    request: Install,
+    saved: state.State,
+    cluster: ClusterView,
+    nodes: dict[str, Any],
+    replaced: set[str],  # the Nodes of earlier VMs
 ) -> Decision:
     lab, vms = request["lab"], _vms(request)
     present = vms.keys() & nodes.keys()
-    replaced = {name for name in present if not members.is_on(nodes[name], vms[name])}
     new = {name for name in vms if name not in nodes or members.is_joining(nodes[name], vms[name])}
     # A VM that has joined before is not waited for, even if its Node was deleted by hand.
     new -= {name for name, vm in (saved.members or {}).items() if vms.get(name) == vm}
@@ -105,9 +108,11 @@ def _ask_for_boots(request: Install) -> None:
 def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[str, Any]) -> bool:
     with state.changing() as saved:
         saved.has_begun, saved.is_bootstrapped = True, cluster.is_bootstrapped
-    decision = decide(request, saved, cluster, nodes)
+    replaced = members.stale(api, request["lab"], nodes, _vms(request))
+    decision = decide(request, saved, cluster, nodes, replaced)
     for name in sorted(decision.obsolete):
-        api.delete(members.path(nodes[name]))
+        if not members.delete_unchanged(api, nodes[name]):
+            return False
         say(f"deleted the Node {name}")
     for node in planned(request["lab"]):
         if (name := node["name"]) in nodes.keys() - decision.obsolete:

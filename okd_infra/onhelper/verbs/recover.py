@@ -6,23 +6,28 @@ import time
 from contextlib import suppress
 
 from ..cluster import kube, members, quorum_guard, version
-from ..host import state
+from ..host import notes, state
 from ..host.system import Failure, Progress, say, wait_for
 from ..protocol import (
+    END_RESTORE,
     GUARD,
     RESTORED,
     STANDING,
+    UNFINISHED_RESTORE,
+    UNGUARD,
     UNSEAT,
     Census,
     Look,
-    Maintain,
     Restored,
+    SomeNodes,
     Standing,
+    UnfinishedRestore,
+    control_plane,
 )
 
 _SECRETS = "/api/v1/namespaces/openshift-etcd/secrets"
 _OPERATORS = "/apis/operator.openshift.io/v1"
-_STATIC_PODS = "etcds", "kubeapiservers", "kubecontrollermanagers", "kubeschedulers"
+_KUBE_PODS = "kubeapiservers", "kubecontrollermanagers", "kubeschedulers"
 _OVN_PODS = "/api/v1/namespaces/openshift-ovn-kubernetes/pods"
 _PATIENCE = 600
 
@@ -45,12 +50,17 @@ def standing(request: Census) -> Standing:
     return {**found, "about": version.about(api)}
 
 
+@UNGUARD.handled_by
+def unguard(request: SomeNodes) -> None:
+    api = kube.reach(request["lab"])
+    quorum_guard.turn_off(api, quorum_guard.reason(api) or " ".join(request["nodes"]))
+
+
 @UNSEAT.handled_by
-def unseat(request: Maintain) -> None:
+def unseat(request: SomeNodes) -> None:
     """The operator makes these secrets again, for the new members."""
     api = kube.reach(request["lab"])
     names = [*request["nodes"], *(f"{name}.{request['lab']['zone']}" for name in request["nodes"])]
-    quorum_guard.turn_off(api, quorum_guard.reason(api) or " ".join(request["nodes"]))
     for name in names:
         for use in ("peer", "serving", "serving-metrics"):
             api.delete(f"{_SECRETS}/etcd-{use}-{name}")
@@ -61,8 +71,20 @@ def guard(request: Look) -> None:
     quorum_guard.turn_on(kube.reach(request["lab"]))
 
 
+@UNFINISHED_RESTORE.handled_by
+def unfinished_restore(_: None) -> UnfinishedRestore | None:
+    unfinished: UnfinishedRestore | None = notes.read("restore")
+    return unfinished
+
+
+@END_RESTORE.handled_by
+def end_restore(_: None) -> None:
+    notes.keep("restore", None)
+
+
 @RESTORED.handled_by
 def restored(request: Restored) -> None:
+    """Has the operators replace the restore pod, and add the other members."""
     with state.changing() as saved:  # the cluster is as it was, whatever was done since
         saved.finished = dict.fromkeys(saved.finished, "unknown")
         saved.converged_digest = ""
@@ -79,18 +101,23 @@ def restored(request: Restored) -> None:
         return True
 
     if not wait_for(has_followed_up, _PATIENCE, interval=1):
-        raise Failure(f"{failures[-1]}\nSee okd-infra status, and run okd-infra restore again.")
+        raise Failure(
+            f"{failures[-1]}\nSee the logs of etcd and the API server in /var/log/pods on "
+            f"{request['restore']['node']}, and run the same command again."
+        )
+    notes.keep("restore", request["restore"])
 
 
 def _follow_up(api: kube.Api, request: Restored) -> None:
     api.get(version.PATH)
-    members.mark_as_noted(api, request["lab"])
+    if len(control_plane(request["lab"])) > 1:
+        quorum_guard.turn_off(api, request["restore"]["checksum"])
+    change = {"spec": {"forceRedeploymentReason": f"restore-{time.time():.0f}"}}
     if request["redeploys"]:
         say("restarting the control plane's pods and the network's")
         for app in ("ovnkube-control-plane", "ovnkube-node"):
             api.delete(f"{_OVN_PODS}?labelSelector=app%3D{app}")
-        change = {"spec": {"forceRedeploymentReason": f"restore-{time.time():.0f}"}}
-        for kind in _STATIC_PODS:
+        for kind in _KUBE_PODS:
             api.patch(f"{_OPERATORS}/{kind}/cluster", change)
-    if request["checksum"]:  # last, since it marks the restore itself as done
-        quorum_guard.turn_off(api, request["checksum"])
+    # The restored status may say that every node is up to date. Then only this starts a rollout.
+    api.patch(quorum_guard.ETCD, change)

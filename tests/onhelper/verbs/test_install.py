@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from okd_infra.onhelper.cluster import kube, members
+from okd_infra.onhelper.cluster import kube, leases, members
 from okd_infra.onhelper.host import state
 from okd_infra.onhelper.host.state import State
 from okd_infra.onhelper.protocol import ClusterView
@@ -26,11 +26,11 @@ def node(vm="vm", *, is_joining=False):
     return {"metadata": {"annotations": marks | ({"okd-infra/joining": ""} if is_joining else {})}}
 
 
-def decision(saved, workers, unready=(), **view):
+def decision(saved, workers, unready=(), replaced=(), **view):
     nodes = {name: node() for name in MASTERS} | workers
     complaints = {name: "not Ready" if name in unready else None for name in nodes}
     cluster = ClusterView(**{"is_bootstrapped": True, "nodes": complaints} | view)
-    return decide(REQUEST, saved, cluster, nodes)
+    return decide(REQUEST, saved, cluster, nodes, set(replaced))
 
 
 def offered(found):
@@ -70,7 +70,7 @@ def test_a_worker_is_offered_then_awaited_until_it_is_ready_and_served(saved):
 
 @pytest.mark.parametrize("saved", [FIRST, GROWING, NEW_HELPER])
 def test_an_earlier_vms_node_goes_although_it_is_ready_and_the_helper_never_noted_it(saved):
-    found = decision(saved, {"w-1": node("earlier")})
+    found = decision(saved, {"w-1": node("earlier")}, replaced={"w-1"})
     assert (found.obsolete, offered(found)) == ({"w-1"}, ["w-1"])
     assert not found.may_place and not found.is_done
 
@@ -111,6 +111,7 @@ def test_the_clusters_word_on_a_member_beats_the_helpers_note(
     with state.changing() as saved:
         saved.members = MASTERS | ({"w-1": noted} if noted else {})
     monkeypatch.setattr(kube, "client", lambda _: SimpleNamespace(answers=lambda: True))
+    monkeypatch.setattr(leases, "silent", lambda _api, _lab, names, _nodes: set(names))
     nodes = {"w-1": node(in_cluster)} if in_cluster else {}
     monkeypatch.setattr(members, "by_name", lambda *_: nodes)
     blank = members.blank(REQUEST["lab"], REQUEST["vms"])

@@ -1,0 +1,60 @@
+"""Whether a kubelet is alive. Its lease tells; its Node stays Ready for a while after its end."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from typing import Any
+
+from ..protocol import Lab
+from . import kube
+
+_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+_DEFAULT_SECONDS = 40  # a kubelet renews four times within these
+
+
+class Watch:
+    """Tells which leases were renewed since it was made. It compares no clocks."""
+
+    def __init__(self, api: kube.Api, lab: Lab) -> None:
+        self._api, self._lab = api, lab
+        self.first = self._leases()
+
+    def renewed(self) -> set[str]:
+        return {
+            name
+            for name, lease in self._leases().items()
+            if lease.get("renewTime") != self.first.get(name, {}).get("renewTime")
+        }
+
+    def _leases(self) -> dict[str, Any]:
+        return {
+            lease["metadata"]["name"].removesuffix(f".{self._lab['zone']}"): lease["spec"]
+            for lease in self._api.items(_LEASES)
+        }
+
+
+def silent(api: kube.Api, lab: Lab, names: Collection[str], nodes: dict[str, Any]) -> set[str]:
+    """Those of `names` whose kubelets renew no lease. It can take a lease's lifetime to know."""
+    if not names:
+        return set()
+    watch, began = Watch(api, lab), time.monotonic()
+    leases = {name: watch.first.get(name, {}) for name in names}
+    gone = {name for name in names if _is_given_up(nodes.get(name, {}), leases[name])}
+    unheard = set(names) - gone
+    while unheard and time.monotonic() - began < max(_lifetime(leases[n]) for n in unheard):
+        time.sleep(0.5)
+        unheard -= watch.renewed()
+    return gone | unheard
+
+
+def _is_given_up(node: Any, lease: Any) -> bool:
+    """Both the node controller and our clock must say so: either can be behind."""
+    conditions = node.get("status", {}).get("conditions") or []
+    is_unknown = any((c["type"], c["status"]) == ("Ready", "Unknown") for c in conditions)
+    renewed_at = kube.seconds(lease["renewTime"]) if "renewTime" in lease else 0
+    return is_unknown and renewed_at + _lifetime(lease) < time.time()
+
+
+def _lifetime(lease: Any) -> int:
+    return int(lease.get("leaseDurationSeconds") or _DEFAULT_SECONDS)

@@ -1,0 +1,93 @@
+"""The cluster's side of bringing a kubelet back: its Node, its lease and its certificates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..cluster import csr, health, kube, leases, members, waiting
+from ..host import notes
+from ..protocol import (
+    AWAIT_KUBELETS,
+    DELETE_FOREIGN_NODE,
+    DELETE_STALE_NODES,
+    REGISTRATIONS,
+    SILENT_KUBELETS,
+    Census,
+    ClusterView,
+    DeleteNode,
+    Lab,
+    Look,
+    Maintain,
+    Registrations,
+    SomeNodes,
+)
+
+_CHASSIS_ID = "k8s.ovn.org/node-chassis-id"
+_UNREGISTERED = "unregistered"  # so that a run that is killed still owes those kubelets a restart
+
+
+@DELETE_STALE_NODES.handled_by
+def delete_stale_nodes(request: Census) -> list[str]:
+    api, deleted = kube.reach(request["lab"]), []
+    while True:
+        nodes = members.by_name(api, request["lab"])
+        stale = sorted(members.stale(api, request["lab"], nodes, request["vms"]))
+        gone = [name for name in stale if members.delete_unchanged(api, nodes[name])]
+        deleted += gone
+        if gone == stale:
+            return deleted
+
+
+@REGISTRATIONS.handled_by
+def registrations(request: Look) -> Registrations:
+    nodes = members.by_name(kube.reach(request["lab"]), request["lab"])
+    unregistered = [name for name in notes.read(_UNREGISTERED) or () if name not in nodes]
+    notes.keep(_UNREGISTERED, unregistered)
+    ids = {name: _chassis_id(node) for name, node in nodes.items()}
+    return Registrations(chassis_ids=ids, unregistered=unregistered)
+
+
+@DELETE_FOREIGN_NODE.handled_by
+def delete_foreign_node(request: DeleteNode) -> None:
+    api, name = kube.reach(request["lab"]), request["name"]
+    notes.keep(_UNREGISTERED, [*(notes.read(_UNREGISTERED) or ()), name])
+    while True:
+        node = members.by_name(api, request["lab"]).get(name)
+        is_foreign = node and _chassis_id(node) == request["chassis_id"]
+        if not is_foreign or members.delete_unchanged(api, node):
+            return
+
+
+@SILENT_KUBELETS.handled_by
+def silent_kubelets(request: SomeNodes) -> list[str]:
+    api, lab = kube.reach(request["lab"]), request["lab"]
+    return sorted(leases.silent(api, lab, request["nodes"], members.by_name(api, lab)))
+
+
+@AWAIT_KUBELETS.handled_by
+def await_kubelets(request: Maintain) -> None:
+    """Approves the nodes' requests, until each renews its lease and has both certificates."""
+    lab, names = request["lab"], set(request["nodes"])
+    api = kube.reach(lab)
+    watch = leases.Watch(api, lab)
+
+    def are_back(cluster: ClusterView, _: dict[str, Any]) -> bool:
+        return names <= watch.renewed() - _half_certified(api, lab) and not cluster.approvable
+
+    waiting.until(api, lab, request["timeout"], are_back)
+
+
+def _half_certified(api: kube.Api, lab: Lab) -> set[str]:
+    """The nodes whose last approved request is for a client certificate. Another follows it."""
+    approved = sorted(
+        (kube.created_at(request), signer == csr.SERVING, csr.judge(request, lab, ready=()).node)
+        for request in api.items(csr.CSRS)
+        if (signer := request["spec"]["signerName"]) in (csr.CLIENT, csr.SERVING)
+        and not health.complaint(request, {"Approved": True})
+    )
+    is_served = {name: is_serving for _, is_serving, name in approved}
+    return {name for name in is_served if not is_served[name]}
+
+
+def _chassis_id(node: Any) -> str:
+    return str(node["metadata"].get("annotations", {}).get(_CHASSIS_ID, ""))

@@ -1,0 +1,100 @@
+"""What a restore does on the nodes, against the stand-ins for each release's scripts."""
+
+import tarfile
+
+import pytest
+
+from okd_infra.errors import UserError
+from okd_infra.live.restoring import Restoring
+from tests.live.stand_ins import NODES, Nodes
+from tests.testbed.okd.cluster import etcd
+
+RELEASES = [(4, 17), (4, 18), (4, 22), (5, 0)]
+VIPS = ["10.0.0.8", "10.0.0.9"]
+FIRST, *OTHERS = NODES
+
+
+@pytest.fixture
+def archive(tmp_path):
+    with tarfile.open(path := tmp_path / "etcd.tar", "w") as content:
+        for name in ("snapshot_1.db", "static_kuberesources_1.tar.gz"):
+            content.addfile(tarfile.TarInfo(name))
+    return path
+
+
+def restore(nodes, archive):
+    restoring = Restoring(nodes, nodes.release, lambda _: None, vips=VIPS)
+    restoring.prepare(FIRST, archive)
+    restoring.restore(FIRST, OTHERS)
+    return restoring
+
+
+def assert_only_the_restore_pod_can_start(nodes):
+    guest = nodes.guests[FIRST.name]
+    assert etcd.manifest(guest, "etcd").read_text() == etcd.BUMPING_RESTORE_POD
+    assert nodes.files(FIRST, etcd.DATA) == []
+    assert not guest.record.is_kubelet_stopped
+    assert not any(nodes.runs(node.ip) for node in OTHERS)
+    assert "okd-infra-restore" not in nodes.files(FIRST, "home/core")
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_member_that_has_rejoined_once_is_restored_and_no_data_is_deleted(
+    tmp_path, archive, release
+):
+    nodes = Nodes(tmp_path, release)
+    root = nodes.guests[FIRST.name].root
+    folders = f"{etcd.DATA}/member", f"{etcd.DATA}/member-removed-archive-1", f"{etcd.ASIDE}/member"
+    for folder in folders:
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        (root / folder / "db").write_text(folder)
+    for _ in range(2):
+        restore(nodes, archive)
+        assert_only_the_restore_pod_can_start(nodes)
+    assert {file.read_text() for file in (root / etcd.ASIDE).rglob("db")} == set(folders)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_users_container_named_etcd_holds_up_no_script(tmp_path, archive, release):
+    nodes = Nodes(tmp_path, release)
+    for guest in nodes.guests.values():
+        guest.record.containers.append(("tenant", "etcd"))
+    restore(nodes, archive)
+    assert_only_the_restore_pod_can_start(nodes)
+    assert not any(guest.record.stopped_containers for guest in nodes.guests.values())
+
+
+@pytest.mark.parametrize(("release", "stops"), [((4, 17), True), ((4, 18), False)])
+def test_keepalived_stops_on_the_others_before_4_18_and_comes_back(
+    tmp_path, archive, release, stops
+):
+    nodes = Nodes(tmp_path, release)
+
+    def with_keepalived():
+        return [node for node in NODES if "keepalived.yaml" in nodes.files(node, etcd.MANIFESTS)]
+
+    restoring = restore(nodes, archive)
+    assert with_keepalived() == ([FIRST] if stops else NODES)
+    assert nodes.freed_vips == {(node.name, vip) for node in OTHERS for vip in VIPS if stops}
+    restoring.start_keepalived(OTHERS)
+    assert with_keepalived() == NODES
+
+
+def test_a_scripts_refusal_is_shown_and_leaves_no_backup_on_the_node(tmp_path):
+    nodes = Nodes(tmp_path)
+    with tarfile.open(empty := tmp_path / "empty.tar", "w") as content:
+        content.addfile(tarfile.TarInfo("nothing"))
+    with pytest.raises(UserError, match=r"(?s)cluster-restore.sh failed on m1.*does not exist"):
+        restore(nodes, empty)
+    assert "okd-infra-restore" not in nodes.files(FIRST, "home/core")
+
+
+def test_the_restore_pod_is_not_taken_for_the_ordinary_one(tmp_path, archive):
+    nodes = Nodes(tmp_path)
+    restoring = restore(nodes, archive)
+    for node in OTHERS:
+        etcd.install_pods(nodes.guests[node.name], nodes.release, has_vips=False)
+    with pytest.raises(UserError, match="has not replaced the restore pod on m1"):
+        restoring.await_ordinary_pod(FIRST, 0)
+    etcd.install_pods(nodes.guests[FIRST.name], nodes.release, has_vips=False)
+    restoring.await_ordinary_pod(FIRST, 0)
