@@ -87,7 +87,7 @@ def _located(access: Access, backup: str) -> Iterator[tuple[str, Path]]:
         yield backup, path / snapshots.ARCHIVE if path.is_dir() else path
         return
     with tempfile.NamedTemporaryFile(prefix="okd-infra-") as archive:
-        yield backups.fetch_shelved(access, backup, archive), Path(archive.name)
+        yield backups.fetch_scheduled(access, backup, archive), Path(archive.name)
 
 
 def _fit(name: str, archive: Path, running: About | None, record: Record) -> tuple[About, str]:
@@ -194,9 +194,7 @@ def _restore_etcd(
     _give_up(deployment, shell, [seen.node for seen in plan.lost])
     shell.call(protocol.END_RESTORE, None)  # an earlier one can no longer be finished
     restoring.restore(recovery, others)
-    deployed = deployment.access.plan
-    Kubelets(shell, requests.lab(deployed), [*others, *deployed.workers], print).restart()
-    restoring.reset_network([*plan.survivors, *deployed.workers])
+    restoring.reset_network([*plan.survivors, *deployment.access.plan.workers])
 
 
 def _give_up(deployment: Deployment, shell: ssh.Shell, lost: Sequence[Machine]) -> None:
@@ -221,7 +219,7 @@ def _give_up(deployment: Deployment, shell: ssh.Shell, lost: Sequence[Machine]) 
 def _finish(
     deployment: Deployment, shell: ssh.Shell, restoring: Restoring, unfinished: UnfinishedRestore
 ) -> None:
-    """From one restored member to a healthy cluster. Each step is a no-op once done."""
+    """From one restored member to a healthy cluster. Each step can run twice."""
     plan = deployment.access.plan
     lab, timeout = requests.lab(plan), plan.settings.cluster.install_timeout
     [recovery] = [node for node in plan.control_plane if node.name == unfinished["node"]]
@@ -229,6 +227,7 @@ def _finish(
     nodes, is_alone = [recovery, *others, *plan.workers], len(plan.control_plane) == 1
     shell.login_seconds = _KEYS_SECONDS
     kubelets = Kubelets(shell, lab, nodes, print)
+    kubelets.restart()
     kubelets.replace_foreign_nodes()
     kubelets.renew_certificates(timeout)
     restoring.start_keepalived(others)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
+from ..addons import after_restore
 from ..cluster import kube, members, quorum_guard, version
 from ..host import notes, state
 from ..host.system import Failure, Progress, say, wait_for
@@ -110,6 +111,7 @@ def restored(request: Restored) -> None:
 
 def _follow_up(api: kube.Api, request: Restored) -> None:
     api.get(version.PATH)
+    after_restore.make_safe(api)
     if len(control_plane(request["lab"])) > 1:
         quorum_guard.turn_off(api, request["restore"]["checksum"])
     change = {"spec": {"forceRedeploymentReason": f"restore-{time.time():.0f}"}}
