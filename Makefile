@@ -27,14 +27,16 @@ demo: setup
 
 # With the quick rehearsals, because a file's tests build on one another.
 soak: setup
+	$(AS_ROOT) scripts/soak-tools.sh
 	$(AS_ROOT) $(PYTEST) -m 'soak or lab'
 
 bench: setup
 	$(AS_ROOT) $(BIN)/python -m tests.bench
 
+# TESTS narrows it to some files. With PLUGINS_UNDER_TEST, it runs the real plugins too.
 test-current-pulumi: setup
-	scripts/current-pulumi.sh
-	$(AS_ROOT) env PULUMI_UNDER_TEST=$(CURDIR)/.tools/current-pulumi/bin/pulumi $(PYTEST) -m 'lab and not soak'
+	engine=$$(scripts/current-pulumi.sh) && \
+	$(AS_ROOT) env PULUMI_UNDER_TEST="$$engine" $(PYTEST) -m 'lab and not soak' $(TESTS)
 
 test-real-plugins: setup
 	$(if $(PLUGINS_UNDER_TEST),,scripts/real-plugins.sh)

@@ -1,12 +1,19 @@
 #!/usr/bin/env bash
-# Build a current Pulumi CLI from its Go module into .tools/current-pulumi/bin.
+# Build a current Pulumi CLI from its Go module, and print its path.
+# The build is slow, so it is kept in the user's cache, where every checkout finds it.
 source "$(dirname "$0")/common.sh"
 
 version=v3.280.0
-folder=$tools/current-pulumi
+folder=${XDG_CACHE_HOME:-$HOME/.cache}/okd-infra/pulumi-$version
 
+echo "$folder/bin/pulumi"
 [[ -x $folder/bin/pulumi && $("$folder/bin/pulumi" version) == "$version" ]] && exit
-have go || die "building the current Pulumi CLI needs Go"
+
+# Debian 12's own is too old, and so is any before 1.25.
+if ! { have go && (($(go env GOVERSION | cut -d. -f2 | tr -dc 0-9) >= 25)); }; then
+    conda_forge "$folder/go" go-nocgo
+    PATH=$folder/go/bin:$PATH
+fi
 
 say "Building Pulumi $version, which takes many minutes"
 mkdir -p "$folder/module"

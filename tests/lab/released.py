@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tests.testbed.tools import CHECKOUT
 
-COMMITS = {"0.1.0": "f44e905"}
+COMMITS = {"0.1.0": "f44e905", "0.2.0": "d79fb01"}
 
 
 def unpack(version, folder):
@@ -18,11 +18,10 @@ def unpack(version, folder):
 
 @contextmanager
 def running(version, lab):
-    folder = lab.directory / version
-    lab.project.environment["PYTHONPATH"] = str(
-        folder if folder.exists() else unpack(version, folder)
-    )
+    folder, environment = lab.directory / version, lab.project.environment
+    today = environment["PYTHONPATH"]
+    environment["PYTHONPATH"] = str(folder if folder.exists() else unpack(version, folder))
     try:
         yield
     finally:
-        lab.project.environment["PYTHONPATH"] = str(CHECKOUT)
+        environment["PYTHONPATH"] = today

@@ -23,7 +23,8 @@ def install(version, lab):
         lab.start_unmanaged_machine(lab.helper)
     with released.running(version, lab):
         lab.up()
-    assert not any("Owner:" in vm.config["description"] for vm in lab.proxmox.vms.values())
+    marked = {"Owner:" in vm.config["description"] for vm in lab.proxmox.vms.values()}
+    assert marked == {version != "0.1.0"}
 
 
 def assert_nothing_left(lab):
@@ -40,7 +41,7 @@ def test_its_lab_is_marked_in_place_and_grows(version, shape, tmp_path):
         kubeconfig, files = lab.outputs()["kubeconfig"], lab.proxmox.files()
         with lab.vms_touched() as touched:
             lab.up()
-        assert {action for _, action in touched} == {"configure"}
+        assert {action for _, action in touched} == ({"configure"} if version == "0.1.0" else set())
         assert all("Owner:" in vm.config["description"] for vm in lab.proxmox.vms.values())
         assert (lab.outputs()["kubeconfig"], lab.proxmox.files()) == (kubeconfig, files)
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import yaml
 
@@ -14,6 +15,7 @@ from .stack_file import StackFile
 from .tools import CHECKOUT, SEARCH_PATH, find
 
 STACK = "lab"
+PULUMI = os.environ.get("PULUMI_UNDER_TEST") or find("pulumi") or "pulumi"
 TAKES_YES = {"up", "destroy", "refresh", "cancel"}
 PROJECT_FOR_PROGRAM = "name: okd-infra\nruntime: {name: python, options: {virtualenv: .venv}}\n"
 
@@ -59,10 +61,9 @@ class Project:
         return _result(self.start(*argv, **options), check)
 
     def start_pulumi(self, *args, **options):
-        """`--yes` is implied. PULUMI_UNDER_TEST names another CLI than the one set up."""
-        program = os.environ.get("PULUMI_UNDER_TEST") or find("pulumi")
+        """`--yes` is implied."""
         confirmation = ["--yes"] if args[0] in TAKES_YES else []
-        return self.start(program, "--non-interactive", *args, *confirmation, **options)
+        return self.start(PULUMI, "--non-interactive", *args, *confirmation, **options)
 
     def pulumi(self, *args, check=True, **options):
         return _result(self.start_pulumi(*args, **options), check)
@@ -109,11 +110,11 @@ class Project:
     def _environment(self):
         """Built from nothing, so that no proxy, SSH agent or account of the real user leaks in."""
         return {
-            "PATH": SEARCH_PATH,
+            "PATH": f"{Path(PULUMI).parent}:{SEARCH_PATH}",  # our own verbs run that engine too
             "HOME": str(self._workstation.home),
             "USER": "root",
             "LANG": "C.UTF-8",
-            "PYTHONPATH": str(CHECKOUT),
+            "PYTHONPATH": f"{CHECKOUT}:{self.directory.parent / 'python'}",  # see site/downloads.py
             "SSL_CERT_FILE": str(CA_FILE),
             "PULUMI_BACKEND_URL": self.backend.as_uri(),
             "PULUMI_CONFIG_PASSPHRASE": "rehearsal",
