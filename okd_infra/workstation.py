@@ -5,14 +5,17 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.resources import files
 from typing import Any
 
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text, listed
+from okd_infra.history.key_material import KeyMaterial
+from okd_infra.history.record import ADOPTION
 from okd_infra.hypervisors import isos
 from okd_infra.live.access import Access
+from okd_infra.live.last_result import last_result
 from okd_infra.live.ssh import Shell
 from okd_infra.onhelper import protocol
 
@@ -20,14 +23,30 @@ SNAPSHOT = "clean-install"
 _BOOT_SECONDS = 300
 
 
-def check_hosts(access: Access, attempt: str) -> object:
+def check_hosts(access: Access, given: dict[str, str]) -> object:
     from okd_infra.preflight import checks, unfinished
 
-    last_result = _last_result()
-    guarded = unfinished.guard(access, attempt, last_result.get("guarded", {}))
-    predates_marks = last_result.get("predates_marks", bool(last_result))
-    verdict = _verdict(checks.before_vms(access))
-    return verdict | {"guarded": guarded, "predates_marks": predates_marks}
+    last = last_result()
+    guarded = unfinished.guard(
+        access, given["attempt"], given["serial_key"], last.get("guarded", {})
+    )
+    return _verdict(checks.before_vms(access)) | {
+        "guarded": guarded,
+        "predates_marks": last.get("predates_marks", bool(last)),
+        "keys": _first_keys(access, last),
+    }
+
+
+def _first_keys(access: Access, last: Mapping[str, Any]) -> dict[str, Any]:
+    """The stack's key material, which this step keeps until there is a record to hold it."""
+    adoption = json.loads(os.environ.get(ADOPTION, "{}"))
+    if adoption.get("tag") == access.plan.tag:
+        return dict(adoption["keys"])
+    if "keys" in last:
+        return dict(last["keys"])
+    if last:  # an earlier release began this install
+        return asdict(KeyMaterial.derived_from(access.private_key, access.plan.zone))
+    return asdict(KeyMaterial.generate(access.private_key))
 
 
 def contact(access: Access, address: str) -> object:
@@ -76,7 +95,7 @@ def remove_isos(access: Access, _: Any) -> object:
 
 def snapshot(access: Access, _: Any) -> object:
     """Once: a later one would be of a used cluster. And of all nodes, or it restores no cluster."""
-    if done := _last_result():
+    if done := last_result():
         return done
     nodes = access.plan.control_plane + access.plan.workers
     if unable := access.hypervisor.snapshot(SNAPSHOT, nodes):
@@ -95,11 +114,6 @@ def leave_helper(access: Access, which: dict[str, str]) -> object:
     except UserError as error:
         print(f"okd-infra's files stay on {address}: {error}", file=sys.stderr)
     return {}
-
-
-def _last_result() -> dict[str, Any]:
-    """It outlasts a failed update. The stack's outputs never get that far."""
-    return dict(json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}"))
 
 
 def _verdict(findings: Iterable[Finding]) -> dict[str, Any]:

@@ -12,10 +12,11 @@ from okd_infra.config.models import SECRET_KEYS, Secrets, Settings
 from okd_infra.config.parsing import names_in, parse
 from okd_infra.config.stackfile import Document, from_pulumi
 from okd_infra.engine.state_file import exported, pulumi
-from okd_infra.errors import UserError
+from okd_infra.errors import Problem, UserError
 from okd_infra.history import pending
+from okd_infra.history.deployed import Deployed
 from okd_infra.history.record import Record
-from okd_infra.history.resolve import StoredPlan, resolve
+from okd_infra.history.resolve import StoredPlan, resolve, spelt
 from okd_infra.live.access import Access, secrets_from_environment
 from okd_infra.onhelper.protocol import IDENTITY, Identity
 from okd_infra.plan import History
@@ -44,6 +45,39 @@ class Deployment:
 
     def loaded(self, history: History | None) -> Checked:
         return _loaded(self.document, self.state, history)
+
+    @property
+    def wanted_version(self) -> str:
+        """Today's cluster.version, if it is a valid one."""
+        settings, _, unusable = _parsed(self.document)
+        if unusable.isdisjoint(("cluster", "cluster.version")):
+            return settings.cluster.version
+        return self.access.plan.settings.cluster.version
+
+    def as_deployed(self, *, version: str | None = None, machine: str | None = None) -> Deployed:
+        """For a verb's update. It takes that release, and today's placement of that machine."""
+        plan, state = self.access.plan, self.state
+        settings = spelt(plan.settings)
+        if version:
+            settings["cluster"]["version"] = version
+        if machine:
+            settings = pending.with_placement(settings, plan, machine, self.document.values)
+        secrets = {
+            "proxmoxToken": self.access.proxmox_token,
+            # A rotation that has begun is finished. One that waits is not begun.
+            "sshPrivateKey": next(iter(state.private_keys), self.access.private_key),
+            "storageToken": self.access.storage_token,
+            "pullSecret": self.secrets.pull_secret or "",
+        }
+        return Deployed(
+            component=state.component,
+            from_program=state.from_program,
+            settings=settings,
+            begun=state.begun,
+            addresses=list(state.vms),
+            secrets={key: value for key, value in secrets.items() if value},
+            requests=state.requests,
+        )
 
     def identity(self) -> Identity:
         if self.record:
@@ -90,10 +124,7 @@ def open_deployment(
         kept = state.record or state.remains
         checked = _loaded(document, state, kept.history if kept else assumed)
         plan, secrets = checked.plan, checked.secrets
-    earlier_keys = (
-        state.secrets.get("sshPrivateKey"),
-        state.record.node_key if state.record else None,
-    )
+    earlier_keys = (*state.private_keys, state.record.node_key if state.record else None)
     access = Access(
         plan,
         secrets.proxmox_token or state.secrets.get("proxmoxToken", ""),
@@ -104,6 +135,10 @@ def open_deployment(
     )
     is_interrupted = bool(whole.get("pending_operations"))
     return Deployment(name, state, is_interrupted, access, secrets, document, config_file, notes)
+
+
+def _parsed(document: Document) -> tuple[Settings, list[Problem], set[str]]:
+    return parse(Settings, {k: v for k, v in document.values.items() if k not in SECRET_KEYS})
 
 
 def _loaded(document: Document, state: ClusterState, history: History | None) -> Checked:

@@ -1,5 +1,6 @@
 """What Pulumi's state holds of one Cluster."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -32,6 +33,8 @@ class ClusterState:
     remains: Remains | None = None
     begun: StoredPlan | None = None  # by the latest update, which need not have ended
     secrets: dict[str, str] = field(default_factory=dict)  # that this update was given
+    private_keys: Sequence[str] = field(default=(), repr=False)  # for SSH, the latest first
+    requests: dict[str, Any] = field(default_factory=dict, repr=False)  # as last applied, by step
     from_program: Sequence[str] = ()  # the sections that Cluster(name, settings) gives
     vms: dict[str, MadeVm] = field(default_factory=dict)  # by address
 
@@ -65,10 +68,13 @@ class ClusterState:
         kept = [r for end in ("-begun", "-check-hosts") for r in parts if _is_step(r, end)]
         access = request_of(kept[0])["access"] if kept else None
         stored = kept_as(text) if (text := output and revealed(output)) else None
+        keys = [*_authorized_keys(cluster, parts), *([access["private_key"]] if access else [])]
         return cls(
+            private_keys=keys,
+            requests=_requests(cluster, parts),
             urn=cluster["urn"],
             owner_id=kept[-1].get("id", "")[-ID_LENGTH:] if kept else "",
-            record=stored if isinstance(stored, Record) else None,
+            record=stored.with_keys(keys) if isinstance(stored, Record) else None,
             remains=stored if isinstance(stored, Remains) else None,
             begun=StoredPlan.parse(access) if access else None,
             secrets=(
@@ -105,6 +111,19 @@ def _below(top: Resource, resources: list[Resource]) -> list[Resource]:
         if resource.get("parent") in urns:
             urns.add(resource["urn"])
     return [resource for resource in resources if resource.get("parent") in urns]
+
+
+def _authorized_keys(cluster: Resource, parts: list[Resource]) -> list[str]:
+    name = f"{name_of(cluster)}-helper-authorize-key"
+    results = (step["outputs"].get("stdout") for step in parts if name_of(step) == name)
+    return [key for text in results if text for key in json.loads(revealed(text))["keys"]]
+
+
+def _requests(cluster: Resource, parts: list[Resource]) -> dict[str, Any]:
+    """Of the steps that hold secrets or folders of the user's, which no record keeps."""
+    steps = {"begun": "begun", "helper-finish": "finish", "helper-extras": "extras"}
+    names = {f"{name_of(cluster)}-{ending}": step for ending, step in steps.items()}
+    return {names[name_of(part)]: request_of(part) for part in parts if name_of(part) in names}
 
 
 def _vms(parts: list[Resource]) -> list[MadeVm]:

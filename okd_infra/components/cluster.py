@@ -1,22 +1,23 @@
 """The whole lab: helpers, nodes and the install."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pulumi
 
-from okd_infra.components import memory
+from okd_infra.components import inputs, memory
 from okd_infra.components.args import Args
 from okd_infra.components.helper_node import HelperNode
 from okd_infra.components.okd_node import OkdNode
 from okd_infra.components.site import Site
+from okd_infra.config.keys import public_half
 from okd_infra.engine.steps import HelperStep, Request, Step
 from okd_infra.errors import set_command
 from okd_infra.history.facts import frozen_facts
-from okd_infra.history.record import has_finishing
-from okd_infra.onhelper import protocol
+from okd_infra.onhelper import authorized_keys, protocol
 from okd_infra.onhelper.protocol import Identity, Prepared, Recall, Result, Verb
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import (
@@ -44,14 +45,26 @@ class Cluster(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         may_have_alias = bool(opts and (opts.aliases or opts.parent))  # a parent's are inherited
-        checked, self._record, past = memory.recall(name, settings, may_have_alias=may_have_alias)
+        recalled_stack = memory.recall(name, settings, may_have_alias=may_have_alias)
+        checked, self._record, past, self._deployed = recalled_stack
         super().__init__("okd-infra:index:Cluster", name, None, opts)
         self._prefix = name
         # Until the install is done, each update checks again, and looks at the certificates' age.
         attempt = self._record.attempt if self._record else datetime.now(UTC).isoformat()
-        self.site = Site(name, checked, parent=self, attempt=attempt, past=past, given=settings)
+        kept = self._record or past.remains
+        sources = inputs.with_values(settings) if self._deployed else settings
+        self.site = Site(
+            name,
+            checked,
+            parent=self,
+            attempt=attempt,
+            past=past,
+            given=sources,
+            keys=kept.keys if kept else None,
+        )
         self.plan = self.site.plan
-        begun = self.site.steps.keep_plan(name, self, self.site.preflight)
+        saved = self._deployed.requests.get("begun") if self._deployed else None
+        begun = self.site.steps.keep_plan(name, self, self.site.preflight, saved)
 
         self.helpers = [self._make_helper("helper", self.plan.helpers[0], after=[])]
         recalled = self._recall()
@@ -89,7 +102,9 @@ class Cluster(pulumi.ComponentResource):
         self._remember(identity, [begun, installed, *done])
         self.site.steps.timeline.show_when_done()
         # The okd-infra command does not look for these sections in the stack file.
-        given = {"fromProgram": sorted(settings or ())}
+        given = {
+            "fromProgram": sorted(self._deployed.from_program if self._deployed else settings or ())
+        }
         self.register_outputs({"apiUrl": self.api_url, "consoleUrl": self.console_url, **given})
 
     @property
@@ -104,26 +119,38 @@ class Cluster(pulumi.ComponentResource):
             "nextStep": _next_step(plan),
             "kubeconfig": self.kubeconfig,
             "kubeadminPassword": self.kubeadmin_password,
-            **({"certificateAuthority": root} if root else {}),
+            **({} if root is None else {"certificateAuthority": root}),
         }
 
     @property
-    def certificate_authority(self) -> str | None:
+    def certificate_authority(self) -> pulumi.Output[str] | None:
         """The root of `certificates.mode: private`, in PEM."""
         given = self.plan.settings.certificates
-        is_private = given and given.mode == "private"
-        return serving.authority(self.plan, self._node_key)[0] if is_private else None
+        if not (given and given.mode == "private"):
+            return None
+        root = self.site.keys.apply(lambda keys: serving.authority(self.plan, keys.private_ca_seed))
+        return pulumi.Output.unsecret(root.apply(lambda pair: pair[0]))
 
-    @property
-    def _node_key(self) -> str:
-        """The sshPrivateKey of the install, which outlasts a change of that setting."""
-        return (self._record and self._record.node_key) or self.site.access.private_key
+    @cached_property
+    def _helper_login(self) -> pulumi.Output[dict[str, Any]]:
+        return self.helpers[0].link.host_key.apply(self.site.access.packed_login)
 
     @cached_property
     def _node_login(self) -> pulumi.Output[dict[str, Any]]:
-        return self.helpers[0].link.host_key.apply(
-            lambda key: self.site.access.packed_login(key) | {"node_key": self._node_key}
-        )
+        """The nodes take a new key only at the end of the update."""
+        return _merged(self._helper_login, earlier_keys=self.helpers[0].earlier_keys)
+
+    @cached_property
+    def _keys(self) -> pulumi.Output[protocol.Keys]:
+        current, listed = self.site.public_key, "\n".join(self.plan.settings.cluster.ssh_keys)
+
+        def keys(known: list[Any]) -> protocol.Keys:
+            material, earlier = known[0].including(current), map(public_half, known[1])
+            others = {*material.public_keys, *earlier} - {current}
+            former = sorted(key for key in others if not authorized_keys.lists(listed, key))
+            return protocol.Keys(material=asdict(material), current=current, former=former)
+
+        return pulumi.Output.all(self.site.keys, self.helpers[0].earlier_keys).apply(keys)
 
     def export(self) -> None:
         """Makes `outputs` the stack's outputs."""
@@ -132,7 +159,17 @@ class Cluster(pulumi.ComponentResource):
 
     def _make_helper(self, name: str, machine: Machine, after: Sequence[Step]) -> HelperNode:
         child = pulumi.ResourceOptions(parent=self)
-        return HelperNode(f"{self._prefix}-{name}", self.site, machine, after=after, opts=child)
+        install_key = self._record.node_key if self._record else None
+        if install_key == self.site.access.private_key:
+            install_key = None
+        return HelperNode(
+            f"{self._prefix}-{name}",
+            self.site,
+            machine,
+            after=after,
+            install_key=install_key,
+            opts=child,
+        )
 
     def _add_second_helper(self) -> None:
         """Its files, and once there is a cluster its VM, wait for the first: one always serves."""
@@ -144,9 +181,11 @@ class Cluster(pulumi.ComponentResource):
     def _recall(self) -> Step:
         helper, record, frozen = self.helpers[0], self._record, frozen_facts(self.plan)
 
-        def recall(instance: str) -> Recall:
+        def recall(known: list[Any]) -> Recall:
+            instance, keys = known
             finished = record.to_inherit(instance) if record else None
             return Recall(
+                keys=keys,
                 identity=record.identity if record and finished is not None else None,
                 finished=finished or {},
                 frozen=frozen,
@@ -155,13 +194,16 @@ class Cluster(pulumi.ComponentResource):
 
         # After the checks, so that no download disturbs their timing of the disk.
         return self._on_helper(
-            protocol.RECALL, helper.link.instance.apply(recall), [helper.checked]
+            protocol.RECALL,
+            pulumi.Output.all(helper.link.instance, self._keys).apply(recall),
+            [helper.checked],
         )
 
     def _prepare(self, recalled: Step) -> HelperStep[Prepared]:
         # A failed step stops all others, and a cluster that has lost its helper needs DNS first.
         after = self.helpers[0].configured if self._record else recalled
-        request, attempt = requests.prepare(self.plan, self.site.credentials), self.site.attempt
+        request = self.site.credentials.apply(partial(requests.prepare, self.plan))
+        attempt = self.site.attempt
         download = downloads.request(self.plan)
         ready = self._on_helper(protocol.DOWNLOAD, download, [after], rerun_on=attempt)
         if not self.plan.is_agent:  # this installer needs no package, so it need not wait for them
@@ -172,7 +214,7 @@ class Cluster(pulumi.ComponentResource):
     def _upload_isos(self, prepared: Step) -> Step:
         steps, link = self.site.steps, self.helpers[0].link
         # The ISOs are named after the lab, so a stack that does not own it must never remove them.
-        owned = self.site.whole_ownership.once_granted(pulumi.Output.from_input(""))
+        owned = self.site.whole_ownership.once_granted(self.site.whole_ownership.id)
         cleanup = steps.on_destroy(self._prefix, "remove-isos", owned, parent=self)
         return steps.on_workstation(
             self._prefix,
@@ -279,13 +321,13 @@ class Cluster(pulumi.ComponentResource):
             vms = [self.nodes[node].instance for node in cards]
             wiring = _merged(self._node_login, nodes=cards, vms=vms)
             done.append(steps.on_nodes(name, "raise-cards", wiring, self, [installed]))
-        if has_finishing(self.plan, self._record):
-            request = finishing.request(self.plan, self.site.secrets, self._node_key.encode())
-            done.append(
-                self._on_helper(protocol.FINISH, request, [installed, *seated], rerun_on=attempt)
-            )
-        if self.plan.has_extras:
-            done.append(self._add_extras([installed, *done]))
+        done.append(self._rotate_key([installed, *seated]))
+        finish = self._finish_request()
+        done.append(
+            self._on_helper(protocol.FINISH, finish, [installed, *seated], rerun_on=attempt)
+        )
+        if (wanted := self._extras_request()) is not None:
+            done.append(self._add_extras(wanted, [installed, *done]))
         if media:
             done.append(
                 steps.on_workstation(
@@ -300,17 +342,57 @@ class Cluster(pulumi.ComponentResource):
             )
         return done
 
-    def _add_extras(self, after: list[Step]) -> Step:
+    def _rotate_key(self, after: list[Step]) -> Step:
+        site = self.site
+        logins = [
+            helper.link.host_key.apply(partial(site.access.packed_login, helper=helper.machine))
+            for helper in self.helpers
+        ]
+        how = _merged(
+            self._node_login,
+            helpers=logins,
+            lab=requests.lab(self.plan),
+            attempt=site.attempt,
+            timeout=self.plan.settings.cluster.drain_timeout,
+        )
+
+        def request(known: list[Any]) -> dict[str, Any]:
+            """Only a stack that has had another key gives this step a reason to run again."""
+            keys = {"current": known[0]["current"], "former": known[0]["former"]}
+            return keys | known[1] if keys["former"] else keys
+
+        given = pulumi.Output.all(self._keys, how).apply(request)
+        return site.steps.on_nodes(
+            self._prefix, "rotate-key", given, self, after, sees_last_result=True
+        )
+
+    def _finish_request(self) -> pulumi.Output[protocol.Finish]:
+        """Also with nothing to finish: a restore can bring back what a setting once made."""
+        saved = self._deployed.requests.get("finish") if self._deployed else None
+        return self.site.keys.apply(
+            lambda keys: (
+                saved or finishing.request(self.plan, self.site.secrets, bytes.fromhex(keys.seed))
+            )
+        )
+
+    def _extras_request(self) -> pulumi.Output[protocol.Extras] | None:
+        saved = self._deployed.requests.get("extras") if self._deployed else None
+        if not (saved if self._deployed else self.plan.has_extras):
+            return None
+        return self.site.keys.apply(
+            lambda keys: saved or extras.request(self.plan, self.site.secrets, keys.private_ca_seed)
+        )
+
+    def _add_extras(self, request: pulumi.Output[protocol.Extras], after: list[Step]) -> Step:
         site = self.site
         undoing = site.steps.before_deleting(
             f"{self._prefix}-remove-extras",
             "remove-extras",
-            _merged(self._node_login, removal=extras.removal(self.plan)),
+            _merged(self._helper_login, removal=extras.removal(self.plan)),
             pulumi.Output.from_input(""),
             self,
             deleted_with=site.lifetime,
         )
-        request = extras.request(self.plan, site.secrets, self._node_key)
         return self._on_helper(protocol.EXTRAS, request, [*after, undoing], rerun_on=site.attempt)
 
     def _on_helper(
@@ -349,6 +431,7 @@ class Cluster(pulumi.ComponentResource):
             helper=main.link.instance,
             concluded=concluded.answer,
             fitted=fitted,
+            is_by_verb=self._deployed is not None,
         )
 
 

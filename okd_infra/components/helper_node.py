@@ -1,6 +1,7 @@
 """The machine that gives the cluster its DNS, DHCP, boot files, balancer and time."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import pulumi
 
@@ -17,7 +18,7 @@ class HelperNode(pulumi.ComponentResource):
     """`machine` defaults to the plan's first helper.
 
     Its files wait for the steps that `before_files` returns. A Cluster calls `configure` itself.
-    Its VM waits for those in `after`.
+    Its VM waits for those in `after`. `install_key` is an earlier key that may still be in use.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class HelperNode(pulumi.ComponentResource):
         *,
         before_files: Callable[["HelperNode"], Sequence[Step]] = lambda _: (),
         after: Sequence[Step] = (),
+        install_key: str | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         plan, steps = site.plan, site.steps
@@ -53,7 +55,16 @@ class HelperNode(pulumi.ComponentResource):
         )
         self.host_key = contact.public("host_key")
         instance = pulumi.Output.format("{0} {1}", uuid, self.host_key)
-        self.link = Link(name, self.machine, self.host_key, instance)
+        self.earlier_keys: pulumi.Output[list[str]] = pulumi.Output.from_input([])
+        host_key = self.host_key
+        if site.is_of_cluster:
+            authorized = steps.authorize_key(
+                name, self.machine, host_key, instance, install_key, self
+            )
+            self.earlier_keys = authorized.result.apply(lambda result: result.get("keys", [])[1:])
+            # Whatever logs in to the helper needs its host key, and so waits for this step.
+            host_key = pulumi.Output.all(host_key, authorized.result).apply(lambda both: both[0])
+        self.link = Link(name, self.machine, host_key, instance)
 
         if plan.shared_address and site.is_of_cluster:
             self._hand_over_at_last(name, uuid)
@@ -65,7 +76,7 @@ class HelperNode(pulumi.ComponentResource):
         delivered = steps.deliver(self.link, self, first)
         is_first = self.machine == plan.helpers[0]
         self.checked = self._check(name, delivered) if is_first else delivered
-        setup = requests.setup(plan, self.machine, site.credentials)
+        setup = site.credentials.apply(partial(requests.setup, plan, self.machine))
         roomy = [delivered, self.disks] if self.disks else [delivered]  # it grows the file system
         self._packages = steps.on_helper(self.link, protocol.SETUP, setup, parent=self, after=roomy)
         if not site.is_of_cluster:
@@ -79,14 +90,14 @@ class HelperNode(pulumi.ComponentResource):
         self.configured = site.steps.on_helper(
             self.link,
             protocol.FILES,
-            requests.files(site.plan, self.machine, site.credentials),
+            site.credentials.apply(partial(requests.files, site.plan, self.machine)),
             parent=self,
             after=[self._packages, self.checked, *after],
         )
 
     def _hand_over_at_last(self, name: str, uuid: pulumi.Output[str]) -> None:
         site, address = self._site, str(self._site.plan.shared_address)
-        login = self.host_key.apply(lambda key: site.access.packed_login(key, self.machine))
+        login = self.link.host_key.apply(lambda key: site.access.packed_login(key, self.machine))
         request = login.apply(lambda known: known | {"address": address})
         site.steps.before_deleting(
             f"{name}-hand-over", "hand-over", request, uuid, self, deleted_with=site.lifetime

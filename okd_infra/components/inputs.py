@@ -30,6 +30,11 @@ def outputs_in(value: Any) -> Iterator[pulumi.Output[Any]]:
             yield from outputs_in(item)
 
 
+def with_values(settings: Mapping[str, Any] | None) -> list[pulumi.Output[Any]]:
+    """The Outputs among them, but for those of a resource that this update leaves out."""
+    return [o for o in outputs_in(settings) if internals.awaited(o.future()) is not None]
+
+
 def _known(value: Any, key: str) -> Any:
     if isinstance(value, Mapping):
         return {name: _known(item, f"{key}.{name}") for name, item in value.items()}

@@ -6,18 +6,21 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import pulumi
 
 from okd_infra.components.args import Args
 from okd_infra.components.site import Site, stack_document
 from okd_infra.config.keys import public_half
+from okd_infra.config.models import Secrets
 from okd_infra.config.stackfile import Document
-from okd_infra.engine import internals
+from okd_infra.engine import handover
+from okd_infra.engine.last_outputs import LastOutputs
 from okd_infra.engine.steps import Step
 from okd_infra.errors import ConfigError, UserError
 from okd_infra.history import edits, facts
+from okd_infra.history.deployed import Deployed
 from okd_infra.history.record import ADOPTION, OUTPUT_PREFIX, Record, Remains, kept_as
 from okd_infra.history.resolve import StoredPlan
 from okd_infra.hypervisors.marks import renamed
@@ -27,27 +30,56 @@ from okd_infra.plan import History, Plan
 from okd_infra.plan.load import Checked, load
 
 
-def recall(
-    name: str, settings: Args | None, *, may_have_alias: bool
-) -> tuple[Checked, Record | None, Past]:
-    itself = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
-    reference = pulumi.StackReference(f"{name}-last-update", itself)
-    last = internals.awaited(reference.outputs.future()) or {}
-    # Without a preview, Pulumi saves the outputs of a program that fails, however few they are.
-    if text := last.get(OUTPUT_PREFIX + name):
-        pulumi.export(OUTPUT_PREFIX + name, pulumi.Output.secret(text))
+class Recalled(NamedTuple):
+    checked: Checked
+    record: Record | None
+    past: Past
+    deployed: Deployed | None = None  # if a verb runs this update
+
+
+def recall(name: str, settings: Args | None, *, may_have_alias: bool) -> Recalled:
+    last = LastOutputs()
+    _refuse_undecrypted(last.values)
+    if last.values.get(OUTPUT_PREFIX + name):
+        last.keep(OUTPUT_PREFIX + name)
     try:
+        text = handover.received()
+        if text and (deployed := Deployed.parse(text)).component == name:
+            return _as_deployed(deployed, kept_as(last.values[OUTPUT_PREFIX + name]))
         document = stack_document(settings)
-        record, past = _find_record(name, document, last)
+        record, past = _find_record(name, document, last.values)
         if past.former_names and not may_have_alias:
             raise ConfigError("The program", [renamed(past.former_names[0], name)])
         if past.remains:
-            return _anew(document, past.remains), None, past
-        return _reviewed(document, record), record, past
+            return Recalled(_anew(document, past.remains), None, past)
+        return Recalled(*_reviewed(document, record), past)
     except UserError as error:
-        for key in last:
-            pulumi.export(key, reference.get_output(key))
+        last.keep(*last.values)
         raise pulumi.RunError(str(error)) from None
+
+
+def _refuse_undecrypted(outputs: Mapping[str, Any]) -> None:
+    """From 3.171 on, Pulumi gives such a secret as {}. Exporting that would erase the record."""
+    if any(key.startswith(OUTPUT_PREFIX) and value == {} for key, value in outputs.items()):
+        raise pulumi.RunError(
+            "Pulumi could not decrypt this stack's record of its cluster, so nothing is changed\n"
+            "  set PULUMI_CONFIG_PASSPHRASE, or check your access to the stack's secrets provider"
+        )
+
+
+def _as_deployed(deployed: Deployed, record: Record | Remains) -> Recalled:
+    """No rule is asked: these settings run already, and a rule must not block their recovery."""
+    assert isinstance(record, Record)
+    secrets = Secrets.model_validate(deployed.secrets)
+    record = record.with_keys([deployed.secrets["sshPrivateKey"]])
+    checked = Checked(deployed.plan(record.history), secrets, warnings=())
+    takes_over = json.loads(os.environ.get(ADOPTION, "{}")).get("tag") == checked.plan.tag
+    return Recalled(checked, record, _past(record, takes_over=takes_over), deployed)
+
+
+def _past(record: Record, former_names: Sequence[str] = (), *, takes_over: bool = False) -> Past:
+    nfs_host_key = record.host_key if record.nfs_helper else None
+    return Past(former_names, takes_over, record.names_images, record.machines, nfs_host_key)
 
 
 def _find_record(
@@ -72,8 +104,7 @@ def _find_record(
         record = Record.parse(adoption["record"])
     if not record:
         return None, Past(former, takes_over, machines=())
-    nfs_host_key = record.host_key if record.nfs_helper else None
-    return record, Past(former, takes_over, record.names_images, record.machines, nfs_host_key)
+    return record, _past(record, former, takes_over=takes_over)
 
 
 def _plan(document: Document) -> Plan:
@@ -92,19 +123,20 @@ def _anew(document: Document, remains: Remains) -> Checked:
     )
 
 
-def _reviewed(document: Document, record: Record | None) -> Checked:
+def _reviewed(document: Document, record: Record | None) -> tuple[Checked, Record | None]:
     checked = load(document, record.history if record else None, live=True, now=datetime.now(UTC))
-    problems = edits.review(checked.plan, public_half(str(checked.secrets.ssh_private_key)), record)
-    problems = document.located(problems)
+    private_key = str(checked.secrets.ssh_private_key)
+    record = record and record.with_keys([private_key])
+    problems = document.located(edits.review(checked.plan, public_half(private_key), record))
     if not all(problem.is_warning for problem in problems):
         raise ConfigError(document.source, problems)
-    return replace(checked, warnings=(*checked.warnings, *problems))
+    return replace(checked, warnings=(*checked.warnings, *problems)), record
 
 
 def stamp(site: Site) -> str:
     """Stands for all that an update applies."""
     applied = asdict(StoredPlan.of(site.plan))
-    return facts.digest(applied, facts.install_only(site.plan, site.credentials.public_key))
+    return facts.digest(applied, facts.install_only(site.plan, site.public_key))
 
 
 def remember(
@@ -116,24 +148,27 @@ def remember(
     helper: pulumi.Output[str],
     concluded: pulumi.Output[Concluded | None],
     fitted: Sequence[Step],
+    is_by_verb: bool,
 ) -> None:
     """Under --target, a step that is left out answers as it did last time."""
     before = kept.text() if (kept := earlier or site.past.remains) else None
 
     def text(known: list[Any]) -> str | None:
-        identity, helper, concluded, *disk_steps = known
+        identity, helper, keys, concluded, *disk_steps = known
         if concluded and concluded["stamp"] == stamp(site):
-            return Record.after_update(
-                site.plan,
-                site.access.private_key,
+            record = Record.after_update(
+                replace(site.plan, latecomers=()),
+                site.public_key,
                 earlier,
+                keys=keys,
                 identity=identity,
                 helper=helper,
                 attempt=site.attempt,
                 about=concluded["about"],
                 finished=concluded["finished"],
                 names_images=site.past.names_images,
-            ).text()
+            )
+            return (record.with_folders_of(earlier) if earlier and is_by_verb else record).text()
         sizes = {
             machine: [disk["size_gib"] for disk in vm["disks"]]
             for result in disk_steps
@@ -141,7 +176,9 @@ def remember(
         }
         return earlier.with_disks(sizes, site.plan.helpers[0].name).text() if earlier else before
 
-    results = pulumi.Output.all(identity, helper, concluded, *(step.result for step in fitted))
+    results = pulumi.Output.all(
+        identity, helper, site.keys, concluded, *(step.result for step in fitted)
+    )
     pulumi.export(OUTPUT_PREFIX + name, secret_or_else(results.apply(text), before))
 
 

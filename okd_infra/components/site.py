@@ -3,14 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import pulumi
 from pulumi_command import local
 
 from okd_infra.components import inputs
 from okd_infra.components.args import Args
+from okd_infra.config.keys import public_half
 from okd_infra.config.project import Project
 from okd_infra.config.stackfile import Document, from_pulumi, gather
 from okd_infra.config.yamlfile import YamlFile
@@ -18,6 +21,7 @@ from okd_infra.engine import internals
 from okd_infra.engine.steps import Step, Steps
 from okd_infra.errors import UserError, report
 from okd_infra.findings import Finding
+from okd_infra.history.key_material import KeyMaterial
 from okd_infra.hypervisors.ownership import Claim, Ground, Ownership, Past
 from okd_infra.live import ssh
 from okd_infra.live.access import Access, secrets_from_environment
@@ -38,11 +42,11 @@ class Site:
         parent: pulumi.Resource | None = None,
         attempt: str = "",
         past: Past | None = None,
-        given: Args | None = None,
+        given: object = None,
+        keys: KeyMaterial | None = None,
     ) -> None:
-        """A new `attempt` makes the live checks run again. `given` are the program's settings."""
+        """A new `attempt` makes the live checks run again. `given` holds the program's Outputs."""
         self.plan, self.secrets = checked.plan, checked.secrets
-        self.credentials = Credentials.of(self.plan, self.secrets)
         self.attempt = attempt
         self.owner = f"{pulumi.get_project()}/{pulumi.get_stack()}"
         self.is_of_cluster = parent is not None
@@ -54,6 +58,9 @@ class Site:
             self.secrets.ssh_private_key,
             storage_token=self.secrets.storage_token or "",
         )
+        self.public_key = public_half(self.secrets.ssh_private_key)
+        self._kept_keys = keys
+        self._serial_key = keys.serial_key if keys else self.public_key
         self.steps = Steps(self.access)
         self._name, self._parent, self._given = name, parent, given
         if checked.warnings:
@@ -81,13 +88,31 @@ class Site:
         checked = self.steps.on_workstation(
             self._name,
             "check-hosts",
-            self.attempt,
+            {"attempt": self.attempt, "serial_key": self._serial_key},
             parent=self._parent,
             rerun_on=sources,
             sees_last_result=True,
         )
         checked.resource.urn.apply(lambda _: _warn_of_old_engine())
         return checked
+
+    @cached_property
+    def keys(self) -> pulumi.Output[KeyMaterial]:
+        """The record's. Until there is one, the first step of the update keeps them."""
+        if self._kept_keys:
+            return pulumi.Output.from_input(self._kept_keys)
+
+        def first(result: dict[str, Any]) -> KeyMaterial:
+            if "keys" not in result:  # --target has left that step out, or it is a mock's
+                return KeyMaterial.derived_from(self.access.private_key, self.plan.zone)
+            keys = KeyMaterial(**result["keys"])
+            return replace(keys, serial_key=self._serial_key)
+
+        return self.preflight.result.apply(first)
+
+    @cached_property
+    def credentials(self) -> pulumi.Output[Credentials]:
+        return self.keys.apply(lambda keys: Credentials.of(self.plan, self.secrets, keys))
 
     @cached_property
     def has_volumes(self) -> bool:
@@ -130,9 +155,15 @@ class Site:
 
     @cached_property
     def _ground(self) -> Ground:
-        key = self.credentials.public_key
         return Ground(
-            self._name, self._parent, self.plan, key, key, self.steps, self.preflight, self.past
+            self._name,
+            self._parent,
+            self.plan,
+            self.public_key,
+            self._serial_key,
+            self.steps,
+            self.preflight,
+            self.past,
         )
 
     def _ownership(

@@ -19,6 +19,7 @@ from okd_infra.engine.archive import delivery_script
 from okd_infra.engine.interpreter import interpreter
 from okd_infra.engine.timeline import Timeline
 from okd_infra.live.access import Access
+from okd_infra.live.key_rotation import INSTALL_KEY
 from okd_infra.live.ssh import Destination, program_line
 from okd_infra.live.unread import UNREAD
 from okd_infra.onhelper.protocol import Result, Verb
@@ -179,6 +180,27 @@ class Steps:
         self.timeline.watch(f"{machine.name}: boot", command, _resources(after))
         return Step(command)
 
+    def authorize_key(
+        self,
+        prefix: str,
+        machine: Machine,
+        host_key: pulumi.Output[str],
+        instance: pulumi.Output[str],
+        install_key: str | None,
+        parent: pulumi.Resource,
+    ) -> Step:
+        """Lets sshPrivateKey in, by the key before it, which only its own last result holds."""
+        request = pulumi.Output.all(host_key, instance).apply(
+            lambda known: self._access.packed_login(known[0], machine) | {"instance": known[1]}
+        )
+        inputs = _running(request.apply(_json), sees_last_result=True)
+        if install_key:
+            inputs["environment"] = pulumi.Output.secret({INSTALL_KEY: install_key})
+        # The record drops that key after this update, which is no reason to run again.
+        options = _options(parent, [], ignore_changes=["environment"])
+        name = f"{prefix}-authorize-key"
+        return Step(local.Command(name, create="authorize-key", **inputs, opts=options))
+
     def on_destroy(
         self,
         prefix: str,
@@ -222,8 +244,7 @@ class Steps:
         self, name: str, step: str, request: pulumi.Output[Any], parent: pulumi.Resource
     ) -> Step:
         """A step that takes no plan, and sees its last result."""
-        inputs = _running(request.apply(_json))
-        inputs["add_previous_output_in_env"] = True
+        inputs = _running(request.apply(_json), sees_last_result=True)
         return Step(local.Command(name, create=step, **inputs, opts=_options(parent, [])))
 
     def lasting(
@@ -237,8 +258,7 @@ class Steps:
         **commands: Any,
     ) -> Step:
         """Stands for a thing that a `create` step makes or a `delete` step removes."""
-        inputs = _running(request.apply(_json))
-        inputs["add_previous_output_in_env"] = True
+        inputs = _running(request.apply(_json), sees_last_result=True)
         options = _options(parent, list(after), protect=protect, delete_before_replace=True)
         return Step(local.Command(name, **commands, **inputs, opts=options))
 
@@ -249,15 +269,19 @@ class Steps:
         request: pulumi.Output[Any],
         parent: pulumi.Resource,
         after: Sequence[Step] = (),
+        *,
+        sees_last_result: bool = False,
     ) -> Step:
         """A step that takes no plan, and logs in to nodes."""
         options = _options(parent, _resources(after))
-        inputs = _running(request.apply(_json))
+        inputs = _running(request.apply(_json), sees_last_result=sees_last_result)
         return Step(local.Command(f"{name}-{step}", create=step, **inputs, opts=options))
 
-    def keep_plan(self, prefix: str, parent: pulumi.Resource, after: Step) -> Step:
+    def keep_plan(
+        self, prefix: str, parent: pulumi.Resource, after: Step, saved: object = None
+    ) -> Step:
         """Runs nothing. From here the okd-infra command learns what the last update began."""
-        stdin = pulumi.Output.secret(_json({"access": self._access.packed()}))
+        stdin = pulumi.Output.secret(_json(saved or {"access": self._access.packed()}))
         options = _options(parent, [after.resource])
         return Step(local.Command(f"{prefix}-begun", stdin=stdin, opts=options))
 
@@ -285,12 +309,12 @@ class Steps:
             pulumi.log.warn(f"live checks:\n{result['warnings']}")
 
 
-def _running(stdin: pulumi.Output[str]) -> dict[str, Any]:
+def _running(stdin: pulumi.Output[str], *, sees_last_result: bool = False) -> dict[str, Any]:
     return {
         "interpreter": interpreter(),
         "stdin": pulumi.Output.secret(stdin),
         "logging": local.Logging.STDERR,
-        "add_previous_output_in_env": False,
+        "add_previous_output_in_env": sees_last_result,
     }
 
 

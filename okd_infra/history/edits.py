@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from okd_infra.errors import Problem, set_command
+from okd_infra.history import key_edits
 from okd_infra.history.facts import (
     PLACE_NAMES,
     frozen_settings,
@@ -29,7 +30,8 @@ def review(plan: Plan, public_key: str, record: Record | None) -> list[Problem]:
     errors = errors or [
         *_lost_capabilities(plan, record),
         *_lost_resolver(plan, record),
-        *lost_volumes(plan, public_key, record.nfs_helper),
+        *key_edits.problems(plan, public_key, record),
+        *(lost_volumes(plan, record.keys.serial_key, record.nfs_helper) if record.keys else ()),
     ]
     warnings = [
         *_without_effect(plan, public_key, record),
@@ -135,9 +137,9 @@ def _lost_resolver(plan: Plan, record: Record) -> Iterator[Problem]:
         yield Problem(record.resolver_key, message, _START_OVER)
 
 
-def lost_volumes(plan: Plan, public_key: str, nfs_helper: str | None) -> Iterator[Problem]:
+def lost_volumes(plan: Plan, serial_key: str, nfs_helper: str | None) -> Iterator[Problem]:
     is_vm = not plan.settings.helper.existing
-    if is_vm and nfs_helper not in (None, helper_seed(plan, plan.helpers[0], public_key)):
+    if is_vm and nfs_helper not in (None, helper_seed(plan, plan.helpers[0], serial_key)):
         yield Problem(
             "helper",
             "this edit needs a new helper VM, but the old one holds the volumes of finish.nfs",
@@ -151,7 +153,7 @@ def _without_effect(plan: Plan, public_key: str, record: Record) -> Iterator[Pro
             continue
         if key == "cluster.version":
             yield from _other_version(plan.settings.cluster.version, record.version)
-        else:
+        elif key != "sshPrivateKey":
             message = "has changed, but the nodes keep what they were installed with"
             yield Problem(
                 key, message, "make the same change in the cluster with okd-infra oc", True

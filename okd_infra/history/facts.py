@@ -8,11 +8,11 @@ from okd_infra.plan import Machine, Plan
 PLACE_NAMES = {"ip": "address", "mac": "MAC", "vmId": "VM id"}
 
 
-def helper_seed(plan: Plan, helper: Machine, public_key: str) -> str:
+def helper_seed(plan: Plan, helper: Machine, serial_key: str) -> str:
     """Stands for all that a helper gets at its first boot. Any other value needs a new VM."""
     settings = plan.settings.helper
     network = helper.ip, plan.cidr, plan.gateway, helper.mac
-    return digest(*network, helper.vm_id, helper.host, settings.os, settings.user, public_key)
+    return digest(*network, helper.vm_id, helper.host, settings.os, settings.user, serial_key)
 
 
 def frozen_facts(plan: Plan) -> dict[str, str]:

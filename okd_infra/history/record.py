@@ -4,18 +4,19 @@ The record is a secret stack output. Later releases must be able to read it.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
 from okd_infra.config.keys import public_half
 from okd_infra.errors import UserError
 from okd_infra.history import facts
+from okd_infra.history.key_material import KeyMaterial
 from okd_infra.history.resolve import StoredPlan
 from okd_infra.onhelper.protocol import About, Identity
 from okd_infra.plan import History, Machine, Plan
 
-FORMAT = 2
+FORMAT = 3
 OUTPUT_PREFIX = "okdInfra:"
 # Set by okd-infra adopt for its one update: the lab's tag, and a record made from what it found.
 ADOPTION = "OKD_INFRA_ADOPT"
@@ -40,8 +41,7 @@ class Record:
     machines: dict[str, MadeMachine]
     version: str | None  # that the cluster last said it runs
     finished: dict[str, str]  # as the helper keeps them: each finishing step with its digest
-    has_finishing: bool
-    node_key: str | None = field(repr=False)  # the sshPrivateKey that the nodes were installed with
+    keys: KeyMaterial | None  # None in an earlier format, until `with_keys` has derived it
 
     helper: str  # the instance that the last update met: its VM's UUID, and its host key
     inherited: dict[str, str] | None  # `finished` as it was told; None if it made the identity
@@ -55,6 +55,8 @@ class Record:
     resolver_key: str
     names_images: bool  # after their owner; a stack that began with format 1 does not
     cluster_id: str | None = None
+    # Format 2 kept the sshPrivateKey of the install. It stays until an update has replaced it.
+    node_key: str | None = field(default=None, repr=False)
     format: int = FORMAT
 
     @classmethod
@@ -64,7 +66,23 @@ class Record:
             raise UserError("a newer okd-infra has updated this stack\n  upgrade yours")
         if saved["format"] == 1:
             saved = _from_format_1(saved)
-        return cls(**saved | {"history": History(**saved["history"])})
+        saved.pop("has_finishing", None)  # of the formats 1 and 2
+        return cls(**_with_values(saved))
+
+    def with_keys(self, private_keys: Sequence[str]) -> "Record":
+        """Fills in what an earlier format lacks, if the last update's key is among these."""
+        known = {public_half(key): key for key in filter(None, [*private_keys, self.node_key])}
+        last = next((public for public in known if self.has_key(public)), None)
+        if self.keys or not last:
+            return self
+        zone = f"{self.frozen['cluster.name']}.{self.frozen['cluster.baseDomain']}"
+        # The nodes trust the CAs of the install. A later key made a new helper.
+        keys = KeyMaterial.derived_from(self.node_key or known[last], zone)
+        return replace(self, keys=replace(keys, serial_key=last).including(last))
+
+    def has_key(self, public_key: str) -> bool:
+        """Whether the last update ran with this key."""
+        return self.install_only["sshPrivateKey"] == facts.digest(public_key)
 
     def text(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
@@ -73,9 +91,10 @@ class Record:
     def after_update(
         cls,
         plan: Plan,
-        private_key: str,
+        public_key: str,
         earlier: "Record | None",
         *,
+        keys: KeyMaterial,
         identity: Identity,
         helper: str,
         attempt: str,
@@ -84,8 +103,8 @@ class Record:
         names_images: bool = True,
     ) -> "Record":
         """For an update that has applied the whole plan."""
-        applied, public_key = StoredPlan.of(plan), public_half(private_key)
-        seed = facts.helper_seed(plan, plan.helpers[0], public_key)
+        applied = StoredPlan.of(plan)
+        seed = facts.helper_seed(plan, plan.helpers[0], keys.serial_key)
         return cls(
             identity=identity,
             attempt=attempt,
@@ -95,8 +114,7 @@ class Record:
             version=about["version"] if about else earlier.version if earlier else None,
             cluster_id=about["cluster_id"] if about else earlier.cluster_id if earlier else None,
             finished=dict(finished),
-            has_finishing=has_finishing(plan, earlier),
-            node_key=(earlier and earlier.node_key) or private_key,
+            keys=keys.including(public_key),
             helper=helper,
             inherited=earlier.to_inherit(helper) if earlier else None,
             nfs_helper=seed if plan.settings.finish.nfs else None,
@@ -107,6 +125,13 @@ class Record:
             resolver_key=earlier.resolver_key if earlier else facts.resolver_key(plan),
             names_images=earlier.names_images if earlier else names_images,
         )
+
+    def with_folders_of(self, earlier: "Record") -> "Record":
+        """For an update that a verb has run, which reads no folder of the user's."""
+        kept = {
+            key: value for key, value in earlier.install_only.items() if key == "cluster.manifests"
+        }
+        return replace(self, install_only=self.install_only | kept)
 
     def with_disks(self, sizes: Mapping[str, list[int]], helper: str) -> "Record":
         """For an update that --target has kept to some steps. A disk that has grown stays so."""
@@ -154,6 +179,7 @@ class Remains:
     names_images: bool
     nfs_helper: str | None
     stage: Literal["clearing", "installing", "failed"] = "clearing"
+    keys: KeyMaterial | None = None  # None if no install has finished
     format: int = FORMAT
 
     @classmethod
@@ -163,7 +189,12 @@ class Remains:
             History(hosts=hosts, helper_disk_gib=plan.helpers[0].disk_gib),
             names_images=record.names_images if record else True,
             nfs_helper=record.nfs_helper if record else None,
+            keys=record.keys if record else None,
         )
+
+    @property
+    def serial_key(self) -> str | None:
+        return self.keys.serial_key if self.keys else None
 
     def text(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
@@ -172,14 +203,13 @@ class Remains:
 def kept_as(text: str) -> Record | Remains:
     saved = json.loads(text)
     if "stage" in saved and saved["format"] <= FORMAT:
-        return Remains(**saved | {"history": History(**saved["history"])})
+        return Remains(**_with_values(saved))
     return Record.parse(text)
 
 
-def has_finishing(plan: Plan, record: Record | None) -> bool:
-    """Once there have been finishing steps, there may be some to undo."""
-    is_wanted = plan.settings.finish.model_fields_set or plan.settings.backup
-    return bool(is_wanted or (record and record.has_finishing))
+def _with_values(saved: dict[str, Any]) -> dict[str, Any]:
+    keys = KeyMaterial(**saved["keys"]) if saved.get("keys") else None
+    return saved | {"history": History(**saved["history"]), "keys": keys, "format": FORMAT}
 
 
 def _made(machine: Machine) -> MadeMachine:
@@ -201,6 +231,6 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
         "is_installed": True,
     }
     helper = saved.pop("born_on")
-    unknown = dict.fromkeys(("settings", "version", "node_key", "inherited"))
+    unknown = dict.fromkeys(("settings", "version", "inherited"))
     known = {"history": history, "helper": helper, "finished": {}, "names_images": False}
-    return saved | unknown | known | {"format": FORMAT}
+    return saved | unknown | known

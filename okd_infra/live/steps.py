@@ -18,9 +18,9 @@ def run(name: str, request: Any) -> object:
         from okd_infra import workstation
 
         return workstation.run(name, request)
-    from okd_infra.live import cards, farewells, seats
+    from okd_infra.live import cards, farewells, key_rotation, seats
 
-    if step := (cards.STEPS | farewells.STEPS | seats.STEPS).get(name):
+    if step := (cards.STEPS | farewells.STEPS | key_rotation.STEPS | seats.STEPS).get(name):
         return step(request)
     from okd_infra import hypervisors
 

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from okd_infra.config.keys import public_half
 from okd_infra.errors import UserError
 from okd_infra.history.facts import helper_seed
 from okd_infra.live.access import Access
 
 
-def guard(access: Access, attempt: str, last_time: Mapping[str, Any]) -> dict[str, Any]:
+def guard(
+    access: Access, attempt: str, serial_key: str, last_time: Mapping[str, Any]
+) -> dict[str, Any]:
     """Returns what to pass as `last_time` next time. `attempt` changes until there is a record."""
     plan = access.plan
     now = {
         "attempt": attempt,
-        "helper": helper_seed(plan, plan.helpers[0], public_half(access.private_key)),
+        "helper": helper_seed(plan, plan.helpers[0], serial_key),
         "tag": plan.tag,
         "vm_ids": [node.vm_id for node in plan.control_plane],
     }

@@ -48,8 +48,8 @@ def _for_publishing(plan: Plan, credentials: Credentials) -> Iterator[File]:
         f"{paths.PUBLISHED}/stopgap.pem", certificates.derive(plan, credentials).server, 0o600
     )
     if plan.helpers[1:]:
-        key = credentials.private_key
-        seal = hmac.digest(key.encode(), b"seal", "sha256").hex() if key else PLACEHOLDER
+        seed = credentials.seed
+        seal = hmac.digest(seed, b"seal", "sha256").hex() if seed else PLACEHOLDER
         yield File(str(paths.SEAL), f"{seal}\n", 0o600)
 
 

@@ -1,4 +1,4 @@
-"""The image cache's certificates, derived from the stack's SSH key.
+"""The image cache's certificates, derived from the stack's secret seed.
 
 Ed25519 signs without randomness, so every run makes the same bytes: nothing has to be stored,
 and a new helper is trusted as the old one was. The authority's key never leaves this module.
@@ -25,15 +25,15 @@ class Certificates(NamedTuple):
 
 
 def derive(plan: Plan, credentials: Credentials) -> Certificates:
-    if credentials.private_key is None:
+    if credentials.seed is None:
         return Certificates(f"{PLACEHOLDER}\n", f"{PLACEHOLDER}\n", PLACEHOLDER)
 
-    # Imported here because `check` and `render` have no key, and should start quickly.
+    # Imported here because `check` and `render` have no seed, and should start quickly.
     from cryptography import x509
     from cryptography.hazmat.primitives import serialization as formats
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-    secret, address = credentials.private_key.encode(), plan.helpers[0].ip
+    secret, address = credentials.seed, plan.helpers[0].ip
 
     def identity(name: str) -> tuple[x509.Name, Ed25519PrivateKey]:
         seed = hmac.digest(secret, f"{name} of {plan.zone}".encode(), "sha256")

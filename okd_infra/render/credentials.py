@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from okd_infra.config import keys
 from okd_infra.config.models import Proxy, Secrets
+from okd_infra.history.key_material import KeyMaterial
 from okd_infra.plan import Plan
 
 PLACEHOLDER = "SECRET"
@@ -17,16 +18,16 @@ _NO_LOGIN = json.dumps({"auths": {"fake": {"auth": base64.b64encode(b"id:pass").
 @dataclass(frozen=True)
 class Credentials:
     public_key: str
-    private_key: str | None = field(repr=False)
+    seed: bytes | None = field(repr=False)
     pull_secret: str = field(repr=False)
     proxy: Proxy | None = field(repr=False)
 
     @classmethod
-    def of(cls, plan: Plan, secrets: Secrets) -> "Credentials":
+    def of(cls, plan: Plan, secrets: Secrets, material: KeyMaterial) -> "Credentials":
         assert secrets.ssh_private_key
         return cls(
             public_key=keys.public_half(secrets.ssh_private_key),
-            private_key=secrets.ssh_private_key,
+            seed=bytes.fromhex(material.seed),
             pull_secret=secrets.pull_secret or _NO_LOGIN,
             proxy=plan.settings.cluster.proxy,
         )

@@ -1,6 +1,5 @@
 """The certificates that the cluster shows, and the authority of mode `private`."""
 
-import hmac
 from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network
 
@@ -55,8 +54,7 @@ def authority(plan: Plan, seed: str) -> list[str]:
     from cryptography.hazmat.primitives import serialization as formats
     from cryptography.hazmat.primitives.asymmetric import ec
 
-    number = int.from_bytes(hmac.digest(seed.encode(), f"root of {plan.zone}".encode(), "sha512"))
-    key = ec.derive_private_key(1 + number % (_P256_ORDER - 1), ec.SECP256R1())
+    key = ec.derive_private_key(1 + int(seed, 16) % (_P256_ORDER - 1), ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"okd-infra {plan.lab_id}")])
     key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
     addresses = [x509.IPAddress(IPv4Network("0.0.0.0/0")), x509.IPAddress(IPv6Network("::/0"))]
@@ -75,6 +73,16 @@ def authority(plan: Plan, seed: str) -> list[str]:
     pem = formats.Encoding.PEM
     private = key.private_bytes(pem, formats.PrivateFormat.PKCS8, formats.NoEncryption())
     return [root.public_bytes(pem).decode(), private.decode()]
+
+
+def seed_of(authority_key: str) -> str:
+    """The seed that gives this key of the private CA."""
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key = serialization.load_pem_private_key(authority_key.encode(), None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return f"{key.private_numbers().private_value - 1:x}"
 
 
 def _mode(plan: Plan) -> str | None:

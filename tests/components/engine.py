@@ -7,7 +7,7 @@ import json
 import logging
 import os
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from unittest import mock
 
 import pulumi
@@ -21,12 +21,14 @@ from okd_infra import Cluster
 from okd_infra.config.keys import new_private_key
 from okd_infra.config.stackfile import read_stack_file
 from okd_infra.engine.steps import Steps
+from okd_infra.history.key_material import KeyMaterial
 from okd_infra.hypervisors.marks import Guest
 from tests.stacks import EXAMPLES, settings
 
 VM = "proxmoxve:index/vmLegacy:VmLegacy"
 IMAGE = "proxmoxve:download/file:File"
 LOCAL, REMOTE = "command:local:Command", "command:remote:Command"
+READ_OUTPUTS = "pulumi:pulumi:readStackOutputs"
 RECORD = "okdInfra:cluster"
 RUNNING = "4.21.0-okd-scos.11"
 OWNER = "0a1b2c3d"
@@ -46,6 +48,7 @@ SECRETS = {
     "sshPrivateKey": new_private_key(),
     "pullSecret": json.dumps({"auths": {"quay.io": {"auth": REGISTRY_LOGIN}}}),
 }
+KEYS = KeyMaterial.generate(SECRETS["sshPrivateKey"])
 IDENTITY = {
     "token": "install-token",
     "kubeconfig": "{clusters: [{cluster: {}}], users: [the-admin-kubeconfig]}",
@@ -160,7 +163,7 @@ def attempt(
         f"okd-infra:{key}": value if isinstance(value, str) else json.dumps(value)
         for key, value in (SECRETS | values).items()
     }
-    answers = {"_find_guests": _domains_made_by(after), **(answers or {})}
+    answers = {"_find_guests": _domains_made_by(after), "ensure_dns": None, **(answers or {})}
     mocks = _Providers(after.sent_outputs if after else {}, helper_instance)
     logger = logging.Logger("engine", logging.WARNING)
     logger.handle = lambda entry: update.warnings.append(entry.getMessage())
@@ -217,15 +220,13 @@ class _Providers(pulumi.runtime.Mocks):
         self._last_outputs, self._helper_instance = last_outputs, helper_instance
 
     def call(self, args):
-        raise AssertionError(f"the program calls {args.token}")
+        assert (args.token, args.args) == (READ_OUTPUTS, {"name": "home/okd-infra/lab"})
+        secret = [key for key, value in self._last_outputs.items() if is_secret(value)]
+        return {"outputs": self._last_outputs, "secretOutputNames": secret}
 
     def new_resource(self, args):
         outputs = dict(args.inputs)
-        if args.typ == "pulumi:pulumi:StackReference":
-            assert args.inputs["name"] == "home/okd-infra/lab"
-            secret = [key for key, value in self._last_outputs.items() if is_secret(value)]
-            outputs |= {"outputs": self._last_outputs, "secretOutputNames": secret}
-        elif args.typ == VM:
+        if args.typ == VM:
             instance = self._helper_instance if "helper" in args.inputs["tags"] else 1
             outputs["smbios"] = {**outputs["smbios"], "uuid": f"{args.name}-uuid-{instance}"}
         elif args.typ in (LOCAL, REMOTE):
@@ -237,7 +238,11 @@ class _Providers(pulumi.runtime.Mocks):
         if verb == "-" or not isinstance(inputs["stdin"], str):  # unknown in a preview
             return ""
         request, result = json.loads(inputs["stdin"]), {}
-        if verb == "contact":
+        if verb == "check-hosts":
+            result = {"keys": asdict(KEYS)}
+        elif verb == "authorize-key":
+            result = {"keys": [request["private_key"]]}
+        elif verb == "contact":
             result = {"host_key": f"ssh-ed25519 key-of-{request['argument']}"}
         elif verb == "prepare":
             on_iso = request["lab"]["nodes"] if request["lab"]["boot"] == "iso" else []

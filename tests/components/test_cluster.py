@@ -173,7 +173,7 @@ def test_the_names_of_resources_never_change(first_up):
 
 
 def test_a_program_that_crashes_keeps_the_record(installed, monkeypatch):
-    monkeypatch.setattr("okd_infra.render.requests.prepare", lambda *_: 1 / 0)
+    monkeypatch.setattr("okd_infra.render.requests.vacate", lambda *_: 1 / 0)
     crashed = attempt(settings(WORKERS), after=installed)
     assert isinstance(crashed.error, ZeroDivisionError)
     assert crashed.sent_outputs[RECORD] == installed.sent_outputs[RECORD]

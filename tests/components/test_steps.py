@@ -18,7 +18,15 @@ PASSWORDS = {
 }
 
 
-REMEMBERING = "check-hosts", "fit-disks", "fit-vms", "make-vm", "sweep"
+REMEMBERING = (
+    "check-hosts",
+    "fit-disks",
+    "fit-vms",
+    "make-vm",
+    "sweep",
+    "authorize-key",
+    "rotate-key",
+)
 
 
 def assert_keeps_secrets(update):
@@ -187,5 +195,5 @@ def test_an_unfinished_install_is_checked_again_by_each_update():
         "cluster-helper-check-lab",
         "cluster-open-seats",
         *(f"cluster-helper-{verb}" for verb in ("release", "download", "generate", "prepare")),
-        *(f"cluster-helper-{verb}" for verb in ("install", "conclude")),
+        *(f"cluster-helper-{verb}" for verb in ("install", "finish", "conclude")),
     }

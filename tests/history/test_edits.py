@@ -5,6 +5,7 @@ import pytest
 from okd_infra.config.keys import new_private_key, public_half
 from okd_infra.history import edits
 from okd_infra.history.facts import frozen_facts
+from okd_infra.history.key_material import KeyMaterial
 from okd_infra.history.record import Record
 from tests.stacks import plan_of
 
@@ -20,7 +21,9 @@ WORKER = "workers.a.nodes: [{name: w1, %s}]"
 def recorded(plan, earlier=None, helper="first helper", key=PRIVATE_KEY, **told):
     about = {"cluster_id": "ours", "version": VERSION}
     told = {"identity": IDENTITY, "attempt": "1", "about": about} | told
-    return Record.parse(Record.after_update(plan, key, earlier, helper=helper, **told).text())
+    told["keys"] = earlier.keys if earlier else KeyMaterial.generate(key)
+    record = Record.after_update(plan, public_half(key), earlier, helper=helper, **told)
+    return Record.parse(record.text())
 
 
 def edited(record, changes):
@@ -121,11 +124,21 @@ def test_an_edit_that_the_nodes_do_not_follow_warns(after, key):
     assert "hunter2" not in problem.message + problem.fix + repr(recorded(plan_of(after)))
 
 
-def test_a_new_ssh_key_warns_but_never_costs_the_volumes():
-    [warning] = review("", "", "ssh-ed25519 second")
-    assert (warning.key, warning.is_warning) == ("sshPrivateKey", True)
-    refusal, _ = review("finish.nfs: true", "finish.nfs: true", "ssh-ed25519 second")
-    assert (refusal.key, refusal.is_warning) == ("helper", False)
+def test_a_new_ssh_key_costs_no_helper():
+    assert review("finish.nfs: true", "finish.nfs: true", "ssh-ed25519 second") == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "leaving"),
+    [
+        ("workers.a.count: 2", "workers.a.count: 1", "a-2"),
+        ("certificates.mode: private", "", "the last add-on, certificate or login"),
+    ],
+)
+def test_a_new_ssh_key_waits_for_a_removal_that_needs_the_old(before, after, leaving):
+    [problem] = review(before, after, "ssh-ed25519 second")
+    assert (problem.key, problem.is_warning) == ("sshPrivateKey", False)
+    assert problem.message.endswith(leaving)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import hmac
 import json
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from okd_infra.config.keys import new_private_key, public_half
 from okd_infra.config.stackfile import read_stack_file
 from okd_infra.errors import UserError
 from okd_infra.history import edits
+from okd_infra.history.key_material import KeyMaterial
 from okd_infra.history.record import FORMAT, Record
 from okd_infra.plan.load import load
 from tests.history.test_edits import IDENTITY, KEY, PRIVATE_KEY, VERSION, edited, recorded
@@ -23,7 +25,13 @@ RELEASED = Path(__file__).parents[1] / "lab/releases/0.1.0"
 
 def test_a_record_reads_back_as_it_was_written():
     record = Record.after_update(
-        plan_of(), PRIVATE_KEY, None, identity=IDENTITY, helper="h", attempt="1"
+        plan_of(),
+        KEY,
+        None,
+        keys=KeyMaterial.generate(PRIVATE_KEY),
+        identity=IDENTITY,
+        helper="h",
+        attempt="1",
     )
     assert Record.parse(record.text()) == record
 
@@ -38,7 +46,10 @@ def test_later_records_keep_what_only_the_first_can_know():
     first = recorded(plan_of())
     plan = edited(first, "helper.count: 2, loadBalancer.vip: 192.168.7.5")
     later = recorded(plan, first, key=new_private_key(), about=None)
-    assert (later.node_key, later.resolver, later.version) == (PRIVATE_KEY, "192.168.7.10", VERSION)
+    assert (later.resolver, later.version) == ("192.168.7.10", VERSION)
+    assert (later.keys.seed, later.keys.serial_key) == (first.keys.seed, KEY)
+    assert len(later.keys.public_keys) == 2
+    assert "PRIVATE KEY" not in later.text()
 
 
 def test_a_helper_is_always_told_what_the_one_before_it_had_finished():
@@ -73,7 +84,8 @@ def released():
 
 def test_format_1_opens_whole_and_guards_the_same(released, tmp_path):
     text, key = released
-    old, record = json.loads(text), Record.parse(text)
+    old, record = json.loads(text), Record.parse(text).with_keys([key])
+    del old["has_finishing"]  # every stack has that step now
     assert old["format"] == 1
     kept = json.loads(record.text())
     kept |= kept["history"] | {"born_on": record.helper, "format": 1}
@@ -89,9 +101,45 @@ def test_format_1_opens_whole_and_guards_the_same(released, tmp_path):
 
 def test_the_first_update_fills_in_what_format_1_lacked(released):
     text, key = released
-    old = Record.parse(text)
+    old = Record.parse(text).with_keys([key])
     plan = load(read_stack_file(RELEASED / "Pulumi.lab.yaml"), old.history).plan
     new = recorded(plan, old, helper=old.helper, key=key)
-    assert (new.node_key, new.version, new.history) == (key, VERSION, old.history)
+    assert (new.keys.serial_key, new.version, new.history) == (
+        public_half(key),
+        VERSION,
+        old.history,
+    )
     assert new.settings["workers"]["compute"]["count"] == 3
     assert new.inherited is None and not new.names_images
+
+
+def as_format_2(record, node_key):
+    saved = json.loads(record.text()) | {"format": 2, "node_key": node_key, "has_finishing": False}
+    del saved["keys"]
+    return Record.parse(json.dumps(saved))
+
+
+def test_format_2_keeps_the_cas_of_its_install_and_the_serial_of_its_last_key():
+    second = new_private_key()
+    old = as_format_2(recorded(plan_of(), key=second), PRIVATE_KEY)
+    keys = old.with_keys([second]).keys
+    assert hmac.digest(bytes.fromhex(keys.seed), b"seal", "sha256") == hmac.digest(
+        PRIVATE_KEY.encode(), b"seal", "sha256"
+    )
+    assert keys.serial_key == public_half(second)
+    assert set(keys.public_keys) == {KEY, public_half(second)}
+    # A verb saves the record before any update has taken that key off the nodes.
+    assert Record.parse(old.with_keys([second]).text()).node_key == PRIVATE_KEY
+
+
+def test_format_2_takes_a_new_key_only_if_it_knows_the_last():
+    second, third = new_private_key(), new_private_key()
+    known = as_format_2(recorded(plan_of()), PRIVATE_KEY).with_keys([third])
+    assert known.keys.serial_key == KEY
+    assert edits.review(edited(known, ""), public_half(third), known) == []
+
+    unknown = as_format_2(recorded(plan_of(), key=second), PRIVATE_KEY).with_keys([third])
+    [problem] = edits.review(edited(unknown, ""), public_half(third), unknown)
+    assert "set it back and run pulumi up" in problem.fix
+    set_back = unknown.with_keys([second])
+    assert edits.review(edited(set_back, ""), public_half(second), set_back) == []

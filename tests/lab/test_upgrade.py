@@ -19,7 +19,8 @@ def test_its_stack_previews_with_no_vm_changed_and_nothing_replaced(release, tmp
         lab.pulumi("stack", "import", "--file", release / "state.json")
         output = lab.pulumi("preview", "--json", "--show-sames")
     steps = json.loads(output[output.index("{") :])["steps"]  # the CLI's warnings come first
-    assert {step["op"] for step in steps} <= {"same", "update", "read", "create"}
+    assert {step["op"] for step in steps} <= {"same", "update", "create", "discard"}
+    assert all("StackReference" in step["urn"] for step in steps if step["op"] == "discard")
     assert all(":Command::" in step["urn"] for step in steps if step["op"] == "create")
     assert [step["op"] for step in steps if "VmLegacy" in step["urn"]] == ["same"] * 8
 

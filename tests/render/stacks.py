@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from okd_infra.config.stackfile import read_stack_file
+from okd_infra.history.key_material import KeyMaterial
 from okd_infra.plan.load import load
 from okd_infra.render.credentials import Credentials
 from tests.testbed.stack_file import StackFile
@@ -51,7 +52,14 @@ def with_credentials(example, changes=None):
     """The plan, and credentials as `pulumi up` would have them."""
     settings = {"sshPrivateKey": private_key(), **stack_file(example, changes).settings}
     stack = load(document(example, settings))
-    return stack.plan, Credentials.of(stack.plan, stack.secrets)
+    return stack.plan, credentials_of(stack.plan, stack.secrets)
+
+
+def credentials_of(plan, secrets):
+    """With a seed that follows from the key, so that each run renders the same bytes."""
+    return Credentials.of(
+        plan, secrets, KeyMaterial.derived_from(secrets.ssh_private_key, plan.zone)
+    )
 
 
 @functools.cache

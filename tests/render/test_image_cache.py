@@ -26,7 +26,7 @@ SERVICES = ("image-cache", "image-cache-guard", "nginx")
 IMAGE_BYTES = 4 << 20
 
 
-def test_certificates_follow_the_ssh_key_alone():
+def test_certificates_follow_the_seed_alone():
     derived = certificates.derive(PLAN, CREDENTIALS)
     grown = on_the_bed(CACHED | {"workers.more.count": 2})
     other_key = on_the_bed(CACHED | {"sshPrivateKey": private_key(1)})

@@ -16,7 +16,7 @@ from okd_infra.errors import ConfigError
 from okd_infra.plan import History, Plan, installer_rules
 from okd_infra.plan.load import load
 from okd_infra.render import image_cache
-from okd_infra.render.credentials import Credentials
+from tests.render.stacks import credentials_of
 from tests.stacks import settings
 from tests.testbed.okd.node import assisted
 
@@ -58,7 +58,7 @@ def inputs(changes):
     values = settings(changes)
     secrets = {"sshPrivateKey": private_key(), "pullSecret": values.pop("pullSecret", None)}
     plan = Plan(Settings.model_validate(values))
-    return Inputs(plan, Credentials.of(plan, Secrets.model_validate(secrets)))
+    return Inputs(plan, credentials_of(plan, Secrets.model_validate(secrets)))
 
 
 def named(*names):

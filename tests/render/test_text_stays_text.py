@@ -20,7 +20,7 @@ from okd_infra.errors import ConfigError
 from okd_infra.plan.load import load
 from okd_infra.render import certificates, installer, records
 from okd_infra.render import helper as render_helper
-from okd_infra.render.credentials import Credentials
+from tests.render.stacks import credentials_of
 
 from .stacks import private_key, pull_secret, stack_file, with_credentials
 
@@ -120,7 +120,7 @@ SYNTAX = st.lists(
 def loaded(values, login="me:password"):
     secrets = {"sshPrivateKey": private_key(), "pullSecret": pull_secret({"quay.io": login})}
     stack = load(Document("test", values | secrets))
-    return stack.plan, Credentials.of(stack.plan, stack.secrets)
+    return stack.plan, credentials_of(stack.plan, stack.secrets)
 
 
 @functools.cache

@@ -1,33 +1,56 @@
 """Gives a lab's VMs to this stack, which learns of the cluster from them and from the helper."""
 
 import json
+import os
 import shlex
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Any
 
+from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
-from okd_infra.cli.operations import updating
+from okd_infra.cli.operations import pulumi_up, updating
+from okd_infra.config.keys import public_half
 from okd_infra.engine.state_file import pulumi
 from okd_infra.errors import UserError
+from okd_infra.history.key_material import KeyMaterial
 from okd_infra.history.record import ADOPTION, Record
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.live.access import Access
-from okd_infra.onhelper import paths
+from okd_infra.live.ssh import Shell
+from okd_infra.onhelper import authorized_keys, paths
 from okd_infra.plan import History
+from okd_infra.render import serving
 
 
-def adopt(deployment: Deployment, *, is_confirmed: bool) -> None:
+def adopt(deployment: Deployment, consent: Consent) -> None:
+    if deployment.record:
+        deployment = deployment.reopened()  # as it is deployed, without the edits that wait
     access, plan = deployment.access, deployment.access.plan
     found = _labs_vms(access)
-    record = deployment.record or _reconstructed(access, found)
-    owners = sorted({guest.mark.owner.stack for guest in found.values() if guest.mark})
-    print(f"Taking {len(found)} VMs from {', '.join(owners) or 'a stack that they do not name'}.")
-    print("That stack can then neither change nor delete them.")
-    adoption = json.dumps({"tag": plan.tag, "record": record and record.text()})
-    updating.update(deployment, *["--yes"] * is_confirmed, environment={ADOPTION: adoption})
+    keys = _keys_on_helper(access, found)
+    record = deployment.record or _reconstructed(access, found, keys)
+    consent.ask(list(_changes(deployment, found)))
+    adoption = {"tag": plan.tag, "record": record and record.text(), "keys": asdict(keys)}
+    # Pulumi hands its environment on to the program. It shows on no command line.
+    os.environ[ADOPTION] = json.dumps(adoption)
+    if deployment.record:
+        updating.update_unasked(deployment)
+    else:
+        pulumi_up.run(deployment, "--yes", "--skip-preview", environment={})
     _delete_former_images(deployment)
+
+
+def _changes(deployment: Deployment, found: Mapping[str, Guest]) -> Iterator[str]:
+    owners = sorted({guest.mark.owner.stack for guest in found.values() if guest.mark})
+    yield f"Taking {len(found)} VMs from {', '.join(owners) or 'a stack that they do not name'}."
+    yield "That stack can then neither change nor delete them. Its helper image is deleted."
+    if new := [machine.name for machine in deployment.access.plan.vms if machine.name not in found]:
+        yield f"These have no VM, and get a new one: {', '.join(new)}."
+    if not deployment.record:
+        yield f"Pulumi then runs the whole program, and applies {deployment.document.source}."
 
 
 def _labs_vms(access: Access) -> dict[str, Guest]:
@@ -52,8 +75,7 @@ def _labs_vms(access: Access) -> dict[str, Guest]:
     return {planned[vm_id]: guest for vm_id, guest in found.items()}
 
 
-def _reconstructed(access: Access, found: Mapping[str, Guest]) -> Record | None:
-    """None until the install has finished: so long, the helper is the record."""
+def _keys_on_helper(access: Access, found: Mapping[str, Guest]) -> KeyMaterial:
     plan, helper = access.plan, access.plan.helpers[0]
     if helper in plan.vms and helper.name not in found:
         raise UserError(
@@ -61,9 +83,31 @@ def _reconstructed(access: Access, found: Mapping[str, Guest]) -> Record | None:
             "  restore its VM from a backup, or delete the lab's VMs by hand"
         )
     with access.shell() as shell:
-        # Read as a file: the helper may have an earlier release's program.
-        saved = json.loads(shell.run(["sudo", "-n", "cat", str(paths.HOME / "state.json")]))
-        if not saved["is_installed"]:
+        if stored := _read(shell, authorized_keys.STORED):
+            return KeyMaterial(**stored["material"])
+        certificates = _read(shell, paths.FOR_TIMERS).get("certificates") or {}
+    # An earlier release set this helper up. Its private CA may be from a key that is gone.
+    keys = KeyMaterial.derived_from(access.private_key, plan.zone)
+    if authority := certificates.get("authority"):
+        return replace(keys, private_ca_seed=serving.seed_of(authority[1]))
+    return keys
+
+
+def _read(shell: Shell, file: PurePath) -> dict[str, Any]:
+    """As a file, since the helper may have an earlier release's program. Empty if it is absent."""
+    return dict(
+        json.loads(
+            shell.run(["sudo", "-n", "sh", "-c", '[ ! -e "$0" ] || cat "$0"', str(file)]) or "{}"
+        )
+    )
+
+
+def _reconstructed(access: Access, found: Mapping[str, Guest], keys: KeyMaterial) -> Record | None:
+    """None until the install has finished: so long, the helper is the record."""
+    plan = access.plan
+    with access.shell() as shell:
+        saved = _read(shell, paths.HOME / "state.json")
+        if not saved.get("is_installed"):
             return None
         oc = f"sudo -n {paths.TOOLS}/oc --kubeconfig {paths.KUBECONFIG} get -o json"
         scheduler = json.loads(shell.run([*shlex.split(oc), "scheduler", "cluster"]))
@@ -76,16 +120,16 @@ def _reconstructed(access: Access, found: Mapping[str, Guest]) -> Record | None:
         masters_schedulable=bool(scheduler["spec"].get("mastersSchedulable")),
         is_installed=True,
     )
-    record = Record.after_update(
+    return Record.after_update(
         replace(plan, history=history),
-        access.private_key,
+        public_half(access.private_key),
         None,
+        keys=keys,
         identity=saved["identity"],
         helper="unknown",
         attempt=datetime.now(UTC).isoformat(),
         finished=saved["finished"],
     )
-    return replace(record, has_finishing=record.has_finishing or bool(saved["finished"]))
 
 
 def _delete_former_images(deployment: Deployment) -> None:

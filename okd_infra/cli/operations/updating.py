@@ -1,13 +1,12 @@
 """What the operations share: a stack that is fit to update, its own VMs, and the update."""
 
-import os
-import subprocess
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from okd_infra.cli.deployment import Deployment
-from okd_infra.cli.operations import repair
+from okd_infra.cli.operations import pulumi_up, repair
+from okd_infra.cli.operations.pulumi_up import UpdateFailed as UpdateFailed
 from okd_infra.cli.stack_state import MadeVm
 from okd_infra.config.keys import public_half
 from okd_infra.engine.state_file import StateFile
@@ -20,9 +19,8 @@ from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import requests
 
-
-class UpdateFailed(UserError):
-    pass
+# By Cluster and edits. A verb previews before it deletes a VM, and updates right after.
+_previewed: dict[tuple[str, str | None, str | None], list[str]] = {}
 
 
 def settled(deployment: Deployment) -> Deployment:
@@ -42,8 +40,20 @@ def installed(deployment: Deployment) -> Record:
     return deployment.record
 
 
-def next_plan(deployment: Deployment) -> Plan:
-    """Nothing is deleted for an update that would then refuse the stack file."""
+def next_plan(deployment: Deployment, machine: str | None = None) -> Plan:
+    """The deployed plan, with today's cluster.version and today's placement of `machine`.
+
+    Raises if Pulumi could not apply it: nothing is deleted for an update that would then fail.
+    """
+    key = deployment.state.urn, None, machine
+    if key not in _previewed:
+        _previewed[key] = pulumi_up.preview(deployment, deployment.as_deployed(machine=machine))
+    deployed = deployment.as_deployed(version=deployment.wanted_version, machine=machine)
+    return deployed.plan(installed(deployment).history)
+
+
+def edited_plan(deployment: Deployment) -> Plan:
+    """That of today's stack file. Raises if an update would refuse it."""
     plan = deployment.loaded(installed(deployment).history).plan
     problems = edits.review(plan, public_half(deployment.access.private_key), deployment.record)
     if errors := [problem for problem in problems if not problem.is_warning]:
@@ -98,15 +108,15 @@ def forget(state: StateFile, deployment: Deployment, addresses: Iterable[str]) -
         state.forget_vm(deployment.state.vms[address].component)
 
 
-def update(
-    deployment: Deployment, *options: str, environment: dict[str, str] | None = None
+def update_unasked(
+    deployment: Deployment, version: str | None = None, machine: str | None = None
 ) -> None:
-    file = deployment.config_file
-    argv = ["pulumi", "up", "--stack", deployment.name, *options]
-    argv += ["--config-file", str(file)] if file else []
-    if subprocess.run(argv, env=os.environ | (environment or {})).returncode:
-        raise UpdateFailed("the update did not finish\n  mend that, and run this command again")
+    """Applies the deployed settings, and of the edits that wait only the ones named here."""
+    deployed = deployment.as_deployed(version=version, machine=machine)
+    urns = _previewed.pop((deployment.state.urn, version, machine), None)
+    pulumi_up.run_on(deployment, deployed, urns or pulumi_up.preview(deployment, deployed))
 
 
-def update_unasked(deployment: Deployment) -> None:
-    update(deployment, "--yes", "--skip-preview", "--suppress-outputs")
+def update_as_edited(deployment: Deployment) -> None:
+    """Applies today's stack file to the nodes of a new cluster. No helper may go with it."""
+    pulumi_up.run_on(deployment, None, pulumi_up.preview(deployment, None))

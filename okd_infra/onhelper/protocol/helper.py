@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Optional, TypedDict
+from typing import Any, Optional, TypedDict
 
 from .base import About, Identity, Lab, Verb, Web
 
@@ -47,7 +47,19 @@ class Drift(TypedDict):
     stopped: list[str]  # units
 
 
+class Keys(TypedDict):
+    material: dict[str, Any]  # for okd-infra adopt
+    current: str  # the public half of sshPrivateKey
+    former: list[str]  # public keys that must open no machine any more
+
+
+class AuthorizeKey(TypedDict):
+    lab: Lab
+    revokes_former: bool
+
+
 class Recall(TypedDict):
+    keys: Keys
     owner: str  # the stack
     identity: Identity | None
     finished: dict[str, str]  # by the helper before this one
@@ -91,6 +103,7 @@ SETUP = Verb[Setup, None]("setup", is_job=True, must_end=True)
 PROBE = Verb[Probe, Measurements]("probe")
 RECALL = Verb[Recall, None]("recall")
 FILES = Verb[Files, None]("files", is_job=True, must_end=True)
+AUTHORIZE_KEY = Verb[AuthorizeKey, None]("authorize-key", "node_keys")
 CONCLUDE = Verb[Conclude, Concluded]("conclude")
 REMOVE = Verb[Optional[str], None]("remove")  # the stack that asks; None overrules any owner
 IDENTITY = Verb[None, Identity]("identity", "recall")

@@ -8,6 +8,7 @@ PHASES = {
     "join": "workers are installed and have filed no CSR",
     "operators": "most operators are available, and the rest are not",
     "etcd": "a control-plane node is Ready, and has no etcd member",
+    "keys": "the SSH keys in a MachineConfig have changed, and no node has them yet",
     "upgrade": "the cluster has accepted a release, and is half-way there",
 }
 

@@ -33,7 +33,8 @@ def resource(api_version, kind, name, namespace=None, **body):
 
 
 def ssh_keys(config):
-    return [line for line in config.get("sshKey", "").splitlines() if line.strip()]
+    """One entry, however many lines it has, as machineconfig.ForAuthorizedKeys makes it."""
+    return [config["sshKey"]] if config.get("sshKey") else []
 
 
 def manifests(state, masters_schedulable):

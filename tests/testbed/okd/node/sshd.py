@@ -12,18 +12,23 @@ import paramiko
 
 from .. import certificates
 from .commands import Commands, Refused
+from .guest import PoweredOff
 
+KEYS = "/home/core/.ssh/authorized_keys.d/ignition"
 LOG_CHANNEL = "testbed.sshd"
 # A port probe is no reason for a traceback on standard error.
 logging.getLogger(LOG_CHANNEL).addHandler(logging.NullHandler())
 
 
 class Server:
-    """Lets core in with `keys`; once it is a member, with those of its pool's MachineConfigs."""
+    """Lets core in with the keys in its file, which Ignition has written from `keys`."""
 
     def __init__(self, guest, keys, system=None):
         self.commands = Commands(guest)
-        self._guest, self._keys = guest, keys
+        self._guest, self._file = guest, guest.root / KEYS.lstrip("/")
+        if not (system and system.get("host_key")):
+            self._write(keys)
+        threading.Thread(target=self._follow_machine_configs, daemon=True).start()
         host_key = (system or {}).get("host_key") or certificates.new_key()
         if system:
             system.save(host_key=host_key)
@@ -31,12 +36,49 @@ class Server:
         guest.listen(22, self._serve)
 
     def admits(self, key, source):
-        cluster = self.commands.cluster
-        lines = (cluster and cluster.endpoints.ssh_keys(self.commands.role)) or self._keys
+        lines = self._file.read_text().splitlines()
         return any(
             key in line.split() and re.findall('from="(.*?)"', line) in ([], [source])
             for line in lines
         )
+
+    def _write(self, entries):
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._file.with_suffix(".new")
+        draft.write_text("".join(f"{entry}\n" for entry in entries))
+        draft.replace(self._file)
+
+    def _follow_machine_configs(self):
+        """After the machine config daemon's updateSSHKeys. It is a pod, so it needs the kubelet."""
+        seen = applied = None
+        with contextlib.suppress(PoweredOff):
+            while True:
+                self._guest.sleep(1)
+                cluster = self.commands.cluster
+                if not (cluster and self._guest in list(cluster.kubelets.values())):
+                    continue
+                earlier, seen = seen, cluster.endpoints.ssh_keys(self.commands.role)
+                if seen and seen == earlier != applied and cluster.holds.allow("keys"):
+                    with self._guest.powered():
+                        self._write(applied := seen)
+
+    def _run(self, words, stdin):
+        """What core may do with its own keys, and else the node's other commands."""
+        root = self._guest.root
+        match words:
+            case ["realpath", path] if f"/home/core/{path}" == KEYS:
+                return f"{KEYS}\n".encode()
+            case ["cat", path] if path in (KEYS, KEYS.removeprefix("/home/core/")):
+                return self._file.read_bytes()
+            case ["install", "-m", "600", "/dev/stdin", path] if path.startswith(KEYS):
+                (root / path[1:]).write_bytes(stdin.read())
+            case ["mv", source, target] if target == KEYS:
+                (root / source[1:]).replace(self._file)
+            case ["sync", _]:
+                pass
+            case _:
+                return self.commands.run(words, stdin)
+        return b""
 
     def answer(self, channel, line):
         self._guest.record.commands.append(line)
@@ -44,7 +86,7 @@ class Server:
         with contextlib.suppress(OSError, EOFError):
             try:
                 for command in line.split(" && "):
-                    channel.sendall(self.commands.run(shlex.split(command), channel.makefile("rb")))
+                    channel.sendall(self._run(shlex.split(command), channel.makefile("rb")))
             except Refused as refusal:
                 channel.sendall(refusal.output)
                 channel.sendall_stderr(f"{refusal}\n".encode())

@@ -1,0 +1,31 @@
+"""Hands a text from the okd-infra command to the program that it has Pulumi run.
+
+It is too long for the environment and holds secrets, so it goes in a file, and only its key goes
+in the environment. A file that a killed command leaves behind is then of no use to anybody.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cryptography.fernet import Fernet
+
+_FILE, _KEY = "OKD_INFRA_HANDOVER", "OKD_INFRA_HANDOVER_KEY"
+
+
+@contextmanager
+def offered(text: str) -> Iterator[dict[str, str]]:
+    """Yields what to add to Pulumi's environment."""
+    key = Fernet.generate_key()
+    with tempfile.NamedTemporaryFile(prefix="okd-infra-") as file:
+        file.write(Fernet(key).encrypt(text.encode()))
+        file.flush()
+        yield {_FILE: file.name, _KEY: key.decode()}
+
+
+def received() -> str | None:
+    if not (path := os.environ.get(_FILE)):
+        return None
+    return Fernet(os.environ[_KEY]).decrypt(Path(path).read_bytes()).decode()

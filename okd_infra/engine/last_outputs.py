@@ -1,0 +1,20 @@
+"""The stack's own outputs, as its last update left them."""
+
+from typing import Any
+
+import pulumi
+
+
+class LastOutputs:
+    def __init__(self) -> None:
+        # A StackReference would stay in the state, where a rename or a refresh trips over it.
+        name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+        read = pulumi.runtime.invoke("pulumi:pulumi:readStackOutputs", {"name": name}).value or {}
+        self.values: dict[str, Any] = read.get("outputs") or {}
+        self._secret_names: list[str] = read.get("secretOutputNames") or []
+
+    def keep(self, *names: str) -> None:
+        """Without a preview, an older Pulumi saves the outputs of a program that fails."""
+        for name in names:
+            value, is_secret = self.values[name], name in self._secret_names
+            pulumi.export(name, pulumi.Output.secret(value) if is_secret else value)

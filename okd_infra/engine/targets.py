@@ -1,0 +1,51 @@
+"""Which resources a verb's update may touch: those of one Cluster, as a preview lists them.
+
+Pulumi deletes a target that the program does not register. So a wildcard would delete whatever an
+edit has taken out of the program, the whole Cluster included.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from okd_infra.engine.state_file import is_vm, name_of
+from okd_infra.errors import UserError
+
+Step = Mapping[str, Any]  # of `pulumi preview --json --show-sames`
+# For the preview. The second is the one resource of a Cluster that is not its child.
+PATTERNS = "**okd-infra:index:Cluster**", "**command:local:Command::okd-*-lifetime"
+_DELETIONS = "delete", "discard"
+
+
+def of_cluster(
+    steps: Sequence[Step], cluster_urn: str, *, deletes_nodes: bool = False
+) -> list[str]:
+    """Raises if the update would cost a VM that the verb has not named."""
+    name = name_of({"urn": cluster_urn})
+    if not any(step["urn"] == cluster_urn and step["op"] == "same" for step in steps):
+        raise UserError(
+            f'the program no longer has the Cluster "{name}" as it is deployed\n'
+            "  give it that name and parent again, and run this command again"
+        )
+    own = _within(steps, cluster_urn)
+    for step in own:
+        is_spared = deletes_nodes and ":OkdNode$" in step["urn"]
+        is_lost = step["op"] == "replace" or (deletes_nodes and step["op"] == "delete")
+        if is_lost and is_vm(step.get("oldState") or {}) and not is_spared:
+            raise UserError(
+                f"an edit that waits would {step['op']} {name_of(dict(step))}\n"
+                "  take that edit back, and run this command again"
+            )
+    kept = (step for step in own if deletes_nodes or step["op"] not in _DELETIONS)
+    return list(dict.fromkeys(step["urn"] for step in kept))
+
+
+def _within(steps: Sequence[Step], cluster_urn: str) -> list[Step]:
+    states = {step["urn"]: step.get("newState") or step["oldState"] for step in steps}
+
+    def is_own(urn: str | None) -> bool:
+        return urn is not None and (urn == cluster_urn or is_own(states.get(urn, {}).get("parent")))
+
+    def is_own_lifetime(urn: str) -> bool:
+        return urn.endswith("-lifetime") and any(map(is_own, states[urn].get("dependencies", [])))
+
+    return [step for step in steps if is_own(step["urn"]) or is_own_lifetime(step["urn"])]

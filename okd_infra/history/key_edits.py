@@ -1,0 +1,39 @@
+"""When a new sshPrivateKey cannot be put in place."""
+
+from collections.abc import Iterator
+
+from okd_infra.errors import Problem
+from okd_infra.history.record import Record
+from okd_infra.history.resolve import StoredPlan, resolve
+from okd_infra.plan import Plan
+
+_KEY = "sshPrivateKey"
+
+
+def problems(plan: Plan, public_key: str, record: Record) -> Iterator[Problem]:
+    if record.has_key(public_key):
+        return
+    if not record.keys:
+        yield Problem(
+            _KEY,
+            "has changed, and this version of okd-infra has not yet seen the old one",
+            "set it back and run pulumi up; then change it",
+        )
+    elif leaving := list(_removed_by_old_key(plan, record)):
+        yield Problem(
+            _KEY,
+            f"has changed in the same edit that removes {', '.join(leaving)}",
+            "change the key first and run pulumi up; then make the other edit",
+        )
+
+
+def _removed_by_old_key(plan: Plan, record: Record) -> Iterator[str]:
+    """Pulumi deletes last, and logs in for that with the key of the update before."""
+    if not record.settings:
+        return
+    before = resolve(StoredPlan(record.settings, record.history))
+    yield from (node.name for node in before.workers if not plan.machine(node.name))
+    if before.has_extras and not plan.has_extras:
+        yield "the last add-on, certificate or login"
+    if before.settings.helper.existing:
+        yield from (helper.name for helper in before.helpers[len(plan.helpers) :])

@@ -1,0 +1,35 @@
+"""Edits of an authorized_keys file, for the helper and the workstation alike."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from . import paths
+
+STORED = paths.HOME / "keys.json"
+
+
+def lists(text: str, public_key: str) -> bool:
+    return any(_is_of(line, public_key) for line in text.splitlines())
+
+
+def with_key(text: str, public_key: str, former: Collection[str]) -> str:
+    """The new line takes the options of a former key's, so that a restriction stays."""
+    if lists(text, public_key):
+        return text
+    lines = text.splitlines()
+    options = (
+        line.partition(old.split()[0])[0] for line in lines for old in former if _is_of(line, old)
+    )
+    return "".join(f"{line}\n" for line in [*lines, next(options, "") + public_key])
+
+
+def without_keys(text: str, former: Collection[str]) -> str:
+    lines = text.splitlines(keepends=True)
+    return "".join(line for line in lines if not any(_is_of(line, old) for old in former))
+
+
+def _is_of(line: str, public_key: str) -> bool:
+    """A key is its type and its data. Options may stand before them, and a comment after."""
+    key, words = public_key.split()[:2], line.split()
+    return not line.lstrip().startswith("#") and key in map(list, zip(words, words[1:]))

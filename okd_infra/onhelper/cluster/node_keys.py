@@ -1,0 +1,78 @@
+"""The SSH keys of the nodes. The machine config operator writes them, with no drain or reboot."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from .. import authorized_keys
+from ..host.system import Failure
+from ..protocol import Keys
+from . import kube
+
+_MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
+_INSTALLERS = {f"99-{role}-ssh": role for role in ("master", "worker")}
+
+
+def authorize(api: kube.Api, *, revokes_former: bool) -> None:
+    """Does nothing in a stack that has had one key only. Other people's keys stay."""
+    if not (keys := _stored()) or not keys["former"]:
+        return
+    for name, role in _INSTALLERS.items():
+        found = api.find(f"{_MACHINE_CONFIGS}/{name}")
+        before = _listed(found) if found else ""
+        text = authorized_keys.with_key(before, keys["current"], keys["former"])
+        if revokes_former:
+            text = authorized_keys.without_keys(text, keys["former"])
+        if text != before:
+            _write(api, name, role, found, text.splitlines())
+
+
+def refuse_other_grants(api: kube.Api) -> None:
+    """A former key would go on opening the nodes through a MachineConfig that is not ours."""
+    former = keys["former"] if (keys := _stored()) else []
+    for config in api.items(_MACHINE_CONFIGS):
+        name = config["metadata"]["name"]
+        is_ours = name in _INSTALLERS or name.startswith("rendered-")
+        if not is_ours and any(authorized_keys.lists(_listed(config), key) for key in former):
+            raise Failure(
+                f"The MachineConfig {name} also lets a former sshPrivateKey in. Remove the key "
+                "there, or keep it by listing it in cluster.sshKeys. Then run pulumi up."
+            )
+
+
+def _stored() -> Keys | None:
+    return (
+        json.loads(authorized_keys.STORED.read_text()) if authorized_keys.STORED.exists() else None
+    )
+
+
+def _users(config: Any) -> list[Any]:
+    return list((config["spec"].get("config") or {}).get("passwd", {}).get("users", []))
+
+
+def _listed(config: Any) -> str:
+    """As the nodes get it. The installer puts all keys in one entry, a line for each."""
+    entries = (entry for user in _users(config) for entry in user.get("sshAuthorizedKeys", []))
+    return "".join(f"{line}\n" for entry in entries for line in entry.splitlines() if line)
+
+
+def _write(api: kube.Api, name: str, role: str, found: Any, lines: list[str]) -> None:
+    # The operator takes no user but core, and Ignition refuses a key that is listed twice.
+    core = next(iter(_users(found) if found else ()), {"name": "core"})
+    passwd = {"users": [{**core, "sshAuthorizedKeys": list(dict.fromkeys(lines))}]}
+    if found:
+        # With its version, so that an edit which somebody has made meanwhile is not lost.
+        metadata = {"resourceVersion": found["metadata"]["resourceVersion"]}
+        change = {"metadata": metadata, "spec": {"config": {"passwd": passwd}}}
+        api.patch(f"{_MACHINE_CONFIGS}/{name}", change)
+        return
+    api.apply(
+        _MACHINE_CONFIGS,
+        {
+            "apiVersion": "machineconfiguration.openshift.io/v1",
+            "kind": "MachineConfig",
+            "metadata": {"name": name, "labels": {"machineconfiguration.openshift.io/role": role}},
+            "spec": {"config": {"ignition": {"version": "3.2.0"}, "passwd": passwd}},
+        },
+    )
