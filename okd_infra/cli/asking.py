@@ -1,9 +1,9 @@
 """Says what a verb is about to change, and gets the user's consent where something can be lost."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from okd_infra.errors import UserError
+from okd_infra.errors import UserError, quoted
 
 
 class DryRunEnded(Exception):
@@ -14,19 +14,39 @@ class DryRunEnded(Exception):
 class Consent:
     is_given: bool = False  # by --yes
     is_dry_run: bool = False
+    # Runs when the verb may begin to change things.
+    on_granted: Callable[[], None] = lambda: None
+    # Raises if another operation has taken over. For a destructive act after a long wait.
+    recheck: Callable[[], None] = lambda: None
 
     def announce(self, changes: Sequence[str]) -> None:
         """Comes before a verb's first change. A dry run ends here."""
+        self._show(changes)
+        self.on_granted()
+
+    def ask(self, changes: Sequence[str]) -> None:
+        """Likewise, for a verb that deletes something or cannot be undone."""
+        self._show(changes)
+        if not self.is_given and answer("Go on? [y/N] ", "--yes").lower() not in ("y", "yes"):
+            raise UserError("nothing was changed")
+        self.on_granted()
+
+    def ask_for_name(self, changes: Sequence[str], name: str, typed: str | None) -> None:
+        """Likewise, for a verb that deletes the cluster `name`. A wrong name outweighs --yes."""
+        self._show(changes)
+        if typed is None and not self.is_given:
+            typed = answer("Type the cluster's name to go on: ", f"--confirm {name}, or --yes")
+        if typed is not None and typed.lower() != name:
+            raise UserError(
+                f"the cluster is named {name}, not {quoted(typed)}; nothing was changed"
+            )
+        self.on_granted()
+
+    def _show(self, changes: Sequence[str]) -> None:
         for change in changes:
             print(change)
         if self.is_dry_run:
             raise DryRunEnded
-
-    def ask(self, changes: Sequence[str]) -> None:
-        """Likewise, for a verb that deletes something or cannot be undone."""
-        self.announce(changes)
-        if not self.is_given and answer("Go on? [y/N] ", "--yes").lower() not in ("y", "yes"):
-            raise UserError("nothing was changed")
 
 
 def answer(question: str, option: str) -> str:

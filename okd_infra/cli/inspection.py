@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption, opened
+from okd_infra.cli.asking import Consent
+from okd_infra.cli.options import (
+    ClusterOption,
+    ConfigFileOption,
+    DryRunOption,
+    JsonOption,
+    StackOption,
+    YesOption,
+    opened,
+)
 from okd_infra.errors import UserError
 
 if TYPE_CHECKING:
@@ -46,6 +55,7 @@ def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
 def _findings(deployment: "Deployment") -> list["Finding"]:
     from concurrent.futures import ThreadPoolExecutor
 
+    from okd_infra.cli.operations.repair import stale_token
     from okd_infra.findings import Finding
     from okd_infra.preflight import engine
     from okd_infra.preflight.checks import every_check
@@ -53,7 +63,7 @@ def _findings(deployment: "Deployment") -> list["Finding"]:
     with ThreadPoolExecutor() as threads:
         outdated = threads.submit(engine.outdated)
         findings = every_check(deployment.access)
-    findings += filter(None, [outdated.result()])
+    findings += filter(None, [outdated.result(), stale_token(deployment)])
     if deployment.is_interrupted:
         message = "an update is running, or was killed while it changed something"
         findings.append(Finding("state", "warning", message, "if it was killed: okd-infra repair"))
@@ -61,22 +71,19 @@ def _findings(deployment: "Deployment") -> list["Finding"]:
 
 
 def repair(
-    stack: StackOption = None, config_file: ConfigFileOption = None, cluster: ClusterOption = None
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    cluster: ClusterOption = None,
+    yes: YesOption = False,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Put back the helper's files, start its daemons, and bring the state in line with the VMs."""
-    from okd_infra.cli.operations.repair import settle
-    from okd_infra.onhelper.protocol import REPAIR
+    from okd_infra.cli.operations.guarding import alone
+    from okd_infra.cli.operations.repair import repair
 
-    deployment = opened(stack, config_file, cluster, as_edited=True)
-    mended = settle(deployment)
-    access = deployment.access
-    for helper in access.plan.helpers:
-        if str(helper.ip) in access.host_keys:
-            with access.shell(helper) as shell:
-                found = shell.call(REPAIR, None)
-            mended += [f"{helper.name}: restored {path}" for path in found["edited"]]
-            mended += [f"{helper.name}: started {unit}" for unit in found["stopped"]]
-    print("\n".join(mended) or "Nothing needed repair.")
+    deployment = opened(stack, config_file, cluster)
+    with alone("repair", deployment, Consent(yes, dry_run)) as consent:
+        repair(opened(stack, config_file, cluster), consent)
 
 
 def status(
@@ -88,11 +95,14 @@ def status(
 ) -> None:
     """Show the phase, each machine, and what holds the cluster up."""
     from okd_infra.cli import status_screen
+    from okd_infra.cli.operations.repair import stale_token
 
     deployment = opened(stack, config_file, cluster)
+    stale = stale_token(deployment)
     while True:
         report = status_screen.report(deployment.access)
         report["notes"] += deployment.notes
+        report["notes"] += [f"warning: {stale.message}\n  {stale.fix}"] if stale else []
         if as_json:
             print(json.dumps(report, indent=None if watch else 2))
         else:

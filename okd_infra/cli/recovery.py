@@ -12,6 +12,7 @@ from okd_infra.cli.options import (
     DryRunOption,
     StackOption,
     YesOption,
+    opened,
     opened_aloud,
 )
 
@@ -23,14 +24,20 @@ def backup(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder.")] = None,
     volumes: Annotated[bool, typer.Option("--volumes", help="The data of finish.nfs too.")] = False,
     lists: Annotated[bool, typer.Option("--list", help="Only list the scheduled ones.")] = False,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Fetch an etcd backup and the cluster's credentials, readable by you alone."""
     from okd_infra.cli.operations.backup import back_up, show_shelved
+    from okd_infra.cli.operations.guarding import operation
 
-    deployment = opened_aloud(stack, config_file, cluster)
     if lists:
-        show_shelved(deployment)
-    else:
+        show_shelved(opened_aloud(stack, config_file, cluster))
+        return
+    deployment, consent = opened(stack, config_file, cluster), Consent(is_dry_run=dry_run)
+    with operation("backup", deployment, consent, settles="never") as (deployment, consent):
+        data = ", the volumes of finish.nfs" if volumes else ""
+        folder = out or "a new folder here"
+        consent.announce([f"This writes etcd{data} and the cluster's credentials to {folder}."])
         back_up(deployment, out, volumes=volumes)
 
 
@@ -46,10 +53,13 @@ def restore(
     dry_run: DryRunOption = False,
 ) -> None:
     """Return the cluster to a backup, also if most of its control plane is gone. Runs pulumi up."""
+    from okd_infra.cli.operations.guarding import operation
     from okd_infra.cli.operations.restore import restore
 
     rebuilt = [name.lower() for name in rebuild or ()]
-    restore(opened_aloud(stack, config_file, cluster), backup, rebuilt, Consent(yes, dry_run))
+    deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
+    with operation("restore", deployment, consent) as (deployment, consent):
+        restore(deployment, backup, rebuilt, consent)
 
 
 def replace(
@@ -62,9 +72,12 @@ def replace(
     dry_run: DryRunOption = False,
 ) -> None:
     """Give a node a blank VM under the same name, address and MAC. Runs pulumi up."""
+    from okd_infra.cli.operations.guarding import operation
     from okd_infra.cli.operations.replace import replace
 
-    replace(opened_aloud(stack, config_file, cluster), node, host, Consent(yes, dry_run))
+    deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
+    with operation("replace", deployment, consent) as (deployment, consent):
+        replace(deployment, node, host, consent)
 
 
 def upgrade(
@@ -84,16 +97,18 @@ def upgrade(
     dry_run: DryRunOption = False,
 ) -> None:
     """Check the cluster, back it up, and take it to cluster.version. Runs pulumi up."""
+    from okd_infra.cli.operations.guarding import operation
     from okd_infra.cli.operations.upgrade import upgrade
 
-    deployment = opened_aloud(stack, config_file, cluster)
-    upgrade(
-        deployment,
-        Consent(yes, dry_run),
-        is_forced=force,
-        accepts_risks=allow_not_recommended,
-        ignores_obstacles=ignore_obstacles,
-    )
+    deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
+    with operation("upgrade", deployment, consent) as (deployment, consent):
+        upgrade(
+            deployment,
+            consent,
+            is_forced=force,
+            accepts_risks=allow_not_recommended,
+            ignores_obstacles=ignore_obstacles,
+        )
 
 
 def reinstall(
@@ -103,8 +118,13 @@ def reinstall(
     confirm: Annotated[
         str | None, typer.Option(metavar="NAME", help="cluster.name, instead of typing it.")
     ] = None,
+    yes: YesOption = False,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Delete the cluster, and install a new one on the same helper. Runs pulumi up."""
+    from okd_infra.cli.operations.guarding import operation
     from okd_infra.cli.operations.reinstall import reinstall
 
-    reinstall(opened_aloud(stack, config_file, cluster), confirm)
+    deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
+    with operation("reinstall", deployment, consent) as (deployment, consent):
+        reinstall(deployment, confirm, consent)

@@ -1,19 +1,24 @@
 """The verbs for a running cluster: adopt, restart, stop and start."""
 
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from okd_infra.cli.asking import Consent
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
+    DryRunOption,
     StackOption,
     YesOption,
-    opened_aloud,
+    opened,
 )
 
 if TYPE_CHECKING:
+    from okd_infra.cli.deployment import Deployment
     from okd_infra.hypervisors.power import Power
 
 
@@ -22,15 +27,19 @@ def adopt(
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
     yes: YesOption = False,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Take this lab's cluster into the stack, after Pulumi's state was lost. Runs pulumi up."""
     from okd_infra.cli.deployment import open_deployment
     from okd_infra.cli.operations.adopt import adopt
+    from okd_infra.cli.operations.guarding import adoption
     from okd_infra.plan import History
 
     assumed = History(is_installed=True)
-    deployment = open_deployment(stack, config_file, cluster, as_edited=True, assumed=assumed)
-    adopt(deployment, is_confirmed=yes)
+    opener = partial(open_deployment, stack, config_file, cluster, as_edited=True, assumed=assumed)
+    with adoption(opener, Consent(yes, dry_run)) as (deployment, consent):
+        consent.announce([])
+        adopt(deployment, is_confirmed=yes)
 
 
 def restart(
@@ -40,9 +49,11 @@ def restart(
     stack: StackOption = None,
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Apply new cores and memory: drain, power off and on, and await health, one at a time."""
-    _power(stack, config_file, cluster).restart(names or [])
+    with _power("restart", opened(stack, config_file, cluster), dry_run) as power:
+        power.restart(names or [])
 
 
 def stop(
@@ -50,19 +61,31 @@ def stop(
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
     force: Annotated[bool, typer.Option("--force", help="Also in the first 24 hours.")] = False,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Shut down the workers, the control plane and the helpers, in that order."""
-    _power(stack, config_file, cluster).stop(force=force)
+    with _power("stop", opened(stack, config_file, cluster), dry_run) as power:
+        power.stop(force=force)
 
 
 def start(
-    stack: StackOption = None, config_file: ConfigFileOption = None, cluster: ClusterOption = None
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    cluster: ClusterOption = None,
+    dry_run: DryRunOption = False,
 ) -> None:
     """Start what is off, approve the planned nodes' certificate renewals, and await health."""
-    _power(stack, config_file, cluster).start()
+    with _power("start", opened(stack, config_file, cluster), dry_run) as power:
+        power.start()
 
 
-def _power(stack: str | None, config_file: Path | None, cluster: str | None) -> "Power":
+@contextmanager
+def _power(verb: str, deployment: "Deployment", is_dry_run: bool) -> Iterator["Power"]:
+    from okd_infra.cli.operations.guarding import When, operation
     from okd_infra.hypervisors.power import Power
 
-    return Power(opened_aloud(stack, config_file, cluster).reached(), say=print)
+    # Nothing in Pulumi's state may keep a lab from being started.
+    settles: When = "never" if verb == "start" else "if interrupted"
+    consent = Consent(is_dry_run=is_dry_run)
+    with operation(verb, deployment, consent, settles=settles) as (deployment, consent):
+        yield Power(deployment.access, consent, say=print)

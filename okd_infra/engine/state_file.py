@@ -1,16 +1,29 @@
 """Reads and edits Pulumi's state, by its export and import."""
 
+import copy
 import json
 import shutil
 import subprocess
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
+from okd_infra.engine import backend_lock
 from okd_infra.errors import UserError
 
 Resource = dict[str, Any]
 _SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270"}  # Pulumi's mark
+
+
+@dataclass(frozen=True)
+class Repair:
+    """One change to a `StateFile` that is not saved yet, with what it takes outside the state."""
+
+    planned: str  # follows "This will"
+    done: str
+    act: Callable[[], None] = lambda: None
+    deletes_vm: bool = False
 
 
 def pulumi(stack: str, *words: str, stdin: str = "", timeout: float | None = None) -> str:
@@ -52,24 +65,50 @@ def request_of(step: Resource) -> dict[str, Any]:
     return dict(json.loads(revealed(step["inputs"]["stdin"])))
 
 
-def renew(step: Resource, today: Mapping[str, Any]) -> list[str]:
-    """No update gives today's credentials to a step that it is about to delete."""
+def renew(step: Resource, today: Mapping[str, Any]) -> Iterator[Repair]:
+    """Gives a step today's credentials, which no update does for one that it is about to delete."""
     request = request_of(step)
     renewed = {key: today.get(key, value) for key, value in request.items()}
-    for side in ("inputs", "outputs"):
-        step[side]["stdin"]["plaintext"] = json.dumps(json.dumps(renewed, sort_keys=True))
-    return [f"gave {name_of(step)} today's credentials"] * (renewed != request)
+    if renewed != request:
+        for side in ("inputs", "outputs"):
+            step[side]["stdin"] = secret(json.dumps(renewed, sort_keys=True))
+        name = name_of(step)
+        yield Repair(f"renew the credentials of {name}", f"gave {name} today's credentials")
 
 
 class StateFile:
-    def __init__(self, stack: str) -> None:
-        self._stack = stack
-        self._whole = json.loads(pulumi(stack, "stack", "export", "--show-secrets"))
-        self.resources: list[Resource] = self._whole["deployment"].setdefault("resources", [])
-        self.pending: list[Any] = self._whole["deployment"].pop("pending_operations", [])
+    """A stack's state in memory. Nothing changes in the backend until it is saved."""
+
+    def __init__(self, stack: str, whole: dict[str, Any]) -> None:
+        self._stack, self._whole = stack, whole
+        self.resources: list[Resource] = whole["deployment"].setdefault("resources", [])
+        self.pending: list[Any] = whole["deployment"].pop("pending_operations", [])
+        self._as_read = copy.deepcopy((self.resources, self.pending))
+
+    @classmethod
+    def read(cls, stack: str) -> "StateFile":
+        return cls(stack, json.loads(pulumi(stack, "stack", "export", "--show-secrets")))
+
+    def refuse_if_outdated(self) -> None:
+        """For a state that was read before a question, which may have been open for long."""
+        if self.read(self._stack)._as_read != self._as_read:
+            raise UserError(
+                f"an update has changed stack {self._stack} since this command began\n"
+                "  let it end, and run this command again"
+            )
 
     def save(self) -> None:
-        """While an update runs, its lock makes this fail, and the message names `pulumi cancel`."""
+        """Fails while an update runs. The lock of one that was killed here is removed."""
+        try:
+            self._import()
+        except UserError as error:
+            if not backend_lock.is_abandoned(str(error)):
+                raise
+            pulumi(self._stack, "cancel", "--yes")
+            print("removed the lock that a killed pulumi had left")
+            self._import()
+
+    def _import(self) -> None:
         pulumi(self._stack, "stack", "import", stdin=json.dumps(self._whole))
 
     def set_secret_output(self, key: str, text: str) -> None:
@@ -136,5 +175,5 @@ class StateFile:
 
 @contextmanager
 def editing(stack: str) -> Iterator[StateFile]:
-    yield (state := StateFile(stack))
+    yield (state := StateFile.read(stack))
     state.save()

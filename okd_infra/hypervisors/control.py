@@ -12,7 +12,7 @@ from okd_infra.hypervisors.marks import Guest
 from okd_infra.plan import Machine, Plan
 
 if TYPE_CHECKING:
-    from okd_infra.engine.state_file import Resource, StateFile
+    from okd_infra.engine.state_file import Repair, Resource, StateFile
     from okd_infra.hypervisors.ownership import Claim, Ownership
     from okd_infra.live.access import Access
 
@@ -104,8 +104,12 @@ class Hypervisor:
     def delete_images(self, keeping: Collection[str]) -> None:
         """The lab's, but for those with the ids of these resources."""
 
-    def mend_state(self, state: "StateFile") -> Iterator[str]:
-        """Brings the state in line with the VMs that are really the stack's, and says how."""
+    def mend_state(self, state: "StateFile") -> Iterator["Repair"]:
+        """Brings the state in line with the VMs that are really the stack's. It changes no VM."""
+        return iter(())
+
+    def renew_credentials(self, state: "StateFile") -> Iterator["Repair"]:
+        """Puts today's login where a refresh or a destroy would use an earlier one."""
         return iter(())
 
 

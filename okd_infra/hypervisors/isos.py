@@ -51,10 +51,22 @@ def _relay(access: Access, shell: Shell, source: Path, name: str, nodes: Sequenc
         access.hypervisor.store_iso(name, copy, checksum, nodes)
 
 
-def remove(access: Access) -> None:
-    """Ejects first: a VM whose ISO is missing does not start."""
+def remove(access: Access, owner_id: str | None = None) -> None:
+    """Ejects first: a VM whose ISO is missing does not start.
+
+    A destroy gives its `owner_id`, since another stack may have adopted the lab, and the ISOs.
+    """
     hypervisor = access.hypervisor
+    if owner_id is not None and _has_other_owner(access, owner_id):
+        return
     for vm in (vm for vm in hypervisor.vms().values() if vm.is_reachable):
         if (vm.medium() or "").startswith(hypervisor.iso_volume(f"{access.plan.tag}-")):
             vm.insert(None)
     hypervisor.delete_isos()
+
+
+def _has_other_owner(access: Access, owner_id: str) -> bool:
+    """Earlier releases saved an empty id. But a destroy has deleted its own nodes by now."""
+    nodes = {node.vm_id for node in access.plan.node_vms}
+    found = access.hypervisor.survey([], access.plan.tag)
+    return any(g.mark and g.mark.owner.id != owner_id for g in found.values() if g.vm_id in nodes)

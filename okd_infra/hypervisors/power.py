@@ -3,7 +3,9 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Protocol
 
 from okd_infra.errors import UserError, quoted
 from okd_infra.live import own_machines, traffic
@@ -16,7 +18,17 @@ from okd_infra.render import requests
 
 HALT_SECONDS = 600
 _BOOT_SECONDS = 300
+_RESTART_SECONDS = 30
 _DAY = 24 * 3600
+
+
+class Consent(Protocol):
+    """As the okd-infra command gives it."""
+
+    def announce(self, changes: Sequence[str]) -> None: ...
+
+    @property
+    def recheck(self) -> Callable[[], None]: ...
 
 
 def quorum_risk(plan: Plan, node: Machine, cluster: ClusterView) -> str | None:
@@ -33,8 +45,8 @@ def quorum_risk(plan: Plan, node: Machine, cluster: ClusterView) -> str | None:
 
 
 class Power:
-    def __init__(self, access: Access, say: Callable[[str], None]) -> None:
-        self._access, self._plan, self._say = access, access.plan, say
+    def __init__(self, access: Access, consent: Consent, say: Callable[[str], None]) -> None:
+        self._access, self._plan, self._consent, self._say = access, access.plan, consent, say
         vms = access.hypervisor.vms()
         self._vms = {name: vm for name, vm in vms.items() if vm.is_reachable}
         self._away = {name: vm for name, vm in vms.items() if not vm.is_reachable}
@@ -60,11 +72,18 @@ class Power:
         self._refuse_locked(due)
         if self._away:
             self._say(f"warning: {self._absence()}")
+        if not due:
+            self._say("No change is waiting.")
+            return
+        self._consent.announce([self._describe_restart(machine) for machine in due])
         for machine in due:
             (self._restart_helper if machine.role == "helper" else self._restart_node)(machine)
-        self._say(
-            f"Restarted {', '.join(m.name for m in due)}." if due else "No change is waiting."
-        )
+        self._say(f"Restarted {_names(due)}.")
+
+    def _describe_restart(self, machine: Machine) -> str:
+        if machine.role != "helper" and len(self._members) > 1:
+            return f"This drains and restarts {machine.name}."
+        return f"This restarts {machine.name}."
 
     def _restart_node(self, node: Machine) -> None:
         if risk := quorum_risk(self._plan, node, self._cluster()):
@@ -73,6 +92,7 @@ class Power:
             if len(self._members) > 1:
                 self._follow(protocol.EVACUATE, [node], self._plan.settings.cluster.drain_timeout)
             if node.is_existing:
+                self._consent.recheck()
                 self._say(f"rebooting {node.name}")
                 with self._access.shell() as shell:
                     own_machines.reboot(shell, node)
@@ -92,21 +112,29 @@ class Power:
 
     def stop(self, *, force: bool) -> None:
         self._refuse_locked([m for m in self._plan.vms if self._was_running(m)])
-        try:
-            is_up = not self._cluster().error
-        except Unreachable:
-            is_up = False
-        if is_up:
+        if is_up := self._is_api_up():
             self._tell_of_certificates(force)
-            # So that pods do not crowd onto whichever node comes back first.
-            self._follow(protocol.CORDON, self._members, 0)
         else:
             self._say("The API does not answer, so the certificates' age is unknown.")
-        for group in (self._plan.workers, self._plan.api_servers, self._plan.helpers):
+        groups = self._plan.workers, self._plan.api_servers, self._plan.helpers
+        due = [m for group in groups for m in group if self._was_running(m) or m.install_disk]
+        changes = [f"This cordons {_names(self._members)}."] if is_up else []
+        self._consent.announce([*changes, f"This shuts down {_names(due) or 'no machine'}."])
+        if is_up:  # so that pods do not crowd onto whichever node comes back first
+            self._follow(protocol.CORDON, self._members, 0)
+        for group in groups:
             self._halt(group)
         if self._away:
             raise UserError(f"the rest is stopped, but {self._absence()}\n  see that it is off")
         self._say("Stopped. okd-infra start brings it back.")
+
+    def _is_api_up(self) -> bool:
+        with suppress(Unreachable):
+            # An operation that is restarting the helper has no lock there until it is back.
+            if self._was_running(helper := self._plan.helpers[0]):
+                self._await_login(helper, _RESTART_SECONDS)
+            return not self._cluster().error
+        return False
 
     def _tell_of_certificates(self, force: bool) -> None:
         with self._access.shell() as shell:
@@ -122,9 +150,19 @@ class Power:
 
     def start(self) -> None:
         self._refuse_locked([m for m in self._plan.vms if not self._was_running(m)])
+        machines = self._plan.helpers + self._plan.control_plane + self._plan.workers
+        off = [m for m in machines if m.name in self._vms and not self._was_running(m)]
+        self._consent.announce(
+            [
+                f"This starts {_names(off) or 'no VM'}.",
+                "It approves the planned nodes' certificate requests, "
+                "and uncordons those that okd-infra has cordoned.",
+            ]
+        )
         self._boot(self._plan.helpers)
         if self._plan.helpers[0].name not in self._away:
             self._await_login(self._plan.helpers[0])
+        self._consent.recheck()  # a helper that was off had no lock until now
         self._boot(self._plan.control_plane)
         self._boot(self._plan.workers)
         if by_hand := [node.name for node in self._members if node.is_existing]:
@@ -150,6 +188,7 @@ class Power:
 
     def _halt(self, machines: Sequence[Machine]) -> None:
         due = [m for m in machines if m.name in self._vms or m.install_disk]
+        self._consent.recheck()
         self._each("shutting down", due, self._halt_one)
 
     def _halt_one(self, machine: Machine) -> None:
@@ -167,13 +206,13 @@ class Power:
         self, doing: str, machines: Sequence[Machine], act: Callable[[Machine], None]
     ) -> None:
         if machines:
-            self._say(f"{doing} {', '.join(machine.name for machine in machines)}")
+            self._say(f"{doing} {_names(machines)}")
             with ThreadPoolExecutor(16) as threads:
                 list(threads.map(act, machines))
 
-    def _await_login(self, helper: Machine) -> None:
+    def _await_login(self, helper: Machine, seconds: int = _BOOT_SECONDS) -> None:
         with self._access.shell(helper) as shell:
-            shell.run_once_up(_BOOT_SECONDS)
+            shell.run_once_up(seconds)
 
     def _cluster(self) -> ClusterView:
         with self._access.shell() as shell:
@@ -183,6 +222,10 @@ class Power:
         request = Maintain(lab=self._lab, nodes=[node.name for node in nodes], timeout=timeout)
         with self._access.shell() as shell:
             shell.follow(verb, request)
+
+
+def _names(machines: Sequence[Machine]) -> str:
+    return ", ".join(machine.name for machine in machines)
 
 
 def _date(seconds: float) -> str:

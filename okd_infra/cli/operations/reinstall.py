@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from okd_infra.cli import asking
+from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import updating
 from okd_infra.config.keys import public_half
 from okd_infra.engine.state_file import editing
-from okd_infra.errors import ConfigError, UserError, quoted, set_command
+from okd_infra.errors import ConfigError, UserError, set_command
 from okd_infra.history import edits
 from okd_infra.history.record import Remains
 from okd_infra.live import own_machines
@@ -15,13 +15,12 @@ from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
 
 
-def reinstall(deployment: Deployment, typed: str | None) -> None:
-    deployment = updating.settled(deployment)
+def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> None:
     remains = deployment.state.remains
     if remains and remains.stage == "installing":
-        print("The old cluster is gone already, and the new one is still to be installed.")
+        consent.announce(["The old cluster is gone already. This installs the new one."])
     else:
-        remains = _clear_away(deployment, typed)
+        remains = _clear_away(deployment, typed, consent)
     try:
         updating.update_unasked(deployment)
     except updating.UpdateFailed:
@@ -39,7 +38,7 @@ def reinstall(deployment: Deployment, typed: str | None) -> None:
     print(f"{plan.zone} is a new cluster. It has new credentials: run okd-infra kubeconfig.")
 
 
-def _clear_away(deployment: Deployment, typed: str | None) -> Remains:
+def _clear_away(deployment: Deployment, typed: str | None, consent: Consent) -> Remains:
     access, state = deployment.reached(), deployment.state
     remains = state.remains or Remains.of(access.plan, deployment.record)
     plan = deployment.loaded(remains.history).plan
@@ -51,7 +50,7 @@ def _clear_away(deployment: Deployment, typed: str | None) -> Remains:
     doomed = updating.own_guests(deployment, nodes)
     with access.shell() as shell:
         shell.run(["true"])
-        _have_name_typed(access.plan, len(doomed), typed)
+        _have_name_typed(access.plan, len(doomed), typed, consent)
         _note(deployment, replace(remains, stage="clearing"))
         updating.destroy(deployment, doomed.values())
         for node in access.plan.existing_nodes:  # or the old cluster would go on answering
@@ -64,14 +63,12 @@ def _clear_away(deployment: Deployment, typed: str | None) -> Remains:
     return remains
 
 
-def _have_name_typed(plan: Plan, count: int, typed: str | None) -> None:
+def _have_name_typed(plan: Plan, count: int, typed: str | None, consent: Consent) -> None:
     name = plan.settings.cluster.name
-    print(f"This deletes the cluster {name}: {count} VMs, with all that is on their disks.")
+    changes = [f"This deletes the cluster {name}: {count} VMs, with all that is on their disks."]
     for node in plan.existing_nodes:
-        print(f"{node.name} is switched off, and the new install erases its {node.install_disk}.")
-    typed = typed or asking.answer("Type its name to go on: ", f"--confirm {name}")
-    if typed.lower() != name:
-        raise UserError(f"the cluster is named {name}, not {quoted(typed)}; nothing was changed")
+        changes.append(f"{node.name} is switched off, and its {node.install_disk} is erased.")
+    consent.ask_for_name(changes, name, typed)
 
 
 def _note(deployment: Deployment, remains: Remains) -> None:

@@ -1,33 +1,129 @@
-"""Brings Pulumi's state back in line with the machines that are really this stack's."""
+"""Brings Pulumi's state in line with the stack's VMs, and puts the helpers' files back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
-from okd_infra.engine.state_file import StateFile, pulumi, renew, request_of
+from okd_infra.cli.operations import owner
+from okd_infra.engine.state_file import Repair, StateFile, pulumi, renew, request_of
+from okd_infra.errors import UserError
+from okd_infra.findings import Finding
 from okd_infra.live.access import Access
+from okd_infra.onhelper import protocol
+from okd_infra.plan import Machine
 
 
-def settle(deployment: Deployment, *, refreshes: bool = True) -> list[str]:
-    state, access = StateFile(deployment.name), deployment.access
-    done = ["put the state's resources back in order"] * state.put_in_order()
-    done += [*access.hypervisor.mend_state(state), *_renew_drains(state, access)]
-    if not (done or deployment.is_interrupted):
-        return _strays(state, access)
-    state.save()
-    if not (state.resources and refreshes):
-        return done
-    pulumi(deployment.name, "refresh", "--yes", "--skip-preview")
-    return [*done, "Now run pulumi up, or pulumi destroy."]
+def repair(deployment: Deployment, consent: Consent) -> None:
+    access, state = deployment.access, StateFile.read(deployment.name)
+    other = owner.other_owner(deployment, state) if access.host_keys else None
+    helpers = [] if other else [h for h in access.plan.helpers if str(h.ip) in access.host_keys]
+    repairs = of_state(state, access)
+    repairs += [*access.hypervisor.renew_credentials(state), *_renew_drains(state, access)]
+    drift, failures = _drift(access, helpers)
+    changes = [f"This will {repair.planned}." for repair in repairs]
+    changes += [f"This will {change}." for found in drift.items() for change in _planned(*found)]
+    (consent.ask if any(repair.deletes_vm for repair in repairs) else consent.announce)(changes)
+    apply(state, repairs)
+    if repairs and state.resources:
+        _refresh(deployment)
+    for helper in drift:
+        _repair_helper(access, helper)
+    if other:
+        print(f"This lab belongs to {other}, so its helper was left alone.")
+    if failures:
+        raise failures[0]
+    if not (changes or other):
+        print(_strays(state, access) or "Nothing needed repair.")
 
 
-def _renew_drains(state: StateFile, access: Access) -> Iterator[str]:
+def of_state(state: StateFile, access: Access) -> list[Repair]:
+    """Makes these changes in memory. `apply` makes them for good."""
+    repairs = []
+    if state.put_in_order():
+        done = "put the state's resources back in order"
+        repairs.append(Repair("sort the state's resources", done))
+    repairs += access.hypervisor.mend_state(state)
+    if state.pending:
+        what = "the pending operations of a killed update"
+        repairs.append(Repair(f"clear {what}", f"cleared {what}"))
+    return repairs
+
+
+def apply(state: StateFile, repairs: Sequence[Repair]) -> None:
+    """With no repairs this still fails while an update runs, and unlocks after a killed one."""
+    state.refuse_if_outdated()
+    for repair in repairs:
+        repair.act()
+    if repairs or state.resources:
+        state.save()  # last: until now it has told of any VM that was to be deleted
+    for repair in repairs:
+        print(repair.done)
+
+
+def settle(deployment: Deployment, *, refreshes: bool) -> None:
+    state = StateFile.read(deployment.name)
+    apply(state, of_state(state, deployment.access))
+
+
+def stale_token(deployment: Deployment) -> Finding | None:
+    """The program cannot tell of this: Pulumi's refresh fails before the program starts."""
+    access = deployment.access
+    if deployment.state.secrets.get("proxmoxToken") in (None, "", access.proxmox_token):
+        return None
+    if not any(access.hypervisor.renew_credentials(StateFile.read(deployment.name))):
+        return None
+    return Finding(
+        "state",
+        "warning",
+        "proxmoxToken is new, but a refresh or a destroy still uses the one in Pulumi's state, "
+        "and fails with 401 if that is revoked",
+        "run okd-infra repair, or pulumi up once without --refresh",
+    )
+
+
+def _refresh(deployment: Deployment) -> None:
+    # Without its file, Pulumi would make a new Pulumi.NAME.yaml.
+    file = ["--config-file", str(deployment.config_file)] if deployment.config_file else []
+    pulumi(deployment.name, "refresh", "--yes", "--skip-preview", *file)
+    print("Now run pulumi up, or pulumi destroy.")
+
+
+def _renew_drains(state: StateFile, access: Access) -> Iterator[Repair]:
     today = access.packed_login(access.host_keys.get(str(access.plan.helpers[0].ip), ""))
     for step in state.steps("retire-node"):
         if request_of(step)["retire"]["lab"]["zone"] == access.plan.zone:
             yield from renew(step, today)
 
 
-def _strays(state: StateFile, access: Access) -> list[str]:
+def _drift(
+    access: Access, helpers: Sequence[Machine]
+) -> tuple[dict[Machine, protocol.Drift], list[UserError]]:
+    """A helper that is away must not hold up the repair of the state, which may bring it back."""
+    drift, failures = {}, []
+    for helper in helpers:
+        try:
+            with access.shell(helper) as shell:
+                drift[helper] = shell.call(protocol.DRIFT, None)
+        except UserError as error:
+            failures.append(error)
+    return drift, failures
+
+
+def _planned(helper: Machine, drift: protocol.Drift) -> Iterator[str]:
+    yield from (f"overwrite {path} on {helper.name}, which was edited" for path in drift["edited"])
+    yield from (f"start {unit} on {helper.name}" for unit in drift["stopped"])
+
+
+def _repair_helper(access: Access, helper: Machine) -> None:
+    with access.shell(helper) as shell:
+        found = shell.call(protocol.REPAIR, None)
+    for path in found["edited"]:
+        print(f"{helper.name}: restored {path}")
+    for unit in found["stopped"]:
+        print(f"{helper.name}: started {unit}")
+
+
+def _strays(state: StateFile, access: Access) -> str | None:
     if state.steps("check-hosts") or not (found := access.hypervisor.vms()):
-        return []
-    return [f"{len(found)} VMs of this lab exist, and are not in this stack: okd-infra adopt"]
+        return None
+    return f"{len(found)} VMs of this lab exist, and are not in this stack: okd-infra adopt"

@@ -16,7 +16,6 @@ from okd_infra.render import requests
 
 
 def replace(deployment: Deployment, name: str, host: str | None, consent: Consent) -> None:
-    deployment = updating.settled(deployment)
     access = deployment.reached()
     begun = resolve(deployment.state.begun) if deployment.state.begun else access.plan
     joined = deployment.record.machines if deployment.record else ()
@@ -31,11 +30,13 @@ def replace(deployment: Deployment, name: str, host: str | None, consent: Consen
     guest = updating.own_guests(deployment, vms).get(str(machine.ip))
     host = _new_host(deployment, machine, host, guest)
     if machine.role != "helper" and _is_under_way(deployment, machine, guest) and not host:
-        print(f"{machine.name} has its blank VM already, and is still to join.")
+        consent.announce([f"{machine.name} has its blank VM already. This lets it join."])
     else:
         if guest:
             warning = f"This deletes the VM {guest.name}, with all that is on its disks."
             consent.ask([warning])
+        else:
+            consent.announce([f"This gives {machine.name} a blank VM."])
         # Before the act: this fails while an update runs, and a lost host is not tried again.
         with editing(deployment.name) as state:
             updating.remember(state, deployment, record.on_host(machine.name, host))

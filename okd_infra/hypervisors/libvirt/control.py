@@ -8,12 +8,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from okd_infra.engine.state_file import StateFile, request_of, secret
+from okd_infra.engine.state_file import Repair, StateFile, request_of, secret
 from okd_infra.findings import Finding
-from okd_infra.hypervisors import control
+from okd_infra.hypervisors import control, repairs
 from okd_infra.hypervisors.libvirt import checks, domains, xml
 from okd_infra.hypervisors.libvirt.pools import Pool
-from okd_infra.hypervisors.libvirt.steps import is_made_by, result_for, sweep
+from okd_infra.hypervisors.libvirt.steps import Request, is_made_by, result_for, sweep
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.live.access import Access
@@ -110,7 +110,7 @@ class Control(control.Hypervisor):
             if volume.startswith(f"{self.plan.tag}-"):
                 self._pool.delete(volume)
 
-    def mend_state(self, state: StateFile) -> Iterator[str]:
+    def mend_state(self, state: StateFile) -> Iterator[Repair]:
         """A domain that a killed update has made is taken in: its node may have joined."""
         for operation in state.pending:
             resource = operation["resource"]
@@ -121,15 +121,19 @@ class Control(control.Hypervisor):
             if not (guest and is_made_by(guest, request)) or state.find(resource["urn"]):
                 continue
             if state.find(resource["parent"]):
-                Vm(self._virsh, guest).start()
-                self._virsh.run("autostart", "--domain", guest.name)
                 outputs = resource["inputs"] | {"stdout": secret(json.dumps(result_for(guest)))}
                 state.add(resource | {"id": guest.uuid, "outputs": outputs})
-                yield f"took {guest.name} into the state"
+                yield repairs.taken_in(guest, partial(self._finish_making, guest))
             else:
-                self.destroy(guest)
-                sweep({**request, "tag": request["birth"]["tag"]})
-                yield f"deleted {guest.name}, which the destroy did not know of"
+                yield repairs.left_behind(guest, partial(self._delete_leftover, guest, request))
+
+    def _finish_making(self, guest: Guest) -> None:
+        Vm(self._virsh, guest).start()
+        self._virsh.run("autostart", "--domain", guest.name)
+
+    def _delete_leftover(self, guest: Guest, request: Request) -> None:
+        self.destroy(guest)
+        sweep({**request, "tag": request["birth"]["tag"]})
 
     @cached_property
     def _folder(self) -> str:

@@ -5,14 +5,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from okd_infra.engine.state_file import StateFile
+from okd_infra.engine.state_file import Repair, StateFile
 from okd_infra.findings import Finding
 from okd_infra.hypervisors import control
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.hypervisors.proxmox import client, guests, host_rules
 from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
-from okd_infra.hypervisors.proxmox.state import Mending
+from okd_infra.hypervisors.proxmox.state import Mending, renew_credentials
 from okd_infra.live.access import Access
 from okd_infra.plan import Machine, Plan, storage_token
 
@@ -139,8 +139,11 @@ class Control(control.Hypervisor):
         for host in {helper.host for helper in self.plan.helpers if not helper.is_existing}:
             self._delete(host, "import", keeping)
 
-    def mend_state(self, state: StateFile) -> Iterator[str]:
+    def mend_state(self, state: StateFile) -> Iterator[Repair]:
         return Mending(state, self.plan, self.login).everything()
+
+    def renew_credentials(self, state: StateFile) -> Iterator[Repair]:
+        return renew_credentials(state, self.plan.tag, self.login)
 
     def _is_shared(self, host: str) -> bool:
         return self._proxmox.storages(host)[self._settings.image_storage].is_shared

@@ -1,9 +1,20 @@
 """Brings Pulumi's state back in line with the VMs that are really this stack's."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
-from okd_infra.engine.state_file import Resource, StateFile, renew, request_of
+from okd_infra.engine.state_file import (
+    Repair,
+    Resource,
+    StateFile,
+    name_of,
+    renew,
+    request_of,
+    revealed,
+    secret,
+)
+from okd_infra.hypervisors import repairs
 from okd_infra.hypervisors.marks import Guest, Mark, is_owned
 from okd_infra.hypervisors.proxmox import guests
 from okd_infra.hypervisors.proxmox.api import Api
@@ -15,14 +26,14 @@ _PROVIDER = "pulumi:providers:proxmoxve"
 
 class Mending:
     def __init__(self, state: StateFile, plan: Plan, login: Mapping[str, Any]) -> None:
-        self._state, self._plan, self._login, self._api = state, plan, login, Api(**login)
+        self._state, self._plan, self._api = state, plan, Api(**login)
 
-    def everything(self) -> Iterator[str]:
+    def everything(self) -> Iterator[Repair]:
         yield from self._settle_pending()
         yield from self._check_failed_creates()
         yield from self._check_guards()
 
-    def _settle_pending(self) -> Iterator[str]:
+    def _settle_pending(self) -> Iterator[Repair]:
         """A VM that came to exist is taken into the state: its node may have joined the cluster.
 
         `pulumi refresh --import-pending-creates` would drop it. Any other operation can run again.
@@ -37,12 +48,11 @@ class Mending:
                 continue
             if self._state.find(resource["parent"]):
                 self._state.add(resource | {"id": str(guest.vm_id), "outputs": inputs})
-                yield f"took {guest.name} into the state"
+                yield repairs.taken_in(guest)
             else:
-                guests.destroy(self._api, guest)
-                yield f"deleted {guest.name}, which the destroy did not know of"
+                yield repairs.left_behind(guest, partial(guests.destroy, self._api, guest))
 
-    def _check_failed_creates(self) -> Iterator[str]:
+    def _check_failed_creates(self) -> Iterator[Repair]:
         """Such a VM has no guard yet, and is another's if they took its id at the last moment."""
         for vm in [r for r in self._state.resources if r["type"] == VM and r.get("initErrors")]:
             guest, mark = self._guest(int(vm["id"])), Mark.within(vm["inputs"]["description"])
@@ -50,32 +60,35 @@ class Mending:
                 continue
             if not guest.mark or guest.mark.owner.id != mark.owner.id:
                 self._state.forget_vm(vm["parent"])
-                yield f"forgot VM {guest.vm_id}, {guest}: it is not this stack's"
+                yield repairs.forgotten(guest)
 
-    def _check_guards(self) -> Iterator[str]:
+    def _check_guards(self) -> Iterator[Repair]:
         """A guard outlasts a refresh, and says which VM its component had."""
         for guard in self._state.steps("guard-vm"):
             request = request_of(guard)
             guest, vm = self._guest(request["vm_id"]), self._state.vm_of(guard["parent"])
-            if not guest or (self._plan.tag in guest.tags and guest.description is None):
+            if not (guest and guest.host):
                 continue
-            if not guest.host:
-                yield from self._renew(guard, request["vm_id"])
-            elif not is_owned(guest, request["owner"], request["tag"], request["uuid"]):
+            if self._plan.tag in guest.tags and guest.description is None:
+                continue
+            if not is_owned(guest, request["owner"], request["tag"], request["uuid"]):
                 self._state.forget_vm(guard["parent"])
-                yield f"forgot VM {guest.vm_id}, {guest}: it is not this stack's"
+                yield repairs.forgotten(guest)
             elif not vm:
                 yield from self._take_back(guest, guard)
-            else:
-                yield from self._renew(guard, guest.vm_id)
 
-    def _take_back(self, guest: Guest, guard: Resource) -> Iterator[str]:
+    def _take_back(self, guest: Guest, guard: Resource) -> Iterator[Repair]:
         providers = (r for r in self._state.resources if r["type"] == _PROVIDER)
         name = guard["urn"].rpartition("::")[2].removesuffix("-guard")
         if not (provider := next((p for p in providers if _has_made(p, guest, guard)), None)):
-            yield f"{guest.name} is missing from the state, and only pulumi up takes it back"
+            yield Repair(
+                f"leave {guest.name} out of the state, which lacks its provider",
+                f"{guest.name} is missing from the state, and only pulumi up takes it back",
+            )
             return
-        known = {"nodeName": guest.host, "vmId": guest.vm_id, "stopOnDestroy": True}
+        known: Resource = {"nodeName": guest.host, "vmId": guest.vm_id, "stopOnDestroy": True}
+        if "helper" in guest.tags:  # or a refresh waits for its guest agent to report an address
+            known["agent"] = {"enabled": True, "waitForIp": {"disabled": True}}
         vm = {
             "urn": f"{guard['parent'].rpartition('::')[0]}${VM}::{name}-vm",
             "custom": True,
@@ -88,14 +101,33 @@ class Mending:
         }
         self._state.resources.insert(self._state.resources.index(guard), vm)
         guard["dependencies"] = [*guard.get("dependencies", []), vm["urn"]]
-        yield f"took {guest.name} back into the state"
-
-    def _renew(self, guard: Resource, vm_id: int) -> Iterator[str]:
-        if all(machine.vm_id != vm_id for machine in self._plan.vms):
-            yield from renew(guard, {"proxmox": self._login})
+        yield Repair(f"return {guest.name} to the state", f"took {guest.name} back into the state")
 
     def _guest(self, vm_id: int) -> Guest | None:
         return guests.survey(self._api, [vm_id]).get(vm_id)
+
+
+def renew_credentials(state: StateFile, tag: str, login: Mapping[str, Any]) -> Iterator[Repair]:
+    """Pulumi refreshes and destroys without running the program, with the token that it saved."""
+    token = login["token"]
+    hooks = [
+        step
+        for step in state.steps("guard-vm", "retire-node", "delete-vms")
+        if request_of(step).get("tag") == tag and "proxmox" in request_of(step)
+    ]
+    earlier = {request_of(hook)["proxmox"]["token"] for hook in hooks} - {token}
+    for hook in hooks:
+        yield from renew(hook, {"proxmox": login})
+    for step in state.steps("remove-isos"):
+        if (access := request_of(step)["access"])["proxmox_token"] in earlier:
+            yield from renew(step, {"access": access | {"proxmox_token": token}})
+    for provider in (r for r in state.resources if r["type"] == _PROVIDER):
+        saved = provider.get("inputs", {}).get("apiToken")
+        if isinstance(saved, dict) and revealed(saved) in earlier:
+            for side in (provider["inputs"], provider.get("outputs", {})):
+                side["apiToken"] = secret(token)
+            name = name_of(provider)
+            yield Repair(f"renew the token of {name}", f"gave {name} today's credentials")
 
 
 def _was_made_from(guest: Guest, inputs: Resource) -> bool:

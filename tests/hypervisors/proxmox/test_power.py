@@ -2,6 +2,7 @@
 
 import pytest
 
+from okd_infra.cli.asking import Consent
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import isos
 from okd_infra.hypervisors.power import Power
@@ -22,7 +23,7 @@ def lab(make_lab, monkeypatch):
 
 
 def power(lab):
-    return Power(lab.access, lambda _line: None)
+    return Power(lab.access, Consent(), lambda _line: None)
 
 
 def running(lab):

@@ -1,0 +1,75 @@
+"""Whether a lab is still this stack's. Another stack may have adopted it."""
+
+import json
+from contextlib import suppress
+
+from okd_infra.cli.deployment import Deployment
+from okd_infra.engine.state_file import StateFile, name_of, request_of
+from okd_infra.errors import UserError
+from okd_infra.hypervisors.marks import Guest, is_owned
+from okd_infra.onhelper import paths
+
+_ADOPTER = paths.HOME / "adopter.json"
+_UNNAMED = "a stack that it does not name"
+
+
+def refuse_anothers(deployment: Deployment, state: StateFile) -> None:
+    if other := other_owner(deployment, state):
+        raise UserError(
+            f"this lab belongs to {other}, so nothing was changed\n"
+            "  run this command in that stack; to take the lab over for good: okd-infra adopt"
+        )
+
+
+def other_owner(deployment: Deployment, state: StateFile) -> str | None:
+    """The VMs say who it is. The helper is asked where there are none, or none can be read."""
+    if not (guests := _readable_vms(deployment)):
+        return _by_helper(deployment, state)
+    tag, made = deployment.access.plan.tag, deployment.state
+    uuids = {vm.vm_id: vm.uuid for vm in made.vms.values()}
+    for guest in guests:
+        if not is_owned(guest, made.owner_id, tag, uuids.get(guest.vm_id, "")):
+            whose = f"the stack {guest.mark.owner.stack}" if guest.mark else _UNNAMED
+            return f"{whose} (see the description of the VM {guest.name})"
+    return None
+
+
+def note_adoption(deployment: Deployment) -> None:
+    """Has the helper name its new owner by id: the former stack may have the same name."""
+    note = json.dumps({"id": deployment.state.owner_id, "stack": _full_name(deployment)})
+    with deployment.access.shell() as shell:
+        shell.run(["sudo", "-n", "tee", str(_ADOPTER)], stdin=note)
+
+
+def _readable_vms(deployment: Deployment) -> list[Guest]:
+    """Those that a verb could act on: they have the lab's tag and a planned id."""
+    plan = deployment.access.plan
+    try:
+        found = deployment.access.hypervisor.survey([vm.vm_id for vm in plan.vms])
+    except UserError:  # a backup needs no hypervisor, and any verb that does says so itself
+        return []
+    return [g for g in found.values() if plan.tag in g.tags and g.description is not None]
+
+
+def _by_helper(deployment: Deployment, state: StateFile) -> str | None:
+    """It is read as files, because it may have an earlier release's program."""
+    with suppress(UserError), deployment.reached().shell() as shell:
+        if text := shell.run(["sudo", "-n", "cat", str(_ADOPTER)], tolerates=1):
+            adopter = json.loads(text)
+            is_own = adopter["id"] == deployment.state.owner_id
+            return None if is_own else f"the stack {adopter['stack']}, which has adopted it"
+        saved = json.loads(shell.run(["sudo", "-n", "cat", str(paths.HOME / "state.json")]))
+        if (name := saved.get("owner")) and name not in _names(deployment, state):
+            return f"the stack {name}, as its helper says"
+    return None
+
+
+def _names(deployment: Deployment, state: StateFile) -> set[str]:
+    """The stack's, and that which the helper was last told: it may have been renamed since."""
+    steps = (r for r in state.resources if r.get("custom") and name_of(r).endswith("-recall"))
+    return {_full_name(deployment), *(request_of(step).get("owner", "") for step in steps)}
+
+
+def _full_name(deployment: Deployment) -> str:
+    stack, project, _ = deployment.state.urn.removeprefix("urn:pulumi:").split("::", 2)
+    return f"{project}/{stack}"

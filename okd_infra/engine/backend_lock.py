@@ -1,0 +1,27 @@
+"""Tells whether the lock on a stack is one that a killed `pulumi` has left."""
+
+import os
+import re
+import socket
+import sys
+
+_HOLDER = re.compile(r": created by .*@(?P<host>[^@\s]+) \(pid (?P<pid>\d+)\) at ")
+
+
+def is_abandoned(refusal: str) -> bool:
+    """`refusal` is Pulumi's message. Only a process of this machine can be seen to have ended."""
+    holders = list(_HOLDER.finditer(refusal))
+    return bool(holders) and all(
+        holder["host"] == socket.gethostname() and _has_ended(int(holder["pid"]))
+        for holder in holders
+    )
+
+
+def _has_ended(pid: int) -> bool:
+    if sys.platform == "win32":  # there, any signal would end the process
+        return False
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False

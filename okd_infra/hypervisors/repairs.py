@@ -1,0 +1,33 @@
+"""The repairs of Pulumi's state that every hypervisor has."""
+
+from collections.abc import Callable
+
+from okd_infra.engine.state_file import Repair
+from okd_infra.hypervisors.marks import Guest
+
+
+def taken_in(guest: Guest, finish: Callable[[], None] = lambda: None) -> Repair:
+    """For a VM that a killed update has made."""
+    return Repair(
+        f"add {guest.name}, which a killed update has made, to the state",
+        f"took {guest.name} into the state",
+        finish,
+    )
+
+
+def left_behind(guest: Guest, delete: Callable[[], None]) -> Repair:
+    """For such a VM, after the rest of its stack was destroyed."""
+    return Repair(
+        f"delete the VM {guest} and its disks, which a killed update has left behind",
+        f"deleted {guest.name}, which the destroy did not know of",
+        delete,
+        deletes_vm=True,
+    )
+
+
+def forgotten(guest: Guest) -> Repair:
+    """For somebody else's VM that has the id of one in the state."""
+    return Repair(
+        f"remove VM {guest.vm_id} from the state, and leave {guest} as it is",
+        f"forgot VM {guest.vm_id}, {guest}: it is not this stack's",
+    )
