@@ -15,6 +15,7 @@ from okd_infra.cli.options import (
     opened,
     opened_aloud,
 )
+from okd_infra.errors import UserError
 
 
 def backup(
@@ -23,22 +24,32 @@ def backup(
     cluster: ClusterOption = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder.")] = None,
     volumes: Annotated[bool, typer.Option("--volumes", help="The data of finish.nfs too.")] = False,
+    scheduled: Annotated[
+        bool, typer.Option("--scheduled", help="Download the helper's own instead.")
+    ] = False,
     lists: Annotated[bool, typer.Option("--list", help="Only list the scheduled ones.")] = False,
     dry_run: DryRunOption = False,
 ) -> None:
     """Fetch an etcd backup and the cluster's credentials, readable by you alone."""
-    from okd_infra.cli.operations.backup import back_up, show_shelved
+    from okd_infra.cli.operations.backup import back_up, download_scheduled, list_scheduled
     from okd_infra.cli.operations.guarding import operation
 
+    if sum((lists, scheduled, volumes)) > 1:
+        raise UserError("--list, --scheduled and --volumes exclude each other\n  give one of them")
     if lists:
-        show_shelved(opened_aloud(stack, config_file, cluster))
+        list_scheduled(opened_aloud(stack, config_file, cluster))
         return
     deployment, consent = opened(stack, config_file, cluster), Consent(is_dry_run=dry_run)
     with operation("backup", deployment, consent, settles="never") as (deployment, consent):
-        data = ", the volumes of finish.nfs" if volumes else ""
         folder = out or "a new folder here"
-        consent.announce([f"This writes etcd{data} and the cluster's credentials to {folder}."])
-        back_up(deployment, out, volumes=volumes)
+        if scheduled:
+            note = "It notes on the helper that they have a copy."
+            consent.announce([f"This downloads the helper's backups to {folder}. {note}"])
+            download_scheduled(deployment, out)
+        else:
+            data = ", the volumes of finish.nfs" if volumes else ""
+            consent.announce([f"This writes etcd{data} and the cluster's credentials to {folder}."])
+            back_up(deployment, out, volumes=volumes)
 
 
 def restore(

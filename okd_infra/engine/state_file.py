@@ -129,7 +129,7 @@ class StateFile:
         ]
 
     def guards_of(self, component: str) -> list[Resource]:
-        guards = self.steps("guard-vm", "retire-node", "hand-over")
+        guards = self.steps("guard-vm", "retire-node", "hand-over", "guard-backups")
         return [guard for guard in guards if guard["parent"] == component]
 
     def forget_vm(self, component: str) -> None:

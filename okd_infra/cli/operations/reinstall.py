@@ -1,26 +1,41 @@
 """A new cluster on the same helper: this clears the old one away, and `pulumi up` installs."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
-from okd_infra.cli.operations import updating
-from okd_infra.config.keys import public_half
+from okd_infra.cli.operations import losses, updating
 from okd_infra.engine.state_file import editing
-from okd_infra.errors import ConfigError, UserError, set_command
-from okd_infra.history import edits
+from okd_infra.errors import UserError, set_command
+from okd_infra.history import pending
+from okd_infra.history.facts import helper_seed
 from okd_infra.history.record import Remains
+from okd_infra.history.resolve import StoredPlan
+from okd_infra.hypervisors.marks import Guest
 from okd_infra.live import own_machines
 from okd_infra.onhelper import protocol
-from okd_infra.plan import Plan
+from okd_infra.plan import Machine, Plan
+
+_GONE = "The old cluster is gone already, and reinstall goes on."
 
 
 def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> None:
-    remains = deployment.state.remains
-    if remains and remains.stage == "installing":
-        consent.announce(["The old cluster is gone already. This installs the new one."])
+    remains = deployment.state.remains or Remains.of(deployment.access.plan, deployment.record)
+    plan, edits = deployment.loaded(remains.history).plan, _waiting_edits(deployment)
+    _refuse_loss_of_helper(deployment.access.plan, plan, edits)
+    install = list(_describe_install(deployment, plan, edits))
+    if remains.stage != "installing":
+        _clear_away(deployment, plan, remains, install, typed, consent)
+    elif edits:
+        consent.ask_for_name([_GONE, *install], _name(deployment), typed)
     else:
-        remains = _clear_away(deployment, typed, consent)
+        consent.announce([_GONE, *install])
+    if deployment.reopened().document.values != deployment.document.values:
+        raise UserError(
+            f"{deployment.document.source} was edited after the question\n"
+            "  run okd-infra reinstall again, to see the edits and install the new cluster"
+        )
     try:
         updating.update_unasked(deployment)
     except updating.UpdateFailed:
@@ -29,30 +44,83 @@ def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> No
             "the install did not finish\n"
             "  pulumi up goes on with it, and okd-infra reinstall starts over"
         ) from None
-    deployment = deployment.reopened()
-    plan = deployment.access.plan
-    if plan.bootstrap and not updating.next_plan(deployment).bootstrap:
-        updating.update_unasked(deployment)
-    elif plan.bootstrap:
-        print(f"Retire the bootstrap node: {set_command('bootstrap')} false && pulumi up")
+    _retire_bootstrap(deployment.reopened(), plan)
     print(f"{plan.zone} is a new cluster. It has new credentials: run okd-infra kubeconfig.")
 
 
-def _clear_away(deployment: Deployment, typed: str | None, consent: Consent) -> Remains:
-    access, state = deployment.reached(), deployment.state
-    remains = state.remains or Remains.of(access.plan, deployment.record)
-    plan = deployment.loaded(remains.history).plan
-    if lost := list(edits.lost_volumes(plan, public_half(access.private_key), remains.nfs_helper)):
-        raise ConfigError(deployment.document.source, lost)
+def _retire_bootstrap(deployment: Deployment, wanted: Plan) -> None:
+    """If the stack file says so, and has not been edited during the install."""
+    if not deployment.access.plan.bootstrap:
+        return
+    if wanted.settings.bootstrap or _waiting_edits(deployment):
+        print(f"Retire the bootstrap node: {set_command('bootstrap')} false && pulumi up")
+    else:
+        updating.update_unasked(deployment)
+
+
+def _waiting_edits(deployment: Deployment) -> list[str]:
+    """Without the flag `bootstrap`, which an install sets aside."""
+    access = deployment.access
+    _, keys = pending.compare(StoredPlan.of(access.plan), deployment.document.values)
+    if deployment.state.secrets.get("sshPrivateKey") not in (None, access.private_key):
+        keys.append("sshPrivateKey")
+    return [key for key in keys if key != "bootstrap"]
+
+
+def _refuse_loss_of_helper(deployed: Plan, edited: Plan, edits: list[str]) -> None:
+    """A helper holds backups, volumes and the image cache, and the question names none of them."""
+
+    def identity(plan: Plan, helper: Machine) -> object:
+        hypervisor = None if helper.is_existing else plan.hardware.section
+        return hypervisor, helper_seed(plan, helper, "")
+
+    kept = [identity(edited, helper) for helper in edited.helpers]
+    if lost := [h.name for h in deployed.helpers if identity(deployed, h) not in kept]:
+        raise UserError(
+            f"reinstall keeps the helpers, but edits that wait would cost the helper {lost[0]}, "
+            f"with all that is on its disk: {', '.join(edits)}\n"
+            "  revert those that change a helper, or apply them with pulumi up first; "
+            "for another name, domain, network or hypervisor, run pulumi destroy and pulumi up"
+        )
+
+
+def _describe_install(deployment: Deployment, plan: Plan, edits: list[str]) -> Iterator[str]:
+    yield f"It installs a new cluster from {deployment.document.source}."
+    if edits:
+        yield f"That applies these edits, which wait for pulumi up: {', '.join(edits)}"
+    for node in plan.existing_nodes:
+        yield f"The install erases {node.install_disk} of {node.name}."
+
+
+def _describe_deletion(deployment: Deployment, doomed: Collection[Guest]) -> Iterator[str]:
+    plan = deployment.access.plan
+    yield f"This deletes the cluster {_name(deployment)}, with all its objects and claims."
+    yield from map(losses.of_vm, doomed)
+    if deployment.record:
+        yield from losses.of_claims(deployment.access, plan.nodes)
+    if plan.existing_nodes:
+        yield f"It switches off {', '.join(node.name for node in plan.existing_nodes)}."
+
+
+def _clear_away(
+    deployment: Deployment,
+    plan: Plan,
+    remains: Remains,
+    install: list[str],
+    typed: str | None,
+    consent: Consent,
+) -> None:
+    access, state = deployment.access, deployment.state
     if plan.settings.protect or access.plan.settings.protect:
         raise UserError("protect keeps this cluster\n  set protect to false, and run pulumi up")
     nodes = [vm for vm in state.vms.values() if vm.is_node]
-    doomed = updating.own_guests(deployment, nodes)
+    doomed = updating.own_guests(deployment, nodes).values()
     with access.shell() as shell:
         shell.run(["true"])
-        _have_name_typed(access.plan, len(doomed), typed, consent)
+        changes = [*_describe_deletion(deployment, doomed), *install]
+        consent.ask_for_name(changes, _name(deployment), typed)
         _note(deployment, replace(remains, stage="clearing"))
-        updating.destroy(deployment, doomed.values())
+        updating.destroy(deployment, doomed)
         for node in access.plan.existing_nodes:  # or the old cluster would go on answering
             own_machines.power_off(shell, node)
         shell.follow(protocol.FORGET, None)
@@ -60,15 +128,10 @@ def _clear_away(deployment: Deployment, typed: str | None, consent: Consent) -> 
         updating.forget(file, deployment, (vm.address for vm in nodes))
         file.forget([step for step in file.steps("snapshot") if step["parent"] == state.urn])
         updating.remember(file, deployment, replace(remains, stage="installing"))
-    return remains
 
 
-def _have_name_typed(plan: Plan, count: int, typed: str | None, consent: Consent) -> None:
-    name = plan.settings.cluster.name
-    changes = [f"This deletes the cluster {name}: {count} VMs, with all that is on their disks."]
-    for node in plan.existing_nodes:
-        changes.append(f"{node.name} is switched off, and its {node.install_disk} is erased.")
-    consent.ask_for_name(changes, name, typed)
+def _name(deployment: Deployment) -> str:
+    return deployment.access.plan.settings.cluster.name
 
 
 def _note(deployment: Deployment, remains: Remains) -> None:

@@ -18,7 +18,7 @@ def repair(deployment: Deployment, consent: Consent) -> None:
     other = owner.other_owner(deployment, state) if access.host_keys else None
     helpers = [] if other else [h for h in access.plan.helpers if str(h.ip) in access.host_keys]
     repairs = of_state(state, access)
-    repairs += [*access.hypervisor.renew_credentials(state), *_renew_drains(state, access)]
+    repairs += [*access.hypervisor.renew_credentials(state), *_renew_logins(state, access)]
     drift, failures = _drift(access, helpers)
     changes = [f"This will {repair.planned}." for repair in repairs]
     changes += [f"This will {change}." for found in drift.items() for change in _planned(*found)]
@@ -88,10 +88,13 @@ def _refresh(deployment: Deployment) -> None:
     print("Now run pulumi up, or pulumi destroy.")
 
 
-def _renew_drains(state: StateFile, access: Access) -> Iterator[Repair]:
+def _renew_logins(state: StateFile, access: Access) -> Iterator[Repair]:
+    """Those of the pre-delete hooks that log in to the helper."""
     today = access.packed_login(access.host_keys.get(str(access.plan.helpers[0].ip), ""))
-    for step in state.steps("retire-node"):
-        if request_of(step)["retire"]["lab"]["zone"] == access.plan.zone:
+    for step in state.steps("retire-node", "guard-backups"):
+        request = request_of(step)
+        lab = request["retire"]["lab"] if "retire" in request else request["stores"]
+        if lab["zone"] == access.plan.zone:
             yield from renew(step, today)
 
 

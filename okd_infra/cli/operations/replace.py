@@ -2,13 +2,13 @@
 
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
-from okd_infra.cli.operations import updating
+from okd_infra.cli.operations import losses, updating
 from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError, quoted
 from okd_infra.history.resolve import resolve
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.hypervisors.power import HALT_SECONDS
-from okd_infra.live import etcd, own_machines, ssh, traffic
+from okd_infra.live import backup_guard, etcd, own_machines, ssh, traffic
 from okd_infra.live.access import Access
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine
@@ -32,22 +32,33 @@ def replace(deployment: Deployment, name: str, host: str | None, consent: Consen
     if machine.role != "helper" and _is_under_way(deployment, machine, guest) and not host:
         consent.announce([f"{machine.name} has its blank VM already. This lets it join."])
     else:
-        if guest:
-            warning = f"This deletes the VM {guest.name}, with all that is on its disks."
-            consent.ask([warning])
-        else:
-            consent.announce([f"This gives {machine.name} a blank VM."])
+        changes = _describe(deployment, machine, guest, host)
+        (consent.ask if guest else consent.announce)(changes)
         # Before the act: this fails while an update runs, and a lost host is not tried again.
         with editing(deployment.name) as state:
             updating.remember(state, deployment, record.on_host(machine.name, host))
         if guest:
             if guest.is_running:
-                _take_down(access, machine)
+                _take_down(access, machine, consent)
+            consent.recheck()
             updating.destroy(deployment, [guest])
         with editing(deployment.name) as state:
             updating.forget(state, deployment, [str(machine.ip)])
     updating.update_unasked(deployment)
     print(f"{machine.name} has a new VM, and serves again.")
+
+
+def _describe(
+    deployment: Deployment, machine: Machine, guest: Guest | None, host: str | None
+) -> list[str]:
+    access, changes = deployment.access, []
+    if guest:
+        changes.append(losses.of_vm(guest))
+    if machine.role != "helper":
+        changes += losses.of_claims(access, [machine])
+    elif guest and machine == access.plan.helpers[0]:
+        changes += backup_guard.before_replacing(access, deployment.record)
+    return [*changes, f"{machine.name} gets a blank VM on {host or machine.host}."]
 
 
 def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
@@ -57,9 +68,9 @@ def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> N
         if _is_under_way(deployment, node, None):
             _offer_again(deployment, node, consent)
             return
-        _confirm_erasure(node, consent)
+        consent.ask([_erasure(node), *losses.of_claims(access, [node])])
         if shell.reaches(node):
-            _take_down(access, node)
+            _take_down(access, node, consent)
     with editing(deployment.name) as state:
         updating.remember(state, deployment, updating.with_new_install(record, node))
     updating.update_unasked(deployment)
@@ -68,15 +79,14 @@ def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> N
 
 def _offer_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
     """For an existing node whose install began, and did not bring it into the cluster."""
-    _confirm_erasure(node, consent)
+    consent.ask([_erasure(node)])
     with deployment.access.shell() as shell:
         shell.call(protocol.REOFFER, str(node.ip))
     print(f"{node.name} may be installed once more. Boot it while pulumi up waits for it.")
 
 
-def _confirm_erasure(node: Machine, consent: Consent) -> None:
-    warning = f"This lets the next install of {node.name} erase its {node.install_disk}."
-    consent.ask([warning])
+def _erasure(node: Machine) -> str:
+    return f"This lets the next install of {node.name} erase its {node.install_disk}."
 
 
 def _named(deployment: Deployment, name: str) -> Machine:
@@ -150,7 +160,7 @@ def _check_quorum(access: Access, shell: ssh.Shell, node: Machine) -> None:
         raise UserError(f"{node.name} stays: {risk}\n  start or replace that one first")
 
 
-def _take_down(access: Access, machine: Machine) -> None:
+def _take_down(access: Access, machine: Machine, consent: Consent) -> None:
     if machine.role == "helper":
         traffic.hand_over(access, machine)
         return
@@ -160,7 +170,8 @@ def _take_down(access: Access, machine: Machine) -> None:
     )
     with traffic.sidelined(access, machine), access.shell() as shell:
         shell.follow(protocol.EVACUATE, request)
-        _check_quorum(access, shell, machine)  # the drain may have taken minutes
+        consent.recheck()  # the drain may have taken minutes
+        _check_quorum(access, shell, machine)
         if shell.reaches(machine):  # a leader hands its role over as it halts
             print(f"shutting down {machine.name}")
             if machine.is_existing:
