@@ -101,6 +101,8 @@ def status(
     stale = stale_token(deployment)
     while True:
         report = status_screen.report(deployment.access)
+        if report["phase"] == "API down":
+            report["notes"].append(_why_no_api(deployment))
         report["notes"] += deployment.notes
         report["notes"] += [f"warning: {stale.message}\n  {stale.fix}"] if stale else []
         if as_json:
@@ -115,6 +117,15 @@ def status(
         time.sleep(_WATCH_SECONDS)
         if not deployment.access.host_keys:
             deployment = opened(stack, config_file, cluster)
+
+
+def _why_no_api(deployment: "Deployment") -> str:
+    from okd_infra.hypervisors.power import why_no_api
+
+    try:
+        return str(why_no_api(deployment.access))
+    except UserError as error:
+        return f"etcd was not asked: {error}"
 
 
 def gather(

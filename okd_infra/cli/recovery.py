@@ -60,6 +60,10 @@ def restore(
     rebuild: Annotated[
         list[str] | None, typer.Option(metavar="NODE", help="Give this member a blank VM.")
     ] = None,
+    again: Annotated[
+        bool,
+        typer.Option("--again", help="Restore etcd again, rather than finish an earlier restore."),
+    ] = False,
     yes: YesOption = False,
     dry_run: DryRunOption = False,
 ) -> None:
@@ -70,7 +74,7 @@ def restore(
     rebuilt = [name.lower() for name in rebuild or ()]
     deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("restore", deployment, consent) as (deployment, consent):
-        restore(deployment, backup, rebuilt, consent)
+        restore(deployment, backup, rebuilt, consent, again=again)
 
 
 def replace(

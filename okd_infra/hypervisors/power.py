@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Protocol
 
 from okd_infra.errors import UserError, quoted
-from okd_infra.live import own_machines, traffic
+from okd_infra.live import etcd, own_machines, traffic
 from okd_infra.live.access import Access
 from okd_infra.live.ssh import Unreachable
 from okd_infra.onhelper import protocol
@@ -42,6 +42,24 @@ def quorum_risk(plan: Plan, node: Machine, cluster: ClusterView) -> str | None:
         return f"{', '.join(down)} is not Ready, so etcd could lose its quorum"
     complaint = cluster.operators.get("etcd", "missing")
     return complaint and f"the etcd operator is {complaint}"
+
+
+def members_off(access: Access) -> set[str]:
+    """The control-plane nodes whose VM is known to be gone or stopped."""
+    members = [node for node in access.plan.control_plane if not node.is_existing]
+    found = access.hypervisor.survey([node.vm_id for node in members])
+    return {
+        node.name
+        for node in members
+        if not (guest := found.get(node.vm_id))
+        or (guest.description is not None and not guest.is_running)
+    }
+
+
+def why_no_api(access: Access) -> UserError:
+    """With what etcd says of its quorum."""
+    with access.shell() as shell:
+        return etcd.why_no_api(shell, access.plan.control_plane, members_off(access))
 
 
 class Power:
@@ -86,7 +104,9 @@ class Power:
         return f"This restarts {machine.name}."
 
     def _restart_node(self, node: Machine) -> None:
-        if risk := quorum_risk(self._plan, node, self._cluster()):
+        if (cluster := self._cluster()).error:
+            raise UserError(f"stopping before {node.name}: {why_no_api(self._access)}")
+        if risk := quorum_risk(self._plan, node, cluster):
             raise UserError(f"stopping before {node.name}: {risk}\n  see okd-infra status")
         with traffic.sidelined(self._access, node):
             if len(self._members) > 1:

@@ -7,7 +7,7 @@ from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError, quoted
 from okd_infra.history.resolve import resolve
 from okd_infra.hypervisors.marks import Guest
-from okd_infra.hypervisors.power import HALT_SECONDS
+from okd_infra.hypervisors.power import HALT_SECONDS, members_off, why_no_api
 from okd_infra.live import backup_guard, etcd, own_machines, ssh, traffic
 from okd_infra.live.access import Access
 from okd_infra.onhelper import protocol
@@ -137,7 +137,7 @@ def _is_under_way(deployment: Deployment, node: Machine, guest: Guest | None) ->
     with deployment.access.shell() as shell:
         standing = updating.standing(deployment, shell)
         if not standing["has_api"]:
-            raise UserError(f"the cluster's API does not answer\n  {etcd.LOST}")
+            raise why_no_api(deployment.access)
         unfinished = *standing["blank"], *standing["joining"]
         is_there = guest or node.is_existing
         if is_there and node.name in (*unfinished, *(standing["unguarded_for"] or "").split()):
@@ -155,7 +155,8 @@ def _check_quorum(access: Access, shell: ssh.Shell, node: Machine) -> None:
     if node.role != "control-plane":
         return
     nodes = access.plan.control_plane
-    members = etcd.Etcd(shell, [other for other in nodes if other != node]).members
+    others_first = sorted(nodes, key=lambda other: other == node)
+    members = etcd.Etcd(shell, others_first, members_off(access)).members
     if risk := etcd.risk_of_losing(members, nodes, node):
         raise UserError(f"{node.name} stays: {risk}\n  start or replace that one first")
 
