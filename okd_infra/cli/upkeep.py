@@ -38,8 +38,7 @@ def adopt(
     assumed = History(is_installed=True)
     opener = partial(open_deployment, stack, config_file, cluster, as_edited=True, assumed=assumed)
     with adoption(opener, Consent(yes, dry_run)) as (deployment, consent):
-        consent.announce([])
-        adopt(deployment, is_confirmed=yes)
+        adopt(deployment, consent)
 
 
 def restart(

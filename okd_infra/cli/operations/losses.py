@@ -15,6 +15,11 @@ def of_vm(guest: Guest) -> str:
     return f"This deletes the VM {guest} (id {guest.vm_id}), with its boot disk{disks or '.'}"
 
 
+def of_install(existing_node: Machine) -> str:
+    """What an install erases there."""
+    return f"its {existing_node.install_disk}"
+
+
 def of_claims(access: Access, nodes: Sequence[Machine]) -> list[str]:
     """The bound claims whose volumes only these nodes can reach."""
     request = protocol.Departure(lab=requests.lab(access.plan), nodes=[n.name for n in nodes])

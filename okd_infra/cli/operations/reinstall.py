@@ -37,7 +37,7 @@ def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> No
             "  run okd-infra reinstall again, to see the edits and install the new cluster"
         )
     try:
-        updating.update_unasked(deployment)
+        updating.update_as_edited(deployment)
     except updating.UpdateFailed:
         _note(deployment, replace(remains, stage="failed"))
         raise UserError(
@@ -55,7 +55,7 @@ def _retire_bootstrap(deployment: Deployment, wanted: Plan) -> None:
     if wanted.settings.bootstrap or _waiting_edits(deployment):
         print(f"Retire the bootstrap node: {set_command('bootstrap')} false && pulumi up")
     else:
-        updating.update_unasked(deployment)
+        updating.update_as_edited(deployment)
 
 
 def _waiting_edits(deployment: Deployment) -> list[str]:
@@ -88,8 +88,10 @@ def _describe_install(deployment: Deployment, plan: Plan, edits: list[str]) -> I
     yield f"It installs a new cluster from {deployment.document.source}."
     if edits:
         yield f"That applies these edits, which wait for pulumi up: {', '.join(edits)}"
+    if sections := deployment.state.from_program:
+        yield f"It takes these settings from your program, as it is now: {', '.join(sections)}"
     for node in plan.existing_nodes:
-        yield f"The install erases {node.install_disk} of {node.name}."
+        yield f"On {node.name}, the install erases {losses.of_install(node)}."
 
 
 def _describe_deletion(deployment: Deployment, doomed: Collection[Guest]) -> Iterator[str]:

@@ -22,7 +22,10 @@ def replace(deployment: Deployment, name: str, host: str | None, consent: Consen
     if (own := begun.machine(name.lower())) and own.install_disk and own.name not in joined:
         _offer_again(deployment, own, consent)
         return
-    record, machine = updating.installed(deployment), _named(deployment, name)
+    record, deployed = updating.installed(deployment), _named(deployment, name)
+    # Of the edits that wait, those that say where this one machine is apply to its successor.
+    machine = updating.next_plan(deployment, deployed.name).machine(deployed.name)
+    assert machine
     if machine.is_existing:
         _install_again(deployment, machine, consent)
         return
@@ -44,7 +47,7 @@ def replace(deployment: Deployment, name: str, host: str | None, consent: Consen
             updating.destroy(deployment, [guest])
         with editing(deployment.name) as state:
             updating.forget(state, deployment, [str(machine.ip)])
-    updating.update_unasked(deployment)
+    updating.update_unasked(deployment, machine=machine.name)
     print(f"{machine.name} has a new VM, and serves again.")
 
 
@@ -58,7 +61,8 @@ def _describe(
         changes += losses.of_claims(access, [machine])
     elif guest and machine == access.plan.helpers[0]:
         changes += backup_guard.before_replacing(access, deployment.record)
-    return [*changes, f"{machine.name} gets a blank VM on {host or machine.host}."]
+    storage = ", ".join(dict.fromkeys(disk.storage for disk in machine.disks))
+    return [*changes, f"{machine.name} gets a blank VM on {host or machine.host}, in {storage}."]
 
 
 def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
@@ -73,7 +77,7 @@ def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> N
             _take_down(access, node, consent)
     with editing(deployment.name) as state:
         updating.remember(state, deployment, updating.with_new_install(record, node))
-    updating.update_unasked(deployment)
+    updating.update_unasked(deployment, machine=node.name)
     print(f"{node.name} is installed anew, and serves again.")
 
 
@@ -86,12 +90,14 @@ def _offer_again(deployment: Deployment, node: Machine, consent: Consent) -> Non
 
 
 def _erasure(node: Machine) -> str:
-    return f"This lets the next install of {node.name} erase its {node.install_disk}."
+    return (
+        f"This lets the next install of {node.name} ({node.mac}) erase {losses.of_install(node)}."
+    )
 
 
 def _named(deployment: Deployment, name: str) -> Machine:
-    plan, wanted = deployment.access.plan, updating.next_plan(deployment)
-    able = (m for m in plan.machines if m.role != "bootstrap" and wanted.machine(m.name))
+    plan = deployment.access.plan
+    able = (m for m in plan.machines if m.role != "bootstrap")
     machines = {m.name: m for m in able if m.install_disk or not m.is_existing}
     if not (machine := machines.get(name.lower())):
         raise UserError(f"{quoted(name)} has no VM to replace\n  use one of: {', '.join(machines)}")
@@ -107,20 +113,18 @@ def _named(deployment: Deployment, name: str) -> Machine:
             f"{machine.name} holds the volumes of finish.nfs\n"
             "  run okd-infra backup --volumes, turn finish.nfs off and run pulumi up first"
         )
-    return (machine.is_existing and wanted.machine(machine.name)) or machine
+    return machine
 
 
 def _new_host(
-    deployment: Deployment, machine: Machine, given: str | None, guest: Guest | None
+    deployment: Deployment, planned: Machine, given: str | None, guest: Guest | None
 ) -> str | None:
     """None if that stays as planned. Otherwise the VM is made where the old one is now."""
-    planned = updating.next_plan(deployment).machine(machine.name)
-    assert planned
-    is_free = "host" in planned.derived and machine.role != "helper"
+    is_free = "host" in planned.derived and planned.role != "helper"
     if given and not is_free and given != planned.host:
         key = planned.keys["host"]
         raise UserError(
-            f"--host cannot move {machine.name}\n  set {key} to {quoted(given)} instead"
+            f"--host cannot move {planned.name}\n  set {key} to {quoted(given)} instead"
         )
     host = given or (guest.host if guest and is_free else planned.host)
     online = deployment.access.hypervisor.hosts()
