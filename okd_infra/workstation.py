@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from importlib.resources import files
 from typing import Any
 
+from okd_infra.engine.archive import delivery_script
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text, listed
 from okd_infra.history.key_material import KeyMaterial
@@ -110,6 +111,8 @@ def leave_helper(access: Access, which: dict[str, str]) -> object:
     helper = next(helper for helper in access.plan.helpers if str(helper.ip) == address)
     try:
         with access.shell(helper) as shell:
+            # An earlier release's program would delete the backups.
+            shell.run(["sudo", "-n", "python3", "-"], stdin=delivery_script())
             shell.call(protocol.REMOVE, which["owner"])
     except UserError as error:
         print(f"okd-infra's files stay on {address}: {error}", file=sys.stderr)

@@ -8,12 +8,13 @@ from typing import Any
 
 import pulumi
 
-from okd_infra.components import inputs, memory
+from okd_infra.components import backup_guard, inputs, memory
 from okd_infra.components.args import Args
 from okd_infra.components.helper_node import HelperNode
 from okd_infra.components.okd_node import OkdNode
 from okd_infra.components.site import Site
 from okd_infra.config.keys import public_half
+from okd_infra.engine.last_outputs import LastOutputs
 from okd_infra.engine.steps import HelperStep, Request, Step
 from okd_infra.errors import set_command
 from okd_infra.history.facts import frozen_facts
@@ -45,7 +46,8 @@ class Cluster(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         may_have_alias = bool(opts and (opts.aliases or opts.parent))  # a parent's are inherited
-        recalled_stack = memory.recall(name, settings, may_have_alias=may_have_alias)
+        last = LastOutputs()
+        recalled_stack = memory.recall(name, settings, last, may_have_alias=may_have_alias)
         checked, self._record, past, self._deployed = recalled_stack
         super().__init__("okd-infra:index:Cluster", name, None, opts)
         self._prefix = name
@@ -63,10 +65,13 @@ class Cluster(pulumi.ComponentResource):
             keys=kept.keys if kept else None,
         )
         self.plan = self.site.plan
+        with last.kept_if_refused():
+            backup_guard.check_edit(self.site, self._record)
         saved = self._deployed.requests.get("begun") if self._deployed else None
         begun = self.site.steps.keep_plan(name, self, self.site.preflight, saved)
 
         self.helpers = [self._make_helper("helper", self.plan.helpers[0], after=[])]
+        backup_guard.add_hook(f"{name}-helper", self.site, self.helpers[0], self._record)
         recalled = self._recall()
         # An update, not a delete: it precedes the new files, and a destroy never waits for it.
         vacated = self._on_helper(

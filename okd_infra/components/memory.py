@@ -37,12 +37,13 @@ class Recalled(NamedTuple):
     deployed: Deployed | None = None  # if a verb runs this update
 
 
-def recall(name: str, settings: Args | None, *, may_have_alias: bool) -> Recalled:
-    last = LastOutputs()
+def recall(
+    name: str, settings: Args | None, last: LastOutputs, *, may_have_alias: bool
+) -> Recalled:
     _refuse_undecrypted(last.values)
     if last.values.get(OUTPUT_PREFIX + name):
         last.keep(OUTPUT_PREFIX + name)
-    try:
+    with last.kept_if_refused():
         text = handover.received()
         if text and (deployed := Deployed.parse(text)).component == name:
             return _as_deployed(deployed, kept_as(last.values[OUTPUT_PREFIX + name]))
@@ -53,9 +54,6 @@ def recall(name: str, settings: Args | None, *, may_have_alias: bool) -> Recalle
         if past.remains:
             return Recalled(_anew(document, past.remains), None, past)
         return Recalled(*_reviewed(document, record), past)
-    except UserError as error:
-        last.keep(*last.values)
-        raise pulumi.RunError(str(error)) from None
 
 
 def _refuse_undecrypted(outputs: Mapping[str, Any]) -> None:

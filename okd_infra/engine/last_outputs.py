@@ -1,8 +1,12 @@
 """The stack's own outputs, as its last update left them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pulumi
+
+from okd_infra.errors import UserError
 
 
 class LastOutputs:
@@ -18,3 +22,11 @@ class LastOutputs:
         for name in names:
             value, is_secret = self.values[name], name in self._secret_names
             pulumi.export(name, pulumi.Output.secret(value) if is_secret else value)
+
+    @contextmanager
+    def kept_if_refused(self) -> Iterator[None]:
+        try:
+            yield
+        except (UserError, pulumi.RunError) as error:
+            self.keep(*self.values)
+            raise pulumi.RunError(str(error)) from None

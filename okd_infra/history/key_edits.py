@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from okd_infra.errors import Problem
+from okd_infra.history.facts import helper_seed
 from okd_infra.history.record import Record
 from okd_infra.history.resolve import StoredPlan, resolve
 from okd_infra.plan import Plan
@@ -22,13 +23,13 @@ def problems(plan: Plan, public_key: str, record: Record) -> Iterator[Problem]:
     elif leaving := list(_removed_by_old_key(plan, record)):
         yield Problem(
             _KEY,
-            f"has changed in the same edit that removes {', '.join(leaving)}",
+            f"has changed in the same edit that takes away {', '.join(leaving)}",
             "change the key first and run pulumi up; then make the other edit",
         )
 
 
 def _removed_by_old_key(plan: Plan, record: Record) -> Iterator[str]:
-    """Pulumi deletes last, and logs in for that with the key of the update before."""
+    """What is taken away is looked at first, with the key of the update before."""
     if not record.settings:
         return
     before = resolve(StoredPlan(record.settings, record.history))
@@ -37,3 +38,5 @@ def _removed_by_old_key(plan: Plan, record: Record) -> Iterator[str]:
         yield "the last add-on, certificate or login"
     if before.settings.helper.existing:
         yield from (helper.name for helper in before.helpers[len(plan.helpers) :])
+    elif helper_seed(before, before.helpers[0], "") != helper_seed(plan, plan.helpers[0], ""):
+        yield "the helper's VM"

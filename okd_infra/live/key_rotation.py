@@ -113,9 +113,7 @@ def _logs_in(helper: Request) -> bool:
     with ssh.unpacked(helper) as shell:
         try:
             shell.run(["true"])
-        except ssh.Unreachable as error:
-            if "Permission denied" not in str(error):
-                raise
+        except ssh.LoginDenied:
             return False
     return True
 

@@ -18,6 +18,10 @@ def run(name: str, request: Any) -> object:
         from okd_infra import workstation
 
         return workstation.run(name, request)
+    if name == "guard-backups":
+        from okd_infra.live import backup_guard
+
+        return backup_guard.guard_backups(request)
     from okd_infra.live import cards, farewells, key_rotation, seats
 
     if step := (cards.STEPS | farewells.STEPS | key_rotation.STEPS | seats.STEPS).get(name):

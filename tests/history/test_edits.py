@@ -133,6 +133,7 @@ def test_a_new_ssh_key_costs_no_helper():
     [
         ("workers.a.count: 2", "workers.a.count: 1", "a-2"),
         ("certificates.mode: private", "", "the last add-on, certificate or login"),
+        ("", "helper.user: other", "the helper's VM"),
     ],
 )
 def test_a_new_ssh_key_waits_for_a_removal_that_needs_the_old(before, after, leaving):

@@ -1,0 +1,59 @@
+"""Which resources a verb's update is let at."""
+
+import pytest
+
+from okd_infra.engine import targets
+from okd_infra.errors import UserError
+
+STACK = "urn:pulumi:lab::p::pulumi:pulumi:Stack::p-lab"
+
+
+def step(kind, name, parent=STACK, op="same", **state):
+    above = "" if parent == STACK else parent.split("::")[2] + "$"
+    urn = f"urn:pulumi:lab::p::{above}{kind}::{name}"
+    saved = {"urn": urn, "parent": parent, "custom": "okd-infra" not in kind, **state}
+    return {"op": op, "urn": urn, "oldState": saved, "newState": None if op == "delete" else saved}
+
+
+CLUSTER, OTHER = (step("okd-infra:index:Cluster", name) for name in ("a", "b"))
+CHECK = step("command:local:Command", "a-check-hosts", CLUSTER["urn"], "update")
+LIFETIME = step("command:local:Command", "okd-1-lifetime", dependencies=[CHECK["urn"]])
+HELPER = step("okd-infra:index:HelperNode", "a-helper", CLUSTER["urn"])
+NODE = step("okd-infra:index:OkdNode", "a-node-w", CLUSTER["urn"])
+OWN = [CLUSTER, CHECK, LIFETIME, HELPER, NODE]
+FOREIGN = [
+    OTHER,
+    step("command:local:Command", "b-check-hosts", OTHER["urn"], "update"),
+    step("command:local:Command", "okd-2-lifetime", dependencies=[OTHER["urn"]]),
+    step("kubernetes:core/v1:Namespace", "shop", op="delete"),
+]
+
+
+def vm(machine, op):
+    return step("proxmoxve:index/vmLegacy:VmLegacy", "it-vm", machine["urn"], op)
+
+
+def test_only_the_clusters_own_and_none_that_would_be_deleted():
+    found = targets.of_cluster([*FOREIGN, *OWN, vm(NODE, "delete")], CLUSTER["urn"])
+    assert found == [each["urn"] for each in OWN]
+
+
+def test_a_reinstall_may_delete_a_node():
+    doomed = vm(NODE, "delete")
+    assert doomed["urn"] in targets.of_cluster([*OWN, doomed], CLUSTER["urn"], deletes_nodes=True)
+
+
+@pytest.mark.parametrize(
+    ("machine", "op", "deletes_nodes"),
+    [(NODE, "replace", False), (HELPER, "replace", True), (HELPER, "delete", True)],
+)
+def test_a_vm_that_no_question_named_is_kept(machine, op, deletes_nodes):
+    with pytest.raises(UserError, match=f"would {op} it-vm"):
+        targets.of_cluster([*OWN, vm(machine, op)], CLUSTER["urn"], deletes_nodes=deletes_nodes)
+
+
+def test_a_cluster_that_has_left_the_program_is_kept():
+    with pytest.raises(UserError, match="no longer has the Cluster"):
+        targets.of_cluster(
+            [CLUSTER | {"op": "delete"}, *FOREIGN], CLUSTER["urn"], deletes_nodes=True
+        )
