@@ -6,7 +6,7 @@ from okd_infra.errors import UserError
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.live.access import Access
 from okd_infra.onhelper import protocol
-from okd_infra.plan import Machine
+from okd_infra.plan import Machine, Plan
 from okd_infra.render import requests
 
 
@@ -15,9 +15,12 @@ def of_vm(guest: Guest) -> str:
     return f"This deletes the VM {guest} (id {guest.vm_id}), with its boot disk{disks or '.'}"
 
 
-def of_install(existing_node: Machine) -> str:
-    """What an install erases there."""
-    return f"its {existing_node.install_disk}"
+def of_install(plan: Plan, node: Machine) -> str:
+    """For an existing machine."""
+    erased = node.install_disk
+    if plan.is_agent and not plan.history.is_installed:
+        erased = f"{erased}, and the boot sector of every other bootable disk"
+    return f"This lets the next install of {node.name} ({node.mac}) erase its {erased}."
 
 
 def of_claims(access: Access, nodes: Sequence[Machine]) -> list[str]:

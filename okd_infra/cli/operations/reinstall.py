@@ -91,7 +91,7 @@ def _describe_install(deployment: Deployment, plan: Plan, edits: list[str]) -> I
     if sections := deployment.state.from_program:
         yield f"It takes these settings from your program, as it is now: {', '.join(sections)}"
     for node in plan.existing_nodes:
-        yield f"On {node.name}, the install erases {losses.of_install(node)}."
+        yield losses.of_install(plan, node)
 
 
 def _describe_deletion(deployment: Deployment, doomed: Collection[Guest]) -> Iterator[str]:

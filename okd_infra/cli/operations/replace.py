@@ -72,7 +72,7 @@ def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> N
         if _is_under_way(deployment, node, None):
             _offer_again(deployment, node, consent)
             return
-        consent.ask([_erasure(node), *losses.of_claims(access, [node])])
+        consent.ask([losses.of_install(access.plan, node), *losses.of_claims(access, [node])])
         if shell.reaches(node):
             _take_down(access, node, consent)
     with editing(deployment.name) as state:
@@ -83,16 +83,10 @@ def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> N
 
 def _offer_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
     """For an existing node whose install began, and did not bring it into the cluster."""
-    consent.ask([_erasure(node)])
+    consent.ask([losses.of_install(deployment.access.plan, node)])
     with deployment.access.shell() as shell:
         shell.call(protocol.REOFFER, str(node.ip))
     print(f"{node.name} may be installed once more. Boot it while pulumi up waits for it.")
-
-
-def _erasure(node: Machine) -> str:
-    return (
-        f"This lets the next install of {node.name} ({node.mac}) erase {losses.of_install(node)}."
-    )
 
 
 def _named(deployment: Deployment, name: str) -> Machine:
