@@ -114,6 +114,9 @@ def test_the_cas_outlast_a_new_helper_and_the_loss_of_the_state(lab):
     lab.vm("helper").destroy()
     lab.up("--refresh")
     assert lasting(lab) == before
+    lab.say("backup", "--scheduled")
+    lab.up("--replace", lab.urn("cluster-helper-vm"))
+    assert lasting(lab) == before
 
     lab.pulumi("stack", "rm", "--force", "--yes", "--preserve-config")
     lab.pulumi("stack", "init", "lab")
