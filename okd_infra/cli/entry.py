@@ -1,7 +1,7 @@
 """The ways into a cluster: kubeconfig, tunnel, ssh and oc."""
 
-import re
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -43,18 +43,9 @@ def kubeconfig(
     ),
 ) -> None:
     """Write the administrator's kubeconfig, readable by you alone."""
-    from okd_infra.cli.private_files import private_file
-    from okd_infra.render.kubeconfig import portable, server
+    from okd_infra.cli.operations.kubeconfig import write_kubeconfig
 
-    deployment = opened(stack, config_file, cluster)
-    plan = deployment.access.plan
-    text = portable(deployment.identity()["kubeconfig"], plan)
-    old = out.read_text(errors="replace") if out.is_file() else ""
-    servers = set(re.findall(r"https://[^\s\"',]+", old))
-    if old and servers not in ({plan.api_url}, {server(plan)}):
-        raise UserError(f"{out} holds something else\n  move it away, or choose another --out")
-    with private_file(out) as file:
-        file.write(text.encode())
+    write_kubeconfig(opened(stack, config_file, cluster), out)
     print(f"export KUBECONFIG={shlex.quote(str(out.resolve()))}")
 
 
@@ -67,6 +58,7 @@ def tunnel(
     """Reach the API and the console through the helper and any jump host, until Ctrl-C."""
     from okd_infra.cli.operations.tunnel import hold_open
 
+    _clean_up_when_ended()
     hold_open(opened(stack, config_file, cluster), port)
 
 
@@ -78,6 +70,7 @@ def ssh(
     cluster: ClusterOption = None,
 ) -> None:
     """Log in to a machine, through the helper and any jump host."""
+    _clean_up_when_ended()
     access = opened(stack, config_file, cluster).reached()
     by_role = access.plan.helpers[0] if name.lower() == "helper" else None
     if not (machine := access.plan.machine(name.lower()) or by_role):
@@ -86,7 +79,8 @@ def ssh(
     is_helper = machine.role == "helper"
     with access.shell(machine if is_helper else None) as shell:
         # Joined as ssh itself joins them, so that a quoted pipeline works.
-        _hand_over(shell.argv(" ".join(command or []), node=None if is_helper else machine))
+        argv = shell.argv(" ".join(command or []), node=None if is_helper else machine)
+        raise typer.Exit(subprocess.run(argv).returncode)
 
 
 def oc(
@@ -95,16 +89,17 @@ def oc(
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
 ) -> None:
-    """Run oc on the helper, as administrator. Local files and folders go with it."""
-    from okd_infra.cli import local_files
-    from okd_infra.onhelper import paths
+    """Run oc on the helper, as administrator. Local files go with it, and new ones come back."""
+    from okd_infra.cli.operations.oc import run_oc
 
-    program = ["sudo", "-n", "env", f"KUBECONFIG={paths.KUBECONFIG}", str(paths.TOOLS / "oc")]
-    access = opened(stack, config_file, cluster).reached()
-    with access.shell() as shell, local_files.sent(shell, arguments or []) as words:
-        is_typed = sys.stdin.isatty() and sys.stdout.isatty()
-        _hand_over(shell.argv(shlex.join([*program, *words]), tty=is_typed))
+    _clean_up_when_ended()
+    with opened(stack, config_file, cluster).reached().shell() as shell:
+        has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+        raise typer.Exit(run_oc(shell, arguments or [], has_terminal=has_terminal))
 
 
-def _hand_over(argv: list[str]) -> None:
-    raise typer.Exit(subprocess.run(argv).returncode)
+def _clean_up_when_ended() -> None:
+    """These commands often end with their terminal, and the SSH key's temporary file must go."""
+    for ending in (each for each in signal.Signals if each.name in ("SIGHUP", "SIGTERM")):
+        if signal.getsignal(ending) == signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))

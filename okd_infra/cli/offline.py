@@ -6,6 +6,7 @@ They read the stack's state for --cluster, and render does whenever it is at han
 import json
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,9 +15,10 @@ import typer
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
 from okd_infra.cli.table import table
 from okd_infra.cli.workspace import backend_url, stack_document, stack_name
+from okd_infra.config.parsing import UNREADABLE
 from okd_infra.config.project import Project
 from okd_infra.config.stackfile import Document
-from okd_infra.errors import UserError, counted, report
+from okd_infra.errors import ConfigError, UserError, counted, report
 from okd_infra.plan import History, Machine, Plan
 from okd_infra.plan.load import load
 
@@ -85,6 +87,11 @@ def _read(
 
 def _plan(document: Document, history: History | None) -> Plan:
     loaded = load(document, history)
+    if unreadable := [problem for problem in loaded.warnings if problem.message == UNREADABLE]:
+        fix = "set it again without --secret: plan and render need its value"
+        raise ConfigError(
+            document.source, (replace(p, fix=fix, is_warning=False) for p in unreadable)
+        )
     if loaded.warnings:
         print(report(document.source, loaded.warnings), end="\n\n", file=sys.stderr)
     return loaded.plan

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from okd_infra.cli import git_ignore
 from okd_infra.errors import UserError, quoted
 
 if TYPE_CHECKING:
@@ -40,6 +41,10 @@ def _replace(folder: Path, files: Mapping[str, "File"]) -> None:
             + "".join(f"    {quoted(name)}\n" for name in theirs)
             + "  move them away, or choose another folder with --out"
         )
+    folder.mkdir(parents=True, exist_ok=True)
+    if not any(folder.iterdir()):  # the .gitignore is then ours too
+        git_ignore.ignore(folder, [".gitignore"])
+    git_ignore.ignore(folder, [RECORD, *sorted(files)])
     for name in earlier.keys() - files.keys():
         (folder / name).unlink(missing_ok=True)
         with suppress(OSError):  # stops at the first folder that is not empty

@@ -25,7 +25,7 @@ def add_hook(name: str, site: Site, helper: HelperNode, record: Record | None) -
         "stores": backups.stores(site.plan),
         "may_have_backups": backup_guard.may_have_backups(site.plan, record),
     }
-    request: pulumi.Output[dict[str, Any]] = helper.host_key.apply(
+    request: pulumi.Output[dict[str, Any]] = helper.link.host_key.apply(
         lambda key: site.access.packed_login(key) | given
     )
     site.steps.before_deleting(
@@ -47,7 +47,7 @@ def check_edit(site: Site, record: Record | None) -> None:
         host_keys = {str(deployed.helpers[0].ip): record.host_key}
         access = Access(deployed, "", site.access.private_key, host_keys)
         try:
-            internals.awaited(site.steps.ask(_ask_helper, access))
+            internals.awaited(site.steps.ask(_ask_helper, access, record))
         except UserError as error:
             raise pulumi.RunError(str(error)) from None
 
@@ -57,7 +57,12 @@ def _needs_new_helper(deployed: Plan, wanted: Plan) -> bool:
     return before != after
 
 
-def _ask_helper(access: Access) -> None:
+def _ask_helper(access: Access, record: Record) -> None:
     """One that does not answer may be gone, or replaced already. The hook decides about it."""
-    with suppress(ssh.Unreachable, ssh.UnknownHost), access.shell() as shell:
-        backup_guard.refuse_if_only_copy(shell, backups.stores(access.plan))
+    try:
+        with suppress(ssh.UnknownHost), access.shell() as shell:
+            backup_guard.refuse_if_only_copy(shell, backups.stores(access.plan))
+    except ssh.Unreachable as error:
+        has_hook = record.node_key is None  # 0.2.0 kept that key, and made no hook
+        if not has_hook and backup_guard.may_have_backups(access.plan, record):
+            raise backup_guard.cannot_tell(access.plan.helpers[0].name, error) from None

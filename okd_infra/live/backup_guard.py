@@ -72,12 +72,13 @@ def guard_backups(request: Mapping[str, Any]) -> object:
             refuse_if_only_copy(shell, request["stores"])
     except (ssh.Unreachable, ssh.UnknownHost) as error:
         if request["may_have_backups"]:
-            name, reason = request["login"]["name"], str(error).partition("\n")[0]
-            raise UserError(
-                f"{name} cannot get a new VM: it may hold the only copy of a backup, and {reason}\n"
-                f"  start it with okd-infra start; if it is dead, run: okd-infra replace {name}"
-            ) from None
+            raise cannot_tell(request["login"]["name"], error) from None
     return {}
 
 
-STEPS = {"guard-backups": guard_backups}
+def cannot_tell(helper: str, cause: UserError) -> UserError:
+    reason = str(cause).partition("\n")[0]
+    return UserError(
+        f"{helper} cannot get a new VM: it may hold the only copy of a backup, and {reason}\n"
+        f"  start it with okd-infra start; if it is dead, run: okd-infra replace {helper}"
+    )

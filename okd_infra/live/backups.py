@@ -83,11 +83,12 @@ def fetch_scheduled(access: Access, name: str, archive: IO[bytes]) -> str:
         fix += f", {LATEST}, or one of: {', '.join(names[-10:])}" if names else ""
         raise UserError(f"there is no backup {quoted(name)}\n  {fix}")
     with access.shell() as shell:
+        scratch = None
         if name not in found["on_helper"]:
-            shell.call(protocol.RETRIEVE, protocol.Retrieve(**stores(access.plan), name=name))
-        file = paths.BACKUPS / name / snapshots.ARCHIVE
-        shell.run(["sudo", "-n", "cat", str(file)], into=archive)
+            request = protocol.Retrieve(**stores(access.plan), name=name)
+            scratch = shell.call(protocol.RETRIEVE, request).get("folder")
+        file = f"{scratch or paths.BACKUPS}/{name}/{snapshots.ARCHIVE}"
+        shell.run(["sudo", "-n", "cat", file], into=archive)
+        if scratch:
+            shell.run(["sudo", "-n", "rm", "-rf", scratch])
     return name
-
-
-fetch_shelved = fetch_scheduled

@@ -26,4 +26,5 @@ PUBLISHED = Path("/etc/haproxy/published")
 SEAL, SEALED = CONFIG / "seal", WEB / "published.sealed"
 BACKUPS = HOME / "backups"
 BACKUP_DOWNLOADED = "downloaded"  # in a backup's folder, once a workstation has a copy
+KEYS = HOME / "keys.json"
 KUBECONFIG = HOME / "kubeconfig"

@@ -26,6 +26,15 @@ def test_every_problem_is_named_with_its_line(tmp_path):
     ]
 
 
+def test_check_takes_an_encrypted_value_as_up_does_and_plan_does_not_guess_it(tmp_path):
+    more = "  okd-infra:login: {oidc: {issuer: 'https://sso.test', clientId: {secure: x}}}\n"
+    more += "  okd-infra:backup: {secure: x}\n"
+    (tmp_path / "Pulumi.lab.yaml").write_text(STANDARD.read_text() + more)
+    checked, planned = okd_infra(tmp_path, "check"), okd_infra(tmp_path, "plan")
+    assert (checked.returncode, checked.stdout.count("cannot be read offline")) == (0, 2)
+    assert planned.returncode == 2 and "login.oidc.clientId: is encrypted" in planned.stderr
+
+
 def test_warnings_alone_pass(tmp_path):
     file = STANDARD.with_stem("round-robin")
     result = okd_infra(tmp_path, "check", "--config-file", file)

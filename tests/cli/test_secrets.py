@@ -6,9 +6,11 @@ import os
 
 import pytest
 
+from okd_infra.cli import redaction
 from okd_infra.cli.private_files import private_file
 from okd_infra.cli.redaction import redacted
 from okd_infra.config.models import Secrets
+from okd_infra.config.values import ENCRYPTED
 from okd_infra.errors import UserError
 
 LOGIN = base64.b64encode(b"robot:registry-password").decode()
@@ -46,6 +48,31 @@ def test_a_secret_is_masked_in_each_of_its_forms(text, shown):
 def test_what_is_no_secret_stays(secrets):
     text = f"docker://quay.io/okd/release@sha256:ab core@node\n{pem('CERTIFICATE')}"
     assert redacted(text, secrets) == text
+
+
+def test_whatever_pulumi_encrypts_is_masked_by_its_value_and_by_its_place():
+    login = {"oidc": {"clientId": 'the "client" é', "issuer": "https://sso"}}
+    config = {
+        "okd-infra:login": {"secret": True, "value": json.dumps(login)},
+        "okd-infra:gitops": {"secret": True, "value": '{"repo": "from an environment"}'},
+        "okd-infra:cluster": {"secret": False, "value": '{"name": "plain"}'},
+        "program:token": {"secret": True, "value": "the program's own"},
+    }
+    written = {"login": {"oidc": {"clientId": ENCRYPTED, "issuer": "https://sso"}}}
+    encrypted = redaction.encrypted_values(config, written)
+    logged = json.dumps([login["oidc"], "from an environment", "plain", "the program's own"])
+    oidc = {"clientId": "[secret]", "issuer": "https://sso"}
+    shown = [oidc, "[secret]", "plain", "[secret]"]
+    assert json.loads(redacted(logged, Secrets(), encrypted.values())) == shown
+
+    deployed = {
+        "login": {"oidc": {"clientId": "an earlier one", "issuer": "https://sso"}},
+        "addons": {"v": {"version": "1", "values": {"users": [{"pin": 12}]}}},
+    }
+    assert redaction.masked_settings(deployed, encrypted) == {
+        "login": {"oidc": oidc},
+        "addons": {"v": {"version": "1", "values": {"users": [{"pin": "[secret]"}]}}},
+    }
 
 
 def test_a_private_file_is_private_from_its_first_byte(tmp_path):

@@ -1,6 +1,7 @@
 """No argument adds a word to the helper's command line, and no setting a line to ssh's config."""
 
 import subprocess
+from pathlib import PurePosixPath
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -10,6 +11,8 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from okd_infra.cli import entry
+from okd_infra.cli.oc_arguments import rewritten
+from okd_infra.cli.operations import oc as operation
 from okd_infra.cli.verbs import command_line
 from okd_infra.errors import ConfigError
 from okd_infra.live.access import Access
@@ -32,12 +35,12 @@ def oc(*words):
     deployment = SimpleNamespace(reached=lambda: ACCESS)
     with (
         patch.object(entry, "opened", return_value=deployment) as opened,
-        patch.object(entry, "_hand_over") as hand_over,
+        patch.object(entry, "_clean_up_when_ended"),
+        patch.object(operation, "run_oc", return_value=0) as run_oc,
     ):
         CliRunner().invoke(command_line(), ["oc", *words], catch_exceptions=False)
-    *_, target, line = hand_over.call_args.args[0]
-    assert target == "helper"
-    script = f"sudo() {{ printf '%s\\0' \"$@\"; }}; {line}"
+    line = operation._line(rewritten(run_oc.call_args.args[1], PurePosixPath("/top")))
+    script = f"printf '%s\\0' {line.partition(' && exec ')[2]}"
     printed = subprocess.run(["sh", "-c", script], capture_output=True, check=True).stdout
     received = printed.decode().split("\0")[:-1]
     program = next(index for index, word in enumerate(received) if word.endswith("/oc"))

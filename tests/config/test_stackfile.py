@@ -95,11 +95,11 @@ def said_of(file, content):
         ),
         (
             "  okd-infra:helper: {ip: {secure: x}}",
-            "helper.ip: is encrypted, but the plan depends on it (line 5)",
+            "warning: helper.ip: is encrypted, so it cannot be read offline (line 5)",
         ),
         (
             "  okd-infra:helper: {secure: x}",
-            "helper: is encrypted as a whole, so it cannot be checked (line 5)",
+            "warning: helper: is encrypted, so it cannot be read offline (line 5)",
         ),
         (
             "  okd-infra:proxmoxToken: a@pve!b=c",

@@ -116,9 +116,11 @@ class Bed:
     def deployment(self):
         return SimpleNamespace(access=self.access, reached=lambda: self.access)
 
-    def latest(self):
+    def fetch(self, name):
         with (self.root / "fetched").open("wb") as archive:
-            return live_backups.fetch_scheduled(self.access, "latest", archive)
+            name = live_backups.fetch_scheduled(self.access, name, archive)
+        snapshots.verify(self.root / "fetched")
+        return name
 
 
 @pytest.fixture
@@ -184,7 +186,7 @@ def test_a_clock_that_jumps_changes_neither_what_is_pruned_nor_what_is_latest(be
         bed.timer()
         made.append(backups.last()["name"])
         assert bed.local == bed.copies() == made[-3:]
-        assert bed.latest() == made[-1]
+        assert bed.fetch("latest") == made[-1]
 
 
 def test_the_backups_of_0_2_0_are_the_oldest_by_their_names(bed):
@@ -205,8 +207,10 @@ def test_a_new_helper_and_a_retrieved_copy_displace_nothing(bed):
     paths.HOME.mkdir()
     bed.install("0a1b2c3d4e5f6071")
     bed.update(keep=2, to=TO)
-    verbs.retrieve({"zone": bed.plan.zone, "to": TO, "name": copies[1]})
-    assert bed.copies() == [*copies, bed.latest()]
+    before = set(paths.HOME.rglob("*"))
+    bed.fetch(copies[0])
+    assert set(paths.HOME.rglob("*")) == before
+    assert bed.copies() == [*copies, bed.fetch("latest")]
 
 
 def test_an_upgrade_ends_with_one_backup_of_its_release_and_prunes_none(bed):
@@ -248,7 +252,7 @@ def test_after_a_reinstall_the_old_ones_are_listed_as_another_clusters(bed, caps
     commands.list_scheduled(bed.deployment)
     assert capsys.readouterr().out.splitlines() == [
         f"{old}  helper, backup.to  (of another cluster)",
-        f"{bed.latest()}  helper, backup.to",
+        f"{bed.fetch('latest')}  helper, backup.to",
     ]
 
 

@@ -68,9 +68,6 @@ def list_scheduled(deployment: Deployment) -> None:
         print("The helper has made no backup of this cluster. The setting backup makes it do so.")
 
 
-show_shelved = list_scheduled
-
-
 def _default_folder(deployment: Deployment) -> Path:
     return Path(dated(f"okd-backup-{deployment.access.plan.settings.cluster.name}"))
 

@@ -51,7 +51,7 @@ class BackupStore:
         return next(name for name in names if not (self.folder / name).exists())
 
     @contextmanager
-    def adding(self, name: str, *, is_newest: bool = True) -> Iterator[Path]:
+    def adding(self, name: str) -> Iterator[Path]:
         """Yields a folder to fill. It gets its name once the backup in it has been verified."""
         partial = self.folder / f".partial-{self._install_id}"
         delete(partial)
@@ -59,9 +59,8 @@ class BackupStore:
         partial.mkdir(mode=0o700)
         try:
             yield partial
-            if is_newest:
-                last = max(map(self._sequence, self.names()), default=0)
-                (partial / _SEQUENCE).write_text(f"{last + 1}\n")
+            last = max(map(self._sequence, self.names()), default=0)
+            (partial / _SEQUENCE).write_text(f"{last + 1}\n")
             os.sync()
             snapshots.verify(partial / snapshots.ARCHIVE)
             partial.replace(self.folder / name)
@@ -70,8 +69,8 @@ class BackupStore:
         finally:
             delete(partial)
 
-    def copy(self, name: str, source: BackupStore, *, is_newest: bool = True) -> None:
-        with self.adding(name, is_newest=is_newest) as folder:
+    def copy(self, name: str, source: BackupStore) -> None:
+        with self.adding(name) as folder:
             for file in (source.folder / name).iterdir():
                 if file.name not in (_SEQUENCE, paths.BACKUP_DOWNLOADED):
                     (folder / file.name).touch(0o600)
@@ -82,7 +81,7 @@ class BackupStore:
         delete(*(self.folder / name for name in self.names()[:-keep]))
 
     def _sequence(self, name: str) -> int:
-        """0 for a backup of okd-infra 0.2.0, and for one that was brought back from a copy."""
+        """0 for a backup that 0.2.0 made."""
         try:
             return int((self.folder / name / _SEQUENCE).read_text())
         except (FileNotFoundError, NotADirectoryError, ValueError):

@@ -63,6 +63,10 @@ class Retrieve(BackupStores):
     name: str
 
 
+class Retrieved(TypedDict, total=False):  # 0.2.0 put it among the helper's own backups
+    folder: str
+
+
 def newer_than_copies(on_helper: Sequence[str], copies: Sequence[str]) -> list[str]:
     """The helper's backups that follow the last one which has a copy."""
     copied = [place for place, name in enumerate(on_helper) if name in copies]
@@ -72,4 +76,4 @@ def newer_than_copies(on_helper: Sequence[str], copies: Sequence[str]) -> list[s
 BACK_UP = Verb[ScheduledBackUp, None]("back-up", "backups")
 ENSURE_BACKUP = Verb[EnsureBackup, None]("ensure-backup", "backups", is_job=True)
 LIST_BACKUPS = Verb[BackupStores, BackupList]("shelved", "backups")
-RETRIEVE = Verb[Retrieve, None]("retrieve", "backups")
+RETRIEVE = Verb[Retrieve, Retrieved]("retrieve", "backups")

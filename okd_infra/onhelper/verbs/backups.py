@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from .. import paths
 from ..cluster import backups
 from ..host import backup_store, state
-from ..host.system import Failure
+from ..host.system import Failure, delete
 from ..protocol import (
     BACK_UP,
     ENSURE_BACKUP,
@@ -14,10 +15,12 @@ from ..protocol import (
     BackupStores,
     EnsureBackup,
     Retrieve,
+    Retrieved,
     ScheduledBackUp,
 )
 
 _HOUR = 3600
+_SCRATCH = paths.HOME / "retrieved"
 
 
 @BACK_UP.handled_by
@@ -50,8 +53,10 @@ def list_backups(request: BackupStores) -> BackupList:
 
 
 @RETRIEVE.handled_by
-def retrieve(request: Retrieve) -> None:
-    """Brings a copy back to the helper's disk, as its oldest backup, so that it displaces none."""
+def retrieve(request: Retrieve) -> Retrieved:
+    """Brings a copy to a scratch folder, where the workstation can read it."""
     assert request["to"]
     with backup_store.locked(), backup_store.remote(request["to"], request["zone"]) as remote:
-        backup_store.local().copy(request["name"], remote, is_newest=False)
+        delete(_SCRATCH)
+        backup_store.BackupStore(_SCRATCH).copy(request["name"], remote)
+    return Retrieved(folder=str(_SCRATCH))

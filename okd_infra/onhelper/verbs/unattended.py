@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ..cluster import approver, dress, kube, members, version, volumes
+from ..cluster import approver, dress, kube, members, node_keys, version, volumes
 from ..host import state
 from ..protocol import TEND, Tend
 
@@ -26,5 +26,7 @@ def tend(request: Tend) -> None:
         for name, found in members.by_name(api, lab).items() if dresses else ():
             if name in dresses and members.vm_of(found) is None:
                 dress.put_on(api, found, dresses[name])
+        # A restore brings the old SSH key back, and may have been killed before it saw to that.
+        node_keys.authorize(api, revokes_former=False)
         if "nfs" in saved.finished:
             volumes.protect_data(api)

@@ -1,0 +1,151 @@
+"""Rewrites an `oc` command to run in a private folder on the helper.
+
+That folder mirrors the local files that the command names. Secret values go there as files too,
+since every user of the helper can read a command line.
+"""
+
+import base64
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from okd_infra.config import folders
+from okd_infra.errors import UserError
+
+MIRROR = "files"
+OWN_OC = "use okd-infra kubeconfig, and your own oc"
+_INPUTS = (
+    *("-f", "--filename", "-k", "--kustomize", "--patch-file", "--param-file", "--sync-config"),
+    *("--from-file", "--from-env-file", "--from-dir", "--cert", "--key", "--ca-cert"),
+)
+_OUTPUTS = "--to", "--dest-dir", "--to-dir", "--dir"
+_REGISTRY_LOGIN = "--docker-server", "--docker-username", "--docker-password", "--docker-email"
+_LOGINS = "--token", "--auth-basic"
+# The other options whose value may be the next word, as far as it could be taken for an operand.
+_WITH_VALUE = (
+    *("-n", "--namespace", "--context", "--cluster", "--user", "--kubeconfig", "--as", "-v"),
+    *("--as-group", "--request-timeout", "--loglevel", "-l", "--selector", "-o", "--output"),
+    *("--template", "-c", "--container", "--from-literal", "-Rf"),
+    *(*_INPUTS, *_OUTPUTS, *_REGISTRY_LOGIN, *_LOGINS),
+)
+_FOLLOWING = "logs", "node-logs"  # to these commands, -f means to follow
+_CONFIG_EDITS = "set", "unset", "use", "delete-", "rename-", "refresh-"
+
+
+@dataclass(frozen=True)
+class _Argument:
+    """An option with its value, or an operand, which has no `option`."""
+
+    option: str
+    value: str
+    typed: list[str]
+
+    def with_value(self, value: str) -> list[str]:
+        return [*self.typed[:-1], self.typed[-1].removesuffix(self.value) + value]
+
+
+@dataclass
+class Command:
+    top: PurePosixPath  # the private folder
+    words: list[str] = field(default_factory=list)
+    inputs: list[Path] = field(default_factory=list)
+    outputs: list[Path] = field(default_factory=list)  # where oc may write
+    secrets: dict[str, bytes] = field(default_factory=dict)  # by their files' names in `top`
+
+    def mirrored(self, path: Path) -> PurePosixPath:
+        return self.top.joinpath(MIRROR, *folders.absolute(path).parts[1:])
+
+    def hide(self, secret: str) -> PurePosixPath:
+        name = f"value-{len(self.secrets) + 1}"
+        self.secrets[name] = os.fsencode(secret)
+        return self.top / name
+
+
+def rewritten(words: Sequence[str], top: PurePosixPath) -> Command:
+    end = words.index("--") if "--" in words else len(words)
+    name = _operands(list(_parsed(words[:end], _WITH_VALUE)))[:2]
+    with_value = [*_WITH_VALUE, *(("-p", "--patch") if name[:1] == ["patch"] else ())]
+    if set(name) & set(_FOLLOWING):
+        with_value.remove("-f")
+    arguments = list(_parsed(words[:end], with_value))
+    _refuse_logins_and_config_edits(arguments)
+    command = Command(top, outputs=[Path.cwd()])
+    login = {each.option: each.value for each in arguments if each.option in _REGISTRY_LOGIN}
+    hides_login = {"--docker-username", "--docker-password"} <= login.keys()
+    for argument in arguments:
+        if not (hides_login and argument.option in login):
+            command.words += _rewrite(argument, name, command)
+    if hides_login:
+        command.words.append(f"--from-file=.dockerconfigjson={command.hide(_docker_config(login))}")
+    if name[:1] == ["new-project"]:  # or it would say that it has switched to that project
+        command.words.append("--skip-config-write")
+    command.words += words[end:]
+    return command
+
+
+def _parsed(words: Sequence[str], with_value: Sequence[str]) -> Iterator[_Argument]:
+    remaining = iter(words)
+    for word in remaining:
+        option, has_value, value = word.partition("=")
+        if not word.startswith("-"):
+            yield _Argument("", word, [word])
+        elif option in with_value and has_value:
+            yield _Argument(option, value, [word])
+        elif option in with_value and (following := next(remaining, None)) is not None:
+            yield _Argument(option, following, [word, following])
+        elif word[:2] in with_value and word[2:]:
+            yield _Argument(word[:2], word[2:], [word])
+        else:
+            yield _Argument("other", "", [word])
+
+
+def _operands(arguments: Sequence[_Argument]) -> list[str]:
+    return [argument.value for argument in arguments if not argument.option]
+
+
+def _refuse_logins_and_config_edits(arguments: Sequence[_Argument]) -> None:
+    """Each command gets its own copy of the kubeconfig, so a change to it would not last."""
+    name, operand, *_ = *_operands(arguments), "", ""
+    is_config_edit = name == "config" and operand.startswith(_CONFIG_EDITS)
+    if is_config_edit or name in ("login", "logout") or (name == "project" and operand):
+        raise UserError(
+            f"oc {name} would change the helper's kubeconfig, which is shared\n"
+            f"  add -n NAMESPACE to each command; or {OWN_OC}"
+        )
+    for option in (argument.option for argument in arguments if argument.option in _LOGINS):
+        raise UserError(f"{option} would show in the helper's list of processes\n  {OWN_OC}")
+
+
+def _rewrite(argument: _Argument, name: list[str], command: Command) -> list[str]:
+    option, value = argument.option, argument.value
+    if option == "--from-literal" or (name == ["set", "data"] and not option and "=" in value):
+        key, has_key, secret = value.partition("=")
+        if not (key and has_key):
+            raise UserError("a literal value has no key\n  write --from-literal=KEY=VALUE")
+        return [f"--from-file={key}={command.hide(secret)}"]
+    if option in ("-p", "--patch"):
+        return [f"--patch-file={command.hide(value)}"]
+    if option in (*_INPUTS, "-Rf") or (not option and name == ["kustomize", value]):
+        path = value if os.path.exists(value) else value.partition("=")[2]  # noqa: PTH110
+        if os.path.exists(path):  # noqa: PTH110 (which takes any text, and not "" for ".")
+            command.inputs.append(Path(path))
+            return argument.with_value(f"{value.removesuffix(path)}{command.mirrored(Path(path))}")
+    if option in _OUTPUTS or (not option and name[0] in ("cp", "rsync") and ":" not in value):
+        command.outputs.append(folders.absolute(Path(value)))
+        if Path(value).is_absolute():  # a relative one leads into the mirror by itself
+            return argument.with_value(str(command.mirrored(Path(value))))
+    return argument.typed
+
+
+def _docker_config(login: dict[str, str]) -> str:
+    """The secret's content, as kubectl makes it of these options."""
+    user, password = login["--docker-username"], login["--docker-password"]
+    entry = {"username": user, "password": password}
+    if email := login.get("--docker-email"):
+        entry["email"] = email
+    entry["auth"] = base64.b64encode(os.fsencode(f"{user}:{password}")).decode()
+    return json.dumps(
+        {"auths": {login.get("--docker-server", "https://index.docker.io/v1/"): entry}}
+    )
