@@ -89,8 +89,8 @@ def insert_isos(access: Access, reissue: protocol.Reissue) -> object:
     return {"at": time.time()}  # a new result, so that the step which removes ISOs runs too
 
 
-def remove_isos(access: Access, _: Any) -> object:
-    isos.remove(access)
+def remove_isos(access: Access, owner_id: str | None) -> object:
+    isos.remove(access, owner_id)
     return {}
 
 

@@ -17,9 +17,13 @@ _DELETIONS = "delete", "discard"
 
 
 def of_cluster(
-    steps: Sequence[Step], cluster_urn: str, *, deletes_nodes: bool = False
+    steps: Sequence[Step],
+    cluster_urn: str,
+    *,
+    replaced: str | None = None,
+    deletes_nodes: bool = False,
 ) -> list[str]:
-    """Raises if the update would cost a VM that the verb has not named."""
+    """Raises if the update would cost another VM than that of the component `replaced`."""
     name = name_of({"urn": cluster_urn})
     if not any(step["urn"] == cluster_urn and step["op"] == "same" for step in steps):
         raise UserError(
@@ -28,9 +32,10 @@ def of_cluster(
         )
     own = _within(steps, cluster_urn)
     for step in own:
-        is_spared = deletes_nodes and ":OkdNode$" in step["urn"]
+        old = step.get("oldState") or {}
+        is_named = old.get("parent") == replaced or (deletes_nodes and ":OkdNode$" in step["urn"])
         is_lost = step["op"] == "replace" or (deletes_nodes and step["op"] == "delete")
-        if is_lost and is_vm(step.get("oldState") or {}) and not is_spared:
+        if is_lost and is_vm(old) and not is_named:
             raise UserError(
                 f"an edit that waits would {step['op']} {name_of(dict(step))}\n"
                 "  take that edit back, and run this command again"

@@ -18,6 +18,12 @@ from okd_infra.onhelper import upgrades
 from okd_infra.plan import Machine, Plan, capabilities
 
 _START_OVER = "set it back; only a new cluster can have another, by okd-infra reinstall"
+_NEW_LAB = (
+    "set it back; only a new lab can have another, by pulumi destroy, "
+    "which deletes the cluster and the backups on the helper, and then pulumi up"
+)
+# A reinstall keeps the helper's VM, whose address, MAC and id follow from these.
+_IN_HELPERS_VM = "cluster.name", "cluster.baseDomain", "network.cidr", "network.gateway"
 
 
 def review(plan: Plan, public_key: str, record: Record | None) -> list[Problem]:
@@ -68,7 +74,8 @@ def _changed_settings(plan: Plan, record: Record) -> Iterator[Problem]:
     for key in changed:
         if echoes.get(key) not in changed:
             message = f"is {now[key]}, but the cluster was installed with {record.frozen[key]}"
-            yield Problem(key, message, _START_OVER)
+            needs_helper = key in _IN_HELPERS_VM and not plan.settings.helper.existing
+            yield Problem(key, message, _NEW_LAB if needs_helper else _START_OVER)
 
 
 def _changed_machines(plan: Plan, record: Record) -> Iterator[Problem]:

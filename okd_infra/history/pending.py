@@ -62,7 +62,7 @@ def _own_section(settings: dict[str, Any], machine: Machine) -> dict[str, Any] |
     """None if it shares its settings with other machines."""
     if machine.role == "helper":
         helper: dict[str, Any] = settings.setdefault("helper", {})
-        return helper if helper.get("count", 1) == 1 else None
+        return helper if machine.name == helper.get("name", "helper") else None
     is_worker = machine.role == "worker"
     pool = settings["workers"][machine.pool] if is_worker else settings.get("controlPlane", {})
     return next((node for node in pool.get("nodes") or () if node["name"] == machine.name), None)

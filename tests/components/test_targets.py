@@ -57,3 +57,8 @@ def test_a_cluster_that_has_left_the_program_is_kept():
         targets.of_cluster(
             [CLUSTER | {"op": "delete"}, *FOREIGN], CLUSTER["urn"], deletes_nodes=True
         )
+
+
+def test_the_machine_that_is_being_replaced_may_get_another_vm():
+    moved = vm(HELPER, "replace")
+    assert moved["urn"] in targets.of_cluster([*OWN, moved], CLUSTER["urn"], replaced=HELPER["urn"])

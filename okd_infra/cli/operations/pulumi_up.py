@@ -16,7 +16,9 @@ class UpdateFailed(UserError):
     pass
 
 
-def preview(deployment: Deployment, deployed: Deployed | None) -> list[str]:
+def preview(
+    deployment: Deployment, deployed: Deployed | None, machine: str | None = None
+) -> list[str]:
     """Returns the update's targets. Without `deployed` settings, it is one of the stack file."""
     options = ["--json", "--show-sames", *_as_options(targets.PATTERNS)]
     with _environment(deployed) as environment:
@@ -27,8 +29,14 @@ def preview(deployment: Deployment, deployed: Deployed | None) -> list[str]:
         errors = (d["message"] for d in report.get("diagnostics", []) if d["severity"] != "warning")
         said = "".join(errors) or done.stderr
         raise UserError(f"pulumi preview failed:\n{said.strip()}\n  fix that, and run this again")
-    urn = deployment.state.urn
-    return targets.of_cluster(report["steps"], urn, deletes_nodes=deployed is None)
+    state, named = deployment.state, deployment.access.plan.machine(machine or "")
+    vm = state.vms.get(str(named.ip)) if named else None
+    return targets.of_cluster(
+        report["steps"],
+        state.urn,
+        replaced=vm.component if vm else None,
+        deletes_nodes=deployed is None,
+    )
 
 
 def run_on(deployment: Deployment, deployed: Deployed | None, urns: Iterable[str]) -> None:

@@ -47,7 +47,9 @@ def next_plan(deployment: Deployment, machine: str | None = None) -> Plan:
     """
     key = deployment.state.urn, None, machine
     if key not in _previewed:
-        _previewed[key] = pulumi_up.preview(deployment, deployment.as_deployed(machine=machine))
+        _previewed[key] = pulumi_up.preview(
+            deployment, deployment.as_deployed(machine=machine), machine
+        )
     deployed = deployment.as_deployed(version=deployment.wanted_version, machine=machine)
     return deployed.plan(installed(deployment).history)
 
@@ -114,7 +116,7 @@ def update_unasked(
     """Applies the deployed settings, and of the edits that wait only the ones named here."""
     deployed = deployment.as_deployed(version=version, machine=machine)
     urns = _previewed.pop((deployment.state.urn, version, machine), None)
-    pulumi_up.run_on(deployment, deployed, urns or pulumi_up.preview(deployment, deployed))
+    pulumi_up.run_on(deployment, deployed, urns or pulumi_up.preview(deployment, deployed, machine))
 
 
 def update_as_edited(deployment: Deployment) -> None:
