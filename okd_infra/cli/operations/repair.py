@@ -1,6 +1,7 @@
 """Brings Pulumi's state in line with the stack's VMs, and puts the helpers' files back."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
@@ -18,7 +19,7 @@ def repair(deployment: Deployment, consent: Consent) -> None:
     other = owner.other_owner(deployment, state) if access.host_keys else None
     helpers = [] if other else [h for h in access.plan.helpers if str(h.ip) in access.host_keys]
     repairs = of_state(state, access)
-    repairs += [*access.hypervisor.renew_credentials(state), *_renew_logins(state, access)]
+    repairs += [*access.hypervisor.renew_credentials(state), *_renew_logins(state, deployment)]
     drift, failures = _drift(access, helpers)
     changes = [f"This will {repair.planned}." for repair in repairs]
     changes += [f"This will {change}." for found in drift.items() for change in _planned(*found)]
@@ -88,8 +89,10 @@ def _refresh(deployment: Deployment) -> None:
     print("Now run pulumi up, or pulumi destroy.")
 
 
-def _renew_logins(state: StateFile, access: Access) -> Iterator[Repair]:
-    """Those of the pre-delete hooks that log in to the helper."""
+def _renew_logins(state: StateFile, deployment: Deployment) -> Iterator[Repair]:
+    """Those of the pre-delete hooks that log in to the helper. A key that waits opens nothing."""
+    key = next(iter(deployment.state.private_keys), deployment.access.private_key)
+    access = replace(deployment.access, private_key=key)
     today = access.packed_login(access.host_keys.get(str(access.plan.helpers[0].ip), ""))
     for step in state.steps("retire-node", "guard-backups"):
         request = request_of(step)

@@ -1,0 +1,178 @@
+"""A deployed stack for the verbs' unit tests, with no Pulumi and no SSH.
+
+Its state is what the program made against mocks, and its VMs are in the Proxmox stand-in.
+"""
+
+import copy
+import json
+import subprocess
+from contextlib import contextmanager
+from functools import cache
+from types import SimpleNamespace
+
+import yaml
+
+from okd_infra.cli.operations import pulumi_up
+from okd_infra.engine import state_file
+from okd_infra.errors import UserError
+from okd_infra.hypervisors.proxmox import api
+from okd_infra.live import operation_lock, ssh
+from tests.components import engine
+from tests.stacks import settings
+
+ROOT = "urn:pulumi:lab::okd-infra::pulumi:pulumi:Stack::okd-infra-lab"
+SETTINGS = {
+    "proxmox.insecure": True,
+    "workers.data": {"count": 2, "extraDisks": [{"size": "8GiB"}]},
+}
+
+
+class OfflineLab:
+    def __init__(self, proxmox, folder, monkeypatch):
+        self.proxmox, self._file = proxmox, folder / "Pulumi.lab.yaml"
+        self.state = copy.deepcopy(_installed(proxmox.token.text))
+        self.pulumi_calls, self.updates, self.helper = [], [], Helper(self)
+        self.token = proxmox.token.text
+        self._make_vms()
+        (folder / "Pulumi.yaml").write_text("name: okd-infra\nruntime: python\n")
+        self.edit({})
+        monkeypatch.chdir(folder)
+        monkeypatch.setenv("HOME", str(folder))
+        monkeypatch.setattr(api, "RETRY_PAUSES", ())
+        monkeypatch.setattr(state_file, "shutil", SimpleNamespace(which=str))
+        monkeypatch.setattr(state_file, "subprocess", SimpleNamespace(run=self._pulumi))
+        monkeypatch.setattr(pulumi_up, "preview", lambda *_: ["a target"])
+        monkeypatch.setattr(pulumi_up, "run_on", lambda _, given, __: self.updates.append(given))
+        monkeypatch.setattr(ssh, "shell", self.helper.shell)
+        monkeypatch.setattr(operation_lock._Session, "_take", lambda _: None)
+
+    def edit(self, changes):
+        """In place of any earlier edits."""
+        values = settings(SETTINGS | {"proxmox.endpoint": self.proxmox.endpoint} | changes)
+        values = engine.SECRETS | {"proxmoxToken": self.token} | values
+        self._config = {f"okd-infra:{key}": value for key, value in values.items()}
+        self._file.write_text(yaml.safe_dump({"config": self._config}))
+
+    def resource(self, name):
+        return next((r for r in self.state["resources"] if r["urn"].endswith(f"::{name}")), None)
+
+    def interrupt_creation(self, machine):
+        """As if Pulumi had been killed just after Proxmox made that VM."""
+        vm = self.resource(f"cluster-node-{machine}-vm")
+        self.state["resources"] = [
+            r for r in self.state["resources"] if r.get("parent") != vm["parent"]
+        ]
+        begun = {key: value for key, value in vm.items() if key not in ("id", "outputs")}
+        self.state["pending_operations"] = [{"type": "creating", "resource": begun}]
+
+    def give_to(self, stack):
+        for vm in self.proxmox.vms.values():
+            text = vm.config["description"].replace(engine.OWNER, "99999999")
+            vm.config["description"] = text.replace("okd-infra/lab", f"okd-infra/{stack}")
+
+    @contextmanager
+    def unchanged(self):
+        before = copy.deepcopy(self.state), list(self.proxmox.journal), list(self.updates)
+        calls, changes = len(self.pulumi_calls), list(self.helper.changes)
+        yield
+        assert (self.state, self.proxmox.journal, self.updates) == before
+        assert self.helper.changes == changes
+        assert {words[-1] for words in self.pulumi_calls[calls:]} <= {"--show-secrets"}
+
+    def _make_vms(self):
+        for saved in (r for r in self.state["resources"] if r["type"] == engine.VM):
+            made = saved["outputs"]
+            vm = self.proxmox.add_foreign_vm(
+                int(saved["id"]),
+                made["name"],
+                description=made["description"],
+                tags=";".join(made["tags"]),
+                smbios1=f"uuid={made['smbios']['uuid']}",
+            )
+            vm.configure({disk["interface"]: "local-lvm:1" for disk in made["disks"]})
+        self.proxmox.journal.clear()
+
+    def _pulumi(self, argv, input, **_):
+        words, printed = argv[2:-2], ""
+        self.pulumi_calls.append(words)
+        if words[:2] == ["stack", "export"]:
+            printed = json.dumps({"version": 3, "deployment": self.state})
+        elif words[:2] == ["stack", "import"]:
+            self.state = json.loads(input)["deployment"]
+        elif words[0] == "config":
+            texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self._config.items()}
+            printed = json.dumps({key: {"value": text} for key, text in texts.items()})
+        return subprocess.CompletedProcess(argv, 0, printed, "")
+
+
+class Helper:
+    """Stands for `ssh.Shell`. Its `answers` are by verb, and an error among them is raised."""
+
+    def __init__(self, lab):
+        self._lab, self.is_up, self.changes, self.files = lab, True, [], {}
+        standing = {"has_api": True, "about": None, "blank": [], "joining": []}
+        self.answers = {
+            "standing": standing | {"unguarded_for": None},
+            "node-volumes": {"claims": {}, "reachable": []},
+            "drift": {"edited": [], "stopped": []},
+        }
+
+    @contextmanager
+    def shell(self, login, *_):
+        self.login = login
+        yield self
+
+    def run(self, words, *, tolerates=0, stdin="", **_):
+        self._connect()
+        if "tee" in words:
+            self.files[words[-1]] = stdin
+        elif "cat" in words and not (tolerates or words[-1] in self.files):
+            raise UserError("No such file or directory")
+        return self.files.get(words[-1], "")
+
+    def call(self, verb, request):
+        self._connect()
+        if verb.name not in self.answers:
+            self.changes.append(verb.name)
+            return self.answers["drift"]
+        if isinstance(answer := self.answers[verb.name], Exception):
+            raise answer
+        return answer
+
+    follow = call
+
+    def reaches(self, node):
+        vm = self._lab.proxmox.vms.get(node.vm_id)
+        return bool(vm and vm.running)
+
+    def _connect(self):
+        if not self.is_up:
+            raise ssh.Unreachable("no SSH to helper")
+
+
+@cache
+def _installed(token):
+    values = settings(SETTINGS) | {"proxmoxToken": token}
+    first = engine.succeeded(engine.attempt(values))
+    update = engine.succeeded(engine.attempt(values | {"bootstrap": False}, after=first))
+    root = {"urn": ROOT, "type": "pulumi:pulumi:Stack", "outputs": _saved(update.sent_outputs)}
+    return {"resources": [root, *map(_as_saved, update.resources.values())]}
+
+
+def _as_saved(made):
+    inputs = _saved(made.sent)
+    saved = {"urn": made.urn, "type": made.type, "parent": made.options.parent or ROOT}
+    if not made.options.custom:
+        return saved | {"outputs": made.outputs}
+    saved |= {"custom": True, "id": engine.id_of(made.name), "inputs": inputs}
+    if made.type != engine.VM:
+        return saved | {"outputs": copy.deepcopy(inputs)}
+    smbios = inputs["smbios"] | {"uuid": f"{made.name}-uuid-1"}
+    return saved | {"id": str(int(inputs["vmId"])), "outputs": inputs | {"smbios": smbios}}
+
+
+def _saved(values):
+    return {
+        key: state_file.secret(engine.revealed(value)) if engine.is_secret(value) else value
+        for key, value in values.items()
+    }
