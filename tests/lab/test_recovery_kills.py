@@ -63,7 +63,7 @@ def test_restore(lab):
         (f"{MEMBERS[2]}-vm creating", None),
         ("3 members", "etcd"),
     ]
-    assert "already" in killed_at_each(lab, ["restore", "saved", "--yes"], phases)
+    assert "not restored again" in killed_at_each(lab, ["restore", "saved", "--yes"], phases)
     assert written(lab) == {"before"}
     lab.assert_etcd_is_whole()
     lab.assert_converged()

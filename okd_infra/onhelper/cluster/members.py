@@ -33,8 +33,12 @@ def vm_of(found: Any) -> str | None:
 
 def is_on(found: Any, vm: str) -> bool:
     """Its kubelet's word counts too: the mark may be from before a restore or a repair by hand."""
-    reported = found.get("status", {}).get("nodeInfo", {}).get("systemUUID", "")
-    return vm_of(found) in (None, vm) or reported.lower() == vm.lower() != ""
+    return vm_of(found) in (None, vm) or _reports(found, vm)
+
+
+def _reports(found: Any, vm: str) -> bool:
+    reported: str = found.get("status", {}).get("nodeInfo", {}).get("systemUUID", "")
+    return reported.lower() == vm.lower() != ""
 
 
 def stale(api: kube.Api, lab: Lab, nodes: dict[str, Any], vms: dict[str, str]) -> set[str]:
@@ -62,6 +66,11 @@ def departed(lab: Lab, nodes: dict[str, Any]) -> dict[str, Any]:
 
 def is_joining(found: Any, vm: str) -> bool:
     return vm_of(found) != vm or _JOINING in found["metadata"]["annotations"]
+
+
+def is_unchanged(found: Any) -> bool:
+    """It has joined, and no other machine has reported to it since, whatever its VM's UUID is."""
+    return has_joined(found) and _reports(found, vm_of(found) or "")
 
 
 def has_joined(found: Any) -> bool:

@@ -41,9 +41,11 @@ def standing(request: Census) -> Standing:
         return found
     api = kube.client(lab)
     with suppress(kube.ApiError):
-        nodes = members.by_name(api, lab)
+        nodes = {name: node for name, node in members.by_name(api, lab).items() if name in vms}
         found["joining"] = [
-            name for name in vms if name in nodes and members.is_joining(nodes[name], vms[name])
+            name
+            for name, node in nodes.items()
+            if members.is_joining(node, vms[name]) and not members.is_unchanged(node)
         ]
         found["unguarded_for"], found["has_api"] = quorum_guard.reason(api), True
     if found["has_api"] or state.load().members is not None:  # else nobody can tell

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 import pytest
 
 from okd_infra.onhelper.cluster import kube, members
-from okd_infra.onhelper.verbs import kubelets
+from okd_infra.onhelper.host import state
+from okd_infra.onhelper.verbs import kubelets, recover
 from okd_infra.render import requests
 from tests.stacks import plan_of
 from tests.testbed import tools
@@ -36,9 +37,12 @@ def api(plane, helper, monkeypatch):
     client.delete(f"{kube.NODES}/w-1")
 
 
-def add_node(plane, ready="True", vm="old"):
+def add_node(plane, ready="True", vm="old", reports="old"):
     annotations = {"okd-infra/vm": vm, CHASSIS_ID: "old"}
-    status = {"conditions": [{"type": "Ready", "status": ready}]}
+    status = {
+        "conditions": [{"type": "Ready", "status": ready}],
+        "nodeInfo": {"systemUUID": reports},
+    }
     plane.api.create(resource("Node", "w-1", metadata={"annotations": annotations}, status=status))
 
 
@@ -83,6 +87,16 @@ def test_a_silent_node_goes_only_if_it_is_an_earlier_vms(plane, api, ready, vm, 
     renew(plane, seconds=1, clock_error=-5)
     assert kubelets.delete_stale_nodes(CENSUS) == deleted
     assert bool(plane.api.get("Node", "w-1")) != bool(deleted)
+
+
+@pytest.mark.parametrize(("reports", "joining"), [("old", []), ("new", ["w-1"])])
+def test_a_running_vm_with_another_uuid_does_not_count_as_replaced(plane, api, reports, joining):
+    with state.changing() as saved:
+        saved.is_installed = True
+    add_node(plane, reports=reports)
+    with living_kubelet(plane, clock_error=0):
+        standing = recover.standing(CENSUS)
+    assert (standing["blank"], standing["joining"]) == ([], joining)
 
 
 def test_a_node_that_has_changed_since_it_was_judged_stays(plane, api):
