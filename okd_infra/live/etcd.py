@@ -13,7 +13,6 @@ from okd_infra.errors import UserError
 from okd_infra.live import containers
 from okd_infra.live.ssh import Host, Shell
 
-LOST = "see okd-infra status"
 NAMESPACE = "openshift-etcd"
 DATA = "/var/lib/etcd"
 

@@ -38,7 +38,6 @@ def restore(
     again: bool = False,
 ) -> None:
     """Unless `again`, it finishes an earlier restore of the same backup that has failed late."""
-    deployment = updating.settled(deployment)
     record, access = updating.installed(deployment), deployment.reached()
     updating.next_plan(deployment)
     _check_names(access.plan, rebuilt)
@@ -62,7 +61,9 @@ def restore(
                 others=[seen.node.name for seen in plan.others],
                 restored_at=time.time(),
             )
-            _restore_etcd(deployment, shell, restoring, plan, archive)
+            _prepare(shell, restoring, plan, archive)
+            consent.recheck()
+            _restore_etcd(deployment, shell, restoring, plan)
             request = protocol.Restored(
                 lab=requests.lab(access.plan), restore=unfinished, redeploys=not heals_itself
             )
@@ -183,14 +184,17 @@ def _resume(
     _give_up(deployment, shell, lost=[])
 
 
-def _restore_etcd(
-    deployment: Deployment, shell: ssh.Shell, restoring: Restoring, plan: RestorePlan, archive: Path
-) -> None:
-    """The copy comes first, so that nothing is deleted or stopped for a transfer that fails."""
-    recovery, *others = plan.survivors
+def _prepare(shell: ssh.Shell, restoring: Restoring, plan: RestorePlan, archive: Path) -> None:
+    """The copies come first, so that nothing is deleted or stopped for a transfer that fails."""
     # No update may have run since okd-infra was upgraded, and none can before the restore.
     shell.run(["sudo", "-n", "python3", "-"], stdin=delivery_script())
-    restoring.prepare(recovery, archive)
+    restoring.prepare(plan.recovery.node, archive)
+
+
+def _restore_etcd(
+    deployment: Deployment, shell: ssh.Shell, restoring: Restoring, plan: RestorePlan
+) -> None:
+    recovery, *others = plan.survivors
     _give_up(deployment, shell, [seen.node for seen in plan.lost])
     shell.call(protocol.END_RESTORE, None)  # an earlier one can no longer be finished
     restoring.restore(recovery, others)

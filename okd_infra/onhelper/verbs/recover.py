@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from ..addons import after_restore
-from ..cluster import kube, members, quorum_guard, version
+from ..cluster import kube, members, node_keys, quorum_guard, version
 from ..host import notes, state
 from ..host.system import Failure, Progress, say, wait_for
 from ..protocol import (
@@ -114,6 +114,7 @@ def restored(request: Restored) -> None:
 def _follow_up(api: kube.Api, request: Restored) -> None:
     api.get(version.PATH)
     after_restore.make_safe(api)
+    node_keys.authorize(api, revokes_former=True)  # the backup may hold a key that was rotated out
     if len(control_plane(request["lab"])) > 1:
         quorum_guard.turn_off(api, request["restore"]["checksum"])
     change = {"spec": {"forceRedeploymentReason": f"restore-{time.time():.0f}"}}
