@@ -1,6 +1,5 @@
 """The verbs that look at a lab: doctor, status and gather. And repair, for what doctor finds."""
 
-import io
 import json
 import time
 from pathlib import Path
@@ -135,43 +134,8 @@ def gather(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="The archive to write.")] = None,
 ) -> None:
     """Save a support archive of logs and state. It holds addresses and names, but no secret."""
-    import tarfile
-
-    from okd_infra.cli.private_files import dated, private_file
-    from okd_infra.cli.redaction import redacted
+    from okd_infra.cli.operations.gather import gather
+    from okd_infra.findings import as_text
 
     deployment = opened(stack, config_file, cluster)
-    out = out or Path(
-        f"{dated(f'okd-infra-{deployment.access.plan.settings.cluster.name}')}.tar.gz"
-    )
-    evidence = _evidence(deployment)
-    with private_file(out) as file, tarfile.open(fileobj=file, mode="w:gz") as archive:
-        for name, text in sorted(evidence.items()):
-            content = redacted(text, deployment.secrets).encode()
-            entry = tarfile.TarInfo(f"okd-infra/{name}")
-            entry.size, entry.mtime = len(content), time.time()
-            archive.addfile(entry, io.BytesIO(content))
-    print(f"Wrote {out}")
-
-
-def _evidence(deployment: "Deployment") -> dict[str, str]:
-    """As much as can be had: the lab is broken, or nobody would ask."""
-    from okd_infra.cli import status_screen
-    from okd_infra.findings import as_text
-    from okd_infra.onhelper.protocol import GATHER, Look
-    from okd_infra.render import requests
-
-    access, plan = deployment.access, deployment.access.plan
-    evidence = {
-        "settings.json": plan.settings.model_dump_json(by_alias=True, indent=2),
-        "status.txt": status_screen.text(status_screen.report(access)),
-        "doctor.txt": as_text(_findings(deployment)),
-    }
-    for helper in plan.helpers:
-        try:
-            with deployment.reached().shell(helper) as shell:
-                found = shell.call(GATHER, Look(lab=requests.lab(plan)))
-        except UserError as error:
-            found = {"error.txt": str(error)}
-        evidence |= {f"{helper.name}/{name}": text for name, text in found.items()}
-    return evidence
+    gather(deployment, out, as_text(_findings(deployment)))

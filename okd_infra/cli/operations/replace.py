@@ -72,13 +72,23 @@ def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> N
         if _is_under_way(deployment, node, None):
             _offer_again(deployment, node, consent)
             return
+        if not (answers := shell.reaches(node)):
+            _refuse_if_kubelet_runs(access, shell, node)
         consent.ask([losses.of_install(access.plan, node), *losses.of_claims(access, [node])])
-        if shell.reaches(node):
+        if answers:
             _take_down(access, node, consent)
     with editing(deployment.name) as state:
         updating.remember(state, deployment, updating.with_new_install(record, node))
     updating.update_unasked(deployment, machine=node.name)
     print(f"{node.name} is installed anew, and serves again.")
+
+
+def _refuse_if_kubelet_runs(access: Access, shell: ssh.Shell, node: Machine) -> None:
+    """Its Node would stay, and the update would install nothing."""
+    request = protocol.SomeNodes(lab=requests.lab(access.plan), nodes=[node.name])
+    if not shell.call(protocol.SILENT_KUBELETS, request):
+        fix = "switch it off, and run this command again"
+        raise UserError(f"{node.name} still runs, and does not answer SSH\n  {fix}")
 
 
 def _offer_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
