@@ -36,7 +36,7 @@ def test_nothing_stays_of_an_update_that_was_killed_while_it_made_vms(lab):
     wait_until(lambda: len(lab.proxmox.vm_names) > 2, "node VMs", 300, interval=0.01)
     lab.kill(update)
     lab.pulumi("destroy", "--skip-preview")
-    assert "which the destroy did not know of" in lab.say("repair")
+    assert "which the destroy did not know of" in lab.say("repair", "--yes")
     assert lab.proxmox.vm_names == lab.proxmox.files() == []
 
 
