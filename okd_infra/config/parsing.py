@@ -22,6 +22,7 @@ from okd_infra.errors import (
 Model = TypeVar("Model", bound=BaseModel)
 
 MISSING = "is missing"
+UNREADABLE = "is encrypted, so it cannot be read offline"
 _MOST_EXPLAINED = 100
 # Where a setting in the wrong section may belong.
 _SECTIONS = ("cluster", "proxmox", "network", "dns", "loadBalancer", "finish")
@@ -121,11 +122,11 @@ def _problem(model: type[BaseModel], error: ErrorDetails) -> Problem:
         return Problem(dotted(location[:1]), f"has an entry that is not a name with a {what}", fix)
     if kind == "extra_forbidden" and "@" in str(location[-1]):
         return Problem(dotted(location[:-1]), "has a value that a comma cuts", "put it in quotes")
+    if error["input"] is ENCRYPTED and kind != "extra_forbidden":  # Pulumi will decrypt it
+        fix = "okd-infra doctor and pulumi preview check it"
+        return Problem(key, UNREADABLE, fix, is_warning=True)
     if isinstance(cause := context.get("error"), Invalid):
         return Problem(key, str(cause), cause.fix)
-    if error["input"] is ENCRYPTED and kind != "extra_forbidden":
-        fix = f"remove it, and set its values one by one: {set_command(*location, 'KEY')} VALUE"
-        return Problem(key, "is encrypted as a whole, so it cannot be checked", fix)
     given = "this" if model is Secrets else quoted(error["input"])
     match kind:
         case "extra_forbidden":
