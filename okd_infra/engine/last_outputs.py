@@ -6,11 +6,15 @@ from typing import Any
 
 import pulumi
 
+from okd_infra.engine import internals
 from okd_infra.errors import UserError
 
 
 class LastOutputs:
     def __init__(self) -> None:
+        # The invoke adds a provider to the state. The stack must stay its first resource.
+        if stack := pulumi.runtime.get_root_resource():
+            internals.awaited(stack.urn.future())
         # A StackReference would stay in the state, where a rename or a refresh trips over it.
         name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
         read = pulumi.runtime.invoke("pulumi:pulumi:readStackOutputs", {"name": name}).value or {}
