@@ -115,6 +115,8 @@ def _clear_away(
     access, state = deployment.access, deployment.state
     if plan.settings.protect or access.plan.settings.protect:
         raise UserError("protect keeps this cluster\n  set protect to false, and run pulumi up")
+    if deployment.record:
+        updating.next_plan(deployment)  # nothing is deleted for a program that cannot run
     nodes = [vm for vm in state.vms.values() if vm.is_node]
     doomed = updating.own_guests(deployment, nodes).values()
     with access.shell() as shell:

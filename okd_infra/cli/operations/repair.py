@@ -22,10 +22,12 @@ def repair(deployment: Deployment, consent: Consent) -> None:
     repairs += [*access.hypervisor.renew_credentials(state), *_renew_logins(state, deployment)]
     drift, failures = _drift(access, helpers)
     changes = [f"This will {repair.planned}." for repair in repairs]
+    if refreshes := bool(repairs and state.resources):
+        changes.append("This will then run pulumi refresh.")
     changes += [f"This will {change}." for found in drift.items() for change in _planned(*found)]
     (consent.ask if any(repair.deletes_vm for repair in repairs) else consent.announce)(changes)
     apply(state, repairs)
-    if repairs and state.resources:
+    if refreshes:
         _refresh(deployment)
     for helper in drift:
         _repair_helper(access, helper)

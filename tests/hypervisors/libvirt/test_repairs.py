@@ -24,10 +24,8 @@ def test_its_own_domain_is_taken_in_or_deleted_and_only_once_that_is_agreed(tmp_
     monkeypatch.setenv("HOME", str(tmp_path))
     with bench.host(tmp_path) as host:
         access = bench.access(host, SMALL)
-        hypervisor, request = (
-            access.hypervisor,
-            bench.requests(access)["cluster-node-control-plane-1-vm"],
-        )
+        hypervisor = access.hypervisor
+        request = bench.requests(access)["cluster-node-control-plane-1-vm"]
         run_step("make-vm", request)
         vm = hypervisor.vms()["control-plane-1"]
         vm.shut_down(timeout=0)
