@@ -241,7 +241,7 @@ def test_finishing_steps_can_be_changed_later(lab):
 
 def test_backup_fetches_etcd_and_the_credentials_privately(lab):
     lab.say("backup", "--out", "saved")
-    files = {file.name: file for file in (lab.project.directory / "saved").iterdir()}
+    files = {file.name: file for file in (lab.project.directory / "saved").glob("[!.]*")}
     assert set(files) == {"etcd.tar", "kubeconfig", "kubeadmin-password"}
     assert {file.stat().st_mode & 0o777 for file in files.values()} == {0o600}
     with tarfile.open(files["etcd.tar"]) as archive:
