@@ -84,6 +84,7 @@ class _Node:
     """As much of a guest as the cluster needs."""
 
     record = SimpleNamespace(has_serving_certificate=True)
+    has_real_kubelet = False
 
     def __init__(self, cluster, machine):
         self._cluster, self._address, self.hostname = cluster, str(machine.ip), machine.name
