@@ -2,7 +2,7 @@
 # Build what only `make soak` uses into .tools/soak. Needs root.
 #
 #   node/  Debian 13 with containerd, runc and the CNI plugins. The kubelet comes by kubernetes.sh.
-#   debs/  NetworkManager and firewalld, for a machine that plays a libvirt host
+#   debs/  NetworkManager and firewalld with all that they need, for a machine that plays a libvirt host
 source "$(dirname "$0")/common.sh"
 
 soak=$tools/soak
@@ -20,7 +20,7 @@ mmdebstrap --quiet --mode=root --variant=essential --include="${installed[*]}" \
     --dpkgopt='path-exclude=/usr/share/locale/*' \
     --dpkgopt='path-exclude=/usr/share/doc/*' \
     --customize-hook="APT_CONFIG=\$MMDEBSTRAP_APT_CONFIG apt-get install -qq --download-only \
-        -o Dir::Cache::Archives='$soak/debs' ${downloaded[*]}" \
+        -o Dir::State::status=/dev/null -o Dir::Cache::Archives='$soak/debs' ${downloaded[*]}" \
     trixie "$soak/node"
 rm -rf "$soak/debs/partial" "$soak/debs/lock"
 mark_current "$soak/.stamp" "$0"
