@@ -28,6 +28,8 @@ def test_every_problem_is_named_with_its_line(tmp_path):
 
 def test_check_takes_an_encrypted_value_as_up_does_and_plan_does_not_guess_it(tmp_path):
     more = "  okd-infra:login: {oidc: {issuer: 'https://sso.test', clientId: {secure: x}}}\n"
+    chart = "chart: 'oci://registry.test/v', version: '1', values: {password: {secure: x}}"
+    more += f"  okd-infra:addons: {{v: {{{chart}}}}}\n"
     more += "  okd-infra:backup: {secure: x}\n"
     (tmp_path / "Pulumi.lab.yaml").write_text(STANDARD.read_text() + more)
     checked, planned = okd_infra(tmp_path, "check"), okd_infra(tmp_path, "plan")

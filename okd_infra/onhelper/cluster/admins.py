@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Collection
 
 from ..host.system import Failure, say
 from ..protocol import Lab
 from . import kube, login
 
 _NAME = "okd-infra-admins"
+_REVOKED = "okd-infra/sessions-to-end"  # on the Secret, so that an interrupted update resumes
 _SECRETS = "/api/v1/namespaces/openshift-config/secrets"
 _BINDINGS = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
 _KUBEADMIN = "/api/v1/namespaces/kube-system/secrets/kubeadmin"
@@ -17,14 +19,27 @@ _IDENTITIES = "/apis/user.openshift.io/v1/identities"
 
 
 def provide(api: kube.Api, lab: Lab, hashes: dict[str, str], passwords: dict[str, str]) -> None:
-    """Ends only once each of them has logged in."""
+    """Ends once each of them has logged in, and no session of an earlier password is left."""
     for name in hashes:
         _make_claimable(api, name)
+    stored, revoked = _load(api)
+    changed = {name for name, hashed in stored.items() if hashes.get(name) != hashed}
+    revoked |= changed
+    if hashes or revoked:
+        _store(api, hashes, revoked)
     _configure(api, hashes)
+    login.end_sessions(api, revoked)
+    if changed:
+        login.await_start_of_rollout(api)
     for name in hashes:
         login.prove(api, lab, name, passwords[name])
-    if hashes:
+    if hashes or revoked:
         login.await_rollout(api)
+    login.end_sessions(api, revoked)  # until now, a replica still took the earlier passwords
+    if not hashes:
+        api.delete(f"{_SECRETS}/{_NAME}")
+    elif revoked:
+        _store(api, hashes, set())
 
 
 def has_kubeadmin(api: kube.Api) -> bool:
@@ -52,26 +67,36 @@ def _make_claimable(api: kube.Api, name: str) -> None:
         api.delete(f"{_IDENTITIES}/{ours}")
 
 
-def _configure(api: kube.Api, hashes: dict[str, str]) -> None:
-    if hashes:
-        _store(api, hashes)
-        source = {"type": "HTPasswd", "htpasswd": {"fileData": {"name": _NAME}}}
-        login.set_providers(api, [_NAME], [{"name": _NAME, "mappingMethod": "claim", **source}])
-    else:
+def _load(api: kube.Api) -> tuple[dict[str, str], set[str]]:
+    """The hashes that the cluster has, and the admins whose sessions are still to be ended."""
+    if not (secret := api.find(f"{_SECRETS}/{_NAME}")):
+        return {}, set()
+    text = base64.b64decode(secret.get("data", {}).get("htpasswd", "")).decode(errors="replace")
+    hashes = dict(line.split(":", 1) for line in text.splitlines() if ":" in line)
+    return hashes, set(secret["metadata"].get("annotations", {}).get(_REVOKED, "").split())
+
+
+def _store(api: kube.Api, hashes: dict[str, str], revoked: set[str]) -> None:
+    htpasswd = "".join(f"{name}:{hashed}\n" for name, hashed in hashes.items())
+    annotations = {_REVOKED: " ".join(sorted(revoked))} if revoked else {}
+    metadata = {"name": _NAME, "annotations": annotations}
+    data = {"htpasswd": base64.b64encode(htpasswd.encode()).decode()}
+    api.apply(_SECRETS, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
+
+
+def _configure(api: kube.Api, names: Collection[str]) -> None:
+    if not names:
         login.set_providers(api, [_NAME], [])
         api.delete(f"{_BINDINGS}/{_NAME}")
-        api.delete(f"{_SECRETS}/{_NAME}")
-
-
-def _store(api: kube.Api, hashes: dict[str, str]) -> None:
-    htpasswd = "".join(f"{name}:{hashed}\n" for name, hashed in hashes.items())
-    named, rbac = {"metadata": {"name": _NAME}}, "rbac.authorization.k8s.io"
-    data = {"htpasswd": base64.b64encode(htpasswd.encode()).decode()}
-    api.apply(_SECRETS, {"apiVersion": "v1", "kind": "Secret", **named, "data": data})
+        return
+    rbac = "rbac.authorization.k8s.io"
     binding = {
+        "apiVersion": f"{rbac}/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": _NAME},
         "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
-        "subjects": [{"apiGroup": rbac, "kind": "User", "name": name} for name in hashes],
+        "subjects": [{"apiGroup": rbac, "kind": "User", "name": name} for name in names],
     }
-    api.apply(
-        _BINDINGS, {"apiVersion": f"{rbac}/v1", "kind": "ClusterRoleBinding", **named, **binding}
-    )
+    api.apply(_BINDINGS, binding)
+    source = {"type": "HTPasswd", "htpasswd": {"fileData": {"name": _NAME}}}
+    login.set_providers(api, [_NAME], [{"name": _NAME, "mappingMethod": "claim", **source}])

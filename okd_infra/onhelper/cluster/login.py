@@ -28,6 +28,7 @@ _AUTHORIZE = "/oauth/authorize?client_id=openshift-challenging-client&response_t
 _SESSION_PREFIX = "sha256~"
 _PARTIAL_CHAIN = 0x80000  # ssl names this flag from Python 3.10 on
 _ROLLOUT_SECONDS = 900
+_NOTICE_SECONDS = 60  # for the operator to begin a roll-out
 
 
 def prove(api: kube.Api, lab: Lab, name: str, password: str) -> None:
@@ -48,6 +49,19 @@ def prove(api: kube.Api, lab: Lab, name: str, password: str) -> None:
     say(f"{name} has logged in")
 
 
+def end_sessions(api: kube.Api, names: Collection[str]) -> None:
+    """A token outlasts the password that it was given for, by a day unless it is deleted."""
+
+    def delete_tokens() -> None:
+        for token in api.get(_SESSIONS).get("items") or ():
+            if token["userName"] in names:
+                api.delete(f"{_SESSIONS}/{token['metadata']['name']}")
+
+    whose = ", ".join(sorted(names))
+    if names and (reason := _keep_trying(delete_tokens, f"logging {whose} out")):
+        raise Failure(f"The sessions of {whose} cannot be ended: {reason}\nRun pulumi up again.")
+
+
 def set_providers(api: kube.Api, names: Collection[str], wanted: list[Any]) -> bool:
     """Puts these in place of those with one of `names`. Returns whether that changed anything."""
     found = api.get(_OAUTH)
@@ -58,6 +72,11 @@ def set_providers(api: kube.Api, names: Collection[str], wanted: list[Any]) -> b
     unchanged = {"resourceVersion": found["metadata"]["resourceVersion"]}
     change = {"metadata": unchanged, "spec": {"identityProviders": others + wanted}}
     return bool(api.patch(_OAUTH, change)["spec"] != found.get("spec"))
+
+
+def await_start_of_rollout(api: kube.Api) -> None:
+    """Right after a change, the operator still reports the end of the roll-out before."""
+    wait_for(lambda: health.complaint(api.get(_OPERATOR), {"Progressing": False}), _NOTICE_SECONDS)
 
 
 def await_rollout(api: kube.Api) -> None:

@@ -1,4 +1,7 @@
-"""Finishing steps. Each runs when its setting has changed, so edits by hand are left alone."""
+"""Finishing steps. Each runs when its setting has changed, so edits by hand are left alone.
+
+A step whose setting is off looks for what it once made, since a restore can bring that back.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 from ..cluster import admins, backups, kube, login, volumes
-from ..host import state
+from ..host import notes, state
 from ..host.system import Failure, digest, say, wait_for
 from ..protocol import FINISH, Finish
 
+Step = Callable[[kube.Api, Any], None]
 _REGISTRY = "/apis/imageregistry.operator.openshift.io/v1/configs/cluster"
+_OPERATOR_HUB = f"{kube.CONFIG}/operatorhubs/cluster"
 _CLAIMS = "/api/v1/namespaces/openshift-image-registry/persistentvolumeclaims"
 _CLAIM = "okd-infra-registry"
+_APPLIED = "okd-infra/finish"  # an annotation: the digest of the setting that was last applied
 _BIND_SECONDS = 120
 
 
@@ -20,39 +26,70 @@ _BIND_SECONDS = 120
 def finish(request: Finish) -> None:
     lab, wanted = request["lab"], request["steps"]
     passwords, done = wanted["passwords"], set()
-    steps: dict[str, tuple[Any, Callable[[kube.Api, Any], None]]] = {
+    # A cluster that is down must hold up no other edit, unless it has just been restored.
+    cleans_up = notes.read("restored") or kube.client(lab).answers()
+    steps: dict[str, tuple[Any, Step]] = {
         "nfs": (wanted["nfs"], volumes.provide),
-        "registry": (wanted["registry"], _registry),
-        "catalogs": (wanted["catalogs"], _catalogs),
+        "registry": (wanted["registry"], _lasting("registry", _REGISTRY, _registry)),
+        "catalogs": (wanted["catalogs"], _lasting("catalogs", _OPERATOR_HUB, _catalogs)),
         "admins": (wanted["admins"], lambda api, new: admins.provide(api, lab, new, passwords)),
         "backup": (wanted["backup"], lambda api, new: backups.provide(api, lab, new)),
     }
     for name, (setting, step) in steps.items():
-        goal = digest(setting) if setting else None
-        if state.load().finished.get(name) != goal:
+        before = state.load().finished.get(name)
+        off = backups.TURNED_OFF if name == "backup" and before else None
+        goal = digest(setting) if setting else off
+        if before != goal:
             say(f"finishing: {name}")
-            step(kube.reach(lab), setting)
-            done.add(name)
-            with state.changing() as saved:
-                saved.finished = {k: v for k, v in {**saved.finished, name: goal}.items() if v}
-    if wanted["removes_kubeadmin"] and admins.has_kubeadmin(api := kube.reach(lab)):
-        if "admins" not in done:  # this cannot be undone, so an earlier update's login is too old
-            login.prove(api, lab, *min(passwords.items()))
-        admins.remove_kubeadmin(api)
+        elif setting or not cleans_up:
+            continue
+        step(kube.reach(lab), setting)
+        done.add(name)
+        _record(name, goal)
+    # It goes for good, so also when a restore brings it back after the setting was removed.
+    if wanted["removes_kubeadmin"] or (cleans_up and "kubeadmin" in state.load().finished):
+        if admins.has_kubeadmin(api := kube.reach(lab)):
+            # This cannot be undone, so an earlier update's login is too old.
+            if wanted["removes_kubeadmin"] and "admins" not in done:
+                login.prove(api, lab, *min(passwords.items()))
+            admins.remove_kubeadmin(api)
+        _record("kubeadmin", "removed")
+    notes.keep("restored", None)
 
 
-def _catalogs(api: kube.Api, spec: dict[str, Any] | None) -> None:
-    if spec:
-        api.patch(f"{kube.CONFIG}/operatorhubs/cluster", {"spec": spec})
+def _record(name: str, goal: str | None) -> None:
+    with state.changing() as saved:
+        saved.finished = {k: v for k, v in {**saved.finished, name: goal}.items() if v}
 
 
-def _registry(api: kube.Api, storage: str | None) -> None:
+def _lasting(name: str, path: str, apply: Step) -> Step:
+    """A step whose last value stays in force once its setting is removed, also after a restore."""
+
+    def step(api: kube.Api, setting: Any) -> None:
+        if not setting:
+            setting, found = notes.read(f"finish.{name}"), api.find(path)
+            if not (setting and found):
+                return
+            if found["metadata"].get("annotations", {}).get(_APPLIED) == digest(setting):
+                return
+        apply(api, setting)
+        api.patch(path, {"metadata": {"annotations": {_APPLIED: digest(setting)}}})
+        notes.keep(f"finish.{name}", setting)
+
+    return step
+
+
+def _catalogs(api: kube.Api, spec: dict[str, Any]) -> None:
+    api.patch(_OPERATOR_HUB, {"spec": spec})
+
+
+def _registry(api: kube.Api, storage: str) -> None:
     if storage == "removed":
         # The operator deletes storage that it takes for its own, and 0.1.0 could mark ours so.
         claim = api.get(_REGISTRY)["spec"].get("storage", {}).get("pvc", {}).get("claim")
         keep = {"storage": {"managementState": "Unmanaged"}} if claim == _CLAIM else {}
         api.patch(_REGISTRY, {"spec": {"managementState": "Removed", **keep}})
-    elif storage:
+    else:
         # One replica, stopped before the next starts, is right for every kind of volume.
         spec = {"managementState": "Managed", "replicas": 1, "rolloutStrategy": "Recreate"}
         backing = {"emptyDir": {}} if storage == "emptyDir" else _claim(api)

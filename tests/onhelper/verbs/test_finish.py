@@ -8,7 +8,8 @@ import pytest
 
 from okd_infra.config.models import Secrets
 from okd_infra.onhelper import paths
-from okd_infra.onhelper.cluster import kube, login
+from okd_infra.onhelper.addons import after_restore, inventory
+from okd_infra.onhelper.cluster import kube, login, volumes
 from okd_infra.onhelper.host import state
 from okd_infra.onhelper.host.system import Failure, digest
 from okd_infra.onhelper.verbs import conclude, finish, recall
@@ -222,3 +223,180 @@ def test_a_new_helper_leaves_edits_by_hand_alone_and_removes_the_old_ones_admin(
 
     assert cluster.api.get("OperatorHub", "cluster")["spec"] == by_hand
     assert not cluster.api.get("ClusterRoleBinding", "okd-infra-admins")
+
+
+def sessions(cluster):
+    tokens = cluster.control_plane.accounts.oauthaccesstokens.values()
+    return sorted(token["userName"] for token in tokens)
+
+
+def test_the_sessions_of_a_changed_or_removed_admin_end_even_if_interrupted(cluster, monkeypatch):
+    finish.finish(request_for(admins=["ada", "max", "_zoe"]))
+    for name in ("ada", "max", "_zoe", "somebody"):
+        cluster.control_plane.accounts.grant(name, [])
+    changed = request_for(PASSWORDS | {"ada": "a new password"}, admins=["ada", "_zoe"])
+
+    def log_in_at_an_old_replica(*_):
+        for name in ("ada", "max"):
+            cluster.control_plane.accounts.grant(name, [])
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(login, "prove", log_in_at_an_old_replica)
+        finish.finish(changed)
+    finish.finish(changed)
+    assert sessions(cluster) == ["_zoe", "somebody"]
+    secret = cluster.api.get("Secret", "okd-infra-admins", "openshift-config")
+    assert not secret["metadata"].get("annotations")
+
+
+def test_an_admin_and_a_backup_key_that_a_restore_brings_back_go_again(cluster):
+    finish.finish(request_for(admins=["ada"]))
+    assert log_in(cluster, "ada", PASSWORDS["ada"]) == 302
+    cluster.api.create(resource("MachineConfig", "99-master-okd-infra-backup", spec={}))
+    with state.changing() as saved:  # as if both settings had been removed since
+        saved.finished = {}
+
+    finish.finish(request_for())
+
+    assert {log_in(cluster, "ada", PASSWORDS["ada"]) for _ in range(3)} == {401}
+    assert sessions(cluster) == []
+    assert not cluster.api.get("ClusterRoleBinding", "okd-infra-admins")
+    assert not cluster.api.get("Secret", "okd-infra-admins", "openshift-config")
+    assert not cluster.api.get("MachineConfig", "99-master-okd-infra-backup")
+
+
+def test_kubeadmin_stays_gone_after_a_restore_although_the_setting_was_removed(cluster):
+    def restore_kubeadmin():
+        if not has_kubeadmin(cluster):
+            cluster.api.create(resource("Secret", "kubeadmin", "kube-system"))
+
+    restore_kubeadmin()
+    finish.finish(request_for())
+    assert has_kubeadmin(cluster)
+    finish.finish(request_for(admins=["ada"], removeKubeadmin=True))
+    restore_kubeadmin()
+    finish.finish(request_for(admins=["ada"]))
+    assert not has_kubeadmin(cluster)
+
+
+def test_a_removed_settings_last_value_outlasts_a_restore_and_an_edit_by_hand_stays(cluster):
+    def are_disabled():
+        return cluster.api.get("OperatorHub", "cluster")["spec"]["disableAllDefaultSources"]
+
+    finish.finish(request_for(defaultCatalogs=True))
+    then = cluster.api.get("OperatorHub", "cluster")
+    finish.finish(request_for(defaultCatalogs=False))
+    restored = {"metadata": {"annotations": then["metadata"]["annotations"]}, "spec": then["spec"]}
+    cluster.api.patch("OperatorHub", "cluster", restored)
+    finish.finish(request_for())
+    assert cluster.api.get("OperatorHub", "cluster")["spec"] == {"disableAllDefaultSources": True}
+
+    cluster.api.patch("OperatorHub", "cluster", {"spec": {"disableAllDefaultSources": False}})
+    finish.finish(request_for())
+    assert not are_disabled()
+
+
+def test_a_cluster_that_is_down_holds_up_no_edit_unless_it_was_restored(cluster, monkeypatch):
+    api = kube.reach(requests.lab(cluster.plan))
+    monkeypatch.setattr(kube.Api, "answers", lambda _: False)
+    monkeypatch.setattr(kube, "_PATIENCE", 0)
+    finish.finish(request_for())
+    after_restore.make_safe(api)
+    with pytest.raises(Failure, match="has not answered"):
+        finish.finish(request_for())
+
+
+def test_a_backups_consent_to_delete_an_add_ons_data_is_void(cluster):
+    api = kube.reach(requests.lab(cluster.plan))
+    inventory.make_room(api)
+    inventory.Entry("db", digest="then", deletes_data=True).save(api)
+    after_restore.make_safe(api)
+    assert inventory.load(api) == {"db": inventory.Entry("db")}
+
+
+class Volumes:
+    """One volume of finish.nfs, and claims on it."""
+
+    def __init__(self, cluster):
+        self._api, self.name = cluster.api, "okd-infra-nfs-1"
+        self.folder = paths.VOLUMES / self.name
+        self.helpers_api = kube.reach(requests.lab(cluster.plan))
+
+    def provide(self, *, is_on=True):
+        nfs = {"server": "192.168.7.10", "volumes": 1, "is_default": True}
+        volumes.provide(self.helpers_api, nfs if is_on else None)
+        if not is_on:
+            wait_until(lambda: not self._api.get("PersistentVolume", self.name), "its removal")
+
+    def await_phase(self, phase):
+        def found():
+            return self._api.get("PersistentVolume", self.name)["status"].get("phase")
+
+        wait_until(lambda: found() == phase, f"the volume to be {phase}")
+
+    def claim(self, namespace):
+        size = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        spec = size | {"storageClassName": volumes.CLASS}
+        self._api.create(resource("PersistentVolumeClaim", "data", namespace, spec=spec))
+
+    def unclaim(self, namespace):
+        self._api.delete("PersistentVolumeClaim", "data", namespace)
+        wait_until(lambda: not self._api.get("PersistentVolumeClaim", "data", namespace), "it")
+
+    def set_claim_ref(self, reference):
+        self._api.patch("PersistentVolume", self.name, {"spec": {"claimRef": reference}})
+
+
+@pytest.fixture
+def nfs(cluster):
+    for claim in cluster.api.list("PersistentVolumeClaim"):
+        cluster.api.delete(
+            "PersistentVolumeClaim", *map(claim["metadata"].get, ("name", "namespace"))
+        )
+    wait_until(lambda: not volumes.claims(kube.reach(requests.lab(cluster.plan))), "no claims")
+    paths.VOLUMES.mkdir(parents=True)
+    made = Volumes(cluster)
+    made.provide(is_on=False)
+    made.provide()
+    made.await_phase("Available")
+    return made
+
+
+def test_a_folder_with_data_is_never_available_until_it_is_emptied(nfs):
+    (nfs.folder / "written-since-the-backup").touch()
+    after_restore.make_safe(nfs.helpers_api)
+    nfs.await_phase("Released")
+
+    nfs.provide(is_on=False)
+    nfs.provide()
+    nfs.claim("default")
+    nfs.provide()
+    nfs.await_phase("Released")
+
+    (nfs.folder / "written-since-the-backup").unlink()
+    nfs.set_claim_ref(None)
+    nfs.await_phase("Bound")
+
+
+def test_a_restored_claim_does_not_get_the_data_of_the_folders_next_claim(nfs, monkeypatch):
+    def see(namespace, uid):
+        reference = {"namespace": namespace, "name": "data", "uid": uid}
+        volume = {"metadata": {"name": nfs.name}, "spec": {"claimRef": reference}}
+        monkeypatch.setattr(volumes, "_ours", lambda _: [volume | {"status": {"phase": "Bound"}}])
+        volumes.protect_data(nfs.helpers_api)
+        return [str(file.parent.relative_to(paths.VOLUMES)) for file in paths.VOLUMES.rglob("file")]
+
+    (nfs.folder / "file").touch()
+    assert see("first", "1") == see("first", "2") == see("first", "1") == [nfs.name]
+    assert see("second", "3") == [nfs.name]
+    [aside] = see("first", "1")
+    assert aside.startswith("before-") and nfs.folder.is_dir()
+
+
+def test_a_volume_of_the_users_own_in_our_class_stays(cluster, nfs):
+    spec = cluster.api.get("PersistentVolume", nfs.name)["spec"]
+    cluster.api.create(resource("PersistentVolume", "mine", spec=spec))
+    nfs.provide(is_on=False)
+    assert "deletionTimestamp" not in cluster.api.get("PersistentVolume", "mine")["metadata"]
+    cluster.api.delete("PersistentVolume", "mine")

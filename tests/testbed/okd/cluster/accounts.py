@@ -85,8 +85,9 @@ class Accounts:
             name = given["metadata"]["name"]
             given["metadata"]["uid"] = str(uuid.uuid4())
             objects[name] = {"metadata": given["metadata"], "users": given["users"]}
-        if plural == "groups" and not name:
-            return _json(200, apiVersion=api_version, kind="GroupList", items=[*objects.values()])
+        if plural in kinds and not name:
+            kind = f"{kinds[plural]}List"
+            return _json(200, apiVersion=api_version, kind=kind, items=[*objects.values()])
         if name not in objects:
             return _json(404, kind="Status", code=404, reason="NotFound", message="not found")
         found = objects.pop(name) if request.command == "DELETE" else objects[name]
