@@ -8,6 +8,7 @@ from typing import Literal
 @dataclass(frozen=True)
 class Distro:
     image_url: str
+    image_sha256: str | None  # an image named "latest" changes, and so has none
     package_manager: Literal["apt", "dnf"]
     packages: Mapping[str, tuple[str, ...]]  # by the job that they do
     time_unit: str
@@ -24,6 +25,7 @@ class Distro:
 
 _DEBIAN = Distro(
     image_url="https://cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2",
+    image_sha256=None,
     package_manager="apt",
     packages={
         "base": ("chrony",),
@@ -52,6 +54,7 @@ _DEBIAN = Distro(
 _ALMALINUX = Distro(
     image_url="https://repo.almalinux.org/almalinux/9/cloud/x86_64/images/"
     "AlmaLinux-9-GenericCloud-latest.x86_64.qcow2",
+    image_sha256=None,
     package_manager="dnf",
     packages={
         "base": ("chrony", "policycoreutils"),
@@ -102,6 +105,7 @@ DISTROS = {
         _ALMALINUX,
         image_url="https://download.fedoraproject.org/pub/fedora/linux/releases/44/Cloud/x86_64/"
         "images/Fedora-Cloud-Base-Generic-44-1.7.x86_64.qcow2",
+        image_sha256="28680fe5b371a5a82ebf43a31926e086a168e59949d03969c5093e7071f90b7f",
         repositories={
             "fedora": "releases/$releasever/Everything/$basearch/os",
             "updates": "updates/$releasever/Everything/$basearch",
@@ -109,3 +113,8 @@ DISTROS = {
         resolver="resolved",
     ),
 }
+
+
+def helper_image(os: str, url: str | None, sha256: str | None) -> tuple[str, str | None]:
+    """The address and the checksum, given the helper's settings of those names."""
+    return (url, sha256) if url else (DISTROS[os].image_url, sha256 or DISTROS[os].image_sha256)

@@ -53,6 +53,14 @@ def unhealthy(cluster: ClusterView) -> dict[str, str]:
     return _faults(operators | cluster.rollouts)
 
 
+def unhealthy_apart_from_cordons(cluster: ClusterView) -> dict[str, str]:
+    """For waits: what a node's owner causes by keeping it cordoned does not pass with time."""
+    excused = {f"machine config pool {name}" for name in cluster.held_pools}
+    if "master" in cluster.held_pools:  # its operator waits for that pool, and then degrades
+        excused |= {"operator machine-config", "cluster version"}
+    return {name: text for name, text in unhealthy(cluster).items() if name not in excused}
+
+
 def counts(lab: Lab, cluster: ClusterView) -> str:
     if cluster.error:
         return "waiting for the API"

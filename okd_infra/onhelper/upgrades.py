@@ -1,24 +1,40 @@
-"""Judges an upgrade by what the cluster version operator reports."""
+"""Whether a cluster is fit for a release, by what its own objects say."""
 
 from __future__ import annotations
 
+import base64
+import gzip
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from urllib.parse import unquote_to_bytes
 
 from . import readiness
 from .protocol import ClusterView
 
+_LAST_OF_4, _FIRST_OF_5 = (4, 22), (5, 0)
+_OKD_WITHOUT_RUNC = (4, 20)
+_CRIO_CONFIG = "/etc/crio/"
+
 
 class Refusal(NamedTuple):
     text: str
-    is_final: bool  # the operator tries again, and a registry may answer then
+    is_final: bool  # else the operator tries again, and a registry may answer then
+    is_unverified: bool = False  # no trusted key has signed the image
 
 
 def order(version: str) -> tuple[list[int], bool, list[int]]:
     """A candidate, such as 4.21.0-okd-scos.ec.9, comes before its release."""
     numbers = [int(number) for number in re.findall("[0-9]+", version)]
-    return numbers[:3], not re.search(r"\b[er]c\.", version), numbers[3:]
+    return numbers[:3], not is_candidate(version), numbers[3:]
+
+
+def is_candidate(version: str) -> bool:
+    return bool(re.search(r"\b[er]c\.", version))
+
+
+def is_okd(version: str) -> bool:
+    return "okd" in version
 
 
 def minor(version: str) -> tuple[int, int]:
@@ -26,60 +42,90 @@ def minor(version: str) -> tuple[int, int]:
     return first, second
 
 
+def minor_before(release: tuple[int, int]) -> tuple[int, int]:
+    return _LAST_OF_4 if release == _FIRST_OF_5 else (release[0], release[1] - 1)
+
+
 def wrong_step(running: str, wanted: str) -> str | None:
-    """With the fix. Which release of one major leads to the next is left to the cluster."""
-    (major, now), (next_major, then) = minor(running), minor(wanted)
+    """With the fix. The cluster would let any 4.x go to 5.0, though only 4.22 leads there."""
     if order(wanted) < order(running):
         return f"a cluster cannot go back to an older release\n  set cluster.version to {running}"
-    following = f"{major}.{now + 1}" if major == next_major else f"{major + 1}.0"
-    if (next_major, then) not in ((major, now), (major, now + 1), (major + 1, 0)):
-        return f"that skips a minor release\n  upgrade to a release of {following} first"
-    return None
+    if minor(running) in (minor(wanted), minor_before(minor(wanted))):
+        return None
+    major, now = minor(running)
+    following = "5.0" if (major, now) == _LAST_OF_4 else f"{major}.{now + 1}"
+    return f"that skips a minor release\n  upgrade to a release of {following} first"
 
 
-def obstacles(found: Any, wanted: str, cluster: ClusterView, budgets: list[Any]) -> Iterator[str]:
-    """`found` is the ClusterVersion."""
-    faults = {f"node {name}": text for name, text in cluster.nodes.items() if text}
-    for name, text in (faults | readiness.unhealthy(cluster)).items():
-        yield f"{name} is {text}"
+def not_upgradeable(found: Any, wanted: str) -> str | None:
+    """`found` is the ClusterVersion. The cluster refuses such a release, unless it is forced."""
     upgradeable = condition(found, "Upgradeable")
     is_minor = minor(wanted) != minor(found["status"]["desired"]["version"])
     if is_minor and upgradeable.get("status") == "False":
-        yield f"the cluster is not Upgradeable: {_one_line(upgradeable)}"
-    for budget in budgets if len(cluster.nodes) > 1 else ():  # a lone node is never drained
+        return f"the cluster is not Upgradeable: {one_line(upgradeable)}"
+    return None
+
+
+def health_obstacles(cluster: ClusterView) -> Iterator[str]:
+    faults = {f"node {name}": text for name, text in cluster.nodes.items() if text}
+    for name, text in (faults | readiness.unhealthy(cluster)).items():
+        yield f"{name} is {text}"
+
+
+def budget_obstacles(budgets: list[Any], control_plane_size: int) -> Iterator[str]:
+    if control_plane_size == 1:  # the machine config operator then drains no node, nor a worker
+        return
+    for budget in budgets:
         status = budget.get("status", {})
         if status.get("expectedPods") and not status.get("disruptionsAllowed"):
             name = "{namespace}/{name}".format_map(budget["metadata"])
-            yield f"the disruption budget {name} lets no pod go, and would block a drain"
+            yield f"the disruption budget {name} lets no pod go, and may block a drain"
 
 
-def offer(found: Any, wanted: str) -> tuple[str | None, list[str]]:
-    """The release's image if the update service names it, and its known risks for this cluster."""
-    for update in found["status"].get("availableUpdates") or ():
-        if update["version"] == wanted:
-            return update["image"], []
-    for update in found["status"].get("conditionalUpdates") or ():
-        if update["release"]["version"] == wanted:
-            risks = [f"{_one_line(risk)} {risk['url']}" for risk in update["risks"]]
-            return update["release"]["image"], risks
-    return None, []
+def loses_runc(completed: str, wanted: str) -> bool:
+    return is_okd(wanted) and minor(completed) < _OKD_WITHOUT_RUNC <= minor(wanted)
+
+
+def runc_blockers(machine_configs: list[Any]) -> Iterator[str]:
+    """Release 4.17 pinned runc in every cluster. Without it, CRI-O does not start."""
+    for config in machine_configs:
+        metadata = config["metadata"]
+        if metadata["name"].startswith("rendered-") or not _pins_runc(config):
+            continue
+        # The operator would make a deleted one again from its ContainerRuntimeConfig.
+        owner = next(iter(metadata.get("ownerReferences", ())), {"kind": "MachineConfig"})
+        source = f"{owner['kind'].lower()} {owner.get('name', metadata['name'])}"
+        yield (
+            f"the {source} pins the container runtime runc, which OKD lacks from 4.20 on; "
+            f"change to crun, which reboots its nodes in turn: okd-infra oc delete {source}"
+        )
+
+
+def _pins_runc(config: Any) -> bool:
+    files = ((config["spec"].get("config") or {}).get("storage") or {}).get("files") or ()
+    contents = (file.get("contents", {}) for file in files if file["path"].startswith(_CRIO_CONFIG))
+    pin = rb"""^\s*default_runtime\s*=\s*["']runc["']"""
+    return any(re.search(pin, _decoded(each), re.M) for each in contents)
+
+
+def _decoded(contents: dict[str, Any]) -> bytes:
+    """An Ignition file's content, which a machine config holds as a data URL."""
+    kind, _, data = (contents.get("source") or "").partition(",")
+    content = unquote_to_bytes(data)
+    if kind.endswith(";base64"):
+        content = base64.b64decode(content)
+    return gzip.decompress(content) if contents.get("compression") == "gzip" else content
 
 
 def refusal(found: Any, image: str, *, is_forced: bool) -> Refusal | None:
+    """Once the request is forced, a refusal can only be that of an earlier attempt."""
     accepted = condition(found, "ReleaseAccepted")
-    said = _one_line(accepted)
+    said = one_line(accepted)
     if accepted.get("status") != "False" or image not in said:
         return None
-    if "cannot be verified" not in said:
-        return Refusal(said, is_final="Precondition" in said and not is_forced)
-    explanation = (
-        "The cluster found no signature for this image by a key that it trusts. That is common on "
-        "OKD, and behind a mirror; a tampered image would look the same.\n"
-        "--force upgrades without that proof, and without the cluster's own preconditions. "
-        "First compare the digest with the one that the release's announcement gives."
-    )
-    # When it is forced, this is the last attempt's answer.
-    return Refusal(f"{said}\n{explanation}", is_final=not is_forced)
+    is_unverified = "cannot be verified" in said and not is_forced
+    is_unfit = "Precondition" in said and not is_forced
+    return Refusal(said, is_final=is_unverified or is_unfit, is_unverified=is_unverified)
 
 
 def condition(found: Any, kind: str) -> dict[str, str]:
@@ -87,5 +133,5 @@ def condition(found: Any, kind: str) -> dict[str, str]:
     return next((entry for entry in conditions if entry["type"] == kind), {})
 
 
-def _one_line(entry: dict[str, str]) -> str:
+def one_line(entry: dict[str, str]) -> str:
     return " ".join(entry.get("message", "").split())

@@ -1,11 +1,11 @@
-"""Takes the cluster to cluster.version."""
+"""Takes the cluster to cluster.version, and applies no other edit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import updating
-from okd_infra.cli.operations.backup import back_up
+from okd_infra.cli.operations.backup import back_up, ensure_scheduled_backup
 from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import cpu
@@ -23,61 +23,119 @@ def upgrade(
     accepts_risks: bool,
     ignores_obstacles: bool,
 ) -> None:
-    deployment = updating.settled(deployment)
+    """Run again, it goes on from wherever the cluster is."""
     plan, access = updating.next_plan(deployment), deployment.reached()
-    wanted, lab = plan.settings.cluster.version, requests.lab(access.plan)
-    request = protocol.Assess(
-        lab=lab, version=wanted, release_url=downloads.release_url(plan), web=facts.web(plan)
+    wanted = plan.settings.cluster.version
+    target = protocol.Target(
+        lab=requests.lab(access.plan),
+        web=facts.web(plan),
+        version=wanted,
+        is_forced=is_forced,
+        cached=image_cache.mirrors(plan),
     )
-    with access.shell() as shell:
-        found = shell.call(protocol.ASSESS, request)
-    if found["running"] != wanted:
-        _refuse_unless_fit(access, plan, found, accepts_risks, ignores_obstacles)
-        consent.ask([f"This upgrades every node to {wanted}. There is no way back."])
-        if deployment.notes:  # oc and the image cache come first
-            updating.update_unasked(deployment)
-            deployment = deployment.reopened()
-        back_up(deployment)
-        print(f"Upgrading from {found['running']} to {wanted}. Ctrl-C does not stop the cluster.")
-    with deployment.reached().shell() as shell:
-        going = protocol.Upgrade(
-            lab=requests.lab(deployment.access.plan),
-            version=wanted,
-            image=found["image"],
-            is_forced=is_forced,
-            cached=image_cache.mirrors(plan),
-            timeout=plan.settings.cluster.install_timeout,
+    found = _assess(access, plan, target)
+    is_new = {found["completed"], updating.installed(deployment).version} != {wanted}
+    last_steps = list(_last_steps(plan, is_new=is_new))
+    if found["running"] == wanted:
+        consent.announce([f"The cluster has taken {wanted} already. This", *last_steps])
+    else:
+        refuse_unless_fit(
+            found, wanted, accepts_risks=accepts_risks, ignores_obstacles=ignores_obstacles
         )
-        shell.follow(protocol.UPGRADE, going)
-    if (record := updating.installed(deployment)).version != wanted:
-        with editing(deployment.name) as state:
-            updating.remember(state, deployment, updating.renewed(record))
-        updating.update_unasked(deployment)
+        first_steps = steps_to_begin(found, target, accepts_risks=accepts_risks)
+        consent.ask([*first_steps, *last_steps, "There is no way back to the old release."])
+        deployment = _prepare(deployment, wanted)
+        consent.recheck()
+        print(f"Upgrading from {found['running']} to {wanted}. Ctrl-C does not stop the cluster.")
+    request = protocol.Upgrade(
+        **target,
+        image=found["image"],
+        service=found["service"],
+        checks_risks=bool(found["open_risks"]) and not accepts_risks,
+        timeout=plan.settings.cluster.install_timeout,
+    )
+    with deployment.reached().shell() as shell:
+        shell.follow(protocol.UPGRADE, request)
+    consent.recheck()
+    _conclude(deployment.reopened(), wanted, is_new=is_new)  # hours may have passed
     print(f"The cluster runs {wanted}, and is healthy. Backups of other releases no longer fit it.")
 
 
-def _refuse_unless_fit(
-    access: Access,
-    plan: Plan,
-    found: protocol.Assessment,
-    accepts_risks: bool,
-    ignores_obstacles: bool,
+def refuse_unless_fit(
+    found: protocol.Assessment, wanted: str, *, accepts_risks: bool, ignores_obstacles: bool
 ) -> None:
-    running, wanted = found["running"], plan.settings.cluster.version
+    """Names all that is in the way at once, each kind with its way on."""
+    lines = _listed(
+        f"the cluster cannot take {wanted}:",
+        found["blockers"],
+        "fix that, and run okd-infra upgrade again",
+    )
+    if not ignores_obstacles:
+        lines += _listed(
+            f"an upgrade to {wanted} may get stuck:",
+            found["obstacles"],
+            "fix that, or accept it with --ignore-obstacles",
+        )
+    if not accepts_risks:
+        lines += _listed(
+            f"the update service does not recommend {wanted}:",
+            found["doubts"],
+            "choose another release, or add --allow-not-recommended",
+        )
+    if lines:
+        raise UserError("\n".join(lines))
+
+
+def steps_to_begin(
+    found: protocol.Assessment, target: protocol.Target, *, accepts_risks: bool
+) -> Iterator[str]:
+    """What the user agrees to, up to the cluster's own work."""
+    yield from _listed("Accepted by --ignore-obstacles:", found["obstacles"])
+    if accepts_risks:
+        risks = [*found["doubts"], *found["open_risks"]]
+        yield from _listed("Accepted by --allow-not-recommended:", risks)
+    yield f"To upgrade from {found['running']} to {target['version']}, this"
+    yield "  writes a backup to a new folder here"
+    yield "  runs pulumi up with cluster.version and no other edit, for the helper's oc and cache"
+    if service := found["service"]:
+        upstream = f" of {service['upstream']}" if service["upstream"] else ""
+        yield f"  sets the cluster's update channel to {service['channel']}{upstream}"
+    if found["open_risks"] and not accepts_risks:
+        yield "  sets it back and stops, if the cluster finds that one of these risks applies:"
+        yield from (f"    {risk}" for risk in found["open_risks"])
+    for repository in found["new_mirrors"]:
+        yield f"  has the nodes pull {repository} through the helper's image cache"
+    unchecked = ", checking no signature and no precondition" if target["is_forced"] else ""
+    yield f"  has the cluster take {found['image']}{unchecked}"
+    yield "  lets the cluster reboot every node in turn"
+
+
+def _last_steps(plan: Plan, *, is_new: bool) -> Iterator[str]:
+    yield "  waits until the cluster is healthy"
+    if plan.settings.backup:
+        yield "  has the helper make a backup of the new release unless it has one, and prunes none"
+    elif is_new:
+        yield "  writes a backup of the new release to a new folder here"
+    yield "  runs pulumi up with cluster.version and no other edit, so that the add-ons follow"
+
+
+def _listed(heading: str, items: Sequence[str], *fix: str) -> list[str]:
+    return [heading, *(f"  {line}" for line in (*items, *fix))] if items else []
+
+
+def _assess(access: Access, plan: Plan, target: protocol.Target) -> protocol.Assessment:
+    request = protocol.Assess(**target, release_url=downloads.release_url(plan))
+    with access.shell() as shell:
+        found = shell.call(protocol.ASSESS, request)
+    running, wanted = found["running"], target["version"]
     if wrong := upgrades.wrong_step(running, wanted):
         raise UserError(f"cluster.version is {wanted}, and the cluster runs {running}: {wrong}")
-    obstacles = [*found["obstacles"], *_hardware(access, plan, running)]
-    if obstacles and not ignores_obstacles:
-        lines = [f"the cluster is not fit to upgrade to {wanted}:", *obstacles]
-        raise UserError("\n  ".join([*lines, "mend that, and run okd-infra upgrade again"]))
-    if found["risks"] and not accepts_risks:
-        lines = [f"the update service does not recommend {wanted} here:", *found["risks"]]
-        raise UserError("\n  ".join([*lines, "choose another, or add --allow-not-recommended"]))
-    if not found["is_listed"]:
-        print(f"note: the update service lists no way from {running} to {wanted}")
+    if running != wanted:
+        found["blockers"] += _too_old_cpus(access, plan, found["completed"])
+    return found
 
 
-def _hardware(access: Access, plan: Plan, running: str) -> Iterator[str]:
+def _too_old_cpus(access: Access, plan: Plan, running: str) -> Iterator[str]:
     """A node whose new system cannot start would not come back from its reboot."""
     cluster = plan.settings.cluster
     if cluster.cpu_level > cluster.model_copy(update={"version": running}).cpu_level:
@@ -87,3 +145,22 @@ def _hardware(access: Access, plan: Plan, running: str) -> Iterator[str]:
                 flags = shell.run(["grep", "-m1", "^flags", "/proc/cpuinfo"], node=node).split()
                 if lack := cpu.too_old(cluster, node.name, "your own machine", set(flags)):
                     yield lack.message
+
+
+def _prepare(deployment: Deployment, wanted: str) -> Deployment:
+    back_up(deployment)
+    if deployment.access.plan.settings.cluster.version == wanted:
+        return deployment
+    updating.update_unasked(deployment, version=wanted)
+    return deployment.reopened()
+
+
+def _conclude(deployment: Deployment, wanted: str, *, is_new: bool) -> None:
+    """The backup comes first, so that an add-on's failure cannot leave the cluster without one."""
+    if deployment.access.plan.settings.backup:
+        ensure_scheduled_backup(deployment, wanted)
+    elif is_new:
+        back_up(deployment)
+    with editing(deployment.name) as state:
+        updating.remember(state, deployment, updating.renewed(updating.installed(deployment)))
+    updating.update_unasked(deployment, version=wanted)

@@ -11,7 +11,7 @@ from . import objects, readiness
 
 _OLM, _MARKETPLACE = "operators.coreos.com", "openshift-marketplace"
 _PACKAGES = f"/apis/packages.{_OLM}/v1/namespaces/{_MARKETPLACE}/packagemanifests"
-_CATALOGS = f"/apis/{_OLM}/v1alpha1/namespaces/{_MARKETPLACE}/catalogsources"
+CATALOGS = f"/apis/{_OLM}/v1alpha1/namespaces/{_MARKETPLACE}/catalogsources"
 _PREFERRED = "community-operators", "certified-operators", "redhat-operators"  # the last first
 
 
@@ -50,9 +50,9 @@ def _offer(api: kube.Api, wanted: Operator) -> Any:
     ranked = sorted(offers, key=lambda name: _PREFERRED.index(name) if name in _PREFERRED else -1)
     if (chosen := catalog or next(reversed(ranked), "")) in offers:
         return offers[chosen]
-    names = [each["metadata"]["name"] for each in api.items(_CATALOGS)]
+    names = [each["metadata"]["name"] for each in api.items(CATALOGS)]
     for name in (name for name in names if catalog in (None, name)):
-        if fault := readiness.fault(api, f"{_CATALOGS}/{name}"):
+        if fault := readiness.fault(api, f"{CATALOGS}/{name}"):
             raise objects.NotYet(fault)
     if offers:
         raise NotOffered(

@@ -28,3 +28,12 @@ def complaints(resources: list[Any], wanted: Mapping[str, bool]) -> dict[str, st
 
 def ready(nodes: Mapping[str, Any]) -> set[str]:
     return {name for name, node in nodes.items() if not complaint(node, NODE)}
+
+
+def is_only_short_of_ready_nodes(pool: Any) -> bool:
+    """Every node has its configuration. To a pool, a cordoned node is not ready."""
+    status = pool.get("status", {})
+    count = status.get("machineCount", 0)
+    is_configured = status.get("updatedMachineCount") == count
+    is_sound = not complaint(pool, {"Degraded": False})
+    return is_configured and is_sound and status.get("readyMachineCount", 0) < count

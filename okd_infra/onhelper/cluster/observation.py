@@ -11,7 +11,7 @@ from typing import Any
 from ..boot import offers
 from ..host import downloads, state
 from ..protocol import ClusterView, Lab, Observation
-from . import backups, csr, health, kube, members, served, version
+from . import backups, csr, drain, health, kube, members, served, version
 
 _BOOTSTRAP = "/api/v1/namespaces/kube-system/configmaps/bootstrap"
 _CERTIFICATES_SECONDS = 24 * 3600
@@ -56,26 +56,40 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
         requests = api.items(csr.CSRS)
         operators = api.items(f"{kube.CONFIG}/clusteroperators")
         release = api.find(version.PATH) or {}
-        pools = health.complaints(api.items(_POOLS), health.POOL)
+        pools = api.items(_POOLS)
         bootstrap = api.find(_BOOTSTRAP) or {}
     except kube.ApiError as error:
         return ClusterView(str(error), was_bootstrapped), {}
     ready = health.ready(nodes)
     new = {name: node for name, node in nodes.items() if not members.has_joined(node)}
+    cordoned = sorted(name for name, node in nodes.items() if drain.is_cordoned_by_owner(node))
+    held = _held_pools(pools, nodes, cordoned)
+    cause = f"not Updated while {', '.join(cordoned)} stays cordoned; see okd-infra oc adm uncordon"
+    of_pools = health.complaints(pools, health.POOL) | dict.fromkeys(held, cause)
     return ClusterView(
         is_bootstrapped=was_bootstrapped or bootstrap.get("data", {}).get("status") == "complete",
         nodes={name: health.complaint(node, health.NODE) for name, node in nodes.items()},
         operators=health.complaints(operators, health.OPERATOR),
         rollouts={
             "cluster version": health.complaint(release, health.VERSION),
-            **{f"machine config pool {name}": text for name, text in pools.items()},
+            **{f"machine config pool {name}": text for name, text in of_pools.items()},
         },
         pending=[
             [request["metadata"]["name"], *csr.judge(request, lab, ready)]
             for request in filter(csr.is_pending, requests)
         ],
         unserved=csr.unserved(lab, new, requests, time.time()),
+        cordoned=cordoned,
+        held_pools=held,
     ), nodes
+
+
+def _held_pools(pools: list[Any], nodes: dict[str, Any], cordoned: list[str]) -> list[str]:
+    """Those that only a node which its owner has cordoned keeps from being Updated."""
+    closed = {name for name, node in nodes.items() if node["spec"].get("unschedulable")}
+    if not cordoned or closed != set(cordoned) or health.ready(nodes) != nodes.keys():
+        return []
+    return [pool["metadata"]["name"] for pool in pools if health.is_only_short_of_ready_nodes(pool)]
 
 
 def backends() -> dict[str, dict[str, str]]:

@@ -31,6 +31,13 @@ def has_settled(found: Any) -> bool:
     return bool(found["status"]["history"][0]["state"] == "Completed")
 
 
+def completed(found: Any) -> str:
+    """The newest release that the cluster has wholly reached, or else the one it began with."""
+    history = found["status"]["history"]
+    newest = next((entry for entry in history if entry["state"] == "Completed"), history[-1])
+    return str(newest["version"])
+
+
 def installed_at(api: kube.Api) -> float:
     return kube.created_at(api.get("/api/v1/namespaces/kube-system"))
 

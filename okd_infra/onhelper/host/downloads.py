@@ -28,6 +28,7 @@ CACHE = paths.HOME / "cache"
 DIRECT = Web(proxy_environment={}, trust_bundle=None)
 _PAUSES = (0.2, 1, 2, 4, 8)
 CHUNK = 1024**2
+_CHECK_RELEASE = "Check cluster.version and cluster.downloadMirror."
 
 
 class _Damaged(Exception):
@@ -66,12 +67,14 @@ def proxies_for(url: str, web: Web) -> dict[str, str]:
     return {scheme: environment[name] for scheme, name in names.items() if name in environment}
 
 
-def read(url: str, web: Web) -> bytes:
+def read(url: str, web: Web, hint: str = _CHECK_RELEASE) -> bytes:
+    """`hint` follows the message that there is no such file."""
+
     def whole() -> bytes:
         with open_url(url, web) as response:
             return response.read()
 
-    return _persistently(url, whole)
+    return _persistently(url, whole, hint)
 
 
 def cached(url: str, sha256: str, web: Web) -> Path:
@@ -119,7 +122,7 @@ def _continue(url: str, partial: Path, web: Web) -> bool:
         return bool(response.length)
 
 
-def _persistently(url: str, fetch: Callable[[], T]) -> T:
+def _persistently(url: str, fetch: Callable[[], T], hint: str = _CHECK_RELEASE) -> T:
     pauses = list(_PAUSES)
     while True:
         try:
@@ -128,9 +131,7 @@ def _persistently(url: str, fetch: Callable[[], T]) -> T:
             if isinstance(error, OSError) and error.errno == errno.ENOSPC:
                 raise
             if isinstance(error, urllib.error.HTTPError) and error.code == 404:
-                raise Failure(
-                    f"{url} does not exist. Check cluster.version and cluster.downloadMirror."
-                ) from None
+                raise Failure(f"{url} does not exist. {hint}".rstrip()) from None
             if not pauses:
                 raise Failure(f"{url} cannot be downloaded: {error}") from None
             time.sleep(pauses.pop(0))

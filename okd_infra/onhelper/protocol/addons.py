@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 from .base import Lab, Verb, Web
 
 CERTIFICATE_SECRET = "okd-infra-certificate"
+OKDERATORS = "okderators"  # the add-on, and its one object, a CatalogSource
 
 
 class Tool(TypedDict):

@@ -20,6 +20,8 @@ class ClusterView:
     rollouts: dict[str, str | None] = field(default_factory=dict)
     pending: list[list[str | None]] = field(default_factory=list)  # request, node, objection
     unserved: list[str] = field(default_factory=list)  # new nodes with no serving certificate
+    cordoned: list[str] = field(default_factory=list)  # by their owner, and not by us
+    held_pools: list[str] = field(default_factory=list)  # not Updated, for that reason alone
 
     @property
     def approvable(self) -> list[str]:

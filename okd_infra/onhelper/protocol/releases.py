@@ -7,37 +7,57 @@ from typing import TypedDict
 from .base import Fetching, Lab, Verb, Web
 
 
+class PinnedFile(TypedDict):
+    url: str
+    sha256: str
+
+
 class Download(Fetching):
     installer: str
     version: str
     release_url: str
-    nmstate_url: str | None
+    nmstatectl: PinnedFile | None  # a zip file
 
 
-class Assess(TypedDict):
+class UpdateService(TypedDict):
+    """As ClusterVersion's spec names it."""
+
+    upstream: str  # empty for the operator's default
+    channel: str
+
+
+class Target(TypedDict):
     lab: Lab
-    version: str
-    release_url: str
     web: Web
+    version: str
+    is_forced: bool
+    cached: dict[str, str]  # the image cache's name for each of the release's repositories
+
+
+class Assess(Target):
+    release_url: str
 
 
 class Assessment(TypedDict):
-    running: str
+    running: str  # or being upgraded to
+    completed: str  # the last release that every node has had
     image: str
-    is_listed: bool  # by the cluster's update service
-    risks: list[str]
+    service: UpdateService | None  # to change to
+    new_mirrors: list[str]  # repositories that the image cache begins to serve
+    blockers: list[str]  # which no flag waives
     obstacles: list[str]
+    doubts: list[str]  # why the update service does not recommend the release
+    open_risks: list[str]  # which only the cluster can rule out, once it has the new service
 
 
-class Upgrade(TypedDict):
-    lab: Lab
-    version: str
+class Upgrade(Target):
     image: str
-    is_forced: bool
-    cached: dict[str, str]  # the image cache's name for each of the release's repositories
+    service: UpdateService | None
+    checks_risks: bool  # the open ones
     timeout: int  # without progress
 
 
 DOWNLOAD = Verb[Download, None]("download", is_job=True)
-ASSESS = Verb[Assess, Assessment]("assess", "upgrade")
+# Not "assess", which the program of 0.2.0 would answer in another form.
+ASSESS = Verb[Assess, Assessment]("assess-upgrade", "upgrade")
 UPGRADE = Verb[Upgrade, None]("upgrade", is_job=True)

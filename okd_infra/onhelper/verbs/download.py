@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 from .. import paths
 from ..boot import coreos, offers
 from ..host import downloads, tools
-from ..host.system import Failure, delete, write
+from ..host.system import delete, write
 from ..protocol import DOWNLOAD, Download, Tool
 
 _ARCHIVES = {"openshift-install": "openshift-install-linux", "oc": "openshift-client-linux"}
@@ -36,12 +35,10 @@ def _installer(request: Download) -> None:
 
 def _nmstatectl(request: Download) -> None:
     target = paths.TOOLS / "nmstatectl"
-    if request["nmstate_url"] and not target.exists():
-        content = downloads.read(request["nmstate_url"], request["web"])
-        try:
-            write(target, zipfile.ZipFile(io.BytesIO(content)).read(target.name), 0o755)
-        except (zipfile.BadZipFile, KeyError) as error:
-            raise Failure(f"{request['nmstate_url']} is damaged: {error}") from None
+    if (pinned := request["nmstatectl"]) and not target.exists():
+        path = downloads.cached(pinned["url"], pinned["sha256"], request["web"])
+        with zipfile.ZipFile(path) as archive:
+            write(target, archive.read(target.name), 0o755)
 
 
 def _install_program(program: str, request: Download) -> None:

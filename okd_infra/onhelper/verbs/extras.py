@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import paths
-from ..addons import certificates, installing, logins
+from ..addons import certificates, installing, logins, okderators
 from ..cluster import kube
 from ..host import notes, published, state
 from ..host.system import Failure, delete, write_json
-from ..protocol import BORROW, EXTRAS, RENEW, SYNC_GROUPS, Borrow, Extras
+from ..protocol import BORROW, EXTRAS, OKDERATORS, RENEW, SYNC_GROUPS, Borrow, Extras
 
 
 @EXTRAS.handled_by
@@ -20,6 +20,10 @@ def extras(request: Extras) -> None:
     api, lab, web = kube.reach(request["lab"]), request["lab"], request["web"]
     wanted, login = request["certificates"], request["login"]
     state.write_kubeconfig(state.identity())  # 0.1.0's would not outlast a new certificate
+    request["addons"] = [
+        okderators.with_existing_tag(api, addon, web) if addon["name"] == OKDERATORS else addon
+        for addon in request["addons"]
+    ]
     with _alone():
         delete(paths.FOR_TIMERS)
         if wanted or login:

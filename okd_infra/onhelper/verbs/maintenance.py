@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import math
 import time
 from typing import Any
 
 from .. import readiness
-from ..cluster import drain, kube, members, version, waiting
+from ..cluster import drain, kube, members, served, version, waiting
+from ..host.system import say
 from ..protocol import (
     CERTIFICATES,
     CORDON,
     EVACUATE,
     REJOIN,
     ClusterView,
+    Lab,
     Lifetimes,
     Look,
     Maintain,
 )
 
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+_NEED_THE_ROUTERS = {
+    *(f"operator {name}" for name in ("authentication", "console", "ingress")),
+    "cluster version",
+}
 
 
 @CERTIFICATES.handled_by
@@ -56,9 +63,23 @@ def rejoin(request: Maintain) -> None:
         back = names & alive - readiness.missing(lab, cluster).keys()
         for name in back:
             drain.uncordon(api, nodes[name], drain.MAINTENANCE)
-        return back == names and not (cluster.approvable or readiness.unhealthy(cluster))
+        faults = readiness.unhealthy_apart_from_cordons(cluster)
+        if back != names or cluster.approvable:
+            return False
+        return not faults or _are_due_to_an_expired_certificate(faults, lab)
 
-    waiting.until(api, lab, request["timeout"], is_back)
+    for name in waiting.until(api, lab, request["timeout"], is_back).cordoned:
+        say(f"note: {name} stays cordoned, since okd-infra did not cordon it")
+
+
+def _are_due_to_an_expired_certificate(faults: dict[str, str], lab: Lab) -> bool:
+    """No wait helps then, and the update that brings a new one needs the cluster first."""
+    if not faults.keys() <= _NEED_THE_ROUTERS:
+        return False
+    has_expired = served.expiries(lab).get(served.ROUTERS, math.inf) < time.time()
+    if has_expired:
+        say(f"note: the routers' certificate has expired, which affects {', '.join(faults)}")
+    return has_expired
 
 
 def _named(api: kube.Api, request: Maintain) -> list[Any]:

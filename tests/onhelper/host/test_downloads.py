@@ -2,6 +2,7 @@ import hashlib
 import io
 import random
 import tarfile
+import zipfile
 
 import pytest
 
@@ -127,7 +128,7 @@ def release(web, version):
         web.files[f"/{name}"] = packed.getvalue()
         sums += f"{hashlib.sha256(packed.getvalue()).hexdigest()}  {name}\n"
     web.files["/sha256sum.txt"] = sums.encode()
-    request = {"installer": "agent", "mirror": None, "nmstate_url": None, "web": DIRECT}
+    request = {"installer": "agent", "mirror": None, "nmstatectl": None, "web": DIRECT}
     return request | {"version": version, "release_url": web.url}
 
 
@@ -160,3 +161,17 @@ def test_an_archive_that_fails_its_checksum_replaces_no_program(helper, web):
     with pytest.raises(Failure, match="its checksum is"):
         download.download(request)
     assert installed() == ["oc 1", "openshift-install 1"]
+
+
+def test_nmstatectl_is_taken_only_with_its_pinned_checksum(helper, web):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("nmstatectl", "the program")
+    sha256 = hashlib.sha256(packed.getvalue()).hexdigest()
+    request = release(web, "1") | {"nmstatectl": {"url": f"{web.url}/n.zip", "sha256": sha256}}
+    web.files["/n.zip"] = packed.getvalue().replace(b"the program", b"another one")
+    with pytest.raises(Failure, match="its checksum is"):
+        download.download(request)
+    assert not (paths.TOOLS / "nmstatectl").exists()
+    web.files["/n.zip"] = packed.getvalue()
+    download.download(request)
+    assert (paths.TOOLS / "nmstatectl").read_text() == "the program"

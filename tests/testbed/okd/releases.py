@@ -9,7 +9,9 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+from ..site import quay
 from ..tools import TOOLS, find
+from . import update_services
 from .boot_image import BootImage
 
 INSTALLER = Path(__file__).with_name("installer")
@@ -17,14 +19,25 @@ README = b"This is the rehearsal lab's stand-in for a release.\n"
 
 
 class Releases:
+    """A test may change these of `releases[VERSION]`:
+
+    is_listed  whether the update services know it
+    risks      its known risks, each made by `update_services.risk`
+    signed     which of its `announced` image and its `amd64` one have a signature
+    """
+
     def __init__(self, internet, directory, distribution, bootable):
         self._internet = internet
         self._directory = directory
         self._is_okd = distribution == "okd"
         self._bootable = bootable
         self.boot_images = {}
-        self.payloads = {}  # each release by its image's digest
+        self.payloads = {}  # each release by the digests of its images
         self.downloads = {}  # the content of each by its real URL, to fill a mirror from
+        update_services.publish(internet, self.payloads)
+
+    def __getitem__(self, version):
+        return next(each for each in self.payloads.values() if each["version"] == version)
 
     def publish(self, version):
         major, minor = map(int, version.split(".")[:2])
@@ -40,12 +53,12 @@ class Releases:
             payload = f"quay.io/okd/scos-release:{version}"
         else:
             mirror = f"https://mirror.openshift.com/pub/openshift-v{major}"
-            folder = f"{mirror}/x86_64/clients/ocp/{version}"
+            kind = "ocp-dev-preview" if "-ec." in version else "ocp"
+            folder = f"{mirror}/x86_64/clients/{kind}/{version}"
             payload = f"quay.io/openshift-release-dev/ocp-release:{version}-x86_64"
         release = {"version": version, "image": payload, "stream": image.stream()}
-        pinned = f"{payload.rpartition(':')[0]}@sha256:{_sha256(payload.encode())}"
-        self.payloads[pinned] = release
         installer = _installer_archive(release | {"okd": self._is_okd})
+        pinned = self._push(release)
         client = _client_archive()
         files = {
             f"openshift-client-linux-{version}.tar.gz": client,
@@ -61,6 +74,20 @@ class Releases:
                 self._internet.publish(url, status=302, headers={"Location": asset})
                 url = asset
             self._internet.publish(url, content)
+
+    def _push(self, release):
+        """Returns the image that is announced. OKD's is a manifest list."""
+        repository, version = release["image"].rpartition(":")[0], release["version"]
+        name = repository.removeprefix("quay.io/")
+        announced = amd64 = quay.publish_image(self._internet, name, version)
+        if self._is_okd:
+            arm64 = quay.publish_image(self._internet, name, version, "arm64")
+            announced = quay.publish_list(self._internet, name, [arm64, amd64])
+        images = {"announced": announced["digest"], "amd64": amd64["digest"]}
+        release |= {key: f"{repository}@{digest}" for key, digest in images.items()}
+        release |= {"is_listed": True, "risks": [], "signed": set(images)}
+        self.payloads |= dict.fromkeys(images.values(), release)
+        return release["announced"]
 
     def is_kernel(self, content):
         return any(image.kernel == content for image in self.boot_images.values())

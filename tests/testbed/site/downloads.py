@@ -1,16 +1,20 @@
 """What the lab's internet holds from the start, at the URLs that the product uses by default."""
 
 import hashlib
+import shutil
 import subprocess
 import zipfile
+from pathlib import Path
 
 from ..tools import IMAGES, TOOLS
+from . import quay
 
 DEBIAN_FOLDER = "https://cloud.debian.org/images/cloud/trixie/latest"
 DEBIAN_NAME = "debian-13-genericcloud-amd64.qcow2"
 DEBIAN_IMAGE = f"{DEBIAN_FOLDER}/{DEBIAN_NAME}"
-NMSTATECTL = "https://github.com/nmstate/nmstate/releases/download/v2.2.62/nmstatectl-linux-x64.zip"
+NMSTATECTL = "https://github.com/nmstate/nmstate/releases/download/v2.2.55/nmstatectl-linux-x64.zip"
 APT_MIRROR = "http://mirror.lab.example/debian"
+PYTHON_FOLDER = "python"  # in the lab's directory, and on the workstation's PYTHONPATH
 
 
 def publish_defaults(internet, directory, *, bootable_image):
@@ -25,17 +29,16 @@ def publish_defaults(internet, directory, *, bootable_image):
         digest = hashlib.file_digest(file, "sha512").hexdigest()
     internet.publish(f"{DEBIAN_FOLDER}/SHA512SUMS", f"{digest}  {DEBIAN_NAME}\n".encode())
 
+    _publish_nmstatectl(internet, directory)
+    quay.publish_defaults(internet)
+
+
+def _publish_nmstatectl(internet, directory):
+    """The lab has only its own build, so each Python of the workstation is given that checksum."""
     archive = directory / "nmstatectl.zip"
     with zipfile.ZipFile(archive, "w") as zipped:
         zipped.write(TOOLS / "bin" / "nmstatectl", "nmstatectl")
     internet.publish(NMSTATECTL, archive)
-
-    internet.publish(
-        "https://quay.io/v2/",
-        b'{"errors": [{"code": "UNAUTHORIZED"}]}',
-        status=401,
-        headers={
-            "Docker-Distribution-API-Version": "registry/2.0",
-            "WWW-Authenticate": 'Bearer realm="https://quay.io/v2/auth",service="quay.io"',
-        },
-    )
+    (folder := directory / PYTHON_FOLDER).mkdir(exist_ok=True)
+    shutil.copy(Path(__file__).with_name("own_checksum.py"), folder / "sitecustomize.py")
+    (folder / "nmstatectl.sha256").write_text(hashlib.sha256(archive.read_bytes()).hexdigest())

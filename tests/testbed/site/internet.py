@@ -1,16 +1,17 @@
-"""One web server that answers for whichever URLs a test publishes."""
+"""One web server for the URLs that a test publishes. A public one must be in `addresses`."""
 
 import io
 import re
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-from . import authority, web
+from . import addresses, authority, web
 
 FAULTS = ("truncate", "corrupt", "500")
 CHUNK = 1 << 20
+NO_MANIFEST = b'{"errors": [{"code": "MANIFEST_UNKNOWN", "message": "manifest unknown"}]}'
 
 
 @dataclass
@@ -52,11 +53,18 @@ class Internet:
             for path in filter(Path.is_file, content.rglob("*")):
                 self.publish(f"{url.rstrip('/')}/{quote(str(path.relative_to(content)))}", path)
             return
+        page = Page(content, status, headers or {})
+        self.answer(url, lambda _query: page)
+
+    def answer(self, url, make_page):
+        """Serve the `Page` that a function makes of each request's query."""
+        if addresses.is_public(url) and not addresses.has_source(_without_query(url)):
+            raise LookupError(f"no source in {addresses.__name__} shows that {url} exists")
         parts = urlsplit(url)
         tls = authority.context_for_any_name() if parts.scheme == "https" else None
         port = parts.port or (443 if tls else 80)
         with self._lock:
-            self._pages[_without_query(url)] = Page(content, status, headers or {})
+            self._pages[_without_query(url)] = make_page
             self._network.name(parts.hostname, self.address)
             if port not in self._servers:
                 self._servers[port] = web.Server(self.namespace, port, _Handler, self, tls)
@@ -73,8 +81,12 @@ class Internet:
     def bytes_sent(self, url_part=""):
         return sum(request.bytes_sent for request in self.requests if url_part in request.url)
 
-    def page(self, url):
-        return self._pages.get(url, Page(b"not found\n", 404))
+    def page(self, url, query=""):
+        if make_page := self._pages.get(url):
+            return make_page(dict(parse_qsl(query)))
+        if re.search("/v2/.+/manifests/", url):
+            return Page(NO_MANIFEST, 404, {"Content-Type": "application/json"})
+        return Page(b"not found\n", 404)
 
     def take_fault(self, url):
         with self._lock:
@@ -96,9 +108,11 @@ class _Handler(web.Handler):
         url = _without_query(f"{scheme}://{self.headers['Host']}{self.path}")
         request = Request(self.client_address[0], self.command, url, self.headers["Range"])
         internet.requests.append(request)
-        has_body = self.command == "GET" and internet.page(url).status == 200
+        page = internet.page(url, urlsplit(self.path).query)
+        has_body = self.command == "GET" and page.status == 200
         fault = internet.take_fault(url) if has_body else None
-        page = Page(b"try again\n", 500) if fault == "500" else internet.page(url)
+        if fault == "500":
+            page = Page(b"try again\n", 500)
         with page.open() as body:
             request.status, headers, span = _select(page, request.range, body.seek(0, io.SEEK_END))
             self.send_head(request.status, len(span), {"Accept-Ranges": "bytes", **headers})

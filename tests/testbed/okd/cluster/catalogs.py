@@ -1,11 +1,12 @@
 """OLM and Argo CD, as far as their objects show them.
 
-Rules: operator-lifecycle-manager's pkg/controller/operators/olm/operatorgroup.go, and argo-cd's
-controller/appcontroller.go.
+Rules: operator-lifecycle-manager's pkg/controller/operators/olm/operatorgroup.go and
+pkg/controller/registry/resolver/resolver.go, and argo-cd's controller/appcontroller.go.
 """
 
 from dataclasses import dataclass
 
+from ...site import quay
 from ..installer.pki import decoded
 from . import definitions
 from .api import ignoring, resource, timestamp
@@ -63,7 +64,8 @@ class Catalogs:
                     judge(item, item["metadata"]["name"], item["metadata"]["namespace"])
 
     def _serve(self, catalog, name, namespace):
-        if "status" in catalog:
+        state = "TRANSIENT_FAILURE" if _cannot_be_pulled(catalog) else "READY"
+        if catalog.get("status", {}).get("connectionState", {}).get("lastObservedState") == state:
             return
         for package, offer in CATALOGS[name].items():
             modes = [{"type": mode, "supported": mode in offer.modes} for mode in (OWN, ALL)]
@@ -75,14 +77,16 @@ class Catalogs:
             }
             self._api.apply(resource("PackageManifest", package, namespace))
             self._api.set_status("PackageManifest", package, status, namespace)
-        state = {"connectionState": {"lastObservedState": "READY"}}
-        self._api.set_status("CatalogSource", name, state, namespace)
+        status = {"connectionState": {"lastObservedState": state}}
+        self._api.set_status("CatalogSource", name, status, namespace)
 
     def _install(self, subscription, name, namespace):
         spec, version = subscription["spec"], f"{name}.v1.0.0"
         groups = self._api.list("OperatorGroup", namespace)
         if "status" in subscription or len(groups) != 1:
             return
+        if any(map(_cannot_be_pulled, self._cluster.all("CatalogSource"))):
+            return  # the resolver asks every catalog, whichever the subscription names
         offer = CATALOGS[spec["source"]][spec["name"]]
         mode = OWN if groups[0].get("spec", {}).get("targetNamespaces") else ALL
         status = {"phase": "Failed", "message": f"{mode} InstallModeType not supported"}
@@ -120,3 +124,8 @@ class Catalogs:
         if self._repositories[url] not in (None, *logins):
             return "Failed to load target state: authentication required"
         return None
+
+
+def _cannot_be_pulled(catalog):
+    repository, _, tag = catalog["spec"].get("image", "").partition(":")
+    return repository.endswith(quay.OKDERATORS) and tag not in quay.OKDERATORS_TAGS

@@ -21,6 +21,7 @@ NAMES = """
 STATIC_POD_OPERATORS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 AVAILABLE_WHILE_HELD = 27
 SECONDS_EACH = 0.08
+REQUIRED_POOL_SECONDS = 20  # for which machine-config awaits the master pool; the real one, 600
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Operators:
         self._cluster, self._api = cluster, cluster.api
         self._reported = {}
         self._routers = Routers(cluster)
-        self._started_at = None
+        self._started_at = self._cordoned_at = None
         self.faults = {}
         self.is_rolling_out = True
 
@@ -88,6 +89,8 @@ class Operators:
             if name == "etcd" and cluster.etcd and not cluster.etcd.is_whole:
                 message = f"{len(cluster.etcd.healthy)} members are available"
                 return Health(degraded=True, message=f"EtcdMembersDegraded: {message}")
+        elif name == "machine-config":
+            return self._machine_config()
         elif name == "image-registry":
             return self._registry()
         elif name == "ingress":
@@ -101,6 +104,16 @@ class Operators:
         elif name == "authentication" and cluster.oauth.is_rolling_out:
             return Health(progressing=True, message="OAuthServerDeploymentProgressing")
         return Health()
+
+    def _machine_config(self):
+        """After machine-config-operator's syncRequiredMachineConfigPools."""
+        if not any(node["spec"].get("unschedulable") for node in self._nodes("master")):
+            self._cordoned_at = None
+            return Health()
+        self._cordoned_at = self._cordoned_at or time.monotonic()
+        if time.monotonic() - self._cordoned_at < REQUIRED_POOL_SECONDS:
+            return Health()
+        return Health(degraded=True, message="required MachineConfigPool master is not ready")
 
     def _registry(self):
         """After cluster-image-registry-operator's pkg/storage."""

@@ -2,6 +2,7 @@
 
 import json
 
+from .. import update_services
 from ..installer import assets as installer_assets
 from ..installer import ignition
 from ..installer.pki import encoded
@@ -14,6 +15,7 @@ ROUTERS = "openshift-ingress"
 REGISTRY = "openshift-image-registry"
 SIGNER = "kube-apiserver-to-kubelet-signer", "openshift-kube-apiserver-operator"
 NOT_AFTER = "auth.openshift.io/certificate-not-after"
+CAPABILITY_SETS = {"marketplace": 11, "ImageRegistry": 14}  # the first set v4.N that has each
 NAMESPACES = (
     *(INGRESS_OPERATOR, ROUTERS, REGISTRY, SIGNER[1]),
     *("openshift-config", "openshift-config-managed", "openshift-console", "openshift-machine-api"),
@@ -34,6 +36,31 @@ def install(api, assets, router_authority):
     for item in _defaults(assets, router_authority):
         with ignoring(409):
             api.create(item)
+    asked = assets.install_config.get("capabilities")
+    for item in of_capabilities(assets, capabilities(asked)):
+        with ignoring(409):
+            api.create(item)
+    spec = update_services.installers_choice(assets.release)
+    api.patch("ClusterVersion", "version", {"spec": spec | {"capabilities": asked}})
+
+
+def capabilities(asked):
+    """Those that ClusterVersion's spec lists, and those of its baseline that make objects here."""
+    baseline = (asked or {}).get("baselineCapabilitySet", "vCurrent")
+    level = {"None": 0, "vCurrent": 99}.get(baseline)
+    level = int(baseline.partition(".")[2]) if level is None else level
+    in_baseline = {name for name, since in CAPABILITY_SETS.items() if since <= level}
+    return in_baseline | set((asked or {}).get("additionalEnabledCapabilities", ()))
+
+
+def of_capabilities(assets, names):
+    if "marketplace" in names:
+        community = [{"name": "community-operators", "disabled": False}]
+        of_okd = {"disableAllDefaultSources": True, "sources": community}
+        yield resource("OperatorHub", "cluster", spec=of_okd if assets.release["okd"] else {})
+    if "ImageRegistry" in names:
+        registry = {"managementState": "Removed", "replicas": 1, "rolloutStrategy": "RollingUpdate"}
+        yield resource("Config", "cluster", spec=registry | {"storage": {}})
 
 
 def _create_with_status(api, manifest):
@@ -56,11 +83,6 @@ def _defaults(assets, router_authority):
     yield resource("APIServer", "cluster", spec={})
     for kind in ("Etcd", "KubeAPIServer", "KubeControllerManager", "KubeScheduler"):
         yield resource(kind, "cluster", spec={"managementState": "Managed"})
-    community = [{"name": "community-operators", "disabled": False}]
-    hub = {"disableAllDefaultSources": True, "sources": community} if assets.release["okd"] else {}
-    yield resource("OperatorHub", "cluster", spec=hub)
-    registry = {"managementState": "Removed", "replicas": 1, "rolloutStrategy": "RollingUpdate"}
-    yield resource("Config", "cluster", spec=registry | {"storage": {}})
     for name, namespace, host in (
         ("console", "openshift-console", "console-openshift-console"),
         ("oauth-openshift", "openshift-authentication", "oauth-openshift"),

@@ -1,0 +1,70 @@
+"""Gives the OKDerators catalog a tag that exists.
+
+A release's tag comes months after the release, and one catalog that cannot be pulled stops OLM
+from installing or upgrading any operator.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from .. import upgrades
+from ..cluster import kube, version
+from ..host import registry
+from ..host.system import Failure, say
+from ..protocol import Addon, Web
+from . import operators
+
+_FIRST_TAG = (4, 18)
+
+
+def with_existing_tag(api: kube.Api, addon: Addon, web: Web) -> Addon:
+    [catalog] = addon["objects"]
+    repository, _, pinned = catalog["spec"]["image"].partition(":")
+    deployed = api.find(f"{operators.CATALOGS}/{catalog['metadata']['name']}")
+    tag = choose_tag(
+        pinned,
+        upgrades.minor(version.completed(api.get(version.PATH))),
+        deployed["spec"].get("image", "").partition(":")[2] if deployed else "",
+        lambda tag: bool(registry.amd64_digest(f"{repository}:{tag}", web)),
+    )
+    spec = {**catalog["spec"], "image": f"{repository}:{tag}"}
+    return {**addon, "objects": [{**catalog, "spec": spec}]}
+
+
+def choose_tag(
+    pinned: str, release: tuple[int, int], deployed: str, exists: Callable[[str], bool]
+) -> str:
+    """`exists` raises Failure if the registry cannot be asked. The nodes may still reach it."""
+    own = "{}.{}".format(*release)
+    try:
+        found = next(filter(exists, [pinned] if pinned else _tags_up_to(release)), None)
+    except Failure as error:
+        if not (pinned or deployed):
+            raise Failure(
+                f"The tags of the catalog okderators are unknown, since {error}\n"
+                "Run pulumi up again, or set cluster.okderatorsTag to one that the nodes can pull."
+            ) from None
+        say(f"note: the catalog okderators has the unchecked tag {pinned or deployed}: {error}")
+        return pinned or deployed
+    if not found and pinned:
+        raise Failure(
+            f"cluster.okderatorsTag: the catalog has no tag {pinned}. "
+            "Remove the setting, and the catalog follows the cluster's release."
+        )
+    if not found:
+        raise Failure(
+            f"The catalog okderators has no tag for {own} or an earlier release. "
+            "Set cluster.okderatorsTag; latest was built for 4.15."
+        )
+    if found not in (pinned, own):
+        later = "okd-infra upgrade looks for it again"
+        say(f"note: the catalog okderators has no tag {own} yet, and so has {found}; {later}")
+    return found
+
+
+def _tags_up_to(release: tuple[int, int]) -> Iterator[str]:
+    """The newest first."""
+    while release >= _FIRST_TAG and release[1] >= 0:
+        yield "{}.{}".format(*release)
+        release = upgrades.minor_before(release)

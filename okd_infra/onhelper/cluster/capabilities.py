@@ -1,0 +1,36 @@
+"""Turns on an optional part of the release, for a step that needs one of its objects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..host.system import Failure, Progress, wait_for
+from . import kube, version
+
+_MANAGER = "okd-infra-capabilities"  # that of the add-on, which sets the same fields later
+_SECONDS = 600
+
+
+def provide(api: kube.Api, capabilities: dict[str, Any] | None, path: str) -> None:
+    """Returns once the object at `path` exists. Its operator makes it when it first runs."""
+    if api.find(path):
+        return
+    if capabilities:
+        wanted = {
+            "apiVersion": "config.openshift.io/v1",
+            "kind": "ClusterVersion",
+            "metadata": {"name": "version"},
+            "spec": {"capabilities": capabilities},
+        }
+        api.apply_at(version.PATH, wanted, _MANAGER)
+    progress = Progress()
+
+    def exists() -> bool:
+        progress.tell(f"waiting for the cluster to make {path}")
+        return bool(api.find(path))
+
+    if not wait_for(exists, _SECONDS):
+        raise Failure(
+            f"The cluster has not made {path} in {_SECONDS} s. "
+            "Check cluster.capabilities, and see okd-infra status."
+        )

@@ -1,0 +1,19 @@
+"""Asks a public registry about an image, with `oc`."""
+
+from __future__ import annotations
+
+import json
+
+from ..protocol import Web
+from .system import Failure, run
+
+
+def amd64_digest(image: str, web: Web) -> str | None:
+    """Also where `image` names a manifest list. None if the registry has no such image."""
+    words = "image", "info", "--filter-by-os=linux/amd64", "--output=json", image
+    try:
+        return str(json.loads(run("oc", *words, environment=web["proxy_environment"]))["digest"])
+    except Failure as error:
+        if "manifest unknown" in str(error).lower():
+            return None
+        raise

@@ -1,0 +1,108 @@
+"""Which update service and channel know a release, and whether they recommend it.
+
+A cluster sees only its own channel, which holds no later minor release. To judge such a release
+without changing the cluster, the helper reads the new channel's graph itself.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from urllib.parse import urlencode, urlsplit
+
+from . import upgrades
+from .protocol import UpdateService
+
+_OPENSHIFT = "https://api.openshift.com/api/upgrades_info/v1/graph"  # the operator's default
+_OKD = "https://updates.okd.io/api/updates/graph"
+# Older installers of OKD name a release controller there, which knows of no risks.
+_RELEASE_CONTROLLERS = ".releases.ci.openshift.org"
+
+
+class Verdict(NamedTuple):
+    doubts: Sequence[str] = ()  # why the release is not recommended
+    open_risks: Sequence[str] = ()  # known to affect only some clusters
+
+
+def in_use(found: Any) -> UpdateService:
+    """`found` is the ClusterVersion."""
+    spec = found["spec"]
+    return UpdateService(upstream=spec.get("upstream", ""), channel=spec.get("channel", ""))
+
+
+def for_release(present: UpdateService, wanted: str) -> UpdateService:
+    """An upstream of the user's own stays, and so does their kind of channel, such as `fast`."""
+    upstream, channel = present["upstream"], present["channel"]
+    is_installers = (urlsplit(upstream).hostname or "").endswith(_RELEASE_CONTROLLERS)
+    if upgrades.is_okd(wanted) and (is_installers or not upstream):
+        upstream, channel = _OKD, ""
+    release, kind = upgrades.minor(wanted), "stable"
+    if named := re.fullmatch(r"([a-z]+)-([0-9]+)\.([0-9]+)", channel):
+        kind, release = named[1], max(release, (int(named[2]), int(named[3])))
+    if upgrades.is_candidate(wanted):
+        kind = "candidate"
+    elif kind == "eus" and release[1] % 2:  # only even releases have such a channel
+        kind = "stable"
+    return UpdateService(upstream=upstream, channel=f"{kind}-{release[0]}.{release[1]}")
+
+
+def graph_url(service: UpdateService) -> str:
+    upstream = service["upstream"] or _OPENSHIFT
+    query = urlencode({"channel": service["channel"], "arch": "amd64"})
+    return f"{upstream}{'&' if '?' in upstream else '?'}{query}"
+
+
+def by_graph(graph: Any, channel: str, running: str, wanted: str) -> Verdict:
+    step = {"from": running, "to": wanted}
+    groups = [group for group in graph.get("conditionalEdges") or () if step in group["edges"]]
+    if risks := [risk for group in groups for risk in group["risks"]]:
+        return Verdict(
+            doubts=[_describe(risk) for risk in risks if _is_certain(risk)],
+            open_risks=[_describe(risk) for risk in risks if not _is_certain(risk)],
+        )
+    versions = [node["version"] for node in graph["nodes"]]
+    if any((versions[start], versions[end]) == (running, wanted) for start, end in graph["edges"]):
+        return Verdict()
+    return Verdict([_unlisted(channel, running, wanted)])
+
+
+def by_cluster(found: Any, wanted: str) -> Verdict:
+    """The operator lists a release as available too once it has ruled out each of its risks."""
+    status = found["status"]
+    if any(update["version"] == wanted for update in status.get("availableUpdates") or ()):
+        return Verdict()
+    if update := _conditional_update(found, wanted):
+        reason = upgrades.one_line(_recommended(update))
+        return Verdict([reason] if reason else [_describe(risk) for risk in update["risks"]])
+    retrieved = upgrades.condition(found, "RetrievedUpdates")
+    if retrieved.get("status") == "False":
+        return Verdict([f"the cluster knows no updates: {upgrades.one_line(retrieved)}"])
+    return Verdict([_unlisted(in_use(found)["channel"], status["desired"]["version"], wanted)])
+
+
+def has_judged_risks(found: Any, wanted: str) -> bool:
+    update = _conditional_update(found, wanted)
+    return bool(update) and _recommended(update).get("status") in ("True", "False")
+
+
+def _conditional_update(found: Any, wanted: str) -> Any:
+    updates = found["status"].get("conditionalUpdates") or ()
+    return next((update for update in updates if update["release"]["version"] == wanted), None)
+
+
+def _recommended(update: Any) -> dict[str, str]:
+    return upgrades.condition({"status": update}, "Recommended")
+
+
+def _is_certain(risk: Any) -> bool:
+    """The first rule that the cluster can evaluate decides."""
+    return [rule["type"] for rule in risk["matchingRules"][:1]] == ["Always"]
+
+
+def _describe(risk: Any) -> str:
+    return f"{upgrades.one_line(risk)} {risk['url']}"
+
+
+def _unlisted(channel: str, running: str, wanted: str) -> str:
+    return f"the channel {channel} lists no way from {running} to {wanted}"
