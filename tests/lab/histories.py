@@ -4,19 +4,27 @@ A seed fixes the choices. Where a kill lands also depends on the machine's speed
 """
 
 import random
+import re
 import time
 from contextlib import ExitStack, contextmanager
 
 from tests.lab import recovery
+from tests.lab.stored_data import StoredData
 from tests.lab.support import Rehearsal
+from tests.lab.test_key_rotation import machines_opened_by, set_new_key
 from tests.testbed.okd.cluster.api import condition
 from tests.testbed.waiting import wait_until
 
 POOLS = {"a": "192.168.40.61", "b": "192.168.40.71"}
 START = {
+    "backup": {"schedule": "weekly", "keep": 99},
     "cluster.drainTimeout": "4s",
-    "workers": {"a": {"count": 1, "firstIp": POOLS["a"]}},
+    "workers": {
+        "a": {"count": 1, "firstIp": POOLS["a"]},
+        "b": {"count": 0, "firstIp": POOLS["b"], "extraDisks": [{"size": "8GiB"}]},
+    },
 }
+DOWNLOAD_FIRST = "okd-infra backup --scheduled"
 ONCE_MORE = "run pulumi up once more"
 
 
@@ -39,6 +47,8 @@ class History:
         self._witnesses = {}  # by VM name: a pod that only a drain removes
         self._faults, self._disk_gib = [], 120
         self._doomed, self._clusters = set(), 1  # VMs that an operation may delete
+        self._old_key = None  # while a new one waits
+        self._data = StoredData(lab)
         lab.proxmox.listeners.append(self._witness)
 
     def step(self):
@@ -48,13 +58,18 @@ class History:
             self._choose(EDITS)()
             options = self._choose(MISHAPS)() or []
             self._assert_nothing_is_lost()
-        if self._random.random() < 0.2:
+        # Beside a new key, an edit that takes something away would be refused.
+        if self._random.random() < 0.2 and not self._old_key:
             self._choose(LASTING_EDITS)()
         self._note("up", *options)
+        self._consent_as_told(*options)
         if ONCE_MORE in self.lab.up_as_told(*options):
             self.lab.up()
         self._assert_nothing_is_lost()
         self._assert_as_planned()
+        if self._old_key:
+            assert machines_opened_by(self.lab, self._old_key) == set()
+            self._old_key = None
 
     def operate(self):
         """One of the verbs that work in phases. It may be killed, and is then run again."""
@@ -63,18 +78,56 @@ class History:
             lab.okd.cluster.spread_etcd()
         self._post_witnesses()
         if command := self._choose(OPERATIONS)():
-            self._note(*command)
-            if self._random.random() < 0.6:
-                self._kill(lab.start_verb(*command), self._random.uniform(1, 12))
-            lab.say(*command)
+            # These are taken back afterwards, so any that was applied shows as a difference.
+            with lab.edited({} if "reinstall" in command else self._edits_to_wait()):
+                self._run(command)
         if "reinstall" in (command or ()):
             self._clusters, self._kubeconfig = len(lab.okd.clusters), lab.outputs()["kubeconfig"]
+            self._data.forget_claims()
         self._doomed.clear()
         self._assert_nothing_is_lost()
         self._assert_as_planned()
         assert recovery.written(lab) <= {f"before-{number}" for number in range(len(self.log))}
         if lab.okd.cluster.etcd:
             lab.assert_etcd_is_whole()
+
+    def _run(self, command):
+        self._note(*command)
+        with self.lab.no_vm_touched():
+            if DOWNLOAD_FIRST in (question := self.lab.say(*command, "--dry-run", check=False)):
+                self._data.download_backups()
+                question = self.lab.say(*command, "--dry-run")
+        assert "This was a dry run" in question, question
+        self._data.assert_named(self._doomed, question)
+        if self._random.random() < 0.6:
+            run = self.lab.start_verb(*command)
+            self._wait_to_kill(self._random.uniform(1, 12))
+            run.kill()  # and no `pulumi cancel`
+        self.lab.say(*command)
+
+    def _edits_to_wait(self):
+        edits = {"workers.a.cores": 9, "helper.user": "usurper"}
+        for pool in POOLS:
+            edits |= {f"workers.{pool}.count": 0, f"workers.{pool}.deleteData": True}
+        chosen = dict(self._random.sample(sorted(edits.items()), 4))
+        self._note("let wait:", *chosen)
+        return chosen
+
+    def _consent_as_told(self, *options):
+        """Does what a refusal asks for, in the name of a user who wants the edit."""
+        for _ in range(len(POOLS) + 1):
+            if not self._data.is_at_stake():
+                return
+            output = self.lab.up(*options, check=False)
+            self._assert_nothing_is_lost()
+            pools = re.findall(r"workers\.(\w+)\.deleteData", output) if output.returncode else []
+            for pool in set(pools):
+                self._set_delete_data(pool, True)
+            if output.returncode and DOWNLOAD_FIRST in output:
+                self._note("download the backups")
+                self._data.download_backups()
+            elif not pools:
+                return
 
     # Operations. Each returns its command.
 
@@ -111,14 +164,13 @@ class History:
         for name in map(self.lab.plan.vm_name, members):
             self._note("lose", name)
             self._doomed.add(name)
-            self.lab.proxmox.vm(name).destroy()
+            self._data.destroy_by_hand(name)
 
     # Edits that stay.
 
     def resize_pool(self):
         pool = self._random.choice([*POOLS])
         now = self._count(pool)
-        self.lab.edit(f"workers.{pool}.firstIp", POOLS[pool])
         self._edit(f"workers.{pool}.count", self._random.choice([n for n in range(3) if n != now]))
 
     def change_cores(self):
@@ -141,6 +193,23 @@ class History:
 
     def need_new_helper(self):
         self._edit("helper.user", f"keeper{self._random.randrange(99)}")
+
+    def change_consent(self):
+        pool = self._random.choice([*POOLS])
+        self._set_delete_data(pool, not self.lab.plan.settings.workers[pool].delete_data)
+
+    def rotate_key(self):
+        self._note("a new sshPrivateKey")
+        self._old_key = set_new_key(self.lab)
+
+    def claim_volume(self):
+        if workers := self.lab.plan.workers:
+            self._note("claim a volume on", (worker := self._random.choice(workers)).name)
+            self._data.claim(f"claim-{len(self.log)}", worker)
+
+    def _set_delete_data(self, pool, is_given):
+        self._edit(f"workers.{pool}.deleteData", is_given)
+        self._data.note_consent()
 
     # Edits that are taken back.
 
@@ -167,7 +236,9 @@ class History:
         pass
 
     def kill(self):
-        self._kill(self.lab.start_up(), self._random.uniform(1.5, 7))
+        update = self.lab.start_up()
+        self._wait_to_kill(self._random.uniform(1.5, 7))
+        self.lab.kill(update)
         self.lab.say("repair", check=False)  # it fails while the helper is away, and says so
 
     def target(self):
@@ -192,7 +263,7 @@ class History:
         spare = [name for name in self.lab.proxmox.vm_names if not _is_untouchable(name)]
         self._note("lose", name := self._random.choice(spare))
         self._witnesses.pop(name, None)
-        self.lab.proxmox.vm(name).destroy()
+        self._data.destroy_by_hand(name)
         return ["--refresh"]
 
     # What must hold.
@@ -202,6 +273,8 @@ class History:
         if event.action not in ("stop", "destroy"):
             return
         pod = self._witnesses.get(event.name)
+        if event.action == "destroy" and event.name not in self._doomed:
+            self._faults += self._data.lost_without_consent(event.name)
         if _is_untouchable(event.name) and event.name not in self._doomed:
             self._faults.append(f"{event.action} of {event.name}")
         elif pod and self.lab.okd.api.get("Pod", pod, "default"):
@@ -232,6 +305,8 @@ class History:
         wanted = {machine.name: True for machine in plan.control_plane + plan.workers}
         wait_until(lambda: nodes() == wanted, "the planned nodes, and only those, to serve", 30)
         assert lab.outputs()["kubeconfig"] == self._kubeconfig
+        assert lab.say("ssh", "helper", "--", "whoami").strip() == plan.settings.helper.user
+        self._data.assert_kept()
 
     def _post_witnesses(self):
         for worker in self.lab.plan.workers:
@@ -243,10 +318,9 @@ class History:
                 self._witnesses[vm] = f"witness-{worker.name}-{len(self.log)}"
                 self.lab.run_pod(self._witnesses[vm], worker.name)
 
-    def _kill(self, process, seconds):
+    def _wait_to_kill(self, seconds):
         self._note(f"kill after {seconds:.1f} s")
         time.sleep(seconds)
-        self.lab.kill(process)
 
     def _choose(self, weights):
         [name] = self._random.choices([*weights], [*weights.values()])
@@ -285,8 +359,15 @@ LASTING_EDITS = {
     "change_finishing": 1,
     "retire_bootstrap": 1,
     "need_new_helper": 1,
+    "change_consent": 2,
 }
-EDITS = LASTING_EDITS | {"move_workers": 1, "rename_cluster": 1, "remove_guarded_worker": 3}
+EDITS = LASTING_EDITS | {
+    "claim_volume": 4,
+    "rotate_key": 2,
+    "move_workers": 1,
+    "rename_cluster": 1,
+    "remove_guarded_worker": 3,
+}
 OPERATIONS = {"replace_machine": 4, "lose_member": 2, "restore": 3, "upgrade": 2, "reinstall": 1}
 MISHAPS = {
     "nothing": 1,

@@ -1,4 +1,4 @@
-"""No life of a cluster loses a node, reinstalls it, touches a stranger, or ends stuck."""
+"""No life of a cluster loses a node or data, reinstalls it, touches a stranger, or ends stuck."""
 
 import pytest
 
