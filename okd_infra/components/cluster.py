@@ -272,7 +272,7 @@ class Cluster(pulumi.ComponentResource):
 
         def request(known: list[str]) -> dict[str, Any]:
             retire = requests.retire(self.plan, node.machine, known[1])
-            return {**access.packed_login(known[0]), "retire": retire}
+            return {**access.packed_login(known[0]), **node.locator, "retire": retire}
 
         return self.site.steps.before_deleting(
             f"{self._prefix}-node-{name}-drain",
@@ -420,11 +420,12 @@ class Cluster(pulumi.ComponentResource):
         fitted = [step for step in (self._disks, *(h.disks for h in self.helpers)) if step]
         request = protocol.Conclude(lab=requests.lab(self.plan), stamp=memory.stamp(self.site))
         # A destroy begins with the last step, so this is where it must be refused.
+        # From 3.149 on, Pulumi still deletes all that this step does not depend on.
         protect = self.plan.settings.protect or bool(main.vm and self.site.has_volumes)
         concluded = self._on_helper(
             protocol.CONCLUDE,
             request,
-            [*after, *fitted],
+            [*after, *fitted, *self.site.steps.pre_delete_hooks],
             rerun_on=self.site.attempt,
             protect=protect,
         )

@@ -77,7 +77,9 @@ def _as_deployed(deployed: Deployed, record: Record | Remains) -> Recalled:
 
 def _past(record: Record, former_names: Sequence[str] = (), *, takes_over: bool = False) -> Past:
     nfs_host_key = record.host_key if record.nfs_helper else None
-    return Past(former_names, takes_over, record.names_images, record.machines, nfs_host_key)
+    return Past(
+        former_names, takes_over, record.names_images, record.machines, nfs_host_key, record=record
+    )
 
 
 def _find_record(

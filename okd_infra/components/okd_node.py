@@ -33,6 +33,7 @@ class OkdNode(pulumi.ComponentResource):
         earlier: list[pulumi.Resource] = [step.resource for step in (site.preflight, *after)]
         ownership = site.ownership(name, self.machine, self)
         self.vm: pulumi.CustomResource | None = None
+        self.locator = {} if self.machine.is_existing else ownership.locator(self.machine)
         token = self.machine.name if token is None else token
         if self.machine.is_existing:
             install = pulumi.Output.from_input(site.plan.install_of(self.machine))

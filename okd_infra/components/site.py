@@ -164,6 +164,8 @@ class Site:
             self.steps,
             self.preflight,
             self.past,
+            access=self.access if self.is_of_cluster else None,
+            lifetime=self.lifetime if self.is_of_cluster else None,
         )
 
     def _ownership(

@@ -9,7 +9,6 @@ from pydantic import BeforeValidator
 
 from okd_infra.config import values as v
 from okd_infra.config.values import ENCRYPTED, matching, parsed_by
-from okd_infra.config.yamlfile import walk
 from okd_infra.errors import Invalid, quoted
 
 _WORD = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
@@ -56,12 +55,16 @@ def _record_target(value: str) -> str:
 
 
 def _chart_values(value: object) -> object:
-    if not isinstance(value, dict):
-        return v.text(value)
-    if any(item is ENCRYPTED for _, item in walk(value)):
-        fix = "put it in addonSecrets.NAME, and write ${secret:NAME} here"
-        raise Invalid("holds an encrypted value", fix)
-    return value
+    return _with_placeholders(value) if isinstance(value, dict) else v.text(value)
+
+
+def _with_placeholders(value: object) -> object:
+    """Offline, a value that was set with --secret cannot be read."""
+    if isinstance(value, dict):
+        return {key: _with_placeholders(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_placeholders(item) for item in value]
+    return "ENCRYPTED" if value is ENCRYPTED else value
 
 
 def _repository(value: str) -> str:

@@ -31,10 +31,7 @@ ENCRYPTED = Encrypted()
 
 def text(value: object) -> str:
     if isinstance(value, Encrypted):
-        raise Invalid(
-            "is encrypted, but the plan depends on it",
-            "set it again without --secret; it is shown in the hypervisor and in DNS anyway",
-        )
+        raise Invalid("is encrypted", "only Pulumi can read it")
     if isinstance(value, bool | float):
         kind = quoted(value) if isinstance(value, bool) else "a number"  # it may be a password
         raise Invalid(f"YAML read this as {kind}, not as text", "put it in quotes")

@@ -67,6 +67,7 @@ class Link:
 class Steps:
     def __init__(self, access: Access) -> None:
         self.timeline = Timeline()
+        self.pre_delete_hooks: list[Step] = []
         self._access = access
 
     def deliver(self, link: Link, parent: pulumi.Resource, after: Sequence[Step]) -> Step:
@@ -238,7 +239,8 @@ class Steps:
             **_running(request.apply(_json)),
             opts=_options(parent, [], **options),
         )
-        return Step(command)
+        self.pre_delete_hooks.append(hook := Step(command))
+        return hook
 
     def on_vms(
         self, name: str, step: str, request: pulumi.Output[Any], parent: pulumi.Resource

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 
 from okd_infra.config.keys import public_half
 from okd_infra.errors import UserError
-from okd_infra.history import facts
+from okd_infra.history import facts, nic_addresses
 from okd_infra.history.key_material import KeyMaterial
 from okd_infra.history.resolve import StoredPlan
 from okd_infra.onhelper.protocol import About, Identity
@@ -209,7 +209,10 @@ def kept_as(text: str) -> Record | Remains:
 
 def _with_values(saved: dict[str, Any]) -> dict[str, Any]:
     keys = KeyMaterial(**saved["keys"]) if saved.get("keys") else None
-    return saved | {"history": History(**saved["history"]), "keys": keys, "format": FORMAT}
+    history = History(**saved["history"])
+    if saved.get("settings") and "nic_offsets" not in saved["history"]:
+        history = nic_addresses.with_offsets(history, saved["settings"])
+    return saved | {"history": history, "keys": keys, "format": FORMAT}
 
 
 def _made(machine: Machine) -> MadeMachine:

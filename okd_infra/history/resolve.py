@@ -7,7 +7,7 @@ from typing import Any
 
 from okd_infra.config.models import Settings
 from okd_infra.config.parsing import parse
-from okd_infra.plan import History, Plan
+from okd_infra.plan import History, Plan, derive
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class StoredPlan:
             helper_disk_gib=plan.helpers[0].disk_gib,
             routers=[node.name for node in plan.ingress_backends],
             installs=plan.history.installs,
+            nic_offsets=derive.nic_offsets(plan.settings, plan.history),
         )
         return cls(spelt(plan.settings), history)
 

@@ -69,6 +69,7 @@ class Guest:
     description: str | None = None  # None unless its host answers
     uuid: str = ""
     lock: str | None = None
+    is_protected: bool = False  # the hypervisor refuses to delete it
     mac: str = ""
     # By slot, without CD drives. Each begins with its volume or file; Proxmox's options follow.
     disks: Mapping[str, str] = field(default_factory=dict)
@@ -196,3 +197,13 @@ def is_owned(guest: Guest, owner_id: str, tag: str, uuid: str) -> bool:
     if mark := guest.mark:
         return mark.owner.id == owner_id
     return tag in guest.tags and guest.uuid == uuid != ""
+
+
+def is_iso_of(tag: str, name: str) -> bool:
+    """By its whole name, so that a copy which the user has put beside it does not count."""
+    return bool(re.fullmatch(rf"{re.escape(tag)}-(agent|join-[a-z0-9-]+)\.iso", name))
+
+
+def is_image_of(tag: str, name: str) -> bool:
+    """Likewise for a helper's image: after the tag come its host, its version and its owner."""
+    return bool(re.fullmatch(rf"{re.escape(tag)}-[\w.-]+-[0-9a-f]{{8}}\.qcow2", name))

@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pulumi
 
 from okd_infra.engine.steps import Step, Steps
 from okd_infra.errors import Problem, UserError, report
-from okd_infra.history import edits
-from okd_infra.history.record import Remains
+from okd_infra.history import edits, removals
+from okd_infra.history.record import Record, Remains
+from okd_infra.hypervisors import removal
 from okd_infra.hypervisors.marks import ID_LENGTH, Applicant, Guest, Mark, Owner, Wanted
+from okd_infra.live.access import Access
 from okd_infra.plan import Machine, Plan
 
 MANAGED = "Managed by okd-infra."
@@ -27,6 +29,7 @@ class Past:
     machines: Collection[str] | None = None  # None for parts that stand alone, and keep no record
     nfs_host_key: str | None = None  # of the helper's VM, if it holds volumes
     remains: Remains | None = None
+    record: Record | None = None
 
     def is_unfinished(self, machine: Machine) -> bool:
         return self.machines is not None and machine.name not in self.machines
@@ -44,6 +47,9 @@ class Ground:
     steps: Steps
     preflight: Step
     past: Past
+    # These two only in a Cluster. A part that stands alone keeps no record of what it removes.
+    access: Access | None = None
+    lifetime: pulumi.Resource | None = None  # is deleted only when the whole lab is
 
 
 class Claim(NamedTuple):
@@ -107,6 +113,10 @@ class Ownership:
         """Gives the machines in `uuids` the planned sizes that their resources cannot."""
         return None
 
+    def locator(self, machine: Machine) -> dict[str, Any]:
+        """What a step that takes no plan needs to find the machine's VM."""
+        return {}
+
     def once_granted(self, value: pulumi.Output[str]) -> pulumi.Output[str]:
         """An input that holds its resource back until no planned VM is known to be another's."""
         return held_back(self._granted, value)
@@ -132,11 +142,27 @@ class Ownership:
         guests, applicant = await self._at_start, await self._applicant()
         refuse(self._objections(applicant, self._machines, guests))
         refuse(list(self._moved(applicant, guests)))
+        refuse(await self._data_losses(applicant, guests))
         try:
             await self._settle(applicant, guests)
         except (UserError, OSError) as error:
             raise pulumi.RunError(str(error)) from None
         return guests
+
+    async def _data_losses(
+        self, applicant: Applicant, guests: Mapping[int, Guest]
+    ) -> list[Problem]:
+        """What the machines that this update removes would take with them, without consent."""
+        plan, record, access = self._plan, self._past.record, self._ground.access
+        if not access:
+            return []
+        leaving = removal.leaving(plan, record, applicant.owner.id, guests)
+        leaving, volumes = removals.without_consent(plan, record, leaving), None
+        if record and (workers := [machine.name for machine in leaving if machine.pool]):
+            volumes = await self._steps.ask(
+                removal.volumes_of_nodes, access, record.host_key, workers
+            )
+        return list(removals.problems(plan, leaving, volumes))
 
     async def _applicant(self) -> Applicant:
         checked = await self._preflight.result.future()

@@ -13,11 +13,12 @@ Request = Mapping[str, Any]
 IF_STALE = "if the token, the endpoint or the helper is new, run: okd-infra repair"
 
 
-def retire_node(request: Request) -> object:
+def retire_node(request: Request, disks: list[str]) -> object:
+    """`disks` are those of the node's VM that may hold data."""
     node = request["retire"]["name"]
     try:
         with ssh.unpacked(request) as shell:
-            shell.call(protocol.RETIRE, request["retire"])
+            shell.call(protocol.RETIRE, protocol.Deletion(node=request["retire"], disks=disks))
     except (ssh.Unreachable, ssh.UnknownHost) as error:
         raise UserError(f"{node} stays, as it cannot be drained: {error}\n  {IF_STALE}") from None
     return {}
@@ -42,7 +43,6 @@ def remove_extras(request: Request) -> object:
 
 
 STEPS = {
-    "retire-node": retire_node,
     "hand-over": hand_over,
     "remove-extras": remove_extras,
 }

@@ -11,6 +11,7 @@ _FOR_THE_HELPER_ALONE = (
     *("protect", "backup", "addons", "certificates", "gitops", "login", "publish"),
     *("dns.records", "cluster.capabilities", "cluster.okderatorsTag"),
     *(f"{pool}.labels" for pool in _POOLS),
+    "workers.*.deleteData",
     *("finish.registry", "finish.nfsVolumes", "finish.defaultCatalogs"),
     *("finish.admins", "finish.removeKubeadmin"),
     *("cluster.sshKeys", "cluster.manifests", "cluster.downloadMirror", "cluster.*Timeout"),

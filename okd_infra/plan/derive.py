@@ -1,6 +1,7 @@
 """From the settings to each machine's name, address, MAC, VM id, host and sizes."""
 
 import hashlib
+import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,7 @@ class History:
     routers: Collection[str] = ()  # every node that has been able to host one
     # For each existing node that was replaced, what tells that install from the ones before.
     installs: Mapping[str, str] = field(default_factory=dict)
+    nic_offsets: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by pool and node
 
 
 class _Layout(NamedTuple):
@@ -84,6 +86,11 @@ def vm_id(settings: Settings, ip: IPv4Address) -> int:
     return lab * room + (int(ip) - int(cidr.network_address)) % room
 
 
+def mac(settings: Settings, pool: str, name: str) -> str:
+    unique = _digest(zone(settings), settings.network.cidr, pool, name) % 2**40
+    return (b"\x02" + unique.to_bytes(5)).hex(":").upper()  # 02: locally administered
+
+
 def machines(settings: Settings, history: History) -> tuple[Machine, ...]:
     def placed(machine: Machine) -> Machine:
         """A VM stays on its host when `proxmox.hosts` changes. A helper leaves one that goes."""
@@ -113,6 +120,7 @@ class _Derivation:
         self._layout = _layout(self._cidr)
         self._hardware = hardware.of(settings)
         self._hosts = sorted(set(self._hardware.hosts))
+        self._nic_offsets = nic_offsets(settings, history)
 
     def machines(self) -> Iterator[Machine]:
         settings = self._settings
@@ -157,8 +165,7 @@ class _Derivation:
     def _pool(self, role: Role, name: str, pool: Pool) -> Iterator[Machine]:
         key = f"workers.{name}" if role == "worker" else "controlPlane"
         if pool.nodes is None:
-            count = pool.count if pool.count is not None else 0 if role == "worker" else 3
-            for index in range(count):
+            for index in range(_count(pool)):
                 given = Placement.model_construct(
                     ip=pool.first_ip and _offset(pool.first_ip, index)
                 )
@@ -172,7 +179,7 @@ class _Derivation:
                     turn=index,
                     keys={"ip": f"{key}.firstIp", "name": key},
                 )
-                yield self._equipped(machine, {key: pool}, index)
+                yield self._equipped(machine, {key: pool})
             return
         by_name = sorted(enumerate(pool.nodes), key=lambda entry: _natural_order(entry[1]))
         for rank, (position, node) in enumerate(by_name):
@@ -188,22 +195,23 @@ class _Derivation:
                 turn=number if role == "worker" else rank,
                 is_first=rank == 0,
             )
-            yield self._equipped(machine, sections, 0 if node.nics else _ordinal(node, pool))
+            yield self._equipped(machine, sections)
 
-    def _equipped(self, node: Machine, sections: Mapping[str, NodeSizes], ordinal: int) -> Machine:
+    def _equipped(self, node: Machine, sections: Mapping[str, NodeSizes]) -> Machine:
         """With what only nodes have. A node's own list replaces its pool's."""
         if all(not section.model_fields_set & _EQUIPMENT for section in sections.values()):
             return node
         own_key, pool_key = next(iter(sections)), [*sections][-1]
         own = sections[own_key].model_fields_set
         keys = {item: own_key if item in own else pool_key for item in _EQUIPMENT}
+        offset = self._nic_offsets.get(node.pool, {}).get(node.name, 0)
         nics = [
             Nic(
                 nic.bridge,
                 nic.vlan,
                 nic.mtu,
-                self._mac(node.pool, f"{node.name}/{number}"),
-                _later(nic.first_ip, ordinal),
+                mac(self._settings, node.pool, f"{node.name}/{number}"),
+                _later(nic.first_ip, offset),
             )
             for number, nic in enumerate(sections[keys["nics"]].nics or (), 1)
         ]
@@ -265,7 +273,7 @@ class _Derivation:
             role=role,
             pool=pool,
             ip=ip,
-            mac=placed.mac or self._mac(pool, name),
+            mac=placed.mac or mac(self._settings, pool, name),
             vm_id=placed.vm_id or vm_id(self._settings, ip),
             host=placed.host or hosts[turn % len(hosts)],
             cores=sizes["cores"] or cores,
@@ -295,15 +303,40 @@ class _Derivation:
         # The agent's rendezvous node unpacks the release into a tmpfs of half its memory.
         return 8 if is_alone else 4, 24 if self._is_agent and is_first else 16, 120
 
-    def _mac(self, pool: str, name: str) -> str:
-        unique = _digest(self._zone, self._cidr, pool, name) % 2**40
-        return (b"\x02" + unique.to_bytes(5)).hex(":").upper()  # 02: locally administered
+
+def nic_offsets(settings: Settings, history: History) -> dict[str, dict[str, int]]:
+    """By pool and node: how far its further NICs' addresses lie above the pool's `firstIp`."""
+    pools: dict[str, Pool] = {"control-plane": settings.control_plane, **settings.workers}
+    return {
+        name: _nic_offsets(_numbered(name, pool), history.nic_offsets.get(name, {}))
+        for name, pool in pools.items()
+        if any(nic.first_ip for nic in pool.nics or ())
+    }
 
 
-def _ordinal(node: Node, pool: Pool) -> int:
-    """From its name alone, so that one more node moves no other: w0 and w1, or w1 and w2."""
-    starts_at_zero = any(_number_in(other.name) == 0 for other in pool.nodes or ())
-    return _number_in(node.name) - (not starts_at_zero)
+def _numbered(name: str, pool: Pool) -> dict[str, int]:
+    """The nodes that take the pool's NICs, counted from 0 by their names: w0, w1 or w1, w2."""
+    if pool.nodes is None:
+        return {f"{name}-{index + 1}": index for index in range(_count(pool))}
+    first = 0 if any(_number_in(node.name) == 0 for node in pool.nodes) else 1
+    return {node.name: _number_in(node.name) - first for node in pool.nodes if not node.nics}
+
+
+def _nic_offsets(numbers: Mapping[str, int], deployed: Mapping[str, int]) -> dict[str, int]:
+    """A deployed node keeps its offset. A new one whose own is in use takes the next free one."""
+    taken = set(deployed.values())  # also by a node that leaves, which goes last
+    offsets = {name: deployed[name] for name in numbers if name in deployed}
+    offsets |= {name: n for name, n in numbers.items() if name not in deployed and n not in taken}
+    for name in sorted(numbers.keys() - offsets.keys()):
+        in_use = taken.union(offsets.values())
+        offsets[name] = next(n for n in itertools.count(numbers[name]) if n not in in_use)
+    return offsets
+
+
+def _count(pool: Pool) -> int:
+    if pool.count is not None:
+        return pool.count
+    return 0 if isinstance(pool, WorkerPool) else 3
 
 
 def _later(first: IPv4Interface | None, steps: int) -> IPv4Interface | None:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
+from pathlib import PurePosixPath
 from typing import Any
 
 from okd_infra.config.models import Settings
 from okd_infra.errors import Problem, set_command
+from okd_infra.onhelper import paths
 from okd_infra.onhelper.placeholders import secrets_named_in
 from okd_infra.plan import Plan
 
@@ -62,10 +64,45 @@ def storage(plan: Plan) -> Iterator[Problem]:
         if bool(each.proxmox) == bool(each.nfs):
             key = f"storage.{name}"
             yield Problem(key, "needs one of proxmox and nfs", "set one", rests_on=(f"{key}.nfs",))
+        if each.shared and not each.proxmox:
+            key = f"storage.{name}"
+            message = "has no use without proxmox"
+            yield Problem(f"{key}.shared", message, "remove it", rests_on=(f"{key}.proxmox",))
     if others := [name for name, each in classes.items() if each.default][1:]:
         yield Problem(
             f"storage.{others[0]}.default", "only one class can be the default", "remove it"
         )
+
+
+def backup_export(plan: Plan) -> Iterator[Problem]:
+    """A backup holds every secret of the cluster, and the nodes mount a class's export."""
+    settings = plan.settings
+    if not (settings.backup and (target := settings.backup.to)):
+        return
+    mounted = {f"storage.{name}.nfs": each.nfs for name, each in settings.storage.items()}
+    if settings.finish.nfs:
+        helper = plan.helpers[0]
+        server = helper.fqdn if _is_same_server(target, helper.fqdn) else helper.ip
+        mounted["finish.nfs"] = f"{server}:{paths.VOLUMES}"
+    for key, export in mounted.items():
+        if export and _is_same_server(target, export) and _folders_overlap(target, export):
+            yield Problem(
+                "backup.to",
+                f"{target} overlaps {export} of {key}, where the nodes could read the backups",
+                "use an export of its own, which only the helper may mount",
+                rests_on=(key,),
+            )
+
+
+def _is_same_server(one: str, other: str) -> bool:
+    """Also if one has the short name, as in nas and nas.lab.example."""
+    short, full = sorted((export.partition(":")[0] for export in (one, other)), key=len)
+    return f"{full}.".startswith(f"{short}.")
+
+
+def _folders_overlap(one: str, other: str) -> bool:
+    a, b = (PurePosixPath(export.partition(":")[2].lstrip("/")) for export in (one, other))
+    return a.is_relative_to(b) or b.is_relative_to(a)
 
 
 def certificates(plan: Plan) -> Iterator[Problem]:
@@ -157,4 +194,4 @@ def missing_addon_secrets(plan: Plan, given: Mapping[str, Any]) -> Iterator[Prob
             yield Problem(f"addonSecrets.{secret}", f"is not set, and addons.{name} uses it", fix)
 
 
-RULES = addons, storage, certificates, publishing, own_records, logins
+RULES = addons, storage, backup_export, certificates, publishing, own_records, logins

@@ -78,6 +78,9 @@ def existing_nodes(plan: Plan) -> Iterator[Problem]:
         if node.install_disk and not node.existing:
             fix, basis = "remove it, or set existing: true", (f"{key}.existing",)
             yield Problem(f"{key}.installDisk", "is for existing machines", fix, rests_on=basis)
+        if node.erase_other_disks and not node.existing:
+            fix, basis = "remove it, or set existing: true", (f"{key}.existing",)
+            yield Problem(f"{key}.eraseOtherDisks", "is for existing machines", fix, rests_on=basis)
         if not node.existing:
             continue
         if not node.mac:
@@ -91,6 +94,26 @@ def existing_nodes(plan: Plan) -> Iterator[Problem]:
             yield Problem(f"{key}.installDisk", message, "use its name in /dev/disk/by-path/")
         for name in sorted(node.model_fields_set.intersection(_OF_A_VM)):
             yield Problem(f"{key}.{to_camel(name)}", "is a setting of VMs", "remove it")
+
+
+def other_disks(plan: Plan, *, is_live: bool) -> Iterator[Problem]:
+    """Nobody can see a machine's disks before its install, so each must consent.
+
+    Offline this is a warning: the cluster may be installed, and later installs erase one disk.
+    """
+    if not plan.is_agent or plan.history.is_installed:
+        return
+    for key, node in _sections(plan.settings).items():
+        if isinstance(node, Node) and node.existing and not node.erase_other_disks:
+            yield Problem(
+                f"{key}.eraseOtherDisks",
+                f"is not set, so {node.name} is offered no install: the agent installer erases "
+                "the boot sector of every bootable disk in a machine",
+                "set it to true once the machine has no other disk that you need; "
+                "or use cluster.installer: upi, which writes only installDisk",
+                is_warning=not is_live,
+                rests_on=("cluster.installer", f"{key}.existing"),
+            )
 
 
 RULES = hypervisor, lacking, nat, existing_nodes

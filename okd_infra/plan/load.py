@@ -82,6 +82,7 @@ def load(
         *_twin_pools(given.get("workers")),
         *_unknown_checks(settings),
         *(problem for rule in _RULES for problem in rule(plan)),
+        *hardware_rules.other_disks(plan, is_live=live),
         *(_missing_secrets(plan, given) if live else ()),
         *(extra_rules.missing_addon_secrets(plan, given) if live else ()),
         *storage_token.problems(

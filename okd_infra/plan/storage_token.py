@@ -5,10 +5,22 @@ from collections.abc import Iterator
 
 from okd_infra.config.models import Secrets, Settings
 from okd_infra.errors import Problem, set_command
+from okd_infra.plan import Machine, Plan, derive
 
-USER, ROLE = "okd-storage@pve", "OkdInfraStorage"
+# A role of its own for the VMs: proxmoxToken can grant only what it has there itself.
+VM_ROLE, STORAGE_ROLE = "OkdInfraDriverVm", "OkdInfraDriverStorage"
 ON_VMS = "VM.Audit", "VM.Config.Disk"
 ON_STORAGES = "Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.Audit"
+
+
+def user(settings: Settings) -> str:
+    """One for each lab, or the tokens of two labs would have each other's rights."""
+    return f"okd-storage-{derive.lab_id(settings)}@pve"
+
+
+def nodes(plan: Plan) -> list[Machine]:
+    """Those that the driver attaches disks to."""
+    return [node for node in plan.node_vms if node.role != "bootstrap"]
 
 
 def needs(settings: Settings) -> dict[str, tuple[str, ...]]:
@@ -16,30 +28,39 @@ def needs(settings: Settings) -> dict[str, tuple[str, ...]]:
     storages = sorted({each.proxmox for each in settings.storage.values() if each.proxmox})
     if not (storages and settings.proxmox):
         return {}
-    vms = f"/pool/{settings.proxmox.pool}" if settings.proxmox.pool else "/vms"
-    return {vms: ON_VMS, **{f"/storage/{name}": ON_STORAGES for name in storages}}
+    return {
+        **{f"/vms/{node.vm_id}": ON_VMS for node in nodes(Plan(settings))},
+        **{f"/storage/{name}": ON_STORAGES for name in storages},
+    }
 
 
 def granting(settings: Settings, token_id: str | None = None) -> list[str]:
     """Lines for a host's shell. Without a `token_id`, they also make the user and its token."""
-    user = shlex.quote(token_id.partition("!")[0] if token_id else USER)
-    whom = f"--users {user}" + (f" --tokens {shlex.quote(token_id)}" if token_id else "")
-    lines = [
-        f"pveum role add {ROLE} 2>/dev/null",
-        f"pveum role modify {ROLE} --privs {','.join(ON_VMS + ON_STORAGES)}",
-        *(f"pveum acl modify {path} --roles {ROLE} {whom}" for path in needs(settings)),
-    ]
+    name = shlex.quote(token_id.partition("!")[0] if token_id else user(settings))
+    whom = f"--users {name}" + (f" --tokens {shlex.quote(token_id)}" if token_id else "")
+    roles = {ON_VMS: VM_ROLE, ON_STORAGES: STORAGE_ROLE}
+    lines = []
+    for privileges, role in roles.items():
+        lines.append(f"pveum role add {role} 2>/dev/null")
+        lines.append(f"pveum role modify {role} --privs {','.join(privileges)}")
+    for path, privileges in needs(settings).items():
+        lines.append(f"pveum acl modify {path} --roles {roles[privileges]} {whom}")
     if token_id:
         return lines
-    return [f"pveum user add {user}", *lines, f"pveum user token add {user} csi --privsep 0"]
+    return [f"pveum user add {name}", *lines, f"pveum user token add {name} csi --privsep 0"]
+
+
+def making(settings: Settings) -> str:
+    """How to make the token and give it to the stack."""
+    lines = "".join(f"\n      {line}" for line in granting(settings))
+    then = f"then here, with {user(settings)}!csi=VALUE: {set_command('storageToken', secret=True)}"
+    return f"run on a Proxmox host:{lines}\n    {then}"
 
 
 def problems(settings: Settings, secrets: Secrets, *, is_missing: bool) -> Iterator[Problem]:
     is_the_main = secrets.storage_token and secrets.storage_token == secrets.proxmox_token
-    if needs(settings) and (is_missing or is_the_main):
+    if (is_missing or is_the_main) and needs(settings):
         message = (
             "is not set" if is_missing else "is proxmoxToken, which must stay out of the cluster"
         )
-        lines = "".join(f"\n      {line}" for line in granting(settings))
-        then = f"then here, with {USER}!csi=VALUE: {set_command('storageToken', secret=True)}"
-        yield Problem("storageToken", message, f"run on a Proxmox host:{lines}\n    {then}")
+        yield Problem("storageToken", message, making(settings))

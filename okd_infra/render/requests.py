@@ -89,6 +89,7 @@ def vacate(plan: Plan) -> protocol.Vacate:
         lab=lab(plan),
         placement=_placement(plan),
         keeps_nfs=plan.settings.finish.nfs,
+        delete_data={name: pool.delete_data for name, pool in plan.settings.workers.items()},
         timeout=plan.settings.cluster.drain_timeout,
     )
 
@@ -101,7 +102,9 @@ def core(plan: Plan) -> protocol.Lab:
 
 def retire(plan: Plan, node: Machine, vm: str) -> protocol.Retire:
     timeout = plan.settings.cluster.drain_timeout
-    return protocol.Retire(lab=core(plan), name=node.name, role=node.role, vm=vm, timeout=timeout)
+    return protocol.Retire(
+        lab=core(plan), name=node.name, role=node.role, pool=node.pool, vm=vm, timeout=timeout
+    )
 
 
 def _placement(plan: Plan) -> protocol.Placement:

@@ -163,7 +163,8 @@ def attempt(
         f"okd-infra:{key}": value if isinstance(value, str) else json.dumps(value)
         for key, value in (SECRETS | values).items()
     }
-    answers = {"_find_guests": _domains_made_by(after), "ensure_dns": None, **(answers or {})}
+    unasked = dict.fromkeys(("ensure_dns", "volumes_of_nodes", "excess_rights"))
+    answers = {"_find_guests": _domains_made_by(after), **unasked, **(answers or {})}
     mocks = _Providers(after.sent_outputs if after else {}, helper_instance)
     logger = logging.Logger("engine", logging.WARNING)
     logger.handle = lambda entry: update.warnings.append(entry.getMessage())

@@ -23,6 +23,7 @@ REMEMBERING = (
     "fit-disks",
     "fit-vms",
     "make-vm",
+    "note-vms",
     "sweep",
     "authorize-key",
     "rotate-key",

@@ -17,7 +17,8 @@ def follow_fixes(lab, output):
 
 def make_storage_token(lab):
     follow_fixes(lab, lab.say("doctor", check=False))
-    lab.set_secret("storageToken", lab.proxmox.other_tokens["okd-storage@pve"].text)
+    [token] = lab.proxmox.other_tokens.values()
+    lab.set_secret("storageToken", token.text)
 
 
 def write(lab, files):

@@ -100,12 +100,18 @@ def test_a_twin_stack_is_refused_and_its_destroy_deletes_nothing(lab):
     lab.pulumi("stack", "select", "lab")
 
 
-def test_replace_drains_a_worker_and_spares_the_control_plane(lab):
+def test_replace_drains_a_worker_and_spares_the_control_plane_and_data(lab):
     with lab.no_vm_touched():
         output = lab.failed_up("--replace", lab.urn("lab-node-control-plane-1-vm"))
     assert "control-plane-1 stays" in output
 
     lab.run_pod("web", "compute-1")
+    with lab.no_vm_touched():
+        output = lab.failed_up("--replace", lab.urn("lab-node-compute-1-vm"))
+    assert "compute-1 has the disks scsi1" in output
+    assert lab.okd.api.get("Pod", "web", "default")
+
+    lab.edit("workers.compute.deleteData", True)
     del lab.okd.nodes[lab.vm_name("compute-1")]
     with lab.vms_touched() as touched:
         output = lab.up("--replace", lab.urn("lab-node-compute-1-vm"))

@@ -1,5 +1,7 @@
 """Finds, makes, changes and deletes domains. Each change is a no-op once it is made."""
 
+import itertools
+import re
 import tempfile
 import xml.etree.ElementTree as ET
 from collections.abc import Callable, Mapping
@@ -10,7 +12,7 @@ from typing import cast
 from okd_infra.hypervisors.libvirt import helper_image, pools, xml
 from okd_infra.hypervisors.libvirt.pools import Pool
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
-from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.marks import Guest, is_iso_of
 
 HOST = "libvirt"
 
@@ -91,7 +93,7 @@ def make(virsh: Virsh, birth: xml.Birth, description: str) -> None:
             "define", xml=xml.domain(birth, description, files, medium, has_kvm=can_accelerate)
         )
     except Exception:
-        _delete_volumes(virsh, birth)
+        _delete_volumes_of(virsh, birth)
         raise
 
 
@@ -118,23 +120,49 @@ def _volume(birth: xml.Birth, index: int) -> str:
     return f"{_stem(birth)}{index}.qcow2"
 
 
-def fit(virsh: Virsh, name: str, wanted: xml.Shape) -> None:
-    """Disks change at once, and the rest at the next power-on. No disk is removed or shrunk."""
+def is_volume_of(tag: str, name: str) -> bool:
+    """By its whole name, so that a copy which the user has put beside it does not count."""
+    disk = r"\.[a-z0-9-]+\.[0-9a-f]{8}\.(\d+\.qcow2|seed\.iso)"
+    return bool(re.fullmatch(re.escape(tag) + disk, name)) or is_iso_of(tag, name)
+
+
+def fit(virsh: Virsh, name: str, wanted: xml.Shape, before: xml.Shape | None) -> None:
+    """Disks change at once, and the rest at the next power-on. `before` is the last `wanted`.
+
+    No disk is removed or shrunk. A disk or a NIC that somebody else has attached stays as it is.
+    """
     domain = virsh.read("dumpxml", "--inactive", "--domain", name)
     birth, files = xml.birth_of(domain), xml.files(domain, "disk")
     assert birth
-    if xml.shape_of(new := xml.reshaped(domain, wanted)) != xml.shape_of(domain):
+    former = [card["mac"] for shape in (birth["shape"], before) if shape for card in shape["cards"]]
+    if xml.shape_of(new := xml.reshaped(domain, wanted, former)) != xml.shape_of(domain):
         virsh.run("define", xml=new)
+    taken = {drive.get("dev") for drive in domain.iterfind("devices/disk/target")}
+    free = (number for number in itertools.count(1) if xml.target(number) not in taken)
     for index, disk in enumerate(wanted["disks"]):
-        pool, target, size = Pool(virsh, disk["storage"]), xml.target(index), disk["size_gib"]
-        if target not in files:
-            file = pool.create(_volume(birth, index), size)
-            virsh.run("attach-device", "--persistent", "--domain", name, xml=xml.disk(index, file))
-        elif int(virsh.run("domblkinfo", "--domain", name, target).split()[1]) < size << 30:
-            if name in virsh.names("list"):
-                virsh.run("blockresize", "--domain", name, target, f"{size}GiB")
-            else:
-                virsh.run("vol-resize", files[target], f"{size}GiB")
+        volume, size = _volume(birth, index), disk["size_gib"]
+        if target := _target_of(files, volume) if index else xml.target(0):
+            _grow(virsh, name, target, files[target], size)
+        else:
+            added = xml.disk(next(free), Pool(virsh, disk["storage"]).create(volume, size))
+            virsh.run("attach-device", "--persistent", "--domain", name, xml=added)
+
+
+def _target_of(files: Mapping[str, str], volume: str) -> str | None:
+    """An external snapshot's file has the volume's name with another ending."""
+    start = volume.removesuffix("qcow2")
+    return next(
+        (t for t, file in files.items() if PurePosixPath(file).name.startswith(start)), None
+    )
+
+
+def _grow(virsh: Virsh, name: str, target: str, file: str, size_gib: int) -> None:
+    if int(virsh.run("domblkinfo", "--domain", name, target).split()[1]) >= size_gib << 30:
+        return
+    if name in virsh.names("list"):
+        virsh.run("blockresize", "--domain", name, target, f"{size_gib}GiB")
+    else:
+        virsh.run("vol-resize", file, f"{size_gib}GiB")
 
 
 def cut_power(virsh: Virsh, name: str) -> None:
@@ -151,11 +179,22 @@ def destroy(virsh: Virsh, guest: Guest) -> None:
     if guest.name in virsh.names("list", "--all"):
         everything = "--nvram", "--managed-save", "--snapshots-metadata", "--checkpoints-metadata"
         virsh.run("undefine", "--domain", guest.name, *everything)
-    _delete_volumes(virsh, cast("xml.Birth", guest.birth))
+    _delete_volumes_of(virsh, cast("xml.Birth", guest.birth))
 
 
-def _delete_volumes(virsh: Virsh, birth: xml.Birth) -> None:
+def _delete_volumes_of(virsh: Virsh, birth: xml.Birth) -> None:
+    stem, tag = _stem(birth), birth["tag"]
+    delete_volumes(virsh, lambda name: name.startswith(stem) and is_volume_of(tag, name))
+
+
+def delete_volumes(virsh: Virsh, is_ours: Callable[[str], bool]) -> None:
+    """One that any domain has attached stays: the user may have moved it there."""
+    in_use = {
+        PurePosixPath(file).name
+        for domain in described(virsh).values()
+        for device in ("disk", "cdrom")
+        for file in xml.files(domain, device).values()
+    }
     for pool in pools.every(virsh):
-        for volume in pool.volumes():
-            if volume.startswith(_stem(birth)):
-                pool.delete(volume)
+        for volume in filter(is_ours, set(pool.volumes()) - in_use):
+            pool.delete(volume)

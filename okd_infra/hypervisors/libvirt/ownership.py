@@ -82,6 +82,9 @@ class LibvirtOwnership(Ownership):
         given = pulumi.Output.all(self.id, pulumi.Output.all(**uuids)).apply(request)
         return self._steps.on_vms(f"{name}-disks", "fit-vms", given, parent)
 
+    def locator(self, machine: Machine) -> dict[str, Any]:
+        return {**self._login, "tag": self._plan.tag, "vm_id": machine.vm_id}
+
     def _birth(self, machine: Machine, seed: str) -> dict[str, Any]:
         plan = self._plan
         birth = xml.Birth(

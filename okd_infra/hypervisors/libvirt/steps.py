@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from okd_infra.errors import UserError
-from okd_infra.hypervisors.libvirt import domains, networks, pools, xml
+from okd_infra.hypervisors.libvirt import domains, networks
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.hypervisors.marks import Guest, is_owned
 
@@ -58,11 +58,16 @@ def delete_vm(request: Request) -> object:
         return {}
     if is_made_by(guest, request):
         domains.destroy(virsh, guest)
-        if not domains.survey(virsh, tag := guest.birth["tag"], {}):
-            networks.delete(virsh, tag)  # a helper with new settings needs its range
+        _delete_unused_network(virsh, guest.birth["tag"])  # a new helper may need its range
     else:
         print(f"{guest.name} stays, as it is no longer this stack's", file=sys.stderr)
     return {}
+
+
+def data_disks(request: Request) -> list[str]:
+    """Of the domain of a node that is about to be deleted."""
+    guest = domains.survey(Virsh(**request["libvirt"]), request["tag"], {}).get(request["vm_id"])
+    return guest.data_disks if guest else []
 
 
 def fit_vms(request: Request) -> object:
@@ -74,7 +79,7 @@ def fit_vms(request: Request) -> object:
         guest = found.get(vm["vm_id"])
         is_ours = guest and is_owned(guest, request["owner"], request["tag"], vm["uuid"])
         if guest and is_ours and done.get(name) != vm:
-            domains.fit(virsh, guest.name, vm)
+            domains.fit(virsh, guest.name, vm, done.get(name))
     return {"vms": wanted}
 
 
@@ -83,18 +88,16 @@ def sweep(request: Request) -> object:
     virsh, tag = Virsh(**request["libvirt"]), request["tag"]
     if domains.survey(virsh, tag, {}):
         return {}
-    in_use = {
-        file.rpartition("/")[2]
-        for domain in domains.described(virsh).values()
-        for device in ("disk", "cdrom")
-        for file in xml.files(domain, device).values()
-    }
-    for pool in pools.every(virsh):
-        for volume in set(pool.volumes()) - in_use:
-            if volume.startswith((f"{tag}.", f"{tag}-")):
-                pool.delete(volume)
-    networks.delete(virsh, tag)
+    domains.delete_volumes(virsh, lambda name: domains.is_volume_of(tag, name))
+    _delete_unused_network(virsh, tag)
     return {}
+
+
+def _delete_unused_network(virsh: Virsh, name: str) -> None:
+    """It stays for as long as any domain has a NIC on it, also one that is not ours."""
+    on_it = f"devices/interface/source[@network='{name}']"
+    if all(domain.find(on_it) is None for domain in domains.described(virsh).values()):
+        networks.delete(virsh, name)
 
 
 def _last_result() -> dict[str, Any]:

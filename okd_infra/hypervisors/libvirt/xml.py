@@ -3,7 +3,7 @@
 import json
 import re
 import xml.etree.ElementTree as ET
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from string import ascii_lowercase
 from typing import Any, TypedDict
 
@@ -185,8 +185,8 @@ def shape_of(domain: ET.Element) -> tuple[object, ...]:
     return domain.findtext("vcpu"), domain.findtext("memory"), cards
 
 
-def reshaped(domain: ET.Element, wanted: Shape) -> ET.Element:
-    """A copy with those cores, memory and cards. All else stays as it is, edits by hand too."""
+def reshaped(domain: ET.Element, wanted: Shape, former_macs: Collection[str]) -> ET.Element:
+    """A copy with those cores, memory and NICs. All else stays as it is, NICs added by hand too."""
     copy = ET.fromstring(ET.tostring(domain))
     kibibytes = wanted["memory_mib"] * 1024
     for tag, value in {
@@ -203,6 +203,8 @@ def reshaped(domain: ET.Element, wanted: Shape) -> ET.Element:
     for each in wanted["cards"]:
         devices.append(new := card(each))
         new.extend(part for part in present.get(each["mac"], ()) if part.tag in ("boot", "address"))
+    ours = {*former_macs, *(each["mac"] for each in wanted["cards"])}
+    devices.extend(element for mac, element in present.items() if mac not in ours)
     return copy
 
 

@@ -1,15 +1,19 @@
 """Brings a VM's disks to what the plan says. The provider only makes them with the VM.
 
 It finds a difference in every disk at every update, records a resize that failed as done, and
-would detach a disk that something else has attached. Nothing here removes or shrinks one.
+would detach a disk that something else has attached. Nothing here removes or shrinks one, or
+changes one that somebody else has attached.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from okd_infra.errors import UserError
+from okd_infra.onhelper.data_loss import OF_A_CLAIM
 
-_SLOTS, _OF_A_CLAIM = 31, "-pvc-"
+_SLOTS = [f"scsi{index}" for index in range(31)]
+_OUR_OPTIONS = {"discard": "on", "iothread": "1", "ssd": "1"}
+_SERIAL = "okd-infra-"  # and its index, on a disk that is added to a VM
 _GIB_IN = {"K": 2**-20, "M": 2**-10, "G": 1, "T": 2**10}
 
 
@@ -26,29 +30,42 @@ class Change(NamedTuple):
     values: dict[str, str]
 
 
-def changes(present: Mapping[str, str], wanted: Sequence[Disk]) -> Iterator[Change]:
-    for disk, slot in zip(wanted, _slots(present), strict=False):
-        if slot not in present:
-            options = f"cache={disk['cache']},discard=on,iothread=1,ssd=1"
-            yield Change("config", {slot: f"{disk['storage']}:{disk['size_gib']},{options}"})
-            continue
-        yield from growth(present, slot, disk["size_gib"])
-        volume, options_now = _parsed(present[slot])
-        if options_now.get("cache", "none") != disk["cache"]:
-            # Proxmox works the size out again. A stale one would wait among the pending changes.
-            kept = {key: value for key, value in options_now.items() if key != "size"}
-            pairs = (f"{key}={value}" for key, value in (kept | {"cache": disk["cache"]}).items())
-            yield Change("config", {slot: ",".join([volume, *pairs])})
+def changes(
+    present: Mapping[str, str], wanted: Sequence[Disk], made: int | None = None
+) -> Iterator[Change]:
+    """`made` is how many disks this VM was given so far. Default: all, as for a new VM."""
+    own = _own_slots(present, len(wanted) if made is None else made)
+    # The storage driver takes any slot that is free, so ours need not be neighbours.
+    last = max(map(_SLOTS.index, own.values()), default=-1)
+    free = (slot for slot in _SLOTS[last + 1 :] if slot not in present)
+    for index, disk in enumerate(wanted):
+        if slot := own.get(index):
+            yield from growth(present, slot, disk["size_gib"])
+            yield from _cache_change(present, slot, disk["cache"])
+        elif slot := next(free, None):
+            options = {"cache": disk["cache"], **_OUR_OPTIONS, "serial": f"{_SERIAL}{index}"}
+            yield Change("config", {slot: _text(f"{disk['storage']}:{disk['size_gib']}", options)})
+        else:
+            raise UserError(
+                "the VM has no free slot for another disk\n  move pods with claims off it"
+            )
 
 
-def _slots(present: Mapping[str, str]) -> Iterator[str]:
-    """The VM's own, then the free ones above them. The storage driver takes any that is free."""
-    slots = [f"scsi{index}" for index in range(_SLOTS)]
-    own = [slot for slot in slots if slot in present and _OF_A_CLAIM not in present[slot]]
-    yield from own
-    above = slots[slots.index(own[-1]) + 1 :] if own else slots
-    yield from (slot for slot in above if slot not in present)
-    raise UserError("the VM has no free slot for another disk\n  move pods with claims off it")
+def _own_slots(present: Mapping[str, str], made: int) -> dict[int, str]:
+    """The slot of each planned disk that exists, by its index in the plan.
+
+    A disk that came with the VM, or from 0.2.0, has no serial number. It is known by its options.
+    """
+    own, unnumbered = {0: "scsi0"} if "scsi0" in present else {}, []
+    for slot in (slot for slot in _SLOTS[1:] if slot in present):
+        volume, options = _parsed(present[slot])
+        serial = options.get("serial", "")
+        if serial.startswith(_SERIAL) and (number := serial.removeprefix(_SERIAL)).isdigit():
+            own.setdefault(int(number), slot)
+        elif options.items() >= _OUR_OPTIONS.items() and OF_A_CLAIM not in volume:
+            unnumbered.append(slot)
+    unplaced = [index for index in range(1, made) if index not in own]
+    return own | dict(zip(unplaced, unnumbered, strict=False))
 
 
 def growth(present: Mapping[str, str], slot: str, size_gib: int) -> Iterator[Change]:
@@ -57,6 +74,18 @@ def growth(present: Mapping[str, str], slot: str, size_gib: int) -> Iterator[Cha
         yield Change("resize", {"disk": slot, "size": f"{size_gib}G"})
 
 
+def _cache_change(present: Mapping[str, str], slot: str, cache: str) -> Iterator[Change]:
+    volume, options = _parsed(present[slot])
+    if options.get("cache", "none") != cache:
+        # Proxmox works the size out again. A stale one would wait among the pending changes.
+        kept = {key: value for key, value in options.items() if key != "size"}
+        yield Change("config", {slot: _text(volume, kept | {"cache": cache})})
+
+
 def _parsed(text: str) -> tuple[str, dict[str, str]]:
     volume, *options = text.split(",")
     return volume, dict(option.partition("=")[::2] for option in options)
+
+
+def _text(volume: str, options: Mapping[str, str]) -> str:
+    return ",".join([volume, *(f"{key}={value}" for key, value in options.items())])

@@ -1,11 +1,11 @@
 """Judges what Proxmox reports against the pools' devices and the storage classes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 
 from okd_infra.findings import Finding, blocker, listed
 from okd_infra.hypervisors.proxmox.client import Bridge, Storage
-from okd_infra.plan import Plan, storage_token
+from okd_infra.plan import Plan
 
 
 def devices(plan: Plan, mappings: Mapping[str, list[str]]) -> Iterator[Finding]:
@@ -46,16 +46,3 @@ def classes(plan: Plan, storages: Mapping[str, Mapping[str, Storage]]) -> Iterat
             yield blocker(
                 "storage", message, f"set storage.{name}.proxmox to one of: {listed(usable)}"
             )
-
-
-def drivers_token(plan: Plan, token_id: str, has: Callable[[str], Set[str]]) -> Iterator[Finding]:
-    needs = storage_token.needs(plan.settings)
-    gaps = [f"{listed(gap)} on {path}" for path in needs if (gap := set(needs[path]) - has(path))]
-    if gaps:
-        line = "; ".join(storage_token.granting(plan.settings, token_id))
-        message = f"{token_id} lacks {'; '.join(gaps)}"
-        yield Finding("storage-token", "error", message, f"run on a Proxmox host: {line}")
-    elif {"VM.Allocate", "VM.PowerMgmt"} & has(next(iter(needs))):
-        message = f"{token_id} lives in the cluster, yet may stop or delete VMs"
-        fix = "remove storageToken; okd-infra doctor then says how to make a narrow one"
-        yield Finding("storage-token", "warning", message, fix)

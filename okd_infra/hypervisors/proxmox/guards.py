@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from okd_infra.errors import UserError
-from okd_infra.hypervisors.marks import is_owned
-from okd_infra.hypervisors.proxmox import disks, guests
+from okd_infra.hypervisors.marks import Guest, is_owned
+from okd_infra.hypervisors.proxmox import deletion, disks, guests, storage_access
 from okd_infra.hypervisors.proxmox.api import Api
 from okd_infra.live.farewells import IF_STALE
 
@@ -27,8 +27,13 @@ def fit_disks(request: Request) -> object:
     for name, vm in stale.items():
         guest = found.get(vm["vm_id"])
         if guest and is_owned(guest, request["owner"], request["tag"], vm["uuid"]):
-            for change in disks.changes(guest.disks, vm["disks"]):
+            is_known = name in done and done[name]["uuid"] == vm["uuid"]
+            made = len(done[name]["disks"]) if is_known else None
+            for change in disks.changes(guest.disks, vm["disks"], made):
                 guests.change(api, guest, change)
+            if "driver" in vm:
+                driver = Api(**request["proxmox"] | {"token": request["storage_token"]})
+                storage_access.grant_on_vm(api, driver, guest.vm_id)
         elif name in done:
             raise UserError(
                 f"the disks of {name} cannot be changed: its VM is gone, or its host is off\n"
@@ -37,16 +42,20 @@ def fit_disks(request: Request) -> object:
     return {"vms": wanted}
 
 
+def data_disks(request: Request) -> list[str]:
+    """Of the VM of a node that is about to be deleted. Its guard refuses one that is not ours."""
+    guest = _look_up(request, request["retire"]["name"])
+    return guest.data_disks if guest and (guest.mark or request["tag"] in guest.tags) else []
+
+
 def guard_vm(request: Request) -> object:
     vm_id, name = request["vm_id"], request["name"]
-    try:
-        guest = guests.survey(Api(**request["proxmox"]), [vm_id]).get(vm_id)
-    except UserError as error:
-        raise UserError(f"{name} stays: {error}\n  {IF_STALE}") from None
-    if not guest or is_owned(guest, request["owner"], request["tag"], request["uuid"]):
+    if not (guest := _look_up(request, name)):
         return {}
-    if guest.description is None and request["tag"] in guest.tags:
-        raise UserError(f"{name} stays, because {guest.host} does not answer\n  start that host")
+    is_silent = guest.description is None and request["tag"] in guest.tags
+    if is_silent or is_owned(guest, request["owner"], request["tag"], request["uuid"]):
+        deletion.refuse_unless_deletable(guest)  # or this guard would be used up for nothing
+        return {}
     if not guest.host:
         raise UserError(
             f"{name} stays, because the token cannot see who has its VM id, {vm_id}\n"
@@ -59,7 +68,16 @@ def guard_vm(request: Request) -> object:
     )
 
 
+def _look_up(request: Request, name: str) -> Guest | None:
+    try:
+        return guests.survey(Api(**request["proxmox"]), [request["vm_id"]]).get(request["vm_id"])
+    except UserError as error:
+        raise UserError(f"{name} stays: {error}\n  {IF_STALE}") from None
+
+
 STEPS = {
+    "delete-vms": deletion.delete_vms,
+    "note-vms": deletion.note_vms,
     "fit-disks": fit_disks,
     "guard-vm": guard_vm,
 }

@@ -70,6 +70,7 @@ def _described(api: Api, entry: Mapping[str, Any]) -> Guest:
             description=config.get("description", ""),
             uuid=uuid[1] if uuid else "",
             lock=config.get("lock"),
+            is_protected=bool(int(config.get("protection", 0))),
             mac=mac[1].upper() if mac else "",
             disks={slot: text for slot, text in config.items() if _is_disk(slot, text)},
         )

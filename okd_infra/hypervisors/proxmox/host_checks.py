@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 
 from okd_infra.findings import Finding, waived
-from okd_infra.hypervisors.proxmox import extra_rules, neighbours, privilege_rules
+from okd_infra.hypervisors.proxmox import extra_rules, neighbours, privilege_rules, storage_access
 from okd_infra.hypervisors.proxmox import host_rules as rules
-from okd_infra.hypervisors.proxmox.api import Refused
+from okd_infra.hypervisors.proxmox.api import Api, Refused
 from okd_infra.hypervisors.proxmox.client import PARALLEL_READS, Bridge, Proxmox
 from okd_infra.hypervisors.proxmox.privileges import LOCAL_ZONE, Situation, needs
 from okd_infra.plan import Plan
@@ -43,7 +43,7 @@ def check_hosts(
     if storage_token:
         checks["storage-token"] = (
             partial(survey.storage_token, storage_token),
-            "it has all it needs",
+            "it has all that it needs, and no more",
         )
     findings: list[Finding] = []
     for name, (check, all_is_well) in checks.items():
@@ -164,8 +164,11 @@ class _Survey:
 
     def storage_token(self, token: str) -> Iterator[Finding]:
         settings = self._plan.proxmox
-        driver = Proxmox(settings.endpoint, token, settings.insecure)
-        return extra_rules.drivers_token(self._plan, driver.token_id, driver.privileges)
+        driver = Api(settings.endpoint, token, settings.insecure)
+        yield from storage_access.missing_rights(self._plan, driver, self._own)
+        # Whatever is waived, the program refuses this for a class that is new.
+        excess = storage_access.excess_rights(self._plan, driver, self._plan.settings.storage)
+        yield from excess if self._before_install else _as_warnings(excess)
 
     def bridge(self) -> Iterator[Finding]:
         yield from self._on_each(lambda h: extra_rules.cards(self._plan, h, self._bridges(h)))

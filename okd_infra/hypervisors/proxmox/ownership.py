@@ -1,6 +1,7 @@
 """The provider takes any VM that has the planned id for its own, so every step is fenced."""
 
 import asyncio
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -11,7 +12,8 @@ import pulumi
 
 from okd_infra.engine import internals
 from okd_infra.engine.steps import Step
-from okd_infra.errors import Problem
+from okd_infra.errors import Problem, UserError
+from okd_infra.findings import as_text
 from okd_infra.hypervisors.marks import Applicant, Guest, Mark, Wanted
 from okd_infra.hypervisors.ownership import (
     MANAGED,
@@ -24,10 +26,10 @@ from okd_infra.hypervisors.ownership import (
     refuse,
     reported,
 )
-from okd_infra.hypervisors.proxmox import mending, vms
+from okd_infra.hypervisors.proxmox import deletion, mending, storage_access, vms
 from okd_infra.hypervisors.proxmox.api import Api
 from okd_infra.hypervisors.proxmox.guests import survey
-from okd_infra.plan import Machine
+from okd_infra.plan import Machine, storage_token
 
 # Parts that stand alone share their site's provider and images.
 _FACTORIES: WeakKeyDictionary[Ground, vms.Factory] = WeakKeyDictionary()
@@ -38,6 +40,7 @@ class ProxmoxOwnership(Ownership):
         self._login, self._given_provider = login, vms.provider_in_options_of(claim.component)
         self._factory = _FACTORIES.setdefault(claim.ground, vms.Factory(claim.ground, login))
         self._second_looks: dict[frozenset[pulumi.Resource], asyncio.Future[None]] = {}
+        self._parent = claim.component
         super().__init__(claim)
 
     def helper(
@@ -62,7 +65,7 @@ class ProxmoxOwnership(Ownership):
             description=self._once_free(machine, [image]),
             parent=parent,
             provider=self._provider,
-            after=after,
+            after=[*after, *self._sweep],
             holds_volumes=holds_volumes,
         )
         timeline.watch("helper image", image, checked)
@@ -86,7 +89,7 @@ class ProxmoxOwnership(Ownership):
             iso=iso,
             description=self._once_free(machine, after),
             parent=parent,
-            after=after,
+            after=[*after, *self._sweep],
             provider=self._provider,
         )
         return self._guarded(name, machine, vm, parent)
@@ -94,7 +97,8 @@ class ProxmoxOwnership(Ownership):
     def fit(
         self, name: str, uuids: Mapping[str, pulumi.Output[str]], parent: pulumi.Resource
     ) -> Step:
-        cache = self._plan.proxmox.disk_cache
+        cache, driver = self._plan.proxmox.disk_cache, self._storage_token
+        served = storage_token.nodes(self._plan) if driver else []
 
         def request(known: list[Any]) -> dict[str, Any]:
             vms = {
@@ -102,14 +106,65 @@ class ProxmoxOwnership(Ownership):
                     "vm_id": machine.vm_id,
                     "uuid": known[1][machine.name],
                     "disks": [asdict(disk) | {"cache": cache} for disk in machine.disks],
+                    **({"driver": driver.partition("=")[0]} if machine in served else {}),
                 }
                 for machine in self._machines
                 if machine.name in uuids
             }
-            return {"proxmox": self._login, "owner": known[0], "tag": self._plan.tag, "vms": vms}
+            logins = {"proxmox": self._login} | ({"storage_token": driver} if driver else {})
+            return {**logins, "owner": known[0], "tag": self._plan.tag, "vms": vms}
 
         given = pulumi.Output.all(self.id, pulumi.Output.all(**uuids)).apply(request)
         return self._steps.on_vms(f"{name}-disks", "fit-disks", given, parent)
+
+    def locator(self, machine: Machine) -> dict[str, Any]:
+        return {"proxmox": self._login, "tag": self._plan.tag, "vm_id": machine.vm_id}
+
+    @cached_property
+    def _storage_token(self) -> str:
+        """Empty unless a storage class is on Proxmox."""
+        access = self._ground.access
+        return access.storage_token if access and storage_token.needs(self._plan.settings) else ""
+
+    @cached_property
+    def _sweep(self) -> list[pulumi.Resource]:
+        """A Cluster's step that deletes its VMs in a destroy. It comes first, and so goes last."""
+        if not (lifetime := self._ground.lifetime):
+            return []
+        names = {str(machine.vm_id): self._plan.vm_name(machine) for machine in self._machines}
+        request = {"proxmox": self._login, "tag": self._plan.tag, "vms": names}
+        step = self._steps.lasting(
+            f"{self._component}-sweep",
+            self.once_granted(self.id).apply(lambda owner_id: request | {"owner": owner_id}),
+            create="note-vms",
+            delete="delete-vms",
+            parent=self._parent,
+            after=[lifetime],
+        )
+        _: pulumi.Output[None] = step.result.apply(self._refuse_unguarded)
+        return [step.resource]
+
+    async def _refuse_unguarded(self, noted: Mapping[str, Any]) -> None:
+        """A VM whose removal has failed is still in the state, and its guard is not."""
+        planned = {machine.vm_id for machine in self._machines}
+        if not (former := set(map(int, noted.get("vms", {}))) - planned):
+            return
+        stack = f"{pulumi.get_organization()}/{self._stack}"
+        question = deletion.unguarded_foreign_vms
+        given = self._api, stack, await self.id.future() or "", self._plan.tag, former
+        try:
+            found = await self._steps.ask(question, *given) or []
+        except UserError as error:
+            if pulumi.runtime.is_dry_run():
+                return  # the survey has said that Proxmox does not answer
+            raise pulumi.RunError(str(error)) from None
+        message = "Pulumi would delete VM {0.vm_id}, {0}, which has the id of a VM that was removed"
+        refuse(
+            [
+                Problem("", message.format(guest), f"run: pulumi state delete {shlex.quote(urn)}")
+                for guest, urn in found
+            ]
+        )
 
     @cached_property
     def _api(self) -> Api:
@@ -136,17 +191,15 @@ class ProxmoxOwnership(Ownership):
     def _guarded(self, name: str, machine: Machine, vm: vms.Vm, parent: pulumi.Resource) -> Made:
         """Its instance is known once the guard stands, and it has proved to be the one we made."""
         vms.warn_unless_sized(vm, machine)
-        uuid = vms.instance_of(vm)
+        # A replacement of the sweep deletes the VMs too, so it must pass their guards.
+        uuid = _after(vms.instance_of(vm), *self._sweep)
         request = pulumi.Output.all(owner=self.id, uuid=uuid).apply(
-            lambda known: (
-                known
-                | {"proxmox": self._login, "tag": self._plan.tag}
-                | {"vm_id": machine.vm_id, "name": self._plan.vm_name(machine)}
-            )
+            lambda known: known | self.locator(machine) | {"name": self._plan.vm_name(machine)}
         )
         guard = self._steps.before_deleting(f"{name}-guard", "guard-vm", request, uuid, parent)
         confirmed = asyncio.ensure_future(self._confirm(machine, vm.description, guard))
-        return Made(vm, held_back(confirmed, uuid), vms.serial_of(vm))
+        # All that builds on the VM goes before its guard, which so outlasts their refusals.
+        return Made(vm, held_back(confirmed, _after(uuid, guard.resource)), vms.serial_of(vm))
 
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         return survey(self._api, [machine.vm_id for machine in machines], self._plan.tag)
@@ -171,11 +224,29 @@ class ProxmoxOwnership(Ownership):
         provider = self._given_provider if uses_given else None
         provider_id = await identity(provider).future() if provider else ""
         refuse(list(self._other_provider(provider_id, guests)))
+        await self._refuse_exposed_storage()
         if applicant.owner.id and not pulumi.runtime.is_dry_run():
             await self._mend(applicant.owner.id, provider_id or "", guests)
         planned = [guests[m.vm_id] for m in self._machines if m.vm_id in guests]
         if warnings := list(mending.unset_pools(self._plan, planned)):
             pulumi.log.warn(reported(warnings))
+
+    async def _refuse_exposed_storage(self) -> None:
+        """For the classes that are new. `doctor` judges the others."""
+        if not self._storage_token or self._past.takes_over:
+            return
+        record = self._past.record
+        applied = record.settings.get("storage", {}) if record and record.settings else {}
+        new = [
+            name
+            for name, given in self._plan.settings.storage.items()
+            if given.proxmox not in (None, applied.get(name, {}).get("proxmox"))
+        ]
+        if not new:
+            return
+        driver = Api(**{**self._login, "token": self._storage_token})
+        if found := await self._steps.ask(storage_access.excess_rights, self._plan, driver, new):
+            raise pulumi.RunError(as_text(found))
 
     async def _look_again(self, after: Sequence[pulumi.Resource]) -> None:
         guests = await self._granted
@@ -227,6 +298,12 @@ class ProxmoxOwnership(Ownership):
                 raise pulumi.RunError(failed["resize"])
             if "config" in failed:
                 pulumi.log.warn(f"the next update marks this VM as the stack's: {failed['config']}")
+
+
+def _after(value: pulumi.Output[str], *resources: pulumi.Resource) -> pulumi.Output[str]:
+    """The same value, which makes whatever takes it depend on these resources too."""
+    known = pulumi.Output.all(value, *(resource.urn for resource in resources))
+    return known.apply(lambda values: str(values[0]))
 
 
 def _id_setting(machine: Machine) -> str:

@@ -20,6 +20,8 @@ Vm = proxmox.VmLegacy
 Provider = pulumi.ProviderResource | None  # None for our own
 # Behind the provider's back an ISO is ejected, a VM is migrated or marked, and disks are fitted.
 _NOT_OURS_AFTER_CREATION = ["cdrom", "nodeName", "description", "disks", "efiDisk"]
+# A VM of an earlier release lacks it, and the provider starts any VM that it updates.
+_ONLY_FOR_NEW_VMS = ["deleteUnreferencedDisksOnDestroy"]
 # The provider announces new values for the last three whenever it has seen the power change.
 _POWER = ["started", "ipv4Addresses", "ipv6Addresses", "networkInterfaceNames"]
 _MOST_CLOUD_INIT_SERVERS = 3
@@ -57,6 +59,7 @@ class Factory:
         self._token, self._public_key = login["token"], ground.public_key
         self._serial_key = ground.serial_key
         self._unfinished = ground.past.is_unfinished
+        self._lifetime = ground.lifetime
         self._images: dict[str, proxmox.download.File] = {}
 
     @cached_property
@@ -141,6 +144,7 @@ class Factory:
                 provider,
                 parent=parent,
                 depends_on=list(after),
+                deleted_with=self._lifetime,  # a destroy leaves the VMs to `deletion`
                 # cloud-init runs once. What it cannot change later is in the serial number.
                 ignore_changes=[*self._ignored(machine), "initialization"],
                 replace_on_changes=["smbios.serial"],
@@ -192,6 +196,7 @@ class Factory:
                 provider,
                 parent=parent,
                 depends_on=list(after),
+                deleted_with=self._lifetime,  # a destroy leaves the VMs to `deletion`
                 ignore_changes=[*self._ignored(machine), "smbios"],
                 delete_before_replace=True,  # or the provider takes the old VM for the new one
                 protect=(settings.protect and machine.role == "control-plane") or None,
@@ -200,7 +205,8 @@ class Factory:
 
     def _ignored(self, machine: Machine) -> list[str]:
         """A refresh must not start a VM that was switched off, but one whose first start failed."""
-        return _NOT_OURS_AFTER_CREATION + ([] if self._unfinished(machine) else _POWER)
+        power = [] if self._unfinished(machine) else _POWER
+        return _NOT_OURS_AFTER_CREATION + _ONLY_FOR_NEW_VMS + power
 
     def _common(self, machine: Machine) -> dict[str, Any]:
         plan, settings = self._plan, self._settings
@@ -232,6 +238,7 @@ class Factory:
             "started": True,
             "reboot_after_update": False,
             "stop_on_destroy": True,  # a dead guest must not hold up a destroy
+            "delete_unreferenced_disks_on_destroy": False,  # we did not make those
         }
 
     def _disks(self, machine: Machine) -> list[proxmox.VmLegacyDiskArgsDict]:

@@ -12,6 +12,7 @@ class Vacate(TypedDict):
     lab: Lab
     placement: Placement
     keeps_nfs: bool
+    delete_data: dict[str, bool]  # by worker pool
     timeout: int
 
 
@@ -19,12 +20,21 @@ class Vacated(TypedDict, total=False):
     drained_at: float  # only if a node was drained
 
 
-class Retire(TypedDict):
+class Pooled(TypedDict, total=False):
+    pool: str  # not in a request that 0.2.0 saved
+
+
+class Retire(Pooled):
     lab: Lab
     name: str
     role: str
     vm: str  # the one that is about to be deleted
     timeout: int
+
+
+class Deletion(TypedDict):
+    node: Retire
+    disks: list[str]  # of its VM, but for the one that it boots from
 
 
 class Volumes(TypedDict):
@@ -46,4 +56,5 @@ class NodeVolumes(TypedDict):
 NODE_VOLUMES = Verb[Departure, NodeVolumes]("node-volumes", "vacate")
 VACATE = Verb[Vacate, Vacated]("release", "vacate", is_job=True, must_end=True)  # as 0.1.0 named it
 VOLUMES = Verb[Look, Volumes]("volumes", "vacate")
-RETIRE = Verb[Retire, None]("retire", "vacate")
+# Not "retire": the program of 0.2.0 knows that name, and would look for no data.
+RETIRE = Verb[Deletion, None]("pre-delete", "vacate")

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import time
 from functools import partial
+from typing import Any
 
+from .. import data_loss
 from ..cluster import drain, kube, members, node_volumes, placement, volumes
-from ..host import state
+from ..host import consent, state
 from ..host.system import Failure
 from ..protocol import (
     NODE_VOLUMES,
     RETIRE,
     VACATE,
     VOLUMES,
+    Deletion,
     Departure,
     Look,
     NodeVolumes,
-    Retire,
     Vacate,
     Vacated,
     Volumes,
@@ -27,6 +29,7 @@ from ..protocol import (
 @VACATE.handled_by
 def vacate(request: Vacate) -> Vacated:
     lab, saved = request["lab"], state.load()
+    consent.update(request["delete_data"], [node["name"] for node in lab["nodes"]])
     if not saved.is_installed:
         return {}
     drops_nfs = "nfs" in saved.finished and not request["keeps_nfs"]
@@ -42,6 +45,11 @@ def vacate(request: Vacate) -> Vacated:
         drain.uncordon(api, nodes[name], drain.REMOVAL)  # its removal was called off
     if not departed:
         return {}
+    bound = node_volumes.look_up(api, lab, departed)
+    pools = {name: _pool_of(node) for name, node in departed.items()}
+    refusals = [_refusal(name, pool, [], bound) for name, pool in pools.items()]
+    if any(refusals):
+        raise Failure("\n".join(filter(None, refusals)))
     # The pods need somewhere to go.
     placement.open_masters(api, request["placement"])
     staying = [node for node in planned(lab) if node["name"] in nodes]
@@ -63,23 +71,64 @@ def volumes_of_nodes(request: Departure) -> NodeVolumes:
 
 
 @RETIRE.handled_by
-def retire(request: Retire) -> None:
+def retire(deletion: Deletion) -> None:
     """The last word before a node's VM is deleted. In an ordinary removal, the Node has gone."""
+    request = deletion["node"]
     lab, name = request["lab"], request["name"]
     if not state.load().is_installed:
         return
     api = kube.reach(lab)
     found = members.by_name(api, lab).get(name)
-    if not found or members.vm_of(found) not in (None, request["vm"]):
-        return
-    if request["role"] != "worker":
+    if found and members.vm_of(found) not in (None, request["vm"]):
+        found = None  # that Node is another VM's
+    if request["role"] == "worker":
+        _refuse_to_lose_data(api, deletion, found)
+    elif found:
         raise Failure(
             f"{name} stays: it is in the control plane, whose quorum must be checked first. "
             f"Run pulumi up without --replace, and then okd-infra replace {name}."
         )
+    if not found:
+        return
     # Should the VM stay after all, the next update uncordons it.
     with state.changing() as saved:
         saved.converged_digest = ""
     drain.drain(api, [found], drain.REMOVAL, request["timeout"])
     if members.vm_of(found) is None:  # its update was cut short, and no later one would know it
         api.delete(members.path(found))
+
+
+def _refuse_to_lose_data(api: kube.Api, deletion: Deletion, found: Any) -> None:
+    request, given = deletion["node"], consent.load()
+    name, pool = request["name"], request.get("pool") or _pool_of(found)
+    if given.is_given_for(pool):
+        return
+    # The update that took a node out of the plan has looked at its disks.
+    if "pool" not in request and not given.has_left_the_plan(name):
+        raise Failure(
+            f"{name} stays: an earlier okd-infra saved its guard, which cannot see whether its "
+            "disks need deleteData. Run pulumi up without --replace or --target first."
+        )
+    if found:  # or two nodes that go together could each count on the other
+        drain.cordon(api, found, drain.REMOVAL)
+    bound = node_volumes.look_up(api, request["lab"], [name] if found else [])
+    if refusal := _refusal(name, pool, deletion["disks"], bound):
+        if found:
+            drain.uncordon(api, api.get(members.path(found)), drain.REMOVAL)
+        raise Failure(refusal)
+
+
+def _refusal(name: str, pool: str | None, disks: list[str], bound: NodeVolumes) -> str:
+    """Empty if the node may go."""
+    loss = data_loss.describe(name, disks, bound)
+    if not loss or consent.load().is_given_for(pool):
+        return ""
+    return (
+        f"{loss}, so it stays. To lose that data, set workers.{pool or 'POOL'}.deleteData to true "
+        "and run pulumi up without --target. A pool that is to go needs count: 0 beside it."
+    )
+
+
+def _pool_of(found: Any) -> str | None:
+    pool: str | None = found and found["metadata"].get("labels", {}).get("okd-infra/pool")
+    return pool

@@ -20,7 +20,9 @@ def test_a_disk_that_is_large_enough_and_one_that_is_not_ours_are_left_alone(siz
 def test_disks_grow_and_are_added():
     assert list(changes({"scsi0": ROOT.format("3584M")}, [disk(40), disk(8)])) == [
         Change("resize", {"disk": "scsi0", "size": "40G"}),
-        Change("config", {"scsi1": "nvme:8,cache=none,discard=on,iothread=1,ssd=1"}),
+        Change(
+            "config", {"scsi1": "nvme:8,cache=none,discard=on,iothread=1,ssd=1,serial=okd-infra-1"}
+        ),
     ]
 
 
@@ -28,3 +30,33 @@ def test_a_new_cache_mode_keeps_the_volume_and_its_other_options():
     assert list(changes({"scsi0": ROOT.format("40G")}, [disk(40, "writeback")])) == [
         Change("config", {"scsi0": "local-lvm:vm-500-disk-0,discard=on,cache=writeback"})
     ]
+
+
+OURS = "nvme:vm-500-disk-1,discard=on,iothread=1,size=8G,ssd=1"
+BY_HAND = "nvme:vm-500-disk-7,iothread=1,size=2G"
+LOOKS_LIKE_OURS = "nvme:vm-500-disk-7,discard=on,iothread=1,size=2G,ssd=1"
+
+
+@pytest.mark.parametrize(
+    ("more", "made", "sizes", "expected"),
+    [
+        ({"scsi1": BY_HAND}, 1, [8], ["scsi2"]),
+        ({"scsi1": LOOKS_LIKE_OURS}, 1, [8], ["scsi2"]),
+        ({"scsi1": BY_HAND}, None, [8], ["scsi2"]),  # as after adopt
+        ({"scsi1": BY_HAND}, 2, [8], ["scsi2"]),  # ours was deleted by hand
+        ({"scsi1": OURS, "scsi2": LOOKS_LIKE_OURS}, 2, [8, 9], ["scsi3"]),
+        ({"scsi1": BY_HAND, "scsi2": OURS}, 2, [9], ["resize scsi2"]),
+        (
+            {"scsi1": LOOKS_LIKE_OURS, "scsi2": f"{OURS},serial=okd-infra-1"},
+            2,
+            [9],
+            ["resize scsi2"],
+        ),
+        ({"scsi1": f"{OURS},serial=okd-infra-1"}, 1, [8], []),  # the step was killed after it
+        ({"scsi1": "nvme:vm-9-pvc-1,discard=on,iothread=1,size=1G,ssd=1"}, 2, [8], ["scsi2"]),
+    ],
+)
+def test_only_a_disk_that_we_made_stands_for_an_entry(more, made, sizes, expected):
+    found = changes({"scsi0": ROOT.format("40G"), **more}, list(map(disk, [40, *sizes])), made)
+    told = [f"resize {c.values['disk']}" if c.path == "resize" else min(c.values) for c in found]
+    assert told == expected

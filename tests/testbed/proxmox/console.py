@@ -59,6 +59,8 @@ def _apply(proxmox, command, flags, host):
             proxmox.tag_policy.allow_list = tags.split(access.get("user-allow-list"))
         case ["qm", "unlock", vm_id]:
             proxmox.vm(int(vm_id)).lock = None
+        case ["qm", "set", vm_id] if flags.keys() == {"--protection"}:
+            proxmox.vm(int(vm_id)).config["protection"] = flags["--protection"]
         case ["qm", "start", vm_id]:
             proxmox.vm(int(vm_id)).start()
         case ["mv", config, "/etc/pve/qemu-server/"] if host:  # a link to this host's folder

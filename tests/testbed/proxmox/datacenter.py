@@ -112,10 +112,12 @@ class Proxmox:
     def token(self):
         return getattr(self.asking, "token", self._main_token)
 
+    @property
+    def tokens(self):
+        return self._main_token, *self.other_tokens.values()
+
     def token_for(self, text):
-        return next(
-            (t for t in (self._main_token, *self.other_tokens.values()) if t.text == text), None
-        )
+        return next((token for token in self.tokens if token.text == text), None)
 
     # For tests.
 

@@ -149,17 +149,23 @@ class Vm:
             self.outrun_statistics()
         self._release_machine()
 
-    def destroy(self):
+    def destroy(self, *, unreferenced=False):
         """Also what a test calls to delete the VM behind Pulumi's back."""
-        self.discard()
+        self.discard(unreferenced=unreferenced)
         self.record("destroy")
 
-    def discard(self):
+    def discard(self, *, unreferenced=True):
+        """Of the volumes with its id, those in its config go. So do its permissions."""
         self._release_machine()
+        texts = [*self.config.values(), *filter(None, self.pending.values())]
+        referenced = {text.partition(",")[0] for text in texts}
         for storage in self.proxmox.storages.values():
             volumes = storage.volumes(self.host)
             for volume in [v for v in list(volumes.values()) if v.vm_id == self.id]:
-                del volumes[volume.id]
+                if unreferenced or volume.id in referenced:
+                    del volumes[volume.id]
+        for token in self.proxmox.tokens:
+            token.assigned.pop(f"/vms/{self.id}", None)
         shutil.rmtree(self.directory)
         del self.proxmox.vms[self.id]
 

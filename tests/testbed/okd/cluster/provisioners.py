@@ -49,15 +49,21 @@ class Provisioners:
         node = metadata.get("annotations", {}).get("volume.kubernetes.io/selected-node")
         if self._api.get("PersistentVolume", name) or (driver == PROXMOX and not node):
             return
-        make = self._disk if driver == PROXMOX else self._folder
+        make, parameters = self._disk if driver == PROXMOX else self._folder, wanted["parameters"]
         spec = {
             "storageClassName": wanted["metadata"]["name"],
             "accessModes": claim["spec"]["accessModes"],
             "capacity": claim["spec"]["resources"]["requests"],
             "claimRef": {key: metadata[key] for key in ("name", "namespace", "uid")},
-            "csi": {"driver": driver, "volumeHandle": make(name, wanted["parameters"], node)},
+            "csi": {"driver": driver, "volumeHandle": make(name, parameters, node)},
             "persistentVolumeReclaimPolicy": "Delete",
         }
+        if driver == PROXMOX and not self._datacenter.storages[parameters["storage"]].shared:
+            zone = self._cluster.find("Node", node)["metadata"]["labels"][f"{TOPOLOGY}zone"]
+            in_zone = {"key": f"{TOPOLOGY}zone", "operator": "In", "values": [zone]}
+            spec["nodeAffinity"] = {
+                "required": {"nodeSelectorTerms": [{"matchExpressions": [in_zone]}]}
+            }
         by = {"annotations": {"pv.kubernetes.io/provisioned-by": driver}}
         self._api.create(resource("PersistentVolume", name, metadata=by, spec=spec))
 

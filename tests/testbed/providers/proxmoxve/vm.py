@@ -141,7 +141,8 @@ class Vm(Resource):
         # This first question fails for a VM that is gone: only a refresh forgets one.
         if self._is_running(state):
             self._power_off(state, hard=state["stopOnDestroy"])
-        request = {"destroy-unreferenced-disks": 1, "purge": 1}
+        takes_all = state.get("deleteUnreferencedDisksOnDestroy", True)
+        request = {"destroy-unreferenced-disks": int(takes_all), "purge": 1}
         retrying(
             lambda: self._api.task("DELETE", f"{_path(state)}/", request),
             lambda error: error.transient and not error.missing,

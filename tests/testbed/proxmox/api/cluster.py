@@ -28,6 +28,21 @@ def permissions(call, *, path=None):
     return {each: privileges for each, privileges in found.items() if privileges or path}
 
 
+@route("PUT /access/acl")
+def grant(call, *, path, roles, users, tokens=None, propagate="1"):
+    """Rules: pve-access-control, src/PVE/API2/ACL.pm. Here only for the paths of VMs."""
+    call.token.require(path, "Permissions.Modify", *["VM.Allocate"] * path.startswith("/vms/"))
+    own, propagates = call.token.grants(path), flag("propagate", propagate)
+    if roles not in call.token.roles:
+        raise Refusal(f"ACL update failed: role '{roles}' does not exist")
+    for name in () if "Permissions.Modify" in own else call.token.roles[roles]:
+        if name not in own or (propagates and not own[name]):
+            raise bad_parameter("role", f"Cannot add role '{roles}' - requires superset")
+    if not (grantee := call.proxmox.other_tokens.get(users)) or tokens not in (None, grantee.id):
+        raise Refusal(f"ACL update failed: user '{users}' does not exist")
+    grantee.assigned.setdefault(path, {})[roles] = propagates
+
+
 @route("GET /cluster/resources")
 def resources(call, *, type=None):
     proxmox = call.proxmox

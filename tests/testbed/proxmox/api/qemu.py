@@ -68,7 +68,8 @@ def destroy(call, *, purge="0", destroy_unreferenced_disks="0"):
         raise Refusal(f"can't remove VM {vm.id} - protection mode enabled")
     if vm.running:
         raise Refusal(f"VM {vm.id} is running - destroy failed")
-    return call.task_on(vm, "qmdestroy", lambda _log: vm.destroy())
+    takes_all = flag("destroy-unreferenced-disks", destroy_unreferenced_disks)
+    return call.task_on(vm, "qmdestroy", lambda _log: vm.destroy(unreferenced=takes_all))
 
 
 @route(f"GET {VM}/config")

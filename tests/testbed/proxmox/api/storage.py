@@ -60,7 +60,16 @@ def listing(call, *, content=None, vmid=None):
         if volume.content in storage.content
         and content in (None, volume.content)
         and vmid in (None, str(volume.vm_id))
+        and _may_access(call.token, storage, volume)
     ]
+
+
+def _may_access(token, storage, volume):
+    """check_volume_access in src/PVE/Storage.pm."""
+    if token.may(f"/storage/{storage.name}", "Datastore.Allocate") or not volume.vm_id:
+        return True
+    needed = "VM.Backup" if volume.content == "backup" else "VM.Config.Disk"
+    return token.may(f"/vms/{volume.vm_id}", needed)
 
 
 @route(f"GET {STORAGE}/content/(?P<volume>.+)")

@@ -1,0 +1,13 @@
+"""Keeps the addresses of further NICs for the nodes that 0.2.0 deployed."""
+
+from dataclasses import replace
+from typing import Any
+
+from okd_infra.history.resolve import StoredPlan, resolve
+from okd_infra.plan import History, derive
+
+
+def with_offsets(history: History, settings: dict[str, Any]) -> History:
+    """That release stored no offsets. They follow from the `settings` that it applied."""
+    applied = resolve(StoredPlan(settings, history))
+    return replace(history, nic_offsets=derive.nic_offsets(applied.settings, history))

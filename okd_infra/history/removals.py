@@ -1,0 +1,95 @@
+"""The rule that a machine leaves the stack with its data only if its pool has `deleteData`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from okd_infra.errors import Problem, set_command
+from okd_infra.history.facts import helper_seed
+from okd_infra.history.record import Record
+from okd_infra.history.resolve import StoredPlan, resolve
+from okd_infra.onhelper import data_loss
+from okd_infra.onhelper.protocol import NodeVolumes
+from okd_infra.plan import Plan, derive
+
+
+class Leaving(NamedTuple):
+    """A machine that exists, and that the plan drops or makes anew."""
+
+    name: str
+    vm_id: int  # 0 for an existing machine
+    pool: str | None  # None unless it is known to be a worker's
+    disks: Sequence[str]  # all but the one that it boots from
+
+
+def recorded(plan: Plan, record: Record | None) -> list[Leaving]:
+    """As far as the record tells. It knows of no disk that was attached by hand."""
+    if not record:
+        return []
+    applied = _applied(record)
+    pools = {node.name: node.pool for node in applied.workers} if applied else {}
+    vm_ids = {vm.vm_id for vm in plan.vms} - (_remade_helpers(plan, applied) if applied else set())
+    return [
+        Leaving(
+            name,
+            made["vmId"],
+            pools.get(name) or pool_of(plan, name, made["mac"]),
+            [f"extraDisks[{index}] ({size} GiB)" for index, size in enumerate(made["disks"][1:])],
+        )
+        for name, made in record.machines.items()
+        # By its id, since a helper keeps its VM under a new name.
+        if (made["vmId"] not in vm_ids if made["vmId"] else not plan.machine(name))
+    ]
+
+
+def _remade_helpers(plan: Plan, applied: Plan) -> set[int]:
+    """The ids of the helpers' VMs that an edit replaces."""
+    return {
+        was.vm_id
+        for was, now in zip(applied.helpers, plan.helpers, strict=False)
+        if helper_seed(applied, was, "") != helper_seed(plan, now, "")
+    }
+
+
+def pool_of(plan: Plan, name: str, mac: str) -> str | None:
+    """For a worker whose settings are in no record. A derived MAC follows from its pool."""
+    pools = plan.settings.workers
+    return next((pool for pool in pools if derive.mac(plan.settings, pool, name) == mac), None)
+
+
+def without_consent(plan: Plan, record: Record | None, leaving: Iterable[Leaving]) -> list[Leaving]:
+    """A pool that has left the stack file answers as it did in the last update."""
+    applied = _applied(record) if record else None
+    pools = (applied.settings.workers if applied else {}) | plan.settings.workers
+    consenting = {name for name, pool in pools.items() if pool.delete_data}
+    return [machine for machine in leaving if machine.pool not in consenting]
+
+
+def problems(
+    plan: Plan, leaving: Iterable[Leaving], volumes: NodeVolumes | None
+) -> Iterator[Problem]:
+    """For machines that leave without consent."""
+    for machine in leaving:
+        if not (loss := data_loss.describe(machine.name, machine.disks, volumes)):
+            continue
+        message = f"{loss}, and this update would remove it"
+        key = f"workers.{machine.pool}"
+        if machine.pool in plan.settings.workers:
+            command = set_command("workers", machine.pool, "deleteData")
+            yield Problem(key, message, f"keep that node; or, to lose the data: {command} true")
+        elif machine.pool:
+            fix = f"put the pool back; or, to lose the data, list it as {_emptied(machine.pool)}"
+            yield Problem(key, message, fix)
+        else:
+            fix = (
+                "move those disks to another VM first; or, to lose a worker's data, "
+                f"list its pool under workers as {_emptied('POOL')}"
+            )
+            yield Problem("", message, fix)
+
+
+def _emptied(pool: str) -> str:
+    return f"{pool}: {{count: 0, deleteData: true}}"
+
+
+def _applied(record: Record) -> Plan | None:
+    return resolve(StoredPlan(record.settings, record.history)) if record.settings else None

@@ -1,0 +1,101 @@
+"""Deletes a lab's VMs in a destroy, in the provider's place.
+
+The provider deletes whatever has a VM's id. The guard that runs before it is gone from the state
+by then, so a second try would have none. This step checks and deletes in one, and stays in the
+state until it has succeeded.
+"""
+
+import json
+import os
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from okd_infra.errors import UserError
+from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.proxmox import guests
+from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
+from okd_infra.live.farewells import IF_STALE
+
+Request = Mapping[str, Any]
+
+
+def note_vms(request: Request) -> dict[str, dict[str, str]]:
+    """Returns the name of every VM that was ever planned, by id: its removal may have failed."""
+    earlier = json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}").get("vms", {})
+    return {"vms": earlier | request["vms"]}
+
+
+def delete_vms(request: Request) -> object:
+    api, names = Api(**request["proxmox"]), note_vms(request)["vms"]
+    try:
+        found = guests.survey(api, [int(vm_id) for vm_id in names])
+    except UserError as error:
+        raise UserError(f"the VMs stay: {error}\n  {IF_STALE}") from None
+    own = [g for g in found.values() if _is_own(g, names[str(g.vm_id)], request)]
+    with ThreadPoolExecutor(4) as threads:
+        failures = [text for text in threads.map(lambda guest: _delete(api, guest), own) if text]
+    if failures:
+        raise UserError("\n".join(failures))
+    return {}
+
+
+def _is_own(guest: Guest, name: str, request: Request) -> bool:
+    """Its guard has refused a VM that the token cannot see, and `repair` has given that one up."""
+    if mark := guest.mark:
+        return bool(mark.owner.id == request["owner"])
+    return request["tag"] in guest.tags and (guest.description is None or guest.name == name)
+
+
+def _delete(api: Api, guest: Guest) -> str:
+    """Returns why it failed, so that one VM holds no other up."""
+    try:
+        refuse_unless_deletable(guest)
+        guests.destroy(api, guest)
+    except UserError as error:
+        return str(error)
+    return ""
+
+
+def refuse_unless_deletable(guest: Guest) -> None:
+    """Names what would make Proxmox refuse, while the VM still runs."""
+    if guest.description is None:
+        raise UserError(
+            f"{guest.name} stays, because {guest.host} does not answer\n  start that host"
+        )
+    if guest.lock:
+        advice = unlock_advice(guest.lock, guest.vm_id)
+        raise UserError(f"{guest.name} stays, because it is locked ({guest.lock})\n  {advice}")
+    if guest.is_protected:
+        raise UserError(
+            f"{guest.name} stays, because it has Proxmox's option Protection\n"
+            f"  to delete it, run on {guest.host}: qm set {guest.vm_id} --protection 0"
+        )
+
+
+def unguarded_foreign_vms(
+    api: Api, stack: str, owner_id: str, tag: str, former_ids: Collection[int]
+) -> list[tuple[Guest, str]]:
+    """Others' VMs that Pulumi would delete in the place of one whose removal has failed.
+
+    Each comes with its URN. The state is read only if another has such an id.
+    """
+    from okd_infra.engine.state_file import exported
+
+    taken = {
+        vm_id: guest
+        for vm_id, guest in guests.survey(api, former_ids).items()
+        if not (guest.mark.owner.id == owner_id if guest.mark else tag in guest.tags)
+    }
+    if not taken:
+        return []
+    unguarded = _unguarded(exported(stack).get("resources", []), tag)
+    return [(taken[vm_id], urn) for vm_id, urn in unguarded if vm_id in taken]
+
+
+def _unguarded(resources: list[dict[str, Any]], tag: str) -> Iterator[tuple[int, str]]:
+    guarded = {r["parent"] for r in resources if r.get("inputs", {}).get("delete") == "guard-vm"}
+    for resource in resources:
+        inputs = resource.get("inputs", {})
+        if "vmId" in inputs and tag in inputs.get("tags", ()) and resource["parent"] not in guarded:
+            yield int(inputs["vmId"]), resource["urn"]

@@ -1,0 +1,51 @@
+"""Looks at what would go with a machine: before an update begins, and again before its VM goes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from ipaddress import IPv4Address
+
+from okd_infra.errors import UserError
+from okd_infra.history import removals
+from okd_infra.history.record import Record
+from okd_infra.history.removals import Leaving
+from okd_infra.hypervisors.marks import Guest
+from okd_infra.live import ssh
+from okd_infra.live.access import Access
+from okd_infra.onhelper import protocol
+from okd_infra.plan import Plan, derive
+from okd_infra.render import requests
+
+
+def leaving(
+    plan: Plan, record: Record | None, owner_id: str | None, guests: Mapping[int, Guest]
+) -> list[Leaving]:
+    """The machines that this update removes. Where a VM answers, it names its disks itself."""
+    found = []
+    for machine in removals.recorded(plan, record):
+        guest = guests.get(machine.vm_id)
+        answers = guest and guest.description is not None
+        found.append(machine._replace(disks=guest.data_disks) if guest and answers else machine)
+    known = {machine.vm_id for machine in found} | {vm.vm_id for vm in plan.vms}
+    others = (guest for guest in guests.values() if guest.vm_id not in known)
+    return [*found, *_unrecorded(plan, owner_id, others)]
+
+
+def _unrecorded(plan: Plan, owner_id: str | None, guests: Iterable[Guest]) -> Iterator[Leaving]:
+    """Those of an update that did not end. A copy of a VM has its mark too, but another id."""
+    for guest in guests:
+        if not (mark := guest.mark) or mark.owner.id != owner_id:
+            continue
+        if guest.vm_id == derive.vm_id(plan.settings, IPv4Address(mark.ip)):
+            name = guest.name.removeprefix(f"{plan.settings.cluster.name}-")
+            pool = removals.pool_of(plan, name, guest.mac)
+            yield Leaving(name, guest.vm_id, pool, guest.data_disks)
+
+
+def volumes_of_nodes(
+    access: Access, host_key: str, nodes: list[str]
+) -> protocol.NodeVolumes | None:
+    """None if the cluster cannot be asked now. The helper asks again before it drains a node."""
+    request = protocol.Departure(lab=requests.lab(access.plan), nodes=nodes)
+    with suppress(UserError), ssh.unpacked(access.packed_login(host_key)) as shell:
+        return shell.call(protocol.NODE_VOLUMES, request)
+    return None

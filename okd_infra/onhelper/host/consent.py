@@ -1,0 +1,39 @@
+"""Which worker pools may lose their data, as of the last update.
+
+A node's pre-delete hook runs with the inputs that an earlier update saved, so it asks here.
+"""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+
+from .. import paths
+from .system import read_stored, write_json
+
+FORMAT = 1
+_FILE = paths.HOME / "consent.json"
+
+
+@dataclass
+class Consent:
+    format: int = FORMAT
+    delete_data: dict[str, bool] = field(default_factory=dict)  # by pool
+    planned: list[str] | None = None  # the nodes; None until an update has said
+
+    def is_given_for(self, pool: str | None) -> bool:
+        return self.delete_data.get(pool or "", False)
+
+    def has_left_the_plan(self, node: str) -> bool:
+        return self.planned is not None and node not in self.planned
+
+
+def load() -> Consent:
+    return Consent(**read_stored(_FILE, FORMAT))
+
+
+def update(delete_data: dict[str, bool], planned: list[str]) -> None:
+    """A pool that has left the stack file keeps its last answer."""
+    before = load()
+    now = Consent(delete_data={**before.delete_data, **delete_data}, planned=planned)
+    if now != before:
+        write_json(_FILE, asdict(now))
