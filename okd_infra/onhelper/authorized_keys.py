@@ -4,10 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from . import paths
-
-STORED = paths.HOME / "keys.json"
-
 
 def lists(text: str, public_key: str) -> bool:
     return any(_is_of(line, public_key) for line in text.splitlines())

@@ -33,7 +33,8 @@ def addresses(plan):
     ],
 )
 def test_deployed_nodes_keep_their_addresses(before, after, is_of_0_2_0):
-    assert addresses(first := plan_with(before)) == before
+    first = plan_with(before)
+    assert addresses(first) == before
     saved = json.loads(recorded(first).text())
     if is_of_0_2_0:
         del saved["history"]["nic_offsets"]

@@ -20,7 +20,7 @@ from okd_infra.history.record import ADOPTION, Record
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.live.access import Access
 from okd_infra.live.ssh import Shell
-from okd_infra.onhelper import authorized_keys, paths
+from okd_infra.onhelper import paths
 from okd_infra.plan import History
 from okd_infra.render import serving
 
@@ -83,7 +83,7 @@ def _keys_on_helper(access: Access, found: Mapping[str, Guest]) -> KeyMaterial:
             "  restore its VM from a backup, or delete the lab's VMs by hand"
         )
     with access.shell() as shell:
-        if stored := _read(shell, authorized_keys.STORED):
+        if stored := _read(shell, paths.KEYS):
             return KeyMaterial(**stored["material"])
         certificates = _read(shell, paths.FOR_TIMERS).get("certificates") or {}
     # An earlier release set this helper up. Its private CA may be from a key that is gone.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from okd_infra.cli.deployment import Deployment
-from okd_infra.cli.operations import pulumi_up, repair
+from okd_infra.cli.operations import pulumi_up
 from okd_infra.cli.operations.pulumi_up import UpdateFailed as UpdateFailed
 from okd_infra.cli.stack_state import MadeVm
 from okd_infra.config.keys import public_half
@@ -21,14 +21,6 @@ from okd_infra.render import requests
 
 # By Cluster and edits. A verb previews before it deletes a VM, and updates right after.
 _previewed: dict[tuple[str, str | None, str | None], list[str]] = {}
-
-
-def settled(deployment: Deployment) -> Deployment:
-    """A run that was killed may have left operations pending."""
-    if not deployment.is_interrupted:
-        return deployment
-    repair.settle(deployment, refreshes=False)
-    return deployment.reopened()
 
 
 def installed(deployment: Deployment) -> Record:

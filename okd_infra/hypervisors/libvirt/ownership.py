@@ -11,7 +11,7 @@ from typing import Any
 
 import pulumi
 
-from okd_infra.distros import DISTROS
+from okd_infra import distros
 from okd_infra.engine.steps import Step
 from okd_infra.errors import Problem
 from okd_infra.history.facts import digest, helper_seed
@@ -38,11 +38,8 @@ class LibvirtOwnership(Ownership):
     ) -> Made:
         plan, key = self._plan, self._ground.public_key
         given = plan.settings.helper
-        image = {
-            "url": given.image_url or DISTROS[given.os].image_url,
-            "sha256": given.image_sha256,
-            "seed": _cloud_init(plan, machine, key),
-        }
+        url, sha256 = distros.helper_image(given.os, given.image_url, given.image_sha256)
+        image = {"url": url, "sha256": sha256, "seed": _cloud_init(plan, machine, key)}
         seed = digest(plan.tag, helper_seed(plan, machine, self._ground.serial_key))
         birth = self._birth(machine, seed) | {"firmware": "bios", "image": image}
         made = self._make(

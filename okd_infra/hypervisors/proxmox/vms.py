@@ -8,7 +8,7 @@ from typing import Any
 import pulumi
 import pulumi_proxmoxve as proxmox
 
-from okd_infra.distros import DISTROS
+from okd_infra.distros import helper_image
 from okd_infra.history.facts import helper_seed
 from okd_infra.hypervisors.ownership import Ground
 from okd_infra.hypervisors.proxmox.client import EMPTY_DRIVE, SLOT
@@ -81,9 +81,9 @@ class Factory:
     ) -> proxmox.download.File:
         if host not in self._images:
             helper = self._plan.settings.helper
-            url = helper.image_url or DISTROS[helper.os].image_url
+            url, sha256 = helper_image(helper.os, helper.image_url, helper.image_sha256)
             # A replacement is made first, so it needs another name. So does shared storage.
-            version = hashlib.sha256(f"{url} {helper.image_sha256}".encode()).hexdigest()[:8]
+            version = hashlib.sha256(f"{url} {sha256}".encode()).hexdigest()[:8]
             self._images[host] = proxmox.download.File(
                 f"{self._name}-image-{host}",
                 node_name=host,
@@ -93,8 +93,8 @@ class Factory:
                 file_name=pulumi.Output.concat(
                     self._plan.tag, f"-{host}-{version}", owner, ".qcow2"
                 ),
-                checksum=helper.image_sha256,
-                checksum_algorithm="sha256" if helper.image_sha256 else None,
+                checksum=sha256,
+                checksum_algorithm="sha256" if sha256 else None,
                 overwrite=False,  # "latest" moves
                 overwrite_unmanaged=True,  # an interrupted update may have left this very file
                 upload_timeout=1800,

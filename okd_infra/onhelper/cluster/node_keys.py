@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .. import authorized_keys
+from .. import authorized_keys, paths
 from ..host.system import Failure
 from ..protocol import Keys
 from . import kube
@@ -42,9 +42,7 @@ def refuse_other_grants(api: kube.Api) -> None:
 
 
 def _stored() -> Keys | None:
-    return (
-        json.loads(authorized_keys.STORED.read_text()) if authorized_keys.STORED.exists() else None
-    )
+    return json.loads(paths.KEYS.read_text()) if paths.KEYS.exists() else None
 
 
 def _users(config: Any) -> list[Any]:

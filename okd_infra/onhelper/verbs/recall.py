@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import authorized_keys
+from .. import paths
 from ..boot import offers
 from ..host import state
 from ..host.system import Failure, say, write_json
@@ -29,7 +29,7 @@ def recall(request: Recall) -> None:
     # It has this lab's VMs, or no step would run. So another name is this stack's new one.
     with state.changing() as saved:
         saved.owner = request["owner"]
-    write_json(authorized_keys.STORED, request["keys"])
+    write_json(paths.KEYS, request["keys"])
 
 
 def _restore(known: Identity, finished: dict[str, str]) -> None:
