@@ -7,6 +7,7 @@ since every user of the helper can read a command line.
 import base64
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -30,6 +31,8 @@ _WITH_VALUE = (
     *("--template", "-c", "--container", "--from-literal", "-Rf"),
     *(*_INPUTS, *_OUTPUTS, *_REGISTRY_LOGIN, *_LOGINS),
 )
+_WITH_VARIABLES = "process", "new-app", "new-build", "start-build", "run"
+_SECRET_VARIABLE = re.compile(r"(\w*(?:PASSW|SECRET|TOKEN|_KEY)[A-Z0-9_]*)=.")
 _FOLLOWING = "logs", "node-logs"  # to these commands, -f means to follow
 _CONFIG_EDITS = "set", "unset", "use", "delete-", "rename-", "refresh-"
 
@@ -113,6 +116,13 @@ def _refuse_logins_and_config_edits(arguments: Sequence[_Argument]) -> None:
         raise UserError(
             f"oc {name} would change the helper's kubeconfig, which is shared\n"
             f"  add -n NAMESPACE to each command; or {OWN_OC}"
+        )
+    typed = (word for argument in arguments for word in argument.typed)
+    takes_variables = name in _WITH_VARIABLES or (name, operand) == ("set", "env")
+    for variable in filter(None, map(_SECRET_VARIABLE.search, typed if takes_variables else ())):
+        raise UserError(
+            f"the value of {variable[1]} would show in the helper's list of processes\n"
+            f"  put it in a Secret, or in the file of --param-file; or {OWN_OC}"
         )
     for option in (argument.option for argument in arguments if argument.option in _LOGINS):
         raise UserError(f"{option} would show in the helper's list of processes\n  {OWN_OC}")

@@ -331,8 +331,7 @@ class Cluster(pulumi.ComponentResource):
         done.append(
             self._on_helper(protocol.FINISH, finish, [installed, *seated], rerun_on=attempt)
         )
-        if (wanted := self._extras_request()) is not None:
-            done.append(self._add_extras(wanted, [installed, *done]))
+        done += self._add_extras([installed, *done])
         if media:
             done.append(
                 steps.on_workstation(
@@ -380,25 +379,25 @@ class Cluster(pulumi.ComponentResource):
             )
         )
 
-    def _extras_request(self) -> pulumi.Output[protocol.Extras] | None:
-        saved = self._deployed.requests.get("extras") if self._deployed else None
-        if not (saved if self._deployed else self.plan.has_extras):
-            return None
-        return self.site.keys.apply(
-            lambda keys: saved or extras.request(self.plan, self.site.secrets, keys.private_ca_seed)
+    def _add_extras(self, after: list[Step]) -> list[Step]:
+        """Also with none: a restore, or an update that replaced the helper, may have left some."""
+        site, saved = self.site, self._deployed.requests.get("extras") if self._deployed else None
+        if self._deployed and not saved:
+            return []
+        request = site.keys.apply(
+            lambda keys: saved or extras.request(self.plan, site.secrets, keys.private_ca_seed)
         )
-
-    def _add_extras(self, request: pulumi.Output[protocol.Extras], after: list[Step]) -> Step:
-        site = self.site
-        undoing = site.steps.before_deleting(
-            f"{self._prefix}-remove-extras",
-            "remove-extras",
-            _merged(self._helper_login, removal=extras.removal(self.plan)),
-            pulumi.Output.from_input(""),
-            self,
-            deleted_with=site.lifetime,
-        )
-        return self._on_helper(protocol.EXTRAS, request, [*after, undoing], rerun_on=site.attempt)
+        if protocol.has_extras(saved) if saved else self.plan.has_extras:
+            removing = site.steps.before_deleting(
+                f"{self._prefix}-remove-extras",
+                "remove-extras",
+                _merged(self._helper_login, removal=extras.removal(self.plan)),
+                pulumi.Output.from_input(""),
+                self,
+                deleted_with=site.lifetime,
+            )
+            after = [*after, removing]
+        return [self._on_helper(protocol.EXTRAS, request, after, rerun_on=site.attempt)]
 
     def _on_helper(
         self,

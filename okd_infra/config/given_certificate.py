@@ -23,7 +23,9 @@ def covered(chain: str, names: Sequence[str]) -> list[str]:
     return [name for name in names if has & {name, f"*.{name.partition('.')[2]}"}]
 
 
-def problems(chain: str, key: str, zone: str, now: datetime) -> Iterator[Problem]:
+def problems(
+    chain: str, key: str, zone: str, now: datetime, *, is_installed: bool
+) -> Iterator[Problem]:
     again = f"run: {set_command('tlsCertificate', secret=True)} < FULL_CHAIN_FILE"
     try:
         leaf = x509.load_pem_x509_certificates(chain.encode())[0]
@@ -45,6 +47,8 @@ def problems(chain: str, key: str, zone: str, now: datetime) -> Iterator[Problem
     ends = leaf.not_valid_after_utc
     if ends - now < _SOON:
         message = f"{'ends' if ends > now else 'has ended'} on {ends:%Y-%m-%d}"
-        yield Problem("tlsCertificate", message, f"renew it, and {again}", is_warning=ends > now)
+        # It must block no recovery. The helper replaces no valid certificate by an expired one.
+        is_warning = ends > now or is_installed
+        yield Problem("tlsCertificate", message, f"renew it, and {again}", is_warning=is_warning)
     elif leaf.not_valid_before_utc > now:
         yield Problem("tlsCertificate", "is not valid yet", "check this machine's clock")

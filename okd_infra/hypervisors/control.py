@@ -64,6 +64,10 @@ class Hypervisor:
         """Raises UserError if the hypervisor cannot be asked at all."""
         return []
 
+    def check_storage_token(self, plan: Plan) -> list[Finding]:
+        """What would stop a new cluster with that plan from getting its storage classes."""
+        return []
+
     def hosts(self) -> list[str]:
         """Those that answer."""
         return []

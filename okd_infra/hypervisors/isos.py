@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from okd_infra.errors import UserError
+from okd_infra.hypervisors.marks import is_iso_of
 from okd_infra.live.access import Access
 from okd_infra.live.ssh import Shell
 from okd_infra.onhelper import paths
@@ -60,7 +61,7 @@ def remove(access: Access, owner_id: str | None = None) -> None:
     if owner_id is not None and _has_other_owner(access, owner_id):
         return
     for vm in (vm for vm in hypervisor.vms().values() if vm.is_reachable):
-        if (vm.medium() or "").startswith(hypervisor.iso_volume(f"{access.plan.tag}-")):
+        if is_iso_of(access.plan.tag, (vm.medium() or "").removeprefix(hypervisor.iso_volume(""))):
             vm.insert(None)
     hypervisor.delete_isos()
 

@@ -1,6 +1,5 @@
 """The steps that run when a resource is deleted and need only the helper."""
 
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -32,13 +31,11 @@ def hand_over(request: Request) -> object:
 
 
 def remove_extras(request: Request) -> object:
-    """The last of the settings that the step `extras` serves has gone, and that step with it."""
-    try:
-        with ssh.unpacked(request) as shell:
-            shell.run(["true"])
-            shell.follow(protocol.EXTRAS, request["removal"])
-    except ssh.UnknownHost:
-        print("the add-ons stay, as the helper is new: add one, and remove it", file=sys.stderr)
+    """Holds the update until the cluster has lost its last add-on, certificate and login."""
+    # A new helper has waited for the cluster, so the step `extras` has removed them.
+    with suppress(ssh.UnknownHost), ssh.unpacked(request) as shell:
+        shell.run(["true"])
+        shell.follow(protocol.REMOVE_EXTRAS, request["removal"])
     return {}
 
 

@@ -137,7 +137,11 @@ def _given_certificate(plan: Plan, secrets: Secrets, now: datetime | None) -> It
         from okd_infra.config import given_certificate
 
         yield from given_certificate.problems(
-            secrets.tls_certificate, secrets.tls_key, plan.zone, now
+            secrets.tls_certificate,
+            secrets.tls_key,
+            plan.zone,
+            now,
+            is_installed=plan.history.is_installed,
         )
 
 

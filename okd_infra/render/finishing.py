@@ -8,6 +8,7 @@ from okd_infra.config.models import Secrets
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
 from okd_infra.render.facts import backup, lab
+from okd_infra.render.installer import capabilities
 
 
 def request(plan: Plan, secrets: Secrets, seed: bytes) -> protocol.Finish:
@@ -25,7 +26,7 @@ def request(plan: Plan, secrets: Secrets, seed: bytes) -> protocol.Finish:
         removes_kubeadmin=wanted.remove_kubeadmin,
         backup=backup(plan),
     )
-    return protocol.Finish(lab=lab(plan), steps=steps)
+    return protocol.Finish(lab=lab(plan), steps=steps, capabilities=capabilities(plan))
 
 
 def _catalogs(plan: Plan) -> dict[str, Any] | None:

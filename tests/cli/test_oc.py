@@ -118,6 +118,9 @@ def test_a_helper_without_a_cluster_is_a_message(shell):
         "login -u ada -p hunter2",
         "logout",
         "get pods --token hunter2",
+        "set env deploy/wiki DB_PASSWORD=hunter2",
+        "process wiki -p API_TOKEN=hunter2",
+        "new-app postgresql --env=POSTGRESQL_PASSWORD=hunter2",
     ],
 )
 def test_a_login_or_an_edit_of_the_kubeconfig_is_refused(line):

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import shutil
+import subprocess
 import tarfile
 import time
 from types import SimpleNamespace
@@ -18,7 +19,7 @@ from okd_infra.live import backup_guard, ssh
 from okd_infra.live import backups as live_backups
 from okd_infra.onhelper import paths, snapshots
 from okd_infra.onhelper.cluster import backups
-from okd_infra.onhelper.host import backup_store, state
+from okd_infra.onhelper.host import backup_store, notes, state
 from okd_infra.onhelper.host.system import Failure
 from okd_infra.onhelper.verbs import backups as verbs
 from okd_infra.onhelper.verbs import forget, remove
@@ -270,19 +271,45 @@ def test_the_only_copy_keeps_the_helpers_vm_until_it_is_downloaded(bed, tmp_path
     bed.timer()
     bed.update()
     with pytest.raises(UserError, match=r"(?s)only copy of 2 backups.*backup --scheduled"):
-        backup_guard.before_replacing(bed.access, None)
+        backup_guard.before_replacing(bed.access, None, is_running=True)
     commands.download_scheduled(bed.deployment, tmp_path / "saved")
-    assert backup_guard.before_replacing(bed.access, None) == []
+    assert backup_guard.before_replacing(bed.access, None, is_running=True) == []
     saved = list(tmp_path.glob("saved/*/etcd.tar"))
     assert len(saved) == 2 and all(map(snapshots.verify, saved))
 
 
+def test_a_helper_that_is_only_off_is_not_given_up(bed):
+    bed.update(keep=3)
+    bed.shell.fails_on = "sudo"
+    with pytest.raises(UserError, match="is off, and may hold the only copy"):
+        backup_guard.before_replacing(bed.access, None, is_running=False)
+
+
+def test_a_former_volumes_data_keeps_the_helpers_vm_and_the_fix_works(bed):
+    bed.update()
+    for name in ("okd-infra-nfs-1", "okd-infra-nfs-2"):
+        (paths.VOLUMES / name).mkdir(parents=True)
+    (paths.VOLUMES / "okd-infra-nfs-2/table").write_text("rows")
+    with pytest.raises(UserError, match=r"rm -r \S+nfs-2$") as refusal:
+        backup_guard.before_replacing(bed.access, None, is_running=True)
+    subprocess.run(str(refusal.value).rpartition("sudo ")[2], shell=True, check=True)
+    assert backup_guard.before_replacing(bed.access, None, is_running=True) == []
+
+
+def test_a_server_that_is_away_holds_up_no_restore(bed):
+    bed.update(keep=3, to=TO)
+    bed.toggle_server()
+    notes.keep("restored", True)
+    bed.update(keep=4, to=TO)
+    assert notes.read("backup")["error"]
+
+
 def test_copies_count_only_while_they_can_be_seen(bed):
     bed.update(keep=3, to=TO)
-    assert backup_guard.before_replacing(bed.access, None) == []
+    assert backup_guard.before_replacing(bed.access, None, is_running=True) == []
     bed.toggle_server()
     with pytest.raises(UserError, match="only copy of 1 backup,"):
-        backup_guard.before_replacing(bed.access, None)
+        backup_guard.before_replacing(bed.access, None, is_running=True)
 
 
 def test_a_download_that_fails_counts_for_nothing_and_can_be_repeated(bed, tmp_path):
@@ -291,7 +318,7 @@ def test_a_download_that_fails_counts_for_nothing_and_can_be_repeated(bed, tmp_p
     with pytest.raises(ssh.Unreachable):
         commands.download_scheduled(bed.deployment, tmp_path / "saved")
     with pytest.raises(UserError, match="only copy"):
-        backup_guard.before_replacing(bed.access, None)
+        backup_guard.before_replacing(bed.access, None, is_running=True)
     bed.shell.fails_on = None
     commands.download_scheduled(bed.deployment, tmp_path / "saved")
     with pytest.raises(UserError, match="saved cannot be made: File exists"):

@@ -7,7 +7,8 @@ from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import losses, updating
 from okd_infra.engine.state_file import editing
-from okd_infra.errors import UserError, set_command
+from okd_infra.errors import ConfigError, UserError, set_command
+from okd_infra.findings import as_text
 from okd_infra.history import pending
 from okd_infra.history.facts import helper_seed
 from okd_infra.history.record import Remains
@@ -15,7 +16,7 @@ from okd_infra.history.resolve import StoredPlan
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.live import own_machines
 from okd_infra.onhelper import protocol
-from okd_infra.plan import Machine, Plan
+from okd_infra.plan import Machine, Plan, hardware_rules
 
 _GONE = "The old cluster is gone already, and reinstall goes on."
 
@@ -115,6 +116,7 @@ def _clear_away(
     access, state = deployment.access, deployment.state
     if plan.settings.protect or access.plan.settings.protect:
         raise UserError("protect keeps this cluster\n  set protect to false, and run pulumi up")
+    _refuse_what_the_install_would(deployment, plan)
     if deployment.record:
         updating.next_plan(deployment)  # nothing is deleted for a program that cannot run
     nodes = [vm for vm in state.vms.values() if vm.is_node]
@@ -132,6 +134,14 @@ def _clear_away(
         updating.forget(file, deployment, (vm.address for vm in nodes))
         file.forget([step for step in file.steps("snapshot") if step["parent"] == state.urn])
         updating.remember(file, deployment, replace(remains, stage="installing"))
+
+
+def _refuse_what_the_install_would(deployment: Deployment, plan: Plan) -> None:
+    """A deployed cluster is excused from these consents, and a new one is not."""
+    if problems := list(hardware_rules.other_disks(plan, is_live=True)):
+        raise ConfigError(deployment.document.source, deployment.document.located(problems))
+    if found := deployment.access.hypervisor.check_storage_token(plan):
+        raise UserError(as_text(found))
 
 
 def _name(deployment: Deployment) -> str:

@@ -63,11 +63,6 @@ def apply(state: StateFile, repairs: Sequence[Repair]) -> None:
         print(repair.done)
 
 
-def settle(deployment: Deployment, *, refreshes: bool) -> None:
-    state = StateFile.read(deployment.name)
-    apply(state, of_state(state, deployment.access))
-
-
 def stale_token(deployment: Deployment) -> Finding | None:
     """The program cannot tell of this: Pulumi's refresh fails before the program starts."""
     access = deployment.access

@@ -60,7 +60,9 @@ def _describe(
     if machine.role != "helper":
         changes += losses.of_claims(access, [machine])
     elif guest and machine == access.plan.helpers[0]:
-        changes += backup_guard.before_replacing(access, deployment.record)
+        changes += backup_guard.before_replacing(
+            access, deployment.record, is_running=guest.is_running
+        )
     storage = ", ".join(dict.fromkeys(disk.storage for disk in machine.disks))
     return [*changes, f"{machine.name} gets a blank VM on {host or machine.host}, in {storage}."]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
-from okd_infra.cli.operations import restore_plan, updating
+from okd_infra.cli.operations import losses, restore_plan, updating
 from okd_infra.cli.operations.restore_plan import RestorePlan, Seen
 from okd_infra.engine.archive import delivery_script
 from okd_infra.engine.state_file import editing
@@ -51,7 +51,10 @@ def restore(
         else:
             plan = _planned(deployment, shell, restoring, standing, rebuilt)
             zone, heals_itself = access.plan.zone, restoring.heals_itself
-            consent.ask(restore_plan.changes(plan, zone, name, heals_itself=heals_itself))
+            changes = restore_plan.changes(plan, zone, name, heals_itself=heals_itself)
+            if standing["has_api"] and (deleted := [seen.node for seen in plan.lost if seen.vm]):
+                changes += losses.of_claims(access, deleted)
+            consent.ask(changes)
             unfinished = UnfinishedRestore(
                 backup=name,
                 checksum=checksum,
@@ -153,6 +156,7 @@ def _planned(
             answers=answers,
             has_run_etcd=stays and restoring.has_run_etcd(node),
             blocking_containers=list(restoring.blocking_containers(node)) if stays else (),
+            data_disks=guest.data_disks if guest else (),
         )
 
     # No update may be possible before the restore, so the stack file alone can lift this.

@@ -23,6 +23,7 @@ class Seen:
     answers: bool
     has_run_etcd: bool
     blocking_containers: Collection[str] = ()
+    data_disks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -112,5 +113,6 @@ def _rebuilding(seen: Seen) -> str:
     name = seen.node.name
     if seen.node.is_existing:
         return f"It powers {name} off, and lets its next install erase {seen.node.install_disk}."
-    deletion = f"It deletes the VM {seen.vm}, with all that is on its disks. " if seen.vm else ""
+    disks = "".join(f", and the disk {disk}" for disk in seen.data_disks)
+    deletion = f"It deletes the VM {seen.vm}, with its boot disk{disks}. " if seen.vm else ""
     return f"{deletion}{name} gets a blank VM."

@@ -8,10 +8,8 @@ from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import pulumi_up
 from okd_infra.cli.operations.pulumi_up import UpdateFailed as UpdateFailed
 from okd_infra.cli.stack_state import MadeVm
-from okd_infra.config.keys import public_half
 from okd_infra.engine.state_file import StateFile
-from okd_infra.errors import ConfigError, UserError
-from okd_infra.history import edits
+from okd_infra.errors import UserError
 from okd_infra.history.record import OUTPUT_PREFIX, Record, Remains
 from okd_infra.hypervisors.marks import Guest, is_owned
 from okd_infra.live import ssh
@@ -44,15 +42,6 @@ def next_plan(deployment: Deployment, machine: str | None = None) -> Plan:
         )
     deployed = deployment.as_deployed(version=deployment.wanted_version, machine=machine)
     return deployed.plan(installed(deployment).history)
-
-
-def edited_plan(deployment: Deployment) -> Plan:
-    """That of today's stack file. Raises if an update would refuse it."""
-    plan = deployment.loaded(installed(deployment).history).plan
-    problems = edits.review(plan, public_half(deployment.access.private_key), deployment.record)
-    if errors := [problem for problem in problems if not problem.is_warning]:
-        raise ConfigError(deployment.document.source, deployment.document.located(errors))
-    return plan
 
 
 def own_guests(deployment: Deployment, vms: Collection[MadeVm]) -> dict[str, Guest]:

@@ -15,7 +15,7 @@ from okd_infra.hypervisors.libvirt import checks, domains, xml
 from okd_infra.hypervisors.libvirt.pools import Pool
 from okd_infra.hypervisors.libvirt.steps import Request, is_made_by, result_for, sweep
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
-from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.marks import Guest, is_iso_of
 from okd_infra.live.access import Access
 from okd_infra.plan import Machine, Plan
 
@@ -107,7 +107,7 @@ class Control(control.Hypervisor):
 
     def delete_isos(self) -> None:
         for volume in self._pool.volumes():
-            if volume.startswith(f"{self.plan.tag}-"):
+            if is_iso_of(self.plan.tag, volume):
                 self._pool.delete(volume)
 
     def mend_state(self, state: StateFile) -> Iterator[Repair]:

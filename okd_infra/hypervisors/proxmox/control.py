@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from okd_infra.engine.state_file import Repair, StateFile
 from okd_infra.findings import Finding
 from okd_infra.hypervisors import control
-from okd_infra.hypervisors.marks import Guest
-from okd_infra.hypervisors.proxmox import client, guests, host_rules
+from okd_infra.hypervisors.marks import Guest, is_image_of, is_iso_of
+from okd_infra.hypervisors.proxmox import client, guests, host_rules, storage_access
 from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
 from okd_infra.hypervisors.proxmox.state import Mending, renew_credentials
@@ -18,6 +18,8 @@ from okd_infra.plan import Machine, Plan, storage_token
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import Claim, Ownership
+
+_IS_OURS = {"iso": is_iso_of, "import": is_image_of}  # by content type
 
 
 class Vm(control.Vm):
@@ -73,6 +75,12 @@ class Control(control.Hypervisor):
         return check_hosts(
             self.plan, self._proxmox, before_install=before_install, storage_token=token
         )
+
+    def check_storage_token(self, plan: Plan) -> list[Finding]:
+        if not (self.access.storage_token and storage_token.needs(plan.settings)):
+            return []
+        driver = Api(**self.login | {"token": self.access.storage_token})
+        return storage_access.excess_rights(plan, driver, plan.settings.storage)
 
     def hosts(self) -> list[str]:
         return sorted(name for name, answers in self._proxmox.hosts().items() if answers)
@@ -149,9 +157,9 @@ class Control(control.Hypervisor):
         return self._proxmox.storages(host)[self._settings.image_storage].is_shared
 
     def _delete(self, host: str, content: str, keeping: Collection[str] = ()) -> None:
-        storage = self._settings.image_storage
+        storage, is_ours = self._settings.image_storage, _IS_OURS[content]
         for volume in self._proxmox.volumes(host, storage, content).difference(keeping):
-            if volume.startswith(f"{storage}:{content}/{self.plan.tag}-"):
+            if is_ours(self.plan.tag, volume.removeprefix(f"{storage}:{content}/")):
                 self._proxmox.delete_volume(host, volume)
 
 

@@ -9,11 +9,12 @@ import json
 import os
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.marks import Guest
-from okd_infra.hypervisors.proxmox import guests
+from okd_infra.hypervisors.proxmox import disks, guests
 from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
 from okd_infra.live.farewells import IF_STALE
 
@@ -34,7 +35,7 @@ def delete_vms(request: Request) -> object:
         raise UserError(f"the VMs stay: {error}\n  {IF_STALE}") from None
     own = [g for g in found.values() if _is_own(g, names[str(g.vm_id)], request)]
     with ThreadPoolExecutor(4) as threads:
-        failures = [text for text in threads.map(lambda guest: _delete(api, guest), own) if text]
+        failures = list(filter(None, threads.map(partial(_delete, api, request), own)))
     if failures:
         raise UserError("\n".join(failures))
     return {}
@@ -47,10 +48,12 @@ def _is_own(guest: Guest, name: str, request: Request) -> bool:
     return request["tag"] in guest.tags and (guest.description is None or guest.name == name)
 
 
-def _delete(api: Api, guest: Guest) -> str:
+def _delete(api: Api, request: Request, guest: Guest) -> str:
     """Returns why it failed, so that one VM holds no other up."""
     try:
         refuse_unless_deletable(guest)
+        if made := request.get("disks", {}).get(str(guest.vm_id)):
+            refuse_others_disks(guest, made)
         guests.destroy(api, guest)
     except UserError as error:
         return str(error)
@@ -70,6 +73,18 @@ def refuse_unless_deletable(guest: Guest) -> None:
         raise UserError(
             f"{guest.name} stays, because it has Proxmox's option Protection\n"
             f"  to delete it, run on {guest.host}: qm set {guest.vm_id} --protection 0"
+        )
+
+
+def refuse_others_disks(guest: Guest, made: int) -> None:
+    """`made` is the number of disks that the VM got from us."""
+    if slots := disks.attached_by_others(guest.disks, guest.vm_id, made):
+        raise UserError(
+            f"{guest.name} stays, because it has disks that okd-infra did not make: "
+            f"{', '.join(slots)}\n"
+            "  give them to another VM, under Hardware > Disk Action > Reassign Owner; "
+            f"or, to lose their data, run on {guest.host}: "
+            f"qm disk unlink {guest.vm_id} --idlist {','.join(slots)} --force 1"
         )
 
 

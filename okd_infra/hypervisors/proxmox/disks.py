@@ -5,6 +5,7 @@ would detach a disk that something else has attached. Nothing here removes or sh
 changes one that somebody else has attached.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
@@ -66,6 +67,17 @@ def _own_slots(present: Mapping[str, str], made: int) -> dict[int, str]:
             unnumbered.append(slot)
     unplaced = [index for index in range(1, made) if index not in own]
     return own | dict(zip(unplaced, unnumbered, strict=False))
+
+
+def attached_by_others(present: Mapping[str, str], vm_id: int, made: int) -> list[str]:
+    """The slots of disks that we did not make, and that Proxmox would delete with the VM."""
+    own = _own_slots(present, made).values()
+    belongs_to_the_vm = re.compile(rf"[:/](vm|base)-{vm_id}-|:{vm_id}/")
+    return sorted(
+        slot
+        for slot, text in present.items()
+        if slot not in own and belongs_to_the_vm.search(_parsed(text)[0])
+    )
 
 
 def growth(present: Mapping[str, str], slot: str, size_gib: int) -> Iterator[Change]:

@@ -55,6 +55,8 @@ def guard_vm(request: Request) -> object:
     is_silent = guest.description is None and request["tag"] in guest.tags
     if is_silent or is_owned(guest, request["owner"], request["tag"], request["uuid"]):
         deletion.refuse_unless_deletable(guest)  # or this guard would be used up for nothing
+        if made := request.get("disks"):
+            deletion.refuse_others_disks(guest, made)
         return {}
     if not guest.host:
         raise UserError(

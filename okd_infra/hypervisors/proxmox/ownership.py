@@ -132,7 +132,8 @@ class ProxmoxOwnership(Ownership):
         if not (lifetime := self._ground.lifetime):
             return []
         names = {str(machine.vm_id): self._plan.vm_name(machine) for machine in self._machines}
-        request = {"proxmox": self._login, "tag": self._plan.tag, "vms": names}
+        disks = {str(machine.vm_id): len(machine.disks) for machine in self._machines}
+        request = {"proxmox": self._login, "tag": self._plan.tag, "vms": names, "disks": disks}
         step = self._steps.lasting(
             f"{self._component}-sweep",
             self.once_granted(self.id).apply(lambda owner_id: request | {"owner": owner_id}),
@@ -193,9 +194,10 @@ class ProxmoxOwnership(Ownership):
         vms.warn_unless_sized(vm, machine)
         # A replacement of the sweep deletes the VMs too, so it must pass their guards.
         uuid = _after(vms.instance_of(vm), *self._sweep)
-        request = pulumi.Output.all(owner=self.id, uuid=uuid).apply(
-            lambda known: known | self.locator(machine) | {"name": self._plan.vm_name(machine)}
-        )
+        about = self.locator(machine) | {"name": self._plan.vm_name(machine)}
+        if machine.role != "worker":  # whose disks go by deleteData
+            about["disks"] = len(machine.disks)
+        request = pulumi.Output.all(owner=self.id, uuid=uuid).apply(lambda known: known | about)
         guard = self._steps.before_deleting(f"{name}-guard", "guard-vm", request, uuid, parent)
         confirmed = asyncio.ensure_future(self._confirm(machine, vm.description, guard))
         # All that builds on the VM goes before its guard, which so outlasts their refusals.

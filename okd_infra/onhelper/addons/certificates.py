@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import ssl
+import time
 
 from ..cluster import kube, served
 from ..host import published
@@ -73,17 +74,23 @@ def _current(
     acme = request["acme"]
     signer = acme["server"] if acme else (request["given"] or request["authority"] or [""])[0]
     purpose = digest([names, signer])
+    present = None
     if found := api.find(_path(namespace, secret)):
-        pair = Pair(
+        present = Pair(
             *(base64.b64decode(found["data"][f"tls.{part}"]).decode() for part in ("crt", "key"))
         )
-        if found["metadata"].get("annotations", {}).get(_FOR) == purpose and not issuing.is_due(
-            pair
-        ):
-            return pair
+        is_the_same = found["metadata"].get("annotations", {}).get(_FOR) == purpose
+        if is_the_same and not issuing.is_due(present):
+            return present
     pair = issuing.obtain(request, names, web)
+    if _has_expired(pair) and not (present and _has_expired(present)):
+        raise Failure("tlsCertificate has expired, so the cluster keeps its own. Set a new one.")
     _store(api, namespace, secret, pair, purpose)
     return pair
+
+
+def _has_expired(pair: Pair) -> bool:
+    return served.validity(pair.chain)[1] < time.time()
 
 
 def _store(api: kube.Api, namespace: str, name: str, pair: Pair, purpose: str) -> None:

@@ -49,7 +49,10 @@ def provide(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
             _patiently(partial(_make, lab, backup), "a node that can make the first backup")
         else:  # one more backup at each edit, retry or restore would soon displace the others
             _patiently(partial(_log_in, lab), "a node that takes the helper's backup key")
-        _copy(lab, backup, prunes=False)
+        if notes.read("restored"):  # backup.to may be away, and must hold up no recovery
+            _try_to_copy(lab, backup)
+        else:
+            _copy(lab, backup, prunes=False)
 
 
 def run_schedule(lab: Lab, backup: Backup, period_seconds: int) -> None:
@@ -74,11 +77,15 @@ def ensure_one_of(version: str, lab: Lab, backup: Backup) -> None:
     with backup_store.locked():
         if last().get("version") != version:
             _patiently(partial(_make, lab, backup), "a node that can make a backup")
-        try:
-            _copy(lab, backup, prunes=False)
-        except Failure as error:
-            _note_error(error)
-            say(f"note: {error}")
+        _try_to_copy(lab, backup)
+
+
+def _try_to_copy(lab: Lab, backup: Backup) -> None:
+    try:
+        _copy(lab, backup, prunes=False)
+    except Failure as error:
+        _note_error(error)
+        say(f"note: {error}")
 
 
 def last() -> LastBackup:

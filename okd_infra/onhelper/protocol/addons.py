@@ -89,11 +89,16 @@ class Extras(TypedDict):
     login: Login | None
 
 
+def has_extras(request: Extras) -> bool:
+    return bool(request["addons"] or request["certificates"] or request["login"])
+
+
 class Borrow(TypedDict):
     url: str
 
 
 EXTRAS = Verb[Extras, None]("extras", is_job=True)
+REMOVE_EXTRAS = Verb[Extras, None]("remove-extras", "extras", is_job=True)
 RENEW = Verb[None, None]("renew", "extras")
 SYNC_GROUPS = Verb[None, None]("sync-groups", "extras")
 BORROW = Verb[Borrow, None]("borrow", "extras")

@@ -24,7 +24,11 @@ class Finishing(TypedDict):
     backup: Backup | None
 
 
-class Finish(TypedDict):
+class WithCapabilities(TypedDict, total=False):
+    capabilities: dict[str, Any] | None  # not in a request that 0.2.0 saved
+
+
+class Finish(WithCapabilities):
     lab: Lab
     steps: Finishing
 

@@ -12,11 +12,28 @@ from ..addons import certificates, installing, logins, okderators
 from ..cluster import kube
 from ..host import notes, published, state
 from ..host.system import Failure, delete, write_json
-from ..protocol import BORROW, EXTRAS, OKDERATORS, RENEW, SYNC_GROUPS, Borrow, Extras
+from ..protocol import (
+    BORROW,
+    EXTRAS,
+    OKDERATORS,
+    REMOVE_EXTRAS,
+    RENEW,
+    SYNC_GROUPS,
+    Borrow,
+    Extras,
+    has_extras,
+)
 
 
 @EXTRAS.handled_by
 def extras(request: Extras) -> None:
+    # A cluster that is down must hold up no other edit.
+    if has_extras(request) or kube.client(request["lab"]).answers():
+        converge(request)
+
+
+@REMOVE_EXTRAS.handled_by
+def converge(request: Extras) -> None:
     api, lab, web = kube.reach(request["lab"]), request["lab"], request["web"]
     wanted, login = request["certificates"], request["login"]
     state.write_kubeconfig(state.identity())  # 0.1.0's would not outlast a new certificate

@@ -6,9 +6,10 @@ A step whose setting is off looks for what it once made, since a restore can bri
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from ..cluster import admins, backups, kube, login, volumes
+from ..cluster import admins, backups, capabilities, kube, login, volumes
 from ..host import notes, state
 from ..host.system import Failure, digest, say, wait_for
 from ..protocol import FINISH, Finish
@@ -28,10 +29,11 @@ def finish(request: Finish) -> None:
     passwords, done = wanted["passwords"], set()
     # A cluster that is down must hold up no other edit, unless it has just been restored.
     cleans_up = notes.read("restored") or kube.client(lab).answers()
+    lasting = partial(_lasting, request)
     steps: dict[str, tuple[Any, Step]] = {
         "nfs": (wanted["nfs"], volumes.provide),
-        "registry": (wanted["registry"], _lasting("registry", _REGISTRY, _registry)),
-        "catalogs": (wanted["catalogs"], _lasting("catalogs", _OPERATOR_HUB, _catalogs)),
+        "registry": (wanted["registry"], lasting("registry", _REGISTRY, _registry)),
+        "catalogs": (wanted["catalogs"], lasting("catalogs", _OPERATOR_HUB, _catalogs)),
         "admins": (wanted["admins"], lambda api, new: admins.provide(api, lab, new, passwords)),
         "backup": (wanted["backup"], lambda api, new: backups.provide(api, lab, new)),
     }
@@ -62,7 +64,7 @@ def _record(name: str, goal: str | None) -> None:
         saved.finished = {k: v for k, v in {**saved.finished, name: goal}.items() if v}
 
 
-def _lasting(name: str, path: str, apply: Step) -> Step:
+def _lasting(request: Finish, name: str, path: str, apply: Step) -> Step:
     """A step whose last value stays in force once its setting is removed, also after a restore."""
 
     def step(api: kube.Api, setting: Any) -> None:
@@ -72,6 +74,7 @@ def _lasting(name: str, path: str, apply: Step) -> Step:
                 return
             if found["metadata"].get("annotations", {}).get(_APPLIED) == digest(setting):
                 return
+        capabilities.provide(api, request.get("capabilities"), path)
         apply(api, setting)
         api.patch(path, {"metadata": {"annotations": {_APPLIED: digest(setting)}}})
         notes.keep(f"finish.{name}", setting)
@@ -85,10 +88,9 @@ def _catalogs(api: kube.Api, spec: dict[str, Any]) -> None:
 
 def _registry(api: kube.Api, storage: str) -> None:
     if storage == "removed":
-        # The operator deletes storage that it takes for its own, and 0.1.0 could mark ours so.
-        claim = api.get(_REGISTRY)["spec"].get("storage", {}).get("pvc", {}).get("claim")
-        keep = {"storage": {"managementState": "Unmanaged"}} if claim == _CLAIM else {}
-        api.patch(_REGISTRY, {"spec": {"managementState": "Removed", **keep}})
+        # The operator deletes the storage that it manages, with the images in it.
+        keep = {"managementState": "Unmanaged"}
+        api.patch(_REGISTRY, {"spec": {"managementState": "Removed", "storage": keep}})
     else:
         # One replica, stopped before the next starts, is right for every kind of volume.
         spec = {"managementState": "Managed", "replicas": 1, "rolloutStrategy": "Recreate"}

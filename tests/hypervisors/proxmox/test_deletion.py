@@ -51,6 +51,25 @@ def test_a_vm_that_proxmox_would_not_delete_runs_on_and_the_fix_works(lab, step,
     assert lab.server.vm_names == (["okd-a"] if step == "guard-vm" else [])
 
 
+@pytest.mark.parametrize(("step", "disks"), [("guard-vm", 2), ("delete-vms", {"500": 2})])
+def test_a_disk_that_the_user_attached_keeps_its_vm_and_the_fix_works(lab, step, disks):
+    request = lab.request | {"vm_id": 500, "name": "okd-a", "uuid": "", "vms": {"500": "okd-a"}}
+    like_ours = "discard=on,iothread=1,ssd=1"
+    lab.vm.config |= {
+        "scsi0": f"local-lvm:vm-500-disk-0,{like_ours}",
+        "scsi1": f"local-lvm:vm-500-disk-1,{like_ours}",
+        "scsi2": f"local-lvm:vm-500-disk-2,{like_ours}",
+        "scsi3": "local-lvm:vm-9999-pvc-1",
+        "sata0": "local:500/vm-500-disk-0.qcow2",
+    }
+    with pytest.raises(UserError, match=r"did not make: sata0, scsi2\n") as refusal:
+        run_step(step, request | {"disks": disks})
+    assert lab.vm.running
+    lab.server.shell("qm " + str(refusal.value).rpartition("qm ")[2])
+    run_step(step, request | {"disks": disks})
+    assert lab.server.vm_names == (["okd-a"] if step == "guard-vm" else [])
+
+
 def test_every_disk_but_the_first_may_hold_data(lab):
     lab.vm.config |= {
         "scsi0": "lvm:boot,size=120G",

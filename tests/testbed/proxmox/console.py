@@ -61,6 +61,9 @@ def _apply(proxmox, command, flags, host):
             proxmox.vm(int(vm_id)).lock = None
         case ["qm", "set", vm_id] if flags.keys() == {"--protection"}:
             proxmox.vm(int(vm_id)).config["protection"] = flags["--protection"]
+        case ["qm", "disk", "unlink", vm_id] if flags["--force"] == "1":
+            for slot in flags["--idlist"].split(","):
+                del proxmox.vm(int(vm_id)).config[slot]
         case ["qm", "start", vm_id]:
             proxmox.vm(int(vm_id)).start()
         case ["mv", config, "/etc/pve/qemu-server/"] if host:  # a link to this host's folder
