@@ -61,7 +61,7 @@ def test_nothing_replaces_a_helper_that_holds_the_only_copy(lab):
     lab.vm("helper").cut_power()
     with lab.no_vm_touched():
         assert "okd-infra start" in lab.failed_up("--replace", vm)
-    assert "are lost" in lab.say("replace", "helper", "--dry-run")
+    assert "okd-infra start" in lab.refused("replace", "helper", "--yes")
     lab.say("start")
     assert lab.say("backup", "--list") == listed
 
@@ -79,7 +79,7 @@ def test_once_they_are_downloaded_it_is_replaced_and_they_can_be_restored(lab):
 
 
 def test_a_dead_helper_is_replaced_and_a_destroy_is_not_held_up(lab):
-    lab.vm("helper").cut_power()
+    lab.ssh(lab.helper, "sudo systemctl stop ssh.service ssh.socket || true")
     assert "are lost" in lab.say("replace", "helper", "--yes")
     assert "helper" in lab.say("backup", "--list").splitlines()[0].partition("  ")[2]
     lab.assert_destroy_leaves_nothing()

@@ -125,7 +125,7 @@ def test_a_laptop_needs_no_name_of_the_zone(lab):
 
 
 def test_no_secret_is_printed_or_stored_in_the_plain(lab):
-    token = lab.proxmox.other_tokens["okd-storage@pve"].secret
+    token = next(iter(lab.proxmox.other_tokens.values())).secret
     secrets = token, "git-token-of-the-lab", lab.public.credentials["RFC2136_TSIG_SECRET"]
     seen = "".join([*lab.printed, str(lab.state()), lab.ssh(lab.helper, "sudo journalctl")])
     assert [secret for secret in secrets if secret in seen] == []

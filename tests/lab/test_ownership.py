@@ -123,6 +123,7 @@ def test_replace_drains_a_worker_and_spares_the_control_plane_and_data(lab):
 
 def test_a_renamed_stack_keeps_its_vms_and_is_told_of_a_pool_that_it_has_unset(lab):
     lab.project.rename_stack("home")
+    assert "okdInfra:" not in lab.pulumi("preview", "--refresh", "--diff")
     lab.edit("proxmox.pool", None)
     with lab.vms_touched() as touched:
         output = lab.up()

@@ -3,11 +3,15 @@
 import pytest
 
 from okd_infra.config.keys import new_private_key, public_half
-from tests.lab import recovery
+from tests.lab import extras, recovery
 from tests.lab.recovery import write, written
 
 pytestmark = [pytest.mark.lab, pytest.mark.soak]
 NEXT = {"standard": "4.22.0-okd-scos.7", "single-node": "5.0.0-okd-scos.4"}
+GRANT = """\
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: former},
+ roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: ada}]}
+"""
 
 
 def ssh_keys(lab, name):
@@ -22,13 +26,18 @@ def test_a_cluster_is_kept_with_no_vm_replaced(example, tmp_path):
         old, new = lab.secrets["sshPrivateKey"], new_private_key()
         with lab.no_vm_touched():
             write(lab, "saved")
-            lab.say("backup", "--out", "saved")
+            extras.write(lab, {"former/grant.yaml": GRANT})
+            with lab.edited({"addons.former.manifests": "former"}):
+                lab.up()
+                lab.say("backup", "--out", "saved")
+            lab.up()
             lab.set_secret("sshPrivateKey", new)
             lab.up()
 
             write(lab, "later")
             lab.say("restore", "saved", "--yes")
             assert {"saved", "later"} & written(lab) == {"saved"}
+            assert lab.okd.api.get("ClusterRoleBinding", "former") is None
             for machine in lab.plan.machines:
                 listed = ssh_keys(lab, machine.name)
                 assert public_half(new) in listed and public_half(old) not in listed
