@@ -62,7 +62,7 @@ class Etcd:
         # After a restore, the pod has no container named etcdctl. This one has its settings too.
         if not (found := containers.running(self._shell, self._node, "etcd", NAMESPACE)):
             raise _Down("it runs no etcd")
-        self._etcdctl = ["sudo", "crictl", "exec", found[0], "etcdctl"]
+        self._etcdctl = _etcdctl_in(found[0])
         healths = self._of_endpoints("health", "--cluster")
         if not (healthy := {_host(each["endpoint"]) for each in healths if each["health"]}):
             if self._has_no_leader():
@@ -89,13 +89,7 @@ class Etcd:
         )
 
     def _of_endpoints(self, *question: str) -> list[Any]:
-        """etcdctl fails if any member is unwell, and then still prints what it has learnt."""
-        words = [*self._etcdctl, "endpoint", *question, "-w", "json"]
-        with tempfile.TemporaryFile() as printed:
-            with suppress(UserError):
-                self._shell.run(words, node=self._node, into=printed)
-            printed.seek(0)
-            return list(json.loads(printed.read().strip() or "[]") or ())
+        return _ask_endpoints(self._shell, self._node, self._etcdctl, *question)
 
 
 def reach(shell: Shell, nodes: Sequence[Host], seconds: float, off: Collection[str] = ()) -> Etcd:
@@ -128,6 +122,17 @@ def has_data(shell: Shell, node: Host) -> bool:
     return bool(shell.run(words, node=node).strip())
 
 
+def highest_revision(shell: Shell, nodes: Sequence[Host]) -> int | None:
+    """Of the members that still answer, which takes no quorum."""
+    revisions = (
+        each["Status"]["header"]["revision"]
+        for node in nodes
+        for container in containers.running(shell, node, "etcd", NAMESPACE)
+        for each in _ask_endpoints(shell, node, _etcdctl_in(container), "status")
+    )
+    return max(revisions, default=None)
+
+
 def unseated(members: Collection[Member], nodes: Sequence[Host]) -> list[str]:
     """The nodes that have no healthy member with a vote."""
     seated = {member.address for member in members if member.is_voter and member.is_healthy}
@@ -140,6 +145,19 @@ def risk_of_losing(members: Collection[Member], nodes: Sequence[Host], node: Hos
     if down and node.name not in down:
         return f"etcd is not healthy on {', '.join(down)}, so it could lose its quorum"
     return None
+
+
+def _etcdctl_in(container: str) -> list[str]:
+    return ["sudo", "crictl", "exec", container, "etcdctl"]
+
+
+def _ask_endpoints(shell: Shell, node: Host, etcdctl: Sequence[str], *question: str) -> list[Any]:
+    """etcdctl fails if any member is unwell, and then still prints what it has learnt."""
+    with tempfile.TemporaryFile() as printed:
+        with suppress(UserError):
+            shell.run([*etcdctl, "endpoint", *question, "-w", "json"], node=node, into=printed)
+        printed.seek(0)
+        return list(json.loads(printed.read().strip() or "[]") or ())
 
 
 def _no_answer(names: Sequence[str], down: set[str], reasons: dict[str, str]) -> Unavailable:

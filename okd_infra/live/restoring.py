@@ -1,5 +1,6 @@
 """What a restore does to etcd on the nodes, by each release's procedure. All can run twice."""
 
+import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -21,6 +22,9 @@ _ETCD_CONTAINERS = (
     *("etcd", "etcdctl", "etcd-metrics"),
     *("etcd-readyz", "etcd-rev", "etcd-backup-server"),
 )
+# From 4.18, the restore pod adds 1.2 times the raft index in this file to the backup's revision.
+_NOTE, _INDEX = "revision.json", "maxRaftIndex"
+_UNKNOWN_REVISION = 10**9  # what that pod adds without the file
 _STOP_SECONDS = 600  # an API server ends its requests first
 
 
@@ -65,7 +69,7 @@ class Restoring:
         with archive.open("rb") as content:
             self._shell.run(["sudo", "tar", "-C", _FOLDER, "-xf", "-"], node=node, source=content)
         # Up to 4.22 any other file fails the restore. A member that has rejoined leaves one.
-        expected = {"member", "revision.json"} if self.heals_itself else {"member"}
+        expected = {"member", _NOTE} if self.heals_itself else {"member"}
         extra = [name for name in self._files(node, etcd.DATA) if name not in expected]
         paths = [f"{etcd.DATA}/{name}" for name in extra]
         if "member" in self._files(node, ASIDE):  # an earlier restore's; the script would delete it
@@ -75,11 +79,14 @@ class Restoring:
     def restore(self, node: Host, others: Sequence[Host]) -> None:
         """Leaves a pod on `node` that starts etcd from the backup, as its only member."""
         self.start_keepalived([node])
+        revision = self._revision_to_note(node, others)
         for other in others:
             self._say(f"stopping etcd on {other.name}")
             self._stop_member(other)
         self._say(f"restoring etcd on {node.name}")
         try:
+            if revision:
+                self._note(node, revision)
             self._stop_blocking_containers(node)
             # Else the revision goes back, and watchers keep stale caches. From 4.18 it is implied.
             bump = {} if self.heals_itself else {"ETCD_ETCDCTL_RESTORE_ENABLE_BUMP": "true"}
@@ -120,6 +127,27 @@ class Restoring:
         for node in nodes if self._vips and not self.heals_itself else ():
             if _KEEPALIVED in self._files(node, _STOPPED):
                 self._sudo(node, "mv", f"{_STOPPED}/{_KEEPALIVED}", _MANIFESTS)
+
+    def _revision_to_note(self, node: Host, others: Sequence[Host]) -> int | None:
+        """A restore starts the raft index anew, so the next would take the revision back."""
+        if not self.heals_itself:
+            return None
+        revision = etcd.highest_revision(self._shell, [node, *others]) or _UNKNOWN_REVISION
+        return revision if revision > self._noted_index(node) else None
+
+    def _noted_index(self, node: Host) -> int:
+        """The script moves the note aside, where the restore pod reads it."""
+        for folder in (etcd.DATA, ASIDE):
+            if _NOTE in self._files(node, folder):
+                with suppress(ValueError, KeyError, TypeError):
+                    return int(json.loads(self._sudo(node, "cat", f"{folder}/{_NOTE}"))[_INDEX])
+                return 0
+        return _UNKNOWN_REVISION
+
+    def _note(self, node: Host, revision: int) -> None:
+        self._stop_member(node)  # its pod keeps rewriting the note
+        words = ["sudo", "install", "-D", "-m", "600", "/dev/stdin", f"{etcd.DATA}/{_NOTE}"]
+        self._shell.run(words, node=node, stdin=json.dumps({_INDEX: revision}))
 
     def _stop_member(self, node: Host) -> None:
         if self.heals_itself and not self.blocking_containers(node):

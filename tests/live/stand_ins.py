@@ -23,7 +23,7 @@ class Nodes:
     def __init__(self, directory, release=(4, 22)):
         self.release, self.etcd = release, self
         self.unreachable, self.freed_vips, self.guests, self._commands = set(), set(), {}, {}
-        self.has_alarm = False
+        self.has_alarm, self.revision = False, 1
         for node in NODES:
             guest = self.guests[node.name] = SimpleNamespace(
                 hostname=node.name,
@@ -40,11 +40,13 @@ class Nodes:
     def files(self, node, folder):
         return sorted(file.name for file in (self.guests[node.name].root / folder).iterdir())
 
-    def run(self, words, *, node, source=None, into=None, tolerates=0):
+    def run(self, words, *, node, stdin="", source=None, into=None, tolerates=0):
         if node.name in self.unreachable:
             raise Unreachable(f"no SSH to {node.name}")
         try:
-            output = self._commands[node.name].run(list(words), source or io.BytesIO())
+            output = self._commands[node.name].run(
+                list(words), source or io.BytesIO(stdin.encode())
+            )
         except Refused as refusal:
             output = refusal.output
             if refusal.status != tolerates:
@@ -73,7 +75,8 @@ class Nodes:
             case ("endpoint", "health"):
                 answer = [{"endpoint": url, "health": is_healthy} for url in urls.values()]
             case ("endpoint", "status"):
-                status = {"leader": 1} if has_leader else {}
+                status = {"header": {"revision": self.revision}}
+                status |= {"leader": 1} if has_leader else {}
                 answer = [{"Endpoint": url, "Status": status} for url in urls.values()]
             case ("member", "list"):
                 peers = [(node.name, f"https://{node.ip}:2380") for node in NODES]

@@ -1,5 +1,6 @@
 """What a restore does on the nodes, against the stand-ins for each release's scripts."""
 
+import json
 import tarfile
 
 import pytest
@@ -78,6 +79,43 @@ def test_keepalived_stops_on_the_others_before_4_18_and_comes_back(
     assert nodes.freed_vips == {(node.name, vip) for node in OTHERS for vip in VIPS if stops}
     restoring.start_keepalived(OTHERS)
     assert with_keepalived() == NODES
+
+
+def note_index(nodes, index):
+    file = nodes.guests[FIRST.name].root / etcd.DATA / etcd.REVISION
+    file.write_text(json.dumps({"maxRaftIndex": index}))
+
+
+def index_for_the_restore_pod(nodes):
+    file = nodes.guests[FIRST.name].root / etcd.ASIDE / etcd.REVISION
+    return json.loads(file.read_text())["maxRaftIndex"]
+
+
+@pytest.mark.parametrize("release", RELEASES[1:])
+@pytest.mark.parametrize(
+    ("index", "stopped", "expected"),
+    [(9000, [], 9000), (40, [], 5000), (40, OTHERS, 5000), (40, [FIRST], 5000), (40, NODES, 10**9)],
+    ids=["never restored", "restored before", "no quorum", "only the others run", "none runs"],
+)
+def test_the_revision_does_not_go_back(tmp_path, archive, release, index, stopped, expected):
+    nodes = Nodes(tmp_path, release)
+    nodes.revision = 5000
+    note_index(nodes, index)
+    for node in stopped:
+        etcd.manifest(nodes.guests[node.name], "etcd").unlink()
+    restore(nodes, archive)
+    assert index_for_the_restore_pod(nodes) == expected
+    assert_only_the_restore_pod_can_start(nodes)
+
+
+def test_a_restore_that_runs_again_keeps_the_revision_that_it_has_noted(tmp_path, archive):
+    nodes = Nodes(tmp_path)
+    nodes.revision = 3 * 10**9
+    note_index(nodes, 40)
+    restore(nodes, archive)
+    etcd.manifest(nodes.guests[FIRST.name], "etcd").unlink()
+    restore(nodes, archive)
+    assert index_for_the_restore_pod(nodes) == 3 * 10**9
 
 
 def test_a_scripts_refusal_is_shown_and_leaves_no_backup_on_the_node(tmp_path):
