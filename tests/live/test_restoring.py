@@ -9,18 +9,27 @@ from okd_infra.errors import UserError
 from okd_infra.live.restoring import Restoring
 from tests.live.stand_ins import NODES, Nodes
 from tests.testbed.okd.cluster import etcd
+from tests.testbed.okd.node import etcd_scripts
 
 RELEASES = [(4, 17), (4, 18), (4, 22), (5, 0)]
 VIPS = ["10.0.0.8", "10.0.0.9"]
 FIRST, *OTHERS = NODES
 
 
+def pack(tmp_path, snapshot=bytes(16) + etcd_scripts.DATABASE_MARK, pods=etcd.STATIC_PODS):
+    (folder := tmp_path / "backup").mkdir()
+    (folder / "snapshot_1.db").write_bytes(snapshot)
+    with tarfile.open(folder / "static_kuberesources_1.tar.gz", "w:gz") as resources:
+        for pod in pods:
+            resources.addfile(tarfile.TarInfo(etcd_scripts.saved_manifest(pod)))
+    with tarfile.open(path := tmp_path / "etcd.tar", "w") as content:
+        content.add(folder, ".")
+    return path
+
+
 @pytest.fixture
 def archive(tmp_path):
-    with tarfile.open(path := tmp_path / "etcd.tar", "w") as content:
-        for name in ("snapshot_1.db", "static_kuberesources_1.tar.gz"):
-            content.addfile(tarfile.TarInfo(name))
-    return path
+    return pack(tmp_path)
 
 
 def restore(nodes, archive):
@@ -56,10 +65,11 @@ def test_a_member_that_has_rejoined_once_is_restored_and_no_data_is_deleted(
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_a_users_container_named_etcd_holds_up_no_script(tmp_path, archive, release):
+@pytest.mark.parametrize("name", ["etcd", "etcd-metrics"])
+def test_a_users_container_named_like_etcds_holds_up_no_script(tmp_path, archive, release, name):
     nodes = Nodes(tmp_path, release)
     for guest in nodes.guests.values():
-        guest.record.containers.append(("tenant", "etcd"))
+        guest.record.containers.append(("tenant", name))
     restore(nodes, archive)
     assert_only_the_restore_pod_can_start(nodes)
     assert not any(guest.record.stopped_containers for guest in nodes.guests.values())
@@ -125,6 +135,25 @@ def test_a_scripts_refusal_is_shown_and_leaves_no_backup_on_the_node(tmp_path):
     with pytest.raises(UserError, match=r"(?s)cluster-restore.sh failed on m1.*does not exist"):
         restore(nodes, empty)
     assert "okd-infra-restore" not in nodes.files(FIRST, "home/core")
+
+
+@pytest.mark.parametrize(
+    ("flaw", "said"),
+    [
+        ({"snapshot": b"text"}, "no database"),
+        ({"pods": []}, "tar: "),
+        ({"pods": ["etcd"]}, "no manifest of kube-apiserver"),
+    ],
+)
+def test_a_backup_that_the_script_cannot_use_fails_the_restore(tmp_path, flaw, said):
+    with pytest.raises(UserError, match=said):
+        restore(Nodes(tmp_path, (4, 17)), pack(tmp_path, **flaw))
+
+
+def test_a_node_whose_member_was_stopped_makes_no_backup(tmp_path, archive):
+    restore(nodes := Nodes(tmp_path), archive)
+    with pytest.raises(UserError, match="the etcd pod has no manifest"):
+        nodes.run(["sudo", "/usr/local/bin/cluster-backup.sh", "/home/core/b"], node=OTHERS[0])
 
 
 def test_the_restore_pod_is_not_taken_for_the_ordinary_one(tmp_path, archive):
