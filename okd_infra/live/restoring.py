@@ -24,7 +24,10 @@ _ETCD_CONTAINERS = (
 )
 # From 4.18, the restore pod adds 1.2 times the raft index in this file to the backup's revision.
 _NOTE, _INDEX = "revision.json", "maxRaftIndex"
-_UNKNOWN_REVISION = 10**9  # what that pod adds without the file
+_UNKNOWN_REVISION = 10**9  # what that pod adds without the file, and always before 4.18
+_RESTORE_POD = (
+    "/etc/kubernetes/static-pod-resources/etcd-certs/configmaps/restore-etcd-pod/pod.yaml"
+)
 _STOP_SECONDS = 600  # an API server ends its requests first
 
 
@@ -79,14 +82,13 @@ class Restoring:
     def restore(self, node: Host, others: Sequence[Host]) -> None:
         """Leaves a pod on `node` that starts etcd from the backup, as its only member."""
         self.start_keepalived([node])
-        revision = self._revision_to_note(node, others)
+        revision = etcd.highest_revision(self._shell, [node, *others]) or _UNKNOWN_REVISION
         for other in others:
             self._say(f"stopping etcd on {other.name}")
             self._stop_member(other)
         self._say(f"restoring etcd on {node.name}")
         try:
-            if revision:
-                self._note(node, revision)
+            self._stay_above(node, revision)
             self._stop_blocking_containers(node)
             # Else the revision goes back, and watchers keep stale caches. From 4.18 it is implied.
             bump = {} if self.heals_itself else {"ETCD_ETCDCTL_RESTORE_ENABLE_BUMP": "true"}
@@ -128,12 +130,14 @@ class Restoring:
             if _KEEPALIVED in self._files(node, _STOPPED):
                 self._sudo(node, "mv", f"{_STOPPED}/{_KEEPALIVED}", _MANIFESTS)
 
-    def _revision_to_note(self, node: Host, others: Sequence[Host]) -> int | None:
-        """A restore starts the raft index anew, so the next would take the revision back."""
-        if not self.heals_itself:
-            return None
-        revision = etcd.highest_revision(self._shell, [node, *others]) or _UNKNOWN_REVISION
-        return revision if revision > self._noted_index(node) else None
+    def _stay_above(self, node: Host, revision: int) -> None:
+        """What the restore pod adds to the backup's revision is too little in a second restore."""
+        if self.heals_itself:
+            if revision > self._noted_index(node):  # a restore starts the raft index anew
+                self._note(node, revision)
+        elif revision > _UNKNOWN_REVISION:
+            larger = f"s/--bump-revision [0-9]+/--bump-revision {revision + _UNKNOWN_REVISION}/"
+            self._sudo(node, "sed", "-i", "-E", larger, _RESTORE_POD)
 
     def _noted_index(self, node: Host) -> int:
         """The script moves the note aside, where the restore pod reads it."""

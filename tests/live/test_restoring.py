@@ -118,6 +118,15 @@ def test_the_revision_does_not_go_back(tmp_path, archive, release, index, stoppe
     assert_only_the_restore_pod_can_start(nodes)
 
 
+@pytest.mark.parametrize(("revision", "added"), [(5000, 10**9), (10**9 + 5, 2 * 10**9 + 5)])
+def test_the_revision_does_not_go_back_before_4_18(tmp_path, archive, revision, added):
+    nodes = Nodes(tmp_path, (4, 17))
+    nodes.revision = revision
+    restore(nodes, archive)
+    pod = nodes.guests[FIRST.name].root / etcd.RESTORE_POD_SOURCE
+    assert pod.read_text() == f"--bump-revision {added}"
+
+
 def test_a_restore_that_runs_again_keeps_the_revision_that_it_has_noted(tmp_path, archive):
     nodes = Nodes(tmp_path)
     nodes.revision = 3 * 10**9

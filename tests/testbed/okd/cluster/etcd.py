@@ -18,6 +18,9 @@ from .api import condition, ignoring, resource
 MANIFESTS, DATA, ASIDE = "etc/kubernetes/manifests", "var/lib/etcd", "var/lib/etcd-backup"
 KEEPALIVED, REVISION = f"{MANIFESTS}/keepalived.yaml", "revision.json"
 RESTORE_POD, BUMPING_RESTORE_POD = "restores", "restores, and raises the revision"
+RESTORE_POD_SOURCE = (
+    "etc/kubernetes/static-pod-resources/etcd-certs/configmaps/restore-etcd-pod/pod.yaml"
+)
 STATIC_PODS = "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"
 NAMESPACE = "openshift-etcd"
 UNGUARDED = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
@@ -272,6 +275,8 @@ def install_pods(guest, release, *, has_vips):
     for file in (*files, *(guest.root / "usr/local/bin" / name for name in scripts)):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("")
+    (source := guest.root / RESTORE_POD_SOURCE).parent.mkdir(parents=True, exist_ok=True)
+    source.write_text("" if release >= SELF_HEALING else "--bump-revision 1000000000")
 
 
 def has_restore_pod(guest):

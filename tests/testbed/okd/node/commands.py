@@ -10,7 +10,7 @@ from .containers import Containers
 from .refusal import Refused, output_of
 
 SCRIPTS = "/usr/local/bin"
-REAL = "cat", "find", "ls", "mkdir", "mv", "rm", "tar"
+REAL = "cat", "find", "ls", "mkdir", "mv", "rm", "sed", "tar"
 
 
 class Commands:
