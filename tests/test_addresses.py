@@ -15,7 +15,8 @@ from tests.testbed.tools import CHECKOUT
 
 OPENSHIFT = {"cluster.distribution": "openshift"}
 STATIC = {"cluster.installer": "agent", "cluster.boot": "iso", "network.addressing": "static"}
-XML_NAMESPACES = {"http://libvirt.org/schemas/network/dnsmasq/1.0"}  # names, and never fetched
+# Never fetched: an XML namespace, and the key of Docker Hub in a pull secret.
+MERE_NAMES = {"http://libvirt.org/schemas/network/dnsmasq/1.0", "https://index.docker.io/v1/"}
 RELEASES = [
     {"cluster.version": "4.15.0-0.okd-2024-03-10-010116"},
     {"cluster.version": "4.21.0-okd-scos.11"},
@@ -88,7 +89,7 @@ def test_no_other_public_address_is_written_in_the_product():
     unknown = {
         found for found in public if not any(known.startswith(found) for known in addresses.ALL)
     }
-    assert unknown <= XML_NAMESPACES
+    assert unknown <= MERE_NAMES
 
 
 def test_the_labs_internet_serves_no_address_without_a_source():

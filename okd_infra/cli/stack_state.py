@@ -115,7 +115,7 @@ def _below(top: Resource, resources: list[Resource]) -> list[Resource]:
 
 def _authorized_keys(cluster: Resource, parts: list[Resource]) -> list[str]:
     name = f"{name_of(cluster)}-helper-authorize-key"
-    results = (step["outputs"].get("stdout") for step in parts if name_of(step) == name)
+    results = (step.get("outputs", {}).get("stdout") for step in parts if name_of(step) == name)
     return [key for text in results if text for key in json.loads(revealed(text))["keys"]]
 
 

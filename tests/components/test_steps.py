@@ -196,5 +196,5 @@ def test_an_unfinished_install_is_checked_again_by_each_update():
         "cluster-helper-check-lab",
         "cluster-open-seats",
         *(f"cluster-helper-{verb}" for verb in ("release", "download", "generate", "prepare")),
-        *(f"cluster-helper-{verb}" for verb in ("install", "finish", "conclude")),
+        *(f"cluster-helper-{verb}" for verb in ("install", "finish", "extras", "conclude")),
     }

@@ -86,7 +86,8 @@ def test_a_worker_of_an_unfinished_update_counts_and_a_copy_of_it_does_not():
         ("bootstrap: false", "bootstrap", True),
         ("helper.os: rocky", "helper", True),
         ("helper.ip: 192.168.7.11", "helper", True),
-        ("helper.name: bastion", "helper", False),
+        ("helper.name: bastion", "helper", True),  # its MAC follows from its name
+        ("helper.cores: 4", "helper", False),
     ],
 )
 def test_no_other_vm_takes_a_disk_that_was_attached_by_hand(edit, name, is_refused):

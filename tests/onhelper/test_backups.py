@@ -335,6 +335,10 @@ def test_a_silent_helper_stops_the_hook_and_is_named_in_the_question(bed, monkey
         backup_guard.guard_backups(request)
     assert backup_guard.guard_backups(request | {"may_have_backups": False}) == {}
     bed.update()
-    [line] = backup_guard.before_replacing(bed.access, SimpleNamespace(finished={"backup": "off"}))
+    record = SimpleNamespace(finished={"backup": "off"})
+    with pytest.raises(UserError, match="is off, and may hold the only copy of a backup"):
+        backup_guard.before_replacing(bed.access, record, is_running=False)
+    [line] = backup_guard.before_replacing(bed.access, record, is_running=True)
     assert "are lost" in line
-    assert backup_guard.before_replacing(bed.access, SimpleNamespace(finished={})) == []
+    never = SimpleNamespace(finished={})
+    assert backup_guard.before_replacing(bed.access, never, is_running=False) == []

@@ -1,9 +1,9 @@
 import hashlib
-import select
 import socket
 import socketserver
 import threading
 from contextlib import closing
+from multiprocessing import connection
 from types import SimpleNamespace
 
 import pytest
@@ -123,7 +123,7 @@ class StallingRelay(socketserver.BaseRequestHandler):
             while True:
                 if not stalls and sent > 100_000 and self.server.stalls:
                     stalls, self.server.stalls = True, self.server.stalls - 1
-                source = select.select([proxmox] if stalls else list(other), [], [])[0][0]
+                source = connection.wait([proxmox] if stalls else list(other))[0]
                 if not (data := source.recv(65536)):
                     return
                 other[source].sendall(data)

@@ -207,7 +207,9 @@ def test_the_registry_changes_its_storage_and_never_loses_its_claim(cluster):
 def as_new_helper(finished):
     with state.changing() as saved:
         identity, saved.identity, saved.finished = saved.identity, None, {}
-    recall.recall({"owner": "a/b", "identity": identity, "finished": finished, "frozen": {}})
+    keys = {"material": {}, "current": "ssh-ed25519 AAAA", "former": []}
+    known = {"identity": identity, "finished": finished, "frozen": {}, "keys": keys}
+    recall.recall(known | {"owner": "a/b"})
 
 
 def test_a_new_helper_leaves_edits_by_hand_alone_and_removes_the_old_ones_admin(cluster):

@@ -22,6 +22,7 @@ from tests.stacks import plan_of
 HOUR = 3600
 MASTER = "192.168.7.21"
 # Like the real one, it consumes its inputs, and reuses the certificates that it finds.
+KEYS = {"material": {}, "current": "ssh-ed25519 AAAA", "former": []}
 INSTALLER = """
 [ "$1" = coreos ] && exec cat stream.json
 for folder; do :; done
@@ -70,7 +71,8 @@ def run(helper, web, answering, monkeypatch):
         for node in request["lab"]["nodes"]:
             offers.own_script(node).parent.mkdir(parents=True, exist_ok=True)
             offers.own_script(node).write_text(node["name"])
-        recall.recall({"identity": None, "frozen": request["frozen"], "owner": "okd-infra/lab"})
+        known = {"identity": None, "frozen": request["frozen"], "keys": KEYS}
+        recall.recall(known | {"owner": "okd-infra/lab"})
         assert prepare.prepare(request)["token"] == state.load().identity["token"]
         return state.load().identity
 
@@ -254,7 +256,8 @@ def test_an_interrupted_updates_wait_is_stopped_before_anything_is_offered(run, 
 
 def test_a_new_helper_takes_the_stacks_word_that_the_cluster_is_installed(helper):
     known = {"token": "a", "kubeconfig": "k", "kubeadmin_password": "p"}
-    recall.recall({"identity": known, "finished": {}, "frozen": {}, "owner": "okd-infra/lab"})
+    request = {"identity": known, "finished": {}, "frozen": {}, "keys": KEYS}
+    recall.recall(request | {"owner": "okd-infra/lab"})
     saved = state.load()
     assert (saved.identity, saved.is_installed, saved.members) == (known, True, None)
     assert offers.has_begun()

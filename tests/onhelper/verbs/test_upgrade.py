@@ -24,6 +24,7 @@ from tests.testbed.waiting import wait_until
 
 SETTINGS = {
     "bootstrap": False,
+    "workers.compute.count": 1,
     "loadBalancer.mode": "dns",
     "cluster.capabilities": {"baseline": "None", "add": ["Ingress"]},
 }
@@ -82,7 +83,14 @@ class Offer:
 
 @pytest.fixture
 def offer(cluster, web):
-    return Offer(cluster, web)
+    offer = Offer(cluster, web)
+    wait_until(
+        lambda: (
+            not cluster.api.get("ClusterVersion", "version")["status"].get("conditionalUpdates")
+        ),
+        "the last test's risks to go",
+    )
+    return offer
 
 
 def cordon(cluster, name, value=True):

@@ -39,6 +39,7 @@ def running(tmp_path_factory):
         wait_until(
             lambda: api.get("PersistentVolume", "db")["status"]["phase"] == "Bound", "db", 60
         )
+        wait_until(lambda: cluster.is_installed, "the operators")
         yield cluster
     finally:
         cluster.close()

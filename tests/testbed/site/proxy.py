@@ -1,7 +1,7 @@
 """A web proxy: CONNECT for HTTPS, and whole URLs for plain HTTP."""
 
-import select
 import socket
+from multiprocessing import connection
 from urllib.parse import urlsplit
 
 from . import web
@@ -57,7 +57,7 @@ class Relay(web.Handler):
         other_end = {self.connection: upstream, upstream: self.connection}
         with upstream:
             while True:
-                for source in select.select(list(other_end), [], [])[0]:
+                for source in connection.wait(list(other_end)):
                     if not (data := source.recv(1 << 16)):
                         return
                     other_end[source].sendall(data)

@@ -124,6 +124,8 @@ def _require(token, rule, given):
         case ["perm", path, privileges, *more]:
             for any_of in [privileges] if "any" in more else [[name] for name in privileges]:
                 token.require(path.format_map(given), *any_of)
+        case ["perm-modify", _]:
+            pass  # it depends on the path, so the route checks it
         case ["and", *rules]:
             for each in rules:
                 _require(token, each, given)
