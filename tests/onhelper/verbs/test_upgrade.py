@@ -84,12 +84,11 @@ class Offer:
 @pytest.fixture
 def offer(cluster, web):
     offer = Offer(cluster, web)
-    wait_until(
-        lambda: (
-            not cluster.api.get("ClusterVersion", "version")["status"].get("conditionalUpdates")
-        ),
-        "the last test's risks to go",
-    )
+
+    def knows_no_risk():
+        return not cluster.api.get("ClusterVersion", "version")["status"].get("conditionalUpdates")
+
+    wait_until(knows_no_risk, "the last test's risks to go")
     return offer
 
 
