@@ -69,6 +69,9 @@ class Deployment:
             "storageToken": self.access.storage_token,
             "pullSecret": self.secrets.pull_secret or "",
         }
+        requests = dict(state.requests)
+        if state.record and state.begun and state.begun.settings == state.record.settings:
+            requests.pop("begun", None)  # that update has ended, and the record tells of it
         return Deployed(
             component=state.component,
             from_program=state.from_program,
@@ -76,7 +79,7 @@ class Deployment:
             begun=state.begun,
             addresses=list(state.vms),
             secrets={key: value for key, value in secrets.items() if value},
-            requests=state.requests,
+            requests=requests,
         )
 
     def identity(self) -> Identity:

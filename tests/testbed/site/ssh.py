@@ -1,5 +1,6 @@
 """SSH keys, and a real sshd as jump host."""
 
+import signal
 import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -49,7 +50,15 @@ class JumpHost:
         self._process = subprocess.Popen(
             self.namespace.command(find("sshd"), "-D", "-f", config, "-E", directory / "log")
         )
+        self._config, self._pid_file, self._key = config, pid_file, authorized_key
         wait_until(pid_file.exists, "the jump host to listen", timeout=20)
+
+    def replace_key(self, key):
+        self._config.write_text(self._config.read_text().replace(self._key, key))
+        self._key = key
+        self._pid_file.unlink()
+        self._process.send_signal(signal.SIGHUP)
+        wait_until(self._pid_file.exists, "the jump host to listen again", timeout=20)
 
     def close(self):
         self._process.kill()
