@@ -8,8 +8,8 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
+from okd_infra.config import addons, keys, models, urls, yamlfile
 from okd_infra.config import cluster_values as c
-from okd_infra.config import keys, models, urls, yamlfile
 from okd_infra.config import values as v
 from okd_infra.config.parsing import model_within
 from okd_infra.errors import NAMESPACE
@@ -22,42 +22,28 @@ KINDS = {
     v.Domain: "domain",
     urls.Endpoint: "endpoint",
     v.Export: "export",
-    v.Schedule: "text",
     v.Flag: "flag",
     v.Folder: "path",
     v.GiB: "size",
-    urls.JumpHost: "text",
     v.Label: "name",
     v.Mac: "MAC",
     v.MiB: "size",
     v.Network: "network",
-    urls.NoProxy: "text",
-    v.Package: "text",
-    **dict.fromkeys((v.ProxmoxHost, v.Storage, v.Bridge, v.ResourcePool, v.CpuType), "text"),
-    v.AdminName: "text",
     v.Host: "host",
     urls.BaseUrl: "URL",
     urls.ProxyUrl: "URL",
     v.Repository: "repository",
     v.Seconds: "duration",
-    v.Sha256: "text",
-    v.Timezone: "text",
-    **dict.fromkeys((v.DiskPath, v.LibvirtName, urls.LibvirtUri), "text"),
     urls.Url: "URL",
-    v.UserName: "text",
     v.Version: "release",
-    keys.ApiToken: "text",
-    keys.Password: "text",
     keys.PrivateKey: "key",
     keys.PublicKey: "key",
     keys.HostKey: "key",
     keys.PullSecret: "JSON",
     keys.TrustBundle: "PEM",
-    **dict.fromkeys((keys.GitLogin, v.Baseline, c.Word, c.Line, c.Email, c.Secret), "text"),
-    **dict.fromkeys((c.Taint, c.Interface, c.RecordTarget, c.DistinguishedName), "text"),
-    **dict.fromkeys((c.Chart, c.GitRepository, c.LdapUrl, c.Issuer), "text"),
     c.LabelValue: "value",
-    c.ChartValues: "values",
+    c.Interface: "text",
+    addons.ChartValues: "values",
 }
 SPELLINGS = {
     "address": "IPv4, such as `192.168.40.15`.",
@@ -178,9 +164,15 @@ def without_none(annotation):
     return annotation
 
 
+def kind_of(annotation):
+    is_text = get_origin(annotation) is Annotated and get_args(annotation)[0] is str
+    listed = (kind for known, kind in KINDS.items() if known == annotation)
+    return next(listed, "text" if is_text else None)
+
+
 def describe(annotation):
     """A type's name on the page, and its schema."""
-    if kind := next((kind for known, kind in KINDS.items() if known == annotation), None):
+    if kind := kind_of(annotation):
         if kind == "flag":
             return kind, {"enum": [True, False, "true", "false", "yes", "no", "on", "off"]}
         if kind in ("value", "values"):
@@ -331,7 +323,7 @@ def page():
 
 
 def python_type(annotation, is_secret):
-    if kind := next((kind for known, kind in KINDS.items() if known == annotation), None):
+    if kind := kind_of(annotation):
         if kind == "values":
             return "Mapping[str, Any] | str"
         return "bool" if kind == "flag" else "pulumi.Input[str]" if is_secret else "str"

@@ -2,8 +2,7 @@
 
 import re
 from ipaddress import IPv4Interface
-from typing import Annotated, Any
-from urllib.parse import unquote, urlsplit
+from typing import Annotated
 
 from pydantic import BeforeValidator
 
@@ -14,7 +13,6 @@ from okd_infra.errors import Invalid, quoted
 _WORD = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _KEY = rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_WORD}"
 _EFFECTS = "NoSchedule", "PreferNoSchedule", "NoExecute"
-_NAMES = r"[A-Za-z][\w-]*=[^,=\s][^,]*"
 
 
 def _label_value(value: object) -> str:
@@ -54,56 +52,6 @@ def _record_target(value: str) -> str:
     return str(v.address(value))
 
 
-def _chart_values(value: object) -> object:
-    return _with_placeholders(value) if isinstance(value, dict) else v.text(value)
-
-
-def _with_placeholders(value: object) -> object:
-    """Offline, a value that was set with --secret cannot be read."""
-    if isinstance(value, dict):
-        return {key: _with_placeholders(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_placeholders(item) for item in value]
-    return "ENCRYPTED" if value is ENCRYPTED else value
-
-
-def _repository(value: str) -> str:
-    if re.match(r"https?://[^/]*@", value):
-        raise Invalid("holds a login", "remove it, and set gitopsCredentials to USER:TOKEN")
-    if not re.fullmatch(
-        r"(https?://|ssh://[\w.-]+@|[\w.-]+@)[\w.-]+[:/][\w.~%+/:-]+", value, re.ASCII
-    ):
-        fix = "write https://HOST/PATH, or git@HOST:PATH"
-        raise Invalid(f"{quoted(value)} is not a Git repository's URL", fix)
-    return value
-
-
-def _distinguished_name(value: str) -> str:
-    if not (
-        value.isprintable() and re.fullmatch(rf"{_NAMES}(, ?{_NAMES})*", value.replace("\\,", ""))
-    ):
-        fix = "write one such as cn=groups,dc=lab,dc=example; inside { }, put it in quotes"
-        raise Invalid(f"{quoted(value)} is not a distinguished name", fix)
-    return value
-
-
-def _ldap_url(value: str) -> str:
-    fix = "write ldaps://HOST/BASE_DN?ATTRIBUTE, such as ldaps://ipa/cn=users,dc=lab?uid"
-    if not re.fullmatch(
-        r"ldaps?://[\w.-]+(:[0-9]{1,5})?/[^?#]+(\?[\w,-]*(\?(sub|one)?(\?\(.*\))?)?)?", value
-    ):
-        raise Invalid(f"{quoted(value)} is not an LDAP URL with a base", fix)
-    _distinguished_name(unquote(urlsplit(value).path[1:]))
-    return value
-
-
-def _issuer(value: str) -> str:
-    """Kept to the letter: a token's issuer is compared with it, final slash and all."""
-    if not re.fullmatch(r"https://[\w.-]+(:[0-9]{1,5})?(/[\w.~%/-]*)?", value, re.ASCII):
-        raise Invalid(f"{quoted(value)} is not an https URL without a query", "copy the issuer's")
-    return value.removesuffix("/.well-known/openid-configuration")
-
-
 def _line(value: str) -> str:
     if not (value and value.isprintable() and len(value) < 256):
         raise Invalid(f"{quoted(value)} is not one short line", "type it again")
@@ -140,19 +88,6 @@ RecordTarget = Annotated[str, parsed_by(_record_target)]
 Word = Annotated[str, matching(r"\w[\w.+-]{0,127}", "a name", "use letters, digits and . _ + -")]
 Line = Annotated[str, parsed_by(_line)]
 Email = Annotated[str, matching(r"\w[\w.+-]*@[\w-]+(\.[\w-]+)+", "an e-mail address", "write one")]
-Chart = Annotated[
-    str,
-    matching(
-        r"(oci|https?)://[\w.-]+(:[0-9]+)?(/[\w.~+-]+)+",
-        "a chart's address",
-        "write oci://HOST/PATH/CHART, or the repository's URL and then /CHART",
-    ),
-]
-ChartValues = Annotated[dict[str, Any] | str, BeforeValidator(_chart_values)]
-GitRepository = Annotated[str, parsed_by(_repository)]
-DistinguishedName = Annotated[str, parsed_by(_distinguished_name)]
-LdapUrl = Annotated[str, parsed_by(_ldap_url)]
-Issuer = Annotated[str, parsed_by(_issuer)]
 Secret = Annotated[str, BeforeValidator(_secret)]
 Variable = Annotated[str, matching(r"[A-Z][A-Z0-9_]*", "a variable's name", "write it in capitals")]
 Variables = BeforeValidator(_variables)

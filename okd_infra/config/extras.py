@@ -1,4 +1,4 @@
-"""The settings of what a cluster gets once it is installed. Each can be changed or removed."""
+"""The settings of storage classes, certificates and published names."""
 
 from typing import Annotated, Literal
 
@@ -11,31 +11,6 @@ from okd_infra.config.section import Section
 from okd_infra.config.values import Choice, Many, whole_number
 
 Port = Annotated[int, whole_number(1, 65535)]
-
-
-class Addon(Section):
-    operator: c.Word | None = None
-    """The package of an OLM operator."""
-    catalog: v.Label | None = None
-    """The catalog that offers it. On OKD, `okderators` is added for you. Default: any."""
-    channel: c.Word | None = None
-    """Default: the package's own."""
-    chart: c.Chart | None = None
-    """A Helm chart: `oci://HOST/PATH/CHART`, or a repository's URL and then `/CHART`."""
-    version: c.Word | None = None
-    """The chart's version."""
-    values: c.ChartValues | None = None
-    """The chart's values, or the path of a file with them."""
-    manifests: v.Folder | None = None
-    """A folder of manifests, or a kustomization. It is applied after the operator and the chart."""
-    namespace: v.Label | None = None
-    """It is made if need be. Default: the add-on's name."""
-    after: Annotated[tuple[v.Label, ...], Many] = ()
-    """Add-ons that must be ready first."""
-    timeout: v.Seconds = 1200
-    """How long it may take to be ready."""
-    delete_data: v.Flag = False
-    """Let pruning delete claims, volumes, CRDs and namespaces with data."""
 
 
 class StorageClass(Section):
@@ -69,39 +44,3 @@ class PublishSettings(Section):
     """Where the router's port 80 goes, on the helper."""
     https_port: Port = 8443
     """Where its port 443 goes."""
-
-
-class GitOpsSettings(Section):
-    repo: c.GitRepository
-    """The repository of the root Application. A private one needs `gitopsCredentials`."""
-    path: c.Line = "."
-    """Its folder there."""
-    revision: c.Line = "HEAD"
-    """A branch, tag or commit."""
-
-
-class LdapSettings(Section):
-    url: c.LdapUrl
-    """`ldaps://HOST/BASE_DN?ATTRIBUTE`. With `ldap://`, StartTLS is used."""
-    bind_dn: c.DistinguishedName | None = None
-    """Who searches, with the `ldapBindPassword` secret. Default: anybody."""
-    groups_dn: c.DistinguishedName | None = None
-    """Where the groups are. They are copied to the cluster every hour."""
-
-
-class OidcSettings(Section):
-    issuer: c.Issuer
-    """The provider's issuer URL."""
-    client_id: c.Line
-    """This cluster's client there, whose secret is `oidcClientSecret`."""
-    groups_claim: c.Line = "groups"
-    """The claim that lists a user's groups."""
-
-
-class LoginSettings(Section):
-    ldap: LdapSettings | None = None
-    """A directory, such as FreeIPA."""
-    oidc: OidcSettings | None = None
-    """An OpenID Connect provider."""
-    admin_group: c.Line | None = None
-    """The group whose members are cluster administrators."""

@@ -8,6 +8,9 @@ from pydantic import Field
 from okd_infra.config import cluster_values as c
 from okd_infra.config import extras, keys, urls
 from okd_infra.config import values as v
+from okd_infra.config.addons import Addon
+from okd_infra.config.gitops import GitOpsSettings
+from okd_infra.config.logins import LoginSettings
 from okd_infra.config.section import Section
 from okd_infra.config.values import Choice, Many, whole_number
 
@@ -370,11 +373,11 @@ class Settings(Section):
     """Certificates of the routers and the API. Default: the cluster's own."""
     publish: extras.PublishSettings | None = None
     """Two ports on the helper for your router to forward to."""
-    login: extras.LoginSettings | None = None
+    login: LoginSettings | None = None
     """Logins by LDAP or OpenID Connect."""
-    addons: dict[v.Label, extras.Addon] = Field(default_factory=dict)
+    addons: dict[v.Label, Addon] = Field(default_factory=dict)
     """Operators, charts and manifests, by name."""
-    gitops: extras.GitOpsSettings | None = None
+    gitops: GitOpsSettings | None = None
     """Argo CD, with one root Application."""
     backup: BackupSettings | None = None
     """etcd backups on a timer. Default: none."""

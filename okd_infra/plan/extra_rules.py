@@ -1,61 +1,14 @@
-"""Rules on add-ons, storage, certificates, published names and logins."""
+"""Rules on storage, certificates and published names."""
 
-from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Any
 
 from okd_infra.config.models import Settings
-from okd_infra.errors import Problem, set_command
+from okd_infra.errors import Problem
 from okd_infra.onhelper import paths
-from okd_infra.onhelper.placeholders import secrets_named_in
 from okd_infra.plan import Plan
 
-# The names of the add-ons that other settings expand to.
-PRESETS = (
-    *("capabilities", "certificates", "gitops", "login", "okderators"),
-    *("proxmox-storage", "nfs-storage"),
-)
-_LONGEST_NAME = 53  # of a Helm release
 _HELPERS_PORTS = 22, 53, 80, 443, 2049, 5000, 5001, 6443, 8080, 9000, 22623
-
-
-def addons(plan: Plan) -> Iterator[Problem]:
-    given = plan.settings.addons
-    for name, addon in given.items():
-        key = f"addons.{name}"
-        if name in PRESETS or len(name) > _LONGEST_NAME:
-            message = "is a name that okd-infra uses itself" if name in PRESETS else "is too long"
-            yield Problem(key, message, f"choose another, of up to {_LONGEST_NAME} characters")
-        if not (addon.operator or addon.chart or addon.manifests):
-            yield Problem(key, "has nothing to install", "add operator, chart or manifests")
-        for owner, parts in {
-            "operator": ("catalog", "channel"),
-            "chart": ("version", "values"),
-        }.items():
-            for part in (p for p in parts if getattr(addon, p) and not getattr(addon, owner)):
-                fix = f"add {owner}, or remove it"
-                yield Problem(
-                    f"{key}.{part}",
-                    f"has no use without {owner}",
-                    fix,
-                    rests_on=(f"{key}.{owner}",),
-                )
-        if addon.chart and not (addon.version or addon.chart.endswith(".tgz")):
-            message = "is not set, so a later update could bring any version"
-            yield Problem(f"{key}.version", message, "set it", is_warning=True)
-        if addon.catalog == "okderators" and plan.settings.cluster.distribution != "okd":
-            yield Problem(f"{key}.catalog", "okderators is built for OKD", "remove it")
-        for other in (other for other in addon.after if other not in given):
-            close = get_close_matches(other, given, n=1)
-            fix = f"did you mean {close[0]}?" if close else "name another of addons"
-            yield Problem(f"{key}.after", f"{other} is not an add-on", fix)
-    try:
-        TopologicalSorter({name: addon.after for name, addon in given.items()}).prepare()
-    except CycleError as error:
-        circle = error.args[1]
-        yield Problem(f"addons.{circle[0]}.after", f"goes round: {', '.join(circle)}", "remove one")
 
 
 def storage(plan: Plan) -> Iterator[Problem]:
@@ -155,21 +108,6 @@ def own_records(plan: Plan) -> Iterator[Problem]:
             yield Problem(f"dns.records.{name}", message, "remove it")
 
 
-def logins(plan: Plan) -> Iterator[Problem]:
-    if not (given := plan.settings.login):
-        return
-    if not (given.ldap or given.oidc):
-        yield Problem(
-            "login", "has no provider", "add ldap or oidc", rests_on=("login.ldap", "login.oidc")
-        )
-    elif given.admin_group and not (given.oidc or (given.ldap and given.ldap.groups_dn)):
-        message = "is needed, or nobody would be in login.adminGroup"
-        yield Problem("login.ldap.groupsDn", message, "add it")
-    if (given.admin_group or "").startswith("system:"):
-        message = "is one of the cluster's own groups, which may hold everybody"
-        yield Problem("login.adminGroup", message, "name a group of your provider's")
-
-
 def needed_secrets(settings: Settings) -> dict[str, str]:
     """Each with what follows the command that sets it."""
     mode = settings.certificates.mode if settings.certificates else None
@@ -184,14 +122,4 @@ def needed_secrets(settings: Settings) -> dict[str, str]:
     return {key: source for key, (is_needed, source) in needed.items() if is_needed}
 
 
-def missing_addon_secrets(plan: Plan, given: Mapping[str, Any]) -> Iterator[Problem]:
-    have = given.get("addonSecrets")
-    for name in plan.settings.addons:
-        folder = plan.addon_folders.get(name)
-        used = secrets_named_in([dict(folder.files) if folder else {}, plan.addon_values.get(name)])
-        for secret in sorted(used - set(have if isinstance(have, Mapping) else ())):
-            fix = f"run: {set_command('addonSecrets', secret, secret=True)}"
-            yield Problem(f"addonSecrets.{secret}", f"is not set, and addons.{name} uses it", fix)
-
-
-RULES = addons, storage, backup_export, certificates, publishing, own_records, logins
+RULES = storage, backup_export, certificates, publishing, own_records

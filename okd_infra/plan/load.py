@@ -18,11 +18,13 @@ from okd_infra.errors import ConfigError, Invalid, Problem, lineage, quoted, set
 from okd_infra.plan import (
     History,
     Plan,
+    addon_rules,
     addressing,
     capabilities,
     extra_rules,
     hardware_rules,
     installer_rules,
+    login_rules,
     node_rules,
     rules,
     storage_token,
@@ -34,7 +36,9 @@ _RULES = (
     *addressing.RULES,
     *installer_rules.RULES,
     *node_rules.RULES,
+    addon_rules.addons,
     *extra_rules.RULES,
+    *login_rules.RULES,
     capabilities.rules,
 )
 
@@ -84,7 +88,7 @@ def load(
         *(problem for rule in _RULES for problem in rule(plan)),
         *hardware_rules.other_disks(plan, is_live=live),
         *(_missing_secrets(plan, given) if live else ()),
-        *(extra_rules.missing_addon_secrets(plan, given) if live else ()),
+        *(addon_rules.missing_addon_secrets(plan, given) if live else ()),
         *storage_token.problems(
             settings, secrets, is_missing=live and not given.get("storageToken")
         ),

@@ -7,10 +7,13 @@ program, so a verb of the okd-infra command must understand that one too.
 from .addons import *
 from .backups import *
 from .base import *
+from .certificates import *
 from .draining import *
+from .extras import *
 from .finishing import *
 from .helper import *
 from .installing import *
+from .logins import *
 from .maintenance import *
 from .observing import *
 from .recovery import *

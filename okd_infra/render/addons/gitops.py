@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from okd_infra.config.extras import GitOpsSettings
+from okd_infra.config.gitops import GitOpsSettings
 from okd_infra.config.models import Secrets
 from okd_infra.onhelper.protocol import Addon, Operator
 from okd_infra.plan import Plan

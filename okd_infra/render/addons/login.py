@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from okd_infra.config.extras import LdapSettings, OidcSettings
+from okd_infra.config.logins import LdapSettings, OidcSettings
 from okd_infra.config.models import Secrets
 from okd_infra.onhelper.protocol import Addon, Ldap, Login
 from okd_infra.plan import Plan

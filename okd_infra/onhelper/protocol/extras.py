@@ -1,0 +1,34 @@
+"""The step that gives a cluster its add-ons, certificates and logins, and its timers."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from .addons import Addon, Tool
+from .base import Lab, Verb, Web
+from .certificates import Certificates
+from .logins import Login
+
+
+class Extras(TypedDict):
+    lab: Lab
+    web: Web
+    helm: Tool
+    addons: list[Addon]
+    certificates: Certificates | None
+    login: Login | None
+
+
+def has_extras(request: Extras) -> bool:
+    return bool(request["addons"] or request["certificates"] or request["login"])
+
+
+class Borrow(TypedDict):
+    url: str
+
+
+EXTRAS = Verb[Extras, None]("extras", is_job=True)
+REMOVE_EXTRAS = Verb[Extras, None]("remove-extras", "extras", is_job=True)
+RENEW = Verb[None, None]("renew", "extras")
+SYNC_GROUPS = Verb[None, None]("sync-groups", "extras")
+BORROW = Verb[Borrow, None]("borrow", "extras")
