@@ -39,6 +39,7 @@ _DEBIAN = Distro(
         "nfs-client": ("nfs-common",),
         "cache": ("docker-registry",),
         "nmstate": (),
+        "git": ("git",),
     },
     time_unit="chrony",
     repositories={},
@@ -68,6 +69,7 @@ _ALMALINUX = Distro(
         "nfs": ("nfs-utils",),
         "nfs-client": ("nfs-utils",),
         "nmstate": ("nmstate",),
+        "git": ("git-core",),
     },
     time_unit="chronyd",
     repositories={

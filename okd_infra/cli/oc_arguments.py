@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from okd_infra.config import folders
-from okd_infra.errors import UserError
+from okd_infra.config import folders, kustomizations
+from okd_infra.errors import Invalid, UserError
 
 MIRROR = "files"
 OWN_OC = "use okd-infra kubeconfig, and your own oc"
@@ -33,7 +33,7 @@ _WITH_VALUE = (
 )
 _WITH_VARIABLES = "process", "new-app", "new-build", "start-build", "run"
 _SECRET_VARIABLE = re.compile(r"(\w*(?:PASSW|SECRET|TOKEN|_KEY)[A-Z0-9_]*)=.")
-_FOLLOWING = "logs", "node-logs"  # to these commands, -f means to follow
+_RECURSIVE = {"-R", "-Rf", "--recursive", "--recursive=true"}
 _CONFIG_EDITS = "set", "unset", "use", "delete-", "rename-", "refresh-"
 
 
@@ -53,7 +53,7 @@ class _Argument:
 class Command:
     top: PurePosixPath  # the private folder
     words: list[str] = field(default_factory=list)
-    inputs: list[Path] = field(default_factory=list)
+    inputs: dict[Path, Path] = field(default_factory=dict)  # each file's real path, by its place
     outputs: list[Path] = field(default_factory=list)  # where oc may write
     secrets: dict[str, bytes] = field(default_factory=dict)  # by their files' names in `top`
 
@@ -70,16 +70,17 @@ def rewritten(words: Sequence[str], top: PurePosixPath) -> Command:
     end = words.index("--") if "--" in words else len(words)
     name = _operands(list(_parsed(words[:end], _WITH_VALUE)))[:2]
     with_value = [*_WITH_VALUE, *(("-p", "--patch") if name[:1] == ["patch"] else ())]
-    if set(name) & set(_FOLLOWING):
+    if name[:1] == ["logs"] or name == ["adm", "node-logs"]:  # there, -f means to follow
         with_value.remove("-f")
     arguments = list(_parsed(words[:end], with_value))
     _refuse_logins_and_config_edits(arguments)
     command = Command(top, outputs=[Path.cwd()])
     login = {each.option: each.value for each in arguments if each.option in _REGISTRY_LOGIN}
     hides_login = {"--docker-username", "--docker-password"} <= login.keys()
+    is_recursive = any(each.typed[0] in _RECURSIVE for each in arguments)
     for argument in arguments:
         if not (hides_login and argument.option in login):
-            command.words += _rewrite(argument, name, command)
+            command.words += _rewrite(argument, name, command, is_recursive=is_recursive)
     if hides_login:
         command.words.append(f"--from-file=.dockerconfigjson={command.hide(_docker_config(login))}")
     if name[:1] == ["new-project"]:  # or it would say that it has switched to that project
@@ -128,7 +129,9 @@ def _refuse_logins_and_config_edits(arguments: Sequence[_Argument]) -> None:
         raise UserError(f"{option} would show in the helper's list of processes\n  {OWN_OC}")
 
 
-def _rewrite(argument: _Argument, name: list[str], command: Command) -> list[str]:
+def _rewrite(
+    argument: _Argument, name: list[str], command: Command, *, is_recursive: bool
+) -> list[str]:
     option, value = argument.option, argument.value
     if option == "--from-literal" or (name == ["set", "data"] and not option and "=" in value):
         key, has_key, secret = value.partition("=")
@@ -140,13 +143,29 @@ def _rewrite(argument: _Argument, name: list[str], command: Command) -> list[str
     if option in (*_INPUTS, "-Rf") or (not option and name == ["kustomize", value]):
         path = value if os.path.exists(value) else value.partition("=")[2]  # noqa: PTH110
         if os.path.exists(path):  # noqa: PTH110 (which takes any text, and not "" for ".")
-            command.inputs.append(Path(path))
+            try:
+                command.inputs |= _read_by_oc(option, folders.absolute(Path(path)), is_recursive)
+            except (Invalid, OSError) as error:
+                raise UserError(
+                    f"{path} cannot be sent to the helper: {error}\n  {OWN_OC}"
+                ) from None
             return argument.with_value(f"{value.removesuffix(path)}{command.mirrored(Path(path))}")
     if option in _OUTPUTS or (not option and name[0] in ("cp", "rsync") and ":" not in value):
         command.outputs.append(folders.absolute(Path(value)))
         if Path(value).is_absolute():  # a relative one leads into the mirror by itself
             return argument.with_value(str(command.mirrored(Path(value))))
     return argument.typed
+
+
+def _read_by_oc(option: str, path: Path, is_recursive: bool) -> dict[Path, Path]:
+    if not path.is_dir():
+        return {path: path}
+    if option in ("", "-k", "--kustomize"):  # oc names what is wrong with it
+        return kustomizations.Inputs(path).files if kustomizations.kustomization_in(path) else {}
+    is_deep = is_recursive or option == "--from-dir"
+    files = folders.files_below(path) if is_deep else folders.files_in(path)
+    wants_manifests = option in ("-f", "-Rf", "--filename")
+    return {file: file for file in files if file.suffix in folders.SUFFIXES or not wants_manifests}
 
 
 def _docker_config(login: dict[str, str]) -> str:

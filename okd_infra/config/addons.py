@@ -48,7 +48,7 @@ class Addon(Section):
     values: ChartValues | None = None
     """The chart's values, or the path of a file with them."""
     manifests: v.Folder | None = None
-    """A folder of manifests, or a kustomization. It is applied after the operator and the chart."""
+    """A folder: manifests, a kustomization or a chart. It is applied after the other two."""
     namespace: v.Label | None = None
     """It is made if need be. Default: the add-on's name."""
     after: Annotated[tuple[v.Label, ...], Many] = ()
@@ -56,4 +56,4 @@ class Addon(Section):
     timeout: v.Seconds = 1200
     """How long it may take to be ready."""
     delete_data: v.Flag = False
-    """Let pruning delete claims, volumes, CRDs and namespaces with data."""
+    """Let pruning delete what may hold data: claims, volumes, CRDs and custom resources."""

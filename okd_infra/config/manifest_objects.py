@@ -13,13 +13,20 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import yaml
-from yaml.constructor import BaseConstructor, SafeConstructor
+from yaml.constructor import SafeConstructor
+from yaml.representer import SafeRepresenter
 
 from okd_infra.config.yamlfile import MOST_BYTES
 from okd_infra.errors import Invalid, quoted
 
 _TAG = "tag:yaml.org,2002:"
 _WORD = re.compile(r"\S")
+_DEEPEST_NESTING = 150
+_MARKS_OF_A_MANIFEST = {"apiVersion", "kind", "metadata"}
+
+
+class NoManifest(Invalid):
+    """Some other YAML, such as a chart's values."""
 
 
 class Identity(NamedTuple):
@@ -74,37 +81,73 @@ class Manifest:
 
 @lru_cache(maxsize=1024)
 def split(file: str, text: str) -> tuple[Manifest, ...]:
+    found = documents(file, text)
+    if found and not any(map(_may_be_manifest, found)):
+        fix = "give each of its objects an apiVersion and a kind, or move it out of the folder"
+        raise NoManifest(f"{quoted(file)} is not a Kubernetes manifest", fix)
+    return tuple(item for document in found for item in _objects(file, document))
+
+
+def documents(file: str, text: str) -> list[yaml.Node]:
+    """Those that are not empty."""
     name = quoted(file)
     try:
-        documents = list(yaml.compose_all(_json_as_yaml(text), yaml.SafeLoader))
+        found = _as_json(text) or _as_yaml(text)
         sizes: dict[yaml.Node, int] = {}
-        if sum(_tidy(document, sizes) for document in documents) > 2 * MOST_BYTES:
-            raise Invalid(f"{name} has aliases that expand past 2 MiB", "use fewer")
-        return tuple(item for document in documents for item in _objects(file, document))
+        if sum(_tidy(document, sizes) for document in found) > 2 * (len(text) + MOST_BYTES):
+            raise Invalid(f"{name} has aliases that add over 2 MiB to it", "use fewer")
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at its line {mark.line + 1}" if mark else ""
-        raise Invalid(f"{name} is not valid YAML or JSON{where}", "mend that file") from None
+        raise Invalid(f"{name} is not valid YAML or JSON{where}", "fix that file") from None
+    return [each for each in found if each.value and each.tag != f"{_TAG}null"]
 
 
-def _json_as_yaml(text: str) -> str:
+def plain(node: yaml.Node) -> Any:
+    """Its value, with no scalar typed beyond `Bare` and None."""
+    if isinstance(node, yaml.MappingNode):
+        return {str(plain(key)): plain(value) for key, value in node.value}
+    if isinstance(node, yaml.SequenceNode):
+        return [plain(item) for item in node.value]
+    kind = node.tag.removeprefix(_TAG)
+    is_bare = kind in ("bool", "int", "float") and ":" not in node.value
+    return None if kind == "null" else Bare(node.value) if is_bare else node.value
+
+
+def _as_yaml(text: str) -> list[yaml.Node]:
+    depth = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):  # libyaml's composer would overflow its stack
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > _DEEPEST_NESTING:
+            raise RecursionError
+    return list(yaml.compose_all(text, yaml.CSafeLoader))
+
+
+def _as_json(text: str) -> list[yaml.Node]:
     """JSON may have tabs, escaped emoji and objects in a row, which YAML may not."""
-    documents, end = [], 0
+    found, end = [], 0
     try:
         while following := _WORD.search(text, end):
             value, end = json.JSONDecoder().raw_decode(text, following.start())
-            documents.append(value)
+            found.append(_JsonNodes(sort_keys=False).represent_data(value))
     except ValueError:
-        return text
-    return yaml.dump_all(documents, Dumper=_JsonDumper, sort_keys=False)
+        return []
+    return found
 
 
-class _JsonDumper(yaml.SafeDumper):
+class _JsonNodes(SafeRepresenter):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         return self.represent_scalar(f"{_TAG}str", data, '"')
 
 
-_JsonDumper.add_representer(str, _JsonDumper.represent_str)
+_JsonNodes.add_representer(str, _JsonNodes.represent_str)
+
+
+def _may_be_manifest(node: yaml.Node) -> bool:
+    """Also one that has lost a line."""
+    pairs = node.value if isinstance(node, yaml.MappingNode) else ()
+    return len(_MARKS_OF_A_MANIFEST & {str(key.value) for key, _ in pairs}) > 1
 
 
 def _tidy(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
@@ -124,15 +167,8 @@ def _tidy(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
     return sizes.setdefault(node, size + 1)
 
 
-class _Values(BaseConstructor):
-    def construct_scalar(self, node: Any) -> Any:
-        kind = node.tag.removeprefix(_TAG)
-        is_bare = kind in ("bool", "int", "float") and ":" not in node.value
-        return None if kind == "null" else Bare(node.value) if is_bare else node.value
-
-
 def _objects(file: str, node: yaml.Node) -> Iterator[Manifest]:
-    body = _Values().construct_document(node)
+    body = plain(node)
     if not body:
         return
     if not (isinstance(node, yaml.MappingNode) and {"apiVersion", "kind"} <= body.keys()):

@@ -44,6 +44,7 @@ class Document:
     # The rest is what only the files show; the values that Pulumi hands over have lost it.
     written: Mapping[str, Any] = field(default_factory=dict)
     lines: Mapping[str, int] = field(default_factory=dict)
+    unquoted: Mapping[Location, str] = field(default_factory=dict)
     # The project's file, for each section that comes from there.
     elsewhere: Mapping[str, str] = field(default_factory=dict)
     remarks: tuple[Problem, ...] = ()
@@ -105,6 +106,7 @@ def gather(path: Path, project: Project) -> Document:
     defaults = {name: at for name, at in _defaults(project) if name not in own | inline}
     values: dict[str, Any] = {}
     lines: dict[str, int] = {}
+    unquoted: dict[Location, str] = {}
     remarks: list[Problem] = []
     for source, places in ((project.file, defaults), (file, literal), (file, own)):
         for name, place in places.items():
@@ -112,8 +114,9 @@ def gather(path: Path, project: Project) -> Document:
             _refuse_twins_in_json(source, place)
             values[name] = _merged(values.get(name), _unpacked(name, value))
             for at, _ in walk(value, place):
-                key = dotted((name, *at[len(place) :]))
+                key = dotted(location := (name, *at[len(place) :]))
                 lines[key] = source.lines[at]
+                unquoted[location] = source.unquoted.get(at, "")
                 if remark := source.remarks.get(at):
                     remarks.append(replace(remark, key=key))
     project_file = str(project.file.path)
@@ -123,6 +126,7 @@ def gather(path: Path, project: Project) -> Document:
         folders=(project.program_folder, path.parent) if project.file.values else (path.parent,),
         written=values,
         lines=lines,
+        unquoted=unquoted,
         elsewhere=dict.fromkeys(map(str.lower, defaults), project_file),
         remarks=tuple(remarks),
         misplaced=(

@@ -42,6 +42,7 @@ class YamlFile:
     lines: dict[Location, int] = field(default_factory=dict)
     # Where Pulumi takes a value for something else than it seems. These have no key yet.
     remarks: dict[Location, Problem] = field(default_factory=dict)
+    unquoted: dict[Location, str] = field(default_factory=dict)  # each plain scalar's spelling
     # The top-level keys that hold an anchor to which an alias refers.
     templates: set[str] = field(default_factory=set)
 
@@ -187,6 +188,8 @@ class _Reader:
         self._spend(node, len(at))
         if isinstance(node, yaml.ScalarNode):
             self._remark_on(node, at)
+            if not _is_text(node):
+                self._file.unquoted[at] = node.value
             return _scalar(node)
         if isinstance(node, yaml.SequenceNode):
             for index, item in enumerate(node.value):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 _PLACEHOLDER = re.compile(r"\$\{secret:([\w.+-]+)\}")
@@ -21,3 +23,26 @@ def filled(value: Any, secrets: Mapping[str, str]) -> Any:
     if isinstance(value, dict):
         return {key: filled(item, secrets) for key, item in value.items()}
     return [filled(item, secrets) for item in value] if isinstance(value, list) else value
+
+
+def filled_manifest(manifest: Any, secrets: Mapping[str, str]) -> Any:
+    """Also in the data of a Secret, where a generator has encoded them."""
+    if not secrets:
+        return manifest
+    manifest = filled(manifest, secrets)
+    is_secret = (manifest["apiVersion"], manifest["kind"]) == ("v1", "Secret")
+    for key, encoded in (manifest.get("data") or {}).items() if is_secret else ():
+        with suppress(ValueError, TypeError):  # it is no text, or the server will refuse it
+            text = base64.b64decode(encoded).decode()
+            if _PLACEHOLDER.search(text):
+                manifest["data"][key] = base64.b64encode(filled(text, secrets).encode()).decode()
+    return manifest
+
+
+def masked(text: str, secrets: Mapping[str, str]) -> str:
+    """A server repeats a value that it refuses."""
+    for value in sorted(filter(None, secrets.values()), key=len, reverse=True):
+        quoted = json.dumps(value, ensure_ascii=False)[1:-1]
+        for form in (value, quoted, base64.b64encode(value.encode()).decode()):
+            text = text.replace(form, "[secret]")
+    return text

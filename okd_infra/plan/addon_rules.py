@@ -24,7 +24,7 @@ def addons(plan: Plan) -> Iterator[Problem]:
         if name in PRESETS or len(name) > _LONGEST_NAME:
             message = "is a name that okd-infra uses itself" if name in PRESETS else "is too long"
             yield Problem(key, message, f"choose another, of up to {_LONGEST_NAME} characters")
-        if not (addon.operator or addon.chart or addon.manifests):
+        if not (addon.operator or addon.chart or addon.manifests or addon.delete_data):
             yield Problem(key, "has nothing to install", "add operator, chart or manifests")
         for owner, parts in {
             "operator": ("catalog", "channel"),

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from okd_infra.config import tolerated
+from okd_infra.config import manifests, tolerated
 from okd_infra.config.models import PREFLIGHT_CHECKS, SECRET_KEYS, Secrets, Settings
 from okd_infra.config.parsing import MISSING, parse
 from okd_infra.config.plain_text import plain_secrets
@@ -25,10 +25,12 @@ from okd_infra.plan import (
     hardware_rules,
     installer_rules,
     login_rules,
+    manifest_rules,
     node_rules,
     rules,
     storage_token,
 )
+from okd_infra.plan.addon_inputs import with_addons
 
 _RULES = (
     *hardware_rules.RULES,
@@ -80,7 +82,7 @@ def load(
         plan, manifest_problems = _with_manifests(plan, document.path(settings.cluster.manifests))
         problems += _distinct(manifest_problems, unusable)
     if settings.addons:
-        plan, addon_problems = _with_addons(plan, document)
+        plan, addon_problems = with_addons(plan, document)
         problems += _distinct(addon_problems, unusable)
     findings = list(rules.machine_limit(settings)) or [
         *_twin_pools(given.get("workers")),
@@ -108,31 +110,11 @@ def load(
 
 
 def _with_manifests(plan: Plan, folder: Path) -> tuple[Plan, list[Problem]]:
-    # Imported here because few stacks have any, and `check` should start quickly.
-    from okd_infra.config import manifests
-    from okd_infra.plan import manifest_rules
-
     try:
         plan = replace(plan, manifests=manifests.read_manifests(folder))
     except Invalid as error:
         return plan, [Problem(manifests.KEY, str(error), error.fix)]
     return plan, [*manifests.passed_over(folder), *manifest_rules.problems(plan)]
-
-
-def _with_addons(plan: Plan, document: Document) -> tuple[Plan, list[Problem]]:
-    from okd_infra.config.addon_files import read_folder, read_values
-
-    folders, values, problems = {}, {}, []
-    for name, addon in plan.settings.addons.items():
-        part = "manifests"
-        try:
-            if addon.manifests:
-                folders[name] = read_folder(document.path(addon.manifests))
-            part, given = "values", addon.values or {}
-            values[name] = read_values(document.path(given)) if isinstance(given, str) else given
-        except Invalid as error:
-            problems.append(Problem(f"addons.{name}.{part}", str(error), error.fix))
-    return replace(plan, addon_folders=folders, addon_values=values), problems
 
 
 def _given_certificate(plan: Plan, secrets: Secrets, now: datetime | None) -> Iterator[Problem]:

@@ -1,4 +1,4 @@
-"""Rules on the objects in the extra manifests.
+"""Rules on the objects in the extra manifests, and in the add-ons' folders.
 
 The bootstrap node tries each object until it is created, so one that the API refuses holds the
 install up for good. It never updates: of two with one name, the second is skipped in silence.
@@ -71,24 +71,54 @@ def problems(plan: Plan) -> Iterator[Problem]:
     given = objects(plan.manifests)
     folder = _Folder(given)
     for item in given:
-        _, kind, name, _ = item.identity
-        title, file = " ".join(quoted(word) for word in (kind, name) if word), quoted(item.file)
-        flaws = list(_form(item)) or [*folder.flaws(item), *_installer(plan, item)]
-        for message, fix, is_warning in flaws:
-            yield Problem(KEY, f"{file}: {title} {message}", f"in {file}, {fix}", is_warning)
+        flaws = [*_form(item, by_installer=True), *_texts(item)] or [
+            *folder.flaws(item),
+            *_installer(plan, item),
+            *_machine_config(plan, item),
+        ]
+        yield from _as_problems(KEY, item, flaws)
 
 
-def _form(item: Manifest) -> Iterator[_Flaw]:
+def in_addon(plan: Plan, key: str, given: list[Manifest], *, is_patched: bool) -> Iterator[Problem]:
+    """If kustomize patches them afterwards, a value that is wrong may yet be replaced."""
+    last = {item.identity: item for item in given}
+    for item in given:
+        values = [*_texts(item), *_machine_config(plan, item)]
+        values = [flaw._replace(is_warning=flaw.is_warning or is_patched) for flaw in values]
+        later = last[item.identity]
+        if not is_patched and item.identity.name and later.body != item.body:
+            message = f"differs from its namesake in {quoted(later.file)}, which takes its place"
+            values.append(_Flaw(message, "remove it", is_warning=True))
+        yield from _as_problems(key, item, list(_form(item, by_installer=False)) or values)
+
+
+def _as_problems(key: str, item: Manifest, flaws: list[_Flaw]) -> Iterator[Problem]:
+    _, kind, name, _ = item.identity
+    title, file = " ".join(quoted(word) for word in (kind, name) if word), quoted(item.file)
+    for message, fix, is_warning in flaws:
+        yield Problem(key, f"{file}: {title} {message}", f"in {file}, {fix}", is_warning)
+
+
+def _form(item: Manifest, *, by_installer: bool) -> Iterator[_Flaw]:
     group, kind, name, _ = item.identity
     if item.is_run_together:
         yield _Flaw("runs into the object before it", "put a line of --- between the objects")
     elif not (kind and item.word("apiVersion")):
         yield _Flaw("has an empty apiVersion or kind", "fill in both")
+    elif group == "kustomize.config.k8s.io" and not by_installer:
+        fix = "remove it, or rename the file to kustomization.yaml"
+        yield _Flaw("is for kustomize, which reads no file of that name", fix)
     elif group == "kustomize.config.k8s.io":
         fix = "put what oc kustomize prints instead, and move its inputs out of the folder"
         yield _Flaw("is for kustomize, which the installer does not run", fix)
-    elif not name:
+    elif not name and by_installer:
         yield _Flaw("has no name", "add metadata.name; generateName does not work here")
+    elif not (name or item.word("metadata", "generateName")):
+        yield _Flaw("has no name", "add metadata.name")
+
+
+def _texts(item: Manifest) -> Iterator[_Flaw]:
+    group, kind, _, _ = item.identity
     holds_data = not group and kind in ("ConfigMap", "Secret")
     texts = [
         {key: item.at("metadata", key) for key in ("name", "namespace")},
@@ -149,7 +179,10 @@ def _installer(plan: Plan, item: Manifest) -> Iterator[_Flaw]:
         else:
             message = "takes the place of the installer's own, with all that the settings put there"
             yield _Flaw(message, "remove it, unless you mean that", is_warning=True)
-    if not is_machine_config:
+
+
+def _machine_config(plan: Plan, item: Manifest) -> Iterator[_Flaw]:
+    if item.identity[:2] != (MACHINE_CONFIGS, "MachineConfig"):
         return
     if not item.word("metadata", "labels", f"{MACHINE_CONFIGS}/role"):
         fix = f"add the label {MACHINE_CONFIGS}/role: worker, or master"

@@ -31,7 +31,8 @@ class Plan:
     history: History = field(default_factory=History)
     latecomers: tuple[Machine, ...] = ()  # made by an update that did not end
     addon_folders: Mapping[str, "Folder"] = field(default_factory=dict)
-    addon_values: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    # Written in place, or the text of a file.
+    addon_values: Mapping[str, dict[str, Any] | str] = field(default_factory=dict)
 
     @cached_property
     def hardware(self) -> hardware.Hardware:

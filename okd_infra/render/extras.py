@@ -1,6 +1,7 @@
 """The request that gives a cluster its add-ons, certificates and logins."""
 
 from okd_infra.config.models import Secrets
+from okd_infra.distros import DISTROS
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
 from okd_infra.render import addons, facts, serving, tools
@@ -9,12 +10,15 @@ from okd_infra.render.addons import login
 
 def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Extras:
     """`seed` is that of the private authority."""
-    return {
+    wanted: protocol.Extras = {
         **removal(plan),
         "addons": addons.every(plan, secrets),
         "certificates": serving.request(plan, secrets, seed),
         "login": login.request(plan, secrets),
     }
+    if any(addon["kustomization"] for addon in wanted["addons"]):
+        wanted["git"] = _git(plan)
+    return wanted
 
 
 def removal(plan: Plan) -> protocol.Extras:
@@ -22,3 +26,15 @@ def removal(plan: Plan) -> protocol.Extras:
     lab["nodes"] = protocol.control_plane(lab)  # so that a new worker does not run this step
     web, helm = facts.web(plan), tools.helm(plan)
     return protocol.Extras(lab=lab, web=web, helm=helm, addons=[], certificates=None, login=None)
+
+
+def _git(plan: Plan) -> protocol.Packages:
+    distro = DISTROS[plan.settings.helper.os]
+    return protocol.Packages(
+        package_manager=distro.package_manager,
+        packages=list(distro.packages["git"]),
+        mirror=plan.settings.helper.package_mirror,
+        repositories=dict(distro.repositories),
+        daemons=[],
+        web=facts.web(plan),
+    )

@@ -39,8 +39,7 @@ def run_oc(shell: Shell, arguments: Sequence[str], *, has_terminal: bool) -> int
     """Returns oc's exit status."""
     top = _IN_MEMORY / f"okd-infra-oc-{secrets.token_hex(8)}"
     command = oc_arguments.rewritten(arguments, top)
-    sent = {file for path in command.inputs for file in folders.needed_by(path)}
-    packed = _packed(command, sent)
+    packed = _packed(command)
     words = ["sh", "-c", _SESSION, "sh", str(top), str(paths.KUBECONFIG), str(len(packed))]
     pipe = subprocess.PIPE
     with subprocess.Popen(
@@ -55,7 +54,7 @@ def run_oc(shell: Shell, arguments: Sequence[str], *, has_terminal: bool) -> int
         status = subprocess.run(shell.argv(_line(command), tty=has_terminal)).returncode
         _send(session.stdin, b"\n")
         try:
-            _bring_back(session.stdout, command, sent, overwrites="--confirm" in arguments)
+            _bring_back(session.stdout, command, overwrites="--confirm" in arguments)
         except tarfile.TarError:
             fix = "any files that oc wrote are not here; run it again"
             raise UserError(f"the connection to the helper broke\n  {fix}") from None
@@ -75,15 +74,15 @@ def _line(command: Command) -> str:
     return f"umask 077 && cd {folder} && exec {shlex.join([*program, *command.words])}"
 
 
-def _packed(command: Command, files: set[Path]) -> bytes:
-    if sum(file.stat().st_size for file in files) > _MOST_BYTES:
+def _packed(command: Command) -> bytes:
+    if sum(file.stat().st_size for file in command.inputs.values()) > _MOST_BYTES:
         raise UserError(f"those files hold over 256 MiB\n  {OWN_OC}")
 
     def entry(path: Path) -> str:
         return str(command.mirrored(path).relative_to(command.top))
 
     try:
-        contents = command.secrets | {entry(file): file.read_bytes() for file in files}
+        files = {entry(place): file.read_bytes() for place, file in command.inputs.items()}
     except OSError as error:
         raise UserError(f"{error.filename} cannot be read: {error.strerror}") from None
     with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
@@ -91,20 +90,20 @@ def _packed(command: Command, files: set[Path]) -> bytes:
             folder = tarfile.TarInfo(entry(path if os.path.isdir(path) else path.parent))  # noqa: PTH112
             folder.type, folder.mode = tarfile.DIRTYPE, 0o700
             archive.addfile(folder)
-        for name, content in contents.items():
+        for name, content in (command.secrets | files).items():
             file = tarfile.TarInfo(name)
             file.size = len(content)
             archive.addfile(file, io.BytesIO(content))
     return packed.getvalue()
 
 
-def _bring_back(stream: IO[bytes], command: Command, sent: set[Path], *, overwrites: bool) -> None:
+def _bring_back(stream: IO[bytes], command: Command, *, overwrites: bool) -> None:
     """Writes oc's new files where the user asked for them, readable by the user alone."""
     failures = []
     with tarfile.open(fileobj=stream, mode="r|") as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
             path = folders.absolute(Path(Path.cwd().anchor, member.name))
-            if path in sent or not any(map(path.is_relative_to, command.outputs)):
+            if path in command.inputs or not any(map(path.is_relative_to, command.outputs)):
                 continue
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)

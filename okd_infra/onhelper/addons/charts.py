@@ -1,71 +1,140 @@
-"""Helm releases. Helm runs their hooks and keeps their history; we wait, and guard their data."""
+"""Helm releases. Helm installs and upgrades, but deletes nothing: that is left to our pruning."""
 
 from __future__ import annotations
 
+import base64
 import json
-from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from .. import paths
-from ..cluster import kube
-from ..host.system import run, write
-from ..protocol import Chart, Web
+from .. import placeholders
+from ..host.system import Failure, write
+from ..protocol import Addon, Chart, Extras
 from . import manifests, objects
+from .discovery import Discovery, Place
+from .identity import annotated, annotations_of
 
-_KEEP = "helm.sh/resource-policy"
-_EMPTY_CHART = b"apiVersion: v2\nname: nothing\nversion: 0.0.0\n"
-_UNFINISHED = "pending-install", "pending-upgrade", "pending-rollback"
+_ECHO_CHART = {
+    "Chart.yaml": b"{apiVersion: v2, name: echo, version: 0.0.0}",
+    "templates/values.yaml": b"values: {{ toJson .Values | b64enc }}",
+}
 
 
 class Release:
-    def __init__(self, api: kube.Api, name: str, namespace: str, web: Web) -> None:
-        self._api, self._name, self._namespace, self._web = api, name, namespace, web
-        self._revisions = (
-            f"/api/v1/namespaces/{namespace}/secrets?labelSelector=owner%3Dhelm,name%3D{name}"
-        )
+    def __init__(self, discovery: Discovery, request: Extras, name: str, namespace: str) -> None:
+        self._discovery, self._api, self._request = discovery, discovery.api, request
+        self._name, self._namespace = name, namespace
+        self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
+        self._owner = {
+            "meta.helm.sh/release-name": name,
+            "meta.helm.sh/release-namespace": namespace,
+        }
 
-    def install(self, chart: Chart, timeout: int, *, deletes_data: bool) -> list[Any]:
-        """Returns its objects."""
+    @property
+    def exists(self) -> bool:
+        return bool(self._revisions())
+
+    def is_of(self, address: str) -> bool:
+        chart = json.loads(self._helm("get", "metadata", self._name, "--output=json"))["chart"]
+        last = address.rpartition("/")[2]
+        return bool(last == chart or (last.startswith(f"{chart}-") and last.endswith(".tgz")))
+
+    def take_stock(self, *, is_ours: bool) -> list[Place]:
+        """Its objects, each now marked so that no upgrade deletes it."""
+        places = []
+        for revision in self._revisions():
+            if revision["labels"]["status"] != "superseded":
+                number = f"--revision={revision['labels']['version']}"
+                report = self._helm("status", self._name, number, "--output=json")
+                for place, manifest in self._placed(report):
+                    self._mark(place, manifest, is_ours=is_ours)
+                    places.append(place)
+        return places
+
+    def install(self, addon: Addon, chart: Chart) -> list[tuple[Place, Any]]:
+        """Returns its objects and hooks."""
+        for revision in self._revisions():  # one that was killed blocks all others
+            if revision["labels"]["status"].startswith("pending-"):
+                self._api.delete(f"{self._secrets}/{revision['name']}")
         repository, _, name = chart["address"].rpartition("/")
         is_whole = chart["address"].startswith("oci:") or name.endswith(".tgz")
-        source = [chart["address"]] if is_whole else [name, "--repo", repository]
-        source += ["--version", chart["version"]] if chart["version"] else []
+        words = ["upgrade", "--install", self._name, "--history-max=5", "--output=json"]
+        words += [chart["address"]] if is_whole else [name, "--repo", repository]
+        words += ["--version", chart["version"]] if chart["version"] else []
         with manifests.scratch() as folder:
-            write(values := folder / "values.json", json.dumps(chart["values"]).encode())
-            self._upgrade(
-                *source, "--values", str(values), f"--timeout={timeout}s", deletes_data=deletes_data
-            )
-        return self._objects()
+            # Without the reset, Helm takes no values to mean the last ones.
+            words += ["--reset-values", f"--values={self._values(folder, addon, chart)}"]
+            words.append(f"--timeout={addon['timeout']}s")
+            try:
+                return self._placed(self._helm(*words))
+            except Failure as error:
+                if "cannot be imported into the current release" not in str(error):
+                    raise
+            self._adopt(self._helm(*words, "--dry-run=server", "--take-ownership"))
+            return self._placed(self._helm(*words))
 
-    def remove(self, *, deletes_data: bool) -> None:
-        """`uninstall` alone ignores a mark that the chart itself did not make."""
-        if not self._api.items(self._revisions):
+    def forget(self) -> None:
+        """Helm no longer knows of it. Its objects stay."""
+        for revision in self._revisions():
+            self._api.delete(f"{self._secrets}/{revision['name']}")
+
+    def _revisions(self) -> list[Any]:
+        selector = f"labelSelector=owner%3Dhelm,name%3D{self._name}"
+        return [each["metadata"] for each in self._api.items(f"{self._secrets}?{selector}")]
+
+    def _values(self, folder: Path, addon: Addon, chart: Chart) -> Path:
+        file, values = folder / "values.yaml", chart["values"]
+        if (text := chart.get("values_file")) is not None:
+            write(file, text.encode())
+            if not placeholders.secrets_named_in(text):
+                return file
+            # A secret goes into parsed values, and only Helm parses them as Helm does.
+            for name, content in _ECHO_CHART.items():
+                write(folder / "echo" / name, content)
+            echoed = self._helm("template", str(folder / "echo"), f"--values={file}")
+            values = json.loads(base64.b64decode(echoed.split()[-1]))
+        filled = placeholders.filled(values, addon["secrets"])
+        write(file, json.dumps(filled, ensure_ascii=False).encode())
+        return file
+
+    def _mark(self, place: Place, manifest: Any, *, is_ours: bool) -> None:
+        if not (found := self._api.find(place.path)):
             return
-        if not deletes_data:
-            with manifests.scratch() as folder:
-                write(folder / "Chart.yaml", _EMPTY_CHART)
-                self._upgrade(str(folder), deletes_data=False)
-        self._helm("uninstall", self._name)
+        has = annotations_of(found)
+        if not (self._owner.items() <= has.items() or (is_hook(manifest) and is_hook(found))):
+            return  # the revision that lists it has failed, or another release has taken it
+        is_charts_wish = annotations_of(manifest).get(objects.KEEP) == "keep"
+        is_users_wish = objects.is_made(found) and objects.is_pinned(found)
+        marks = {} if is_charts_wish or is_users_wish else {objects.KEPT_BY_US: ""}
+        marks |= {objects.KEEP: "keep"} | ({objects.MADE: ""} if is_ours else {})
+        if not marks.items() <= has.items():
+            objects.annotate(self._api, place.path, marks, objects.HELM)
 
-    def _upgrade(self, *arguments: str, deletes_data: bool) -> None:
-        for revision in self._api.items(self._revisions):  # one that was killed blocks all others
-            if revision["metadata"]["labels"]["status"] in _UNFINISHED:
-                name = revision["metadata"]["name"]
-                self._api.delete(f"/api/v1/namespaces/{self._namespace}/secrets/{name}")
-        if self._api.items(self._revisions) and not deletes_data:
-            self._guard_data()
-        self._helm("upgrade", "--install", self._name, *arguments, "--history-max=5")
+    def _adopt(self, report: str) -> None:
+        """Gives it the objects that another add-on, or a folder, has made. No others."""
+        for place, manifest in self._placed(report):
+            found = self._api.find(place.path)
+            if not (found and objects.is_made(found)) or is_hook(manifest):
+                continue
+            if not self._owner.items() <= annotations_of(found).items():
+                # Helm owns only the fields that it changes. The rest would go with the old owner.
+                owned = annotated(manifests.applicable(manifest, ""), self._owner)
+                labels = owned["metadata"].get("labels") or {}
+                owned["metadata"]["labels"] = labels | {"app.kubernetes.io/managed-by": "Helm"}
+                objects.apply(self._api, place, owned, objects.HELM)
+                objects.release_patches(self._api, place.path, objects.HELM)
 
-    def _guard_data(self) -> None:
-        for each in self._objects():
-            with suppress(objects.NotYet):
-                path = objects.path_of(self._api, each, self._namespace)
-                if (found := self._api.find(path)) and objects.holds_data(self._api, found):
-                    self._api.patch(path, {"metadata": {"annotations": {_KEEP: "keep"}}})
-
-    def _objects(self) -> list[Any]:
-        return manifests.parsed(self._helm("get", "manifest", self._name))
+    def _placed(self, report: str) -> list[tuple[Place, Any]]:
+        release = json.loads(report[report.index('{"name"') :])  # after its report on a pull
+        hooks = (hook["manifest"] for hook in release.get("hooks") or ())
+        listed = manifests.parsed("\n---\n".join([release.get("manifest", ""), *hooks]))
+        named = (each for each in listed if each["metadata"].get("name"))
+        placed = ((self._discovery.place(each, self._namespace), each) for each in named)
+        return [(place, each) for place, each in placed if place]
 
     def _helm(self, *words: str) -> str:
-        environment = {"KUBECONFIG": str(paths.KUBECONFIG), **self._web["proxy_environment"]}
-        return run("helm", *words, "--namespace", self._namespace, environment=environment)
+        return manifests.helm(self._request, *words, "--namespace", self._namespace)
+
+
+def is_hook(manifest: Any) -> bool:
+    return "helm.sh/hook" in annotations_of(manifest)

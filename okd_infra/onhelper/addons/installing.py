@@ -2,207 +2,143 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
 from graphlib import TopologicalSorter
-from typing import Any, TypeVar
 
 from .. import placeholders
 from ..cluster import kube
-from ..host import tools
-from ..host.system import Failure, Progress, digest, say
+from ..host.system import Failure, digest, say
 from ..protocol import Addon, Extras
-from . import charts, claims, inventory, manifests, objects, operators, readiness
+from . import charts, claims, inventory, objects, pruning, renames
+from .applying import Run
+from .discovery import Discovery
+from .identity import NAMESPACE, Identity
 from .inventory import Entry
-
-T = TypeVar("T")
-_INTERVAL = 0.5
-_LISTING_SECONDS = 20
 
 
 def converge(api: kube.Api, request: Extras) -> None:
     """Nothing is pruned until all is applied: an object may have moved to another add-on."""
-    wanted, before = {addon["name"]: addon for addon in request["addons"]}, inventory.load(api)
-    leaving = [entry for name, entry in before.items() if name not in wanted]
-    for entry in leaving:
-        if entry.driver:
-            claims.refuse_if_used(api, entry.driver)
-    due = {
-        name: _Run(api, addon, before.get(name) or Entry(name), request)
-        for name, addon in wanted.items()
-        if name not in before or before[name].digest != digest(addon)
-    }
-    if any(run.needs_helm for run in due.values()) or any(entry.has_chart for entry in leaving):
-        tools.install(request["helm"], request["web"])
-    if due:
+    discovery = Discovery(api)
+    addons, entries = {each["name"]: each for each in request["addons"]}, inventory.load(discovery)
+    leaving = [entry for name, entry in entries.items() if not (name in addons or entry.is_removed)]
+    for driver in filter(None, (entry.driver for entry in leaving)):
+        claims.refuse_if_used(api, driver)
+    due = _due(addons, entries, leaving)
+    changing = [*leaving, *(entries[name] for name in due if name in entries)]
+    with ThreadPoolExecutor(len(changing) or 1) as pool:
+        list(pool.map(lambda entry: _take_stock(discovery, request, entry), changing))
+
+    runs = {n: Run(discovery, request, addons[n], entries.get(n) or Entry(n)) for n in due}
+    for run in runs.values():
+        run.all_runs = list(runs.values())
+    _side_by_side(runs, Run.build)
+    renames.refuse_if_data_is_stranded(discovery, request, runs.values(), leaving)
+    if runs:
         inventory.make_room(api)
-    _side_by_side(due)
-    in_use = {
-        path for name in wanted for path in (due[name].paths if name in due else before[name].paths)
-    }
-    for run in due.values():
-        run.conclude(in_use)
-    order = TopologicalSorter({entry.name: entry.after for entry in leaving}).static_order()
-    for entry in (
-        before[name] for name in reversed(list(order)) if name in before.keys() - wanted.keys()
-    ):
-        _prune(api, entry, in_use, request, keeps_chart=False)
-        entry.forget(api)
+    _side_by_side(runs, Run.apply, follows_after=True)
+
+    entries |= {name: run.entry for name, run in runs.items()}
+    unchanged = [entries[name] for name in addons if name not in runs]
+    wanted = {name for run in runs.values() for name in run.wanted}
+    wanted.update(*(entry.objects for entry in unchanged))
+    of_charts = {name for run in runs.values() for name in run.of_chart}
+    of_charts.update(*(entry.of_chart for entry in unchanged))
+    for entry in (*leaving, *(run.entry for run in runs.values())):
+        _let_go(discovery, request, entry, runs.get(entry.name), wanted, of_charts)
+    for entry in entries.values():
+        entry.leftovers -= wanted
+    pruning.prune(discovery, entries.values(), wanted)
+
+    for name, entry in entries.items():
+        entry.digest = digest(addons[name]) if name in addons else ""
+        entry.deletes_data &= name in addons
+        if name in addons or entry.leftovers:
+            entry.save(api)
+        else:
+            entry.forget(api)
+    for entry in leaving:
         say(f"{entry.setting}: removed")
 
 
-def _side_by_side(due: Mapping[str, _Run]) -> None:
+def _due(
+    addons: Mapping[str, Addon], entries: Mapping[str, Entry], leaving: list[Entry]
+) -> list[str]:
+    """Those that have changed, and those that share an object, and so its fields, with one."""
+    edited = [n for n, a in addons.items() if n not in entries or entries[n].digest != digest(a)]
+    changing = (*leaving, *(entries[name] for name in edited if name in entries))
+    touched = {name for entry in changing for name in entry.objects}
+    return [
+        name
+        for name, addon in addons.items()
+        if name in edited
+        or ((addon["files"] or addon["objects"]) and entries[name].objects & touched)
+    ]
+
+
+def _take_stock(discovery: Discovery, request: Extras, entry: Entry) -> None:
+    if entry.has_chart:
+        release = charts.Release(discovery, request, entry.name, entry.namespace)
+        places = release.take_stock(is_ours=not entry.is_release_foreign)
+        entry.of_chart |= {place.identity for place in places}
+        entry.objects |= entry.of_chart
+        entry.save(discovery.api)
+
+
+def _side_by_side(
+    runs: Mapping[str, Run], work: Callable[[Run], None], *, follows_after: bool = False
+) -> None:
     started: dict[str, Future[None]] = {}
 
-    def apply(run: _Run) -> None:
-        if any(started[other].exception() for other in run.after if other in due):
-            raise Failure(f"{run.setting}: not begun, since what it comes after has failed.")
-        run.apply()
+    def attempt(run: Run) -> None:
+        before = [started[name] for name in run.entry.after if name in runs and follows_after]
+        try:
+            if any(future.exception() for future in before):
+                raise Failure("not begun, since what it comes after has failed.")
+            work(run)
+        except Failure as error:
+            said = placeholders.masked(str(error), run.addon["secrets"])
+            raise Failure(f"{run.entry.setting}: {said}") from None
 
-    order = TopologicalSorter({name: run.after for name, run in due.items()}).static_order()
-    with ThreadPoolExecutor(len(due) or 1) as pool:
-        for name in (name for name in order if name in due):
-            started[name] = pool.submit(apply, due[name])
+    order = TopologicalSorter({name: run.entry.after for name, run in runs.items()}).static_order()
+    with ThreadPoolExecutor(len(runs) or 1) as pool:
+        for name in (name for name in order if name in runs):
+            started[name] = pool.submit(attempt, runs[name])
     errors = [error for future in started.values() if (error := future.exception())]
     for error in (error for error in errors if not isinstance(error, Failure)):
         raise error
     if errors:
-        raise Failure("\n".join(["", *map(str, errors), "Mend that, and run pulumi up."]))
+        raise Failure("\n".join(["", *map(str, errors), "Fix that, and run pulumi up."]))
 
 
-def _prune(
-    api: kube.Api, entry: Entry, in_use: set[str], request: Extras, *, keeps_chart: bool
-) -> list[str]:
-    """Returns what stays for its data. The last to be applied goes first, and namespaces last."""
-    stale, kept = [path for path in reversed(entry.paths) if path not in in_use], []
-    namespaces = [path for path in stale if path.rpartition("/")[0] == "/api/v1/namespaces"]
+def _let_go(
+    discovery: Discovery,
+    request: Extras,
+    entry: Entry,
+    run: Run | None,
+    wanted: Collection[Identity],
+    of_charts: Collection[Identity],
+) -> None:
+    """Of what it no longer wants. Without a run, the add-on has left the stack."""
+    api = discovery.api
+    # What has moved, or is shared, loses the fields that only this add-on had set.
+    for name in sorted((entry.objects | entry.leftovers) - (run.applied if run else set())):
+        if name in wanted and (path := discovery.path(name)):
+            objects.release(api, path, entry.manager)
+    for name in sorted(entry.of_chart):
+        if name in wanted and name not in of_charts and (path := discovery.path(name)):
+            objects.release_patches(api, path, objects.HELM)
+            objects.release(api, path, objects.HELM)
 
-    def prune(paths: list[str]) -> None:
-        for path in paths:
-            operators.remove_installed(api, path)
-            if not objects.prune(api, path, _manager(entry), deletes_data=entry.deletes_data):
-                kept.append(path)
-
-    prune([path for path in stale if path not in namespaces])
-    if entry.has_chart and not keeps_chart:
-        release = charts.Release(api, entry.name, entry.namespace, request["web"])
-        release.remove(deletes_data=entry.deletes_data)
-    prune(namespaces)
-    return kept
-
-
-def _manager(entry: Entry) -> str:
-    return f"okd-infra-{entry.name}"
-
-
-class _Run:
-    """One add-on. Its entry lists each object before that is applied, so a kill loses none."""
-
-    def __init__(self, api: kube.Api, addon: Addon, was: Entry, request: Extras) -> None:
-        self._api, self._addon, self._was, self._request = api, addon, was, request
-        self.setting, self.after = addon["setting"], addon["after"]
-        self.needs_helm = was.has_chart or bool(addon["chart"])
-        self.paths: list[str] = []
-        self._entry = replace(
-            was,
-            setting=addon["setting"],
-            namespace=was.namespace if was.has_chart else addon["namespace"],
-            after=addon["after"],
-            deletes_data=addon["deletes_data"],
-            driver=addon["driver"],
-            digest="",
-            watched=[],
-        )
-
-    def apply(self) -> None:
-        self._progress, self._began = Progress(), time.monotonic()
-        try:
-            self._apply()
-        except Failure as error:
-            raise Failure(f"{self.setting}: {self._without_secrets(str(error))}") from None
-
-    def conclude(self, in_use: set[str]) -> None:
-        has_chart = bool(self._addon["chart"])
-        kept = _prune(self._api, self._entry, in_use, self._request, keeps_chart=has_chart)
-        done = replace(self._entry, paths=kept + self.paths, has_chart=has_chart)
-        replace(done, digest=digest(self._addon)).save(self._api)
-
-    def _apply(self) -> None:
-        addon, api, secrets = self._addon, self._api, self._addon["secrets"]
-        if self._was.has_chart and self._was.namespace != addon["namespace"]:
-            raise Failure("A chart cannot change its namespace. Remove the add-on first.")
-        own = placeholders.filled(manifests.of(addon, self._request["web"]), secrets)
-        self._put(addon["first"], but=own)
-        if operator := addon["operator"]:
-            self._put(
-                self._patiently(partial(operators.subscription, api, operator, addon["namespace"]))
-            )
-        self._await_ready()
-        if chart := addon["chart"]:
-            self._entry.has_chart = True
-            self._entry.save(api)
-            release = charts.Release(api, addon["name"], addon["namespace"], self._request["web"])
-            filled = placeholders.filled(chart, secrets)
-            for each in release.install(
-                filled, addon["timeout"], deletes_data=addon["deletes_data"]
-            ):
-                self._watch(each, self._patiently(partial(self._path_of, each)))
-        self._put(addon["objects"] + own)
-        self._await_ready()
-        with ExitStack() as tidy:
-            for name in addon["classes"]:
-                tidy.callback(claims.give_up, api, name)
-                self._patiently(partial(claims.prove, api, name))
-        say(f"{self._progress.elapsed} {self.setting}: ready")
-
-    def _put(self, wanted: list[Any], but: list[Any] | None = None) -> None:
-        """Where the user has an object of the same name, theirs is applied in its place."""
-        theirs = {objects.title(each): each for each in but or ()}
-        for each in objects.in_order([theirs.get(objects.title(each), each) for each in wanted]):
-            path = self._patiently(partial(self._path_of, each))
-            self.paths += [path] * (path not in self.paths)
-            if path not in self._entry.paths:
-                self._entry.paths = [*self._entry.paths, path]
-                self._entry.save(self._api)
-            self._patiently(partial(objects.apply, self._api, path, each, _manager(self._entry)))
-            self._watch(each, path)
-
-    def _path_of(self, wanted: Any) -> str:
-        return objects.path_of(self._api, wanted, self._addon["namespace"])
-
-    def _watch(self, wanted: Any, path: str) -> None:
-        self._entry.watched += [path] * readiness.can_fail(wanted)
-
-    def _await_ready(self) -> None:
-        def check(path: str) -> None:
-            if fault := readiness.fault(self._api, path):
-                raise objects.NotYet(fault)
-
-        self._entry.save(self._api)
-        for path in self._entry.watched:
-            self._patiently(partial(check, path))
-
-    def _patiently(self, attempt: Callable[[], T]) -> T:
-        settled_at = time.monotonic()
-        while True:
-            try:
-                return attempt()
-            except (objects.NotYet, kube.ApiError) as error:
-                now, is_listing = time.monotonic(), isinstance(error, operators.NotOffered)
-                settled_at = settled_at if is_listing else now
-                if now - settled_at > _LISTING_SECONDS:
-                    raise
-                if now - self._began > self._addon["timeout"]:
-                    raise Failure(f"not ready after {self._addon['timeout']} s: {error}") from None
-                self._progress.tell(f"{self.setting}: {self._without_secrets(str(error))}")
-            time.sleep(_INTERVAL)
-
-    def _without_secrets(self, text: str) -> str:
-        """A server repeats a value that it refuses."""
-        for value in filter(None, self._addon["secrets"].values()):
-            text = text.replace(value, "[secret]")
-        return text
+    unwanted = {name for name in entry.objects if name not in wanted}
+    if entry.is_inexact:  # it may be one that an earlier update has left to the user
+        unwanted = {n for n in unwanted if n.group_kind != NAMESPACE or n.name == entry.namespace}
+    entry.leftovers = entry.leftovers | unwanted
+    entry.objects, entry.of_chart = (run.wanted, run.of_chart) if run else (set(), set())
+    entry.digest, entry.is_inexact = "", False
+    entry.save(api)
+    if entry.has_chart and not (run and run.addon["chart"]):
+        if not entry.is_release_foreign:
+            charts.Release(discovery, request, entry.name, entry.namespace).forget()
+        entry.has_chart = entry.is_release_foreign = False
+    entry.is_removed = run is None

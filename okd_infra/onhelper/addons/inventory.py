@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import base64
+import gzip
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
 
 from ..cluster import kube
-from . import readiness
+from ..host.system import Failure
+from . import objects, readiness
+from .discovery import Discovery
+from .identity import ALIASES, Identity
 
 NAMESPACE = "okd-infra"
 _SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"  # a digest could give a weak secret away
 _LABEL = "okd-infra/addon"
+_FORMAT = 2
+_SETS = "objects", "of_chart", "watched", "leftovers"
 
 
 @dataclass
@@ -22,25 +31,36 @@ class Entry:
     setting: str = ""
     namespace: str = ""
     after: list[str] = field(default_factory=list)
-    digest: str = ""  # empty until all of it is ready
-    paths: list[str] = field(default_factory=list)  # in the order of applying
-    watched: list[str] = field(default_factory=list)  # those that can fail, a chart's too
+    digest: str = ""  # of the request; empty until all of it is ready
+    synced: str = ""  # of the manifests whose hooks have run
+    # Once it is ready, what it wants. Until then, also all that it has wanted before.
+    objects: set[Identity] = field(default_factory=set)
+    of_chart: set[Identity] = field(default_factory=set)  # those of them that Helm applies
+    watched: set[Identity] = field(default_factory=set)  # those of them that can fail
+    leftovers: set[Identity] = field(default_factory=set)  # no add-on wants them any more
     has_chart: bool = False
+    is_release_foreign: bool = False  # the user had installed a release of this name
     deletes_data: bool = False
     driver: str | None = None
+    timeout: int = 1200
+    is_removed: bool = False  # it is listed only for its leftovers
+    # Format 1 mixed the leftovers with the wanted objects, and had none of a chart's.
+    is_inexact: bool = False
+
+    @property
+    def manager(self) -> str:
+        return f"{objects.MANAGER}-{self.name}"
 
     def save(self, api: kube.Api) -> None:
-        content = base64.b64encode(json.dumps(asdict(self)).encode()).decode()
-        metadata = {"name": f"addon-{self.name}", "labels": {_LABEL: self.name}}
-        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
-        api.apply(_SECRETS, {**secret, "data": {"inventory": content}})
+        _save(api, {"format": _FORMAT, **vars(self)})
 
     def forget(self, api: kube.Api) -> None:
         api.delete(f"{_SECRETS}/addon-{self.name}")
 
-    def fault(self, api: kube.Api) -> str | None:
-        faults = filter(None, (readiness.fault(api, path) for path in self.watched))
-        return next(faults, None if self.digest else "its last update did not finish")
+    def fault(self, discovery: Discovery) -> str | None:
+        faults = filter(None, (readiness.fault(discovery, name) for name in sorted(self.watched)))
+        unfinished = None if self.digest else "its last update did not finish"
+        return next((fault.text for fault in faults), unfinished)
 
 
 def make_room(api: kube.Api) -> None:
@@ -48,7 +68,50 @@ def make_room(api: kube.Api) -> None:
     api.apply("/api/v1/namespaces", namespace)
 
 
-def load(api: kube.Api) -> dict[str, Entry]:
-    stored = api.items(f"{_SECRETS}?labelSelector={_LABEL}")
-    entries = [Entry(**json.loads(base64.b64decode(each["data"]["inventory"]))) for each in stored]
-    return {entry.name: entry for entry in entries}
+def load(discovery: Discovery) -> dict[str, Entry]:
+    entries = {}
+    for stored in _stored(discovery.api):
+        if (version := stored.pop("format", 1)) > _FORMAT:
+            raise Failure("A newer okd-infra has applied the add-ons. Upgrade yours.")
+        current = stored if version == _FORMAT else _from_format_1(discovery, stored)
+        sets: dict[str, Any] = {
+            key: {Identity(*each) for each in current.get(key, ())} for key in _SETS
+        }
+        entries[current["name"]] = Entry(**current | sets)
+    return entries
+
+
+def withdraw_consent(api: kube.Api) -> None:
+    """Clears deleteData. Without its digest, an add-on is applied again, as the stack has it."""
+    for stored in _stored(api):
+        if stored["deletes_data"]:
+            _save(api, stored | {"deletes_data": False, "digest": ""})
+
+
+def _save(api: kube.Api, stored: dict[str, Any]) -> None:
+    content = gzip.compress(json.dumps(stored, default=sorted).encode(), mtime=0)
+    metadata = {"name": f"addon-{stored['name']}", "labels": {_LABEL: stored["name"]}}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
+    api.apply(_SECRETS, {**secret, "data": {"inventory.gz": base64.b64encode(content).decode()}})
+
+
+def _stored(api: kube.Api) -> Iterator[dict[str, Any]]:
+    for secret in api.items(f"{_SECRETS}?labelSelector={_LABEL}"):
+        data = {key: base64.b64decode(value) for key, value in secret["data"].items()}
+        yield json.loads(data.get("inventory") or gzip.decompress(data["inventory.gz"]))
+
+
+def _from_format_1(discovery: Discovery, stored: dict[str, Any]) -> dict[str, Any]:
+    """It listed each object by its path in the API."""
+
+    def identities(paths: list[str]) -> Iterator[Identity]:
+        for path in paths:
+            _, root, *words = map(unquote, path.split("/"))
+            group, (*scope, plural, name) = (
+                ("", words[1:]) if root == "api" else (words[0], words[2:])
+            )
+            for kind in (each.kind for each in discovery.in_group(group) if each.plural == plural):
+                yield Identity(*ALIASES.get((group, kind), (group, kind)), "".join(scope[1:]), name)
+
+    listed = {"objects": identities(stored.pop("paths")), "watched": identities(stored["watched"])}
+    return stored | listed | {"is_inexact": True}

@@ -1,17 +1,34 @@
-"""From YAML to objects, by `oc`, so that each value means what it does to the cluster."""
+"""From an add-on's files to objects, by oc, kustomize and Helm, which know their own formats."""
 
 from __future__ import annotations
 
+import base64
 import json
+import re
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .. import paths
-from ..host.system import run, write
-from ..protocol import Addon, Web
+from .. import paths, placeholders
+from ..cluster import kube
+from ..host import packages, tools
+from ..host.system import Failure, digest, run, write
+from ..protocol import Addon, Extras
+from .discovery import Discovery
+from .identity import NAMESPACE, annotations_of, group_kind, identity_of
+from .objects import KEPT_BY_US, MADE
+
+# What the server adds to an object, and `oc get` therefore prints.
+_SERVERS_OWN = (
+    *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"),
+    *("deletionTimestamp", "deletionGracePeriodSeconds"),
+)
+_WORD = re.compile(r"\S")
+_programs = threading.Semaphore(3)  # each takes some 100 MiB
+_installing = threading.Lock()
 
 
 @contextmanager
@@ -21,26 +38,140 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def of(addon: Addon, web: Web) -> list[Any]:
-    if addon["kustomization"] is None:
-        return parsed("\n---\n".join(addon["files"].values()))
+def build(addon: Addon, request: Extras, discovery: Discovery) -> list[Any]:
+    """Of two with one name the later counts, as it does for `oc apply`."""
+    if not addon["files"]:
+        return []
     with scratch() as folder:
         for name, text in addon["files"].items():
-            write(folder / name, text.encode())
-        top = folder / addon["kustomization"]
-        return parsed(run("oc", "kustomize", top, environment=web["proxy_environment"]))
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text.encode(errors="surrogateescape"))
+        try:
+            found = _build_in(folder, addon, request, discovery)
+        except Failure as error:
+            said = str(error).partition(" failed:\n")[2] or str(error)
+            raise Failure(
+                f"its manifests cannot be built:\n{said.replace(f'{folder}/', '')}"
+            ) from None
+    filled = (placeholders.filled_manifest(each, addon["secrets"]) for each in found)
+    by_name = {}
+    for each in (applicable(each, digest(addon["files"])[:5]) for each in filled):
+        written = identity_of(each)
+        by_name[written._replace(namespace=written.namespace or addon["namespace"])] = each
+    return list(by_name.values())
+
+
+def applicable(manifest: Any, suffix: str) -> Any:
+    """In the form that server-side apply takes. `suffix` completes a `generateName`."""
+    metadata = dict(manifest.get("metadata") or {})
+    if "uid" in metadata:  # an export, whose owners have other uids here
+        metadata.pop("ownerReferences", None)
+    metadata = {key: value for key, value in metadata.items() if key not in _SERVERS_OWN}
+    if not metadata.get("name"):
+        if not metadata.get("generateName"):
+            raise Failure(f"a {manifest['kind']} has no name")
+        metadata["name"] = metadata.pop("generateName") + suffix
+    manifest = {key: value for key, value in manifest.items() if key != "status"}
+    manifest["metadata"] = metadata
+    if annotations := annotations_of(manifest):  # only we can say what we have made
+        metadata["annotations"] = {
+            k: v for k, v in annotations.items() if k not in (MADE, KEPT_BY_US)
+        }
+    if group_kind(manifest) == NAMESPACE:  # or a Project
+        return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+    if group_kind(manifest) == ("", "Secret") and _is_all_text(manifest.get("stringData")):
+        # The server does not track these keys, so it would never remove one.
+        texts = manifest.pop("stringData")
+        encoded = {
+            key: base64.b64encode((text or "").encode()).decode() for key, text in texts.items()
+        }
+        manifest["data"] = (manifest.get("data") or {}) | encoded
+    return manifest
 
 
 def parsed(text: str) -> list[Any]:
-    if "kind" not in text:
+    if not re.search(r"^[^#\n]*kind", text, re.MULTILINE):
         return []
     with scratch() as folder:
         write(file := folder / "manifests.yaml", text.encode())
-        # Of oc's commands, only one that edits can convert without asking the cluster.
-        rest = run("oc", "annotate", "--local", "-f", file, "okd-infra/none-", "-o", "json")
+        return _read(file)
+
+
+def helm(request: Extras, *words: str | Path) -> str:
+    with _installing:
+        tools.install(request["helm"], request["web"])
+    return _run(request, "helm", *words)
+
+
+def _is_all_text(mapping: Any) -> bool:
+    return isinstance(mapping, dict) and all(
+        v is None or isinstance(v, str) for v in mapping.values()
+    )
+
+
+def _build_in(folder: Path, addon: Addon, request: Extras, discovery: Discovery) -> list[Any]:
+    if addon["kustomization"] is not None:
+        return parsed(_kustomize(folder / addon["kustomization"], request, discovery))
+    if "chart_folder" in addon:
+        options = "--include-crds", "--dependency-update", f"--namespace={addon['namespace']}"
+        chart, abilities = folder / addon["chart_folder"], _abilities(discovery, "--")
+        rendered = helm(request, "template", addon["name"], chart, *options, *abilities)
+        return parsed(rendered[rendered.find("---") :])  # after its report on the dependencies
+    return _read(*(folder / name for name in sorted(addon["files"])))
+
+
+def _kustomize(top: Path, request: Extras, discovery: Discovery) -> str:
+    """Helm and Git are installed once kustomize asks for them: only it can see a remote base."""
+    words = ["oc", "kustomize", str(top), "--enable-helm"]
+    if "--helm-api-versions" in _run(request, "oc", "kustomize", "--help"):  # a recent oc
+        words += _abilities(discovery, "--helm-")
+    tried: set[str] = set()
+    while True:
+        try:
+            return _run(request, *words)
+        except Failure as error:
+            if "'git' program" in str(error) and "git" in request and "git" not in tried:
+                with _installing:
+                    packages.install(request["git"])
+                tried.add("git")
+            elif "is 'helm' installed" in str(error) and "helm" not in tried:
+                with _installing:
+                    tools.install(request["helm"], request["web"])
+                tried.add("helm")
+            else:
+                raise
+
+
+def _abilities(discovery: Discovery, prefix: str) -> list[str]:
+    """What a chart may ask about the cluster, as options."""
+    served = set()
+    for group in discovery.groups():
+        with suppress(kube.ApiError):
+            for each in discovery.in_group(group):
+                served |= {each.api_version, f"{each.api_version}/{each.kind}"}
+    release = discovery.api.get("/version")["gitVersion"]
+    return [
+        f"{prefix}kube-version={release}",
+        *(f"{prefix}api-versions={v}" for v in sorted(served)),
+    ]
+
+
+def _read(*files: Path) -> list[Any]:
+    """Of oc's commands, only one that edits can convert without asking the cluster."""
+    words = ["oc", "annotate", "--local", "okd-infra/none-", "--output=json"]
+    # The option is a line of CSV.
+    words += ['--filename="{}"'.format(str(file).replace('"', '""')) for file in files]
+    with _programs:
+        text = run(*words)
     found: list[Any] = []
-    while rest := rest.lstrip():
-        each, end = json.JSONDecoder().raw_decode(rest)
+    end, decoder = 0, json.JSONDecoder()
+    while following := _WORD.search(text, end):
+        each, end = decoder.raw_decode(text, following.start())
         found += each["items"] if each["kind"] == "List" else [each]
-        rest = rest[end:]
     return found
+
+
+def _run(request: Extras, *words: str | Path) -> str:
+    environment = {"KUBECONFIG": str(paths.KUBECONFIG), **request["web"]["proxy_environment"]}
+    with _programs:
+        return run(*words, environment=environment)

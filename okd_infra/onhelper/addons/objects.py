@@ -1,104 +1,160 @@
-"""Applies and prunes objects of any kind."""
+"""Applies one object of any kind on the server side, and marks the ones that we make."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
 
-from ..cluster import kube
-from ..host.system import Failure, say
+from ..cluster import health, kube
+from ..host.system import Failure
+from .discovery import Place
+from .identity import JOB, RBAC, annotated, annotations_of
 
-_MADE = "okd-infra/made"  # an object without it was there before, and is never deleted
-_DATA = "PersistentVolumeClaim", "PersistentVolume", "CustomResourceDefinition"
-_FIRST = "Namespace", "CustomResourceDefinition"
-_CONTENTS = (
-    *("/api/v1/namespaces/{}/persistentvolumeclaims", "/api/v1/namespaces/{}/configmaps"),
-    *("/api/v1/namespaces/{}/secrets", "/apis/apps/v1/namespaces/{}/deployments"),
-    "/apis/apps/v1/namespaces/{}/statefulsets",
+MADE = "okd-infra/made"  # an object without it was there before, and is never deleted
+KEEP = "helm.sh/resource-policy"
+KEPT_BY_US = "okd-infra/kept-from-helm"  # we have set KEEP, and not the chart
+SYNC = "okd-infra/sync"  # on a hook: the digest of the manifests that it runs for
+MANAGER, HELM = "okd-infra", "helm"  # field managers
+# Much of these cannot change, and nothing is lost if they are made anew.
+_REPLACEABLE = (
+    *(JOB, ("storage.k8s.io", "StorageClass")),
+    *((RBAC, "RoleBinding"), (RBAC, "ClusterRoleBinding")),
 )
-_IN_EVERY_NAMESPACE = "kube-root-ca.crt", "openshift-service-ca.crt"
+_PASSING = re.compile(
+    r"failed calling webhook|being terminated|is terminating|error looking up service account"
+    r"|status unknown for quota|unable to find annotation openshift.io/sa.scc"
+    r"|etcdserver: (leader changed|request timed out)"
+)
 
 
 class NotYet(Failure):
-    """Its kind or its namespace is missing, or a webhook is away. An operator may bring them."""
+    """It may pass by itself."""
 
 
-def in_order(wanted: list[Any]) -> list[Any]:
-    return sorted(wanted, key=lambda each: each["kind"] not in _FIRST)
+class Missing(NotYet):
+    """Its kind or its namespace does not exist. It passes only if something makes that."""
 
 
-def title(found: Any) -> str:
-    metadata = found["metadata"]
-    place = "/".join(filter(None, [metadata.get("namespace"), metadata.get("name")]))
-    return f"{found['kind']} {place}"
-
-
-def path_of(api: kube.Api, wanted: Any, namespace: str) -> str:
-    version, metadata = wanted["apiVersion"], wanted["metadata"]
-    root = f"/apis/{version}" if "/" in version else f"/api/{version}"
-    served = (api.find(root) or {}).get("resources", [])
-    kinds = [each for each in served if each["kind"] == wanted["kind"] and "/" not in each["name"]]
-    if not kinds:
-        raise NotYet(f"{title(wanted)}: the cluster knows no such kind in {version}")
-    if not metadata.get("name"):
-        raise Failure(f"{title(wanted)} has no name.")
-    scope = f"/namespaces/{metadata.get('namespace') or namespace}" * kinds[0]["namespaced"]
-    return f"{root}{scope}/{kinds[0]['name']}/{quote(metadata['name'], safe=':')}"
-
-
-def apply(api: kube.Api, path: str, wanted: Any, manager: str) -> None:
+def apply(api: kube.Api, place: Place, wanted: Any, manager: str) -> None:
     try:
-        found = api.find(path)
+        found = api.find(place.path)
+        if found and "deletionTimestamp" in found["metadata"]:
+            raise NotYet(f"{place.identity} is still being deleted")
         if not found or is_made(found):
-            annotations = {**(wanted["metadata"].get("annotations") or {}), _MADE: ""}
-            wanted = {**wanted, "metadata": {**wanted["metadata"], "annotations": annotations}}
-        if found and is_made(found) and _is_another_class(found, wanted):
-            api.delete(path)  # a class cannot change, and its volumes do not need it
-        api.apply_at(path, wanted, manager)
+            wanted = annotated(wanted, {MADE: ""})
+        is_our_job = found and is_made(found) and place.identity.group_kind == JOB
+        if is_our_job and _must_run_again(found, wanted):
+            _clear_away(api, place, found)
+        _write(api, place, wanted, found, manager)
     except kube.ApiError as error:
-        said = str(error).partition(": ")[2]
-        is_passing = error.status in (None, 404, 409, 429, 503) or "webhook" in said
-        is_passing = (is_passing and "denied the request" not in said) or "terminat" in said
-        raise (NotYet if is_passing else Failure)(f"{title(wanted)}: {said}") from None
+        raise _kind_of(error)(f"{place.identity}: {error.reason}") from None
 
 
-def prune(api: kube.Api, path: str, manager: str, *, deletes_data: bool) -> bool:
-    """Whether it is done with. Of somebody else's object, only our fields go."""
+def release(api: kube.Api, path: str, manager: str) -> None:
+    """Removes the fields that only this manager has set."""
     if not (found := api.find(path)):
-        return True
-    if not is_made(found):
-        bare = {key: found[key] for key in ("apiVersion", "kind")}
-        with suppress(kube.ApiError):  # a field that it cannot do without stays
-            api.apply_at(path, {**bare, "metadata": {"name": found["metadata"]["name"]}}, manager)
-        return True
-    if not deletes_data and holds_data(api, found):
-        say(f"note: {title(found)} stays, as it may hold data; deleteData: true lets it go")
-        return False
-    api.delete(f"{path}?propagationPolicy=Background")
-    say(f"deleted {title(found)}")
-    return True
+        return
+    metadata = {key: found["metadata"][key] for key in ("name", "uid")}
+    bare = {"apiVersion": found["apiVersion"], "kind": found["kind"], "metadata": metadata}
+    if any(entry.get("manager") == manager for entry in found["metadata"].get("managedFields", ())):
+        try:
+            api.apply_at(path, bare, manager)
+        except kube.ApiError as error:
+            if error.status not in (400, 403, 409, 422):  # it cannot do without those fields
+                raise
+
+
+def release_patches(api: kube.Api, path: str, manager: str) -> None:
+    """The same for a manager that patches, as Helm does. The server drops only applied fields."""
+    metadata = (api.find(path) or {}).get("metadata", {})
+    entries = metadata.get("managedFields", [])
+    patches = [e for e in entries if (e.get("manager"), e["operation"]) == (manager, "Update")]
+    names = [f"{MANAGER}.former-{number}" for number in range(len(patches))]
+    for entry, name in zip(patches, names):
+        entry.update(manager=name, operation="Apply")
+    if patches:
+        change = {key: metadata[key] for key in ("managedFields", "resourceVersion")}
+        api.patch(path, {"metadata": change})
+    for name in names:
+        release(api, path, name)
+
+
+def annotate(api: kube.Api, path: str, annotations: Mapping[str, str | None], manager: str) -> None:
+    api.patch(f"{path}?fieldManager={manager}", {"metadata": {"annotations": annotations}})
+
+
+def delete(api: kube.Api, path: str, uid: str, propagation: str = "Background") -> None:
+    """Only the very object that was judged."""
+    try:
+        api.call("DELETE", path, {"preconditions": {"uid": uid}, "propagationPolicy": propagation})
+    except kube.ApiError as error:
+        if error.status not in (404, 409):
+            raise
 
 
 def is_made(found: Any) -> bool:
-    return _MADE in found["metadata"].get("annotations", {})
+    return MADE in annotations_of(found)
 
 
-def holds_data(api: kube.Api, found: Any) -> bool:
-    if found["kind"] != "Namespace":
-        return found["kind"] in _DATA
-    name = found["metadata"]["name"]
-    claims, *others = (api.items(path.format(name)) for path in _CONTENTS)
-    return bool(claims) or any(_is_somebodys(each) for listed in others for each in listed)
+def is_pinned(found: Any) -> bool:
+    """By the annotation of Argo CD or of Helm."""
+    annotations = annotations_of(found)
+    options = annotations.get("argocd.argoproj.io/sync-options", "")
+    is_kept = annotations.get(KEEP) == "keep" and KEPT_BY_US not in annotations
+    return is_kept or bool(re.search(r"\b(Prune|Delete)=(false|confirm)", options))
 
 
-def _is_somebodys(found: Any) -> bool:
-    metadata = found["metadata"]
-    is_derived = metadata.keys() & {"ownerReferences", "deletionTimestamp"}
-    is_an_accounts = "kubernetes.io/service-account.name" in metadata.get("annotations", {})
-    return not (is_derived or is_an_accounts or metadata["name"] in _IN_EVERY_NAMESPACE)
+def _must_run_again(job: Any, wanted: Any) -> bool:
+    is_of_another_sync = annotations_of(job).get(SYNC) != annotations_of(wanted).get(SYNC)
+    return is_of_another_sync or bool(health.complaint(job, {"Failed": False}))
 
 
-def _is_another_class(found: Any, wanted: Any) -> bool:
-    fixed = (key for key in ("provisioner", "parameters") if wanted["kind"] == "StorageClass")
-    return any(found.get(key) != wanted.get(key) for key in fixed)
+def _write(api: kube.Api, place: Place, wanted: Any, found: Any, manager: str) -> None:
+    try:
+        api.apply_at(place.path, wanted, manager)
+    except kube.ApiError as error:
+        is_replaceable = found and is_made(found) and place.identity.group_kind in _REPLACEABLE
+        if error.status == 422 and is_replaceable and _is_valid(api, place, wanted):
+            _clear_away(api, place, found)
+        if "duplicate entries for key" not in error.reason:
+            raise
+        # Only server-side apply objects to a variable or a port that is listed twice.
+        if found:
+            api.patch(f"{place.path}?fieldManager={manager}", wanted)
+        else:
+            api.call("POST", f"{_collection(place)}?fieldManager={manager}", wanted)
+
+
+def _is_valid(api: kube.Api, place: Place, wanted: Any) -> bool:
+    """As a new object. The server validates it before it finds the name taken."""
+    try:
+        api.call("POST", f"{_collection(place)}?dryRun=All", wanted)
+    except kube.ApiError as error:
+        return error.status == 409
+    return True
+
+
+def _clear_away(api: kube.Api, place: Place, found: Any) -> None:
+    """Raises NotYet, so that the next try makes the new one."""
+    uid, is_job = found["metadata"]["uid"], place.identity.group_kind == JOB
+    delete(api, place.path, uid, "Orphan" if is_job else "Background")  # what a Job has made stays
+    if is_job:
+        pods = f"/api/v1/namespaces/{place.identity.namespace}/pods"
+        with suppress(kube.ApiError):
+            api.delete(f"{pods}?labelSelector=controller-uid%3D{uid}")
+    raise NotYet(f"{place.identity} is being made anew")
+
+
+def _collection(place: Place) -> str:
+    return place.path.rpartition("/")[0]
+
+
+def _kind_of(error: kube.ApiError) -> type[Failure]:
+    if "denied the request" in error.reason:
+        return Failure
+    if error.status == 404:
+        return Missing
+    is_passing = error.status in (None, 409, 429, 502, 503, 504) or _PASSING.search(error.reason)
+    return NotYet if is_passing else Failure

@@ -8,10 +8,11 @@ from ..cluster import kube
 from ..host.system import Failure
 from ..protocol import Operator
 from . import objects, readiness
+from .identity import OLM
 
-_OLM, _MARKETPLACE = "operators.coreos.com", "openshift-marketplace"
-_PACKAGES = f"/apis/packages.{_OLM}/v1/namespaces/{_MARKETPLACE}/packagemanifests"
-CATALOGS = f"/apis/{_OLM}/v1alpha1/namespaces/{_MARKETPLACE}/catalogsources"
+_MARKETPLACE = "openshift-marketplace"
+_PACKAGES = f"/apis/packages.{OLM}/v1/namespaces/{_MARKETPLACE}/packagemanifests"
+CATALOGS = f"/apis/{OLM}/v1alpha1/namespaces/{_MARKETPLACE}/catalogsources"
 _PREFERRED = "community-operators", "certified-operators", "redhat-operators"  # the last first
 
 
@@ -31,16 +32,8 @@ def subscription(api: kube.Api, wanted: Operator, namespace: str) -> list[Any]:
         "sourceNamespace": offer["catalogSourceNamespace"],
     }
     metadata = {"name": wanted["package"], "namespace": namespace}
-    itself = {"apiVersion": f"{_OLM}/v1alpha1", "kind": "Subscription", "metadata": metadata}
+    itself = {"apiVersion": f"{OLM}/v1alpha1", "kind": "Subscription", "metadata": metadata}
     return [*_group(api, channels[channel], namespace), {**itself, "spec": spec}]
-
-
-def remove_installed(api: kube.Api, path: str) -> None:
-    """Deleting its Subscription alone leaves an operator running."""
-    found = api.find(path) if f"{_OLM}/" in path and "/subscriptions/" in path else None
-    if found and objects.is_made(found) and (name := found.get("status", {}).get("installedCSV")):
-        api.delete(path)
-        api.delete(f"{path.partition('/subscriptions/')[0]}/clusterserviceversions/{name}")
 
 
 def _offer(api: kube.Api, wanted: Operator) -> Any:
@@ -50,27 +43,27 @@ def _offer(api: kube.Api, wanted: Operator) -> Any:
     ranked = sorted(offers, key=lambda name: _PREFERRED.index(name) if name in _PREFERRED else -1)
     if (chosen := catalog or next(reversed(ranked), "")) in offers:
         return offers[chosen]
-    names = [each["metadata"]["name"] for each in api.items(CATALOGS)]
-    for name in (name for name in names if catalog in (None, name)):
-        if fault := readiness.fault(api, f"{CATALOGS}/{name}"):
+    catalogs = {each["metadata"]["name"]: each for each in api.items(CATALOGS)}
+    for found in (each for name, each in catalogs.items() if catalog in (None, name)):
+        if fault := readiness.complaint(api, found):
             raise objects.NotYet(fault)
     if offers:
         raise NotOffered(
             f"{catalog} does not offer {package}. Set catalog to {' or '.join(offers)}."
         )
     raise NotOffered(
-        f"No catalog offers {package}; the cluster has {', '.join(names) or 'none'}. "
+        f"No catalog offers {package}; the cluster has {', '.join(catalogs) or 'none'}. "
         "See okd-infra oc get packagemanifests. On OKD, catalog: okderators has more."
     )
 
 
 def _group(api: kube.Api, channel: Any, namespace: str) -> list[Any]:
     """OLM installs nothing in a namespace with two groups, or with none."""
-    present = api.items(f"/apis/{_OLM}/v1/namespaces/{namespace}/operatorgroups")
-    if any(not objects.is_made(group) for group in present):
+    present = api.items(f"/apis/{OLM}/v1/namespaces/{namespace}/operatorgroups")
+    if any(each["metadata"]["name"] != namespace or not objects.is_made(each) for each in present):
         return []
     modes = channel["currentCSVDesc"].get("installModes", ())
     is_own = any(mode["type"] == "OwnNamespace" and mode["supported"] for mode in modes)
     metadata = {"name": namespace, "namespace": namespace}
-    group = {"apiVersion": f"{_OLM}/v1", "kind": "OperatorGroup", "metadata": metadata}
+    group = {"apiVersion": f"{OLM}/v1", "kind": "OperatorGroup", "metadata": metadata}
     return [{**group, "spec": {"targetNamespaces": [namespace]} if is_own else {}}]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from ..cluster import health, kube
-from . import objects
+from .discovery import Discovery
+from .identity import JOB, SUBSCRIPTION, Identity, identity_of
 
 _UNSETTLED = "Pending", "Progressing", "Installing", "InstallReady", "Error", "Failed"
 _WITHOUT_STATUS = (
@@ -16,15 +17,34 @@ _WITHOUT_STATUS = (
 )
 
 
-def can_fail(wanted: Any) -> bool:
-    return wanted["kind"] not in _WITHOUT_STATUS
+class Fault(NamedTuple):
+    text: str
+    is_final: bool = False  # waiting does not help
 
 
-def fault(api: kube.Api, path: str) -> str | None:
-    if not (found := api.find(path)):
-        return None if "/jobs/" in path else f"{path} is gone"  # a Job may clear itself away
-    reason = _JUDGES.get(found["kind"], _by_custom)(api, found)
-    return reason and f"{objects.title(found)}: {reason}"
+def can_fail(name: Identity) -> bool:
+    return name.kind not in _WITHOUT_STATUS
+
+
+def fault(discovery: Discovery, name: Identity) -> Fault | None:
+    if not (found := discovery.find(name)):
+        return None if name.group_kind == JOB else Fault(f"{name} is gone")  # a Job may expire
+    if name.group_kind == SUBSCRIPTION and (plan := _unapproved_plan(discovery.api, found)):
+        approve = """--type merge -p '{"spec":{"approved":true}}'"""
+        return Fault(
+            f"{name} waits for a manual approval. Set its installPlanApproval to Automatic, or "
+            f"run: okd-infra oc patch installplan {plan} -n {name.namespace} {approve}",
+            is_final=True,
+        )
+    has_failed = name.group_kind == JOB and bool(health.complaint(found, {"Failed": False}))
+    return Fault(text, has_failed) if (text := complaint(discovery.api, found)) else None
+
+
+def complaint(api: kube.Api, found: Any) -> str | None:
+    is_known = found["apiVersion"].rpartition("/")[0] in _JUDGED_GROUPS
+    judge = _JUDGES.get(found["kind"], _by_custom) if is_known else _by_custom
+    reason = judge(api, found)
+    return reason and f"{identity_of(found)}: {reason}"
 
 
 def last_warning(api: kube.Api, found: Any) -> str | None:
@@ -47,7 +67,7 @@ def _workload(api: kube.Api, found: Any) -> str | None:
     is_by_hand = spec.get("updateStrategy", {}).get("type") == "OnDelete"
     ready = min(status.get(count, 0) for count in counts[is_by_hand:])
     is_current = status.get("observedGeneration") == found["metadata"]["generation"]
-    if is_current and ready == wanted == status.get("replicas", wanted):
+    if spec.get("paused") or (is_current and ready == wanted == status.get("replicas", wanted)):
         return None
     refused = health.complaint(found, {"ReplicaFailure": False})
     namespace, labels = found["metadata"]["namespace"], spec["selector"].get("matchLabels", {})
@@ -102,6 +122,16 @@ def _subscription(api: kube.Api, found: Any) -> str | None:
     return f"{name} is {status.get('phase', 'missing')}: {status.get('message', '')}"
 
 
+def _unapproved_plan(api: kube.Api, subscription: Any) -> str | None:
+    """Of its first install. One of a later upgrade holds nothing up."""
+    status = subscription.get("status", {})
+    if status.get("installedCSV") or not (plan := status.get("installPlanRef")):
+        return None
+    root = f"/apis/{subscription['apiVersion']}/namespaces/{plan['namespace']}"
+    found = api.find(f"{root}/installplans/{plan['name']}")
+    return plan["name"] if found and not found["spec"]["approved"] else None
+
+
 def _application(api: kube.Api, found: Any) -> str | None:
     """Its first sync counts. What Git says later is Argo CD's to show."""
     status, source = found.get("status", {}), found["spec"].get("source")
@@ -127,7 +157,7 @@ def _version(api: kube.Api, found: Any) -> str | None:
 
 def _by_custom(api: kube.Api, found: Any) -> str | None:
     """Most operators report a phase, or a condition named Ready or Available."""
-    status = found.get("status") or {}
+    status = found["status"] if isinstance(found.get("status"), dict) else {}
     conditions = [each for each in status.get("conditions") or () if isinstance(each, dict)]
     positive = {
         each["type"]: True for each in conditions if each.get("type") in ("Ready", "Available")
@@ -142,6 +172,11 @@ def _by_custom(api: kube.Api, found: Any) -> str | None:
     )
 
 
+# Other groups have kinds of the same names.
+_JUDGED_GROUPS = (
+    *("", "apiextensions.k8s.io", "apps", "argoproj.io", "batch", "config.openshift.io"),
+    "operators.coreos.com",
+)
 _JUDGES: dict[str, Callable[[kube.Api, Any], str | None]] = {
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet"), _workload),
     "Pod": _pod,

@@ -22,6 +22,8 @@ from ..protocol import Lab, control_plane
 
 NODES = "/api/v1/nodes"
 CONFIG = "/apis/config.openshift.io/v1"
+_JSON = "application/json"
+_METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 _PATIENCE = 120
 _WATCH_SECONDS = 10
 
@@ -30,6 +32,10 @@ class ApiError(Failure):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status  # None if no server answered
+
+    @property
+    def reason(self) -> str:
+        return str(self).partition(": ")[2] if self.status else str(self)
 
 
 class Api:
@@ -52,6 +58,15 @@ class Api:
     def items(self, path: str) -> list[Any]:
         """Empty if the cluster does not know the kind yet."""
         return list((self.find(path) or {}).get("items") or [])
+
+    def metadata(self, path: str) -> Iterator[Any]:
+        """The same, with little but each item's metadata."""
+        page = ""
+        while True:
+            listed = self.call("GET", f"{path}?limit=500&continue={page}", accept=_METADATA_ONLY)
+            yield from listed.get("items") or ()
+            if not (page := listed["metadata"].get("continue")):
+                return
 
     def patch(self, path: str, change: object) -> Any:
         return self.call("PATCH", path, change, "application/merge-patch+json")
@@ -87,14 +102,14 @@ class Api:
             raise self._unreachable(error) from None
 
     def call(
-        self, method: str, path: str, body: object = None, kind: str = "application/json"
+        self, method: str, path: str, body: object = None, kind: str = _JSON, accept: str = _JSON
     ) -> Any:
         # A handshake costs more than most requests, so each thread keeps its connection.
         kept = self._kept.pop(threading.get_ident(), None)
         try:
             with ExitStack() as closes:
                 connection = closes.enter_context(closing(kept or self._connect()))
-                response = self._ask(connection, method, path, body, kind)
+                response = self._ask(connection, method, path, body, kind, accept)
                 content = json.load(response)
                 if not response.will_close:
                     self._kept[threading.get_ident()] = connection
@@ -102,7 +117,7 @@ class Api:
                 return content
         except (OSError, ValueError, http.client.HTTPException) as error:
             if kept:  # its server may have left meanwhile
-                return self.call(method, path, body, kind)
+                return self.call(method, path, body, kind, accept)
             raise self._unreachable(error) from None
 
     def _if_found(self, method: str, path: str) -> Any:
@@ -119,12 +134,13 @@ class Api:
         method: str,
         path: str,
         body: object = None,
-        kind: str = "application/json",
+        kind: str = _JSON,
+        accept: str = _JSON,
     ) -> http.client.HTTPResponse:
         content = None if body is None else json.dumps(body)
         # Otherwise the server drops a field that it does not know, and reports success.
         strict = "" if body is None else f"{'&' if '?' in path else '?'}fieldValidation=Strict"
-        connection.request(method, path + strict, content, {"Content-Type": kind})
+        connection.request(method, path + strict, content, {"Content-Type": kind, "Accept": accept})
         response = connection.getresponse()
         if response.status >= 300:
             if response.status >= 500:
@@ -209,6 +225,6 @@ def _reason(body: bytes) -> str:
     try:
         status = json.loads(body)
         causes = [cause["message"] for cause in status.get("details", {}).get("causes", [])]
-        return " ".join([status["message"], *causes])
+        return " ".join([status["message"], *(c for c in causes if c not in status["message"])])
     except (ValueError, KeyError):
         return body.decode(errors="replace")[:200]

@@ -20,13 +20,21 @@ class Operator(TypedDict):
     channel: str | None
 
 
-class Chart(TypedDict):
+class MayHaveValuesFile(TypedDict, total=False):
+    values_file: str  # its text, in place of `values`
+
+
+class Chart(MayHaveValuesFile):
     address: str
     version: str | None
     values: dict[str, Any]
 
 
-class Addon(TypedDict):
+class MayBeChartFolder(TypedDict, total=False):
+    chart_folder: str  # the one among the files that has a Chart.yaml
+
+
+class Addon(MayBeChartFolder):
     name: str
     setting: str  # by which messages name it
     namespace: str
@@ -36,7 +44,7 @@ class Addon(TypedDict):
     operator: Operator | None
     chart: Chart | None
     objects: list[Any]
-    files: dict[str, str]
+    files: dict[str, str]  # a byte that is not UTF-8 is a surrogate escape
     kustomization: str | None  # its folder among the files
     secrets: dict[str, str]  # for the placeholders in the files and the chart's values
     classes: list[str]  # each is proved by a claim

@@ -7,10 +7,15 @@ from typing import TypedDict
 from .addons import Addon, Tool
 from .base import Lab, Verb, Web
 from .certificates import Certificates
+from .helper import Packages
 from .logins import Login
 
 
-class Extras(TypedDict):
+class MayNeedGit(TypedDict, total=False):
+    git: Packages  # if there is a kustomization, which may have a base in a repository
+
+
+class Extras(MayNeedGit):
     lab: Lab
     web: Web
     helm: Tool

@@ -26,16 +26,19 @@ class Service(TypedDict):
     files: list[File]
 
 
-class Setup(TypedDict):
-    disk_gib: int | None  # None for a machine that is not ours
+class Packages(TypedDict):
     package_manager: str
     packages: list[str]
     mirror: str | None
     repositories: dict[str, str]
-    trust: list[Service]
-    commands: list[list[str]]
     daemons: list[str]  # units whose whole configuration is ours
     web: Web
+
+
+class Setup(Packages):
+    disk_gib: int | None  # None for a machine that is not ours
+    trust: list[Service]
+    commands: list[list[str]]
 
 
 class Files(TypedDict):

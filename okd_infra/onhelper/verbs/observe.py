@@ -8,6 +8,7 @@ from dataclasses import asdict
 
 from .. import paths
 from ..addons import inventory
+from ..addons.discovery import Discovery
 from ..cluster import kube, observation
 from ..host import notes, state, transaction
 from ..host.system import output_of
@@ -53,7 +54,8 @@ def observe(request: Look) -> Observation:
     seen = observation.everything(request["lab"])
     if seen.is_installed and not seen.cluster.error:
         with suppress(kube.ApiError):
-            api = kube.client(request["lab"])
-            seen.extras = {each.setting: each.fault(api) for each in inventory.load(api).values()}
+            discovery = Discovery(kube.client(request["lab"]))
+            entries = (each for each in inventory.load(discovery).values() if not each.is_removed)
+            seen.extras = {each.setting: each.fault(discovery) for each in entries}
         seen.extras |= {name: text for name in _ON_TIMERS if (text := notes.read(name))}
     return seen

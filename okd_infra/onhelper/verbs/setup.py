@@ -2,47 +2,18 @@
 
 from __future__ import annotations
 
-import re
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-
 from .. import paths
-from ..host import transaction
-from ..host.system import Failure, output_of, run, running, say, succeeds, write
+from ..host import packages, transaction
+from ..host.system import Failure, run, running, write
 from ..protocol import SETUP, Setup
-
-_POLICY = Path("/usr/sbin/policy-rc.d")
-_FORBID_STARTS = b"#!/bin/sh\n# okd-infra starts daemons once they have their files.\nexit 101\n"
-_STARTED_AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants")
-_TIMESYNCD = Path("/lib/systemd/systemd-timesyncd")
-_DPKG_JOURNAL = Path("/var/lib/dpkg/updates")
-_TRIES = 3
-_LOCK_SECONDS = 600
 
 
 @SETUP.handled_by
 def setup(request: Setup) -> None:
     _refuse_daemons_in_use(request["daemons"])
     transaction.apply(transaction.TRUST, request["trust"])
-    install = _by_apt if request["package_manager"] == "apt" else _by_dnf
     _grow_root(request["disk_gib"])
-    began, tries = time.monotonic(), 0
-    while True:
-        try:
-            install(request)
-            break
-        except Failure as error:
-            tries += 1
-            # The system's own daily update may hold the package manager for minutes.
-            is_locked = " lock" in str(error) and time.monotonic() - began < _LOCK_SECONDS
-            if tries >= _TRIES and not is_locked:
-                raise Failure(
-                    f"{error}\nCheck the helper's way to its packages: network.gateway, "
-                    "dns.forwarders, cluster.proxy, helper.packageMirror and helper.packages."
-                ) from None
-            time.sleep(2)
+    packages.install(request)
     for command in request["commands"]:
         run(*command)
 
@@ -64,58 +35,3 @@ def _refuse_daemons_in_use(units: list[str]) -> None:
             f"This machine already runs {' and '.join(busy)}, whose whole configuration a helper "
             "replaces. Disable that, or unset helper.existing to get a VM."
         )
-
-
-def _by_apt(request: Setup) -> None:
-    listed = output_of("dpkg-query", "--show", "--showformat=${db:Status-Abbrev}${Package}\n")
-    present = {line[3:] for line in listed.splitlines() if line.startswith("ii ")}
-    if not (missing := [name for name in request["packages"] if name not in present]):
-        return
-    say(f"installing {', '.join(missing)}")
-    apt = ["apt-get", "--quiet", "--yes"]
-    if mirror := request["mirror"]:
-        release = re.findall(r"VERSION_CODENAME=(\w+)", Path("/etc/os-release").read_text())[0]
-        sources = paths.HOME / "mirror.list"
-        write(sources, f"deb {mirror} {release} main\n".encode())
-        apt += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=-"]
-    # Offline, because the packages would reload systemd a dozen times. Once is enough.
-    environment = {"DEBIAN_FRONTEND": "noninteractive", "SYSTEMD_OFFLINE": "1"}
-    environment |= request["web"]["proxy_environment"]
-    enabled_before = set(_STARTED_AT_BOOT.iterdir())
-    with _daemons_held_back():
-        if any(_DPKG_JOURNAL.iterdir()):  # the power failed while it ran
-            run("dpkg", "--configure", "--pending", environment=environment)
-        run(*apt, "--error-on=any", "update", environment=environment)
-        run(*apt, "--no-install-recommends", "install", *missing, environment=environment)
-    # A reboot now must not start them with their stock files, which take each other's ports.
-    for link in set(_STARTED_AT_BOOT.iterdir()) - enabled_before:
-        if link.stem in request["daemons"]:
-            link.unlink()
-
-
-@contextmanager
-def _daemons_held_back() -> Iterator[None]:
-    is_ours = not _POLICY.exists() or b"okd-infra" in _POLICY.read_bytes()
-    if is_ours:
-        write(_POLICY, _FORBID_STARTS, 0o755)
-    try:
-        yield
-    finally:
-        if is_ours:
-            _POLICY.unlink()
-        if not _TIMESYNCD.exists():  # chrony's package has replaced it
-            succeeds("systemctl", "stop", _TIMESYNCD.name)
-        if transaction.Ledger.load(transaction.DAEMONS).services:  # else their first files do it
-            succeeds("systemctl", "daemon-reload")
-
-
-def _by_dnf(request: Setup) -> None:
-    packages = request["packages"]
-    if succeeds("rpm", "--query", "--whatprovides", *packages):
-        return
-    say(f"installing {', '.join(packages)}")
-    dnf = ["dnf", "--assumeyes", "--setopt=install_weak_deps=False"]
-    for name, path in request["repositories"].items() if request["mirror"] else ():
-        dnf += [f"--repo={name}", f"--setopt={name}.baseurl={request['mirror']}/{path}"]
-        dnf += [f"--setopt={name}.mirrorlist=", f"--setopt={name}.metalink="]
-    run(*dnf, "install", *packages, environment=request["web"]["proxy_environment"])

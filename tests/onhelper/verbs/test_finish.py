@@ -9,6 +9,7 @@ import pytest
 from okd_infra.config.models import Secrets
 from okd_infra.onhelper import paths
 from okd_infra.onhelper.addons import after_restore, inventory
+from okd_infra.onhelper.addons.discovery import Discovery
 from okd_infra.onhelper.cluster import kube, login, volumes
 from okd_infra.onhelper.host import state
 from okd_infra.onhelper.host.system import Failure, digest
@@ -314,7 +315,7 @@ def test_a_backups_consent_to_delete_an_add_ons_data_is_void(cluster):
     inventory.make_room(api)
     inventory.Entry("db", digest="then", deletes_data=True).save(api)
     after_restore.make_safe(api)
-    assert inventory.load(api) == {"db": inventory.Entry("db")}
+    assert inventory.load(Discovery(api)) == {"db": inventory.Entry("db")}
 
 
 class Volumes:

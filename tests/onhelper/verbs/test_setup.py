@@ -11,7 +11,7 @@ from tests.stacks import plan_of
 
 @pytest.fixture
 def run(helper, monkeypatch):
-    monkeypatch.setattr("okd_infra.onhelper.verbs.setup.time.sleep", lambda _: None)
+    monkeypatch.setattr("okd_infra.onhelper.host.packages.time.sleep", lambda _: None)
     helper.program("rpm", "exit 1")
     helper.program("dnf", 'echo "$https_proxy" > proxy')
     for name in ("setsebool", "timedatectl", "cloud-init"):

@@ -27,7 +27,7 @@ DRIVERS = {
 def publish_tools(internet):
     lego = LEGO.format("v4.35.2_linux_amd64.tar.gz"), LEGO.format("4.35.2_checksums.txt"), "lego"
     for url, sums, member in ((HELM, f"{HELM}.sha256sum", "linux-amd64/helm"), lego):
-        archive = _packed({member: Path(find(Path(member).name)).read_bytes()}, level=0)
+        archive = packed({member: Path(find(Path(member).name)).read_bytes()}, level=0)
         internet.publish(url, archive)
         internet.publish(sums, f"{_sha256(archive)}  {url.rpartition('/')[2]}\n".encode())
 
@@ -49,7 +49,7 @@ def publish(internet, address, version, files):
     folder, _, name = address.rpartition("/")
     about = {"apiVersion": "v2", "name": name, "version": version}
     files = {"Chart.yaml": json.dumps(about).encode(), **files}
-    archive = _packed({f"{name}/{path}": content for path, content in files.items()})
+    archive = packed({f"{name}/{path}": content for path, content in files.items()})
     if not address.startswith("oci:"):
         internet.publish(url := f"{address}-{version}.tgz", archive)
         index = {"apiVersion": "v1", "entries": {name: [about | {"urls": [url]}]}}
@@ -72,13 +72,13 @@ def publish(internet, address, version, files):
         internet.publish(f"{root}/manifests/{reference}", manifest, headers=headers)
 
 
-def _packed(files, level=6):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=level) as archive:
+def packed(files, level=6):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=level) as archive:
         for name, content in files.items():
             (member := tarfile.TarInfo(name)).size = len(content)
             archive.addfile(member, io.BytesIO(content))
-    return packed.getvalue()
+    return buffer.getvalue()
 
 
 def _sha256(content):

@@ -1,0 +1,257 @@
+"""Applies one add-on and waits until it is ready. What fails is tried again after the rest."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from .. import placeholders
+from ..cluster import kube
+from ..host.system import Failure, Progress, digest, say
+from ..protocol import Addon, Extras
+from . import charts, claims, kinds, manifests, objects, operators, readiness, waves
+from .discovery import Discovery
+from .identity import (
+    CRD,
+    JOB,
+    NAMESPACE,
+    OPERATOR_GROUP,
+    SUBSCRIPTION,
+    Identity,
+    annotated,
+    group_kind,
+    identity_of,
+)
+from .inventory import Entry
+from .objects import Missing, NotYet
+
+T = TypeVar("T")
+_INTERVAL = 0.5
+_GRACE_SECONDS = 20  # for what is missing, once nothing is at work that could make it
+# These run code, or define a kind.
+_ACTIVE_KINDS = (
+    *(SUBSCRIPTION, CRD, JOB, ("apps", "Deployment"), ("apps", "StatefulSet")),
+    ("argoproj.io", "Application"),
+)
+
+
+class Run:
+    """Its entry lists each object before that is applied, so a kill loses none."""
+
+    def __init__(self, discovery: Discovery, request: Extras, addon: Addon, was: Entry) -> None:
+        self._discovery, self._api, self._request = discovery, discovery.api, request
+        self.addon, self.was = addon, was
+        self.entry = replace(
+            was,
+            setting=addon["setting"],
+            namespace=was.namespace if was.has_chart else addon["namespace"],
+            after=addon["after"],
+            deletes_data=addon["deletes_data"],
+            driver=addon["driver"],
+            timeout=addon["timeout"],
+            is_removed=False,
+            digest="",
+            objects=set(was.objects),
+            of_chart=set(was.of_chart),
+            watched=set(),
+        )
+        self.manifests: list[Any] = []
+        self.applied: set[Identity] = set()  # by us, and not by Helm
+        self.of_chart: set[Identity] = set()
+        self.all_runs: Sequence[Run] = ()
+        self.is_busy = False  # it may yet make a kind or a namespace that another lacks
+        self._unready: list[Identity] = []
+
+    @property
+    def wanted(self) -> set[Identity]:
+        return self.applied | self.of_chart
+
+    @property
+    def may_bring_kinds(self) -> bool:
+        return bool(self.of_chart) or any(
+            name.group_kind in _ACTIVE_KINDS
+            or not (kinds.is_built_in(name.group) or kinds.is_stateless(*name.group_kind))
+            for name in self.applied.copy()
+        )
+
+    def build(self) -> None:
+        self.manifests = manifests.build(self.addon, self._request, self._discovery)
+
+    def apply(self) -> None:
+        self._progress, self._began, self.is_busy = Progress(), time.monotonic(), True
+        try:
+            self.entry.save(self._api)  # without a digest, so that a reverted edit is applied too
+            self._apply_groundwork()
+            self._apply_chart()
+            self._apply_manifests()
+            with ExitStack() as tidy:
+                for name in self.addon["classes"]:
+                    tidy.callback(claims.give_up, self._api, name)
+                    self._patiently(partial(claims.prove, self._api, name))
+        finally:
+            self.is_busy = False
+        say(f"{self._progress.elapsed} {self.entry.setting}: ready")
+
+    def _apply_groundwork(self) -> None:
+        """Where the folder has an object of the same name, that is applied in its place."""
+        addon = self.addon
+        own = {identity_of(each): each for each in self.manifests}
+        self._put([own.get(identity_of(each), each) for each in addon["first"]])
+        if operator := addon["operator"]:
+            self._put([e for e in self.manifests if group_kind(e) in (NAMESPACE, OPERATOR_GROUP)])
+            subscribe = partial(operators.subscription, self._api, operator, addon["namespace"])
+            self._put(self._patiently(subscribe))
+        self._await_ready()
+
+    def _apply_chart(self) -> None:
+        addon, entry = self.addon, self.entry
+        if not (chart := addon["chart"]):
+            return
+        if entry.namespace != addon["namespace"]:
+            raise Failure("A chart cannot change its namespace. Remove the add-on first.")
+        release = charts.Release(self._discovery, self._request, entry.name, entry.namespace)
+        if not entry.has_chart:
+            entry.has_chart, entry.is_release_foreign = True, release.exists
+            entry.save(self._api)
+            release.take_stock(is_ours=False)
+        for place, manifest in self._patiently(partial(release.install, addon, chart)):
+            self.of_chart.add(place.identity)
+            if not charts.is_hook(manifest):
+                self._watch(place.identity)
+        entry.objects |= self.of_chart
+        entry.of_chart |= self.of_chart
+
+    def _apply_manifests(self) -> None:
+        sync = digest(self.manifests)
+        chosen = [each for each in self.manifests if not waves.is_hook(each)]
+        hooks = [each for each in self.manifests if waves.is_hook(each)]
+        if self.was.is_inexact:  # it has applied them as ordinary objects, and they have run
+            chosen, hooks = self.manifests, []
+        elif sync != self.was.synced:
+            chosen += [annotated(each, {objects.SYNC: sync}) for each in hooks]
+        remaining = waves.in_waves([*self.addon["objects"], *chosen])
+        while remaining:
+            wave, *remaining = remaining
+            # A resource may come in an earlier wave than the operator that brings its kind.
+            can_defer = any(group_kind(e) == SUBSCRIPTION for later in remaining for e in later)
+            if deferred := self._put(wave, can_defer=can_defer):
+                remaining[0] += deferred
+            self._await_ready()
+        for hook in filter(waves.is_hook, self.manifests):
+            self._after_hook(hook, has_run=hook in hooks)
+        self.entry.synced = sync
+        self.entry.save(self._api)
+
+    def _after_hook(self, hook: Any, *, has_run: bool) -> None:
+        """One that is no longer wanted is pruned, by the same rules as any other object."""
+        if not (place := self._discovery.place(hook, self.addon["namespace"])):
+            return
+        self.entry.watched.discard(place.identity)
+        if has_run and place.identity in self.applied and waves.goes_after_success(hook):
+            self.applied.discard(place.identity)
+        else:
+            self.applied.add(place.identity)  # now, or in an earlier sync
+
+    def _put(self, wave: list[Any], *, can_defer: bool = False) -> list[Any]:
+        """Returns those that lack their kind or their namespace, if they can be deferred."""
+        pending = wave
+
+        def attempt() -> None:
+            nonlocal pending
+            while pending:
+                failed = self._try_each(pending)
+                is_stuck, pending = len(failed) == len(pending), [each for each, _ in failed]
+                errors = [error for _, error in failed]
+                if is_stuck and can_defer and all(isinstance(e, Missing) for e in errors):
+                    return
+                if is_stuck:
+                    raise self._gravest(errors)
+
+        self._patiently(attempt)
+        return pending
+
+    def _try_each(self, wanted: list[Any]) -> list[tuple[Any, Failure]]:
+        places = [self._discovery.place(each, self.addon["namespace"]) for each in wanted]
+        if new := {place.identity for place in places if place} - self.entry.objects:
+            self.entry.objects |= new
+            self.entry.save(self._api)
+        failed = []
+        for manifest, place in zip(wanted, places):
+            try:
+                if not place:
+                    raise _unknown_kind(manifest)
+                objects.apply(self._api, place, manifest, self.entry.manager)
+            except Failure as error:
+                failed.append((manifest, error))
+            else:
+                self.applied.add(place.identity)
+                self._watch(place.identity)
+        return failed
+
+    def _gravest(self, errors: list[Failure]) -> Failure:
+        if refusals := [str(error) for error in errors if not isinstance(error, NotYet)]:
+            return Failure("\n  ".join(refusals[:10]))
+        first = min(errors, key=lambda error: isinstance(error, Missing))
+        # What should bring a missing kind may have a better reason to tell.
+        cause = self._first_fault() if isinstance(first, Missing) else None
+        return type(first)(f"{first}; {cause}") if cause else first
+
+    def _watch(self, name: Identity) -> None:
+        if readiness.can_fail(name):
+            self.entry.watched.add(name)
+            self._unready.append(name)
+
+    def _await_ready(self) -> None:
+        def check() -> None:
+            if fault := self._first_fault():
+                raise NotYet(fault)
+
+        if self._unready:
+            self.entry.save(self._api)  # for okd-infra status
+        self._patiently(check)
+
+    def _first_fault(self) -> str | None:
+        """Raises one that is final, unless a Job still runs, which may be there to mend it."""
+        found = ((name, readiness.fault(self._discovery, name)) for name in self._unready)
+        faults = {name: fault for name, fault in found if fault}
+        self._unready = list(faults)
+        final = [fault.text for fault in faults.values() if fault.is_final]
+        if final and all(f.is_final for name, f in faults.items() if name.group_kind == JOB):
+            raise Failure(final[0])
+        return next((fault.text for fault in faults.values()), None)
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        hoped_at, timeout = time.monotonic(), self.addon["timeout"]
+        while True:
+            try:
+                result = attempt()
+            except (NotYet, kube.ApiError) as error:
+                now = time.monotonic()
+                hoped_at = now if self._may_pass(error) else hoped_at
+                if now - hoped_at > _GRACE_SECONDS:
+                    raise
+                if now - self._began > timeout:
+                    raise Failure(f"not ready after {timeout} s: {error}") from None
+                said = placeholders.masked(str(error), self.addon["secrets"])
+                self._progress.tell(f"{self.entry.setting}: {said}")
+                time.sleep(_INTERVAL)
+            else:
+                self.is_busy = True
+                return result
+
+    def _may_pass(self, error: Failure) -> bool:
+        if not isinstance(error, Missing):
+            return not isinstance(error, operators.NotOffered)
+        before = [run for run in self.all_runs if run.entry.name in self.entry.after]
+        self.is_busy = any(run.may_bring_kinds for run in (self, *before))
+        return any(run.is_busy for run in self.all_runs)
+
+
+def _unknown_kind(manifest: Any) -> Failure:
+    name = identity_of(manifest)
+    message = f"{name}: the cluster knows no such kind in {manifest['apiVersion']}"
+    return Failure(message) if kinds.is_built_in(name.group) else Missing(message)

@@ -1,0 +1,93 @@
+"""Lists every object of the cluster, by its metadata alone, for the rules on pruning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..cluster import kube
+from . import kinds, objects
+from .discovery import Discovery, Resource
+from .identity import ALIASES, CRD, NAMESPACE, Identity, annotations_of
+from .prune_rules import Live
+
+# These only show other objects, or are records that expire.
+_VIEWS = "metrics.k8s.io", "packages.operators.coreos.com", "events.k8s.io", "oauth.openshift.io"
+_VIEW_KINDS = "Event", "ImageStreamTag", "ImageTag"
+_IN_ANY_NAMESPACE = {
+    "ConfigMap": "kube-root-ca.crt openshift-service-ca.crt",
+    "ServiceAccount": "builder default deployer",
+    "RoleBinding": "system:deployers system:image-builders system:image-pullers",
+}
+# Field managers that write into a ConfigMap or a Secret only what they can write again.
+_KNOWN_WRITERS = (
+    *(objects.MANAGER, objects.HELM, "kube-controller-manager"),
+    *("cluster-network-operator", "service-ca-operator"),
+)
+
+
+def everything(discovery: Discovery) -> tuple[list[Live], list[str]]:
+    """The objects, and the groups that could not be listed."""
+    found: list[Live] = []
+    unread = []
+    definitions = discovery.api.metadata("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
+    defined = {each["metadata"]["name"] for each in definitions}
+    for group in (group for group in discovery.groups() if not group.endswith(_VIEWS)):
+        try:
+            for resource in filter(_is_stored, discovery.in_group(group)):
+                found += _of_kind(discovery.api, resource, defined)
+        except kube.ApiError as error:
+            if kinds.is_built_in(group) or error.status is None:
+                raise
+            unread.append(group)  # its server or its conversion webhook is down
+    return found, unread
+
+
+def _is_stored(resource: Resource) -> bool:
+    is_view = resource.kind in _VIEW_KINDS or (resource.group, resource.kind) in ALIASES
+    return {"list", "delete"} <= set(resource.verbs) and not is_view
+
+
+def _of_kind(api: kube.Api, resource: Resource, defined: set[str]) -> Iterator[Live]:
+    crd = Identity(*CRD, "", f"{resource.plural}.{resource.group}")
+    for found in api.metadata(resource.path()):
+        metadata = found["metadata"]
+        name = Identity(
+            resource.group, resource.kind, metadata.get("namespace", ""), metadata["name"]
+        )
+        if name.group_kind == NAMESPACE and "deletionTimestamp" in metadata:
+            continue
+        yield Live(
+            name,
+            metadata["uid"],
+            owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences") or ()),
+            crd=crd if crd.name in defined else None,
+            is_ours=objects.is_made(found),
+            holds_data=_holds_data(name, found),
+            is_pinned=objects.is_pinned(found),
+            is_automatic=_is_automatic(name, found),
+        )
+
+
+def _holds_data(name: Identity, found: Any) -> bool:
+    if name.group_kind == ("argoproj.io", "Application"):  # then Argo CD deletes all that it made
+        return bool(found["metadata"].get("finalizers"))
+    if name.kind in ("ConfigMap", "Secret") and objects.is_made(found):
+        # An application may keep its keys in one that its manifests leave empty.
+        return any(
+            "f:data" in entry.get("fieldsV1", {})
+            and not entry.get("manager", "").startswith(_KNOWN_WRITERS)
+            for entry in found["metadata"].get("managedFields") or ()
+        )
+    return not kinds.is_stateless(*name.group_kind)
+
+
+def _is_automatic(name: Identity, found: Any) -> bool:
+    is_leaving = "deletionTimestamp" in found["metadata"] and kinds.is_stateless(*name.group_kind)
+    return (
+        is_leaving
+        or name.kind in ("Endpoints", "Lease")
+        or name.name in _IN_ANY_NAMESPACE.get(name.kind, "").split()
+        or "kubernetes.io/service-account.name" in annotations_of(found)
+        or "olm.copiedFrom" in (found["metadata"].get("labels") or {})
+    )

@@ -1,0 +1,156 @@
+"""Decides which of the objects that no add-on wants any more are deleted.
+
+Deleting an object also deletes what it owns, what is in it if it is a namespace, and what is of
+its kind if it is a CRD. So all of those are judged with it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from . import kinds
+from .identity import CATALOG, CRD, CSV, NAMESPACE, OLM, OPERATOR_GROUP, SUBSCRIPTION, Identity
+
+# After custom resources and all else: an operator must run until its finalizers have.
+_LAST = SUBSCRIPTION, CSV, OPERATOR_GROUP, CATALOG, CRD, NAMESPACE
+
+
+@dataclass(frozen=True)
+class Live:
+    """An object in the cluster."""
+
+    identity: Identity
+    uid: str
+    owners: tuple[str, ...] = ()  # their uids
+    crd: Identity | None = None  # that defines its kind
+    is_ours: bool = False  # we made it
+    holds_data: bool = False
+    is_pinned: bool = False  # an annotation says to keep it
+    is_automatic: bool = False  # the cluster puts one in any namespace, and would do so again
+
+
+class Stay(NamedTuple):
+    reason: str
+    is_for_data: bool = False  # deleteData would let it go
+    is_final: bool = False  # it is the user's from now on
+
+
+class Decision(NamedTuple):
+    delete: list[Live]
+    stay: dict[Identity, Stay]
+
+
+class Cluster:
+    """`needs` says what must stay as long as an object does. `unread` names groups not listed."""
+
+    def __init__(
+        self,
+        objects: Iterable[Live],
+        needs: Mapping[Identity, Collection[Identity]] = {},
+        unread: Collection[str] = (),
+    ) -> None:
+        self.objects, self.unread = {each.identity: each for each in objects}, unread
+        self.needed_by: dict[Identity, list[Identity]] = defaultdict(list)
+        for user in sorted(needs.keys() & self.objects.keys()):
+            for needed in needs[user]:
+                self.needed_by[needed].append(user)
+        self._dependents: dict[str, list[Live]] = defaultdict(list)
+        self._contents: dict[Identity | None, list[Live]] = defaultdict(list)
+        for each in self.objects.values():
+            for owner in each.owners:
+                self._dependents[owner].append(each)
+            self._contents[each.crd].append(each)
+            self._contents[Identity(*NAMESPACE, "", each.identity.namespace)].append(each)
+
+    def going_with(
+        self, roots: Iterable[Live], *, has_contents: bool = True
+    ) -> dict[Identity, Live]:
+        """They, and all that would go with them. Without contents: by owner references alone."""
+        found: dict[Identity, Live] = {}
+        waiting = list(roots)
+        while waiting:
+            if (each := waiting.pop()).identity not in found:
+                found[each.identity] = each
+                waiting += self._dependents.get(each.uid, ())
+                waiting += self._contents.get(each.identity, ()) if has_contents else ()
+        return found
+
+
+def decide(
+    cluster: Cluster, wanted: Collection[Identity], unwanted: Mapping[Identity, bool]
+) -> Decision:
+    """`unwanted` holds what add-ons have applied before, each with whether its data may go."""
+    listed = (cluster.objects.get(each) for each in sorted(unwanted) if each not in wanted)
+    doomed = {each.identity: each for each in listed if each and each.is_ours}
+    stay: dict[Identity, Stay] = {}
+    while True:  # what stays may be the reason for another to stay
+        judge = _Judge(cluster, wanted, unwanted, doomed, stay)
+        spared = {name: reason for name, each in doomed.items() if (reason := judge.spares(each))}
+        if not spared:
+            return Decision(list(doomed.values()), stay)
+        stay |= spared
+        doomed = {name: each for name, each in doomed.items() if name not in spared}
+
+
+def first_to_go(doomed: Collection[Live]) -> list[Live]:
+    def turn(each: Live) -> int:
+        if each.identity.group_kind in _LAST:
+            return 2 + _LAST.index(each.identity.group_kind)
+        return 0 if each.crd else 1
+
+    first = min(map(turn, doomed), default=0)
+    return [each for each in doomed if turn(each) == first]
+
+
+class _Judge:
+    """Says why an object must stay, on the assumption that all other `doomed` ones go."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        wanted: Collection[Identity],
+        consent: Mapping[Identity, bool],
+        doomed: Mapping[Identity, Live],
+        stay: Mapping[Identity, Stay],
+    ) -> None:
+        self._cluster, self._wanted, self._consent = cluster, wanted, consent
+        self._doomed, self._stay = doomed, stay
+        self._made_for_ours = cluster.going_with(doomed.values(), has_contents=False)
+
+    def spares(self, root: Live) -> Stay | None:
+        name = root.identity
+        if root.is_pinned:
+            return Stay("its annotations say to keep it", is_final=True)
+        if root.holds_data and not self._consent[name]:
+            return Stay("it may hold data", is_for_data=True)
+        if self._cluster.unread and _may_own_any_kind(name):
+            return Stay(f"the objects of {min(self._cluster.unread)} cannot be listed now")
+        for user in self._cluster.needed_by.get(name, ()):
+            if user not in self._doomed:
+                return self._stay.get(user, Stay(""))._replace(reason=f"{user} needs it")
+        others = [each for each in self._cluster.going_with([root]).values() if each is not root]
+        losses = sorted(filter(None, (self._loss(each, name) for each in others)))
+        return max(losses, key=lambda loss: (loss.is_final, loss.is_for_data), default=None)
+
+    def _loss(self, other: Live, root: Identity) -> Stay | None:
+        name = other.identity
+        if name in self._wanted:
+            return Stay(f"{name} would go with it, and an add-on wants that")
+        if name in self._stay:
+            return self._stay[name]._replace(reason=f"{name} would go with it")
+        if name in self._doomed:
+            return None
+        is_derived = name in self._made_for_ours or (other.owners and not other.holds_data)
+        if other.is_pinned or not (is_derived or other.is_automatic):
+            return Stay(f"{name} would go with it, and is not ours to delete", is_final=True)
+        if other.holds_data and not self._consent[root]:
+            return Stay(f"{name} would go with it, and may hold data", is_for_data=True)
+        return None
+
+
+def _may_own_any_kind(name: Identity) -> bool:
+    is_stateless = kinds.is_stateless(*name.group_kind)
+    return name.group == OLM or name.group_kind == NAMESPACE or not is_stateless

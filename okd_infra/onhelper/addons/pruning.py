@@ -1,0 +1,94 @@
+"""Deletes what the add-ons have left behind, in order, and looks again before each turn."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping
+
+from ..cluster import kube
+from ..host.system import Failure, Progress, say
+from . import listing, objects, prune_rules, relations
+from .discovery import Discovery
+from .identity import NAMESPACE, Identity, identity_of
+from .inventory import Entry
+from .prune_rules import Cluster, Live, Stay
+
+_INTERVAL = 0.5
+
+
+def prune(discovery: Discovery, entries: Collection[Entry], wanted: set[Identity]) -> None:
+    """Afterwards, the entries' leftovers are those that may go in a later update."""
+    if not (entries := [entry for entry in entries if entry.leftovers]):
+        return
+    for entry in entries:
+        _add_offspring(discovery, entry, wanted)
+    consent: dict[Identity, bool] = {}
+    for entry in entries:
+        consent |= {
+            name: consent.get(name, True) and entry.deletes_data for name in entry.leftovers
+        }
+    while True:
+        live, unread = listing.everything(discovery)
+        cluster = Cluster(live, relations.needs(discovery, live, entries), unread)
+        decision = prune_rules.decide(cluster, wanted, consent)
+        if not (doomed := prune_rules.first_to_go(decision.delete)):
+            break
+        _delete(discovery, doomed)
+        _await_end(discovery, cluster, doomed, max(entry.timeout for entry in entries))
+    for entry in entries:
+        _conclude(discovery, entry, cluster, decision.stay)
+
+
+def _add_offspring(discovery: Discovery, entry: Entry, wanted: set[Identity]) -> None:
+    """Before their parent goes, which alone shows whose they are."""
+    parents = list(entry.leftovers)
+    for child in (child for name in parents for child in relations.offspring(discovery, name)):
+        if (name := identity_of(child)) not in wanted and (path := discovery.path(name)):
+            objects.annotate(discovery.api, path, {objects.MADE: ""}, objects.MANAGER)
+            entry.leftovers.add(name)
+    entry.save(discovery.api)
+
+
+def _delete(discovery: Discovery, doomed: list[Live]) -> None:
+    for each in doomed:
+        try:
+            if path := discovery.path(each.identity):
+                objects.delete(discovery.api, path, each.uid)
+        except kube.ApiError as error:
+            raise Failure(f"{each.identity} cannot be deleted: {error.reason}") from None
+        say(f"deleted {each.identity}")
+
+
+def _await_end(discovery: Discovery, cluster: Cluster, doomed: list[Live], timeout: int) -> None:
+    """Also of the custom resources that they own, whose finalizers need an operator too."""
+    going = cluster.going_with(doomed, has_contents=False).values()
+    awaited = {*doomed, *(each for each in going if each.crd and each.holds_data)}
+    progress, deadline = Progress(), time.monotonic() + timeout
+    for each in (each for each in awaited if each.identity.group_kind != NAMESPACE):
+        while (found := discovery.find(each.identity)) and found["metadata"]["uid"] == each.uid:
+            finalizers = ", ".join(found["metadata"].get("finalizers") or ())
+            waiting = f"{each.identity} has not gone" + (
+                f", for {finalizers}" if finalizers else ""
+            )
+            if time.monotonic() > deadline:
+                raise Failure(f"After {timeout} s, {waiting}. The next pulumi up waits again.")
+            progress.tell(waiting)
+            time.sleep(_INTERVAL)
+
+
+def _conclude(
+    discovery: Discovery, entry: Entry, cluster: Cluster, stay: Mapping[Identity, Stay]
+) -> None:
+    for name in sorted(entry.leftovers):
+        if name in stay:
+            say(f"note: {name} stays, as {stay[name].reason}")
+        elif name in cluster.objects and (path := discovery.path(name)):
+            objects.release(discovery.api, path, entry.manager)  # it was there before the add-on
+    has_data = any(stay[name].is_for_data for name in entry.leftovers & stay.keys())
+    if has_data and entry.setting.startswith("addons."):  # a preset has no such setting
+        say(f"note: to delete that data, set {entry.setting}.deleteData to true")
+    entry.leftovers = {
+        name
+        for name in entry.leftovers
+        if name.group in cluster.unread or (name in stay and not stay[name].is_final)
+    }

@@ -1,0 +1,107 @@
+"""What objects need of each other where no owner reference says so."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from . import objects
+from .discovery import Discovery
+from .identity import (
+    CATALOG,
+    CLAIM,
+    CSV,
+    OLM,
+    OPERATOR_GROUP,
+    STATEFUL_SET,
+    SUBSCRIPTION,
+    Identity,
+    identity_of,
+)
+from .inventory import Entry
+from .prune_rules import Live
+
+
+def offspring(discovery: Discovery, parent: Identity) -> Iterator[Any]:
+    """A StatefulSet's claims, and a Subscription's operator. They are ours if it is."""
+    if parent.group_kind not in (STATEFUL_SET, SUBSCRIPTION):
+        return
+    if not ((found := discovery.find(parent)) and objects.is_made(found)):
+        return
+    if parent.group_kind == STATEFUL_SET:
+        claims = discovery.api.items(
+            f"/api/v1/namespaces/{parent.namespace}/persistentvolumeclaims"
+        )
+        children = [each for each in claims if _is_claim_of(found, each["metadata"]["name"])]
+        children = [{"apiVersion": "v1", "kind": CLAIM[1], **each} for each in children]
+    else:
+        children = [discovery.find(name) for name in _installed_by(found)]
+    since = found["metadata"]["creationTimestamp"]
+    for child in filter(None, children):
+        if objects.is_made(child) or child["metadata"]["creationTimestamp"] >= since:
+            yield child
+
+
+def needs(
+    discovery: Discovery, live: Collection[Live], entries: Collection[Entry]
+) -> dict[Identity, set[Identity]]:
+    found: dict[Identity, set[Identity]] = defaultdict(set)
+    unwanted = {name for entry in entries for name in entry.leftovers}
+    claims = [name for name in unwanted if name.group_kind == CLAIM]
+    for each in discovery.api.items("/apis/apps/v1/statefulsets") if claims else ():
+        user = Identity(*STATEFUL_SET, each["metadata"]["namespace"], each["metadata"]["name"])
+        near = (name for name in claims if name.namespace == user.namespace)
+        found[user].update(name for name in near if _is_claim_of(each, name.name))
+
+    groups = [each.identity for each in live if each.identity.group_kind == OPERATOR_GROUP]
+    operators: dict[str, set[Identity]] = defaultdict(set)  # by the CRDs that they serve
+    for each in discovery.api.items(f"/apis/{OLM}/v1alpha1/subscriptions"):
+        user, spec = identity_of(each), each["spec"]
+        found[user].add(Identity(*CATALOG, spec["sourceNamespace"], spec["source"]))
+        its_groups = [group for group in groups if group.namespace == user.namespace]
+        if unwanted.issuperset(its_groups):
+            found[user].update(its_groups)
+        for csv in _installed_by(each):
+            found[user].add(csv)
+            if csv in unwanted:
+                found[csv].add(user)
+                for crd in _served_by(discovery.find(csv)):
+                    operators[crd].add(user)
+
+    for each in (each for each in live if each.identity in unwanted and each.holds_data):
+        if each.crd:
+            found[each.identity] |= operators[each.crd.name]
+            found[each.identity].update(_possible_operators(each.identity, each.crd, entries))
+    return found
+
+
+def _possible_operators(
+    resource: Identity, crd: Identity, entries: Collection[Entry]
+) -> Iterator[Identity]:
+    """An operator may bring the kind by way of another, so its own list of CRDs is not enough."""
+    holders = [entry for entry in entries if resource in entry.leftovers]
+    near = {name for entry in holders for name in (entry.name, *entry.after)}
+    for entry in entries:
+        if crd in entry.leftovers:  # an operator that came as a chart or as manifests
+            yield from entry.leftovers
+        elif entry.name in near:
+            yield from (name for name in entry.leftovers if name.group_kind == SUBSCRIPTION)
+
+
+def _is_claim_of(stateful_set: Any, claim: str) -> bool:
+    templates = stateful_set["spec"].get("volumeClaimTemplates") or ()
+    stems = (f"{each['metadata']['name']}-{stateful_set['metadata']['name']}" for each in templates)
+    return any(re.fullmatch(rf"{re.escape(stem)}-\d+", claim) for stem in stems)
+
+
+def _installed_by(subscription: Any) -> set[Identity]:
+    status, namespace = subscription.get("status", {}), subscription["metadata"]["namespace"]
+    names = filter(None, (status.get("installedCSV"), status.get("currentCSV")))
+    return {Identity(*CSV, namespace, name) for name in names}
+
+
+def _served_by(csv: Any) -> list[str]:
+    listed = (csv or {}).get("spec", {}).get("customresourcedefinitions", {})
+    return [each["name"] for part in ("owned", "required") for each in listed.get(part) or ()]
