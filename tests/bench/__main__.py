@@ -15,6 +15,7 @@ BENCHMARKS = (
     "image_cache",
     "install_time",
     "everyday",
+    "addons",
     "beside_release",
     "demo_time",
     "planned_work",

@@ -44,14 +44,14 @@ def watched(process):
     """Its output, its seconds, and the peak MiB of it and all that it starts."""
     began, peak = time.perf_counter(), 0
     while process.poll() is None:
-        peak = max(peak, sum(_proportional_kib(process.pid)))
+        peak = max(peak, sum(proportional_kib(process.pid)))
         time.sleep(0.1)
     seconds, output = time.perf_counter() - began, process.finish()
     assert process.returncode == 0, output
     return output, f"{seconds:.1f} s, {peak // 1024} MiB"
 
 
-def _proportional_kib(session):
+def proportional_kib(session):
     for entry in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, TypeError):
             if os.getsid(int(entry.name)) == session:

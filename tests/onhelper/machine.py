@@ -1,10 +1,14 @@
 """The surroundings of the helper's program: the commands that it calls, and a web server."""
 
 import http.server
+import importlib
+import pkgutil
 import socket
 import struct
 import threading
+from pathlib import Path
 
+from okd_infra import onhelper
 from okd_infra.onhelper import paths
 
 # A unit runs while it has a file in units/. It does not start while one of `refuses` names it.
@@ -48,6 +52,24 @@ class Machine:
         lines = self._calls.read_text().splitlines()
         self._calls.write_text("")
         return [line for line in lines if line.startswith(start)]
+
+
+def with_root(root, monkeypatch):
+    """Moves every path that the program knows into a folder, which stands for the helper's root."""
+
+    def moved(path):
+        return root / path.relative_to("/")
+
+    listed = pkgutil.walk_packages(onhelper.__path__, f"{onhelper.__name__}.")
+    for module in [importlib.import_module(found.name) for found in listed]:
+        for name, value in list(vars(module).items()):
+            if isinstance(value, Path):
+                monkeypatch.setattr(module, name, moved(value))
+            elif isinstance(value, tuple) and value and all(isinstance(v, Path) for v in value):
+                monkeypatch.setattr(module, name, tuple(map(moved, value)))
+    monkeypatch.setattr(onhelper.host.transaction, "_UNIT_FILES", f"{root}/etc/systemd/system/")
+    monkeypatch.setattr(onhelper.host.downloads, "_PAUSES", (0, 0))
+    return Machine(root)
 
 
 class WebServer(http.server.ThreadingHTTPServer):

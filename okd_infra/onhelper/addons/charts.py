@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import placeholders
-from ..host.system import Failure, write
+from ..host.system import Failure, json_that_is_yaml, write
 from ..protocol import Addon, Chart, Extras
 from . import manifests, objects
 from .discovery import Discovery, Place
@@ -94,7 +94,7 @@ class Release:
             echoed = self._helm("template", str(folder / "echo"), f"--values={file}")
             values = json.loads(base64.b64decode(echoed.split()[-1]))
         filled = placeholders.filled(values, addon["secrets"])
-        write(file, json.dumps(filled, ensure_ascii=False).encode())
+        write(file, json_that_is_yaml(filled))
         return file
 
     def _mark(self, place: Place, manifest: Any, *, is_ours: bool) -> None:

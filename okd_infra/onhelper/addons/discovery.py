@@ -64,14 +64,17 @@ class Discovery:
         self._answers.clear()
         return list(self._versions())
 
+    def in_every_version(self, group: str) -> Iterator[Resource]:
+        for version in self._versions().get(group, ()):
+            yield from self._in_version(version)
+
     def in_group(self, group: str) -> Iterator[Resource]:
         """Each kind once."""
         seen = set()
-        for version in self._versions().get(group, ()):
-            for resource in self._in_version(version):
-                if resource.kind not in seen:
-                    seen.add(resource.kind)
-                    yield resource
+        for resource in self.in_every_version(group):
+            if resource.kind not in seen:
+                seen.add(resource.kind)
+                yield resource
 
     def _versions(self) -> dict[str, list[str]]:
         """By group. The server lists the preferred version first."""

@@ -83,9 +83,8 @@ def _holds_data(name: Identity, found: Any) -> bool:
 
 
 def _is_automatic(name: Identity, found: Any) -> bool:
-    is_leaving = "deletionTimestamp" in found["metadata"] and kinds.is_stateless(*name.group_kind)
     return (
-        is_leaving
+        "deletionTimestamp" in found["metadata"]
         or name.kind in ("Endpoints", "Lease")
         or name.name in _IN_ANY_NAMESPACE.get(name.kind, "").split()
         or "kubernetes.io/service-account.name" in annotations_of(found)

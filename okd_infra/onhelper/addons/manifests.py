@@ -147,7 +147,7 @@ def _abilities(discovery: Discovery, prefix: str) -> list[str]:
     served = set()
     for group in discovery.groups():
         with suppress(kube.ApiError):
-            for each in discovery.in_group(group):
+            for each in discovery.in_every_version(group):
                 served |= {each.api_version, f"{each.api_version}/{each.kind}"}
     release = discovery.api.get("/version")["gitVersion"]
     return [

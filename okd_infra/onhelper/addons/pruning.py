@@ -60,9 +60,9 @@ def _delete(discovery: Discovery, doomed: list[Live]) -> None:
 
 
 def _await_end(discovery: Discovery, cluster: Cluster, doomed: list[Live], timeout: int) -> None:
-    """Also of the custom resources that they own, whose finalizers need an operator too."""
+    """Also of the claims and custom resources that they own, whose finalizers must run too."""
     going = cluster.going_with(doomed, has_contents=False).values()
-    awaited = {*doomed, *(each for each in going if each.crd and each.holds_data)}
+    awaited = {*doomed, *(each for each in going if each.holds_data)}
     progress, deadline = Progress(), time.monotonic() + timeout
     for each in (each for each in awaited if each.identity.group_kind != NAMESPACE):
         while (found := discovery.find(each.identity)) and found["metadata"]["uid"] == each.uid:

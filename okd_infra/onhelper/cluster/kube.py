@@ -17,7 +17,7 @@ from typing import Any
 
 from .. import paths
 from ..host import state
-from ..host.system import Failure, wait_for
+from ..host.system import Failure, json_that_is_yaml, wait_for
 from ..protocol import Lab, control_plane
 
 NODES = "/api/v1/nodes"
@@ -137,7 +137,7 @@ class Api:
         kind: str = _JSON,
         accept: str = _JSON,
     ) -> http.client.HTTPResponse:
-        content = None if body is None else json.dumps(body)
+        content = None if body is None else json_that_is_yaml(body)
         # Otherwise the server drops a field that it does not know, and reports success.
         strict = "" if body is None else f"{'&' if '?' in path else '?'}fieldValidation=Strict"
         connection.request(method, path + strict, content, {"Content-Type": kind, "Accept": accept})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from .. import paths
 
 T = TypeVar("T")
 _SHOWN_LINES = 15
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 _RUNNING = ("active", "reloading", "refreshing")
 
 
@@ -103,6 +105,12 @@ def write(path: Path, content: bytes, mode: int = 0o600) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write(path, json.dumps(value).encode())
+
+
+def json_that_is_yaml(value: object) -> bytes:
+    """YAML takes no escaped emoji, as JSON writes them, and no unescaped control character."""
+    text = json.dumps(value, ensure_ascii=False)
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
 def read_stored(path: Path, newest_format: int) -> dict[str, Any]:

@@ -16,9 +16,8 @@ from tests.testbed.okd.cluster.resources import pod_template
 
 ARGO = "argocd.argoproj.io/"
 PASSWORD = 'a "secret"\nkind: with $lines'
-ECHO = "{apiVersion: v1, kind: ConfigMap, metadata: {name: echo}, data: {values: %s}}" % (
-    "{{ toJson .Values | quote }}"
-)
+ECHO = """{apiVersion: v1, kind: ConfigMap, metadata: {name: echo},
+  data: {values: {{ toJson .Values | quote }} }}"""
 
 
 def job(name, image="busybox", **annotations):
@@ -109,7 +108,7 @@ def test_a_reverted_edit_is_applied_after_a_failure(bed):
 
 
 def test_files_as_people_save_them(bed):
-    bed.api.create(config_map("exported", "default", smile="\N{GRINNING FACE}"))
+    bed.api.create(config_map("exported", "default", smile="\N{GRINNING FACE}\x7f"))
     export = bed.plane.oc(
         "get", "configmap,namespace", "-A", "--field-selector=metadata.name=exported", "-o=yaml"
     )
@@ -126,7 +125,7 @@ def test_files_as_people_save_them(bed):
     }
     twice = resource("Deployment", "twice", spec=spec)
     bed.up(saved=bed.folder("a", twice, files=files))
-    assert bed.live(config_map("exported", "default"))["data"] == {"smile": "\N{GRINNING FACE}"}
+    assert bed.live(config_map("exported", "default"))["data"] == {"smile": "\N{GRINNING FACE}\x7f"}
     assert all(bed.live(config_map(name), "saved") for name in ("tabs", "hidden", "large-4"))
     assert bed.live(twice, "saved")
 
