@@ -26,7 +26,8 @@ from okd_infra.onhelper import paths
 for name, path in json.loads(sys.argv[1]).items():
     setattr(paths, name, pathlib.Path(path))
 from okd_infra.onhelper.addons import installing
-api = installing.kube.Api(paths.KUBECONFIG.read_text(), "127.0.0.1", ["127.0.0.1"], int(sys.argv[2]))
+kubeconfig, port = paths.KUBECONFIG.read_text(), int(sys.argv[2])
+api = installing.kube.Api(kubeconfig, "127.0.0.1", ["127.0.0.1"], port)
 installing.converge(api, json.load(sys.stdin))
 """
 
@@ -110,12 +111,12 @@ def run(directory):
         with ControlPlane(directory / "plane") as plane:
             bed = Bed(plane, directory / "project", web)
             peak, folder = many_charts(bed), large_folder(bed)
-    rows = [
-        [what, f"{ours:.2f}", baseline, f"{theirs:.2f}", f"{ours / theirs:.2f}"]
+    rows = {
+        what: [f"{ours:.2f}", baseline, f"{theirs:.2f}", f"{ours / theirs:.2f}"]
         for what, baseline, (ours, theirs) in (
             ("Applying 1,000 manifests", "`oc apply --server-side`", folder),
             ("What a manifest of 2 MB adds to `check`", "libyaml loading it", check),
         )
-    ]
-    yield Table(["", "Seconds", "Baseline", "Its seconds", "Ratio"], rows)
-    yield f"50 charts: {peak} MiB at the peak."
+    }
+    title = f"50 charts peak at {peak} MiB."
+    yield Table(title, ["Seconds", "Baseline", "Its seconds", "Ratio"], rows)

@@ -43,6 +43,16 @@ def run(shell, *words):
     return operation.run_oc(shell, words, has_terminal=False)
 
 
+def test_oc_gets_the_files_of_a_folder_that_it_would_read_here(shell, capfd):
+    for name in ("d/.env", "d/a.json", "d/deep/b.json"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(MANIFEST)
+    assert run(shell, "create", "configmap", "c", "--from-file=d", *OFFLINE) == 0
+    assert set(json.loads(capfd.readouterr().out)["data"]) == {".env", "a.json"}
+    assert run(shell, "-n", "logs", "label", "--local", "-Rf", "d", "a=b", "-o=name") == 0
+    assert capfd.readouterr().out.split() == ["secret/s"] * 2
+
+
 def stand_in(script):
     (paths.TOOLS / "oc").unlink()
     (paths.TOOLS / "oc").write_text(f"#!/bin/sh\n{script}\n")

@@ -90,7 +90,8 @@ class History:
         self.addons[f"addon-{self._count}"] = {"form": form, "consent": consent, "has": has}
 
     def _new_object(self, kind):
-        self.objects[name := f"object-{len(self.objects)}"] = kind(name)
+        name = f"object-{len(self.objects)}"
+        self.objects[name] = kind(name)
         return name
 
 

@@ -36,7 +36,7 @@ def test_its_inventory_opens_with_no_deletion_and_is_pruned_later(bed, up_with_0
         "argocd.argoproj.io/hook": "PreSync",
         "argocd.argoproj.io/hook-delete-policy": "HookSucceeded",
     }
-    role = resource("ClusterRoleBinding", "a:b c", roleRef={"kind": "ClusterRole", "name": "view"})
+    role = resource("ClusterRoleBinding", "a:b@c", roleRef={"kind": "ClusterRole", "name": "view"})
     own, of_chart = [hook, role, custom("db"), config_map("a")], [claim("pages"), config_map("b")]
     left = [claim("old"), resource("Namespace", "left"), config_map("x", "left")]
     chart = bed.chart("wiki", *of_chart)
