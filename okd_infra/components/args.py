@@ -20,6 +20,7 @@ class GitOpsSettingsDict(TypedDict, total=False):
     repo: Required[str]
     path: str
     revision: str
+    knownHosts: Sequence[str]
 
 
 class AddonDict(TypedDict, total=False):
@@ -40,12 +41,15 @@ class OidcSettingsDict(TypedDict, total=False):
     issuer: Required[str]
     clientId: Required[str]
     groupsClaim: str
+    scopes: Sequence[str]
 
 
 class LdapSettingsDict(TypedDict, total=False):
     url: Required[str]
+    insecure: bool
     bindDn: str
     groupsDn: str
+    groupMembers: Literal["member", "uniqueMember", "memberUid"]
 
 
 class LoginSettingsDict(TypedDict, total=False):

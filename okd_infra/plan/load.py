@@ -94,6 +94,9 @@ def load(
         *storage_token.problems(
             settings, secrets, is_missing=live and not given.get("storageToken")
         ),
+        *login_rules.git_credentials(
+            settings, secrets, is_missing=live and not given.get("gitopsCredentials")
+        ),
         *_given_certificate(plan, secrets, now),
         *public_servers(settings),
         *plain_secrets(document),

@@ -88,10 +88,11 @@ STACKS = {
             "publish.domains": ["shop.example.org"],
             "login.adminGroup": "admins",
             "login.ldap": {"url": "ldaps://ipa/dc=a?uid", "bindDn": "uid=a", "groupsDn": "cn=g"},
-            "login.oidc": {"issuer": "https://sso/realm", "clientId": "okd"},
+            "login.oidc": {"issuer": "https://sso/realm", "clientId": "okd", "scopes": ["email"]},
             "addons.first": {"operator": "first"},
             "addons.pool": OPERATOR | {"chart": "oci://charts/a", "version": "1.0.0"},
             "gitops": {"repo": "https://git/lab.git", "path": "okd"},
+            "gitops.knownHosts": [f"git {PLACEHOLDER_PUBLIC_KEY}"],
         },
     ).settings,
     "listed": stack_file(
