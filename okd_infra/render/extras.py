@@ -5,7 +5,7 @@ from okd_infra.distros import DISTROS
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
 from okd_infra.render import addons, facts, serving, tools
-from okd_infra.render.addons import login
+from okd_infra.render.addons import gitops, login
 
 
 def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Extras:
@@ -18,6 +18,8 @@ def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Extras:
     }
     if any(addon["kustomization"] for addon in wanted["addons"]):
         wanted["git"] = _git(plan)
+    if argo := gitops.request(plan):
+        wanted["argo"] = argo
     return wanted
 
 

@@ -28,7 +28,7 @@ RELEASE = {"version": "4.21.0", "image": "release.lab.test/okd", "stream": {}, "
 class HollowCluster(Cluster):
     """`plan` is the one that DNS follows. It needs `loadBalancer.mode: dns`."""
 
-    def __init__(self, plan, directory):
+    def __init__(self, plan, directory, extensions=()):
         tools.require(*control_plane.PROGRAMS, "ip", root=True)
         inputs = installer.files(plan, Credentials.placeholders(plan))
         made = assets.new_state(yaml.safe_load(inputs[0].content))
@@ -36,7 +36,7 @@ class HollowCluster(Cluster):
             made, assets.manifests(made, plan.masters_schedulable), RELEASE
         )
         self.plan, self._nodes = plan, {}
-        super().__init__(Assets(files), directory, Holds())
+        super().__init__(Assets(files), directory, Holds(), extensions=extensions)
         self.namespace.ip("address", "add", f"{plan.gateway}/{plan.cidr.prefixlen}", "dev", "lo")
         complete = {"status": "complete"}
         self.api.create(resource("ConfigMap", "bootstrap", "kube-system", data=complete))

@@ -2,67 +2,90 @@
 
 from __future__ import annotations
 
-import http.client
-import json
+import copy
 from typing import Any
 
-from .. import paths
-from ..cluster import kube, login
-from ..host import downloads, notes
-from ..host.system import Failure, run, write
-from ..protocol import Ldap, Login, Web
-from . import manifests
-
-_NAMES = "ldap", "oidc"
-_GROUPS = "/apis/user.openshift.io/v1/groups"
+from ..cluster import admins, kube, login, users
+from ..host import notes
+from ..host.system import Failure
+from ..protocol import LDAP_PROVIDER, OIDC_PROVIDER, Ldap, Login, Web
+from . import directory, groups, oidc
 
 
-def prove(api: kube.Api, request: Login, web: Web) -> None:
-    """Before the cluster is told of them."""
-    if request["issuer"]:
-        _ask_issuer(request["issuer"], web)
-    if not (ldap := request["ldap"]):
-        return
-    sync_groups(ldap)
-    group = request["admin_group"]
-    if group and not request["issuer"] and not api.find(f"{_GROUPS}/{group}"):
-        found = ", ".join(each["metadata"]["name"] for each in api.items(_GROUPS)) or "none"
-        raise Failure(f"login.adminGroup: the directory has no group {group}. It has: {found}.")
+def prepare(
+    api: kube.Api, request: Login | None, last: Login | None, zone: str, web: Web
+) -> list[Any]:
+    """Returns the providers for the cluster. Until they have been tried, nothing changes.
+
+    `last` is what the update before this one has prepared.
+    """
+    if not request:
+        _withdraw(api, None, last)
+        return []
+    providers = copy.deepcopy(request["providers"])
+    for client in (each["openID"] for each in providers if each["name"] == OIDC_PROVIDER):
+        is_own = request.get("has_own_scopes", False)
+        client["extraScopes"] = oidc.scopes(client, zone, web, are_the_users=is_own)
+    ldap, group = request["ldap"], request["admin_group"]
+    listed = directory.groups(ldap) if ldap else {}
+    if group and not request["issuer"] and group not in listed:
+        raise Failure(
+            f"login.adminGroup: the directory has no group {group}. "
+            f"It has: {', '.join(sorted(listed)) or 'none'}. "
+            "Check login.ldap.groupsDn and groupMembers."
+        )
+    _withdraw(api, request, last)
+    if ldap:
+        _copy_groups(api, request, ldap, listed)
+    return providers
 
 
 def provide(api: kube.Api, providers: list[Any]) -> None:
-    if login.set_providers(api, [f"okd-infra-{name}" for name in _NAMES], providers):
-        login.await_rollout(api)
+    _set_providers(api, {LDAP_PROVIDER, OIDC_PROVIDER}, providers)
 
 
-def sync_groups(ldap: Ldap) -> None:
-    """Without groups, a dry run still proves the bind and the search."""
-    with manifests.scratch() as folder:
-        authority = {"ca": str(folder / "ca.crt")} if ldap["authority"] else {}
-        write(folder / "ca.crt", (ldap["authority"] or "").encode())
-        write(config := folder / "sync.json", json.dumps(ldap["config"] | authority).encode())
-        options = f"--kubeconfig={paths.KUBECONFIG}", f"--sync-config={config}"
-        try:
-            run("oc", "adm", "groups", "sync", *options, *["--confirm"] * ldap["has_groups"])
-            if ldap["has_groups"]:
-                run("oc", "adm", "groups", "prune", *options, "--confirm")
-        except Failure as error:
-            said = str(error).partition("\n")[2].strip()
-            notes.keep("login.ldap", said)
-            raise Failure(
-                f"login.ldap: {said}\nCheck its url, bindDn and groupsDn, and ldapBindPassword. "
-                "Its authority belongs in cluster.trustBundle."
-            ) from None
+def sync_groups(api: kube.Api, request: Login, ldap: Ldap) -> None:
+    try:
+        if ldap["has_groups"]:
+            groups.adopt(api, [ldap["config"]["url"]])
+        _copy_groups(api, request, ldap, directory.groups(ldap))
+    except Failure as error:
+        notes.keep("login.ldap", str(error).removeprefix("login.ldap: "))
+        raise
     notes.keep("login.ldap", None)
 
 
-def _ask_issuer(issuer: str, web: Web) -> None:
-    url = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
-    try:
-        with downloads.open_url(url, web) as response:
-            named = json.load(response)["issuer"]
-    except (OSError, ValueError, KeyError, TypeError, http.client.HTTPException) as error:
-        fix = "Check it; its authority belongs in cluster.trustBundle."
-        raise Failure(f"login.oidc.issuer: {url} describes no provider: {error}. {fix}") from None
-    if named != issuer:
-        raise Failure(f"login.oidc.issuer: the provider calls itself {named}. Write that.")
+def _withdraw(api: kube.Api, request: Login | None, last: Login | None) -> None:
+    """Takes away a provider that is no longer wanted, and what its users had by it."""
+    present = login.providers(api)
+    wanted = {each["name"]: each for each in request["providers"]} if request else {}
+    ldap, earlier = request["ldap"] if request else None, last["ldap"] if last else None
+    if urls := [each["config"]["url"] for each in (ldap, earlier) if each and each["has_groups"]]:
+        urls += [present[LDAP_PROVIDER]["ldap"]["url"]] if LDAP_PROVIDER in present else []
+        groups.adopt(api, urls)
+    if not ldap and (earlier or LDAP_PROVIDER in present):
+        groups.copy_from_ldap(api, {}, "", None, is_only_provider=True)
+    if OIDC_PROVIDER in present and _issuer(present) != _issuer(wanted):
+        groups.remove_oidc_members(api)
+    if leaving := ({LDAP_PROVIDER, OIDC_PROVIDER} & present.keys()) - wanted.keys():
+        known = users.by_name(api, users.USERS)
+        theirs = [name for name, user in known.items() if users.providers_of(user) & leaving]
+        login.end_sessions(api, theirs)
+        _set_providers(api, leaving, [])
+
+
+def _copy_groups(api: kube.Api, request: Login, ldap: Ldap, listed: directory.Groups) -> None:
+    # The names of finish.admins are reserved already, and it has no other users.
+    others = login.providers(api).keys() - {LDAP_PROVIDER, admins.PROVIDER}
+    url, is_alone = ldap["config"]["url"], not (others or request["issuer"])
+    groups.copy_from_ldap(api, listed, url, request["admin_group"], is_only_provider=is_alone)
+
+
+def _set_providers(api: kube.Api, names: set[str], providers: list[Any]) -> None:
+    if login.set_providers(api, names, providers):
+        login.await_start_of_rollout(api)
+        login.await_rollout(api)
+
+
+def _issuer(providers: dict[str, Any]) -> str:
+    return str(providers.get(OIDC_PROVIDER, {}).get("openID", {}).get("issuer", "")).rstrip("/")

@@ -1,8 +1,8 @@
-"""Public certificate authorities, for an agent install that has mirrors and a trust bundle.
+"""Public certificate authorities, for programs that take a trust bundle in their place.
 
-Given both, the installer hands assisted-service that bundle instead of the system's, so it could
-reach neither quay.io nor a mirror with a public certificate. A bundle has room for a third of the
-system's authorities. These are the ones that registries and their CDNs commonly use.
+An agent install with mirrors hands assisted-service that bundle instead of the system's, so it
+could reach neither quay.io nor a mirror with a public certificate. That bundle has room for a third
+of the system's authorities, and gets the ones that registries and their CDNs commonly use.
 """
 
 from __future__ import annotations
@@ -55,11 +55,28 @@ def added_to(install_config: str) -> str:
     return install_config[:start] + textwrap.indent(bundle, "  ") + install_config[end:]
 
 
-def _roots() -> list[tuple[str, str]]:
-    """The helper's own copies, with their names, the most wanted first."""
+def joined_with(bundle: str) -> str:
+    """The bundle and all that the helper trusts, for a place that has room for them."""
+    context = _system()
+    # Go refuses a whole file for one certificate with a negative serial number.
+    roots = sorted(
+        ssl.DER_cert_to_PEM_cert(root)
+        for fields, root in zip(context.get_ca_certs(), context.get_ca_certs(True))
+        if not str(fields["serialNumber"]).startswith("-")
+    )
+    return "".join([f"{bundle.rstrip()}\n", *(root for root in roots if root not in bundle)])
+
+
+def _system() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     for store in filter(Path.exists, _STORES):
         context.load_verify_locations(store)
+    return context
+
+
+def _roots() -> list[tuple[str, str]]:
+    """The helper's own copies, with their names, the most wanted first."""
+    context = _system()
     names = map(_common_name, context.get_ca_certs())
     known = sorted(zip(names, map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(True))))
     return [(name, root) for start in _WANTED for name, root in known if name.startswith(start)]

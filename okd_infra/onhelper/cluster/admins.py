@@ -7,15 +7,13 @@ from collections.abc import Collection
 
 from ..host.system import Failure, say
 from ..protocol import Lab
-from . import kube, login
+from . import kube, login, users
 
-_NAME = "okd-infra-admins"
+PROVIDER = _NAME = "okd-infra-admins"
 _REVOKED = "okd-infra/sessions-to-end"  # on the Secret, so that an interrupted update resumes
 _SECRETS = "/api/v1/namespaces/openshift-config/secrets"
 _BINDINGS = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
 _KUBEADMIN = "/api/v1/namespaces/kube-system/secrets/kubeadmin"
-_USERS = "/apis/user.openshift.io/v1/users"
-_IDENTITIES = "/apis/user.openshift.io/v1/identities"
 
 
 def provide(api: kube.Api, lab: Lab, hashes: dict[str, str], passwords: dict[str, str]) -> None:
@@ -53,7 +51,7 @@ def remove_kubeadmin(api: kube.Api) -> None:
 
 def _make_claimable(api: kube.Api, name: str) -> None:
     """The OAuth server refuses a login whose User and Identity do not name each other."""
-    ours, user = f"{_NAME}:{name}", api.find(f"{_USERS}/{name}") or {}
+    ours, user = f"{_NAME}:{name}", api.find(f"{users.USERS}/{name}") or {}
     identities = user.get("identities") or []
     if identities and ours not in identities:
         # Worse than the refusal: our binding would make that other person an administrator.
@@ -61,10 +59,12 @@ def _make_claimable(api: kube.Api, name: str) -> None:
             f"finish.admins: the cluster's user {name} already logs in as {', '.join(identities)}. "
             "Choose another name."
         )
-    # `oc delete user` leaves the identity behind. The next login makes both again.
-    identity = api.find(f"{_IDENTITIES}/{ours}")
+    # `oc delete user` leaves the identity behind. The next login makes it again.
+    identity = api.find(f"{users.IDENTITIES}/{ours}")
     if identity and not (identities and identity["user"].get("uid") == user["metadata"]["uid"]):
-        api.delete(f"{_IDENTITIES}/{ours}")
+        api.delete(f"{users.IDENTITIES}/{ours}")
+    if not identities:
+        users.reserve(api, name, ours, user)  # before the binding gives the name its rights
 
 
 def _load(api: kube.Api) -> tuple[dict[str, str], set[str]]:

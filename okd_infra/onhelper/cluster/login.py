@@ -62,13 +62,18 @@ def end_sessions(api: kube.Api, names: Collection[str]) -> None:
         raise Failure(f"The sessions of {whose} cannot be ended: {reason}\nRun pulumi up again.")
 
 
+def providers(api: kube.Api) -> dict[str, Any]:
+    listed = api.get(_OAUTH).get("spec", {}).get("identityProviders") or []
+    return {provider["name"]: provider for provider in listed}
+
+
 def set_providers(api: kube.Api, names: Collection[str], wanted: list[Any]) -> bool:
     """Puts these in place of those with one of `names`. Returns whether that changed anything."""
     found = api.get(_OAUTH)
     listed = found.get("spec", {}).get("identityProviders") or []
     others = [provider for provider in listed if provider["name"] not in names]
-    if not wanted and others == listed:
-        return False
+    if [provider for provider in listed if provider["name"] in names] == wanted:
+        return False  # another order would restart the OAuth server for nothing
     unchanged = {"resourceVersion": found["metadata"]["resourceVersion"]}
     change = {"metadata": unchanged, "spec": {"identityProviders": others + wanted}}
     return bool(api.patch(_OAUTH, change)["spec"] != found.get("spec"))

@@ -35,11 +35,20 @@ class _Damaged(Exception):
     pass
 
 
-def open_url(url: str, web: Web, *, start: int = 0, timeout: int = 30) -> http.client.HTTPResponse:
+class _Unredirected(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
+def open_url(
+    url: str, web: Web, *, start: int = 0, timeout: int = 30, follows_redirects: bool = True
+) -> http.client.HTTPResponse:
     # Loading the authorities is slow, and the helper's own pages need none.
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if web is DIRECT else _tls(web["trust_bundle"])
     opener = urllib.request.build_opener(
-        urllib.request.ProxyHandler(proxies_for(url, web)), urllib.request.HTTPSHandler(context=tls)
+        urllib.request.ProxyHandler(proxies_for(url, web)),
+        urllib.request.HTTPSHandler(context=tls),
+        urllib.request.HTTPRedirectHandler if follows_redirects else _Unredirected,
     )
     request = urllib.request.Request(url, headers={"Range": f"bytes={start}-"} if start else {})
     response: http.client.HTTPResponse = opener.open(request, timeout=timeout)

@@ -49,6 +49,11 @@ def run_into(file: Path, *argv: str | Path) -> None:
         raise Failure(f"{' '.join(map(str, argv))} failed:\n{last_lines(done.stderr)}")
 
 
+def attempt(*argv: str | Path) -> subprocess.CompletedProcess[str]:
+    """For a program whose output counts also when it fails."""
+    return _call(argv, {})
+
+
 def succeeds(*argv: str | Path) -> bool:
     return _call(argv, {}).returncode == 0
 

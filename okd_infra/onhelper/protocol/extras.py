@@ -8,14 +8,15 @@ from .addons import Addon, Tool
 from .base import Lab, Verb, Web
 from .certificates import Certificates
 from .helper import Packages
-from .logins import Login
+from .logins import Argo, Login
 
 
-class MayNeedGit(TypedDict, total=False):
-    git: Packages  # if there is a kustomization, which may have a base in a repository
+class OptionalExtras(TypedDict, total=False):
+    argo: Argo
+    git: Packages  # for a kustomization, which may have a base in a repository
 
 
-class Extras(MayNeedGit):
+class Extras(OptionalExtras):
     lab: Lab
     web: Web
     helm: Tool

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import paths
-from ..addons import certificates, installing, logins, okderators
-from ..cluster import kube
+from ..addons import argo, certificates, installing, logins, okderators, trust
+from ..cluster import degradation, kube
 from ..host import notes, published, state
 from ..host.system import Failure, delete, write_json
 from ..protocol import (
@@ -27,9 +27,12 @@ from ..protocol import (
 
 @EXTRAS.handled_by
 def extras(request: Extras) -> None:
-    # A cluster that is down must hold up no other edit.
-    if has_extras(request) or kube.client(request["lab"]).answers():
+    if has_extras(request):
+        with degradation.refused(kube.reach(request["lab"])):
+            converge(request)
+    elif kube.client(request["lab"]).answers():  # one that is down must hold up no other edit
         converge(request)
+        degradation.forget()
 
 
 @REMOVE_EXTRAS.handled_by
@@ -41,22 +44,29 @@ def converge(request: Extras) -> None:
         okderators.with_existing_tag(api, addon, web) if addon["name"] == OKDERATORS else addon
         for addon in request["addons"]
     ]
+    request["addons"] = [trust.with_public_roots(addon) for addon in request["addons"]]
     with _alone():
-        delete(paths.FOR_TIMERS)
-        if wanted or login:
-            write_json(paths.FOR_TIMERS, {**request, "addons": []})
+        last_login = last["login"] if (last := _last_request()) else None
+        _keep_for_timers({**request, "login": last_login})  # until the new one has been tried
         pairs = certificates.renew(api, lab, wanted, web) if wanted else {}
         notes.keep("certificates", None)
+        providers = logins.prepare(api, login, last_login, lab["zone"], web)
         notes.keep("login.ldap", None)
-        if login:
-            logins.prove(api, login, web)
-        else:
-            logins.provide(api, [])  # before their secrets go
-        installing.converge(api, request)
+        _keep_for_timers(request)
+        _install(api, request)
         certificates.await_served(lab, pairs)
         certificates.remove_unused(api, lab, wanted)
-        if login:
-            logins.provide(api, login["providers"])
+        logins.provide(api, providers)
+
+
+def _install(api: kube.Api, request: Extras) -> None:
+    access = request.get("argo")
+    if argo.must_be_installed_first(api, access):
+        addons = [argo.without_root(addon) for addon in request["addons"]]
+        installing.converge(api, {**request, "addons": addons})
+    argo.provide_host_keys(api, access)
+    installing.converge(api, request)
+    argo.provide_admins(api, access)
 
 
 @RENEW.handled_by
@@ -75,13 +85,21 @@ def renew(_: None) -> None:
 
 @SYNC_GROUPS.handled_by
 def sync_groups(_: None) -> None:
-    if (request := _last_request()) and (login := request["login"]) and login["ldap"]:
-        logins.sync_groups(login["ldap"])
+    with _alone():
+        if (request := _last_request()) and (login := request["login"]) and login["ldap"]:
+            logins.sync_groups(kube.reach(request["lab"]), login, login["ldap"])
 
 
 @BORROW.handled_by
 def borrow(request: Borrow) -> None:
     published.borrow(request)
+
+
+def _keep_for_timers(request: Extras) -> None:
+    if request["certificates"] or request["login"]:
+        write_json(paths.FOR_TIMERS, {**request, "addons": []})
+    else:
+        delete(paths.FOR_TIMERS)
 
 
 def _last_request() -> Extras | None:

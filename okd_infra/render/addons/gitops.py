@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from okd_infra.config.gitops import GitOpsSettings
 from okd_infra.config.models import Secrets
-from okd_infra.onhelper.protocol import Addon, Operator
+from okd_infra.onhelper.protocol import GIT_TRUST, Addon, Argo, Operator
 from okd_infra.plan import Plan
 from okd_infra.render.addons import okderators, parts
 
@@ -33,6 +33,18 @@ def addons(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
     }
 
 
+def request(plan: Plan) -> Argo | None:
+    """Whoever administers the cluster administers Argo CD."""
+    settings = plan.settings
+    if not settings.gitops:
+        return None
+    return Argo(
+        known_hosts=list(settings.gitops.known_hosts),
+        admins=sorted(settings.finish.admins),
+        admin_group=settings.login.admin_group if settings.login else None,
+    )
+
+
 def _access(url: str, credentials: str | None, authorities: str | None) -> Iterator[Any]:
     if credentials:
         user, _, token = credentials.partition(":")
@@ -44,7 +56,7 @@ def _access(url: str, credentials: str | None, authorities: str | None) -> Itera
         )
     if authorities and url.startswith("https:"):
         data = {urlsplit(url).hostname: authorities}
-        yield parts.thing("v1", "ConfigMap", "argocd-tls-certs-cm", _ARGO, data=data)
+        yield parts.thing("v1", "ConfigMap", GIT_TRUST, _ARGO, data=data)
 
 
 def _root(given: GitOpsSettings) -> Any:

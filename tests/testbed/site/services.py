@@ -15,6 +15,7 @@ from ..tools import find, require
 from ..waiting import wait_until
 from . import authority
 
+SCHEMAS = "core", "cosine", "inetorgperson", "nis"
 PUBLIC_DNS = "198.51.100.53"
 ACME_DIRECTORY = "https://acme.example.net:14000/dir"
 
@@ -81,7 +82,7 @@ class Directory:
             _identity(directory, name),
         )
         config = [
-            *(f"include /etc/ldap/schema/{s}.schema" for s in ("core", "cosine", "inetorgperson")),
+            *(f"include /etc/ldap/schema/{schema}.schema" for schema in SCHEMAS),
             *("modulepath /usr/lib/ldap", "moduleload back_mdb"),
             *(f"TLSCertificateFile {certificate}", f"TLSCertificateKeyFile {key}"),
             *("database mdb", f"suffix {self._top}", f"directory {directory / 'data'}"),
@@ -90,15 +91,15 @@ class Directory:
         (directory / "slapd.conf").write_text("\n".join(config) + "\n")
         listens = "ldaps:/// ldap://127.0.0.1/"
         _start(self._host, 636, directory, "slapd", "-d0", "-f", "slapd.conf", "-h", listens)
-        self._add("", "objectClass: domain")
+        self.add("", "objectClass: domain")
         for folder in ("cn=accounts,", "cn=users,cn=accounts,", "cn=groups,cn=accounts,"):
-            self._add(folder, "objectClass: organizationalRole")
+            self.add(folder, "objectClass: organizationalRole")
 
     def add_group(self, name, *users):
         for user in users:
-            self._add(self._user(user), "objectClass: inetOrgPerson", "cn: -", "sn: -")
+            self.add(self._user(user), "objectClass: inetOrgPerson", "cn: -", "sn: -")
         members = (f"member: {self._user(user)}{self._top}" for user in users)
-        self._add(f"cn={name},cn=groups,cn=accounts,", "objectClass: groupOfNames", *members)
+        self.add(f"cn={name},cn=groups,cn=accounts,", "objectClass: groupOfNames", *members)
 
     def delete_group(self, name):
         self._change(f"cn={name},cn=groups,cn=accounts,", "changetype: delete")
@@ -106,7 +107,7 @@ class Directory:
     def _user(self, name):
         return f"uid={name},cn=users,cn=accounts,"
 
-    def _add(self, below, *lines):
+    def add(self, below, *lines):
         self._change(below, "changetype: add", *lines)
 
     def _change(self, below, *lines):

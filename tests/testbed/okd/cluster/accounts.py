@@ -40,10 +40,10 @@ class Accounts:
             spec |= {"insecureSkipTLSVerify": True, "groupPriorityMinimum": 1, "versionPriority": 1}
             api.create(resource("APIService", f"v1.{group}", spec=spec))
 
-    def claim(self, provider, name):
+    def claim(self, provider, name, subject=None):
         """The mapping method `claim` (oauth-server's pkg/userregistry/identitymapper)."""
-        identity = f"{provider}:{name}"
-        if re.search("[/%:]", name) or name in (".", "..", "~"):
+        identity = f"{provider}:{subject or name}"
+        if not _is_valid(name):
             raise Refusal(f'User "{name}" is invalid')
         if known := self.identities.get(identity):
             if not (user := self.users.get(name)):
@@ -59,6 +59,24 @@ class Accounts:
             )
         user["identities"] = [identity]
         self.identities[identity] = _named(identity, user=user["metadata"])
+
+    def map_groups(self, provider, name, claimed):
+        """What follows each login (oauth-server's pkg/groupmapper)."""
+        synced, generated = f"oauth.openshift.io/idp.{provider}", "oauth.openshift.io/generated"
+        for key, group in list(self.groups.items()):
+            annotations = group["metadata"].get("annotations", {})
+            if name in group["users"] and key not in claimed:
+                if group["users"] == [name] and generated in annotations:
+                    del self.groups[key]
+                elif synced in annotations:
+                    group["users"].remove(name)
+        for key in claimed:
+            if key not in self.groups:
+                self.groups[key] = _named(key, users=[])
+                self.groups[key]["metadata"]["annotations"] = {generated: "true"}
+            if name not in (group := self.groups[key])["users"]:
+                group["users"].append(name)
+                group["metadata"].setdefault("annotations", {})[synced] = "synced"
 
     def grant(self, user, groups):
         token = PREFIX + secrets.token_urlsafe(32)
@@ -83,8 +101,12 @@ class Accounts:
         if request.command in ("POST", "PUT"):
             given = json.loads(request.body)
             name = given["metadata"]["name"]
-            given["metadata"]["uid"] = str(uuid.uuid4())
-            objects[name] = {"metadata": given["metadata"], "users": given["users"]}
+            if not all(map(_is_valid, [name, *(given.get("users") or ())])):
+                return _json(422, kind="Status", code=422, reason="Invalid", message="invalid")
+            if request.command == "POST" and name in objects:
+                return _json(409, kind="Status", code=409, reason="AlreadyExists", message="exists")
+            given["metadata"].setdefault("uid", str(uuid.uuid4()))
+            objects[name] = {k: v for k, v in given.items() if k not in ("apiVersion", "kind")}
         if plural in kinds and not name:
             kind = f"{kinds[plural]}List"
             return _json(200, apiVersion=api_version, kind=kind, items=[*objects.values()])
@@ -92,6 +114,10 @@ class Accounts:
             return _json(404, kind="Status", code=404, reason="NotFound", message="not found")
         found = objects.pop(name) if request.command == "DELETE" else objects[name]
         return _json(200, apiVersion=api_version, kind=kinds[plural], **found)
+
+
+def _is_valid(name):
+    return not re.search("[/%:]", name) and name not in (".", "..", "~")
 
 
 def _named(name, **fields):

@@ -4,6 +4,7 @@ Rules: operator-lifecycle-manager's pkg/controller/operators/olm/operatorgroup.g
 pkg/controller/registry/resolver/resolver.go, and argo-cd's controller/appcontroller.go.
 """
 
+import re
 from dataclasses import dataclass
 
 from ...site import quay
@@ -13,6 +14,15 @@ from .api import ignoring, resource, timestamp
 
 MARKETPLACE, ARGO = "openshift-marketplace", "openshift-gitops"
 OWN, ALL = "OwnNamespace", "AllNamespaces"
+# argocd-operator's controllers/argocd/configmap.go makes them, with gitops-operator's defaults.
+KNOWN_HOSTS = "argocd-ssh-known-hosts-cm"
+ARGO_CONFIG = {
+    KNOWN_HOSTS: {"ssh_known_hosts": "github.com ssh-ed25519 AAAA\n"},
+    "argocd-rbac-cm": {
+        "policy.csv": "g, system:cluster-admins, role:admin\ng, cluster-admins, role:admin\n",
+        "scopes": "[groups]",
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ CATALOGS = {
 
 
 class Catalogs:
-    """`repositories` holds each Git repository's `USER:TOKEN` by its URL; None if it is public."""
+    """`repositories` holds each Git repository's `USER:TOKEN` or key by its URL; None if public."""
 
     def __init__(self, cluster, repositories):
         self._cluster, self._api, self._repositories = cluster, cluster.api, repositories
@@ -95,6 +105,9 @@ class Catalogs:
             definitions.install(self._api, offer.kinds)
         if "Application" in offer.kinds:
             self._api.apply(resource("Namespace", ARGO))
+            for each, data in ARGO_CONFIG.items():
+                with ignoring(409):
+                    self._api.create(resource("ConfigMap", each, ARGO, data=data))
             self._cluster.follow("Application")
         self._api.apply(resource("ClusterServiceVersion", version, namespace))
         self._api.set_status("ClusterServiceVersion", version, status, namespace)
@@ -114,8 +127,14 @@ class Catalogs:
     def _objection(self, url):
         if url not in self._repositories:
             return "Failed to load target state: repository not found"
+        if over_ssh := re.match(r"[\w.-]+@([\w.-]+):", url):
+            known = self._api.get("ConfigMap", KNOWN_HOSTS, ARGO)["data"]["ssh_known_hosts"]
+            if f"\n{over_ssh[1]} " not in f"\n{known}":
+                return "Failed to load target state: knownhosts: key is unknown"
         logins = [
-            f"{decoded(data['username'])}:{decoded(data['password'])}"
+            decoded(data["sshPrivateKey"])
+            if over_ssh
+            else f"{decoded(data['username'])}:{decoded(data['password'])}"
             for secret in self._cluster.all("Secret")
             if secret["metadata"]["namespace"] == ARGO
             and secret["metadata"].get("labels", {}).get("argocd.argoproj.io/secret-type")

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import itertools
+import json
 import time
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -98,6 +99,8 @@ class OAuth:
                 name = provider.get("htpasswd", {}).get("fileData", {}).get("name")
                 secret = self._cluster.find("Secret", name, "openshift-config") or {}
                 files[provider["name"]] = decoded(secret.get("data", {}).get("htpasswd", ""))
+            else:  # it knows no password here, but a change of it is rolled out too
+                files[json.dumps(provider)] = ""
         return files
 
 

@@ -1,0 +1,158 @@
+"""Keeps the cluster's groups in step with the providers that they came from."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Collection
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..cluster import kube, users
+from ..host.system import Failure, say
+from ..protocol import LDAP_PROVIDER, OIDC_PROVIDER
+from .directory import Groups
+
+_COPIED = "okd-infra/ldap-group"  # a label
+_HOST, _SERVER, _UID = (f"openshift.io/ldap.{key}" for key in ("host", "url", "uid"))
+# The OAuth server's annotations: it made the group, and it adds a provider's users at each login.
+_GENERATED, _FILLED_BY = "oauth.openshift.io/generated", "oauth.openshift.io/idp."
+
+
+def adopt(api: kube.Api, urls: Collection[str]) -> None:
+    """0.2.0 had `oc` copy the groups from these servers, and gave them no label of ours."""
+    servers = set(map(_server, urls))
+    for name, group in users.by_name(api, users.GROUPS).items():
+        origin = _annotations(group)
+        if not _is_copied(group) and origin.get(_SERVER) in servers and origin.get(_UID) == name:
+            group["metadata"].setdefault("labels", {})[_COPIED] = ""
+            users.save_group(api, group)
+
+
+def copy_from_ldap(
+    api: kube.Api, listed: Groups, url: str, admin_group: str | None, *, is_only_provider: bool
+) -> None:
+    """Those that were copied earlier and are not `listed` go."""
+    found, known = users.by_name(api, users.GROUPS), users.by_name(api, users.USERS)
+    wanted = {
+        name: {user: identity for user, identity in members.items() if users.is_valid(user)}
+        for name, members in listed.items()
+        if _may_fill(name, found.get(name), admin_group)
+    }
+    owners = {user: identity for members in wanted.values() for user, identity in members.items()}
+    holders = {name: users.providers_of(known.get(name)) for name in owners}
+    taken = {name for name, each in holders.items() if each and LDAP_PROVIDER not in each}
+    unused = _unused_reservations(api, known)
+    for name in () if is_only_provider else sorted(owners.keys() - taken):
+        held = known.get(name, {}).get("identities")
+        if not held or (name in unused and held != [owners[name]]):
+            users.reserve(api, name, owners[name], known.get(name))
+    for name in sorted(wanted.keys() | {name for name in found if _is_copied(found[name])}):
+        group = copy.deepcopy(found.get(name)) or {"metadata": {"name": name}}
+        members = _members_by_login(group, known)
+        if name in wanted:
+            members |= _entitled(group, wanted[name], taken)
+        _set_origin(group, url if name in wanted else None)
+        if name not in wanted and not members:
+            _delete(api, name)
+        elif (group := group | {"users": sorted(members)}) != _sorted(found.get(name)):
+            users.save_group(api, group)
+    for name in sorted(unused - owners.keys()):
+        api.delete(users.path(users.USERS, name))
+
+
+def remove_oidc_members(api: kube.Api) -> None:
+    """The OAuth server corrects a user's groups only at that user's next login."""
+    known = users.by_name(api, users.USERS)
+    theirs = {name for name, user in known.items() if users.providers_of(user) == {OIDC_PROVIDER}}
+    for name, group in users.by_name(api, users.GROUPS).items():
+        if _annotations(group).pop(_FILLED_BY + OIDC_PROVIDER, None):
+            members = [user for user in group.get("users") or () if user not in theirs]
+            if not members and _GENERATED in _annotations(group):
+                _delete(api, name)
+            else:
+                users.save_group(api, group | {"users": members})
+
+
+def _may_fill(name: str, found: Any, admin_group: str | None) -> bool:
+    """Only adminGroup is meant for both providers. Another namesake has rights of its own."""
+    is_shared = name == admin_group and _GENERATED in _annotations(found)
+    if users.is_valid(name) and (not found or _is_copied(found) or is_shared):
+        return True
+    reason = "the cluster has another of that name" if found else "OpenShift refuses its name"
+    if name == admin_group:
+        raise Failure(
+            f"login.adminGroup: the directory's group {name} cannot be copied: {reason}. "
+            "Delete that with oc delete group, or name another."
+        )
+    say(f"note: login.ldap: the group {name} is not copied: {reason}")
+    return False
+
+
+def _entitled(group: Any, listed: Collection[str], taken: set[str]) -> set[str]:
+    """A name that another provider's user holds gains no group. It keeps those that it has."""
+    entitled = set(listed) - taken
+    for user in sorted(taken.intersection(listed)):
+        stays = user in (group.get("users") or ())
+        entitled |= {user} if stays else set()
+        say(
+            f"note: login.ldap: the user {user} logs in by another provider, and "
+            f"{'stays in' if stays else 'is not added to'} the group {group['metadata']['name']}"
+        )
+    return entitled
+
+
+def _members_by_login(group: Any, known: dict[str, Any]) -> set[str]:
+    marks = (key for key in _annotations(group) if key.startswith(_FILLED_BY))
+    fillers = {key.removeprefix(_FILLED_BY) for key in marks}
+    members = group.get("users") or ()
+    return {name for name in members if users.providers_of(known.get(name)) & fillers}
+
+
+def _unused_reservations(api: kube.Api, known: dict[str, Any]) -> set[str]:
+    """Names that were reserved for an LDAP user who has never logged in."""
+    used = users.by_name(api, users.IDENTITIES)
+    return {
+        name
+        for name, user in known.items()
+        if users.RESERVED in user["metadata"].get("labels", {})
+        and users.providers_of(user) == {LDAP_PROVIDER}
+        and used.keys().isdisjoint(user["identities"])
+    }
+
+
+def _set_origin(group: Any, url: str | None) -> None:
+    """With the marks of `oc adm groups sync` too, by which people select such groups."""
+    metadata = group["metadata"]
+    labels, annotations = metadata.setdefault("labels", {}), metadata.setdefault("annotations", {})
+    for key in (_COPIED, _HOST, _SERVER, _UID, _GENERATED):
+        labels.pop(key, None)
+        annotations.pop(key, None)
+    if url:
+        host = _server(url).rpartition(":")[0]
+        is_label = re.fullmatch(r"[\w.-]{0,62}[A-Za-z0-9]", host)
+        labels |= {_COPIED: "", _HOST: host} if is_label else {_COPIED: ""}
+        annotations |= {_SERVER: _server(url), _UID: metadata["name"]}
+
+
+def _server(url: str) -> str:
+    parts = urlsplit(url)
+    default = 636 if parts.scheme == "ldaps" else 389
+    return parts.netloc if parts.port else f"{parts.netloc}:{default}"
+
+
+def _delete(api: kube.Api, name: str) -> None:
+    api.delete(users.path(users.GROUPS, name))
+    say(f"deleted Group {name}")
+
+
+def _sorted(group: Any) -> Any:
+    return group and group | {"users": sorted(group.get("users") or ())}
+
+
+def _annotations(group: Any) -> dict[str, str]:
+    return group["metadata"].get("annotations", {}) if group else {}
+
+
+def _is_copied(group: Any) -> bool:
+    return _COPIED in group["metadata"].get("labels", {})

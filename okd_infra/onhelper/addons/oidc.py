@@ -1,0 +1,78 @@
+"""Asks an OpenID Connect provider what the cluster will ask it, before the cluster does."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import secrets
+import urllib.error
+from typing import Any
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+from ..host import downloads
+from ..host.system import Failure, say
+from ..protocol import OIDC_PROVIDER, Web
+
+
+def scopes(client: Any, zone: str, web: Web, *, are_the_users: bool) -> list[str]:
+    """The scopes to ask for. `client` is the openID part of an identity provider."""
+    described, wanted = _discover(client["issuer"], web), list(client["extraScopes"])
+
+    def refusal(of: list[str]) -> str | None:
+        return _refusal(described["authorization_endpoint"], client["clientID"], of, zone, web)
+
+    if are_the_users:
+        if reason := refusal(wanted):
+            raise Failure(
+                f"login.oidc.scopes: the provider refuses {' '.join(wanted)}: {reason}. "
+                "Allow them for the client, or list others."
+            )
+    elif "groups" in (described.get("scopes_supported") or ()):
+        # Keycloak lists all of a realm's scopes, and refuses a login for one that the client lacks.
+        if reason := refusal([*wanted, "groups"]):
+            say(f"note: login.oidc: the client may not ask for the scope groups: {reason}")
+        else:
+            wanted.append("groups")
+    return wanted
+
+
+def _discover(issuer: str, web: Web) -> Any:
+    """By the rules of cluster-authentication-operator's discoverOpenIDURLs."""
+    url = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
+    try:
+        with downloads.open_url(url, web, follows_redirects=False) as response:
+            described = dict(json.load(response))
+    except (OSError, ValueError, TypeError, http.client.HTTPException) as error:
+        fix = "Check it; its CA belongs in cluster.trustBundle."
+        if isinstance(error, urllib.error.HTTPError) and (target := error.headers["Location"]):
+            fix = f"The cluster follows no redirect, and this one leads to {target}."
+        raise Failure(f"login.oidc.issuer: {url} describes no provider: {error}. {fix}") from None
+    for key in ("authorization_endpoint", "token_endpoint", "userinfo_endpoint"):
+        value = str(described.get(key) or "")
+        if not value.startswith("https://") and (value or key != "userinfo_endpoint"):
+            raise Failure(
+                f"login.oidc.issuer: {url} gives {value or 'nothing'} as its {key}, and the "
+                "cluster needs an https URL. Set the provider's public address."
+            )
+    return described
+
+
+def _refusal(endpoint: str, client: str, wanted: list[str], zone: str, web: Web) -> str | None:
+    """Begins a login. A provider sends the browser straight back if it refuses a scope."""
+    query = {
+        "client_id": client,
+        "response_type": "code",
+        "redirect_uri": f"https://oauth-openshift.apps.{zone}/oauth2callback/{OIDC_PROVIDER}",
+        "scope": " ".join(["openid", *wanted]),
+        "state": secrets.token_hex(16),
+    }
+    url = f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}"
+    try:
+        downloads.open_url(url, web, follows_redirects=False).close()
+    except urllib.error.HTTPError as error:
+        answer = parse_qs(urlsplit(error.headers.get("Location", "")).query)
+        if answer.get("error") == ["invalid_scope"]:
+            return answer.get("error_description", answer["error"])[0]
+    except (OSError, http.client.HTTPException):
+        pass  # only browsers have to reach this address
+    return None

@@ -1,0 +1,22 @@
+"""Adds the public CAs where a program takes cluster.trustBundle in their place.
+
+The OAuth server and Argo CD both do, so a server with a public certificate would be refused.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..boot import public_roots
+from ..protocol import GIT_TRUST, LOGIN_TRUST, Addon
+
+
+def with_public_roots(addon: Addon) -> Addon:
+    return {**addon, "objects": [_completed(each) for each in addon["objects"]]}
+
+
+def _completed(wanted: Any) -> Any:
+    if wanted["kind"] != "ConfigMap" or wanted["metadata"]["name"] not in (LOGIN_TRUST, GIT_TRUST):
+        return wanted
+    data = {key: public_roots.joined_with(bundle) for key, bundle in wanted["data"].items()}
+    return wanted | {"data": data}

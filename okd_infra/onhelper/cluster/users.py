@@ -1,0 +1,53 @@
+"""OpenShift's users and groups.
+
+Rights go by a user's name, and a name goes to whoever logs in with it first, by any provider.
+So a name is reserved for its owner before it is given a right.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+from . import kube
+
+API_VERSION = "user.openshift.io/v1"
+USERS, GROUPS = f"/apis/{API_VERSION}/users", f"/apis/{API_VERSION}/groups"
+IDENTITIES = f"/apis/{API_VERSION}/identities"
+RESERVED = "okd-infra/reserved"  # a label of the users that we made
+
+
+def is_valid(name: str) -> bool:
+    return not re.search("[/%:]", name) and name not in ("", ".", "..", "~")
+
+
+def by_name(api: kube.Api, collection: str) -> dict[str, Any]:
+    return {each["metadata"]["name"]: each for each in api.items(collection)}
+
+
+def path(collection: str, name: str) -> str:
+    return f"{collection}/{quote(name, safe='')}"
+
+
+def providers_of(user: Any) -> set[str]:
+    return {identity.partition(":")[0] for identity in (user or {}).get("identities") or ()}
+
+
+def reserve(api: kube.Api, name: str, identity: str, found: Any) -> None:
+    """The OAuth server gives a user that lists an identity to that identity, and to no other."""
+    user = found or {"metadata": {"name": name, "labels": {RESERVED: ""}}}
+    _save(api, USERS, user | {"kind": "User", "identities": [identity]})
+
+
+def save_group(api: kube.Api, group: Any) -> None:
+    _save(api, GROUPS, group | {"kind": "Group"})
+
+
+def _save(api: kube.Api, collection: str, wanted: Any) -> None:
+    """Fails if a login has made or changed the object since it was read."""
+    body, metadata = wanted | {"apiVersion": API_VERSION}, wanted["metadata"]
+    if "uid" in metadata:
+        api.call("PUT", path(collection, metadata["name"]), body)
+    else:
+        api.call("POST", collection, body)
