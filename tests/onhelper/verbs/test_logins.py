@@ -14,7 +14,7 @@ from okd_infra.onhelper import paths
 from okd_infra.onhelper.addons import directory, trust
 from okd_infra.onhelper.boot import public_roots
 from okd_infra.onhelper.cluster import admins, degradation, kube, login
-from okd_infra.onhelper.host import notes
+from okd_infra.onhelper.host import notes, registry
 from okd_infra.onhelper.host.system import Failure
 from okd_infra.onhelper.verbs import extras
 from okd_infra.render import extras as rendered
@@ -25,7 +25,7 @@ from tests.testbed import tools
 from tests.testbed.okd.cluster import oauth
 from tests.testbed.okd.cluster.accounts import Refusal
 from tests.testbed.okd.cluster.catalogs import ARGO, ARGO_CONFIG, KNOWN_HOSTS, Catalogs
-from tests.testbed.site import authority, quay
+from tests.testbed.site import authority
 from tests.testbed.site.services import Directory
 from tests.testbed.waiting import wait_until
 
@@ -74,7 +74,7 @@ def running(tmp_path_factory):
 @pytest.fixture
 def cluster(running, helper, monkeypatch):
     """The directory has a public certificate, and the OIDC provider a private one."""
-    helper.program("oc", f'[ $1 = image ] || exec {tools.find("oc")} "$@"')  # no registry is here
+    helper.program("oc", f'exec {tools.find("oc")} "$@"')
     (store := public_roots._STORES[0]).parent.mkdir(parents=True)
     shutil.copy(authority.CA_FILE, store)
     monkeypatch.setattr(degradation, "_NOTICE_SECONDS", 0)
@@ -245,14 +245,15 @@ def test_the_trust_bundle_adds_to_the_public_cas(cluster):
     assert bundles == [cluster.private_ca.read_text() + authority.CA_FILE.read_text()] * 2
 
 
-def test_argo_cd_gets_host_keys_and_admins_and_keeps_its_own(cluster):
+def test_argo_cd_gets_host_keys_and_admins_and_keeps_its_own(cluster, monkeypatch):
+    monkeypatch.setattr(registry, "amd64_digest", lambda *_: "sha256:0")  # the catalog exists
+
     def config():
         return {name: cluster.api.get("ConfigMap", name, ARGO)["data"] for name in ARGO_CONFIG}
 
     def provide(*hosts, **more):
         lines = [f"{host} {PLACEHOLDER_PUBLIC_KEY}" for host in hosts]
         given = {"gitops": {"repo": REPOSITORY, "knownHosts": lines}}
-        given["cluster.okderatorsTag"] = max(quay.OKDERATORS_TAGS)
         request = request_for(cluster, given | more)
         for addon in request["addons"]:
             addon["timeout"] = 20
