@@ -79,7 +79,7 @@ class Control(control.Hypervisor):
     def check_storage_token(self, plan: Plan) -> list[Finding]:
         if not (self.access.storage_token and storage_token.needs(plan.settings)):
             return []
-        driver = Api(**self.login | {"token": self.access.storage_token})
+        driver = Api(self.login["endpoint"], self.access.storage_token, self.login["insecure"])
         return storage_access.excess_rights(plan, driver, plan.settings.storage)
 
     def hosts(self) -> list[str]:
