@@ -109,7 +109,7 @@ def test_a_failure_names_its_object_and_its_reason(lab):
     }
     with lab.edited(mistakes):
         said = lab.failed_up()
-    assert "addons.typo: PersistentVolumeClaim x: " in said
+    assert "addons.typo: PersistentVolumeClaim typo/x: " in said
     assert "acessModes" in said
     assert "cert-manager has no channel fast. Use stable." in said
     assert "addons.later: not begun" in said
@@ -128,13 +128,14 @@ def test_a_login_that_cannot_work_is_refused_before_the_cluster_is_told(lab):
     with lab.edited({}):
         lab.set_secret("ldapBindPassword", "another-password")
         assert "Invalid Credentials" in lab.failed_up()
-    described = json.dumps({"issuer": ISSUER}).encode()
-    lab.internet.publish(f"{ISSUER}/.well-known/openid-configuration", described)
+    discovery, described = f"{ISSUER}/.well-known/openid-configuration", {"issuer": ISSUER}
+    lab.internet.publish(discovery, json.dumps(described).encode())
     lab.set_secret("oidcClientSecret", "the-client-secret")
-    lab.edit("login.oidc", {"issuer": f"{ISSUER}/", "clientId": "okd"})
-    assert f"the provider calls itself {ISSUER}. Write that." in lab.failed_up()
+    lab.edit("login.oidc", {"issuer": ISSUER, "clientId": "okd"})
+    assert "gives nothing as its authorization_endpoint" in lab.failed_up()
     assert providers(lab) == ["LDAP"]
-    lab.edit("login.oidc.issuer", ISSUER)
+    described |= {f"{name}_endpoint": f"{ISSUER}/{name}" for name in ("authorization", "token")}
+    lab.internet.publish(discovery, json.dumps(described).encode())
     lab.up()
     assert providers(lab) == ["LDAP", "OpenID"]
 
@@ -154,10 +155,16 @@ def test_a_given_certificate_is_checked_and_then_served(lab):
 
 
 def test_all_of_it_can_be_removed(lab):
+    operators = [name for name, addon in lab.stack.get("addons").items() if "operator" in addon]
     for key in ("certificates", "login", "addons", "gitops"):
         lab.edit(key, None)
-    lab.up()
+    assert "StorageCluster openshift-storage/ocs-storagecluster stays" in lab.up()
     assert (lab.status()["extras"], providers(lab)) == ({}, [])
+    assert names(lab, "Subscription", "openshift-storage") == {"odf-operator"}
+    assert names(lab, "Subscription", "openshift-gitops-operator") == set()
+    with lab.edited({f"addons.{name}.deleteData": True for name in operators}):
+        lab.up()
+    lab.up()
     assert lab.okd.api.list("Subscription") == lab.okd.api.list("ClusterServiceVersion") == []
     own = lab.okd.cluster.endpoints.router_authority + lab.okd.cluster.control_plane.authority
     extras.assert_trusted(lab, lab.laptop, own)
