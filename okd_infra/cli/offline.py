@@ -7,6 +7,7 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -30,7 +31,7 @@ def check(
 ) -> None:
     """Name every problem in the stack file. Exits with 2 if there are errors."""
     document, history = _read(stack, config_file, cluster)
-    print(report(document.source, load(document, history).warnings))
+    print(report(document.source, load(document, history, now=datetime.now(UTC)).warnings))
 
 
 def plan(

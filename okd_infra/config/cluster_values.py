@@ -1,6 +1,7 @@
 """Values that end up in the cluster's objects, by the rules of those who read them there."""
 
 import re
+from collections.abc import Iterator
 from ipaddress import IPv4Interface
 from typing import Annotated
 
@@ -13,6 +14,13 @@ from okd_infra.errors import Invalid, quoted
 _WORD = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _KEY = rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_WORD}"
 _EFFECTS = "NoSchedule", "PreferNoSchedule", "NoExecute"
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+_OF_A_SHELL = {
+    r"\s#": "a comment after its value",
+    r";$": "a semicolon after its value",
+    r"\s[A-Z][A-Z0-9_]*=": "another variable on its line",
+    r"^\s*(\$\w+\s*$|\$[{(]|`)": "a shell's variable or command for its value",
+}
 
 
 def _label_value(value: object) -> str:
@@ -68,13 +76,43 @@ def _variables(value: object) -> object:
     """A mapping, or the lines of an .env file."""
     if not isinstance(value, str):
         return value
-    lines = [line.strip().removeprefix("export ") for line in value.lstrip("\ufeff").splitlines()]
-    pairs = [line.partition("=") for line in lines if line and not line.startswith("#")]
+    pairs = _assignments(value)
     if not all(equals for _, equals, _ in pairs):
         raise Invalid(
             "has a line that is not NAME=VALUE", "write CF_DNS_API_TOKEN=..., or the like"
         )
-    return {name.strip(): text.strip().strip("\"'") for name, _, text in pairs}
+    return {name.strip(): _unquoted(text.strip()) for name, _, text in pairs}
+
+
+def _assignments(text: str) -> list[tuple[str, str, str]]:
+    lines = [line.strip().removeprefix("export ") for line in text.lstrip("\ufeff").splitlines()]
+    return [line.partition("=") for line in lines if line and not line.startswith("#")]
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if _QUOTED.fullmatch(text) else text.strip("\"'")
+
+
+def shell_syntax(text: str) -> Iterator[tuple[str, str]]:
+    """Each variable whose value a shell would read in another way than we do, and what it has."""
+    for name, _, value in _assignments(text):
+        for pattern, what in _OF_A_SHELL.items():
+            if re.search(pattern, _QUOTED.sub(_expanded_part, value, count=1)):
+                yield name.strip(), what
+                break
+
+
+def _expanded_part(found: re.Match[str]) -> str:
+    """Of a quoted text, a shell reads only a variable or a command, and only in double quotes."""
+    return found[0][1:-1] if re.match(r'"(\$[\w{(]|`)', found[0]) else "x"
+
+
+def _mount_options(value: object) -> object:
+    """As a list, or as `mount -o` and fstab have them."""
+    options: list[object] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        options += re.findall(r'(?:"[^"]*"|[^,])+', item) if isinstance(item, str) else [item]
+    return options
 
 
 LabelKey = Annotated[
@@ -91,3 +129,12 @@ Email = Annotated[str, matching(r"\w[\w.+-]*@[\w-]+(\.[\w-]+)+", "an e-mail addr
 Secret = Annotated[str, BeforeValidator(_secret)]
 Variable = Annotated[str, matching(r"[A-Z][A-Z0-9_]*", "a variable's name", "write it in capitals")]
 Variables = BeforeValidator(_variables)
+MountOption = Annotated[
+    str,
+    matching(
+        r'\w[\w.-]*(=([\w.:/@+-]+|"[\w.:,-]+"))?',
+        "a mount option",
+        "write NAME or NAME=VALUE, such as noatime or nfsvers=4.1",
+    ),
+]
+MountOptions = BeforeValidator(_mount_options)

@@ -1,54 +1,118 @@
 """The user's own certificate and key."""
 
+import base64
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
+from okd_infra.config import certificate_chain
 from okd_infra.errors import Problem, set_command
 
 _SOON = timedelta(days=14)
+_KEY = re.compile(r"-----BEGIN (?:RSA |EC )?PRIVATE KEY-----([\w+/=\s]*)-----END")
+_CURVES = ec.SECP256R1, ec.SECP384R1, ec.SECP521R1
+_SET_CHAIN = f"run: {set_command('tlsCertificate', secret=True)} < FULL_CHAIN_FILE"
+_SET_KEY = f"run: {set_command('tlsKey', secret=True)} < KEY_FILE"
 
 
-def covered(chain: str, names: Sequence[str]) -> list[str]:
-    """Those of `names` that the first certificate is valid for."""
-    leaf = x509.load_pem_x509_certificates(chain.encode())[0]
+@dataclass(frozen=True)
+class Given:
+    """`chain` begins with the key's certificate, and `trusted` is cluster.trustBundle."""
+
+    chain: list[x509.Certificate]
+    key: PrivateKeyTypes
+    trusted: list[x509.Certificate]
+
+    def texts(self) -> list[str]:
+        """The chain and the key, in the plainest PEM."""
+        plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        key = self.key.private_bytes(serialization.Encoding.PEM, *plain)
+        return [certificate_chain.as_text(self.chain), key.decode()]
+
+    def covered(self, names: Sequence[str]) -> list[str]:
+        """Those of `names` that it is valid for."""
+        try:
+            found = self.chain[0].extensions.get_extension_for_class(x509.SubjectAlternativeName)
+        except x509.ExtensionNotFound:
+            return []
+        has = {name.lower() for name in found.value.get_values_for_type(x509.DNSName)}
+        return [name for name in names if has & {name, f"*.{name.partition('.')[2]}"}]
+
+    def fault(self, zone: str, now: datetime | None = None) -> str | None:
+        """Why the cluster would refuse it, but for the dates of its first certificate."""
+        if not _can_serve(self.key):
+            return "has a key that is not RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519"
+        newest = max(each.not_valid_before_utc for each in self.chain)
+        at = min(max(now or newest, newest), self.chain[0].not_valid_after_utc)
+        return certificate_chain.fault(self.chain, self.trusted, f"oauth-openshift.apps.{zone}", at)
+
+
+def read(chain: str, key: str, trust_bundle: str | None) -> Given | Problem:
+    """The certificates may come in any order, and either text may hold the other too."""
     try:
-        alternative = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    except x509.ExtensionNotFound:
-        return []
-    has = {name.lower() for name in alternative.get_values_for_type(x509.DNSName)}
-    return [name for name in names if has & {name, f"*.{name.partition('.')[2]}"}]
+        certificates = certificate_chain.parsed(chain)
+    except ValueError:
+        return Problem("tlsCertificate", "is not a chain of PEM certificates", _SET_CHAIN)
+    if not (private := _private_key(key)):
+        return Problem("tlsKey", "is not a PEM private key without a passphrase", _SET_KEY)
+    if not (leaf := next((each for each in certificates if _is_pair(each, private)), None)):
+        return Problem("tlsKey", "is not the key of a certificate in tlsCertificate", _SET_KEY)
+    trusted = certificate_chain.authorities(trust_bundle or "")
+    return Given(certificate_chain.linked(leaf, certificates, trusted), private, trusted)
 
 
 def problems(
-    chain: str, key: str, zone: str, now: datetime, *, is_installed: bool
+    given: Given, zone: str, now: datetime | None, *, is_installed: bool
 ) -> Iterator[Problem]:
-    again = f"run: {set_command('tlsCertificate', secret=True)} < FULL_CHAIN_FILE"
-    try:
-        leaf = x509.load_pem_x509_certificates(chain.encode())[0]
-    except ValueError:
-        yield Problem("tlsCertificate", "is not a chain of PEM certificates", again)
-        return
-    fix = f"run: {set_command('tlsKey', secret=True)} < KEY_FILE"
-    try:
-        if serialization.load_pem_private_key(key.encode(), None).public_key() != leaf.public_key():
-            yield Problem("tlsKey", "is not the key of tlsCertificate's first certificate", fix)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        yield Problem("tlsKey", "is not a PEM private key without a passphrase", fix)
+    """On an installed cluster, a date or a chain is a warning, so that it blocks no recovery.
+
+    The helper then refuses to put such a certificate in the place of another.
+    """
     apps, api = f"*.apps.{zone}", f"api.{zone}"
-    if not covered(chain, [apps]):
-        yield Problem("tlsCertificate", f"is not valid for {apps}", f"get one that is, and {again}")
-    elif not covered(chain, [api]):
+    if not given.covered([apps]):
+        fix = f"get one that is, and {_SET_CHAIN}"
+        yield Problem("tlsCertificate", f"is not valid for {apps}", fix)
+    elif fault := given.fault(zone, now):
+        fix = f"join a server's certificate with those of its CAs, up to the root, and {_SET_CHAIN}"
+        basis = ("cluster.trustBundle",)
+        yield Problem("tlsCertificate", fault, fix, is_warning=is_installed, rests_on=basis)
+    if given.covered([apps, api]) == [apps]:
         message = f"is not valid for {api}, so the API keeps the cluster's own"
         yield Problem("tlsCertificate", message, "add that name when you renew it", is_warning=True)
-    ends = leaf.not_valid_after_utc
-    if ends - now < _SOON:
+    begins, ends = given.chain[0].not_valid_before_utc, given.chain[0].not_valid_after_utc
+    if now and ends - now < _SOON:
         message = f"{'ends' if ends > now else 'has ended'} on {ends:%Y-%m-%d}"
-        # It must block no recovery. The helper replaces no valid certificate by an expired one.
         is_warning = ends > now or is_installed
-        yield Problem("tlsCertificate", message, f"renew it, and {again}", is_warning=is_warning)
-    elif leaf.not_valid_before_utc > now:
+        yield Problem("tlsCertificate", message, f"renew it, and {_SET_CHAIN}", is_warning)
+    elif now and begins > now:
         yield Problem("tlsCertificate", "is not valid yet", "check this machine's clock")
+
+
+def _private_key(text: str) -> PrivateKeyTypes | None:
+    if found := _KEY.search(text):
+        with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+            return serialization.load_der_private_key(base64.b64decode(found[1]), None)
+    return None
+
+
+def _is_pair(certificate: x509.Certificate, key: PrivateKeyTypes) -> bool:
+    with suppress(ValueError, UnsupportedAlgorithm):
+        return certificate.public_key() == key.public_key()
+    return False
+
+
+def _can_serve(key: PrivateKeyTypes) -> bool:
+    """By Go's crypto/tls, and by the crypto policy of the routers' OpenSSL."""
+    if isinstance(key, rsa.RSAPrivateKey):
+        return key.key_size >= 2048
+    if isinstance(key, ec.EllipticCurvePrivateKey):
+        return isinstance(key.curve, _CURVES)
+    return isinstance(key, ed25519.Ed25519PrivateKey)

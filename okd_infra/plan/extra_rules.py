@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from okd_infra.config import cluster_values, dns_providers
 from okd_infra.config.models import Settings
-from okd_infra.errors import Problem
+from okd_infra.errors import Problem, set_command
 from okd_infra.onhelper import paths
 from okd_infra.plan import Plan
 
 _HELPERS_PORTS = 22, 53, 80, 443, 2049, 5000, 5001, 6443, 8080, 9000, 22623
+_STAGING = "//acme-staging-v02.api.letsencrypt.org"
 
 
 def storage(plan: Plan) -> Iterator[Problem]:
@@ -78,6 +80,38 @@ def certificates(plan: Plan) -> Iterator[Problem]:
         yield Problem("certificates.mode", message, "use mode: private")
 
 
+def acme(plan: Plan) -> Iterator[Problem]:
+    """An installed cluster may have its certificate already, and these must block no recovery."""
+    if not ((given := plan.settings.certificates) and given.mode == "acme"):
+        return
+    is_installed = plan.history.is_installed
+    if (name := given.dns_provider) and name not in dns_providers.CODES:
+        meant = dns_providers.meant_by(name)
+        fix = f"did you mean {meant}?" if meant else "see https://go-acme.github.io/lego/dns/"
+        message = f"{name} is not a DNS provider that lego can use unattended"
+        yield Problem("certificates.dnsProvider", message, fix, is_warning=is_installed)
+    if _STAGING in given.server and not plan.settings.cluster.trust_bundle:
+        yield Problem(
+            "certificates.server",
+            f"{given.server} has a root that the cluster does not trust, so logins would fail",
+            "remove it, or put the staging roots in cluster.trustBundle before the install",
+            is_warning=is_installed,
+            rests_on=("cluster.trustBundle",),
+        )
+
+
+def acme_credentials(plan: Plan, written: object) -> Iterator[Problem]:
+    """`written` is the secret as it was given. No message shows a value."""
+    for name, what in cluster_values.shell_syntax(written) if isinstance(written, str) else ():
+        yield Problem(
+            "acmeCredentials",
+            f"{name} has {what}, which lego would get as it is written",
+            f"write only the value of {name}, or put it in single quotes, and run: "
+            + set_command("acmeCredentials", secret=True),
+            is_warning=plan.history.is_installed,
+        )
+
+
 def publishing(plan: Plan) -> Iterator[Problem]:
     if not (given := plan.settings.publish):
         return
@@ -122,4 +156,4 @@ def needed_secrets(settings: Settings) -> dict[str, str]:
     return {key: source for key, (is_needed, source) in needed.items() if is_needed}
 
 
-RULES = storage, backup_export, certificates, publishing, own_records
+RULES = storage, backup_export, certificates, acme, publishing, own_records

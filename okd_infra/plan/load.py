@@ -61,7 +61,7 @@ def load(
 ) -> Checked:
     """Raises ConfigError with every problem. A `live` stack must also have its secrets.
 
-    `now` is needed to check the user's own certificate.
+    `now` is needed to check the dates of the user's own certificate.
     """
     if not all(problem.is_warning for problem in document.misplaced):
         # Whatever else seems wrong may only follow from these.
@@ -93,6 +93,7 @@ def load(
             settings, secrets, is_missing=live and not given.get("storageToken")
         ),
         *_given_certificate(plan, secrets, now),
+        *extra_rules.acme_credentials(plan, given.get("acmeCredentials")),
         *public_servers(settings),
         *plain_secrets(document),
         *tolerated.warnings(settings, secrets, given),
@@ -137,16 +138,15 @@ def _with_addons(plan: Plan, document: Document) -> tuple[Plan, list[Problem]]:
 
 def _given_certificate(plan: Plan, secrets: Secrets, now: datetime | None) -> Iterator[Problem]:
     mode = plan.settings.certificates.mode if plan.settings.certificates else None
-    if mode == "given" and now and secrets.tls_certificate and secrets.tls_key:
+    if mode == "given" and secrets.tls_certificate and secrets.tls_key:
         from okd_infra.config import given_certificate
 
-        yield from given_certificate.problems(
-            secrets.tls_certificate,
-            secrets.tls_key,
-            plan.zone,
-            now,
-            is_installed=plan.history.is_installed,
-        )
+        bundle, is_installed = plan.settings.cluster.trust_bundle, plan.history.is_installed
+        given = given_certificate.read(secrets.tls_certificate, secrets.tls_key, bundle)
+        if isinstance(given, Problem):
+            yield given
+        elif not bundle or given.trusted:  # else it is encrypted, and the preview will read it
+            yield from given_certificate.problems(given, plan.zone, now, is_installed=is_installed)
 
 
 def _distinct(findings: Iterable[Problem], unusable: set[str]) -> list[Problem]:

@@ -2,11 +2,16 @@
 
 from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network
+from typing import TYPE_CHECKING
 
 from okd_infra.config.models import Secrets
+from okd_infra.errors import Problem
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
 from okd_infra.render import certificates, tools
+
+if TYPE_CHECKING:
+    from okd_infra.config.given_certificate import Given
 
 _PUBLIC_RESOLVERS = "1.1.1.1", "8.8.8.8"
 _P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
@@ -14,7 +19,8 @@ _P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 
 def names(plan: Plan, secrets: Secrets) -> list[str]:
     wanted = [f"*.apps.{plan.zone}", f"api.{plan.zone}"] if plan.settings.certificates else []
-    return _covered(secrets, wanted) if _mode(plan) == "given" else wanted
+    users_own = _given(plan, secrets)
+    return users_own.covered(wanted) if users_own else wanted
 
 
 def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Certificates | None:
@@ -32,16 +38,19 @@ def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Certificates | 
             resolvers=list(map(str, given.resolvers or _PUBLIC_RESOLVERS)),
             lego=tools.lego(plan),
         )
-    is_given = mode == "given"
-    return protocol.Certificates(
+    users_own = _given(plan, secrets)
+    wanted = protocol.Certificates(
         zone=plan.zone,
         names=own,
         published=published,
         acme=acme,
         authority=authority(plan, seed) if mode == "private" else None,
-        given=[f"{secrets.tls_certificate}\n", f"{secrets.tls_key}\n"] if is_given else None,
-        covered=_covered(secrets, own + published) if is_given else [],
+        given=users_own.texts() if users_own else None,
+        covered=users_own.covered(own + published) if users_own else [],
     )
+    if users_own and (fault := users_own.fault(plan.zone)):
+        wanted["fault"] = fault
+    return wanted
 
 
 def authority(plan: Plan, seed: str) -> list[str]:
@@ -89,7 +98,12 @@ def _mode(plan: Plan) -> str | None:
     return plan.settings.certificates.mode if plan.settings.certificates else None
 
 
-def _covered(secrets: Secrets, wanted: list[str]) -> list[str]:
-    from okd_infra.config.given_certificate import covered
+def _given(plan: Plan, secrets: Secrets) -> "Given | None":
+    """None also where the secrets are not at hand, as for `render`."""
+    if not (_mode(plan) == "given" and secrets.tls_certificate and secrets.tls_key):
+        return None
+    from okd_infra.config.given_certificate import read
 
-    return covered(secrets.tls_certificate, wanted) if secrets.tls_certificate else wanted
+    found = read(secrets.tls_certificate, secrets.tls_key, plan.settings.cluster.trust_bundle)
+    assert not isinstance(found, Problem)  # loading the settings has refused that
+    return found

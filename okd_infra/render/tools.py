@@ -1,9 +1,10 @@
 """The programs that a helper fetches when it needs them. A mirror has each as `URL/NAME/FILE`."""
 
+from okd_infra.config.dns_providers import LEGO
 from okd_infra.onhelper.protocol import Tool
 from okd_infra.plan import Plan
 
-HELM, LEGO = "3.19.0", "4.35.2"
+HELM = "3.19.0"
 
 
 def helm(plan: Plan) -> Tool:

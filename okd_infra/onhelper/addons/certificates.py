@@ -8,9 +8,9 @@ import time
 
 from ..cluster import kube, served
 from ..host import published
-from ..host.system import Failure, Progress, digest, wait_for
+from ..host.system import Failure, Progress, digest, say, wait_for
 from ..protocol import CERTIFICATE_SECRET, Certificates, Lab, Web
-from . import inventory, issuing
+from . import inventory, issuing, roots
 from .issuing import Pair
 
 _FOR = "okd-infra/issued-for"
@@ -85,7 +85,26 @@ def _current(
     pair = issuing.obtain(request, names, web)
     if _has_expired(pair) and not (present and _has_expired(present)):
         raise Failure("tlsCertificate has expired, so the cluster keeps its own. Set a new one.")
+    if secret == CERTIFICATE_SECRET:  # the cluster's operators never see the published one
+        pair = _acceptable(pair, present, request, web)
     _store(api, namespace, secret, pair, purpose)
+    return pair
+
+
+def _acceptable(pair: Pair, present: Pair | None, request: Certificates, web: Web) -> Pair:
+    """Refuses what would degrade the cluster, unless that is no change for the worse."""
+    if fault := request.get("fault"):
+        if not (present and _first(present.chain) == _first(pair.chain)):
+            raise Failure(f"tlsCertificate {fault}, so the cluster keeps its own. Set another.")
+        return present  # whose chain may be the better one
+    if not (acme := request["acme"]):
+        return pair
+    if chain := roots.completed(pair.chain, web["trust_bundle"]):
+        return Pair(chain, pair.key)
+    fault = f"certificates: the root of {acme['server']} is not public or in cluster.trustBundle"
+    if not present or roots.completed(present.chain, web["trust_bundle"]):
+        raise Failure(f"{fault}, so logins would fail. Use another server, or mode given.")
+    say(f"note: {fault}")
     return pair
 
 

@@ -18,7 +18,11 @@ class Acme(TypedDict):
     lego: Tool
 
 
-class Certificates(TypedDict):
+class WithFault(TypedDict, total=False):
+    fault: str  # why the cluster would refuse the given one
+
+
+class Certificates(WithFault):
     zone: str
     names: list[str]  # of the routers and the API
     published: list[str]

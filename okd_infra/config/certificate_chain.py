@@ -1,0 +1,118 @@
+"""Reads PEM certificates, links them into a chain, and verifies it as the cluster does."""
+
+import base64
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+import certifi
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.utils import CryptographyDeprecationWarning
+from cryptography.x509 import Certificate, verification
+from cryptography.x509.oid import ExtendedKeyUsageOID, SignatureAlgorithmOID
+
+_BEGIN = "-----BEGIN CERTIFICATE-----"
+_BLOCK = re.compile(rf"{_BEGIN}([\w+/=\s]*)-----END CERTIFICATE-----")
+_NOISE = re.compile(r"validation failed: |candidates exhausted: | \(encountered .*")
+_FOR_SERVERS = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
+
+
+def parsed(text: str) -> list[Certificate]:
+    """Each certificate once. Keys and text between them are skipped. Raises ValueError."""
+    bodies = _BLOCK.findall(text)
+    if not bodies or len(bodies) != text.count(_BEGIN):
+        raise ValueError("a certificate is cut short")
+    return list(dict.fromkeys(map(_loaded, bodies)))
+
+
+def authorities(bundle: str) -> list[Certificate]:
+    """Skips those that cannot be read: a bundle may hold old roots that no chain needs."""
+    found = []
+    for body in _BLOCK.findall(bundle):
+        with suppress(ValueError):
+            found.append(_loaded(body))
+    return found
+
+
+def as_text(chain: Iterable[Certificate]) -> str:
+    return "".join(each.public_bytes(Encoding.PEM).decode() for each in chain)
+
+
+def linked(leaf: Certificate, *sources: Sequence[Certificate]) -> list[Certificate]:
+    """The leaf, its issuer, and so on up to a root. Each source adds only what is still missing."""
+    chain: list[Certificate] = [leaf]
+    for source in sources:
+        if any(map(_is_self_signed, chain)):
+            break
+        for child in chain:  # which grows meanwhile
+            chain += [each for each in source if each not in chain and _has_issued(each, child)]
+    return chain
+
+
+def fault(
+    chain: Sequence[Certificate], trusted: Sequence[Certificate], host: str, at: datetime
+) -> str | None:
+    """Why the authentication operator would refuse it (its pkg/controllers/routercerts).
+
+    That trusts the public roots, the cluster's trust bundle, and a root in the chain itself.
+    """
+    leaf, *issuers = chain
+    if _is_authority(leaf):
+        return "is a CA's certificate (CA:TRUE), and no server's"
+    if any(map(_excludes_servers, chain)):
+        return "is not for servers: an extended key usage in its chain lacks serverAuth"
+    if leaf in trusted:
+        return None
+    if _is_self_signed(leaf):
+        return "is self-signed, and not in cluster.trustBundle"
+    roots = [*filter(_is_self_signed, issuers), *trusted, *authorities(certifi.contents())]
+    if not any(_has_issued(root, each) for root in roots for each in chain):
+        return f"lacks the certificate of its CA, {chain[-1].issuer.rfc4514_string()}"
+    if any(each.signature_algorithm_oid == SignatureAlgorithmOID.ED25519 for each in chain):
+        return None  # Go takes these signatures, which are checked by now; the verifier does not
+    # Go asks for fewer extensions than the rules for public CAs do.
+    lenient = verification.ExtensionPolicy.permit_all()
+    any_way = verification.Criticality.AGNOSTIC
+    policy = verification.PolicyBuilder().store(verification.Store(roots)).time(at)
+    policy = policy.extension_policies(
+        ca_policy=lenient.require_present(x509.BasicConstraints, any_way, None),
+        ee_policy=lenient.require_present(x509.SubjectAlternativeName, any_way, None),
+    )
+    try:
+        policy.build_server_verifier(x509.DNSName(host)).verify(leaf, issuers)
+    except verification.VerificationError as error:
+        return f"does not verify: {_NOISE.sub('', str(error))}"
+    return None
+
+
+def _loaded(body: str) -> Certificate:
+    with warnings.catch_warnings():  # of public roots whose serial number is 0
+        warnings.simplefilter("ignore", CryptographyDeprecationWarning)
+        return x509.load_der_x509_certificate(base64.b64decode(body))
+
+
+def _has_issued(issuer: Certificate, child: Certificate) -> bool:
+    try:
+        child.verify_directly_issued_by(issuer)
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        return False
+    return True
+
+
+def _is_self_signed(certificate: Certificate) -> bool:
+    """By its names, as the operator tells a root."""
+    return certificate.subject == certificate.issuer
+
+
+def _is_authority(certificate: Certificate) -> bool:
+    values = (extension.value for extension in certificate.extensions)
+    return any(isinstance(value, x509.BasicConstraints) and value.ca for value in values)
+
+
+def _excludes_servers(certificate: Certificate) -> bool:
+    values = (extension.value for extension in certificate.extensions)
+    return any(isinstance(v, x509.ExtendedKeyUsage) and _FOR_SERVERS.isdisjoint(v) for v in values)
