@@ -1,5 +1,6 @@
 """Rules on where the machines come from: a hypervisor, or the user."""
 
+import re
 from collections.abc import Iterator
 
 from pydantic.alias_generators import to_camel
@@ -11,6 +12,8 @@ from okd_infra.plan import Plan
 from okd_infra.plan.rules import pools
 
 _OF_A_VM = "cores", "memory", "disk", "storage", "extra_disks", "vm_id", "host", "pci", "nics"
+# udev's further links in /dev/disk/by-path, and how each differs from the disk's ID_PATH.
+_OTHER_LINKS = {r"-ata-\d+$": r"\g<0>.0", r"^virtio-pci-": "pci-", r"-usbv\d+-": "-usb-"}
 
 
 def _sections(settings: Settings) -> dict[str, Sizes]:
@@ -89,11 +92,29 @@ def existing_nodes(plan: Plan) -> Iterator[Problem]:
         if not node.install_disk:
             fix = "add the disk to erase, such as /dev/sda or /dev/nvme0n1"
             yield Problem(f"{key}.installDisk", "an existing machine needs it", fix)
-        elif "/by-id/" in node.install_disk and plan.is_agent and not plan.history.is_installed:
-            message = "is a name by id, which the agent installer refuses"
-            yield Problem(f"{key}.installDisk", message, "use its name in /dev/disk/by-path/")
+        elif plan.is_agent and not plan.history.is_installed:
+            yield from _unknown_to_the_agent(f"{key}.installDisk", node.install_disk)
         for name in sorted(node.model_fields_set.intersection(_OF_A_VM)):
             yield Problem(f"{key}.{to_camel(name)}", "is a setting of VMs", "remove it")
+
+
+def _unknown_to_the_agent(key: str, disk: str) -> Iterator[Problem]:
+    """Of a disk's links, the agent reports only the one that udev calls ID_PATH.
+
+    We do not rewrite another: `ata-1` may also be the second disk of its port, and this is erased.
+    """
+    folder, _, name = disk.rpartition("/")
+    if folder.endswith("by-id"):
+        message = "is a name by id, which the agent installer refuses"
+        yield Problem(key, message, "use its name in /dev/disk/by-path/")
+    elif folder.endswith("by-path"):
+        known = name
+        for alias, replacement in _OTHER_LINKS.items():
+            known = re.sub(alias, replacement, known)
+        if known != name:
+            message = f"{disk} is a second name of the disk, which the agent installer cannot find"
+            fix = f"use {folder}/{known}, if ls -l shows that it is the same disk"
+            yield Problem(key, message, fix)
 
 
 def other_disks(plan: Plan, *, is_live: bool) -> Iterator[Problem]:

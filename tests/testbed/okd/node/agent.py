@@ -95,6 +95,8 @@ def _validate(guest, assets, role, device):
     sizes = hardware.cores, hardware.memory_mib, hardware.disks[disks.slot_of(hardware, device)]
     config, release = assets.install_config, assets.release
     yield from assisted.host_refusals(config, release, guest.hostname, role, *sizes)
+    if not assisted.finds_by_hint(device):
+        yield "Failed to update host installation disk to /dev/not-found-by-hints"
     if not guest.addressing.gateway:
         yield "Host has not been configured with a default route"
     if not in_machine_network(assets.install_config, guest.addressing.address):

@@ -56,6 +56,13 @@ def host_refusals(config, release, name, role, cores, memory_mib, disk_gib):
         yield f"Hostname {name} is forbidden"
 
 
+def finds_by_hint(device):
+    """internal/host/hostutil compares it with a disk's path, and with its link for ID_PATH."""
+    folder, _, name = device.rpartition("/")
+    is_further_link = re.search(r"^virtio-|-usbv|-ata-\d+$", name)
+    return folder == "/dev" or (folder == "/dev/disk/by-path" and not is_further_link)
+
+
 def minor_version(release):
     return tuple(map(int, release["version"].split(".")[:2]))
 
