@@ -35,6 +35,7 @@ def check_hosts(access: Access, given: dict[str, str]) -> object:
         "guarded": guarded,
         "predates_marks": last.get("predates_marks", bool(last)),
         "keys": _first_keys(access, last),
+        "authorities": access.hypervisor.authorities(),
     }
 
 
@@ -99,6 +100,10 @@ def snapshot(access: Access, _: Any) -> object:
     if done := last_result():
         return done
     nodes = access.plan.control_plane + access.plan.workers
+    # Proxmox leaves no disk out, and a rollback would take a claim's data back in time.
+    if holders := access.hypervisor.with_claims(nodes):
+        message = f"none is taken, because it would hold the claims' disks on {listed(holders)}"
+        return _verdict([Finding("snapshot", "warning", message)])
     if unable := access.hypervisor.snapshot(SNAPSHOT, nodes):
         message = f"none is taken, because the storage of {listed(unable)} has no snapshots"
         return _verdict([Finding("snapshot", "warning", message)])

@@ -121,7 +121,8 @@ def _authorized_keys(cluster: Resource, parts: list[Resource]) -> list[str]:
 
 def _requests(cluster: Resource, parts: list[Resource]) -> dict[str, Any]:
     """Of the steps that hold secrets or folders of the user's, which no record keeps."""
-    steps = {"begun": "begun", "helper-finish": "finish", "helper-extras": "extras"}
+    verbs = "finish", "extras", "await-registry"  # a verb runs the last only if it has passed
+    steps = {"begun": "begun"} | {f"helper-{verb}": verb for verb in verbs}
     names = {f"{name_of(cluster)}-{ending}": step for ending, step in steps.items()}
     return {names[name_of(part)]: request_of(part) for part in parts if name_of(part) in names}
 

@@ -73,6 +73,8 @@ class StorageClassDict(TypedDict, total=False):
     nfs: str
     default: bool
     shared: bool
+    mountOptions: Sequence[str]
+    reclaimPolicy: Literal["Delete", "Retain"]
 
 
 class FinishSettingsDict(TypedDict, total=False):

@@ -1,7 +1,7 @@
 """The whole lab: helpers, nodes and the install."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any
@@ -331,20 +331,39 @@ class Cluster(pulumi.ComponentResource):
         done.append(
             self._on_helper(protocol.FINISH, finish, [installed, *seated], rerun_on=attempt)
         )
-        done += self._add_extras([installed, *done])
+        emptied = []
         if media:
-            done.append(
+            emptied.append(
                 steps.on_workstation(
                     name, "remove-isos", parent=self, after=[installed], rerun_on=media.result
                 )
             )
-        if self.plan.settings.finish.snapshot:
-            done.append(
-                steps.on_workstation(
-                    name, "snapshot", parent=self, after=[installed, *done], sees_last_result=True
-                )
-            )
-        return done
+        # A snapshot holds every attached disk, so it comes before the driver that attaches any.
+        has_driver = any(each.proxmox for each in self.plan.settings.storage.values())
+        if has_driver:
+            done += self._take_snapshot([installed, *done, *emptied])
+        done += self._add_extras([installed, *done])
+        done += self._await_registry([installed, *done], attempt)
+        if not has_driver:
+            done += self._take_snapshot([installed, *done, *emptied])
+        return done + emptied
+
+    def _take_snapshot(self, after: list[Step]) -> list[Step]:
+        if not self.plan.settings.finish.snapshot:
+            return []
+        step = self.site.steps.on_workstation(
+            self._prefix, "snapshot", parent=self, after=after, sees_last_result=True
+        )
+        return [step]
+
+    def _await_registry(self, after: list[Step], attempt: pulumi.Input[str]) -> list[Step]:
+        """After the add-ons, since one of them may bring the claim's storage class."""
+        if self.plan.settings.finish.registry != "claim":
+            return []
+        if self._deployed and "await-registry" not in self._deployed.requests:
+            return []  # a claim that was never bound must block no recovery
+        request = finishing.registry_wait(self.plan)
+        return [self._on_helper(protocol.AWAIT_REGISTRY, request, after, rerun_on=attempt)]
 
     def _rotate_key(self, after: list[Step]) -> Step:
         site = self.site
@@ -384,9 +403,12 @@ class Cluster(pulumi.ComponentResource):
         site, saved = self.site, self._deployed.requests.get("extras") if self._deployed else None
         if self._deployed and not saved:
             return []
-        request = site.keys.apply(
-            lambda keys: saved or extras.request(self.plan, site.secrets, keys.private_ca_seed)
-        )
+
+        def request_for(known: list[Any]) -> protocol.Extras:
+            plan = replace(self.plan, proxmox_authorities=known[1])
+            return saved or extras.request(plan, site.secrets, known[0].private_ca_seed)
+
+        request = pulumi.Output.all(site.keys, site.proxmox_authorities).apply(request_for)
         if protocol.has_extras(saved) if saved else self.plan.has_extras:
             removing = site.steps.before_deleting(
                 f"{self._prefix}-remove-extras",

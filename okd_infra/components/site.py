@@ -111,6 +111,13 @@ class Site:
         return self.preflight.result.apply(first)
 
     @cached_property
+    def proxmox_authorities(self) -> pulumi.Input[str]:
+        """For the storage driver. Other stacks' previews need not wait for the first step."""
+        if not any(each.proxmox for each in self.plan.settings.storage.values()):
+            return ""
+        return self.preflight.result.apply(lambda result: result.get("authorities", ""))
+
+    @cached_property
     def credentials(self) -> pulumi.Output[Credentials]:
         return self.keys.apply(lambda keys: Credentials.of(self.plan, self.secrets, keys))
 

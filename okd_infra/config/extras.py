@@ -22,6 +22,10 @@ class StorageClass(Section):
     """For claims that name no class. A lone class is the default anyway."""
     shared: v.Flag = False
     """Accept that the cluster can read and delete other guests' disks on that Proxmox storage."""
+    mount_options: Annotated[tuple[c.MountOption, ...], c.MountOptions] = ()
+    """For the class's new volumes, such as `nfsvers=4.1` or `noatime`."""
+    reclaim_policy: Annotated[Literal["Delete", "Retain"], v.parsed_by(str.capitalize)] = "Delete"
+    """Whether a new volume's data is deleted with its claim."""
 
 
 class CertificateSettings(Section):

@@ -323,7 +323,7 @@ class FinishSettings(Section):
     remove_kubeadmin: v.Flag = False
     """Delete kubeadmin, for good, once one of `admins` has logged in."""
     snapshot: v.Flag = False
-    """Take a snapshot of every node's VM, once."""
+    """Take a snapshot of every node's VM, once. It never holds a claim's disk."""
 
 
 class BackupSettings(Section):

@@ -91,6 +91,14 @@ class Hypervisor:
     def destroy(self, guest: Guest) -> None:
         raise NotImplementedError
 
+    def authorities(self) -> str:
+        """In PEM, the CAs that a storage driver in the cluster needs to trust the hypervisor."""
+        return ""
+
+    def with_claims(self, nodes: Sequence[Machine]) -> list[str]:
+        """Those to which a storage driver has attached a disk."""
+        return []
+
     def snapshot(self, name: str, nodes: Sequence[Machine]) -> list[str]:
         """Of all of them or of none. Returns those that can have none."""
         return [node.name for node in nodes]

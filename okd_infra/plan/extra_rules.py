@@ -10,6 +10,10 @@ from okd_infra.onhelper import paths
 from okd_infra.plan import Plan
 
 _HELPERS_PORTS = 22, 53, 80, 443, 2049, 5000, 5001, 6443, 8080, 9000, 22623
+_OF_NFS = (
+    *("nfsvers", "vers", "hard", "soft", "intr", "nolock", "rsize", "wsize", "timeo", "retrans"),
+    *("nconnect", "proto", "tcp", "udp", "port", "sec", "noac", "actimeo", "noresvport"),
+)
 _STAGING = "//acme-staging-v02.api.letsencrypt.org"
 
 
@@ -23,6 +27,10 @@ def storage(plan: Plan) -> Iterator[Problem]:
             key = f"storage.{name}"
             message = "has no use without proxmox"
             yield Problem(f"{key}.shared", message, "remove it", rests_on=(f"{key}.proxmox",))
+        for option in each.mount_options if each.proxmox else ():
+            if option.partition("=")[0] in _OF_NFS:
+                message = f"{option} is an option of NFS, and no pod could mount this class's ext4"
+                yield Problem(f"storage.{name}.mountOptions", message, f"remove {option}")
     if others := [name for name, each in classes.items() if each.default][1:]:
         yield Problem(
             f"storage.{others[0]}.default", "only one class can be the default", "remove it"
@@ -87,7 +95,7 @@ def acme(plan: Plan) -> Iterator[Problem]:
     is_installed = plan.history.is_installed
     if (name := given.dns_provider) and name not in dns_providers.CODES:
         meant = dns_providers.meant_by(name)
-        fix = f"did you mean {meant}?" if meant else "see https://go-acme.github.io/lego/dns/"
+        fix = f"did you mean {meant}?" if meant else "see docs/certificates.md"
         message = f"{name} is not a DNS provider that lego can use unattended"
         yield Problem("certificates.dnsProvider", message, fix, is_warning=is_installed)
     if _STAGING in given.server and not plan.settings.cluster.trust_bundle:

@@ -32,6 +32,7 @@ class Plan:
     latecomers: tuple[Machine, ...] = ()  # made by an update that did not end
     addon_folders: Mapping[str, "Folder"] = field(default_factory=dict)
     addon_values: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    proxmox_authorities: str = ""  # by which the workstation trusts the endpoint, once it has asked
 
     @cached_property
     def hardware(self) -> hardware.Hardware:

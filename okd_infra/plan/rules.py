@@ -280,7 +280,7 @@ def finishing(plan: Plan) -> Iterator[Problem]:
     if finish.registry == "claim" and not (finish.nfs or plan.default_storage_class):
         yield Problem(
             "finish.registry",
-            "the claim waits until the cluster has a default storage class",
+            "the update fails unless the cluster gets a default storage class",
             "make one of storage the default, set finish.nfs: true, or add a class of your own",
             is_warning=True,
             rests_on=("finish.nfs", "storage"),

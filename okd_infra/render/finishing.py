@@ -29,6 +29,12 @@ def request(plan: Plan, secrets: Secrets, seed: bytes) -> protocol.Finish:
     return protocol.Finish(lab=lab(plan), steps=steps, capabilities=capabilities(plan))
 
 
+def registry_wait(plan: Plan) -> protocol.RegistryWait:
+    facts = lab(plan)
+    facts["nodes"] = protocol.control_plane(facts)  # so that a new worker does not run this step
+    return protocol.RegistryWait(lab=facts)
+
+
 def _catalogs(plan: Plan) -> dict[str, Any] | None:
     is_wanted = plan.settings.finish.default_catalogs
     if is_wanted is None:

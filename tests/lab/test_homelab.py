@@ -11,7 +11,7 @@ from tests.lab.extras import fetch
 from tests.lab.support import Rehearsal, resolve
 from tests.testbed.okd.cluster.api import resource
 from tests.testbed.okd.cluster.resources import pod_template
-from tests.testbed.okd.installer.pki import encoded
+from tests.testbed.okd.installer.pki import decoded, encoded
 from tests.testbed.site import authority
 from tests.testbed.site.services import ACME_DIRECTORY, PUBLIC_DNS, PublicDomains
 from tests.testbed.waiting import wait_until
@@ -32,6 +32,7 @@ def lab(tmp_path_factory):
         lab.public = PublicDomains(
             lab.network, lab.directory / "public", ["home.example", "example.org"]
         )
+        lab.edit("cluster.trustBundle", lab.public.root)  # Pebble's is not a public one
         lab.visitor = lab.client(VISITOR)
         lab.repositories[REPOSITORY] = "argo:git-token-of-the-lab"
         lab.proxmox.pci_mappings["rtx3060"] = ["pve3"]
@@ -60,6 +61,8 @@ def test_one_update_gives_all_of_it(lab):
     assert (
         lab.network.nas / extras.claim(lab, "files", "app-1", storageClassName="shared")
     ).is_dir()
+    driver = lab.okd.api.get("Secret", "proxmox-csi", "okd-infra-proxmox-storage")["data"]
+    assert authority.CA_FILE.read_text() in decoded(driver["authorities.crt"])
     lab.assert_converged()
 
 

@@ -83,7 +83,7 @@ STACKS = {
             "bootstrapNode": OWN | {"mac": "02:00:00:00:00:02"},
             "controlPlane": EQUIPMENT | {"hosts": ["pve"], "taints": ["a=b:PreferNoSchedule"]},
             "workers.pool": EQUIPMENT | {"hosts": ["pve"], "nodes": [{"name": "one"} | EQUIPMENT]},
-            "storage.pool": {"nfs": "nas:/tank"},
+            "storage.pool": {"nfs": "nas:/tank", "mountOptions": ["nfsvers=4.1"]},
             "certificates": ACME | {"server": "https://acme/dir", "resolvers": ["192.0.2.1"]},
             "publish.domains": ["shop.example.org"],
             "login.adminGroup": "admins",

@@ -88,6 +88,26 @@ def _system_trust() -> ssl.SSLContext:
     return context
 
 
+def _noting_chains(context: ssl.SSLContext, chains: list[list[str]]) -> None:
+    """Adds to `chains` the certificates by which each connection is verified, in PEM."""
+
+    class Socket(ssl.SSLSocket):
+        def do_handshake(self, block: bool = False) -> None:
+            super().do_handshake(block)
+            inner: Any = getattr(self, "_sslobj")  # noqa: B009 (public only from Python 3.13)
+            chains.append([each.public_bytes() for each in inner.get_verified_chain()])
+
+    context.sslsocket_class = Socket
+
+
+def authorities_of(endpoint: str, token: str) -> str:
+    """The CAs by which this machine trusts the endpoint, and none of the others that it has."""
+    chains: list[list[str]] = []
+    _noting_chains(context := _system_trust(), chains)
+    Api(endpoint, token, insecure=False, trust=context).get("version")
+    return "".join(chains[-1][1:] or chains[-1])  # a self-signed certificate is its own CA
+
+
 def _no_trust() -> ssl.SSLContext:
     warnings.filterwarnings("ignore", category=InsecureRequestWarning)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -96,7 +116,9 @@ def _no_trust() -> ssl.SSLContext:
 
 
 class Api:
-    def __init__(self, endpoint: str, token: str, insecure: bool) -> None:
+    def __init__(
+        self, endpoint: str, token: str, insecure: bool, trust: ssl.SSLContext | None = None
+    ) -> None:
         try:
             self.token_id, _, self._secret = api_token(token.strip()).partition("=")
         except Invalid as error:
@@ -111,7 +133,7 @@ class Api:
             verify_ssl=not insecure,
             timeout=TIMEOUTS,
         )
-        adapter = _Trusting(_no_trust() if insecure else _system_trust())
+        adapter = _Trusting(_no_trust() if insecure else trust or _system_trust())
         self._client._store["session"].mount("https://", adapter)
 
     def get(self, *path: str | int, **parameters: Any) -> Any:

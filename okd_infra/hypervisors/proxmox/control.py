@@ -10,10 +10,11 @@ from okd_infra.findings import Finding
 from okd_infra.hypervisors import control
 from okd_infra.hypervisors.marks import Guest, is_image_of, is_iso_of
 from okd_infra.hypervisors.proxmox import client, guests, host_rules, storage_access
-from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
+from okd_infra.hypervisors.proxmox.api import Api, authorities_of, unlock_advice
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
 from okd_infra.hypervisors.proxmox.state import Mending, renew_credentials
 from okd_infra.live.access import Access
+from okd_infra.onhelper.data_loss import OF_A_CLAIM
 from okd_infra.plan import Machine, Plan, storage_token
 
 if TYPE_CHECKING:
@@ -79,8 +80,13 @@ class Control(control.Hypervisor):
     def check_storage_token(self, plan: Plan) -> list[Finding]:
         if not (self.access.storage_token and storage_token.needs(plan.settings)):
             return []
-        driver = Api(**self.login | {"token": self.access.storage_token})
+        driver = Api(self.login["endpoint"], self.access.storage_token, self.login["insecure"])
         return storage_access.excess_rights(plan, driver, plan.settings.storage)
+
+    def authorities(self) -> str:
+        if self.login["insecure"] or not storage_token.needs(self.plan.settings):
+            return ""
+        return authorities_of(self.login["endpoint"], self.login["token"])
 
     def hosts(self) -> list[str]:
         return sorted(name for name, answers in self._proxmox.hosts().items() if answers)
@@ -117,6 +123,14 @@ class Control(control.Hypervisor):
 
     def destroy(self, guest: Guest) -> None:
         guests.destroy(Api(**self.login), guest)
+
+    def with_claims(self, nodes: Sequence[Machine]) -> list[str]:
+        def has_one(vm: Vm) -> bool:
+            config = self._proxmox.config(vm.listed)
+            return any(OF_A_CLAIM in str(config[key]) for key in config if key.startswith("scsi"))
+
+        vms = self.vms()
+        return [node.name for node in nodes if node.name in vms and has_one(vms[node.name])]
 
     def snapshot(self, name: str, nodes: Sequence[Machine]) -> list[str]:
         vms = {machine: vm.listed for machine, vm in self.vms().items()}

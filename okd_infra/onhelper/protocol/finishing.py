@@ -33,4 +33,9 @@ class Finish(WithCapabilities):
     steps: Finishing
 
 
+class RegistryWait(TypedDict):
+    lab: Lab
+
+
 FINISH = Verb[Finish, None]("finish", is_job=True)
+AWAIT_REGISTRY = Verb[RegistryWait, None]("await-registry", "finish", is_job=True)

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..addons import readiness
 from ..cluster import admins, backups, capabilities, kube, login, volumes
 from ..host import notes, state
-from ..host.system import Failure, digest, say, wait_for
-from ..protocol import FINISH, Finish
+from ..host.system import Failure, Progress, digest, say, wait_for
+from ..protocol import AWAIT_REGISTRY, FINISH, Finish, RegistryWait
 
 Step = Callable[[kube.Api, Any], None]
 _REGISTRY = "/apis/imageregistry.operator.openshift.io/v1/configs/cluster"
@@ -21,6 +22,8 @@ _CLAIMS = "/api/v1/namespaces/openshift-image-registry/persistentvolumeclaims"
 _CLAIM = "okd-infra-registry"
 _APPLIED = "okd-infra/finish"  # an annotation: the digest of the setting that was last applied
 _BIND_SECONDS = 120
+_PROVISION_SECONDS = 600  # GitOps may have yet to bring the class
+_BOUND = "registry-claim"  # among the finished steps
 
 
 @FINISH.handled_by
@@ -59,6 +62,44 @@ def finish(request: Finish) -> None:
     notes.keep("restored", None)
 
 
+@AWAIT_REGISTRY.handled_by
+def await_registry(request: RegistryWait) -> None:
+    """Once for each time that finish.registry is applied."""
+    if _BOUND in state.load().finished:
+        return
+    api, progress = kube.reach(request["lab"]), Progress()
+
+    def is_bound() -> bool:
+        if obstacle := _unbound(api):
+            progress.tell(f"finish.registry: waiting for its claim: {obstacle}")
+        return not obstacle
+
+    if not wait_for(is_bound, _PROVISION_SECONDS, interval=1) and (obstacle := _unbound(api)):
+        raise Failure(
+            f"finish.registry: the claim {_CLAIM} is not bound after {_PROVISION_SECONDS} s: "
+            f"{obstacle}.\nGive the cluster a default storage class with {volumes.SIZE} free, "
+            "or set finish.registry: emptyDir. Then run pulumi up."
+        )
+    _record(_BOUND, "bound")
+
+
+def _unbound(api: kube.Api) -> str | None:
+    """Why the claim is not bound. A registry that was given other storage by hand needs none."""
+    try:
+        spec = api.get(_REGISTRY)["spec"]
+        in_use = spec.get("storage", {}).get("pvc", {}).get("claim")
+        if in_use != _CLAIM or spec["managementState"] != "Managed":
+            return None
+        claim = api.get(f"{_CLAIMS}/{_CLAIM}")
+        if claim["status"]["phase"] == "Bound":
+            return None
+        if not (name := claim["spec"].get("storageClassName")):
+            return "the cluster has no default storage class"
+        return readiness.last_warning(api, claim) or f"the class {name} has given it no volume"
+    except kube.ApiError as error:
+        return str(error)
+
+
 def _record(name: str, goal: str | None) -> None:
     with state.changing() as saved:
         saved.finished = {k: v for k, v in {**saved.finished, name: goal}.items() if v}
@@ -87,6 +128,7 @@ def _catalogs(api: kube.Api, spec: dict[str, Any]) -> None:
 
 
 def _registry(api: kube.Api, storage: str) -> None:
+    _record(_BOUND, None)
     if storage == "removed":
         # The operator deletes the storage that it manages, with the images in it.
         keep = {"managementState": "Unmanaged"}
@@ -106,7 +148,7 @@ def _claim(api: kube.Api) -> dict[str, Any]:
         size = {"requests": {"storage": volumes.SIZE}}
         spec = {"accessModes": ["ReadWriteOnce"], "resources": size}
         api.call("POST", _CLAIMS, {"metadata": {"name": _CLAIM}, "spec": spec})
-    # Another class may bind only once a pod uses the claim.
+    # Another class may bind only once a pod uses the claim, or come with the add-ons.
     is_ours = api.get(path)["spec"].get("storageClassName") == volumes.CLASS
     if is_ours and not wait_for(lambda: api.get(path)["status"]["phase"] == "Bound", _BIND_SECONDS):
         raise Failure("The registry's claim finds no free volume. Raise finish.nfsVolumes.")

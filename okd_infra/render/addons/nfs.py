@@ -19,12 +19,18 @@ def addons(plan: Plan, _: Secrets) -> Iterator[Addon]:
         exports := {name: each.nfs for name, each in plan.settings.storage.items() if each.nfs}
     ):
         return
-    # Snapshots need kinds that a cluster without the capability CSISnapshot lacks.
-    values = {"serviceAccount": _ACCOUNTS, "controller": {"enableSnapshotter": False}}
+    values = {
+        "serviceAccount": _ACCOUNTS,
+        # Snapshots need kinds that a cluster without the capability CSISnapshot lacks.
+        "controller": {"enableSnapshotter": False},
+        # The kubelet would visit every folder as root, and a server that squashes root refuses.
+        "feature": {"enableFSGroupPolicy": False},
+    }
     yield parts.addon("nfs-storage", "storage (nfs)", _NAMESPACE) | {
         "first": [
             parts.privileged_namespace(_NAMESPACE),
             *(parts.may_use_scc("privileged", name, _NAMESPACE) for name in _ACCOUNTS.values()),
+            *(secret for name in sorted(exports) if (secret := _options(plan, name))),
         ],
         "chart": Chart(address=CHART, version=VERSION, values=values),
         "objects": [_class(plan, name, export) for name, export in sorted(exports.items())],
@@ -37,4 +43,14 @@ def _class(plan: Plan, name: str, export: str) -> Any:
     server, _, share = export.partition(":")
     # Pods run as arbitrary users, and a server that squashes root lets the kubelet change no owner.
     parameters = {"server": server, "share": share, "mountPermissions": "0777"}
+    if secret := _options(plan, name):
+        for key, value in secret["metadata"].items():
+            parameters[f"csi.storage.k8s.io/provisioner-secret-{key}"] = value
     return parts.storage_class(plan, name, DRIVER, parameters=parameters)
+
+
+def _options(plan: Plan, name: str) -> Any:
+    """To delete a volume, the driver mounts the export with this Secret's options alone."""
+    if not (options := plan.settings.storage[name].mount_options):
+        return None
+    return parts.secret(f"mount-options-{name}", _NAMESPACE, {"mountOptions": ",".join(options)})

@@ -75,4 +75,8 @@ def storage_class(plan: Plan, name: str, driver: str, **body: Any) -> Any:
     is_default = str(name == plan.default_storage_class).lower()
     metadata = {"annotations": {"storageclass.kubernetes.io/is-default-class": is_default}}
     body |= {"metadata": metadata, "provisioner": driver, "allowVolumeExpansion": True}
+    given = plan.settings.storage[name]
+    body["reclaimPolicy"] = given.reclaim_policy
+    if given.mount_options:
+        body["mountOptions"] = list(given.mount_options)
     return thing("storage.k8s.io/v1", "StorageClass", name, **body)

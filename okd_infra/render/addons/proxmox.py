@@ -20,7 +20,8 @@ def addons(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
     if not storages:
         return
     config = json.dumps(driver_config(plan, secrets.storage_token or ""))
-    files = {"config.yaml": config, "authorities.crt": plan.settings.cluster.trust_bundle or ""}
+    authorities = (plan.settings.cluster.trust_bundle or "") + plan.proxmox_authorities
+    files = {"config.yaml": config, "authorities.crt": authorities}
     yield parts.addon("proxmox-storage", "storage (proxmox)", _NAMESPACE) | {
         "first": [
             parts.privileged_namespace(_NAMESPACE),

@@ -33,3 +33,11 @@ def test_none_is_taken_unless_every_node_can_have_one(lab):
     lab.server.vm(lab.plan.nodes[-1].vm_id).configure({"scsi1": "local:1"})
     assert "the storage of control-plane-3" in workstation.snapshot(lab.access, None)["warnings"]
     assert snapshots(lab) == [[], [], []]
+
+
+def test_none_is_taken_while_a_claims_disk_is_attached(lab):
+    node = lab.plan.nodes[1]
+    disk = lab.server.storages["local-lvm"].allocate(node.host, 9999, 1 << 30, None, name="pvc-1")
+    lab.server.vm(node.vm_id).configure({"scsi1": f"{disk.id},backup=0"})
+    assert "claims' disks on control-plane-2" in workstation.snapshot(lab.access, None)["warnings"]
+    assert snapshots(lab) == [[], [], []]

@@ -2,11 +2,13 @@
 
 import json
 
+from ...proxmox.errors import Refusal
 from ..installer.pki import decoded
 from .api import condition, ignoring, resource
+from .resources import REGISTRY
 
 PROXMOX, NFS = "csi.proxmox.sinextra.dev", "nfs.csi.k8s.io"
-TOPOLOGY = "topology.kubernetes.io/"
+TOPOLOGY, SELECTED = "topology.kubernetes.io/", "volume.kubernetes.io/selected-node"
 
 
 class Unable(Exception):
@@ -35,7 +37,8 @@ class Provisioners:
                 except Unable as error:
                     self._warn(claim, str(error))
         for volume in self._cluster.all("PersistentVolume"):
-            if "csi" in volume["spec"] and volume["status"].get("phase") == "Released":
+            state = volume["status"].get("phase"), volume["spec"]["persistentVolumeReclaimPolicy"]
+            if "csi" in volume["spec"] and state == ("Released", "Delete"):
                 self._delete(volume)
 
     def _runs(self, driver):
@@ -46,7 +49,9 @@ class Provisioners:
     def _provision(self, claim, wanted):
         metadata, driver = claim["metadata"], wanted["provisioner"]
         name = f"pvc-{metadata['uid']}"
-        node = metadata.get("annotations", {}).get("volume.kubernetes.io/selected-node")
+        node = metadata.get("annotations", {}).get(SELECTED)
+        if driver == PROXMOX and not node and metadata["namespace"] == REGISTRY:
+            self._schedule_registry(claim, wanted["parameters"]["storage"])
         if self._api.get("PersistentVolume", name) or (driver == PROXMOX and not node):
             return
         make, parameters = self._disk if driver == PROXMOX else self._folder, wanted["parameters"]
@@ -56,7 +61,8 @@ class Provisioners:
             "capacity": claim["spec"]["resources"]["requests"],
             "claimRef": {key: metadata[key] for key in ("name", "namespace", "uid")},
             "csi": {"driver": driver, "volumeHandle": make(name, parameters, node)},
-            "persistentVolumeReclaimPolicy": "Delete",
+            "persistentVolumeReclaimPolicy": wanted["reclaimPolicy"],
+            "mountOptions": wanted.get("mountOptions", []),
         }
         if driver == PROXMOX and not self._datacenter.storages[parameters["storage"]].shared:
             zone = self._cluster.find("Node", node)["metadata"]["labels"][f"{TOPOLOGY}zone"]
@@ -66,6 +72,17 @@ class Provisioners:
             }
         by = {"annotations": {"pv.kubernetes.io/provisioned-by": driver}}
         self._api.create(resource("PersistentVolume", name, metadata=by, spec=spec))
+
+    def _schedule_registry(self, claim, storage):
+        """As the scheduler does for the registry's pod, by the capacity that the driver reports."""
+        for node in sorted(self._cluster.all("Node"), key=lambda node: node["metadata"]["name"]):
+            host = node["metadata"]["labels"].get(f"{TOPOLOGY}zone")
+            has_room = host and self._datacenter.storages[storage].is_on(host)
+            if has_room and not node["spec"].get("taints"):
+                change = {"metadata": {"annotations": {SELECTED: node["metadata"]["name"]}}}
+                name = claim["metadata"]["name"]
+                self._api.patch("PersistentVolumeClaim", name, change, REGISTRY)
+                return
 
     def _folder(self, name, parameters, _node):
         server, share = parameters["server"], parameters["share"]
@@ -88,7 +105,10 @@ class Provisioners:
         ):
             raise Unable("403 Permission check failed")
         host, owner = labels[f"{TOPOLOGY}zone"], config["features"]["controllerVmID"]
-        storage = self._datacenter.storage_on(host, parameters["storage"])
+        try:
+            storage = self._datacenter.storage_on(host, parameters["storage"])
+        except Refusal as refusal:
+            raise Unable(f"failed to check volume: {refusal}") from None
         return f"{host}/{storage.allocate(host, owner, 1 << 30, None, name=name).id}"
 
     def _delete(self, volume):

@@ -1,0 +1,28 @@
+"""Keeps the chart of the NFS driver installable where its CSIDriver cannot change."""
+
+from __future__ import annotations
+
+import copy
+
+from ..cluster import kube
+from ..host.system import say
+from ..protocol import Addon
+
+_DRIVER = "nfs.csi.k8s.io"
+_MUTABLE_FROM = 29  # Kubernetes 1.29, in OKD 4.16
+
+
+def with_possible_policy(api: kube.Api, addon: Addon) -> Addon:
+    """Any other add-on comes back as it is."""
+    if addon["driver"] != _DRIVER:
+        return addon
+    found = api.find(f"/apis/storage.k8s.io/v1/csidrivers/{_DRIVER}")
+    if not found or int(api.get("/version")["minor"].rstrip("+")) >= _MUTABLE_FROM:
+        return addon
+    changes_owners = found["spec"]["fsGroupPolicy"] == "File"
+    if changes_owners:
+        say(f"note: {addon['setting']} needs no_root_squash until the cluster runs 4.16")
+    kept = copy.deepcopy(addon)
+    assert kept["chart"]
+    kept["chart"]["values"]["feature"] = {"enableFSGroupPolicy": changes_owners}
+    return kept
