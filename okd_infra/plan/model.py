@@ -33,6 +33,7 @@ class Plan:
     addon_folders: Mapping[str, "Folder"] = field(default_factory=dict)
     # Written in place, or the text of a file.
     addon_values: Mapping[str, dict[str, Any] | str] = field(default_factory=dict)
+    proxmox_authorities: str = ""  # by which the workstation trusts the endpoint, once it has asked
 
     @cached_property
     def hardware(self) -> hardware.Hardware:

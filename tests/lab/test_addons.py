@@ -144,7 +144,7 @@ def test_a_given_certificate_is_checked_and_then_served(lab):
     lab.say("kubeconfig")
     lab.edit("certificates.mode", "given")
     chain, key = authority.identity(f"*.apps.{lab.plan.zone}", f"api.{lab.plan.zone}")
-    lab.set_secret("tlsCertificate", chain)
+    lab.set_secret("tlsCertificate", chain + authority.CA_FILE.read_text())
     lab.set_secret("tlsKey", authority.identity("another")[1])
     assert "tlsKey" in lab.refusal()
     lab.set_secret("tlsKey", key)

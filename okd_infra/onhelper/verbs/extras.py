@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import paths
-from ..addons import argo, certificates, installing, logins, okderators, trust
+from ..addons import argo, certificates, installing, logins, nfs_driver, okderators, trust
 from ..cluster import degradation, kube
 from ..host import notes, published, state
 from ..host.system import Failure, delete, write_json
@@ -19,8 +19,10 @@ from ..protocol import (
     REMOVE_EXTRAS,
     RENEW,
     SYNC_GROUPS,
+    Addon,
     Borrow,
     Extras,
+    Web,
     has_extras,
 )
 
@@ -40,11 +42,7 @@ def converge(request: Extras) -> None:
     api, lab, web = kube.reach(request["lab"]), request["lab"], request["web"]
     wanted, login = request["certificates"], request["login"]
     state.write_kubeconfig(state.identity())  # 0.1.0's would not outlast a new certificate
-    request["addons"] = [
-        okderators.with_existing_tag(api, addon, web) if addon["name"] == OKDERATORS else addon
-        for addon in request["addons"]
-    ]
-    request["addons"] = [trust.with_public_roots(addon) for addon in request["addons"]]
+    request["addons"] = [_fitted(api, addon, web) for addon in request["addons"]]
     with _alone():
         last_login = last["login"] if (last := _last_request()) else None
         _keep_for_timers({**request, "login": last_login})  # until the new one has been tried
@@ -57,6 +55,13 @@ def converge(request: Extras) -> None:
         certificates.await_served(lab, pairs)
         certificates.remove_unused(api, lab, wanted)
         logins.provide(api, providers)
+
+
+def _fitted(api: kube.Api, addon: Addon, web: Web) -> Addon:
+    """With what only the helper can know of the cluster and the registries."""
+    if addon["name"] == OKDERATORS:
+        return okderators.with_existing_tag(api, addon, web)
+    return trust.with_public_roots(nfs_driver.with_possible_policy(api, addon))
 
 
 def _install(api: kube.Api, request: Extras) -> None:
