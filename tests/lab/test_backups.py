@@ -50,6 +50,7 @@ def test_check_takes_a_nested_secret_and_gather_leaves_it_out(lab):
 
 
 def test_nothing_replaces_a_helper_that_holds_the_only_copy(lab):
+    lab.up()  # the last test has taken its edit back
     listed, vm = lab.say("backup", "--list"), lab.urn("cluster-helper-vm")
     with lab.edited({"helper.user": "keeper"}):
         assert "only copy of 1 backup" in lab.refusal()
@@ -74,6 +75,7 @@ def test_once_they_are_downloaded_it_is_replaced_and_they_can_be_restored(lab):
         lab.up()
     assert ("helper", "destroy") in touched
     [saved] = (lab.project.directory / "saved").glob("2*")
+    lab.okd.cluster.spread_etcd()
     lab.say("restore", str(saved), "--dry-run")
     lab.up("--expect-no-changes")
 

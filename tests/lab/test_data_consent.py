@@ -62,12 +62,15 @@ def test_so_is_a_replacement_and_a_targeted_destroy(lab):
         output = lab.failed_up("--replace", urn)
         assert NAMED_DISK in output
         assert "default/database" in output
+        assert lab.urn("cluster-node-data-1-guard")
         targeted = "destroy", "--skip-preview", "--target", urn, "--target-dependents"
-        assert NAMED_DISK in lab.pulumi(*targeted, check=False)
+        output = lab.pulumi(*targeted, check=False)
+    # An old engine takes any destroy for a whole one: it skips the hook, and only forgets the VM.
+    assert NAMED_DISK in output or not output.returncode, output
     assert_none_is_cordoned(lab)
-    assert lab.urn("cluster-node-data-1-guard")
     lab.up()
     assert lab.vm("data-1") is before
+    assert lab.urn("cluster-node-data-1-guard")
 
 
 def test_a_disk_attached_by_hand_is_neither_resized_nor_deleted(lab):

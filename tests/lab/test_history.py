@@ -4,7 +4,6 @@ import tarfile
 
 import pytest
 
-from okd_infra.config.keys import new_private_key
 from tests.lab.support import Rehearsal
 from tests.testbed.okd.cluster.api import resource
 from tests.testbed.waiting import wait_until
@@ -60,7 +59,7 @@ def test_a_new_helper_removes_the_old_ones_admin_and_backup_still_works(lab):
     lab.edit("bootstrap", False)
     lab.edit("cluster.version", NEWER)
     lab.edit("finish", {"snapshot": True, "nfs": True, "nfsVolumes": 2})
-    lab.pulumi("config", "set", "--secret", "sshPrivateKey", stdin=new_private_key())
+    lab.edit("helper.user", "keeper")
     assert "control-plane-1" in lab.say("ssh", "control-plane-1", "--", "hostname")
 
     assert f"the cluster ran {INSTALLED}" in lab.up()

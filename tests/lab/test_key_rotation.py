@@ -104,6 +104,7 @@ def test_a_rotation_that_is_killed_and_changed_again_leaves_only_the_last_key(la
 def test_a_restore_brings_no_old_key_back(lab):
     lab.edit("bootstrap", False)
     lab.up()
+    lab.okd.cluster.spread_etcd()
     lab.say("restore", "before", "--yes")
     assert machines_opened_by(lab, lab.first_key) == set()
     assert machines_opened_by(lab, lab.secrets["sshPrivateKey"]) == {"helper", *NODES}
@@ -120,21 +121,35 @@ def test_the_cas_outlast_a_new_helper_and_the_loss_of_the_state(lab):
 
     lab.pulumi("stack", "rm", "--force", "--yes", "--preserve-config")
     lab.pulumi("stack", "init", "lab")
+    size = lab.vm("helper").disks["scsi0"].size
     with lab.vms_touched() as touched:
         lab.say("adopt", "--yes")
-    assert {action for _, action in touched} <= {"configure"}
+    # The provider sets the size of every disk that it believes to have imported.
+    assert {action for _, action in touched - {("helper", "resize")}} <= {"configure"}
+    assert lab.vm("helper").disks["scsi0"].size == size
     assert lasting(lab) == before
     lab.say("backup", "--out", "after")
     lab.up("--expect-no-changes")
     lab.assert_destroy_leaves_nothing()
 
 
-def test_two_existing_helpers_keep_other_keys_and_the_old_ones_restriction(tmp_path):
-    helpers = {"existing": True, "ip": "192.168.40.15", "user": "admin", "count": 2}
+def test_both_of_two_helpers_take_the_new_key(tmp_path):
+    helpers = {"count": 2, "firstIp": "192.168.40.15"}
     changes = {"controlPlane.count": 1, "helper": helpers, "loadBalancer.vip": "192.168.40.5"}
     with Rehearsal("minimal", tmp_path, changes) as lab:
-        for helper in lab.plan.helpers:
-            lab.start_unmanaged_machine(str(helper.ip))
+        lab.up()
+        old = set_new_key(lab)
+        with lab.no_vm_touched():
+            lab.up()
+        assert machines_opened_by(lab, old) == set()
+        everyone = {"helper", "helper-2", "bootstrap", "control-plane-1"}
+        assert machines_opened_by(lab, lab.secrets["sshPrivateKey"]) == everyone
+
+
+def test_an_existing_helper_keeps_other_keys_and_the_old_ones_restriction(tmp_path):
+    helper = {"existing": True, "ip": "192.168.40.15", "user": "admin"}
+    with Rehearsal("minimal", tmp_path, {"controlPlane.count": 1, "helper": helper}) as lab:
+        lab.start_unmanaged_machine(lab.helper)
         lab.up()
         file = ".ssh/authorized_keys"
         on_helper(lab, f"sed -i 's/^/no-X11-forwarding /' {file}; printf '{COLLEAGUE}' >>{file}")
@@ -143,14 +158,15 @@ def test_two_existing_helpers_keep_other_keys_and_the_old_ones_restriction(tmp_p
         lab.up()
         new = lab.secrets["sshPrivateKey"]
         assert machines_opened_by(lab, old) == set()
-        assert machines_opened_by(lab, new) == {"helper", "helper-2", "control-plane-1"}
+        assert machines_opened_by(lab, new) == {"helper", "control-plane-1"}
         lines = on_helper(lab, f"cat {file}").splitlines()
         assert lines == [COLLEAGUE, f"no-X11-forwarding {public_half(new)}"]
         lab.assert_destroy_leaves_nothing()
 
 
 def test_a_stack_that_rotated_under_0_2_0_is_brought_in_line(tmp_path):
-    with Rehearsal("minimal", tmp_path, SETTINGS | {"backup": None}) as lab:
+    with Rehearsal("minimal", tmp_path, SETTINGS) as lab:
+        lab.edit("backup", None)
         with released.running("0.2.0", lab):
             lab.up()
             installed = lasting(lab)

@@ -36,8 +36,11 @@ def test_nothing_stays_of_an_update_that_was_killed_while_it_made_vms(lab):
     wait_until(lambda: len(lab.proxmox.vm_names) > 2, "node VMs", 300, interval=0.01)
     lab.kill(update)
     lab.pulumi("destroy", "--skip-preview")
-    assert "which the destroy did not know of" in lab.say("repair", "--yes")
+    assert lab.proxmox.vm_names == []
+    assert "cleared the pending operations" in lab.say("repair", "--yes")
     assert lab.proxmox.vm_names == lab.proxmox.files() == []
+    while lab.okd.clusters:  # the bootstrap node may have begun one
+        lab.okd.clusters.popitem()[1].close()
 
 
 def test_a_vm_that_takes_the_id_at_the_last_moment_is_not_deleted(lab):
@@ -62,7 +65,10 @@ def test_a_worker_whose_drain_is_blocked_stays_whatever_the_flags(lab):
     with lab.no_vm_touched():
         with lab.edited({"workers.compute.count": 1}):
             assert "default/database stays" in lab.failed_up("--continue-on-error")
-            lab.failed_up("--target", lab.urn("cluster-node-compute-2"), "--target-dependents")
+            node = lab.urn("cluster-node-compute-2")
+            output = lab.up("--target", node, "--target-dependents", check=False)
+            # A newer engine keeps a target on which a resource that is no target depends.
+            assert output.returncode or "deleted" not in output, output
         lab.mend_old_engines_state()
         lab.failed_up("--replace", lab.urn("cluster-node-compute-2-vm"))
     lab.up()

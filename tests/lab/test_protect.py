@@ -18,7 +18,9 @@ def lab(tmp_path_factory):
 
 
 def urns(lab):
-    return {resource["urn"] for resource in lab.state()["resources"]}
+    """Without the engine's built-in provider, which stands for nothing and has no dependents."""
+    resources = lab.state()["resources"]
+    return {each["urn"] for each in resources if each["type"] != "pulumi:providers:pulumi"}
 
 
 def take_over(lab, name):

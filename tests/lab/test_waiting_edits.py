@@ -64,6 +64,7 @@ def lab(tmp_path_factory):
         lab.up()
         lab.edit("bootstrap", False)
         lab.up()
+        lab.okd.cluster.spread_etcd()
         lab.say("backup", "--out", "saved")
         lab.before = deployed(lab)
         assert all(lab.before.values())
