@@ -86,7 +86,12 @@ class Mending:
                 f"{guest.name} is missing from the state, and only pulumi up takes it back",
             )
             return
-        known: Resource = {"nodeName": guest.host, "vmId": guest.vm_id, "stopOnDestroy": True}
+        known: Resource = {
+            "nodeName": guest.host,
+            "vmId": guest.vm_id,
+            "stopOnDestroy": True,
+            "deleteUnreferencedDisksOnDestroy": False,
+        }
         if "helper" in guest.tags:  # or a refresh waits for its guest agent to report an address
             known["agent"] = {"enabled": True, "waitForIp": {"disabled": True}}
         vm = {
@@ -98,10 +103,19 @@ class Mending:
             "outputs": known,
             "parent": guard["parent"],
             "provider": f"{provider['urn']}::{provider['id']}",
+            **self._left_to_sweep(guard),
         }
         self._state.resources.insert(self._state.resources.index(guard), vm)
         guard["dependencies"] = [*guard.get("dependencies", []), vm["urn"]]
         yield Repair(f"return {guest.name} to the state", f"took {guest.name} back into the state")
+
+    def _left_to_sweep(self, guard: Resource) -> Resource:
+        """A destroy deletes the VM by that step, and the provider fails on a VM that is gone."""
+        for sweep in self._state.steps("delete-vms"):
+            if sweep["urn"] in guard.get("dependencies", ()):
+                [lifetime] = (urn for urn in sweep["dependencies"] if urn.endswith("-lifetime"))
+                return {"dependencies": [sweep["urn"]], "deletedWith": lifetime}
+        return {}
 
     def _guest(self, vm_id: int) -> Guest | None:
         return guests.survey(self._api, [vm_id]).get(vm_id)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from okd_infra.engine.state_file import StateFile, secret
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import run_step
 from okd_infra.hypervisors.marks import Mark, Owner, is_image_of, is_iso_of
@@ -88,3 +89,29 @@ def test_only_files_with_our_whole_names_are_ours():
     assert [is_iso_of(TAG, f"{TAG}-{end}") for end in endings] == [True, True, False, False]
     endings = "pve-0123abcd.qcow2", "pve-0123abcd-0a1b2c3d.qcow2", "pve-0123abcd-copy.qcow2"
     assert [is_image_of(TAG, f"{TAG}-{end}") for end in endings] == [True, True, False]
+
+
+@pytest.mark.parametrize("has_sweep", [True, False])
+def test_a_vm_that_repair_takes_back_is_deleted_once_in_a_destroy(lab, has_sweep):
+    request = json.dumps(lab.request | {"vm_id": 500, "uuid": ""})
+    provider = {"urn": "stack::cluster-proxmox", "type": "pulumi:providers:proxmoxve", "id": "1"}
+    sweep = {
+        "urn": "sweep",
+        "type": "command",
+        "inputs": {"delete": "delete-vms"},
+        "dependencies": ["check-hosts", f"{TAG}-lifetime"],
+    }
+    guard = {
+        "urn": "node::cluster-node-a-guard",
+        "type": "command",
+        "parent": "node::cluster-node-a",
+        "inputs": {"delete": "guard-vm", "stdin": secret(request)},
+        "dependencies": ["sweep"] if has_sweep else [],
+    }
+    resources = [provider, sweep, guard] if has_sweep else [provider, guard]
+    state = StateFile("lab", {"deployment": {"resources": resources}})
+    [repair] = lab.access.hypervisor.mend_state(state)
+    assert repair.done == "took okd-a back into the state"
+    vm = state.vm_of(guard["parent"])
+    assert vm.get("deletedWith") == (f"{TAG}-lifetime" if has_sweep else None)
+    assert vm["inputs"]["deleteUnreferencedDisksOnDestroy"] is False
