@@ -151,8 +151,8 @@ class Vm:
 
     def destroy(self, *, unreferenced=False):
         """Also what a test calls to delete the VM behind Pulumi's back."""
+        self.record("destroy")  # first, so that a listener sees what goes with it
         self.discard(unreferenced=unreferenced)
-        self.record("destroy")
 
     def discard(self, *, unreferenced=True):
         """Of the volumes with its id, those in its config go. So do its permissions."""
