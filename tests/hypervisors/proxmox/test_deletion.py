@@ -102,9 +102,9 @@ def test_a_vm_that_repair_takes_back_is_deleted_once_in_a_destroy(lab, has_sweep
         "dependencies": ["check-hosts", f"{TAG}-lifetime"],
     }
     guard = {
-        "urn": "node::cluster-node-a-guard",
+        "urn": "urn:pulumi:lab::infra::OkdNode::cluster-node-a-guard",
         "type": "command",
-        "parent": "node::cluster-node-a",
+        "parent": "urn:pulumi:lab::infra::OkdNode::cluster-node-a",
         "inputs": {"delete": "guard-vm", "stdin": secret(request)},
         "dependencies": ["sweep"] if has_sweep else [],
     }
