@@ -13,7 +13,8 @@ pytestmark = [
 EXISTING = {"helper": {"existing": True, "ip": "192.168.40.15", "user": "admin"}}
 LABS = {
     "upi": ("minimal", {"workers.compute.count": 1}, "192.168.40.90"),
-    "iso": ("single-node", {}, "192.168.90.40"),
+    # For static addresses, those releases download an nmstatectl that was never published.
+    "iso": ("single-node", {"network.addressing": "dhcp"}, "192.168.90.40"),
     "existing helper": ("minimal", EXISTING, "192.168.40.90"),
 }
 
