@@ -87,7 +87,10 @@ def test_a_verb_that_was_killed_in_its_update_goes_on_with_no_pulumi_cancel(lab)
         before = stored(lab)
         assert "If it was killed" in lab.say("replace", "data-1", "--dry-run")
         assert stored(lab) == before
-    assert "removed the lock" in lab.say("replace", "data-1", "--yes")
+        second = lab.start_verb("replace", "data-1", "--yes")
+        second.wait_for("has its blank VM already")  # once it has joined, it would get another
+    output = second.finish()
+    assert (second.returncode, "removed the lock" in output) == (0, True), output
     lab.assert_converged()
 
 
