@@ -12,7 +12,7 @@ from tests.testbed.site import authority, charts
 from tests.testbed.site.services import Directory
 
 pytestmark = [pytest.mark.lab, pytest.mark.soak]
-PASSWORD, CHART = "the-bind-password", "https://charts.example.net/stable/wiki"
+PASSWORD, CHART = "the-bind-password", "https://charts.lab.example/stable/wiki"
 ISSUER = "https://sso.lab.example/realms/lab"
 CLAIM = """\
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s}, spec:
@@ -113,6 +113,15 @@ def test_a_failure_names_its_object_and_its_reason(lab):
     assert "acessModes" in said
     assert "cert-manager has no channel fast. Use stable." in said
     assert "addons.later: not begun" in said
+
+
+def test_the_helper_installs_git_for_a_remote_base(lab):
+    remote = {"resources": ["https://charts.lab.example/no/such.git//base"]}
+    extras.write(lab, {"remote/kustomization.yaml": json.dumps(remote)})
+    with lab.edited({"addons.remote.manifests": "remote"}):
+        said = lab.failed_up()
+    assert "installing git" in said
+    assert "fatal: repository 'https://charts.lab.example/no/such.git/' not found" in said
 
 
 def test_data_goes_once_the_user_says_so(lab):

@@ -9,6 +9,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +124,7 @@ def _build_in(folder: Path, addon: Addon, request: Extras, discovery: Discovery)
 def _kustomize(top: Path, request: Extras, discovery: Discovery) -> str:
     """Helm and Git are installed once kustomize asks for them: only it can see a remote base."""
     words = ["oc", "kustomize", str(top), "--enable-helm"]
-    if "--helm-api-versions" in _run(request, "oc", "kustomize", "--help"):  # a recent oc
+    if _kustomize_tells_helm():
         words += _abilities(discovery, "--helm-")
     tried: set[str] = set()
     while True:
@@ -140,6 +141,12 @@ def _kustomize(top: Path, request: Extras, discovery: Discovery) -> str:
                 tried.add("helm")
             else:
                 raise
+
+
+@cache
+def _kustomize_tells_helm() -> bool:
+    """Only a recent oc has the options for the cluster's version and kinds."""
+    return "--helm-api-versions" in run("oc", "kustomize", "--help")
 
 
 def _abilities(discovery: Discovery, prefix: str) -> list[str]:

@@ -115,6 +115,10 @@ def _write(api: kube.Api, place: Place, wanted: Any, found: Any, manager: str) -
     try:
         api.apply_at(place.path, wanted, manager)
     except kube.ApiError as error:
+        # A key with no value. Other ways of writing drop it, unless the kind has a use for it.
+        if 'Invalid value: "null"' in error.reason and (tidy := _without_nulls(wanted)) != wanted:
+            _write(api, place, tidy, found, manager)
+            return
         is_replaceable = found and is_made(found) and place.identity.group_kind in _REPLACEABLE
         if error.status == 422 and is_replaceable and _is_valid(api, place, wanted):
             _clear_away(api, place, found)
@@ -125,6 +129,12 @@ def _write(api: kube.Api, place: Place, wanted: Any, found: Any, manager: str) -
             api.patch(f"{place.path}?fieldManager={manager}", wanted)
         else:
             api.call("POST", f"{_collection(place)}?fieldManager={manager}", wanted)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _is_valid(api: kube.Api, place: Place, wanted: Any) -> bool:

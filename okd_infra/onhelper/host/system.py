@@ -89,7 +89,10 @@ def running(*units: str) -> set[str]:
 
 
 def last_lines(text: str) -> str:
-    return "\n".join(f"  {line[:500]}" for line in text.strip().splitlines()[-_SHOWN_LINES:])
+    """Of a long one both ends, since a Go program names the cause last."""
+    lines = text.strip().splitlines()[-_SHOWN_LINES:]
+    shown = (line if len(line) <= 500 else f"{line[:200]} ... {line[-295:]}" for line in lines)
+    return "\n".join(f"  {line}" for line in shown)
 
 
 def write(path: Path, content: bytes, mode: int = 0o600) -> None:

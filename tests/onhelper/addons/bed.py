@@ -92,7 +92,7 @@ class Bed:
         text = yaml.safe_dump_all(objects) + template
         version = f"1.0.{len(self._web.files)}"
         about = json.dumps({"apiVersion": "v2", "name": name, "version": version})
-        files = {"Chart.yaml": about, "values.yaml": "", "templates/all.yaml": text}
+        files = {"Chart.yaml": about, "values.yaml": "{}", "templates/all.yaml": text}
         archive = charts.packed({f"{name}/{path}": each.encode() for path, each in files.items()})
         self._web.files[path := f"/{name}-{version}.tgz"] = archive
         return {"chart": self._web.url + path, "timeout": "1m"}

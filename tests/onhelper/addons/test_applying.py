@@ -108,7 +108,7 @@ def test_a_reverted_edit_is_applied_after_a_failure(bed):
 
 
 def test_files_as_people_save_them(bed):
-    bed.api.create(config_map("exported", "default", smile="\N{GRINNING FACE}\x7f"))
+    bed.api.create(config_map("exported", "default", smile="\N{GRINNING FACE}"))
     export = bed.plane.oc(
         "get", "configmap,namespace", "-A", "--field-selector=metadata.name=exported", "-o=yaml"
     )
@@ -117,7 +117,7 @@ def test_files_as_people_save_them(bed):
     spec["template"]["spec"]["containers"][0]["env"] = [{"name": "A", "value": v} for v in "12"]
     files = {
         "export.yaml": export.stdout.replace("\n", "\r\n").encode("utf-16"),
-        'a, "b".JSON': json.dumps(config_map("tabs"), indent="\t"),
+        'a, "b".JSON': json.dumps(config_map("tabs", delete="\x7f"), indent="\t"),
         ".hidden.yml": yaml.safe_dump(config_map("hidden")),
         "._export.yaml": b"\0\5\x16\7\xff",
         "values.yaml": "replicas: 2",
@@ -125,9 +125,17 @@ def test_files_as_people_save_them(bed):
     }
     twice = resource("Deployment", "twice", spec=spec)
     bed.up(saved=bed.folder("a", twice, files=files))
-    assert bed.live(config_map("exported", "default"))["data"] == {"smile": "\N{GRINNING FACE}\x7f"}
+    assert bed.live(config_map("exported", "default"))["data"] == {"smile": "\N{GRINNING FACE}"}
     assert all(bed.live(config_map(name), "saved") for name in ("tabs", "hidden", "large-4"))
     assert bed.live(twice, "saved")
+
+
+def test_a_key_with_no_value_is_taken_as_oc_takes_it(bed, operators):
+    empty = subscription("empty", config=None, channel=None), config_map("empty", a=None)
+    empty[1]["metadata"] |= {"labels": None, "annotations": None}
+    for colour in ("red", "blue"):
+        bed.up(empty=bed.folder("a", *empty, config_map("other", colour=colour)))
+    assert "config" not in bed.live(empty[0], "empty")["spec"]
 
 
 def test_a_generator_takes_a_binary_file_and_a_secret(bed):
