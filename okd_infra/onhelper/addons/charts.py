@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from . import manifests, objects
 from .discovery import Discovery, Place
 from .identity import annotated, annotations_of
 
+_CRDS = re.compile(r"crds/.*\.(ya?ml|json)")  # Helm makes these once, and lists them nowhere
 _ECHO_CHART = {
     "Chart.yaml": b"{apiVersion: v2, name: echo, version: 0.0.0}",
     "templates/values.yaml": b"values: {{ toJson .Values | b64enc }}",
@@ -127,7 +129,11 @@ class Release:
     def _placed(self, report: str) -> list[tuple[Place, Any]]:
         release = json.loads(report[report.index('{"name"') :])  # after its report on a pull
         hooks = (hook["manifest"] for hook in release.get("hooks") or ())
-        listed = manifests.parsed("\n---\n".join([release.get("manifest", ""), *hooks]))
+        files = release.get("chart", {}).get("files") or ()
+        crds = (
+            base64.b64decode(f["data"] or "").decode() for f in files if _CRDS.fullmatch(f["name"])
+        )
+        listed = manifests.parsed("\n---\n".join([release.get("manifest", ""), *hooks, *crds]))
         named = (each for each in listed if each["metadata"].get("name"))
         placed = ((self._discovery.place(each, self._namespace), each) for each in named)
         return [(place, each) for place, each in placed if place]

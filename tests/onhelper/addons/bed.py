@@ -10,7 +10,7 @@ import yaml
 from okd_infra.config.models import Secrets
 from okd_infra.config.stackfile import Document
 from okd_infra.onhelper import paths
-from okd_infra.onhelper.addons import installing
+from okd_infra.onhelper.addons import installing, manifests
 from okd_infra.onhelper.cluster import kube
 from okd_infra.plan.load import load
 from okd_infra.render import extras
@@ -88,11 +88,12 @@ class Bed:
             (top / path).write_bytes(content if isinstance(content, bytes) else content.encode())
         return {"manifests": name, "timeout": "1m"}
 
-    def chart(self, name, *objects, template=""):
+    def chart(self, name, *objects, template="", crds=()):
         text = yaml.safe_dump_all(objects) + template
         version = f"1.0.{len(self._web.files)}"
         about = json.dumps({"apiVersion": "v2", "name": name, "version": version})
         files = {"Chart.yaml": about, "values.yaml": "{}", "templates/all.yaml": text}
+        files |= {"crds/all.yaml": yaml.safe_dump_all(crds)} if crds else {}
         archive = charts.packed({f"{name}/{path}": each.encode() for path, each in files.items()})
         self._web.files[path := f"/{name}-{version}.tgz"] = archive
         return {"chart": self._web.url + path, "timeout": "1m"}
@@ -104,6 +105,9 @@ class Bed:
 
     def up(self, **addons):
         installing.converge(self.client, self.request(addons))
+
+    def helm(self, *words):
+        return manifests.helm(self.request({}), *words)
 
     def live(self, manifest, namespace=None):
         """None also if it is being deleted."""

@@ -194,6 +194,23 @@ def test_a_chart_deletes_no_data_in_an_upgrade_or_a_removal(bed):
     assert bed.api.list("Secret", "wiki") == []
 
 
+def test_a_crd_that_moves_into_a_charts_own_folder_of_them_stays(bed):
+    bed.up(moved=bed.folder("a", crd := definition("Topic")) | CONSENT)
+    before = bed.live(crd)
+    bed.up(moved=bed.chart("moved", config_map("a"), crds=[crd]) | CONSENT)
+    assert (uid(bed.live(crd)), bed.live(crd)["spec"]) == (uid(before), before["spec"])
+
+
+def test_a_release_of_the_users_is_left_whole(bed):
+    addon = bed.chart("theirs", config_map("a"))
+    bed.api.create(resource("Namespace", "helmed"))
+    bed.helm("install", "helmed", addon["chart"], "--namespace=helmed")
+    bed.up(helmed=addon | CONSENT)
+    bed.up()
+    assert bed.live(config_map("a"), "helmed")
+    assert "deployed" in bed.helm("status", "helmed", "--namespace=helmed")
+
+
 def test_a_chart_takes_no_object_of_the_users(bed):
     bed.api.create(theirs := config_map("theirs", "default", a="1"))
     with pytest.raises(Failure, match="cannot be imported"):
