@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import yaml
@@ -104,7 +105,7 @@ def _contents(path: Path, files: Mapping[Path, Path]) -> tuple[dict[str, str], s
 def _plain_folder(path: Path) -> Reading:
     files: dict[str, str] = {}
     reading = Reading(Folder(files))
-    found = list(_candidates(path, path, reading.warnings))
+    found = list(islice(_candidates(path, path, reading.warnings), folders.MOST_FILES + 1))
     folders.refuse_if_too_large(found)
     for file in found:
         name, text = file.relative_to(path).as_posix(), ""

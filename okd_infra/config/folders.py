@@ -24,13 +24,18 @@ def files_below(top: Path) -> Iterator[Path]:
     count = 0
     for folder, subfolders, _ in os.walk(top):
         subfolders[:] = sorted(set(subfolders) - {".git"})
-        if (count := count + 1 + len(files := files_in(Path(folder)))) > MOST_FILES:
-            message = f"{quoted(top.name)} holds more than the limit of {MOST_FILES:,} files"
-            raise Invalid(message, "name a folder within it")
+        count += 1 + len(files := files_in(Path(folder)))
+        refuse_if_too_many(count)
         yield from files
 
 
+def refuse_if_too_many(count: int) -> None:
+    if count > MOST_FILES:
+        raise Invalid(f"holds more than the limit of {MOST_FILES:,} files", "name a smaller folder")
+
+
 def refuse_if_too_large(files: Collection[Path]) -> None:
+    refuse_if_too_many(len(files))
     if sum(file.stat().st_size for file in files) > MOST_BYTES:
         raise Invalid("holds more than the limit of 16 MiB", "split it, or leave it to GitOps")
 

@@ -99,3 +99,9 @@ def test_values_in_the_stack_file_are_what_helm_makes_of_the_same_lines(tmp_path
         "ports": ["22:22"],
         "matchType": "=",
     }
+
+
+@pytest.mark.parametrize("more", [{}, {K: {"resources": ["a.yaml"]}}, {"a/Chart.yaml": ""}])
+def test_a_folder_past_the_limit_is_refused(tmp_path, more):
+    with pytest.raises(ConfigError, match="limit of 16 MiB"):
+        checked(tmp_path, {"a/a.yaml": ONE + "#" * 16 * 1024**2} | more)

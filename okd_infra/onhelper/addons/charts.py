@@ -130,9 +130,8 @@ class Release:
         release = json.loads(report[report.index('{"name"') :])  # after its report on a pull
         hooks = (hook["manifest"] for hook in release.get("hooks") or ())
         files = release.get("chart", {}).get("files") or ()
-        crds = (
-            base64.b64decode(f["data"] or "").decode() for f in files if _CRDS.fullmatch(f["name"])
-        )
+        encoded = (each["data"] or "" for each in files if _CRDS.fullmatch(each["name"]))
+        crds = (base64.b64decode(each).decode() for each in encoded)
         listed = manifests.parsed("\n---\n".join([release.get("manifest", ""), *hooks, *crds]))
         named = (each for each in listed if each["metadata"].get("name"))
         placed = ((self._discovery.place(each, self._namespace), each) for each in named)

@@ -118,7 +118,10 @@ def _build_in(folder: Path, addon: Addon, request: Extras, discovery: Discovery)
         chart, abilities = folder / addon["chart_folder"], _abilities(discovery, "--")
         rendered = helm(request, "template", addon["name"], chart, *options, *abilities)
         return parsed(rendered[rendered.find("---") :])  # after its report on the dependencies
-    return _read(*(folder / name for name in sorted(addon["files"])))
+    for file in (folder / name for name in addon["files"]):
+        if not file.suffix.islower():  # oc would pass it over
+            file.rename(f"{file}.yaml")
+    return _read(folder)
 
 
 def _kustomize(top: Path, request: Extras, discovery: Discovery) -> str:
@@ -163,11 +166,9 @@ def _abilities(discovery: Discovery, prefix: str) -> list[str]:
     ]
 
 
-def _read(*files: Path) -> list[Any]:
+def _read(path: Path) -> list[Any]:
     """Of oc's commands, only one that edits can convert without asking the cluster."""
-    words = ["oc", "annotate", "--local", "okd-infra/none-", "--output=json"]
-    # The option is a line of CSV.
-    words += ['--filename="{}"'.format(str(file).replace('"', '""')) for file in files]
+    words = "oc", "annotate", "--local", "okd-infra/none-", "-R", "-f", str(path), "--output=json"
     with _programs:
         text = run(*words)
     found: list[Any] = []
