@@ -150,6 +150,7 @@ def test_nothing_detaches_or_deletes_a_volume_of_the_drivers(lab):
     lab.say("replace", "app-2", "--yes")
     lab.vm("app-2").configure({"scsi2": disk})
     lab.edit("workers.app.count", 1)
+    lab.edit("workers.app.deleteData", True)  # which is no consent for the driver's disk
     lab.up()
     assert lab.proxmox.volume(host, disk)
     with lab.edited({"storage.fast": None}):
