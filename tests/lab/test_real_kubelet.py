@@ -102,9 +102,13 @@ def test_a_drain_lets_a_pod_end_before_the_vm_does(lab):
 def test_start_brings_it_back_after_its_certificates_have_expired(lab):
     lab.say("stop", "--force")
     lab.okd.cluster.expire_kubelet_certificates()
+    before = [*lab.okd.cluster.control_plane.csrs.values()]
     output = lab.say("start")
     assert f"approved the client certificate of {NAME}" in output
-    assert None not in signers_in_use(lab)
+    filed = [each for each in lab.okd.cluster.control_plane.csrs.values() if each not in before]
+    served = {each.username for each in filed if each.signer == csr.SERVING and each.reason}
+    assert f"system:node:{NAME}" in served
+    wait_until(lambda: None not in signers_in_use(lab), "the kubelet to store them", 10)
     assert_works(lab, "after-the-sleep")
 
 

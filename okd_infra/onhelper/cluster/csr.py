@@ -46,6 +46,18 @@ def unserved(lab: Lab, nodes: Mapping[str, Any], requests: list[Any], now: float
     return [name for name, since in new.items() if now - since < _SECOND_REQUEST_SECONDS]
 
 
+def half_certified(lab: Lab, requests: list[Any]) -> set[str]:
+    """The nodes whose last approved request is for a client certificate. Another follows it."""
+    approved = sorted(
+        (kube.created_at(request), signer == SERVING, judge(request, lab, ready=()).node)
+        for request in requests
+        if (signer := request["spec"]["signerName"]) in (CLIENT, SERVING)
+        and not health.complaint(request, {"Approved": True})
+    )
+    is_served = {name: is_serving for _, is_serving, name in approved}
+    return {name for name in is_served if not is_served[name]}
+
+
 def judge(request: Any, lab: Lab, ready: Collection[str]) -> Verdict:
     spec = request["spec"]
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..cluster import csr, health, kube, leases, members, waiting
+from ..cluster import csr, kube, leases, members, waiting
 from ..host import notes
 from ..protocol import (
     AWAIT_KUBELETS,
@@ -15,7 +15,6 @@ from ..protocol import (
     Census,
     ClusterView,
     DeleteNode,
-    Lab,
     Look,
     Maintain,
     Registrations,
@@ -72,21 +71,10 @@ def await_kubelets(request: Maintain) -> None:
     watch = leases.Watch(api, lab)
 
     def are_back(cluster: ClusterView, _: dict[str, Any]) -> bool:
-        return names <= watch.renewed() - _half_certified(api, lab) and not cluster.approvable
+        half_certified = csr.half_certified(lab, api.items(csr.CSRS))
+        return names <= watch.renewed() - half_certified and not cluster.approvable
 
     waiting.until(api, lab, request["timeout"], are_back)
-
-
-def _half_certified(api: kube.Api, lab: Lab) -> set[str]:
-    """The nodes whose last approved request is for a client certificate. Another follows it."""
-    approved = sorted(
-        (kube.created_at(request), signer == csr.SERVING, csr.judge(request, lab, ready=()).node)
-        for request in api.items(csr.CSRS)
-        if (signer := request["spec"]["signerName"]) in (csr.CLIENT, csr.SERVING)
-        and not health.complaint(request, {"Approved": True})
-    )
-    is_served = {name: is_serving for _, is_serving, name in approved}
-    return {name for name in is_served if not is_served[name]}
 
 
 def _chassis_id(node: Any) -> str:

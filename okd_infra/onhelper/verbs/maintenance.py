@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import time
+from contextlib import suppress
 from typing import Any
 
 from .. import readiness
-from ..cluster import drain, kube, members, served, version, waiting
+from ..cluster import csr, drain, kube, members, served, version, waiting
+from ..cluster.approver import approving
 from ..host.system import say
 from ..protocol import (
     CERTIFICATES,
@@ -22,6 +24,8 @@ from ..protocol import (
 )
 
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+# A kubelet asks for its serving certificate every 32 s at worst, and not while it has a valid one.
+_SERVING_REQUEST_SECONDS = 45
 _NEED_THE_ROUTERS = {
     *(f"operator {name}" for name in ("authentication", "console", "ingress")),
     "cluster version",
@@ -70,6 +74,15 @@ def rejoin(request: Maintain) -> None:
 
     for name in waiting.until(api, lab, request["timeout"], is_back).cordoned:
         say(f"note: {name} stays cordoned, since okd-infra did not cordon it")
+    _await_serving_requests(api, lab, names)
+
+
+def _await_serving_requests(api: kube.Api, lab: Lab, names: set[str]) -> None:
+    """A kubelet whose certificates had expired is Ready before it asks for the second one."""
+    deadline = time.monotonic() + _SERVING_REQUEST_SECONDS
+    with approving(api, lab), suppress(kube.ApiError):
+        while names & csr.half_certified(lab, api.items(csr.CSRS)) and time.monotonic() < deadline:
+            time.sleep(0.5)
 
 
 def _are_due_to_an_expired_certificate(faults: dict[str, str], lab: Lab) -> bool:
