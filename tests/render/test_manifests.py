@@ -184,7 +184,7 @@ MISTAKES = [
     ("[1]", "x.yaml is not a Kubernetes manifest", A),
     (f"{A}  labels: a: b\n", "x.yaml is not valid YAML or JSON at its line 5", A),
     (f"{A}spec: &loop [*loop]\n", "x.yaml is not valid YAML or JSON", A),
-    (BOMB, "x.yaml has aliases that expand past 2 MiB", A),
+    (BOMB, "x.yaml has aliases that add over 2 MiB", A),
     (A.encode("utf-16"), "x.yaml is not UTF-8 text", A),
     (WIDGET, "warning: x.yaml: Widget w holds up the install", f"{WIDGET}---\n{WIDGETS}"),
     (
