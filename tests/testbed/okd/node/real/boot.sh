@@ -1,5 +1,5 @@
 #!/bin/sh
-# boot.sh ROOT KUBELET FILES: become the init of a worker. SIGHUP restarts its kubelet.
+# boot.sh ROOT KUBELET FILES: become the init of a worker. SIGUSR1 restarts its kubelet.
 # Runs as PID 1 of fresh namespaces. ROOT stays unchanged. FILES is the node's own folder, in which
 # boot/ holds this boot's settings, and var/ and home/ what lasts.
 set -eu

@@ -3,7 +3,7 @@
 containerd 2>/home/core/containerd.log &
 until ctr --namespace k8s.io images import --local /images.tar; do sleep 1; done
 
-trap 'kill $kubelet' HUP
+trap 'kill $kubelet' USR1 # not HUP: under nohup a shell cannot trap that
 while :; do
     kubelet --config=/etc/kubernetes/kubelet.conf --v=2 \
         --bootstrap-kubeconfig=/etc/kubernetes/kubeconfig \

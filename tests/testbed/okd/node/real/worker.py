@@ -48,7 +48,7 @@ class RealWorker:
         while self._process.poll() is None:
             if restarts != guest.record.kubelet_restarts:
                 restarts = guest.record.kubelet_restarts
-                self._signal_init(signal.SIGHUP)
+                self._signal_init(signal.SIGUSR1)
             with contextlib.suppress(*wire.FAILURES):
                 self._report()
             guest.sleep(0.5)
