@@ -41,6 +41,8 @@ def changes(
     free = (slot for slot in _SLOTS[last + 1 :] if slot not in present)
     for index, disk in enumerate(wanted):
         if slot := own.get(index):
+            if index and made is None:
+                _refuse_growth_of_a_guess(present, slot, disk["size_gib"])
             yield from growth(present, slot, disk["size_gib"])
             yield from _cache_change(present, slot, disk["cache"])
         elif slot := next(free, None):
@@ -50,6 +52,16 @@ def changes(
             raise UserError(
                 "the VM has no free slot for another disk\n  move pods with claims off it"
             )
+
+
+def _refuse_growth_of_a_guess(present: Mapping[str, str], slot: str, size_gib: int) -> None:
+    """After `adopt`, nothing says how many disks were ours. A user's may have the same options."""
+    volume, options = _parsed(present[slot])
+    if "serial" not in options and any(growth(present, slot, size_gib)):
+        raise UserError(
+            f"{slot} ({volume}) is smaller than its entry in extraDisks, and may not be ours\n"
+            "  revert that edit and run pulumi up, which notes the VM's disks; then edit it again"
+        )
 
 
 def _own_slots(present: Mapping[str, str], made: int) -> dict[int, str]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from okd_infra.errors import UserError
 from okd_infra.hypervisors.proxmox.disks import Change, changes
 
 ROOT = "local-lvm:vm-500-disk-0,discard=on,size={}"
@@ -60,3 +61,12 @@ def test_only_a_disk_that_we_made_stands_for_an_entry(more, made, sizes, expecte
     found = changes({"scsi0": ROOT.format("40G"), **more}, list(map(disk, [40, *sizes])), made)
     told = [f"resize {c.values['disk']}" if c.path == "resize" else min(c.values) for c in found]
     assert told == expected
+
+
+def test_with_no_count_a_disk_that_only_looks_like_ours_is_not_resized():
+    present, before = {"scsi0": ROOT.format("40G"), "scsi1": LOOKS_LIKE_OURS}, [disk(40)]
+    with pytest.raises(UserError, match=r"scsi1 .* may not be ours\n  revert that edit"):
+        list(changes(present, [*before, disk(8)]))
+    assert list(changes(present, before)) == []
+    [added] = changes(present, [*before, disk(8)], made=len(before))
+    assert list(added.values) == ["scsi2"]
