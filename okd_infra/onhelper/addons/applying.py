@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 from .. import placeholders
@@ -14,7 +16,7 @@ from ..cluster import kube
 from ..host.system import Failure, Progress, digest, say
 from ..protocol import Addon, Extras
 from . import charts, claims, kinds, manifests, objects, operators, readiness, waves
-from .discovery import Discovery
+from .discovery import Discovery, Place
 from .identity import (
     CRD,
     JOB,
@@ -31,6 +33,7 @@ from .objects import Missing, NotYet
 
 T = TypeVar("T")
 _INTERVAL = 0.5
+_REQUESTS_AT_ONCE = 4
 _GRACE_SECONDS = 20  # for what is missing, once nothing is at work that could make it
 # These run code, or define a kind.
 _ACTIVE_KINDS = (
@@ -180,17 +183,23 @@ class Run:
             self.entry.objects |= new
             self.entry.save(self._api)
         failed = []
-        for manifest, place in zip(wanted, places):
-            try:
-                if not place:
-                    raise _unknown_kind(manifest)
-                objects.apply(self._api, place, manifest, self.entry.manager)
-            except Failure as error:
-                failed.append((manifest, error))
-            else:
-                self.applied.add(place.identity)
-                self._watch(place.identity)
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            # Kinds keep their order. Objects of one kind have none.
+            for _, alike in groupby(zip(wanted, places), lambda pair: pair[0]["kind"]):
+                tries = [(each, pool.submit(self._try, each, place)) for each, place in alike]
+                failed += [(each, error) for each, done in tries if (error := done.result())]
         return failed
+
+    def _try(self, manifest: Any, place: Place | None) -> Failure | None:
+        if not place:
+            return _unknown_kind(manifest)
+        try:
+            objects.apply(self._api, place, manifest, self.entry.manager)
+        except Failure as error:
+            return error
+        self.applied.add(place.identity)
+        self._watch(place.identity)
+        return None
 
     def _gravest(self, errors: list[Failure]) -> Failure:
         if refusals := [str(error) for error in errors if not isinstance(error, NotYet)]:
