@@ -2,12 +2,12 @@
 
 import errno
 import os
+import selectors
 import socket
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from ipaddress import IPv4Address
-from select import select
 
 from okd_infra.findings import Finding, waived
 from okd_infra.live.access import Access
@@ -76,7 +76,14 @@ def _knock(targets: Sequence[tuple[IPv4Address, int]]) -> list[int]:
         while waiting := [probe for probe in probes if outcomes[probe] == errno.EINPROGRESS]:
             if _ANSWERS.intersection(outcomes.values()):
                 deadline = min(deadline, time.monotonic() + _NEIGHBOUR_SECONDS)
-            if not (ended := select([], waiting, [], max(deadline - time.monotonic(), 0))[1]):
+            if not (ended := _writable(waiting, deadline - time.monotonic())):
                 break
             outcomes |= {one: one.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) for one in ended}
     return list(outcomes.values())
+
+
+def _writable(probes: Sequence[socket.socket], seconds: float) -> list[socket.socket]:
+    with selectors.DefaultSelector() as selector:
+        for probe in probes:
+            selector.register(probe, selectors.EVENT_WRITE, probe)
+        return [key.data for key, _ in selector.select(seconds)]

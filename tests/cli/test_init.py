@@ -1,9 +1,9 @@
 import json
 import os
 import pty
-import select
 import subprocess
 import sys
+from multiprocessing import connection
 
 import pytest
 import yaml
@@ -118,7 +118,7 @@ def test_a_newcomer_answers_questions(server, tmp_path):
         for question, answer in dialogue:
             start = len(screen)
             while question not in screen[start:] or not screen.endswith((": ", "pulumi up\r\n")):
-                assert select.select([terminal], [], [], 60)[0], screen
+                assert connection.wait([terminal], 60), screen
                 screen += os.read(terminal, 4096).decode()
             os.write(terminal, f"{answer}\n".encode())
         assert process.wait(60) == 0
