@@ -12,13 +12,13 @@ from typing import Any
 from okd_infra.engine.archive import delivery_script
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text, listed
-from okd_infra.history.key_material import KeyMaterial
-from okd_infra.history.record import ADOPTION
 from okd_infra.hypervisors import isos
 from okd_infra.live.access import Access
 from okd_infra.live.last_result import last_result
 from okd_infra.live.ssh import Shell
 from okd_infra.onhelper import protocol
+from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.record import ADOPTION
 
 SNAPSHOT = "clean-install"
 _BOOT_SECONDS = 300

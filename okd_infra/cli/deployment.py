@@ -13,14 +13,14 @@ from okd_infra.config.parsing import names_in, parse
 from okd_infra.config.stackfile import Document, from_pulumi
 from okd_infra.engine.state_file import exported, pulumi
 from okd_infra.errors import Problem, UserError
-from okd_infra.history import pending
-from okd_infra.history.deployed import Deployed
-from okd_infra.history.record import Record
-from okd_infra.history.resolve import StoredPlan, resolve, spelt
 from okd_infra.live.access import Access, secrets_from_environment
 from okd_infra.onhelper.protocol import IDENTITY, Identity
 from okd_infra.plan import History
 from okd_infra.plan.load import Checked, load
+from okd_infra.state import pending
+from okd_infra.state.deployed import Deployed
+from okd_infra.state.record import Record
+from okd_infra.state.resolve import StoredPlan, resolve, spelt
 
 _MOST_KEYS_NAMED = 6
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from okd_infra.config.stackfile import Document
 from okd_infra.engine.state_file import Resource, is_vm, name_of, request_of, revealed
 from okd_infra.errors import UserError, quoted
-from okd_infra.history.record import OUTPUT_PREFIX, Record, Remains, kept_as
-from okd_infra.history.resolve import StoredPlan
 from okd_infra.hypervisors.control import identity_in_state
 from okd_infra.hypervisors.marks import ID_LENGTH
+from okd_infra.state.record import OUTPUT_PREFIX, Record, Remains, kept_as
+from okd_infra.state.resolve import StoredPlan
 
 _CLUSTER, _HELPER, _NODE = (f"okd-infra:index:{t}" for t in ("Cluster", "HelperNode", "OkdNode"))
 

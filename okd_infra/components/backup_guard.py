@@ -9,12 +9,12 @@ from okd_infra.components.helper_node import HelperNode
 from okd_infra.components.site import Site
 from okd_infra.engine import internals
 from okd_infra.errors import UserError
-from okd_infra.history.facts import helper_seed
-from okd_infra.history.record import Record
-from okd_infra.history.resolve import StoredPlan, resolve
 from okd_infra.live import backup_guard, backups, ssh
 from okd_infra.live.access import Access
 from okd_infra.plan import Plan
+from okd_infra.state.facts import helper_seed
+from okd_infra.state.record import Record
+from okd_infra.state.resolve import StoredPlan, resolve
 
 
 def add_hook(name: str, site: Site, helper: HelperNode, record: Record | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pulumi
 
-from okd_infra.components import backup_guard, inputs, memory
+from okd_infra.components import backup_guard, inputs, loading, memory
 from okd_infra.components.args import Args
 from okd_infra.components.helper_node import HelperNode
 from okd_infra.components.okd_node import OkdNode
@@ -17,7 +17,6 @@ from okd_infra.config.keys import public_half
 from okd_infra.engine.last_outputs import LastOutputs
 from okd_infra.engine.steps import HelperStep, Request, Step
 from okd_infra.errors import set_command
-from okd_infra.history.facts import frozen_facts
 from okd_infra.onhelper import authorized_keys, protocol
 from okd_infra.onhelper.protocol import Identity, Prepared, Recall, Result, Verb
 from okd_infra.plan import Machine, Plan
@@ -31,6 +30,7 @@ from okd_infra.render import (
     requests,
     serving,
 )
+from okd_infra.state.facts import frozen_facts
 
 
 class Cluster(pulumi.ComponentResource):
@@ -47,7 +47,7 @@ class Cluster(pulumi.ComponentResource):
     ) -> None:
         may_have_alias = bool(opts and (opts.aliases or opts.parent))  # a parent's are inherited
         last = LastOutputs()
-        recalled_stack = memory.recall(name, settings, last, may_have_alias=may_have_alias)
+        recalled_stack = loading.recall(name, settings, last, may_have_alias=may_have_alias)
         checked, self._record, past, self._deployed = recalled_stack
         super().__init__("okd-infra:index:Cluster", name, None, opts)
         self._prefix = name

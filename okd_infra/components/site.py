@@ -21,7 +21,6 @@ from okd_infra.engine import internals
 from okd_infra.engine.steps import Step, Steps
 from okd_infra.errors import UserError, report
 from okd_infra.findings import Finding
-from okd_infra.history.key_material import KeyMaterial
 from okd_infra.hypervisors.ownership import Claim, Ground, Ownership, Past
 from okd_infra.live import ssh
 from okd_infra.live.access import Access, secrets_from_environment
@@ -31,6 +30,7 @@ from okd_infra.plan.load import Checked, load
 from okd_infra.preflight import engine
 from okd_infra.render import requests
 from okd_infra.render.credentials import Credentials
+from okd_infra.state.key_material import KeyMaterial
 
 
 class Site:

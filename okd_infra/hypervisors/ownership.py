@@ -9,12 +9,12 @@ import pulumi
 
 from okd_infra.engine.steps import Step, Steps
 from okd_infra.errors import Problem, UserError, report
-from okd_infra.history import edits, removals
-from okd_infra.history.record import Record, Remains
 from okd_infra.hypervisors import removal
 from okd_infra.hypervisors.marks import ID_LENGTH, Applicant, Guest, Mark, Owner, Wanted
 from okd_infra.live.access import Access
 from okd_infra.plan import Machine, Plan
+from okd_infra.state import edits, removals
+from okd_infra.state.record import Record, Remains
 
 MANAGED = "Managed by okd-infra."
 

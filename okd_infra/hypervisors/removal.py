@@ -5,15 +5,15 @@ from contextlib import suppress
 from ipaddress import IPv4Address
 
 from okd_infra.errors import UserError
-from okd_infra.history import removals
-from okd_infra.history.record import Record
-from okd_infra.history.removals import Leaving
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.live import ssh
 from okd_infra.live.access import Access
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan, derive
 from okd_infra.render import requests
+from okd_infra.state import removals
+from okd_infra.state.record import Record
+from okd_infra.state.removals import Leaving
 
 
 def leaving(

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from okd_infra.history.resolve import StoredPlan, resolve
 from okd_infra.live import ssh
 from okd_infra.plan import Machine, Plan
+from okd_infra.state.resolve import StoredPlan, resolve
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.control import Hypervisor

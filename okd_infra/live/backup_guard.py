@@ -9,11 +9,11 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from okd_infra.errors import UserError, counted
-from okd_infra.history.record import Record
 from okd_infra.live import backups, ssh
 from okd_infra.live.access import Access
 from okd_infra.onhelper import paths, protocol, snapshots
 from okd_infra.plan import Plan
+from okd_infra.state.record import Record
 
 _LIST_FILES = '[ ! -d "$1" ] || find "$1" -mindepth 2 -maxdepth 2 -type f'
 _LIST_USED_FOLDERS = '[ ! -d "$1" ] || find "$1" -mindepth 1 -maxdepth 1 ! -empty'

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from okd_infra.errors import UserError
-from okd_infra.history.facts import helper_seed
 from okd_infra.live.access import Access
+from okd_infra.state.facts import helper_seed
 
 
 def guard(

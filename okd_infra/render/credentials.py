@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from okd_infra.config import keys
 from okd_infra.config.models import Proxy, Secrets
-from okd_infra.history.key_material import KeyMaterial
 from okd_infra.plan import Plan
+from okd_infra.state.key_material import KeyMaterial
 
 PLACEHOLDER = "SECRET"
 # OKD's images are public, but both installers insist on a well-formed login.

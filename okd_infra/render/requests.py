@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from okd_infra.distros import DISTROS
-from okd_infra.history.facts import frozen_facts
 from okd_infra.onhelper import paths, protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import boot, downloads, helper, installer, nodes
@@ -11,6 +10,7 @@ from okd_infra.render.credentials import Credentials
 from okd_infra.render.facts import lab as lab
 from okd_infra.render.facts import web
 from okd_infra.render.files import File, Part, Service
+from okd_infra.state.facts import frozen_facts
 
 # A machine that already runs one of these has a use for its configuration.
 _WHOLLY_OURS = {"dnsmasq", "docker-registry", "haproxy", "keepalived", "nginx"}

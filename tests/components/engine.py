@@ -21,8 +21,8 @@ from okd_infra import Cluster
 from okd_infra.config.keys import new_private_key
 from okd_infra.config.stackfile import read_stack_file
 from okd_infra.engine.steps import Steps
-from okd_infra.history.key_material import KeyMaterial
 from okd_infra.hypervisors.marks import Guest
+from okd_infra.state.key_material import KeyMaterial
 from tests.stacks import EXAMPLES, settings
 
 VM = "proxmoxve:index/vmLegacy:VmLegacy"

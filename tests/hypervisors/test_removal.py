@@ -2,11 +2,11 @@
 
 import pytest
 
-from okd_infra.history import removals
 from okd_infra.hypervisors import removal
 from okd_infra.hypervisors.marks import Guest, Mark, Owner
-from tests.history.test_edits import recorded
+from okd_infra.state import removals
 from tests.stacks import plan_of
+from tests.state.test_edits import recorded
 
 OWNER = Owner("0a1b2c3d", "infra/lab", "cluster")
 DATA = "workers.data: {count: %d, extraDisks: [{size: 8GiB}], deleteData: %s}"

@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from okd_infra.config.stackfile import read_stack_file
-from okd_infra.history.key_material import KeyMaterial
 from okd_infra.plan.load import load
 from okd_infra.render.credentials import Credentials
+from okd_infra.state.key_material import KeyMaterial
 from tests.testbed.stack_file import StackFile
 from tests.testbed.tools import CHECKOUT
 

@@ -15,14 +15,14 @@ from okd_infra.cli.operations import pulumi_up, updating
 from okd_infra.config.keys import public_half
 from okd_infra.engine.state_file import pulumi
 from okd_infra.errors import UserError
-from okd_infra.history.key_material import KeyMaterial
-from okd_infra.history.record import ADOPTION, Record
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.live.access import Access
 from okd_infra.live.ssh import Shell
 from okd_infra.onhelper import paths
 from okd_infra.plan import History
 from okd_infra.render import serving
+from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.record import ADOPTION, Record
 
 
 def adopt(deployment: Deployment, consent: Consent) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from okd_infra.cli.deployment import Deployment
 from okd_infra.engine import handover, targets
 from okd_infra.errors import UserError
-from okd_infra.history.deployed import Deployed
+from okd_infra.state.deployed import Deployed
 
 
 class UpdateFailed(UserError):

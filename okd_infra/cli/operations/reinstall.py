@@ -9,14 +9,14 @@ from okd_infra.cli.operations import losses, updating
 from okd_infra.engine.state_file import editing
 from okd_infra.errors import ConfigError, UserError, set_command
 from okd_infra.findings import as_text
-from okd_infra.history import pending
-from okd_infra.history.facts import helper_seed
-from okd_infra.history.record import Remains
-from okd_infra.history.resolve import StoredPlan
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.live import own_machines
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan, hardware_rules
+from okd_infra.state import pending
+from okd_infra.state.facts import helper_seed
+from okd_infra.state.record import Remains
+from okd_infra.state.resolve import StoredPlan
 
 _GONE = "The old cluster is gone already, and reinstall goes on."
 

@@ -5,7 +5,6 @@ from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import losses, updating
 from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError, quoted
-from okd_infra.history.resolve import resolve
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.hypervisors.power import HALT_SECONDS, members_off, why_no_api
 from okd_infra.live import backup_guard, etcd, own_machines, ssh, traffic
@@ -13,6 +12,7 @@ from okd_infra.live.access import Access
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine
 from okd_infra.render import requests
+from okd_infra.state.resolve import resolve
 
 
 def replace(deployment: Deployment, name: str, host: str | None, consent: Consent) -> None:

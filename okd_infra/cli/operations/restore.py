@@ -15,7 +15,6 @@ from okd_infra.cli.operations.restore_plan import RestorePlan, Seen
 from okd_infra.engine.archive import delivery_script
 from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError, quoted
-from okd_infra.history.record import Record
 from okd_infra.live import backups, etcd, own_machines, ssh
 from okd_infra.live.access import Access
 from okd_infra.live.kubelets import Kubelets
@@ -24,6 +23,7 @@ from okd_infra.onhelper import protocol, snapshots, upgrades
 from okd_infra.onhelper.protocol import About, Standing, UnfinishedRestore
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import requests
+from okd_infra.state.record import Record
 
 _RESTART_SECONDS = 60  # the operator restarts the restored member as the others join
 _KEYS_SECONDS = 300  # a node may get the backup's SSH keys, until the helper's edit reaches it

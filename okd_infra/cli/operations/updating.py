@@ -10,12 +10,12 @@ from okd_infra.cli.operations.pulumi_up import UpdateFailed as UpdateFailed
 from okd_infra.cli.stack_state import MadeVm
 from okd_infra.engine.state_file import StateFile
 from okd_infra.errors import UserError
-from okd_infra.history.record import OUTPUT_PREFIX, Record, Remains
 from okd_infra.hypervisors.marks import Guest, is_owned
 from okd_infra.live import ssh
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import requests
+from okd_infra.state.record import OUTPUT_PREFIX, Record, Remains
 
 # By Cluster and edits. A verb previews before it deletes a VM, and updates right after.
 _previewed: dict[tuple[str, str | None, str | None], list[str]] = {}

@@ -14,12 +14,12 @@ import pulumi
 from okd_infra import distros
 from okd_infra.engine.steps import Step
 from okd_infra.errors import Problem
-from okd_infra.history.facts import digest, helper_seed
 from okd_infra.hypervisors.libvirt import domains, networks, xml
 from okd_infra.hypervisors.libvirt.virsh import Virsh
 from okd_infra.hypervisors.marks import Applicant, Guest
 from okd_infra.hypervisors.ownership import Claim, Made, Ownership, refuse
 from okd_infra.plan import Machine, Plan
+from okd_infra.state.facts import digest, helper_seed
 
 
 class LibvirtOwnership(Ownership):

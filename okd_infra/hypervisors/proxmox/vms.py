@@ -9,12 +9,12 @@ import pulumi
 import pulumi_proxmoxve as proxmox
 
 from okd_infra.distros import helper_image
-from okd_infra.history.facts import helper_seed
 from okd_infra.hypervisors.ownership import Ground
 from okd_infra.hypervisors.proxmox.client import EMPTY_DRIVE, SLOT
 from okd_infra.hypervisors.proxmox.state import VM
 from okd_infra.plan import Machine
 from okd_infra.plan.machine import Nic
+from okd_infra.state.facts import helper_seed
 
 Vm = proxmox.VmLegacy
 Provider = pulumi.ProviderResource | None  # None for our own

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from okd_infra.config.models import Secrets
-from okd_infra.history.facts import digest
 from okd_infra.onhelper.protocol import Addon, Chart
 from okd_infra.plan import Plan
 from okd_infra.render.addons import parts
+from okd_infra.state.facts import digest
 
 DRIVER, REGION = "csi.proxmox.sinextra.dev", "proxmox"
 CHART, VERSION = "oci://ghcr.io/sergelogvinov/charts/proxmox-csi-plugin", "0.5.9"

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from okd_infra.history.resolve import StoredPlan, resolve
 from okd_infra.plan import History, derive
+from okd_infra.state.resolve import StoredPlan, resolve
 
 
 def with_offsets(history: History, settings: dict[str, Any]) -> History:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from okd_infra.errors import Problem
-from okd_infra.history.facts import helper_seed
-from okd_infra.history.record import Record
-from okd_infra.history.resolve import StoredPlan, resolve
 from okd_infra.plan import Plan
+from okd_infra.state.facts import helper_seed
+from okd_infra.state.record import Record
+from okd_infra.state.resolve import StoredPlan, resolve
 
 _KEY = "sshPrivateKey"
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from okd_infra.history.record import Record
-from okd_infra.history.resolve import StoredPlan, resolve
-from tests.history.test_edits import recorded
+from okd_infra.state.record import Record
+from okd_infra.state.resolve import StoredPlan, resolve
 from tests.stacks import plan_of
+from tests.state.test_edits import recorded
 
 NICS = [{"bridge": "vmbr1", "firstIp": "10.0.50.11/24"}]
 

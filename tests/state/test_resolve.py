@@ -2,10 +2,10 @@
 
 import pytest
 
-from okd_infra.history import pending
-from okd_infra.history.resolve import StoredPlan, resolve
-from tests.history.test_edits import edited, recorded
+from okd_infra.state import pending
+from okd_infra.state.resolve import StoredPlan, resolve
 from tests.stacks import plan_of, settings
+from tests.state.test_edits import edited, recorded
 
 POOL = "workers.a: {count: 2, firstIp: 192.168.7.61}"
 

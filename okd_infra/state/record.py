@@ -10,11 +10,11 @@ from typing import Any, Literal, TypedDict
 
 from okd_infra.config.keys import public_half
 from okd_infra.errors import UserError
-from okd_infra.history import facts, nic_addresses
-from okd_infra.history.key_material import KeyMaterial
-from okd_infra.history.resolve import StoredPlan
 from okd_infra.onhelper.protocol import About, Identity
 from okd_infra.plan import History, Machine, Plan
+from okd_infra.state import facts, nic_addresses
+from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.resolve import StoredPlan
 
 FORMAT = 3
 OUTPUT_PREFIX = "okdInfra:"

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from okd_infra.errors import Problem, set_command
-from okd_infra.history.facts import helper_seed
-from okd_infra.history.record import Record
-from okd_infra.history.resolve import StoredPlan, resolve
 from okd_infra.onhelper import data_loss
 from okd_infra.onhelper.protocol import NodeVolumes
 from okd_infra.plan import Plan, derive
+from okd_infra.state.facts import helper_seed
+from okd_infra.state.record import Record
+from okd_infra.state.resolve import StoredPlan, resolve
 
 
 class Leaving(NamedTuple):

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from okd_infra.history.resolve import StoredPlan, resolve
 from okd_infra.plan import History, Plan
+from okd_infra.state.resolve import StoredPlan, resolve
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import pytest
 
 from okd_infra.config.keys import new_private_key, public_half
-from okd_infra.history import edits
-from okd_infra.history.facts import frozen_facts
-from okd_infra.history.key_material import KeyMaterial
-from okd_infra.history.record import Record
+from okd_infra.state import edits
+from okd_infra.state.facts import frozen_facts
+from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.record import Record
 from tests.stacks import plan_of
 
 PRIVATE_KEY = new_private_key()

@@ -9,8 +9,8 @@ from okd_infra.config.models import SECRET_KEYS, Settings
 from okd_infra.config.parsing import EXAMPLES, parse
 from okd_infra.config.yamlfile import walk
 from okd_infra.errors import dotted
-from okd_infra.history.resolve import StoredPlan, resolve, spelt
 from okd_infra.plan import Machine, Plan
+from okd_infra.state.resolve import StoredPlan, resolve, spelt
 
 # These say how to reach the cluster and how long to wait for it, so they hold at once.
 _IMMEDIATE = {

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from okd_infra.errors import Problem, set_command
-from okd_infra.history import key_edits
-from okd_infra.history.facts import (
+from okd_infra.onhelper import upgrades
+from okd_infra.plan import Machine, Plan, capabilities
+from okd_infra.state import key_edits
+from okd_infra.state.facts import (
     PLACE_NAMES,
     frozen_settings,
     helper_seed,
     install_only,
     is_frozen,
 )
-from okd_infra.history.record import Record
-from okd_infra.history.resolve import StoredPlan, resolve
-from okd_infra.onhelper import upgrades
-from okd_infra.plan import Machine, Plan, capabilities
+from okd_infra.state.record import Record
+from okd_infra.state.resolve import StoredPlan, resolve
 
 _START_OVER = "set it back; only a new cluster can have another, by okd-infra reinstall"
 _NEW_LAB = (

@@ -13,12 +13,12 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from okd_infra.config.keys import new_private_key, public_half
 from okd_infra.config.stackfile import read_stack_file
 from okd_infra.errors import UserError
-from okd_infra.history import edits
-from okd_infra.history.key_material import KeyMaterial
-from okd_infra.history.record import FORMAT, Record
 from okd_infra.plan.load import load
-from tests.history.test_edits import IDENTITY, KEY, PRIVATE_KEY, VERSION, edited, recorded
+from okd_infra.state import edits
+from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.record import FORMAT, Record
 from tests.stacks import plan_of
+from tests.state.test_edits import IDENTITY, KEY, PRIVATE_KEY, VERSION, edited, recorded
 
 RELEASED = Path(__file__).parents[1] / "lab/releases/0.1.0"
 
