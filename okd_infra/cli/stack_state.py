@@ -64,16 +64,16 @@ class ClusterState:
 
     @classmethod
     def _of(cls, cluster: Resource, parts: list[Resource], output: Any) -> "ClusterState":
-        # 0.1.0 kept the whole plan in the first step.
-        kept = [r for end in ("-begun", "-check-hosts") for r in parts if _is_step(r, end)]
-        access = request_of(kept[0])["access"] if kept else None
+        steps = {name_of(part).removeprefix(f"{name_of(cluster)}-"): part for part in parts}
+        requests = _requests(steps)
+        access = requests["begun"]["access"] if "begun" in requests else None
         stored = kept_as(text) if (text := output and revealed(output)) else None
-        keys = [*_authorized_keys(cluster, parts), *([access["private_key"]] if access else [])]
+        keys = [*_authorized_keys(steps), *([access["private_key"]] if access else [])]
         return cls(
             private_keys=keys,
-            requests=_requests(cluster, parts),
+            requests=requests,
             urn=cluster["urn"],
-            owner_id=kept[-1].get("id", "")[-ID_LENGTH:] if kept else "",
+            owner_id=steps.get("check-hosts", {}).get("id", "")[-ID_LENGTH:],
             record=stored.with_keys(keys) if isinstance(stored, Record) else None,
             remains=stored if isinstance(stored, Remains) else None,
             begun=StoredPlan.parse(access) if access else None,
@@ -113,18 +113,34 @@ def _below(top: Resource, resources: list[Resource]) -> list[Resource]:
     return [resource for resource in resources if resource.get("parent") in urns]
 
 
-def _authorized_keys(cluster: Resource, parts: list[Resource]) -> list[str]:
-    name = f"{name_of(cluster)}-helper-authorize-key"
-    results = (step.get("outputs", {}).get("stdout") for step in parts if name_of(step) == name)
-    return [key for text in results if text for key in json.loads(revealed(text))["keys"]]
+def _authorized_keys(steps: Mapping[str, Resource]) -> list[str]:
+    result = steps.get("helper-check", {}).get("outputs", {}).get("stdout")
+    return list(json.loads(revealed(result))["keys"]) if result else []
 
 
-def _requests(cluster: Resource, parts: list[Resource]) -> dict[str, Any]:
-    """Of the steps that hold secrets or folders of the user's, which no record keeps."""
-    verbs = "finish", "extras", "await-registry"  # a verb runs the last only if it has passed
-    steps = {"begun": "begun"} | {f"helper-{verb}": verb for verb in verbs}
-    names = {f"{name_of(cluster)}-{ending}": step for ending, step in steps.items()}
-    return {names[name_of(part)]: request_of(part) for part in parts if name_of(part) in names}
+def _requests(steps: Mapping[str, Resource]) -> dict[str, Any]:
+    """What was last applied of the settings that hold secrets or folders, which no record keeps.
+
+    "begun" has the plan of the latest update, which need not have ended.
+    """
+    found = {}
+    # 0.2.0 had a command for each. They stay in the state until an update has run to its end.
+    for key in ("finish", "extras"):
+        if step := steps.get(f"helper-{key}"):
+            found[key] = request_of(step)
+    if (step := steps.get("converge")) and step["inputs"]["create"] == "converge":
+        phase = request_of(step)["phase"]
+        found = {
+            "finish": phase["finish"],
+            "extras": phase["addons"],
+            "await-registry": phase["registry"],
+        }
+    if step := steps.get("check-hosts"):
+        request = request_of(step)
+        if "begun" not in request and "begun" in steps:  # 0.2.0 had a command for this too
+            request = request_of(steps["begun"])
+        found["begun"] = request.get("begun") or {"access": request["access"]}
+    return found
 
 
 def _vms(parts: list[Resource]) -> list[MadeVm]:
@@ -144,7 +160,3 @@ def _vms(parts: list[Resource]) -> list[MadeVm]:
 def _host_keys(resources: list[Resource]) -> dict[str, str]:
     helpers = [r["outputs"] for r in resources if r["type"] == _HELPER and r.get("outputs")]
     return {helper["address"]: helper["hostKey"] for helper in helpers}
-
-
-def _is_step(resource: Resource, end_of_name: str) -> bool:
-    return resource["type"] == "command:local:Command" and name_of(resource).endswith(end_of_name)

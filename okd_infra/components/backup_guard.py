@@ -1,7 +1,6 @@
 """Refuses a new VM for the first helper while the old one holds the only copy of a backup."""
 
 from contextlib import suppress
-from typing import Any
 
 import pulumi
 
@@ -21,19 +20,17 @@ def add_hook(name: str, site: Site, helper: HelperNode, record: Record | None) -
     """The pre-delete hook, which runs whatever replaces the VM, and not in a destroy."""
     if not helper.vm:
         return
-    given = {
-        "stores": backups.stores(site.plan),
-        "may_have_backups": backup_guard.may_have_backups(site.plan, record),
-    }
-    request: pulumi.Output[dict[str, Any]] = helper.link.host_key.apply(
-        lambda key: site.access.packed_login(key) | given
+    request = helper.login_with(
+        stores=backups.stores(site.plan),
+        may_have_backups=backup_guard.may_have_backups(site.plan, record),
     )
     site.steps.before_deleting(
         f"{name}-guard-backups",
         "guard-backups",
         request,
         helper.vm.id,
-        helper,
+        after=[helper.checked],
+        parent=helper,
         deleted_with=site.lifetime,
     )
 

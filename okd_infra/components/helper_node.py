@@ -1,24 +1,27 @@
-"""The machine that gives the cluster its DNS, DHCP, boot files, balancer and time."""
+"""The machine that gives the cluster its DNS, DHCP, boot files, load balancer and time."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any
 
 import pulumi
 
 from okd_infra.components.site import Site
-from okd_infra.engine.steps import Link, Step
+from okd_infra.engine.archive import program_digest
+from okd_infra.engine.steps import Step
+from okd_infra.live.ssh import program_line
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine
-from okd_infra.render import requests
+from okd_infra.reconcile import configure
+from okd_infra.reconcile.key_rotation import INSTALL_KEY
 
 TYPE = "okd-infra:index:HelperNode"
 
 
 class HelperNode(pulumi.ComponentResource):
-    """`machine` defaults to the plan's first helper.
+    """A helper, with its VM and its files. `machine` defaults to the plan's first helper.
 
-    Its files wait for the steps that `before_files` returns. A Cluster calls `configure` itself.
-    Its VM waits for those in `after`. `install_key` is an earlier key that may still be in use.
+    The VM waits for the steps in `after`. A Cluster calls `configure` itself.
     """
 
     def __init__(
@@ -27,18 +30,16 @@ class HelperNode(pulumi.ComponentResource):
         site: Site,
         machine: Machine | str | None = None,
         *,
-        before_files: Callable[["HelperNode"], Sequence[Step]] = lambda _: (),
         after: Sequence[Step] = (),
-        install_key: str | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        plan, steps = site.plan, site.steps
-        self.machine = site.machine(machine or plan.helpers[0])
+        self.machine = site.machine(machine or site.plan.helpers[0])
         super().__init__(TYPE, name, None, opts)
         self.address = str(self.machine.ip)
-        self._site, ownership = site, site.ownership(name, self.machine, self)
+        self._prefix, self._site = name, site
+        ownership = site.ownership(name, self.machine, self)
         self.vm: pulumi.CustomResource | None = None
-        self.disks: Step | None = None
+        resize = None
         if self.machine.is_existing:
             uuid = ownership.once_granted(pulumi.Output.from_input(""))
         else:
@@ -47,64 +48,132 @@ class HelperNode(pulumi.ComponentResource):
                 self.machine,
                 parent=self,
                 after=[step.resource for step in after],
-                holds_volumes=site.has_volumes and self.machine == plan.helpers[0],
+                holds_volumes=site.has_volumes and self.machine == site.plan.helpers[0],
             )
-            self.disks = ownership.fit(name, {self.machine.name: uuid}, self)
-        contact = steps.first_contact(
-            name, self.machine, uuid, parent=self, after=[self.vm or site.preflight]
-        )
-        self.host_key = contact.public("host_key")
-        instance = pulumi.Output.format("{0} {1}", uuid, self.host_key)
-        self.earlier_keys: pulumi.Output[list[str]] = pulumi.Output.from_input([])
-        host_key = self.host_key
-        if site.is_of_cluster:
-            authorized = steps.authorize_key(
-                name, self.machine, host_key, instance, install_key, self
-            )
-            self.earlier_keys = authorized.result.apply(lambda result: result.get("keys", [])[1:])
-            # Whatever logs in to the helper needs its host key, and so waits for this step.
-            host_key = pulumi.Output.all(host_key, authorized.result).apply(lambda both: both[0])
-        self.link = Link(name, self.machine, host_key, instance)
-
-        if plan.shared_address and site.is_of_cluster:
-            self._hand_over_at_last(name, uuid)
-
-        first = [contact]
-        if not self.vm:
-            which = {"address": self.address, "owner": site.owner}
-            first.append(steps.on_destroy(name, "leave-helper", which, parent=self, link=self.link))
-        delivered = steps.deliver(self.link, self, first)
-        is_first = self.machine == plan.helpers[0]
-        self.checked = self._check(name, delivered) if is_first else delivered
-        setup = site.credentials.apply(partial(requests.setup, plan, self.machine))
-        roomy = [delivered, self.disks] if self.disks else [delivered]  # it grows the file system
-        self._packages = steps.on_helper(self.link, protocol.SETUP, setup, parent=self, after=roomy)
+            resize = ownership.resize({self.machine.name: uuid})
+        self.host_key = self._contact(uuid).public("host_key")
+        # New with each VM, even under the same address and id.
+        self.instance = pulumi.Output.format("{0} {1}", uuid, self.host_key)
+        self.checked = self._check(resize)
+        if site.plan.shared_address and site.is_of_cluster:
+            self._add_failover_hook(uuid)
         if not site.is_of_cluster:
-            self.configure(before_files(self))
+            self.configure()
         # The okd-infra command finds the pinned key here, also during the first update.
         self.register_outputs({"address": self.address, "hostKey": self.host_key})
 
-    def configure(self, after: Sequence[Step]) -> None:
-        """Pushes the daemons' files."""
+    @property
+    def earlier_keys(self) -> pulumi.Output[list[str]]:
+        """The private keys before today's, which the nodes may still want."""
+        return self.checked.result.apply(lambda result: result.get("keys", [])[1:])
+
+    def login_with(self, **more: Any) -> pulumi.Output[dict[str, Any]]:
+        """The request of a pre-delete hook that logs in here. It must wait for `checked`."""
+        access = self._site.access
+        known = pulumi.Output.all(self.host_key, pulumi.Output.all(**more))
+        return known.apply(lambda both: access.packed_login(both[0], self.machine) | both[1])
+
+    def configure(
+        self,
+        cluster: pulumi.Output[protocol.Recall] | None = None,
+        after: Sequence[Step] = (),
+        aliases: Sequence[pulumi.Alias] = (),
+    ) -> None:
+        """Adds the phase CONFIGURE."""
         site = self._site
+
+        def request(known: list[Any]) -> dict[str, Any]:
+            credentials, cluster, instance, update_id = known
+            phase = configure.request(site.plan, self.machine, credentials, site.attempt, cluster)
+            return {**phase, "instance": instance, "update_id": update_id}
+
+        known = pulumi.Output.all(site.credentials, cluster, self.instance, site.update_id)
         self.configured = site.steps.on_helper(
-            self.link,
-            protocol.FILES,
-            site.credentials.apply(partial(requests.files, site.plan, self.machine)),
+            f"{self._prefix}-configure",
+            program_line(protocol.CONFIGURE),
+            known.apply(request),
+            site.steps.connection(self.machine, self.host_key),
+            after=[self.checked, *after],
             parent=self,
-            after=[self._packages, self.checked, *after],
+            aliases=list(aliases),
         )
+        if self.machine == site.plan.helpers[0]:
+            self._show_files()
 
-    def _hand_over_at_last(self, name: str, uuid: pulumi.Output[str]) -> None:
-        site, address = self._site, str(self._site.plan.shared_address)
-        login = self.link.host_key.apply(lambda key: site.access.packed_login(key, self.machine))
-        request = login.apply(lambda known: known | {"address": address})
-        site.steps.before_deleting(
-            f"{name}-hand-over", "hand-over", request, uuid, self, deleted_with=site.lifetime
+    def _show_files(self) -> None:
+        """Lets `pulumi preview --diff` show the changed lines, which CONFIGURE's request hides."""
+        files = configure.files_to_show(self._site.plan, self.machine)
+        options = pulumi.ResourceOptions(
+            parent=self,
+            depends_on=[self.configured.resource],  # so the state has them once they are applied
+            protect=self._site.is_protected or None,
         )
+        pulumi.ComponentResource(
+            "okd-infra:index:Files",
+            f"{self._prefix}-files",
+            {PurePosixPath(path).stem: text for path, text in files.items()},
+            options,
+        ).register_outputs({})
 
-    def _check(self, name: str, delivered: Step) -> Step:
-        site = self._site
+    def _contact(self, uuid: pulumi.Output[str]) -> Step:
+        """Runs once for each VM. Running it again would pin whichever key answers then."""
+        site, given = self._site, self._site.plan.settings.helper.host_key
+        host_keys = {self.address: given} if given else {}
         return site.steps.on_workstation(
-            name, "check-lab", parent=self, after=[delivered], link=self.link, rerun_on=site.attempt
+            f"{self._prefix}-contact",
+            site.request(argument=self.address, host_keys=host_keys),
+            create="contact",
+            triggers=[uuid, self.address, given or ""],
+            sees_last_result=False,
+            after=[self.vm or site.preflight],
+            parent=self,
+            ignore_changes=["stdin", "interpreter"],
+        )
+
+    def _check(self, resize: pulumi.Output[Any] | None) -> Step:
+        site, host_keys = self._site, {self.address: self.host_key}
+        after = []
+        if not self.vm:
+            # A resource of its own, because a command that fails to be created is never deleted.
+            which = {"address": self.address, "owner": site.owner}
+            cleanup = site.steps.on_workstation(
+                f"{self._prefix}-leave-helper-on-destroy",
+                site.request(argument=which, host_keys=host_keys),
+                delete="leave-helper",
+                sees_last_result=False,
+                parent=self,
+            )
+            after.append(cleanup)
+        install_key = site.past.record.node_key if site.past.record else None
+        step = site.steps.on_workstation(
+            f"{self._prefix}-check",
+            site.request(
+                address=self.address,
+                host_keys=host_keys,
+                instance=self.instance,
+                program=program_digest(),
+                resize=resize,
+                attempt=site.attempt,
+                update_id=site.update_id,
+            ),
+            create="check-helper",
+            environment=pulumi.Output.secret({INSTALL_KEY: install_key}) if install_key else None,
+            after=after,
+            parent=self,
+            # The record drops that key after this update, which is no reason to run again.
+            ignore_changes=["environment"],
+        )
+        site.show_warnings_of(step)
+        return step
+
+    def _add_failover_hook(self, uuid: pulumi.Output[str]) -> None:
+        site = self._site
+        site.steps.before_deleting(
+            f"{self._prefix}-hand-over",
+            "hand-over",
+            self.login_with(address=str(site.plan.shared_address)),
+            uuid,
+            after=[self.checked],
+            parent=self,
+            deleted_with=site.lifetime,
         )

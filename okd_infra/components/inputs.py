@@ -32,7 +32,7 @@ def outputs_in(value: Any) -> Iterator[pulumi.Output[Any]]:
 
 def with_values(settings: Mapping[str, Any] | None) -> list[pulumi.Output[Any]]:
     """The Outputs among them, but for those of a resource that this update leaves out."""
-    return [o for o in outputs_in(settings) if internals.awaited(o.future()) is not None]
+    return [o for o in outputs_in(settings) if internals.awaited(internals.value_of(o)) is not None]
 
 
 def _known(value: Any, key: str) -> Any:
@@ -42,8 +42,8 @@ def _known(value: Any, key: str) -> Any:
         return [_known(item, f"{key}[{index}]") for index, item in enumerate(value)]
     if not isinstance(value, pulumi.Output):
         return value
-    if internals.awaited(value.is_known()):
-        return internals.awaited(value.future())
+    if internals.is_known(value):
+        return internals.awaited(internals.value_of(value))
     if pulumi.runtime.is_dry_run() and (stand_in := _STAND_INS.get(key.partition(".")[0])):
         return {} if key == "adminPasswords" else stand_in()
     fix = (

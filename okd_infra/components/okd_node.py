@@ -45,7 +45,8 @@ class OkdNode(pulumi.ComponentResource):
             self.vm, self.instance, self.token = ownership.node(
                 name, self.machine, parent=self, after=earlier, token=token, iso=iso
             )
-            site.steps.timeline.watch("node VMs", self.vm, earlier)
             if not site.is_of_cluster:
-                ownership.fit(name, {self.machine.name: self.instance}, self)
+                resize = ownership.resize({self.machine.name: self.instance})
+                assert resize is not None
+                site.steps.on_workstation(f"{name}-disks", resize, create="resize", parent=self)
         self.register_outputs({"address": self.address, "mac": self.machine.mac})

@@ -18,7 +18,8 @@ from okd_infra.config.project import Project
 from okd_infra.config.stackfile import Document, from_pulumi, gather
 from okd_infra.config.yamlfile import YamlFile
 from okd_infra.engine import internals
-from okd_infra.engine.steps import Step, Steps
+from okd_infra.engine.archive import program_digest
+from okd_infra.engine.steps import Step, Steps, combined
 from okd_infra.errors import UserError, report
 from okd_infra.findings import Finding
 from okd_infra.hypervisors.ownership import Claim, Ground, Ownership, Past
@@ -44,8 +45,12 @@ class Site:
         past: Past | None = None,
         given: object = None,
         keys: KeyMaterial | None = None,
+        unfinished_update: object = None,
     ) -> None:
-        """A new `attempt` makes the live checks run again. `given` holds the program's Outputs."""
+        """A new `attempt` makes every task run again. `given` holds the program's Outputs.
+
+        `unfinished_update` is the saved request of one whose edits this update does not apply.
+        """
         self.plan, self.secrets = checked.plan, checked.secrets
         self.attempt = attempt
         self.owner = f"{pulumi.get_project()}/{pulumi.get_stack()}"
@@ -59,7 +64,7 @@ class Site:
             storage_token=self.secrets.storage_token or "",
         )
         self.public_key = public_half(self.secrets.ssh_private_key)
-        self._kept_keys = keys
+        self._kept_keys, self._unfinished_update = keys, unfinished_update
         self._serial_key = keys.serial_key if keys else self.public_key
         self.steps = Steps(self.access)
         self._name, self._parent, self._given = name, parent, given
@@ -80,21 +85,56 @@ class Site:
         names = ", ".join(machine.name for machine in self.plan.machines)
         raise pulumi.RunError(f"the plan has no machine named {which}\n  use one of: {names}")
 
+    def request(self, **more: pulumi.Input[Any]) -> pulumi.Output[dict[str, Any]]:
+        """The request of a step on the workstation that takes the whole plan."""
+        return combined({"access": self.access.packed()}, **more)
+
     @cached_property
     def preflight(self) -> Step:
-        """Comes before every VM."""
+        """The step `check-hosts`, which comes before every VM.
+
+        The okd-infra command reads from its request what the latest update began.
+        """
         # What has made a secret must outlast the VMs in a destroy.
         sources = pulumi.Output.all(*inputs.outputs_in(self._given)).apply(lambda _: None)
         checked = self.steps.on_workstation(
-            self._name,
-            "check-hosts",
-            {"attempt": self.attempt, "serial_key": self._serial_key},
+            f"{self._name}-check-hosts",
+            self.request(
+                attempt=self.attempt,
+                serial_key=self._serial_key,
+                program=program_digest(),
+                begun=self._unfinished_update,
+                sources=sources,
+            ),
+            create="check-hosts",
             parent=self._parent,
-            rerun_on=sources,
-            sees_last_result=True,
         )
+        self.show_warnings_of(checked)
         checked.resource.urn.apply(lambda _: _warn_of_old_engine())
         return checked
+
+    @cached_property
+    def update_id(self) -> pulumi.Output[str]:
+        """New whenever the plan is. Each phase takes it, and so runs in each such update."""
+        return self.preflight.public("update_id")
+
+    def show_warnings_of(self, step: Step) -> None:
+        """Pulumi forgets a command's output once it succeeds, so the program repeats these."""
+        finished_update = self.past.record.update_id if self.past.record else None
+
+        def show(result: dict[str, Any]) -> None:
+            if result.get("warnings") and result.get("update_id") not in (None, finished_update):
+                pulumi.log.warn(f"live checks:\n{result['warnings']}")
+
+        step.result.apply(show)
+
+    @cached_property
+    def is_protected(self) -> bool:
+        """Whether a destroy must be refused."""
+        has_helper_vm = not self.plan.helpers[0].is_existing
+        return self.is_of_cluster and (
+            self.plan.settings.protect or (has_helper_vm and self.has_volumes)
+        )
 
     @cached_property
     def keys(self) -> pulumi.Output[KeyMaterial]:

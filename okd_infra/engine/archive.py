@@ -2,6 +2,7 @@
 
 import base64
 import bz2
+import hashlib
 import io
 import zipfile
 from functools import cache
@@ -27,8 +28,12 @@ def zipapp() -> bytes:
 
 
 @cache
+def program_digest() -> str:
+    return hashlib.sha256(zipapp()).hexdigest()[:12]
+
+
+@cache
 def delivery_script() -> str:
     unpack = (_SOURCE / "standalone/unpack.py").read_text()
-    # It is twice in the state, which Pulumi writes out whole before and after every step.
     packed = base64.b64encode(bz2.compress(zipapp())).decode()
     return f"{unpack}\nunpack({str(paths.PROGRAM)!r}, {packed!r})\n"

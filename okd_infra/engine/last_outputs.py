@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import pulumi
 
@@ -12,14 +11,7 @@ from okd_infra.errors import UserError
 
 class LastOutputs:
     def __init__(self) -> None:
-        # The invoke adds a provider to the state. The stack must stay its first resource.
-        if stack := pulumi.runtime.get_root_resource():
-            internals.awaited(stack.urn.future())
-        # A StackReference would stay in the state, where a rename or a refresh trips over it.
-        name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
-        read = pulumi.runtime.invoke("pulumi:pulumi:readStackOutputs", {"name": name}).value or {}
-        self.values: dict[str, Any] = read.get("outputs") or {}
-        self._secret_names: list[str] = read.get("secretOutputNames") or []
+        self.values, self._secret_names = internals.read_own_outputs()
 
     def keep(self, *names: str) -> None:
         """Without a preview, an older Pulumi saves the outputs of a program that fails."""

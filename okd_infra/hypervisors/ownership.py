@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pulumi
 
+from okd_infra.engine import internals
 from okd_infra.engine.steps import Step, Steps
 from okd_infra.errors import Problem, UserError, report
 from okd_infra.hypervisors import removal
@@ -107,10 +108,8 @@ class Ownership:
         """The VM keeps the `token` and the `iso` that it was made with."""
         raise NotImplementedError
 
-    def fit(
-        self, name: str, uuids: Mapping[str, pulumi.Output[str]], parent: pulumi.Resource
-    ) -> Step | None:
-        """Gives the machines in `uuids` the planned sizes that their resources cannot."""
+    def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> pulumi.Output[Any] | None:
+        """The request that gives these machines the sizes that their resources cannot."""
         return None
 
     def locator(self, machine: Machine) -> dict[str, Any]:
@@ -165,11 +164,11 @@ class Ownership:
         return list(removals.problems(plan, leaving, volumes))
 
     async def _applicant(self) -> Applicant:
-        checked = await self._preflight.result.future()
+        checked = await internals.value_of(self._preflight.result)
         # In a preview the check may be still to run. The update itself then decides.
-        has_run_before = bool(await self._preflight.resource.id.future())
+        has_run_before = bool(await internals.value_of(self._preflight.resource.id))
         return Applicant(
-            Owner(await self.id.future(), self._stack, self._component),
+            Owner(await internals.value_of(self.id), self._stack, self._component),
             self._plan.tag,
             predates_marks=checked.get("predates_marks", True) if checked else has_run_before,
             takes_over=self._past.takes_over,

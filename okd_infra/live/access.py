@@ -1,7 +1,7 @@
 """A plan with all that it takes to reach its machines."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -13,6 +13,9 @@ from okd_infra.state.resolve import StoredPlan, resolve
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.control import Hypervisor
+
+
+IF_STALE = "if the token, the endpoint or the helper is new, run: okd-infra repair"
 
 
 def secrets_from_environment() -> dict[str, str]:
@@ -29,11 +32,11 @@ class Access:
     earlier_keys: tuple[str, ...] = field(default=(), repr=False)  # which machines may still want
     storage_token: str = field(default="", repr=False)
 
-    def packed(self, without: Collection[str] = ()) -> dict[str, Any]:
+    def packed(self) -> dict[str, Any]:
         secrets = {"proxmox_token": self.proxmox_token, "private_key": self.private_key}
-        if self.storage_token and "storage" not in without:
+        if self.storage_token:
             secrets["storage_token"] = self.storage_token
-        return asdict(StoredPlan.of(self.plan).without(without)) | secrets
+        return asdict(StoredPlan.of(self.plan)) | secrets
 
     @classmethod
     def unpacked(cls, given: dict[str, Any], host_keys: Mapping[str, str]) -> "Access":
@@ -46,6 +49,9 @@ class Access:
         from okd_infra.hypervisors import control
 
         return control.of(self)
+
+    def helper_at(self, address: str) -> Machine:
+        return next(helper for helper in self.plan.helpers if str(helper.ip) == address)
 
     def login(self, helper: Machine | None = None) -> ssh.Login:
         helper, settings = helper or self.plan.helpers[0], self.plan.settings.helper

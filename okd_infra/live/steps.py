@@ -1,40 +1,55 @@
-"""The steps of an update that run on the workstation: `python -m okd_infra.live.steps NAME`.
+"""Runs one step of an update on the workstation: `python -m okd_infra.live.steps NAME`.
 
-Each reads JSON on standard input and prints JSON. Pulumi's state holds their names and inputs,
-and a destroy runs them as they were saved, so later releases must go on accepting both.
+A step reads JSON on standard input and prints JSON. Pulumi's state holds this module's path and
+each step's name and input. A destroy runs them as they were saved, so later releases must go on
+accepting those of every step that runs on a delete.
 """
 
 import json
 import sys
 from typing import Any
 
-from okd_infra import collector
+from okd_infra import hypervisors
 from okd_infra.errors import UserError
+from okd_infra.live import backup_guard
+from okd_infra.live.last_result import last_result
+from okd_infra.reconcile import checks, converge, hooks, prepare
 
 
 def run(name: str, request: Any) -> object:
-    # A destroy starts one guard for each VM, and these need not import the settings' models.
-    if "access" in request:
-        from okd_infra import workstation
-
-        return workstation.run(name, request)
-    if name == "guard-backups":
-        from okd_infra.live import backup_guard
-
-        return backup_guard.guard_backups(request)
-    from okd_infra.live import cards, farewells, key_rotation, seats
-
-    if step := (cards.STEPS | farewells.STEPS | key_rotation.STEPS | seats.STEPS).get(name):
-        return step(request)
-    from okd_infra import hypervisors
-
-    return hypervisors.run_step(name, request)
+    match name:
+        case "check-hosts":
+            return checks.check_hosts(request)
+        case "contact":
+            return checks.contact(request)
+        case "check-helper":
+            return checks.check_helper(request)
+        case "prepare":
+            return prepare.run(request["session"], request["phase"])
+        case "converge":
+            return converge.run(request["session"], request["phase"])
+        case "resize":
+            return hypervisors.resize(request, last_result())
+        case "retire-node":
+            hooks.drain_node(request)
+        case "hand-over":
+            hooks.fail_over(request)
+        case "remove-extras":
+            hooks.remove_addons(request)
+        case "remove-isos":
+            hooks.remove_isos(request)
+        case "leave-helper":
+            hooks.clean_existing_helper(request)
+        case "guard-backups":
+            backup_guard.guard_backups(request)
+        case _:
+            return hypervisors.run_step(name, request)
+    return {}
 
 
 def main() -> None:
-    collector.relax()
     try:
-        json.dump(run(sys.argv[1], json.load(sys.stdin)), sys.stdout)
+        json.dump(run(sys.argv[1], json.load(sys.stdin)), sys.stdout, separators=(",", ":"))
     except (UserError, OSError) as error:
         sys.exit(str(error))
 

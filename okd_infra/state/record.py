@@ -57,7 +57,16 @@ class Record:
     cluster_id: str | None = None
     # Format 2 kept the sshPrivateKey of the install. It stays until an update has replaced it.
     node_key: str | None = field(default=None, repr=False)
+    update_id: str = ""  # of the last update that ran to its end
+    # An earlier release has seen to finish.snapshot. No journal says so.
+    had_snapshot_step: bool = False
     format: int = FORMAT
+
+    @property
+    def has_protected_conclude(self) -> bool:
+        """Whether the last update was 0.2.0's, and left `protect` on its last command."""
+        is_protected = (self.settings or {}).get("protect") or self.nfs_helper
+        return bool(self.node_key and is_protected)
 
     @classmethod
     def parse(cls, text: str) -> "Record":
@@ -66,6 +75,9 @@ class Record:
             raise UserError("a newer okd-infra has updated this stack\n  upgrade yours")
         if saved["format"] == 1:
             saved = _from_format_1(saved)
+        if saved["format"] < FORMAT:
+            finish = (saved["settings"] or {"finish": {"snapshot": True}}).get("finish", {})
+            saved["had_snapshot_step"] = finish.get("snapshot", False)
         saved.pop("has_finishing", None)  # of the formats 1 and 2
         return cls(**_with_values(saved))
 
@@ -124,6 +136,7 @@ class Record:
             resolver=earlier.resolver if earlier else str(plan.resolvers[0]),
             resolver_key=earlier.resolver_key if earlier else facts.resolver_key(plan),
             names_images=earlier.names_images if earlier else names_images,
+            had_snapshot_step=bool(earlier and earlier.had_snapshot_step),
         )
 
     def with_folders_of(self, earlier: "Record") -> "Record":

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from typing import Any
 
 from okd_infra.config.models import Settings
@@ -34,23 +33,6 @@ class StoredPlan:
     @classmethod
     def parse(cls, saved: dict[str, Any]) -> "StoredPlan":
         return cls(saved["settings"], History(**saved["history"]))
-
-    def without(self, keys: Collection[str]) -> "StoredPlan":
-        """In these dotted keys, `*` stands for any names."""
-        sections = _without(self.settings, keys, "")
-        return replace(self, settings={key: v for key, v in sections.items() if v != {}})
-
-
-def _without(value: Any, keys: Collection[str], prefix: str) -> Any:
-    if isinstance(value, list):
-        return [_without(item, keys, prefix) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        name: _without(item, keys, f"{prefix}{name}.")
-        for name, item in value.items()
-        if not any(fnmatchcase(prefix + name, key) for key in keys)
-    }
 
 
 def spelt(settings: Settings) -> dict[str, Any]:

@@ -42,11 +42,9 @@ class LibvirtOwnership(Ownership):
         image = {"url": url, "sha256": sha256, "seed": _cloud_init(plan, machine, key)}
         seed = digest(plan.tag, helper_seed(plan, machine, self._ground.serial_key))
         birth = self._birth(machine, seed) | {"firmware": "bios", "image": image}
-        made = self._make(
+        return self._make(
             name, machine, pulumi.Output.from_input(birth), seed, parent, after, holds_volumes
         )
-        self._steps.timeline.watch(f"{machine.name}: VM", made.vm, [self._preflight.resource])
-        return made
 
     def node(
         self,
@@ -65,9 +63,7 @@ class LibvirtOwnership(Ownership):
         is_protected = self._plan.settings.protect and machine.role == "control-plane"
         return self._make(name, machine, birth, seed, parent, after, is_protected)
 
-    def fit(
-        self, name: str, uuids: Mapping[str, pulumi.Output[str]], parent: pulumi.Resource
-    ) -> Step:
+    def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> pulumi.Output[Any]:
         def request(known: list[Any]) -> dict[str, Any]:
             vms = {
                 m.name: {"vm_id": m.vm_id, "uuid": known[1][m.name], **_shape(self._plan, m)}
@@ -76,8 +72,7 @@ class LibvirtOwnership(Ownership):
             }
             return {**self._login, "owner": known[0], "tag": self._plan.tag, "vms": vms}
 
-        given = pulumi.Output.all(self.id, pulumi.Output.all(**uuids)).apply(request)
-        return self._steps.on_vms(f"{name}-disks", "fit-vms", given, parent)
+        return pulumi.Output.all(self.id, pulumi.Output.all(**uuids)).apply(request)
 
     def locator(self, machine: Machine) -> dict[str, Any]:
         return {**self._login, "tag": self._plan.tag, "vm_id": machine.vm_id}
@@ -119,7 +114,7 @@ class LibvirtOwnership(Ownership):
                 known | self._login | {"description": self._description(machine, known["owner"])}
             )
         )
-        step = self._steps.lasting(
+        step = self._steps.on_workstation(
             f"{name}-vm",
             request,
             create="make-vm",
@@ -128,6 +123,7 @@ class LibvirtOwnership(Ownership):
             parent=parent,
             after=[self._sweep.resource, *after],
             protect=is_protected or None,
+            delete_before_replace=True,
         )
         uuid, token = (step.public(key) for key in ("uuid", "token"))
         return Made(step.resource, uuid, token)
@@ -136,12 +132,13 @@ class LibvirtOwnership(Ownership):
     def _sweep(self) -> Step:
         """It comes before every domain, and so goes after the last."""
         tag = self.once_granted(pulumi.Output.from_input(self._plan.tag))
-        return self._steps.lasting(
+        return self._steps.on_workstation(
             f"{self._component}-sweep",
             tag.apply(lambda known: self._login | {"tag": known}),
             delete="sweep",
             parent=self._parent,
             after=[self._preflight.resource],
+            delete_before_replace=True,
         )
 
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:

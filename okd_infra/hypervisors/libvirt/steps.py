@@ -73,7 +73,7 @@ def data_disks(request: Request) -> list[str]:
 def fit_vms(request: Request) -> object:
     """Returns the VMs as they now are. One that is as it was last time is not looked at."""
     virsh, wanted = Virsh(**request["libvirt"]), request["vms"]
-    done = _last_result().get("vms", {})
+    done = request["done"]
     found = domains.survey(virsh, request["tag"], {})
     for name, vm in wanted.items():
         guest = found.get(vm["vm_id"])

@@ -16,7 +16,7 @@ from okd_infra.errors import UserError
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.hypervisors.proxmox import disks, guests
 from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
-from okd_infra.live.farewells import IF_STALE
+from okd_infra.live.access import IF_STALE
 
 Request = Mapping[str, Any]
 

@@ -4,8 +4,6 @@ A guard runs when its resource is deleted, with the inputs that were saved, and 
 the VM's own deletion whatever flags Pulumi was given.
 """
 
-import json
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +11,7 @@ from okd_infra.errors import UserError
 from okd_infra.hypervisors.marks import Guest, is_owned
 from okd_infra.hypervisors.proxmox import deletion, disks, guests, storage_access
 from okd_infra.hypervisors.proxmox.api import Api
-from okd_infra.live.farewells import IF_STALE
+from okd_infra.live.access import IF_STALE
 
 Request = Mapping[str, Any]
 
@@ -21,7 +19,7 @@ Request = Mapping[str, Any]
 def fit_disks(request: Request) -> object:
     """Returns the VMs as they now are. One that is as it was last time is not looked at."""
     api, wanted = Api(**request["proxmox"]), request["vms"]
-    done = json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}").get("vms", {})
+    done = request["done"]
     stale = {name: vm for name, vm in wanted.items() if done.get(name) != vm}
     found = guests.survey(api, [vm["vm_id"] for vm in stale.values()])
     for name, vm in stale.items():

@@ -52,7 +52,7 @@ class ProxmoxOwnership(Ownership):
         after: Sequence[pulumi.Resource],
         holds_volumes: bool,
     ) -> Made:
-        timeline, checked = self._steps.timeline, [self._preflight.resource]
+        checked = [self._preflight.resource]
         ending = identity(checked[0]).apply(lambda owner_id: f"-{owner_id}")
         ending = ending if self._past.names_images else pulumi.Output.from_input("")
         image = self._factory.image(
@@ -68,8 +68,6 @@ class ProxmoxOwnership(Ownership):
             after=[*after, *self._sweep],
             holds_volumes=holds_volumes,
         )
-        timeline.watch("helper image", image, checked)
-        timeline.watch(f"{machine.name}: VM", vm, [image])
         return self._guarded(name, machine, vm, parent)
 
     def node(
@@ -94,9 +92,7 @@ class ProxmoxOwnership(Ownership):
         )
         return self._guarded(name, machine, vm, parent)
 
-    def fit(
-        self, name: str, uuids: Mapping[str, pulumi.Output[str]], parent: pulumi.Resource
-    ) -> Step:
+    def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> pulumi.Output[Any]:
         cache, driver = self._plan.proxmox.disk_cache, self._storage_token
         served = storage_token.nodes(self._plan) if driver else []
 
@@ -114,8 +110,7 @@ class ProxmoxOwnership(Ownership):
             logins = {"proxmox": self._login} | ({"storage_token": driver} if driver else {})
             return {**logins, "owner": known[0], "tag": self._plan.tag, "vms": vms}
 
-        given = pulumi.Output.all(self.id, pulumi.Output.all(**uuids)).apply(request)
-        return self._steps.on_vms(f"{name}-disks", "fit-disks", given, parent)
+        return pulumi.Output.all(self.id, pulumi.Output.all(**uuids)).apply(request)
 
     def locator(self, machine: Machine) -> dict[str, Any]:
         return {"proxmox": self._login, "tag": self._plan.tag, "vm_id": machine.vm_id}
@@ -134,13 +129,14 @@ class ProxmoxOwnership(Ownership):
         names = {str(machine.vm_id): self._plan.vm_name(machine) for machine in self._machines}
         disks = {str(machine.vm_id): len(machine.disks) for machine in self._machines}
         request = {"proxmox": self._login, "tag": self._plan.tag, "vms": names, "disks": disks}
-        step = self._steps.lasting(
+        step = self._steps.on_workstation(
             f"{self._component}-sweep",
             self.once_granted(self.id).apply(lambda owner_id: request | {"owner": owner_id}),
             create="note-vms",
             delete="delete-vms",
             parent=self._parent,
             after=[lifetime],
+            delete_before_replace=True,
         )
         _: pulumi.Output[None] = step.result.apply(self._refuse_unguarded)
         return [step.resource]
@@ -152,7 +148,7 @@ class ProxmoxOwnership(Ownership):
             return
         stack = f"{pulumi.get_organization()}/{self._stack}"
         question = deletion.unguarded_foreign_vms
-        given = self._api, stack, await self.id.future() or "", self._plan.tag, former
+        given = self._api, stack, await internals.value_of(self.id) or "", self._plan.tag, former
         try:
             found = await self._steps.ask(question, *given) or []
         except UserError as error:
@@ -198,7 +194,9 @@ class ProxmoxOwnership(Ownership):
         if machine.role != "worker":  # whose disks go by deleteData
             about["disks"] = len(machine.disks)
         request = pulumi.Output.all(owner=self.id, uuid=uuid).apply(lambda known: known | about)
-        guard = self._steps.before_deleting(f"{name}-guard", "guard-vm", request, uuid, parent)
+        guard = self._steps.before_deleting(
+            f"{name}-guard", "guard-vm", request, uuid, parent=parent
+        )
         confirmed = asyncio.ensure_future(self._confirm(machine, vm.description, guard))
         # All that builds on the VM goes before its guard, which so outlasts their refusals.
         return Made(vm, held_back(confirmed, _after(uuid, guard.resource)), vms.serial_of(vm))
@@ -224,7 +222,7 @@ class ProxmoxOwnership(Ownership):
     async def _settle(self, applicant: Applicant, guests: Mapping[int, Guest]) -> None:
         uses_given = self._given_provider and await self._may_use_given_provider()
         provider = self._given_provider if uses_given else None
-        provider_id = await identity(provider).future() if provider else ""
+        provider_id = await internals.value_of(identity(provider)) if provider else ""
         refuse(list(self._other_provider(provider_id, guests)))
         await self._refuse_exposed_storage()
         if applicant.owner.id and not pulumi.runtime.is_dry_run():
@@ -255,7 +253,7 @@ class ProxmoxOwnership(Ownership):
         absent = [machine for machine in self._machines if machine.vm_id not in guests]
         if absent and not pulumi.runtime.is_dry_run():
             for resource in after:
-                await resource.urn.future()
+                await internals.value_of(resource.urn)
             refuse(self._objections(await self._applicant(), absent, await self._survey(absent)))
 
     async def _confirm(
@@ -264,11 +262,16 @@ class ProxmoxOwnership(Ownership):
         """Between the last look and the create lies a moment, in which another may take the id."""
         if machine.vm_id in await self._granted or pulumi.runtime.is_dry_run():
             return
-        await guard.resource.urn.future()
-        text, owner_id = await description.future() or "", await self.id.future()
+        await internals.value_of(guard.resource.urn)
+        text, owner_id = (
+            await internals.value_of(description) or "",
+            await internals.value_of(self.id),
+        )
         mark = Mark.within(text)
         is_ours = mark.owner.id == owner_id if mark else MANAGED in text
-        if await guard.resource.id.future() and not is_ours:  # else --target has left it out
+        if (
+            await internals.value_of(guard.resource.id) and not is_ours
+        ):  # else --target has left it out
             raise pulumi.RunError(
                 f"somebody else made a VM with the id {machine.vm_id} just as {machine.name} was "
                 "to get it, and the provider has taken that VM into the state; it is not deleted\n"

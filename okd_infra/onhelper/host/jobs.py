@@ -34,7 +34,7 @@ class Job:
 
     def see_through(self, request: dict[str, Any]) -> dict[str, Any]:
         """Follow the job if it runs with this request; else start it, then follow."""
-        wanted = digest({key: value for key, value in request.items() if key != "rerun_on"})
+        wanted = digest(request)
         paths.JOBS.mkdir(mode=0o700, exist_ok=True)
         with (paths.JOBS / f"{self._verb.name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

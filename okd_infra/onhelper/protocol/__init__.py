@@ -16,5 +16,6 @@ from .installing import *
 from .logins import *
 from .maintenance import *
 from .observing import *
+from .phases import *
 from .recovery import *
 from .releases import *

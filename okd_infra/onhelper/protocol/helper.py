@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Optional, TypedDict
 
-from .base import About, Identity, Lab, Verb, Web
+from .base import Identity, Lab, Verb, Web
 
 
 class File(TypedDict):
@@ -69,17 +69,6 @@ class Recall(TypedDict):
     frozen: dict[str, str]
 
 
-class Conclude(TypedDict):
-    lab: Lab
-    stamp: str  # stands for all that this update applies
-
-
-class Concluded(TypedDict):
-    stamp: str  # of the last update that came this far
-    about: About | None  # None if the cluster has never told this helper
-    finished: dict[str, str]
-
-
 class Probe(TypedDict):
     own_address: str
     arp: list[str]
@@ -102,12 +91,11 @@ class Measurements(TypedDict):
     sync_ms: float | None
 
 
-SETUP = Verb[Setup, None]("setup", is_job=True, must_end=True)
+SETUP = Verb[Setup, None]("setup")
 PROBE = Verb[Probe, Measurements]("probe")
 RECALL = Verb[Recall, None]("recall")
-FILES = Verb[Files, None]("files", is_job=True, must_end=True)
+FILES = Verb[Files, None]("files")
 AUTHORIZE_KEY = Verb[AuthorizeKey, None]("authorize-key", "node_keys")
-CONCLUDE = Verb[Conclude, Concluded]("conclude")
 REMOVE = Verb[Optional[str], None]("remove")  # the stack that asks; None overrules any owner
 IDENTITY = Verb[None, Identity]("identity", "recall")
 DRIFT = Verb[None, Drift]("drift", "files")

@@ -58,7 +58,6 @@ class Tend(TypedDict):
     dresses: dict[str, Dress]
 
 
-GENERATE = Verb[Prepare, None]("generate", "prepare", is_job=True)
 PREPARE = Verb[Prepare, Prepared]("prepare", is_job=True)
 REISSUE = Verb[Reissue, dict[str, str]]("reissue", "prepare")  # as Prepared.isos
 INSTALL = Verb[Install, Identity]("install", is_job=True)

@@ -14,7 +14,6 @@ from ..cluster import joining, members
 from ..host import downloads, jobs, state
 from ..host.system import Failure, delete, digest
 from ..protocol import (
-    GENERATE,
     INSTALL,
     PREPARE,
     REISSUE,
@@ -53,7 +52,6 @@ def reoffer(address: str) -> None:
     once.renew(address)
 
 
-@GENERATE.handled_by
 def generate(request: Prepare) -> None:
     saved, now = state.load(), time.time()
     if not must_generate(request, saved, now, has_begun=saved.has_begun):

@@ -1,74 +1,75 @@
 """Puts a new sshPrivateKey in place: it is added, then proved, and then the old one is removed.
 
-`authorize-key` comes first in an update, for each helper, since all later steps log in with the
-new key. `rotate-key` comes last, when every node is there. Both can run twice.
+`authorize` comes first in an update, for each helper, since all later steps log in with the new
+key. `rotate` is a task of CONVERGE, when every node is there. Both can run twice.
 """
 
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import TypedDict
 
 from okd_infra.config.keys import public_half
 from okd_infra.errors import UserError, set_command
 from okd_infra.live import ssh
-from okd_infra.live.last_result import last_result
+from okd_infra.live.access import Access
 from okd_infra.onhelper import authorized_keys, protocol
+from okd_infra.plan import Machine
 
-Request = Mapping[str, Any]
 # Holds the key of a 0.2.0 install, if that stack has had another since.
 INSTALL_KEY = "OKD_INFRA_INSTALL_KEY"
 _ON_HELPER, _ON_NODE = ".ssh/authorized_keys", ".ssh/authorized_keys.d/ignition"
 _MOST_EARLIER_KEYS = 3  # sshd lets a client try six
 
 
-def authorize_key(request: Request) -> object:
-    """Returns the keys to remember: until the rotation has ended, a machine may want an old one."""
-    key = request["private_key"]
-    known = [*last_result().get("keys", []), *filter(None, [os.environ.get(INSTALL_KEY)])]
+class PublicKeys(TypedDict):
+    current: str
+    former: list[str]  # must open no machine any more
+
+
+def authorize(access: Access, helper: Machine, remembered: Sequence[str]) -> list[str]:
+    """Lets today's key in to the helper, by logging in with an earlier one if that is needed.
+
+    Returns the private keys to remember, today's first. A machine may want an old one until the
+    rotation has ended.
+    """
+    key = access.private_key
+    known = [*remembered, *filter(None, [os.environ.get(INSTALL_KEY)])]
     earlier = [other for other in dict.fromkeys(known) if other != key][:_MOST_EARLIER_KEYS]
-    if earlier and not _logs_in(request):
-        login, former = ssh.Login(**request["login"]), [public_half(other) for other in earlier]
-        with ssh.shell(login, key, request["host_key"], earlier) as shell:
-            _edit(
-                shell, None, lambda text: authorized_keys.with_key(text, public_half(key), former)
-            )
-        with ssh.unpacked(request) as shell:
+    if earlier and not _logs_in(access, helper):
+        current, former = public_half(key), [public_half(other) for other in earlier]
+        with replace(access, earlier_keys=tuple(earlier)).shell(helper) as shell:
+            _edit(shell, None, lambda text: authorized_keys.with_key(text, current, former))
+        with access.shell(helper) as shell:
             shell.run(["true"])
-        _say(f"{login.name} takes the new key")
-    return {"keys": [key, *earlier]}
+        _say(f"{helper.name} takes the new key")
+    return [key, *earlier]
 
 
-def rotate_key(request: Request) -> object:
-    if not request["former"]:
-        return {}
-    # A restore brings the old key back, and makes a new attempt.
-    done = {key: request[key] for key in ("current", "former", "attempt")}
-    if last_result() == done:
-        return done
-    first_helper = request["helpers"][0]
-    with ssh.unpacked(first_helper) as shell:  # with the new key alone
-        _rotate_members(shell, request)
-        for node in (node for node in request["lab"]["nodes"] if node["role"] == "bootstrap"):
-            with ssh.unpacked({**first_helper, "earlier_keys": request["earlier_keys"]}) as either:
-                _rotate_bootstrap(shell, either, ssh.Peer(node["name"], node["ip"]), request)
-    for helper in request["helpers"]:
-        with ssh.unpacked(helper) as shell:
-            _edit(shell, None, lambda text: authorized_keys.without_keys(text, request["former"]))
+def rotate(access: Access, lab: protocol.Lab, keys: PublicKeys) -> None:
+    """Takes the former keys off the nodes and then off the helpers."""
+    with_new_key_alone = replace(access, earlier_keys=())
+    with with_new_key_alone.shell() as shell:
+        _rotate_members(shell, lab, keys, access.plan.settings.cluster.drain_timeout)
+        for node in (node for node in lab["nodes"] if node["role"] == "bootstrap"):
+            with access.shell() as either:
+                _rotate_bootstrap(shell, either, ssh.Peer(node["name"], node["ip"]), keys)
+    for helper in access.plan.helpers:
+        with with_new_key_alone.shell(helper) as shell:
+            _edit(shell, None, lambda text: authorized_keys.without_keys(text, keys["former"]))
     _say("no machine takes the old key any more")
-    return done
 
 
-def _rotate_members(shell: ssh.Shell, request: Request) -> None:
-    lab, timeout = request["lab"], request["timeout"]
+def _rotate_members(shell: ssh.Shell, lab: protocol.Lab, keys: PublicKeys, timeout: int) -> None:
     nodes = [ssh.Peer(node["name"], node["ip"]) for node in protocol.planned(lab)]
 
     def has_dropped_former(node: ssh.Peer) -> bool:
         with suppress(ssh.Unreachable):
             text = shell.run(["cat", _ON_NODE], node=node)
-            return not any(authorized_keys.lists(text, key) for key in request["former"])
+            return not any(authorized_keys.lists(text, key) for key in keys["former"])
         return False
 
     shell.call(protocol.AUTHORIZE_KEY, protocol.AuthorizeKey(lab=lab, revokes_former=False))
@@ -96,9 +97,9 @@ def _await_each(
         time.sleep(1)
 
 
-def _rotate_bootstrap(new: ssh.Shell, either: ssh.Shell, node: ssh.Peer, request: Request) -> None:
+def _rotate_bootstrap(new: ssh.Shell, either: ssh.Shell, node: ssh.Peer, keys: PublicKeys) -> None:
     """No operator looks after this node."""
-    key, former = request["current"], request["former"]
+    key, former = keys["current"], keys["former"]
     if not either.reaches(node):
         raise UserError(
             f"{node.name} does not answer, so it would keep the old key\n"
@@ -108,9 +109,9 @@ def _rotate_bootstrap(new: ssh.Shell, either: ssh.Shell, node: ssh.Peer, request
     _edit(new, node, lambda text: authorized_keys.without_keys(text, former))
 
 
-def _logs_in(helper: Request) -> bool:
+def _logs_in(access: Access, helper: Machine) -> bool:
     """Raises if the helper cannot be reached at all."""
-    with ssh.unpacked(helper) as shell:
+    with access.shell(helper) as shell:
         try:
             shell.run(["true"])
         except ssh.LoginDenied:
@@ -130,6 +131,3 @@ def _edit(shell: ssh.Shell, node: ssh.Peer | None, change: Callable[[str], str])
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr)
-
-
-STEPS = {"authorize-key": authorize_key, "rotate-key": rotate_key}

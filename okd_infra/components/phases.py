@@ -1,0 +1,185 @@
+"""Gives a Cluster its three phases, each with the values that only Pulumi knows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
+
+import pulumi
+
+from okd_infra.components.helper_node import HelperNode
+from okd_infra.components.okd_node import OkdNode
+from okd_infra.components.site import Site
+from okd_infra.config.keys import public_half
+from okd_infra.engine.steps import After, Step, combined
+from okd_infra.onhelper import authorized_keys, protocol
+from okd_infra.reconcile import converge, prepare
+from okd_infra.render import extras, finishing, nodes, requests
+from okd_infra.state.deployed import Deployed
+from okd_infra.state.facts import frozen_facts
+from okd_infra.state.key_material import KeyMaterial
+
+
+class Phases:
+    def __init__(
+        self,
+        name: str,
+        cluster: pulumi.Resource,
+        site: Site,
+        helpers: Sequence[HelperNode],
+        deployed: Deployed | None,
+    ) -> None:
+        """With `deployed`, a command such as `replace` runs this update, and applies no edit."""
+        self._name, self._cluster, self._site, self._helpers = name, cluster, site, helpers
+        self._plan, self._record, self._deployed = site.plan, site.past.record, deployed
+
+    def configure_first_helper(self) -> None:
+        helper, record = self._helpers[0], self._record
+
+        def cluster(known: list[Any]) -> protocol.Recall:
+            instance, keys = known
+            finished = record.to_inherit(instance) if record else None
+            return protocol.Recall(
+                keys=keys,
+                identity=record.identity if record and finished is not None else None,
+                finished=finished or {},
+                frozen=frozen_facts(self._plan),
+                owner=self._site.owner,
+            )
+
+        # Earlier releases put `protect` on this command, so Pulumi would refuse to drop it.
+        former = pulumi.Alias(name=f"{self._name}-helper-install", parent=self._cluster)
+        known = pulumi.Output.all(helper.instance, self._keys)
+        helper.configure(known.apply(cluster), aliases=[former])
+
+    def prepare(self, after: After) -> Step:
+        request = self._site.credentials.apply(lambda given: prepare.request(self._plan, given))
+        configured = [helper.configured for helper in self._helpers]
+        return self._site.steps.on_workstation(
+            f"{self._name}-prepare",
+            pulumi.Output.all(session=self._session, phase=request),
+            create="prepare",
+            after=[*configured, *after],
+            parent=self._cluster,
+        )
+
+    def converge(self, prepared: Step, made: Mapping[str, OkdNode]) -> Step:
+        site = self._site
+        uuids = {name: node.instance for name, node in made.items()}
+        known = pulumi.Output.all(
+            vms=pulumi.Output.all(**uuids),
+            tokens=[node.token for node in made.values()],
+            resize=site.whole_ownership.resize(uuids),
+            uploaded_isos=prepared.result.apply(lambda result: result.get("isos")),
+            keys=self._keys,
+            material=site.keys,
+            authorities=site.proxmox_authorities,
+        )
+        step = site.steps.on_workstation(
+            f"{self._name}-converge",
+            pulumi.Output.all(
+                session=self._session,
+                phase=known.apply(lambda values: self._converge_request(**values)),
+                # A hook that is made again has run, for a removal that was then called off.
+                hooks=[hook.resource.id for hook in site.steps.pre_delete_hooks],
+            ),
+            create="converge",
+            after=[prepared, *(node.vm for node in made.values() if node.vm)],
+            parent=self._cluster,
+            # A destroy begins with the last step, so this is where it must be refused. It depends
+            # on every hook, because Pulumi 3.149 and later would delete the others first.
+            protect=site.is_protected or None,
+            # 0.2.0 noted in the result of that command which disks of each VM are ours.
+            aliases=[pulumi.Alias(name=f"{self._name}-nodes-disks")],
+        )
+        site.show_warnings_of(step)
+        self._unprotect_former_last_step(step)
+        return step
+
+    @property
+    def has_addons(self) -> bool:
+        """Whether the cluster gets an add-on, a certificate or a login."""
+        if not self._deployed:
+            return self._plan.has_extras
+        saved = self._deployed.requests.get("extras")
+        return bool(saved and protocol.has_extras(saved))
+
+    def _converge_request(
+        self,
+        vms: dict[str, str],
+        tokens: list[str],
+        resize: Any,
+        uploaded_isos: Any,
+        keys: protocol.Keys,
+        material: KeyMaterial,
+        authorities: str,
+    ) -> converge.Request:
+        plan, secrets, finish = self._plan, self._site.secrets, self._plan.settings.finish
+        registry = finishing.registry_wait(plan) if finish.registry == "claim" else None
+        saved = self._deployed.requests if self._deployed else {}
+        if self._deployed:
+            addons = saved.get("extras")
+            registry = saved.get("await-registry")  # a PVC that never bound must block no recovery
+        else:
+            # Also with no add-on: a restore can bring back what a setting once made.
+            with_authorities = replace(plan, proxmox_authorities=authorities)
+            addons = extras.request(with_authorities, secrets, material.private_ca_seed)
+        return converge.Request(
+            resize=resize,
+            isos=requests.reissue(plan, vms) if plan.settings.cluster.boot == "iso" else None,
+            uploaded_isos=uploaded_isos,
+            install=requests.install(plan, vms, tokens),
+            nics=nodes.cards(plan),
+            keys={"current": keys["current"], "former": keys["former"]},
+            finish=saved.get("finish")
+            or finishing.request(plan, secrets, bytes.fromhex(material.seed)),
+            addons=addons,
+            registry=registry,
+            snapshot=finish.snapshot and not (self._record and self._record.had_snapshot_step),
+        )
+
+    @cached_property
+    def _session(self) -> pulumi.Output[dict[str, Any]]:
+        first, site = self._helpers[0], self._site
+        return combined(
+            {"access": site.access.packed(), "attempt": site.attempt},
+            host_keys={helper.address: helper.host_key for helper in self._helpers},
+            earlier_keys=first.earlier_keys,
+            helper_instance=first.instance,
+            update_id=site.update_id,
+        )
+
+    @cached_property
+    def _keys(self) -> pulumi.Output[protocol.Keys]:
+        site = self._site
+        current, listed = site.public_key, "\n".join(self._plan.settings.cluster.ssh_keys)
+
+        def keys(known: list[Any]) -> protocol.Keys:
+            material, checked, earlier_keys = known[0].including(current), known[1], known[2]
+            ever_used = {
+                *material.public_keys,
+                *checked.get("public_keys", []),
+                *map(public_half, earlier_keys),
+            }
+            former = [
+                key for key in ever_used - {current} if not authorized_keys.lists(listed, key)
+            ]
+            return protocol.Keys(material=asdict(material), current=current, former=sorted(former))
+
+        known = pulumi.Output.all(site.keys, site.preflight.result, self._helpers[0].earlier_keys)
+        return known.apply(keys)
+
+    def _unprotect_former_last_step(self, converged: Step) -> None:
+        """Pulumi drops no protected resource. This keeps 0.2.0's for one update, unprotected."""
+        if not (self._record and self._record.has_protected_conclude):
+            return
+        helper = self._helpers[0]
+        self._site.steps.on_helper(
+            f"{self._name}-helper-conclude",
+            "true",
+            pulumi.Output.from_input({}),
+            self._site.steps.connection(helper.machine, helper.host_key),
+            after=[converged],
+            parent=self._cluster,
+            protect=False,
+        )

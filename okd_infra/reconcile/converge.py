@@ -1,0 +1,152 @@
+"""The phase CONVERGE, which brings the VMs and the cluster to what the plan says."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, TypedDict
+
+from okd_infra import hypervisors
+from okd_infra.findings import Finding, as_text, listed
+from okd_infra.hypervisors import isos
+from okd_infra.live.access import Access
+from okd_infra.live.last_result import last_result
+from okd_infra.onhelper import protocol
+from okd_infra.onhelper.tasks import Journal, Task
+from okd_infra.reconcile import etcd_members, key_rotation, nics
+from okd_infra.reconcile.helper_link import HelperLink
+from okd_infra.reconcile.prepare import UploadedIsos
+from okd_infra.reconcile.session import Session, connected
+
+SNAPSHOT_NAME = "clean-install"
+RESIZE = "resizing VMs"
+_REMOVE_ISOS = "removing ISOs"
+_ADMIT_MEMBERS, _AWAIT_MEMBERS = "making room for new nodes", "waiting for etcd members"
+_SNAPSHOT = "taking the snapshot"
+
+
+class Request(TypedDict):
+    """A part that is None is not wanted in this lab."""
+
+    resize: hypervisors.Resize | None
+    isos: protocol.Reissue | None
+    uploaded_isos: UploadedIsos | None
+    install: protocol.Install
+    nics: dict[str, Any]
+    keys: key_rotation.PublicKeys
+    finish: protocol.Finish
+    addons: protocol.Extras | None
+    registry: protocol.RegistryWait | None
+    snapshot: bool
+
+
+def run(session: Session, request: Request) -> object:
+    with connected(session) as (access, helper):
+        journal = helper.journal("converge")
+        earlier_warning = journal.result_of(_SNAPSHOT)
+        journal.run(tasks(request, access, helper, journal, session["attempt"]))
+        summary = helper.shell.call(protocol.SUMMARY, protocol.Look(lab=request["install"]["lab"]))
+    warning = journal.result_of(_SNAPSHOT)
+    return {
+        "journal": journal.entries,
+        "summary": summary,
+        "update_id": session["update_id"],
+        "warnings": "" if warning == earlier_warning else warning,
+    }
+
+
+def tasks(
+    request: Request, access: Access, helper: HelperLink, journal: Journal, attempt: str
+) -> list[Task]:
+    snapshot = []
+    if request["snapshot"]:
+        # Once for each install: a later snapshot would be of a used cluster.
+        install = request["install"]["install_tokens"]
+        snapshot.append(Task(_SNAPSHOT, partial(_take_snapshot, access), install))
+    # A snapshot holds every attached disk, so it comes before a driver that attaches disks.
+    has_disk_driver = any(each.proxmox for each in access.plan.settings.storage.values())
+    return [
+        *_vm_tasks(request, access, helper, journal),
+        *_joining_tasks(request, access, helper, journal),
+        *_node_tasks(request, access, helper, attempt),
+        helper.task("applying the finish settings", protocol.FINISH, request["finish"]),
+        *(snapshot if has_disk_driver else []),
+        *_addon_tasks(request, helper),
+        *([] if has_disk_driver else snapshot),
+    ]
+
+
+def _vm_tasks(
+    request: Request, access: Access, helper: HelperLink, journal: Journal
+) -> Iterator[Task]:
+    if wanted := request["resize"]:
+        # In 0.2.0 this was a command of its own, whose last result this phase has inherited.
+        before = journal.result_of(RESIZE) or last_result()
+        yield Task(RESIZE, partial(hypervisors.resize, wanted, before), wanted)
+    if reissue := request["isos"]:
+        # Not in PREPARE, because only now does it show that a VM was made again.
+        insert = partial(_insert_isos, access, helper, reissue)
+        yield Task("inserting ISOs", insert, [reissue, request["uploaded_isos"]], [_REMOVE_ISOS])
+
+
+def _joining_tasks(
+    request: Request, access: Access, helper: HelperLink, journal: Journal
+) -> Iterator[Task]:
+    install, shell = request["install"], helper.shell
+    members = protocol.planned(install["lab"])
+    lab: protocol.Lab = {**install["lab"], "nodes": members}
+    if len(members) > 1:
+        vms = {node["name"]: install["vms"][node["name"]] for node in members}
+        census = protocol.Census(lab=lab, vms=vms)
+        make_room = partial(etcd_members.make_room, shell, census)
+        yield Task(_ADMIT_MEMBERS, make_room, helper.inputs(census), [_AWAIT_MEMBERS])
+
+    def join() -> None:
+        helper.run(protocol.INSTALL, install)
+
+    # It runs every time: it also takes back a worker whose removal was called off.
+    yield Task("waiting for the nodes", join)
+
+    def await_members() -> None:
+        if journal.result_of(_ADMIT_MEMBERS):
+            etcd_members.await_quorum(shell, lab, install["timeout"])
+
+    if len(protocol.control_plane(lab)) > 1:
+        yield Task(_AWAIT_MEMBERS, await_members, inputs=[])
+    if request["isos"]:
+        yield Task(_REMOVE_ISOS, partial(isos.remove, access), inputs=[])
+
+
+def _node_tasks(
+    request: Request, access: Access, helper: HelperLink, attempt: str
+) -> Iterator[Task]:
+    if wanted := request["nics"]:
+        vms = [request["install"]["vms"][name] for name in wanted]
+        yield Task("bringing up NICs", partial(nics.bring_up, helper.shell, wanted), [wanted, vms])
+    if (keys := request["keys"])["former"]:
+        # A restore brings the old key back, and makes a new attempt.
+        rotate = partial(key_rotation.rotate, access, request["install"]["lab"], keys)
+        yield Task("removing the old SSH key", rotate, [keys, attempt])
+
+
+def _addon_tasks(request: Request, helper: HelperLink) -> Iterator[Task]:
+    if addons := request["addons"]:
+        yield helper.task("applying add-ons, certificates and logins", protocol.EXTRAS, addons)
+    if registry := request["registry"]:
+        # After the add-ons, since one of them may bring the PVC's storage class.
+        yield helper.task("waiting for the registry's PVC", protocol.AWAIT_REGISTRY, registry)
+
+
+def _insert_isos(access: Access, helper: HelperLink, reissue: protocol.Reissue) -> None:
+    isos.insert(access, helper.shell.call(protocol.REISSUE, reissue))
+
+
+def _take_snapshot(access: Access) -> str:
+    """Of all nodes or of none, or it would restore no cluster. Returns a warning if of none."""
+    nodes = access.plan.control_plane + access.plan.workers
+    # Proxmox leaves no disk out, and a rollback would take a PVC's data back in time.
+    if holders := access.hypervisor.with_claims(nodes):
+        reason = f"it would hold the claims' disks on {listed(holders)}"
+    elif unable := access.hypervisor.snapshot(SNAPSHOT_NAME, nodes):
+        reason = f"the storage of {listed(unable)} has no snapshots"
+    else:
+        return ""
+    return as_text([Finding("snapshot", "warning", f"none is taken, because {reason}")])

@@ -1,0 +1,102 @@
+"""Gives a blank VM the Node name and the etcd member of the machine that it replaces."""
+
+import sys
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from okd_infra.errors import UserError
+from okd_infra.live import etcd, ssh
+from okd_infra.live.kubelets import Kubelets
+from okd_infra.onhelper import protocol
+from okd_infra.onhelper.protocol import Look
+
+_ELECTION_SECONDS = 30
+
+
+def make_room(shell: ssh.Shell, census: protocol.Census) -> bool:
+    """Deletes the Nodes of earlier machines, and lets the etcd operator add members.
+
+    Returns whether the quorum guard is off now, which `await_quorum` turns on again.
+    """
+    lab = census["lab"]
+    standing = shell.call(protocol.STANDING, census)
+    names = standing["blank"] + standing["joining"]
+    members = _peers(protocol.control_plane(lab))
+    new = [node for node in members if node.name in names] if len(members) > 1 else []
+    if vacant := _without_member(shell, members, new, standing["blank"]):
+        shell.call(protocol.UNGUARD, protocol.SomeNodes(lab=lab, nodes=vacant))
+    if names and (standing["has_api"] or vacant):
+        for name in shell.call(protocol.DELETE_STALE_NODES, census):
+            _say(f"deleted the Node {name}")
+        nodes = [node for node in _peers(lab["nodes"]) if node.name in names]
+        Kubelets(shell, lab, nodes, _say).replace_foreign_nodes()
+    return bool(vacant or standing["unguarded_for"])
+
+
+def _without_member(
+    shell: ssh.Shell, nodes: Sequence[ssh.Peer], new: Sequence[ssh.Peer], blank: Collection[str]
+) -> list[str]:
+    """A VM that is new to the stack has a member if it only got another UUID, or one by hand."""
+    if not (new := [node for node in new if not _has_data(shell, node)]):
+        return []
+    asked = sorted(nodes, key=new.__contains__)
+    off = [node.name for node in new if node.name in blank]
+    return etcd.unseated(etcd.reach(shell, asked, _ELECTION_SECONDS, off).members, new)
+
+
+def await_quorum(shell: ssh.Shell, lab: protocol.Lab, timeout: int) -> None:
+    """Waits until each control-plane node has a healthy member, and turns the quorum guard on.
+
+    It asks etcd itself, because after a restore the cluster's objects tell of the old members.
+    """
+    deadline = time.monotonic() + timeout
+    nodes = _peers(protocol.control_plane(lab))
+    missing, said, trouble = [node.name for node in nodes], None, ""
+    while missing:
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"etcd has no healthy member on {', '.join(missing)}{trouble}\n"
+                "  see okd-infra status; pulumi up waits again"
+            )
+        # The operator restarts each member in turn, and etcd changes its members only once
+        # the others have been in touch for 5 s.
+        try:
+            cluster = etcd.Etcd(shell, sorted(nodes, key=lambda node: node.name in missing))
+            missing, trouble = etcd.unseated(cluster.members, nodes), ""
+            _remove_lost_members(shell, lab, cluster, [n for n in nodes if n.name in missing])
+        except UserError as error:
+            trouble = f": {str(error).splitlines()[0].removesuffix(':')}"
+        if said != missing:
+            _say(f"etcd: {len(nodes) - len(missing)}/{len(nodes)} members")
+        said = missing
+        if missing:
+            time.sleep(1)
+    shell.call(protocol.GUARD, Look(lab=lab))
+
+
+def _remove_lost_members(
+    shell: ssh.Shell, lab: protocol.Lab, cluster: etcd.Etcd, nodes: Sequence[ssh.Peer]
+) -> None:
+    """The operator adds no member while one is unwell. Only an empty disk proves one lost."""
+    started = {member.address: member for member in cluster.members if member.has_started}
+    for node in nodes:
+        if node.ip in started and _has_data(shell, node) is False:
+            shell.call(protocol.UNSEAT, protocol.SomeNodes(lab=lab, nodes=[node.name]))
+            cluster.remove(started[node.ip])
+            _say(f"removed the etcd member of {node.name}")
+
+
+def _has_data(shell: ssh.Shell, node: ssh.Peer) -> bool | None:
+    """None if the node cannot tell."""
+    with suppress(UserError):
+        return etcd.has_data(shell, node)
+    return None
+
+
+def _peers(nodes: Sequence[protocol.Node]) -> list[ssh.Peer]:
+    return [ssh.Peer(node["name"], node["ip"]) for node in nodes]
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -1,0 +1,26 @@
+"""What the phases on the workstation need in order to reach the lab."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypedDict
+
+from okd_infra.live.access import Access
+from okd_infra.reconcile.helper_link import HelperLink
+
+
+class Session(TypedDict):
+    access: dict[str, Any]  # the whole plan, with the secrets that open its machines
+    host_keys: dict[str, str]  # of the helpers, by address
+    earlier_keys: list[str]  # private keys that the nodes may still want
+    helper_instance: str
+    attempt: str
+    update_id: str
+
+
+@contextmanager
+def connected(session: Session) -> Iterator[tuple[Access, HelperLink]]:
+    access = Access.unpacked(session["access"], session["host_keys"])
+    access = replace(access, earlier_keys=tuple(session["earlier_keys"]))
+    with access.shell() as shell:
+        yield access, HelperLink(shell, session["helper_instance"], session["attempt"])
