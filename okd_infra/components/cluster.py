@@ -61,14 +61,14 @@ class Cluster(pulumi.ComponentResource):
         self.helpers = [self._make_helper("helper", self.plan.helpers[0])]
         backup_guard.add_hook(f"{name}-helper", self.site, self.helpers[0], record)
         phases = Phases(name, self, self.site, self.helpers, deployed)
-        phases.configure_first_helper()
+        phases.add_configure()
         if self.plan.helpers[1:]:
             self._add_second_helper()
-        prepared = phases.prepare(after=self._iso_cleanup())
+        prepared = phases.add_prepare(after=self._iso_cleanup())
         self.nodes = {node.name: self._make_node(node, prepared) for node in self.plan.nodes}
         if phases.has_addons:
             self._add_addon_removal_hook()
-        converged = phases.converge(prepared, self.nodes)
+        converged = phases.add_converge(prepared, self.nodes)
 
         self.kubeconfig: pulumi.Output[str] = self._credential(converged, "kubeconfig")
         # A new kubeconfig can replace all that a program of 0.1.0's has made with it.

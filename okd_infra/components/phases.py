@@ -33,7 +33,7 @@ class Phases:
         self._name, self._cluster, self._site, self._helpers = name, cluster, site, helpers
         self._plan, self._record, self._deployed = site.plan, site.past.record, deployed
 
-    def configure_first_helper(self) -> None:
+    def add_configure(self) -> None:
         helper, record = self._helpers[0], self._record
 
         def cluster(known: list[Any]) -> protocol.Recall:
@@ -52,7 +52,7 @@ class Phases:
         known = pulumi.Output.all(helper.instance, self._keys)
         helper.configure(known.apply(cluster), aliases=[former])
 
-    def prepare(self, after: After) -> Step:
+    def add_prepare(self, after: After) -> Step:
         request = self._site.credentials.apply(lambda given: prepare.request(self._plan, given))
         configured = [helper.configured for helper in self._helpers]
         return self._site.steps.on_workstation(
@@ -63,7 +63,7 @@ class Phases:
             parent=self._cluster,
         )
 
-    def converge(self, prepared: Step, made: Mapping[str, OkdNode]) -> Step:
+    def add_converge(self, prepared: Step, made: Mapping[str, OkdNode]) -> Step:
         site = self._site
         uuids = {name: node.instance for name, node in made.items()}
         known = pulumi.Output.all(
@@ -84,7 +84,7 @@ class Phases:
                 hooks=[hook.resource.id for hook in site.steps.pre_delete_hooks],
             ),
             create="converge",
-            after=[prepared, *(node.vm for node in made.values() if node.vm)],
+            after=[site.lifetime, prepared, *(node.vm for node in made.values() if node.vm)],
             parent=self._cluster,
             # A destroy begins with the last step, so this is where it must be refused. It depends
             # on every hook, because Pulumi 3.149 and later would delete the others first.
@@ -161,9 +161,8 @@ class Phases:
                 *checked.get("public_keys", []),
                 *map(public_half, earlier_keys),
             }
-            former = [
-                key for key in ever_used - {current} if not authorized_keys.lists(listed, key)
-            ]
+            ever_used.discard(current)
+            former = [key for key in ever_used if not authorized_keys.lists(listed, key)]
             return protocol.Keys(material=asdict(material), current=current, former=sorted(former))
 
         known = pulumi.Output.all(site.keys, site.preflight.result, self._helpers[0].earlier_keys)

@@ -55,8 +55,8 @@ def attempt(
     """Runs `program` as `pulumi up` would, on a lab in which every step succeeds.
 
     `config` is spelt as in a stack file, where our keys need no namespace. The stack is new, or
-    as the update `after` has left it. `replace` names resources to make again, and `mocks`
-    answers for those of other packages.
+    as the update `after` has left it. `replace` names the resources of Proxmox VMs to make
+    again, and `mocks` answers for the resources of other packages.
     """
     update = Update()
     logger = logging.Logger("pulumi", logging.INFO)

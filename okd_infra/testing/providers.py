@@ -1,7 +1,6 @@
 """Mocks of the Proxmox provider and of our commands, for a lab in which every step succeeds."""
 
 import json
-import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -31,12 +30,8 @@ class Providers(pulumi.runtime.Mocks):
         replace: Collection[str],
         others: pulumi.runtime.Mocks | None,
     ) -> None:
-        self._state, self._outputs, self._others = (
-            update.provider_state,
-            earlier.sent_outputs,
-            others,
-        )
-        self._earlier = {k: kept for k, kept in earlier.provider_state.items() if k not in replace}
+        self._state, self._earlier = update.provider_state, earlier.provider_state
+        self._outputs, self._replace, self._others = earlier.sent_outputs, replace, others
 
     def call(self, args: pulumi.runtime.MockCallArgs) -> Any:
         if args.token == READ_OUTPUTS:
@@ -47,8 +42,9 @@ class Providers(pulumi.runtime.Mocks):
     def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str | None, Any]:
         outputs, inputs, name = dict(args.inputs), revealed(args.inputs), args.name
         if args.typ == VM:
-            self._state[name] = self._earlier.get(name) or str(uuid.uuid4())
-            outputs["smbios"] = {**outputs["smbios"], "uuid": self._state[name]}
+            made = self._earlier.get(name, 1)  # how often
+            self._state[name] = made + 1 if name in self._replace else made
+            outputs["smbios"] = {**outputs["smbios"], "uuid": f"{name}-uuid-{self._state[name]}"}
         elif inputs.get("logging") == "stderr" and args.typ.startswith("command:"):
             # In a preview, the request may be unknown.
             if inputs.get("create") and isinstance(inputs.get("stdin"), str):

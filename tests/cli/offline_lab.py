@@ -14,6 +14,7 @@ import yaml
 
 from okd_infra.cli.operations import pulumi_up
 from okd_infra.engine import state_file
+from okd_infra.engine.internals import revealed
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.proxmox import api
 from okd_infra.live import operation_lock, ssh
@@ -173,6 +174,6 @@ def _as_saved(made):
 
 def _saved(values):
     return {
-        key: state_file.secret(engine.revealed(value)) if engine.is_secret(value) else value
+        key: state_file.secret(revealed(value)) if engine.is_secret(value) else value
         for key, value in values.items()
     }

@@ -89,7 +89,7 @@ def example(name):
 
 
 def attempt(values, *, after=None, answers=None, asks_the_lab=True, **options):
-    """`answers` are to the questions that the program asks of the lab, by their functions' names."""
+    """`answers` are to the program's questions to the lab, by their functions' names."""
     unasked = dict.fromkeys(("ensure_dns", "volumes_of_nodes", "excess_rights"))
     answers = {"_find_guests": _domains_made_by(after), **unasked, **(answers or {})}
 

@@ -11,14 +11,11 @@ def test_a_helper_alone_is_made_and_configured():
     update = up(program=lambda: HelperNode("dns", Site.load()))
     [vm] = update.of(VM)
     assert (vm.name, vm.inputs["name"]) == ("dns-vm", "okd-helper")
-    assert {command.name for command in update.of(REMOTE)} == {
-        "dns-deliver",
-        "dns-setup",
-        "dns-files",
-    }
-    assert {"site-check-hosts", "dns-vm", "dns-setup"} <= update.before("dns-files")
-    units = {service["unit"] for service in update["dns-files"].request["services"]}
-    assert {"dnsmasq", "haproxy", "nginx", "chrony"} <= units
+    assert [command.name for command in update.of(REMOTE)] == ["dns-configure"]
+    assert {"site-check-hosts", "dns-vm", "dns-check"} <= update.before("dns-configure")
+    assert "/etc/haproxy/haproxy.cfg" in update.files("dns")
+    request = update["dns-configure"].request
+    assert (request["credentials"], request["drains"]) == (None, None)
 
 
 def test_a_node_alone_is_one_vm():
@@ -34,17 +31,7 @@ def test_a_node_waits_for_the_steps_that_it_is_given():
         site = Site.load()
         OkdNode("first", site, "bootstrap", after=[HelperNode("dns", site).configured])
 
-    assert "dns-files" in up(program=program).before("first-vm")
-
-
-def test_a_helpers_files_wait_for_the_steps_that_it_is_given():
-    def program():
-        site = Site.load()
-        first = HelperNode("one", site)
-        HelperNode("two", site, "helper-2", before_files=lambda _: [first.configured])
-
-    two = "helper.count: 2, loadBalancer.vip: 192.168.7.5"
-    assert "one-files" in up(two, program=program).before("two-files")
+    assert "dns-configure" in up(program=program).before("first-vm")
 
 
 def test_an_unknown_machine_is_refused_with_the_known_ones():

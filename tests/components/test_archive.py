@@ -93,7 +93,3 @@ def test_a_new_program_leaves_the_running_one_its_files(tmp_path):
     deliver("new")
     assert [(folder / "__main__.py").read_text() for folder in (running, link)] == ["old", "new"]
     assert len(list(link.parent.iterdir())) == 3
-
-
-def test_it_takes_little_room_in_the_state():
-    assert len(archive.delivery_script()) < len(archive.zipapp()) / 3

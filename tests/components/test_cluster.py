@@ -5,6 +5,7 @@ import json
 import pulumi
 import pytest
 
+from okd_infra import Cluster
 from tests.components import engine
 from tests.components.engine import IDENTITY, RECORD, VM, attempt, succeeded, up
 from tests.stacks import example_plan, settings
@@ -44,7 +45,7 @@ def test_a_lone_nodes_kubeconfig_outlasts_its_workers():
 
 
 def test_outputs(first_up):
-    update, plan = first_up("standard"), example_plan("standard")
+    update = first_up("standard")
     outputs = update.outputs
     secret = {key for key, value in update.sent_outputs.items() if engine.is_secret(value)}
     assert secret == {"kubeconfig", "kubeadminPassword", RECORD}
@@ -53,11 +54,19 @@ def test_outputs(first_up):
     assert outputs["kubeadminPassword"] == IDENTITY["kubeadmin_password"]
     assert outputs["apiUrl"] == "https://api.okd.lab.example:6443"
     assert outputs["consoleUrl"] == "https://console-openshift-console.apps.okd.lab.example"
-    assert outputs["machines"] == [machine.summary() for machine in plan.machines]
-    assert "*.apps.okd.lab.example A 192.168.40.15" in outputs["dnsRecords"]
+    assert not {"machines", "dnsRecords"} & outputs.keys()
     assert "api.okd.lab.example" in outputs["hostsFile"]
     assert "pulumi config set okd-infra:bootstrap false" in outputs["nextStep"]
-    assert "server=/okd.lab.example/192.168.40.15" in outputs["nextStep"]
+    assert len(outputs["nextStep"]) < 150  # where Pulumi cuts an output off
+
+
+def test_the_long_outputs_come_on_request():
+    def program():
+        Cluster("cluster").export(details=True)
+
+    outputs = succeeded(attempt(engine.example("standard"), program=program)).outputs
+    assert outputs["machines"] == [each.summary() for each in example_plan("standard").machines]
+    assert "*.apps.okd.lab.example A 192.168.40.15" in outputs["dnsRecords"]
 
 
 def test_the_flag_removes_the_bootstrap_node_and_no_other_vm_changes(installed):
@@ -69,8 +78,8 @@ def test_the_flag_removes_the_bootstrap_node_and_no_other_vm_changes(installed):
     }
     assert vms(retired).items() <= vms(installed).items()
     address = "192.168.7.19"
-    assert address in installed["cluster-helper-files"].inputs["stdin"]
-    assert address not in retired["cluster-helper-files"].inputs["stdin"]
+    assert address in installed["cluster-helper-files"].inputs["haproxy"]
+    assert address not in json.dumps([retired.files(), retired["cluster-helper-files"].inputs])
     assert "bootstrap" not in retired.outputs["nextStep"]
 
 
@@ -101,8 +110,8 @@ def test_growing_onto_more_hosts_changes_no_existing_vm(installed):
 
 def test_a_leaving_worker_is_named_to_the_drain_by_its_absence(installed):
     shrunk = up("workers.compute.count: 1", after=installed)
-    assert "cluster-helper-release" in shrunk.changed_since(installed)
-    staying = [node["name"] for node in shrunk["cluster-helper-release"].request["lab"]["nodes"]]
+    drains = shrunk["cluster-helper-configure"].request["drains"]
+    staying = [node["name"] for node in drains["lab"]["nodes"]]
     assert "compute-1" in staying and "compute-2" not in staying
     assert vms(shrunk).items() < vms(installed).items()
 
@@ -159,7 +168,10 @@ def test_the_names_of_resources_never_change(first_up):
         f"{cluster}::cluster",
         f"{cluster}$pulumi:providers:proxmoxve::cluster-proxmox",
         f"{cluster}${engine.IMAGE}::cluster-image-pve",
-        f"{cluster}${engine.REMOTE}::cluster-helper-install",
+        f"{cluster}${engine.LOCAL}::cluster-check-hosts",
+        f"{node}${engine.LOCAL}::cluster-node-compute-3-drain",
+        f"{node}${engine.LOCAL}::cluster-node-compute-3-guard",
+        f"{helper}${engine.LOCAL}::cluster-helper-hand-over",
         f"{cluster}${engine.LOCAL}::cluster-remove-isos-on-destroy",
         f"{helper}${VM}::cluster-helper-vm",
         f"{helper}${VM}::cluster-helper-2-vm",
@@ -173,12 +185,12 @@ def test_the_names_of_resources_never_change(first_up):
 
 
 def test_a_program_that_crashes_keeps_the_record(installed, monkeypatch):
-    monkeypatch.setattr("okd_infra.render.requests.vacate", lambda *_: 1 / 0)
+    monkeypatch.setattr("okd_infra.reconcile.configure.files_to_show", lambda *_: 1 / 0)
     crashed = attempt(settings(WORKERS), after=installed)
     assert isinstance(crashed.error, ZeroDivisionError)
     assert crashed.sent_outputs[RECORD] == installed.sent_outputs[RECORD]
 
 
 def test_a_new_helper_serves_its_cluster_before_it_downloads_anything(installed):
-    replaced = up(WORKERS, after=installed, helper_instance=2)
-    assert "cluster-helper-files" in replaced.before("cluster-helper-download")
+    replaced = up(WORKERS, after=installed, replace=["cluster-helper-vm"])
+    assert "cluster-helper-configure" in replaced.before("cluster-prepare")

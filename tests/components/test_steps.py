@@ -9,6 +9,13 @@ from tests.components import engine
 from tests.components.engine import IDENTITY, IMAGE, LOCAL, REMOTE, SECRETS, VM, up
 from tests.testbed.tools import CHECKOUT
 
+PHASES = {
+    "cluster-check-hosts",
+    "cluster-helper-check",
+    "cluster-helper-configure",
+    "cluster-prepare",
+    "cluster-converge",
+}
 PASSWORDS = {
     "cluster.proxy": {"https": "http://me:proxy-password@proxy.lab.test:3128"},
     "finish": {"admins": ["ada"], "removeKubeadmin": True, "snapshot": True},
@@ -16,18 +23,6 @@ PASSWORDS = {
     "helper.jumpHost": "admin@router.lab.test:2222",
     "helper.imageCache": True,
 }
-
-
-REMEMBERING = (
-    "check-hosts",
-    "fit-disks",
-    "fit-vms",
-    "make-vm",
-    "note-vms",
-    "sweep",
-    "authorize-key",
-    "rotate-key",
-)
 
 
 def assert_keeps_secrets(update):
@@ -59,19 +54,16 @@ def test_requests_and_results_are_secrets(first_up, name):
         if "interpreter" in each.inputs or each.type == REMOTE
     ):
         assert engine.is_secret(command.sent["stdin"])
-        assert "stdout" in command.options.additionalSecretOutputs
+        assert {"stdout", "stderr"} <= set(command.options.additionalSecretOutputs)
         assert command.inputs["logging"] == "stderr"
-        assert command.inputs["addPreviousOutputInEnv"] is (
-            command.inputs.get("create", command.inputs.get("delete")) in REMEMBERING
-        )
         assert "environment" not in command.inputs
 
 
 def test_passwords_and_a_restored_identity_are_secrets_and_cause_no_change():
     first = up(PASSWORDS)
-    assert "proxy-password" in first["cluster-helper-prepare"].inputs["stdin"]
+    assert "proxy-password" in first["cluster-prepare"].inputs["stdin"]
     assert_keeps_secrets(first)
-    assert_keeps_secrets(up(PASSWORDS, after=first, helper_instance=2))
+    assert_keeps_secrets(up(PASSWORDS, after=first, replace=["cluster-helper-vm"]))
     assert not up(PASSWORDS, after=first).changed_since(first)
 
 
@@ -113,75 +105,62 @@ def test_hosts_are_checked_before_anything_is_made_on_them(first_up, name):
         assert "cluster-check-hosts" in update.before(resource.name)
 
 
-def test_nodes_start_once_all_is_served_and_the_install_waits_for_them(first_up, name):
+def test_nodes_start_between_the_phases(first_up, name):
     update = first_up(name)
-    served = {step for step in update.resources if step.endswith(("-files", "-prepare", "-lab"))}
-    assert len(served) >= 3
+    served = {step for step in update.resources if step.endswith(("-configure", "-prepare"))}
+    assert len(served) >= 2
     for node in (vm.name for vm in update.of(VM) if "-node-" in vm.name):
         assert served <= update.before(node)
-        assert node in update.before("cluster-helper-install")
+        assert node in update.before("cluster-converge")
+
+
+def test_a_destroy_begins_with_the_phase_that_protect_is_on(first_up, name):
+    update = first_up(name)
+    others = {command.name for command in update.of(LOCAL, REMOTE)} - {"cluster-converge"}
+    assert others <= update.before("cluster-converge")
 
 
 @pytest.mark.parametrize(
     ("example", "earlier", "later"),
     [
-        ("standard", "helper-setup", "helper-files"),
-        ("standard", "helper-recall", "helper-release"),
-        ("standard", "helper-recall", "helper-download"),
-        ("standard", "helper-release", "helper-files"),  # drain while DNS still serves the node
-        ("standard", "helper-check-lab", "helper-download"),
-        ("standard", "helper-download", "helper-generate"),
-        ("standard", "helper-generate", "helper-prepare"),
-        ("compact-ha", "helper-files", "helper-2-files"),  # one of them always serves
-        ("single-node", "remove-isos-on-destroy", "upload-isos"),
-        ("single-node", "upload-isos", "node-okd-sno-vm"),
-        ("single-node", "helper-install", "remove-isos"),
+        ("standard", "helper-contact", "helper-check"),
+        ("standard", "helper-check", "helper-configure"),
+        ("standard", "helper-configure", "helper-files"),  # the state has only applied files
+        ("compact-ha", "helper-configure", "helper-2-configure"),  # one of them always serves
+        ("single-node", "remove-isos-on-destroy", "prepare"),
     ],
 )
 def test_order(first_up, example, earlier, later):
     assert f"cluster-{earlier}" in first_up(example).before(f"cluster-{later}")
 
 
-def test_the_snapshot_holds_the_finished_cluster_and_no_iso():
-    update = up(
-        "finish.snapshot: true, cluster.installer: agent, cluster.boot: iso",
-    )
-    assert {"cluster-helper-finish", "cluster-remove-isos"} <= update.before("cluster-snapshot")
-    assert "cluster-helper-install" in update.before("cluster-helper-finish")
-
-
-def test_a_new_helper_runs_every_step_again_and_touches_no_node(first_up):
+def test_a_new_helper_runs_every_phase_again_and_touches_no_node(first_up):
     first = first_up("compact-ha")
-    values = engine.example("compact-ha")
-    second = engine.succeeded(engine.attempt(values, after=first, helper_instance=2))
+    values, helpers = engine.example("compact-ha"), ["cluster-helper-vm", "cluster-helper-2-vm"]
+    second = engine.succeeded(engine.attempt(values, after=first, replace=helpers))
     changed = second.changed_since(first)
+    assert {"cluster-prepare", "cluster-converge"} <= changed
     assert {command.name for command in second.of(REMOTE)} <= changed
     assert {"cluster-helper-contact", "cluster-helper-2-contact"} <= changed
     assert not changed & {vm.name for vm in second.of(VM)}
-    assert first["cluster-helper-recall"].request["identity"] is None
-    assert second["cluster-helper-recall"].request["identity"] == IDENTITY
-    third = engine.succeeded(engine.attempt(values, after=second, helper_instance=2))
+    assert first["cluster-helper-configure"].request["credentials"]["identity"] is None
+    assert second["cluster-helper-configure"].request["credentials"]["identity"] == IDENTITY
+    third = engine.succeeded(engine.attempt(values, after=second))
     assert not third.changed_since(second)
 
 
-@pytest.mark.parametrize(
-    ("edit", "steps"),
-    [
-        ("finish.registry: emptyDir", "finish"),
-        ("helper.timezone: Europe/Oslo", "setup"),
-        ("network.ntpServers: [192.168.7.1]", "files"),
-        ("dns.forwarders: [192.168.7.2]", "check-lab files"),
-        ("controlPlane.memory: 20GiB", "check-hosts"),
-        ("controlPlane.disk: 200GiB", "check-hosts fit-disks"),
-        ("protect: true", ""),
-    ],
-)
-def test_an_edit_runs_only_the_steps_that_it_concerns(edit, steps):
+@pytest.mark.parametrize("edit", ["helper.timezone: Europe/Oslo", "finish.registry: emptyDir"])
+def test_an_edit_runs_the_phases_and_changes_no_hook(edit):
     first = up()
-    second = up(edit, after=first)
-    fresh = second.resources.keys() - first.resources.keys()
-    lines = [second[name].inputs.get("create") for name in second.changed_since(first) | fresh]
-    assert {line.split()[-1] for line in lines if line} == {*steps.split(), "conclude"}
+    assert up(edit, after=first).changed_since(first) == PHASES
+
+
+def test_the_files_that_a_preview_shows_are_those_that_are_applied_and_no_secret(first_up):
+    update = first_up("standard")
+    shown, applied = update["cluster-helper-files"].sent, update.files()
+    assert shown["haproxy"] == applied["/etc/haproxy/haproxy.cfg"]
+    assert shown["dnsmasq"] == applied["/etc/dnsmasq.conf"]
+    assert shown["hosts"] == applied["/etc/okd-infra/hosts"]
 
 
 def test_no_input_holds_a_path_of_the_workstation(first_up, name):
@@ -191,10 +170,4 @@ def test_no_input_holds_a_path_of_the_workstation(first_up, name):
 
 
 def test_an_unfinished_install_is_checked_again_by_each_update():
-    assert up().changed_since(up()) == {
-        "cluster-check-hosts",
-        "cluster-helper-check-lab",
-        "cluster-open-seats",
-        *(f"cluster-helper-{verb}" for verb in ("release", "download", "generate", "prepare")),
-        *(f"cluster-helper-{verb}" for verb in ("install", "finish", "extras", "conclude")),
-    }
+    assert up().changed_since(up()) == PHASES
