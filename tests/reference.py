@@ -11,6 +11,7 @@ from typing import Annotated, Literal, NamedTuple, Union, get_args, get_origin, 
 from okd_infra.config import addons, keys, models, urls, yamlfile
 from okd_infra.config import cluster_values as c
 from okd_infra.config import values as v
+from okd_infra.config.on_change import OnChange, Rule, declared_on
 from okd_infra.config.parsing import model_within
 from okd_infra.errors import NAMESPACE
 from okd_infra.plan.rules import OLDEST_RELEASE
@@ -64,6 +65,18 @@ SPELLINGS = {
     "size": "`16G`, `16 GB`, `16Gi`, `16384MiB`. Every unit is binary. A bare `16` is refused.",
     "URL": "http or https. Only a proxy's has a login, with `@`, `#` and `/` percent-encoded.",
 }
+RULES = {
+    Rule.AT_ONCE: "Holds at once, also for `okd-infra` commands. The cluster does not change.",
+    Rule.UPDATE: "Is applied by `pulumi up`. No machine restarts.",
+    Rule.RESTART: "Is stored by `pulumi up`, and takes effect with `okd-infra restart`.",
+    Rule.GROW_ONLY: "Is applied by `pulumi up` if it adds, and refused if it takes away.",
+    Rule.NEW_HELPER: "Makes `pulumi up` delete the helper's VM and create another.",
+    Rule.NEW_MACHINES: "Counts for VMs and disks that are created from then on.",
+    Rule.REPLACE: "Counts for that machine once `okd-infra replace` rebuilds it.",
+    Rule.UPGRADE: "Reaches the nodes only by `okd-infra upgrade`.",
+    Rule.INSTALL_ONLY: "Does not reach the installed nodes. Change the cluster with `oc`.",
+    Rule.FROZEN: "Is refused. For a setting of one machine, that holds while the machine exists.",
+}
 PAGE = """\
 <!-- Generated from okd_infra/config/models.py by `python -m tests.reference`. -->
 # Settings
@@ -91,6 +104,14 @@ which is the project's name for a key without a prefix. `check` and `pulumi up` 
 the line. A program is not told of `pulumi up --config-file FILE`, so run
 `okd-infra check --config-file FILE` first. Do so too before `pulumi config set`, which deletes from
 the file whatever stands outside `config:`. A top-level key that only holds anchors is not refused.
+
+## How a setting may change
+
+The column *Change* says what an edit does once the cluster is installed. Where it is empty, the
+enclosing setting's holds, or each inner one has its own. `okd-infra diff` and each preview list
+your edits with their effects.
+
+{rules}
 
 {sections}
 
@@ -153,9 +174,18 @@ def settings_of(model):
             if isinstance(first, ast.AnnAssign) and isinstance(second, ast.Expr):
                 docs[first.target.id] = second.value.value
     return [
-        Setting(field.alias, without_none(hints[name]), field, docs[name])
+        Setting(field.alias, without_none(undeclared(hints[name])), field, docs[name])
         for name, field in model.model_fields.items()
     ]
+
+
+def undeclared(annotation):
+    """The type without its declaration of how it may change."""
+    if get_origin(annotation) is not Annotated:
+        return annotation
+    base, *extras = get_args(annotation)
+    extras = [each for each in extras if not isinstance(each, OnChange)]
+    return Annotated[base, *extras] if extras else base
 
 
 def without_none(annotation):
@@ -271,11 +301,15 @@ def settings_table(model):
             return "required" if setting.field.is_required() else ""
         return f"`{json.dumps(default)}`".replace('"', "")
 
+    def rule_cell(setting):
+        on_change = declared_on(setting.field)
+        return on_change.rule.value if on_change else ""
+
     rows = [
-        (f"`{s.name}`", describe(s.annotation)[0], default_cell(s), s.doc)
+        (f"`{s.name}`", describe(s.annotation)[0], default_cell(s), rule_cell(s), s.doc)
         for s in settings_of(model)
     ]
-    return table(("Setting", "Type", "Default", "Meaning"), rows)
+    return table(("Setting", "Type", "Default", "Change", "Meaning"), rows)
 
 
 def default_sizes():
@@ -314,6 +348,7 @@ def page():
     ]
     return PAGE.format(
         sections="\n\n".join(parts),
+        rules=table(("Change", "An edit"), [(rule.value, RULES[rule]) for rule in Rule]),
         secrets=settings_table(models.Secrets),
         sizes=table(("Machine", "Cores", "Memory", "Disk"), default_sizes()),
         checks=", ".join(f"`{check}`" for check in models.PREFLIGHT_CHECKS),

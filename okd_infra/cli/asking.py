@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from okd_infra.errors import UserError, quoted
+from okd_infra.state.change_list import Change, format_change
 
 
 class DryRunEnded(Exception):
@@ -19,19 +20,19 @@ class Consent:
     # Raises if another operation has taken over. For a destructive act after a long wait.
     recheck: Callable[[], None] = lambda: None
 
-    def announce(self, changes: Sequence[str]) -> None:
+    def announce(self, changes: Sequence[Change | str]) -> None:
         """Comes before a verb's first change. A dry run ends here."""
         self._show(changes)
         self.on_granted()
 
-    def ask(self, changes: Sequence[str]) -> None:
+    def ask(self, changes: Sequence[Change | str]) -> None:
         """Likewise, for a verb that deletes something or cannot be undone."""
         self._show(changes)
         if not self.is_given and answer("Go on? [y/N] ", "--yes").lower() not in ("y", "yes"):
             raise UserError("nothing was changed")
         self.on_granted()
 
-    def ask_for_name(self, changes: Sequence[str], name: str, typed: str | None) -> None:
+    def ask_for_name(self, changes: Sequence[Change | str], name: str, typed: str | None) -> None:
         """Likewise, for a verb that deletes the cluster `name`. A wrong name outweighs --yes."""
         self._show(changes)
         if typed is None and not self.is_given:
@@ -42,9 +43,10 @@ class Consent:
             )
         self.on_granted()
 
-    def _show(self, changes: Sequence[str]) -> None:
+    def _show(self, changes: Sequence[Change | str]) -> None:
         for change in changes:
-            print(change)
+            lines = [change] if isinstance(change, str) else format_change(change, is_whole=True)
+            print(*lines, sep="\n")
         if self.is_dry_run:
             raise DryRunEnded
 

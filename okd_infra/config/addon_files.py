@@ -1,7 +1,7 @@
 """What an add-on reads from the disk. The files go to the helper as they are."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -22,6 +22,7 @@ class Folder:
     files: Mapping[str, str] = field(default_factory=dict)  # by relative path
     kustomization: str | None = None  # its folder among them, as is the next
     chart: str | None = None
+    objects: Sequence[Manifest] = field(default=(), compare=False)  # as written, before any patch
 
 
 @dataclass

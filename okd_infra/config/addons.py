@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from okd_infra.config import cluster_values as c
+from okd_infra.config import on_change as on
 from okd_infra.config import values as v
 from okd_infra.config.section import Section
 from okd_infra.config.values import ENCRYPTED, Many, matching
@@ -33,27 +34,53 @@ Chart = Annotated[
 ]
 ChartValues = Annotated[dict[str, Any] | str, BeforeValidator(_chart_values)]
 
+_SUBSCRIPTION = on.update("Updates the operator's Subscription. OLM may then upgrade the operator.")
+_HELM_UPGRADE = on.update("Upgrades the chart's Helm release. Pods that it changes restart.")
+_WAITING = on.update("Changes only how the update orders and awaits the add-ons.")
+
 
 class Addon(Section):
-    operator: c.Word | None = None
+    operator: Annotated[
+        c.Word | None,
+        on.creates(
+            "Subscribes to this operator, in place of any earlier one.", "Uninstalls the operator."
+        ),
+    ] = None
     """The package of an OLM operator."""
-    catalog: v.Label | None = None
+    catalog: Annotated[v.Label | None, _SUBSCRIPTION] = None
     """The catalog that offers it. On OKD, `okderators` is added for you. Default: any."""
-    channel: c.Word | None = None
+    channel: Annotated[c.Word | None, _SUBSCRIPTION] = None
     """Default: the package's own."""
-    chart: Chart | None = None
+    chart: Annotated[
+        Chart | None,
+        on.creates("Installs this chart, in place of any earlier one.", "Uninstalls the chart."),
+    ] = None
     """A Helm chart: `oci://HOST/PATH/CHART`, or a repository's URL and then `/CHART`."""
-    version: c.Word | None = None
+    version: Annotated[c.Word | None, _HELM_UPGRADE] = None
     """The chart's version."""
-    values: ChartValues | None = None
+    values: Annotated[ChartValues | None, on.hidden(_HELM_UPGRADE)] = None
     """The chart's values, or the path of a file with them."""
-    manifests: v.Folder | None = None
+    manifests: Annotated[
+        v.Folder | None, on.creates("Applies this folder.", "Removes the folder's objects.")
+    ] = None
     """A folder: manifests, a kustomization or a chart. It is applied after the other two."""
-    namespace: v.Label | None = None
+    namespace: Annotated[
+        v.Label | None,
+        on.update(
+            "Applies the add-on in this namespace, and removes it from the old one. No data moves."
+        ),
+    ] = None
     """It is made if need be. Default: the add-on's name."""
-    after: Annotated[tuple[v.Label, ...], Many] = ()
+    after: Annotated[tuple[v.Label, ...], Many, _WAITING] = ()
     """Add-ons that must be ready first."""
-    timeout: v.Seconds = 1200
+    timeout: Annotated[v.Seconds, _WAITING] = 1200
     """How long it may take to be ready."""
-    delete_data: v.Flag = False
+    delete_data: Annotated[
+        v.Flag,
+        on.update(
+            "Deletes what this add-on no longer wants and has left behind, also PVCs.",
+            "What may hold data is no longer deleted.",
+            loses_data=lambda _, new: new,
+        ),
+    ] = False
     """Let pruning delete what may hold data: claims, volumes, CRDs and custom resources."""

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from okd_infra.config import cluster_values as c
+from okd_infra.config import on_change as on
 from okd_infra.config import urls
 from okd_infra.config import values as v
 from okd_infra.config.section import Section
@@ -12,39 +13,61 @@ from okd_infra.config.values import Choice, Many, whole_number
 
 Port = Annotated[int, whole_number(1, 65535)]
 
+_NEW_VOLUMES = on.update("Creates the StorageClass again. Existing volumes stay as they are.")
+_ACME = on.update("Changes how the helper gets ACME certificates.")
+_PORT = on.update("HAProxy listens on this port instead. Change your router's forwarding too.")
+
 
 class StorageClass(Section):
-    proxmox: v.Storage | None = None
+    proxmox: Annotated[v.Storage | None, _NEW_VOLUMES] = None
     """A Proxmox storage, on which each claim gets a disk. It needs the `storageToken` secret."""
-    nfs: v.Export | None = None
+    nfs: Annotated[v.Export | None, _NEW_VOLUMES] = None
     """An NFS export, in which each claim gets a folder."""
-    default: v.Flag = False
+    default: Annotated[
+        v.Flag,
+        on.update(
+            "New PVCs that name no class get this one.", "This class is no longer the default."
+        ),
+    ] = False
     """For claims that name no class. A lone class is the default anyway."""
-    shared: v.Flag = False
+    shared: Annotated[v.Flag, on.update("Changes a live check only.")] = False
     """Accept that the cluster can read and delete other guests' disks on that Proxmox storage."""
-    mount_options: Annotated[tuple[c.MountOption, ...], c.MountOptions] = ()
+    mount_options: Annotated[
+        tuple[c.MountOption, ...], c.MountOptions, on.ordered(_NEW_VOLUMES)
+    ] = ()
     """For the class's new volumes, such as `nfsvers=4.1` or `noatime`."""
-    reclaim_policy: Annotated[Literal["Delete", "Retain"], v.parsed_by(str.capitalize)] = "Delete"
+    reclaim_policy: Annotated[
+        Literal["Delete", "Retain"], v.parsed_by(str.capitalize), _NEW_VOLUMES
+    ] = "Delete"
     """Whether a new volume's data is deleted with its claim."""
 
 
 class CertificateSettings(Section):
-    mode: Annotated[Literal["private", "acme", "given"], Choice]
+    mode: Annotated[
+        Literal["private", "acme", "given"],
+        Choice,
+        on.update("The routers and the API get a new certificate."),
+    ]
     """Who signs the certificates of the routers and the API."""
-    email: c.Email | None = None
+    email: Annotated[c.Email | None, _ACME] = None
     """The ACME account's."""
-    dns_provider: c.Word | None = None
+    dns_provider: Annotated[c.Word | None, _ACME] = None
     """lego's code for the provider of the public zone, such as `cloudflare` or `rfc2136`."""
-    server: urls.Url = "https://acme-v02.api.letsencrypt.org/directory"
+    server: Annotated[urls.Url, _ACME] = "https://acme-v02.api.letsencrypt.org/directory"
     """The ACME directory."""
-    resolvers: Annotated[tuple[v.Address, ...], Many] = ()
+    resolvers: Annotated[tuple[v.Address, ...], Many, _ACME] = ()
     """DNS servers that see the public zone, not the helper's. Default: 1.1.1.1 and 8.8.8.8."""
 
 
 class PublishSettings(Section):
-    domains: Annotated[tuple[v.Domain, ...], Many, Field(min_length=1, max_length=50)]
+    domains: Annotated[
+        tuple[v.Domain, ...],
+        Many,
+        Field(min_length=1, max_length=50),
+        on.update("Changes the hosts that HAProxy admits, and their certificate."),
+    ]
     """The only hosts that these ports admit."""
-    http_port: Port = 8081
+    http_port: Annotated[Port, _PORT] = 8081
     """Where the router's port 80 goes, on the helper."""
-    https_port: Port = 8443
+    https_port: Annotated[Port, _PORT] = 8443
     """Where its port 443 goes."""

@@ -5,6 +5,7 @@ import re
 from typing import Annotated
 
 from okd_infra.config import cluster_values as c
+from okd_infra.config import on_change as on
 from okd_infra.config import values as v
 from okd_infra.config.known_hosts import KnownHosts
 from okd_infra.config.section import Section
@@ -66,13 +67,17 @@ def _folder(value: str) -> str:
 GitRepository = Annotated[str, v.parsed_by(_repository)]
 GitFolder = Annotated[str, v.parsed_by(_folder)]
 
+_SOURCE = on.update("Updates the Application root. Argo CD syncs it, and prunes nothing.")
+
 
 class GitOpsSettings(Section):
-    repo: GitRepository
+    repo: Annotated[GitRepository, _SOURCE]
     """The repository of the root Application. A private one needs `gitopsCredentials`."""
-    path: GitFolder = "."
+    path: Annotated[GitFolder, _SOURCE] = "."
     """Its folder there."""
-    revision: c.Line = "HEAD"
+    revision: Annotated[c.Line, _SOURCE] = "HEAD"
     """A branch, tag or commit."""
-    known_hosts: KnownHosts = ()
+    known_hosts: Annotated[
+        KnownHosts, on.hidden(on.update("Changes the SSH host keys that Argo CD trusts."))
+    ] = ()
     """The host keys of your own Git servers, for SSH: the lines that `ssh-keyscan HOST` prints."""

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Literal
 
 from okd_infra.config import cluster_values as c
+from okd_infra.config import on_change as on
 from okd_infra.config import values as v
 from okd_infra.config.ldap import BindName, DistinguishedName, Url
 from okd_infra.config.section import Section
@@ -26,35 +27,57 @@ Members = Annotated[
     v.parsed_by(lambda value: _MEMBERS.get(value.lower(), value)),
 ]
 
+_LDAP = on.update("Updates the LDAP login, and copies its groups again.")
+_OIDC = on.update("Updates the OIDC login. The OAuth server rolls out.")
+_PROVIDER = on.creates(
+    "Adds this login. The OAuth server rolls out.",
+    "Removes this login. Its users leave its groups, and their sessions end.",
+)
+
 
 class LdapSettings(Section):
-    url: Url
+    url: Annotated[Url, _LDAP]
     """`ldaps://HOST/BASE_DN?ATTRIBUTE?SCOPE?(FILTER)`. With `ldap://`, StartTLS is used."""
-    insecure: v.Flag = False
+    insecure: Annotated[v.Flag, _LDAP] = False
     """No TLS, for an `ldap://` server without it. Passwords cross the network in clear text."""
-    bind_dn: BindName | None = None
+    bind_dn: Annotated[BindName | None, _LDAP] = None
     """The DN or `USER@DOMAIN` that searches, with `ldapBindPassword`. Default: anybody."""
-    groups_dn: DistinguishedName | None = None
+    groups_dn: Annotated[
+        DistinguishedName | None,
+        on.creates(
+            "The cluster's LDAP groups become those found there.",
+            "Deletes the groups that were copied from LDAP.",
+        ),
+    ] = None
     """Where the groups are. They are copied to the cluster every hour."""
-    group_members: Members = "member"
+    group_members: Annotated[Members, _LDAP] = "member"
     """The attribute in which a group lists its members."""
 
 
 class OidcSettings(Section):
-    issuer: Issuer
+    issuer: Annotated[
+        Issuer,
+        on.update("Updates the OIDC login. Its users leave their groups until their next login."),
+    ]
     """The provider's issuer URL."""
-    client_id: c.Line
+    client_id: Annotated[c.Line, _OIDC]
     """This cluster's client there, whose secret is `oidcClientSecret`."""
-    groups_claim: c.Line = "groups"
+    groups_claim: Annotated[c.Line, _OIDC] = "groups"
     """The claim that lists a user's groups."""
-    scopes: Annotated[tuple[Scope, ...], v.Many] = ()
+    scopes: Annotated[tuple[Scope, ...], v.Many, _OIDC] = ()
     """Asked for beside `openid`. Default: `email`, `profile`, and `groups` where it is offered."""
 
 
 class LoginSettings(Section):
-    ldap: LdapSettings | None = None
+    ldap: Annotated[LdapSettings | None, _PROVIDER] = None
     """A directory, such as FreeIPA."""
-    oidc: OidcSettings | None = None
+    oidc: Annotated[OidcSettings | None, _PROVIDER] = None
     """An OpenID Connect provider."""
-    admin_group: c.Line | None = None
+    admin_group: Annotated[
+        c.Line | None,
+        on.update(
+            "Makes this group cluster-admin, in place of any earlier one.",
+            "The group is no longer cluster-admin.",
+        ),
+    ] = None
     """The group whose members are cluster administrators."""

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from okd_infra.config import cluster_values as c
 from okd_infra.config import extras, keys, urls
+from okd_infra.config import on_change as on
 from okd_infra.config import values as v
 from okd_infra.config.addons import Addon
 from okd_infra.config.gitops import GitOpsSettings
@@ -23,13 +24,35 @@ PREFLIGHT_CHECKS = (
     *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
 )
 
+_HELPER_ONLY = on.OnChange(
+    on.Rule.INSTALL_ONLY, "Only the helper gets it. Make the same change in the cluster with oc."
+)
+_TRUST = on.OnChange(
+    on.Rule.INSTALL_ONLY,
+    "The helper, logins, GitOps and the Proxmox CSI driver get it. Give it to the nodes with oc.",
+)
+_IMAGE_CACHE = on.OnChange(
+    on.Rule.INSTALL_ONLY,
+    "Starts or stops the cache on the helper. The nodes keep the mirrors of their install.",
+)
+_NEW_HOSTS = on.new_machines("New VMs are spread over these hosts. No node moves.")
+_NEW_DISKS = on.new_machines("New disks are created there. No disk moves.")
+_NEXT_IMAGE = on.new_machines("The next new helper VM gets this image. The present one stays.")
+_REWIRES = on.update("Moves the first NIC of every VM to that network, while the VMs run.")
+_RESOLVERS = on.update(
+    "Changes the DNS servers that the helper uses and offers. Nodes keep their first one."
+)
+_BALANCER = on.update("Reconfigures HAProxy, keepalived and DNS on the helper.")
+_GIVEN_CERTIFICATE = on.update("With certificates.mode: given, the routers and the API serve it.")
+_LOGIN_SECRET = on.update("Updates the login's Secret. The OAuth server rolls out.")
+
 
 class Proxy(Section):
-    http: urls.ProxyUrl | None = Field(None, repr=False)
+    http: Annotated[urls.ProxyUrl | None, on.hidden(_HELPER_ONLY)] = Field(None, repr=False)
     """Proxy for plain HTTP. It may hold a percent-encoded login; then store it with `--secret`."""
-    https: urls.ProxyUrl | None = Field(None, repr=False)
+    https: Annotated[urls.ProxyUrl | None, on.hidden(_HELPER_ONLY)] = Field(None, repr=False)
     """Proxy for HTTPS."""
-    no_proxy: Annotated[tuple[urls.NoProxy, ...], Many] = ()
+    no_proxy: Annotated[tuple[urls.NoProxy, ...], Many, _HELPER_ONLY] = ()
     """Domains, addresses and networks to reach directly, besides the cluster's own."""
 
 
@@ -48,43 +71,50 @@ class Capabilities(Section):
 
 
 class ClusterSettings(Section):
-    name: v.Label
+    name: Annotated[v.Label, on.FROZEN]
     """The cluster's name. Its DNS zone is `NAME.BASEDOMAIN`."""
-    base_domain: v.Domain
+    base_domain: Annotated[v.Domain, on.FROZEN]
     """The domain above the cluster's zone."""
-    version: v.Version
+    version: Annotated[v.Version, on.UPGRADE]
     """The release to install. Changed later, it is where `okd-infra upgrade` goes."""
-    distribution: Annotated[Literal["okd", "openshift"], Choice] = "okd"
+    distribution: Annotated[Literal["okd", "openshift"], Choice, on.FROZEN] = "okd"
     """`openshift` needs the `pullSecret` secret."""
-    installer: Annotated[Literal["upi", "agent"], Choice] = "upi"
+    installer: Annotated[Literal["upi", "agent"], Choice, on.FROZEN] = "upi"
     """`upi` uses a bootstrap VM; `agent` needs none."""
-    boot: Annotated[Literal["pxe", "iso"], Choice] = "pxe"
+    boot: Annotated[Literal["pxe", "iso"], Choice, on.FROZEN] = "pxe"
     """How nodes start their install. `iso` needs the agent installer."""
-    pod_network: v.Network = IPv4Network("10.128.0.0/14")
+    pod_network: Annotated[v.Network, on.FROZEN] = IPv4Network("10.128.0.0/14")
     """Addresses for pods."""
-    host_prefix: Annotated[int, whole_number(8, 28)] = 23
+    host_prefix: Annotated[int, whole_number(8, 28), on.FROZEN] = 23
     """Prefix length of each node's share of `podNetwork`."""
-    service_network: v.Network = IPv4Network("172.30.0.0/16")
+    service_network: Annotated[v.Network, on.FROZEN] = IPv4Network("172.30.0.0/16")
     """Addresses for services."""
-    ssh_keys: Annotated[tuple[keys.PublicKey, ...], v.Lines] = ()
+    ssh_keys: Annotated[tuple[keys.PublicKey, ...], v.Lines, on.hidden(on.INSTALL_ONLY)] = ()
     """More public keys that may log in to the nodes as `core`."""
-    manifests: v.Folder | None = None
+    manifests: Annotated[v.Folder | None, on.INSTALL_ONLY] = None
     """A folder of extra manifests for the install, relative to the program or the stack file."""
-    capabilities: Capabilities | None = None
+    capabilities: Annotated[
+        Capabilities | None,
+        on.OnChange(on.Rule.GROW_ONLY, "Turns on the capabilities that the cluster lacks."),
+    ] = None
     """The release's optional parts, for a smaller cluster. Default: all."""
-    okderators_tag: c.Word | None = None
+    okderators_tag: Annotated[
+        c.Word | None, on.update("Updates the CatalogSource okderators, if an add-on uses it.")
+    ] = None
     """Pins the tag of OKD's catalog. Default: the newest that exists, up to the running release."""
-    proxy: Proxy | None = None
+    proxy: Annotated[Proxy | None, _HELPER_ONLY] = None
     """A web proxy for the cluster and for the helper's downloads."""
-    trust_bundle: keys.TrustBundle | None = None
+    trust_bundle: Annotated[keys.TrustBundle | None, on.hidden(_TRUST)] = None
     """PEM certificates that the nodes and the helper trust as well."""
-    image_mirrors: tuple[ImageMirror, ...] = ()
+    image_mirrors: Annotated[tuple[ImageMirror, ...], on.ordered(on.INSTALL_ONLY)] = ()
     """Registries that hold copies of the release's images."""
-    download_mirror: urls.BaseUrl | None = None
+    download_mirror: Annotated[
+        urls.BaseUrl | None, on.update("Changes where the helper's later downloads come from.")
+    ] = None
     """Serves the installer, `oc`, their two `.txt` files and boot files as `URL/VERSION/FILE`."""
-    install_timeout: v.Seconds = 2 * 3600
+    install_timeout: Annotated[v.Seconds, on.AT_ONCE] = 2 * 3600
     """How long `pulumi up` waits for nodes and operators."""
-    drain_timeout: v.Seconds = 600
+    drain_timeout: Annotated[v.Seconds, on.AT_ONCE] = 600
     """How long a node may take to give up its pods."""
 
     @property
@@ -99,77 +129,101 @@ class ClusterSettings(Section):
 
 
 class ProxmoxSettings(Section):
-    endpoint: urls.Endpoint
+    endpoint: Annotated[urls.Endpoint, on.hidden(on.AT_ONCE)]
     """The API's address. The port defaults to 8006, so write `:443` for a reverse proxy."""
-    insecure: v.Flag = False
+    insecure: Annotated[v.Flag, on.AT_ONCE] = False
     """Do not verify the API's certificate. For a private CA, set `SSL_CERT_FILE` instead."""
-    hosts: Annotated[tuple[v.ProxmoxHost, ...], Many, Field(min_length=1)] = ("pve",)
+    hosts: Annotated[tuple[v.ProxmoxHost, ...], Many, Field(min_length=1), _NEW_HOSTS] = ("pve",)
     """Hosts to spread new VMs over."""
-    storage: v.Storage = "local-lvm"
+    storage: Annotated[v.Storage, _NEW_DISKS] = "local-lvm"
     """Storage for VM disks."""
-    image_storage: v.Storage = "local"
+    image_storage: Annotated[
+        v.Storage,
+        on.update("Downloads the helper's image to that storage. Later ISOs go there too."),
+    ] = "local"
     """Storage for the helper's image (content `import`) and for ISOs (content `iso`)."""
-    bridge: v.Bridge = "vmbr0"
+    bridge: Annotated[v.Bridge, _REWIRES] = "vmbr0"
     """The bridge of the lab network."""
-    vlan: Annotated[int, whole_number(1, 4094)] | None = None
+    vlan: Annotated[Annotated[int, whole_number(1, 4094)] | None, _REWIRES] = None
     """A VLAN tag for every NIC."""
-    firmware: Annotated[Literal["bios", "uefi"], Choice] = "bios"
+    firmware: Annotated[Literal["bios", "uefi"], Choice, on.FROZEN] = "bios"
     """The nodes' firmware."""
-    cpu_type: v.CpuType = "host"
+    cpu_type: Annotated[v.CpuType, on.RESTART] = "host"
     """The CPU model that VMs see."""
     disk_cache: Annotated[
-        Literal["none", "directsync", "writethrough", "writeback", "unsafe"], Choice
+        Literal["none", "directsync", "writethrough", "writeback", "unsafe"], Choice, on.RESTART
     ] = "none"
     """Cache mode of every disk."""
-    pool: v.ResourcePool | None = None
+    pool: Annotated[
+        v.ResourcePool | None,
+        on.update("Puts the VMs in that resource pool.", "The VMs stay in the resource pool."),
+    ] = None
     """An existing resource pool to put the VMs in, such as `lab` or `lab/okd`."""
-    start_order: v.Flag = False
+    start_order: Annotated[
+        v.Flag, on.update("Changes the VMs' start order, for a host's next boot.")
+    ] = False
     """Start helpers before nodes when a host boots. The token needs `Sys.Modify` on `/`."""
 
 
 class LibvirtSettings(Section):
-    uri: urls.LibvirtUri
+    uri: Annotated[urls.LibvirtUri, on.AT_ONCE]
     """`qemu:///system`, or `qemu+ssh://USER@HOST/system`."""
-    pool: v.LibvirtName = "default"
+    pool: Annotated[v.LibvirtName, _NEW_DISKS] = "default"
     """The storage pool for disks and ISOs. It must be a folder."""
-    bridge: v.LibvirtName | None = None
+    bridge: Annotated[v.LibvirtName | None, on.RESTART] = None
     """A bridge of the host that carries `network.cidr`. Default: a NAT network of the stack's."""
-    firmware: Annotated[Literal["bios", "uefi"], Choice] = "bios"
+    firmware: Annotated[Literal["bios", "uefi"], Choice, on.FROZEN] = "bios"
     """The nodes' firmware."""
 
 
 class NetworkSettings(Section):
-    cidr: v.Network
+    cidr: Annotated[v.Network, on.FROZEN]
     """The network of the helper and the nodes."""
-    gateway: v.Address | None = None
+    gateway: Annotated[v.Address | None, on.FROZEN] = None
     """Its router. Default: the first address."""
-    addressing: Annotated[Literal["dhcp", "static"], Choice] = "dhcp"
+    addressing: Annotated[Literal["dhcp", "static"], Choice, on.FROZEN] = "dhcp"
     """`static` runs no DHCP server, and needs `cluster.boot: iso`."""
-    mtu: Annotated[int, whole_number(1280, 9216)] = 1500
+    mtu: Annotated[int, whole_number(1280, 9216), on.FROZEN] = 1500
     """MTU of every NIC."""
-    ntp_servers: Annotated[tuple[v.Host, ...], Many] = ()
+    ntp_servers: Annotated[
+        tuple[v.Host, ...], Many, on.update("Changes the time sources of chrony on the helper.")
+    ] = ()
     """Time sources of the helper, which serves the nodes. Default: the public NTP pool."""
 
 
 class DnsSettings(Section):
-    mode: Annotated[Literal["helper", "external"], Choice] = "helper"
+    mode: Annotated[Literal["helper", "external"], Choice, _RESOLVERS] = "helper"
     """Who serves the cluster's records."""
-    forwarders: Annotated[tuple[v.Address, ...], Many] = ()
+    forwarders: Annotated[
+        tuple[v.Address, ...],
+        Many,
+        on.ordered(on.update("Changes where the helper's DNS server forwards queries.")),
+    ] = ()
     """Where other queries go. Default: the gateway; behind libvirt's NAT, the host's resolver."""
-    servers: Annotated[tuple[v.Address, ...], Many, Field(max_length=3)] = ()
+    servers: Annotated[
+        tuple[v.Address, ...], Many, Field(max_length=3), on.ordered(_RESOLVERS)
+    ] = ()
     """Your own servers, for `external`. Nodes may ask any, so each needs the cluster's records."""
-    records: dict[c.RecordName, c.RecordTarget] = Field(default_factory=dict)
+    records: Annotated[
+        dict[c.RecordName, c.RecordTarget],
+        on.update(
+            "The helper's DNS server answers with this record.",
+            "Removes this record from the helper's DNS server.",
+        ),
+    ] = Field(default_factory=dict)
     """More names, each with an address, `api` or `ingress`. A name may start with `*.`."""
 
 
 class LoadBalancerSettings(Section):
-    mode: Annotated[Literal["helper", "dns", "cluster", "external"], Choice] | None = None
+    mode: Annotated[
+        Annotated[Literal["helper", "dns", "cluster", "external"], Choice] | None, _BALANCER
+    ] = None
     """Who spreads API and ingress traffic. Default: `dns` for one node, else `helper`."""
-    vip: v.Address | None = None
+    vip: Annotated[v.Address | None, _BALANCER] = None
     """The address that two helpers share, or that of your own balancer."""
-    api_vip: v.Address | None = None
+    api_vip: Annotated[v.Address | None, _BALANCER] = None
     """The API's address, for `cluster` or `external`."""
-    ingress_vip: v.Address | None = None
+    ingress_vip: Annotated[v.Address | None, _BALANCER] = None
     """The routers' address, for `cluster` or `external`."""
 
 
@@ -197,51 +251,66 @@ class Nic(Section):
 
 
 class Sizes(Section):
-    cores: v.Cores | None = None
+    cores: Annotated[v.Cores | None, on.MACHINE_RESTART] = None
     """Virtual CPUs."""
-    memory: v.MiB | None = None
+    memory: Annotated[v.MiB | None, on.MACHINE_RESTART] = None
     """Memory, with a unit."""
-    disk: v.GiB | None = None
+    disk: Annotated[v.GiB | None, on.MACHINE_GROWS] = None
     """Size of the first disk, with a unit."""
-    storage: v.Storage | None = None
+    storage: Annotated[v.Storage | None, on.MACHINE_MOVES] = None
     """Default: `proxmox.storage` or `libvirt.pool`."""
 
 
 class NodeSizes(Sizes):
-    extra_disks: Annotated[tuple[ExtraDisk, ...], Field(max_length=29)] | None = None
+    extra_disks: Annotated[
+        Annotated[tuple[ExtraDisk, ...], Field(max_length=29)] | None, on.MACHINE_GROWS
+    ] = None
     """Blank disks beside the first."""
-    labels: dict[c.LabelKey, c.LabelValue] = Field(default_factory=dict)
+    labels: Annotated[
+        dict[c.LabelKey, c.LabelValue],
+        on.per_machine(on.update("Changes the labels of {machines}.")),
+    ] = Field(default_factory=dict)
     """Labels of the Node. A node's are added to its pool's."""
-    taints: Annotated[tuple[c.Taint, ...], Many] | None = None
+    taints: Annotated[
+        Annotated[tuple[c.Taint, ...], Many] | None,
+        on.per_machine(
+            on.update("Changes the taints of {machines}. A new NoExecute taint evicts pods.")
+        ),
+    ] = None
     """Each as `KEY=VALUE:EFFECT` or `KEY:EFFECT`."""
-    pci: Annotated[tuple[PciDevice, ...], Field(max_length=16)] | None = None
+    pci: Annotated[
+        Annotated[tuple[PciDevice, ...], Field(max_length=16)] | None, on.MACHINE_RESTART
+    ] = None
     """Devices of the host to pass through."""
-    nics: Annotated[tuple[Nic, ...], Field(max_length=7)] | None = None
+    nics: Annotated[
+        Annotated[tuple[Nic, ...], Field(max_length=7)] | None,
+        on.per_machine(on.update("Changes the extra NICs of {machines}.")),
+    ] = None
     """Network cards beside the first. They get no route but that of their own network."""
 
 
 class Placement(Section):
-    ip: v.Address | None = None
+    ip: Annotated[v.Address | None, on.MACHINE_FROZEN] = None
     """Default: derived."""
-    mac: v.Mac | None = None
+    mac: Annotated[v.Mac | None, on.MACHINE_FROZEN] = None
     """Default: derived."""
-    vm_id: v.VmId | None = None
+    vm_id: Annotated[v.VmId | None, on.MACHINE_FROZEN] = None
     """Default: derived."""
-    host: v.ProxmoxHost | None = None
+    host: Annotated[v.ProxmoxHost | None, on.MACHINE_MOVES] = None
     """The Proxmox host to create it on. Default: one of `proxmox.hosts`."""
 
 
 class Named(Section):
-    name: v.Label
+    name: Annotated[v.Label, on.MACHINE_LIST]
     """The node's name within the cluster's zone."""
 
 
 class OwnMachine(Section):
-    existing: v.Flag = False
+    existing: Annotated[v.Flag, on.MACHINE_FROZEN] = False
     """A machine of your own, which gets no VM. It needs `mac` and `installDisk`."""
-    install_disk: v.DiskPath | None = None
+    install_disk: Annotated[v.DiskPath | None, on.per_machine(on.MACHINE_REINSTALLS)] = None
     """The disk of that machine which the install erases, such as `/dev/nvme0n1`."""
-    erase_other_disks: v.Flag = False
+    erase_other_disks: Annotated[v.Flag, on.MACHINE_REINSTALLS] = False
     """Let the agent installer erase the boot sector of every other bootable disk in it."""
 
 
@@ -250,108 +319,199 @@ class Node(NodeSizes, OwnMachine, Placement, Named):
 
 
 class BootstrapNode(Sizes, OwnMachine, Placement):
-    name: v.Label = "bootstrap"
+    name: Annotated[v.Label, on.MACHINE_LIST] = "bootstrap"
     """Its name within the cluster's zone."""
 
 
 class Pool(NodeSizes):
-    count: Annotated[int, whole_number(0, MOST_MACHINES)] | None = None
+    count: Annotated[Annotated[int, whole_number(0, MOST_MACHINES)] | None, on.MACHINE_FROZEN] = (
+        None
+    )
     """Number of nodes, named `POOL-1`, `POOL-2` and so on."""
-    first_ip: v.Address | None = None
+    first_ip: Annotated[v.Address | None, on.MACHINE_FROZEN] = None
     """Address of the first counted node; the others follow. Default: derived."""
-    nodes: tuple[Node, ...] | None = None
+    nodes: Annotated[tuple[Node, ...] | None, on.MACHINE_FROZEN] = None
     """Named nodes, instead of `count`."""
-    hosts: Annotated[tuple[v.ProxmoxHost, ...], Many] = ()
+    hosts: Annotated[tuple[v.ProxmoxHost, ...], Many, _NEW_HOSTS] = ()
     """Hosts to spread this pool's new VMs over. Default: `proxmox.hosts`."""
 
 
 class WorkerPool(Pool):
-    infra: v.Flag = False
+    count: Annotated[Annotated[int, whole_number(0, MOST_MACHINES)] | None, on.MACHINE_LIST] = None
+    """Number of nodes, named `POOL-1`, `POOL-2` and so on."""
+    nodes: Annotated[tuple[Node, ...] | None, on.MACHINE_LIST] = None
+    """Named nodes, instead of `count`."""
+    infra: Annotated[
+        v.Flag,
+        on.update(
+            "Labels the pool's nodes infra.", "Removes the label infra from the pool's nodes."
+        ),
+    ] = False
     """Label these nodes `infra` and run the routers on them."""
-    delete_data: v.Flag = False
+    delete_data: Annotated[
+        v.Flag,
+        on.update(
+            "Nodes that leave this pool are deleted with their data.",
+            "Nodes that hold data can no longer leave this pool.",
+        ),
+    ] = False
     """Let a node be deleted with its extra disks, and with the volumes that only it can reach."""
 
 
 class HelperSettings(Sizes, Placement):
-    name: v.Label = "helper"
+    mac: Annotated[v.Mac | None, on.per_machine(on.NEW_HELPER)] = None
+    """Default: derived."""
+    vm_id: Annotated[v.VmId | None, on.per_machine(on.NEW_HELPER)] = None
+    """Default: derived."""
+    host: Annotated[v.ProxmoxHost | None, on.per_machine(on.NEW_HELPER)] = None
+    """The Proxmox host to create it on. Default: one of `proxmox.hosts`."""
+    name: Annotated[v.Label, on.NEW_HELPER] = "helper"
     """The helper's name. A second one is `NAME-2`."""
-    count: Annotated[int, whole_number(1, 2)] = 1
+    count: Annotated[int, whole_number(1, 2), on.MACHINE_LIST] = 1
     """Two helpers share `loadBalancer.vip`."""
-    first_ip: v.Address | None = None
+    first_ip: Annotated[v.Address | None, on.MACHINE_FROZEN] = None
     """Another name for `ip`; a second helper takes the next address."""
-    os: Annotated[Literal["debian", "almalinux", "rocky", "fedora"], Choice] = "debian"
+    os: Annotated[Literal["debian", "almalinux", "rocky", "fedora"], Choice, on.NEW_HELPER] = (
+        "debian"
+    )
     """The helper's distribution."""
-    image_url: urls.Url | None = None
+    image_url: Annotated[urls.Url | None, _NEXT_IMAGE] = None
     """A qcow2 cloud image of `os`, instead of the stock one."""
-    image_sha256: v.Sha256 | None = None
+    image_sha256: Annotated[v.Sha256 | None, _NEXT_IMAGE] = None
     """Checksum that the image is verified against."""
-    existing: v.Flag = False
+    existing: Annotated[v.Flag, on.FROZEN] = False
     """Use the machine at `ip` and make no VM. `user` needs sudo without a password."""
-    user: v.UserName = "okd"
+    user: Annotated[v.UserName, on.NEW_HELPER] = "okd"
     """The SSH user."""
-    host_key: keys.HostKey | None = None
+    host_key: Annotated[
+        keys.HostKey | None,
+        on.hidden(
+            on.update(
+                "The helper must show this host key.", "Trusts the host key that the helper shows."
+            )
+        ),
+    ] = None
     """The SSH host key of an existing machine. Default: the one seen at first contact."""
-    jump_host: urls.JumpHost | None = None
+    jump_host: Annotated[urls.JumpHost | None, on.AT_ONCE] = None
     """`USER@HOST[:PORT]` to reach the helper through. It must accept `sshPrivateKey`."""
-    timezone: v.Timezone | None = None
+    timezone: Annotated[
+        v.Timezone | None,
+        on.update("Sets the helper's time zone.", "The helper keeps its time zone."),
+    ] = None
     """Default: the image's."""
-    packages: Annotated[tuple[v.Package, ...], Many] = ()
+    packages: Annotated[
+        tuple[v.Package, ...],
+        Many,
+        on.update("Installs the new packages on the helper. None is uninstalled."),
+    ] = ()
     """More packages to install."""
-    package_mirror: urls.BaseUrl | None = None
+    package_mirror: Annotated[
+        urls.BaseUrl | None, on.update("Changes where the helper gets packages.")
+    ] = None
     """A mirror of the distribution's packages."""
-    image_cache: v.Flag = False
+    image_cache: Annotated[v.Flag, _IMAGE_CACHE] = False
     """Run a pull-through cache, so that each release image is downloaded once."""
 
 
 class FinishSettings(Section):
-    registry: (
+    registry: Annotated[
         Annotated[
             Literal["emptyDir", "claim", "removed"],
             v.parsed_by(lambda word: word.lower().replace("emptydir", "emptyDir")),
         ]
-        | None
-    ) = None
+        | None,
+        on.update(
+            "Reconfigures the image registry. Images are not copied to the new storage.",
+            "The image registry stays as it is.",
+            loses_data=lambda old, new: old == "emptyDir" and new is not None,
+        ),
+    ] = None
     """Storage of the internal image registry. Default: leave it as it is."""
-    nfs: v.Flag = False
+    nfs: Annotated[
+        v.Flag,
+        on.creates(
+            "Exports NFS from the helper, creates its storage class, and protects the helper's VM.",
+            "Deletes the NFS storage class, unless a PVC uses it. Its folders stay.",
+        ),
+    ] = False
     """Serve a default storage class from the helper's disk. That VM is then protected."""
-    nfs_volumes: Annotated[int, whole_number(1, 500)] = 20
+    nfs_volumes: Annotated[
+        int, whole_number(1, 500), on.update("Changes the number of volumes of finish.nfs.")
+    ] = 20
     """How many claims that class can bind."""
-    default_catalogs: v.Flag | None = None
+    default_catalogs: Annotated[
+        v.Flag | None,
+        on.update(
+            "Changes OperatorHub's default sources.", "OperatorHub's sources stay as they are."
+        ),
+    ] = None
     """Turn OperatorHub's default sources on or off. Default: leave them as they are."""
-    admins: Annotated[tuple[v.AdminName, ...], Many] = ()
+    admins: Annotated[
+        tuple[v.AdminName, ...],
+        Many,
+        on.update("Updates the password logins. A removed administrator's sessions end."),
+    ] = ()
     """Cluster administrators who log in with a password from the `adminPasswords` secret."""
-    remove_kubeadmin: v.Flag = False
+    remove_kubeadmin: Annotated[
+        v.Flag,
+        on.update(
+            "Deletes the user kubeadmin. This cannot be undone.",
+            "kubeadmin stays deleted.",
+            loses_data=lambda _, new: new,
+        ),
+    ] = False
     """Delete kubeadmin, for good, once one of `admins` has logged in."""
-    snapshot: v.Flag = False
+    snapshot: Annotated[
+        v.Flag, on.update("Takes a snapshot of every node's VM, once.", "The snapshots stay.")
+    ] = False
     """Take a snapshot of every node's VM, once. It never holds a claim's disk."""
 
 
 class BackupSettings(Section):
-    schedule: v.Schedule = "daily"
+    schedule: Annotated[v.Schedule, on.update("Changes the backup timer on the helper.")] = "daily"
     """`hourly`, `daily`, `weekly`, or daily at a time such as `"02:30"`, in `helper.timezone`."""
-    keep: Annotated[int, whole_number(1, 1000)] = 7
+    keep: Annotated[
+        int,
+        whole_number(1, 1000),
+        on.update(
+            "The next scheduled backup deletes all but this many.",
+            loses_data=lambda old, new: new < old,
+        ),
+    ] = 7
     """How many to keep, on the helper and in `to`."""
-    to: v.Export | None = None
+    to: Annotated[
+        v.Export | None,
+        on.update(
+            "Copies the backups there. Those in the old place stay.",
+            "Stops copying backups. The copies stay.",
+        ),
+    ] = None
     """An NFS export, `SERVER:/PATH`, that gets a copy of each."""
 
 
 class PreflightSettings(Section):
-    skip: Annotated[tuple[v.Label, ...], Many] = ()
+    skip: Annotated[
+        tuple[v.Label, ...],
+        Many,
+        on.update("Changes which live checks run. The cluster does not change."),
+    ] = ()
     """Names of live checks to waive, as `okd-infra doctor` prints them."""
 
 
 class Settings(Section):
     cluster: ClusterSettings
     """What to install."""
-    proxmox: ProxmoxSettings | None = None
+    proxmox: Annotated[ProxmoxSettings | None, on.FROZEN] = None
     """Where the VMs run. A lab of existing machines has neither this nor `libvirt`."""
-    libvirt: LibvirtSettings | None = None
+    libvirt: Annotated[LibvirtSettings | None, on.FROZEN] = None
     """One Linux machine with KVM, instead of `proxmox`."""
     network: NetworkSettings
     """The lab's network."""
-    bootstrap: v.Flag = True
+    bootstrap: Annotated[v.Flag, on.MACHINE_LIST] = True
     """Set to false after the install to retire the bootstrap node."""
-    protect: v.Flag = False
+    protect: Annotated[
+        v.Flag, on.update("pulumi destroy will refuse.", "pulumi destroy will no longer refuse.")
+    ] = False
     """Make `pulumi destroy` refuse."""
     dns: DnsSettings = Field(default_factory=DnsSettings)
     """Name service."""
@@ -363,54 +523,112 @@ class Settings(Section):
     """The temporary node of the `upi` installer."""
     control_plane: Pool = Field(default_factory=Pool)
     """The pool `control-plane`: three nodes unless told otherwise."""
-    workers: dict[v.Label, WorkerPool] = Field(default_factory=dict)
+    workers: Annotated[dict[v.Label, WorkerPool], on.update("")] = Field(default_factory=dict)
     """Worker pools, by name."""
     finish: FinishSettings = Field(default_factory=FinishSettings)
     """Steps after the install. Each can be changed later."""
-    storage: dict[v.Label, extras.StorageClass] = Field(default_factory=dict)
+    storage: Annotated[
+        dict[v.Label, extras.StorageClass],
+        on.creates(
+            "Creates this StorageClass, and installs its CSI driver if need be.",
+            "Deletes this StorageClass; its volumes stay. The last class of a CSI driver "
+            "takes the driver with it, which fails while a PVC uses it.",
+        ),
+    ] = Field(default_factory=dict)
     """Storage classes whose claims get volumes by themselves, by name."""
-    certificates: extras.CertificateSettings | None = None
+    certificates: Annotated[
+        extras.CertificateSettings | None,
+        on.update(
+            "The routers and the API get a new certificate.",
+            "The routers and the API go back to the cluster's own certificates.",
+        ),
+    ] = None
     """Certificates of the routers and the API. Default: the cluster's own."""
-    publish: extras.PublishSettings | None = None
+    publish: Annotated[
+        extras.PublishSettings | None,
+        on.update(
+            "HAProxy on the helper opens two ports for these domains.",
+            "HAProxy on the helper closes the published ports.",
+        ),
+    ] = None
     """Two ports on the helper for your router to forward to."""
-    login: LoginSettings | None = None
+    login: Annotated[
+        LoginSettings | None,
+        on.update(
+            "Sets up these logins.", "Removes the LDAP and OIDC logins. Their users' sessions end."
+        ),
+    ] = None
     """Logins by LDAP or OpenID Connect."""
-    addons: dict[v.Label, Addon] = Field(default_factory=dict)
+    addons: Annotated[
+        dict[v.Label, Addon], on.creates("Applies this add-on.", "Uninstalls this add-on.")
+    ] = Field(default_factory=dict)
     """Operators, charts and manifests, by name."""
-    gitops: GitOpsSettings | None = None
+    gitops: Annotated[
+        GitOpsSettings | None,
+        on.creates(
+            "Installs Argo CD, and creates the Application root.",
+            "Removes the Application root and uninstalls Argo CD. What Git has made stays.",
+        ),
+    ] = None
     """Argo CD, with one root Application."""
-    backup: BackupSettings | None = None
+    backup: Annotated[
+        BackupSettings | None,
+        on.update(
+            "Makes an etcd backup, and starts a timer on the helper.",
+            "Stops the timer. The backups stay.",
+        ),
+    ] = None
     """etcd backups on a timer. Default: none."""
     preflight: PreflightSettings = Field(default_factory=PreflightSettings)
     """Live checks."""
 
 
 class Secrets(Section):
-    proxmox_token: keys.ApiToken | None = Field(None, repr=False)
+    proxmox_token: Annotated[keys.ApiToken | None, on.AT_ONCE] = Field(None, repr=False)
     """`USER@REALM!NAME=VALUE`. `PROXMOX_VE_API_TOKEN` works too."""
-    ssh_private_key: keys.PrivateKey | None = Field(None, repr=False)
+    ssh_private_key: Annotated[
+        keys.PrivateKey | None,
+        on.update("Replaces the key on the helpers and the nodes. No node restarts."),
+    ] = Field(None, repr=False)
     """A key without passphrase that logs in to the helper and the nodes."""
-    pull_secret: keys.PullSecret | None = Field(None, repr=False)
+    pull_secret: Annotated[keys.PullSecret | None, _HELPER_ONLY] = Field(None, repr=False)
     """Registry logins. OKD needs none."""
-    admin_passwords: dict[v.AdminName, keys.Password] = Field(default_factory=dict, repr=False)
+    admin_passwords: Annotated[
+        dict[v.AdminName, keys.Password],
+        on.update(
+            "Sets this password, if finish.admins has the name. A changed one ends the sessions.",
+            "Forgets this password.",
+        ),
+    ] = Field(default_factory=dict, repr=False)
     """A password for each of `finish.admins`, by name."""
-    storage_token: keys.ApiToken | None = Field(None, repr=False)
+    storage_token: Annotated[
+        keys.ApiToken | None,
+        on.update(
+            "Updates and restarts the controller of the Proxmox CSI driver, if it is installed."
+        ),
+    ] = Field(None, repr=False)
     """The Proxmox token of the cluster's storage driver. `doctor` prints how to make it."""
-    acme_credentials: Annotated[dict[c.Variable, c.Secret], c.Variables] = Field(
-        default_factory=dict, repr=False
-    )
+    acme_credentials: Annotated[
+        dict[c.Variable, c.Secret],
+        c.Variables,
+        on.update("The helper uses it for the next ACME certificate."),
+    ] = Field(default_factory=dict, repr=False)
     """The variables that lego wants for `certificates.dnsProvider`, or `NAME=VALUE` lines."""
-    tls_certificate: c.Secret | None = Field(None, repr=False)
+    tls_certificate: Annotated[c.Secret | None, _GIVEN_CERTIFICATE] = Field(None, repr=False)
     """For `certificates.mode: given`: the certificate and its chain, in PEM."""
-    tls_key: c.Secret | None = Field(None, repr=False)
+    tls_key: Annotated[c.Secret | None, _GIVEN_CERTIFICATE] = Field(None, repr=False)
     """Its key, in PEM."""
-    gitops_credentials: keys.GitLogin | None = Field(None, repr=False)
+    gitops_credentials: Annotated[
+        keys.GitLogin | None, on.update("Updates Argo CD's login to the repository.")
+    ] = Field(None, repr=False)
     """`USER:TOKEN` for an https repository, or a private key for an SSH one."""
-    ldap_bind_password: c.Secret | None = Field(None, repr=False)
+    ldap_bind_password: Annotated[c.Secret | None, _LOGIN_SECRET] = Field(None, repr=False)
     """That of `login.ldap.bindDn`."""
-    oidc_client_secret: c.Secret | None = Field(None, repr=False)
+    oidc_client_secret: Annotated[c.Secret | None, _LOGIN_SECRET] = Field(None, repr=False)
     """That of `login.oidc.clientId`."""
-    addon_secrets: dict[c.Word, c.Secret] = Field(default_factory=dict, repr=False)
+    addon_secrets: Annotated[
+        dict[c.Word, c.Secret], on.update("Applies each add-on again that uses this secret.")
+    ] = Field(default_factory=dict, repr=False)
     """What `${secret:NAME}` stands for in the add-ons' manifests and values, by name."""
 
 

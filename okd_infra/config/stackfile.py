@@ -66,6 +66,11 @@ class Document:
             unread=None,
         )
 
+    @property
+    def encrypted_keys(self) -> list[str]:
+        """The settings that were set with --secret. Their values must not be printed."""
+        return [dotted(at) for at, value in walk(self.written) if value is ENCRYPTED]
+
     def path(self, relative: str) -> Path:
         paths = [folder / relative for folder in self.folders]
         return next(filter(Path.exists, paths), paths[0])

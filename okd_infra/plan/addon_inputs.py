@@ -32,7 +32,7 @@ def with_addons(plan: Plan, document: Document) -> tuple[Plan, list[Problem]]:
         try:
             if addon.manifests:
                 reading = read_folder(document.path(addon.manifests))
-                folders[name] = reading.folder
+                folders[name] = replace(reading.folder, objects=reading.manifests)
                 problems += _problems(plan, key, reading)
             key = f"addons.{name}.values"
             if isinstance(addon.values, str):

@@ -25,6 +25,10 @@ class Taint(NamedTuple):
         key, _, value = start.partition("=")
         return cls(key, value, effect)
 
+    def __str__(self) -> str:
+        start = f"{self.key}={self.value}" if self.value else self.key
+        return f"{start}:{self.effect}"
+
 
 @dataclass(frozen=True)
 class Nic:

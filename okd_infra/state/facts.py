@@ -3,6 +3,11 @@
 import hashlib
 import json
 
+from pydantic_core import to_jsonable_python
+
+from okd_infra.config.declarations import declaration, settings_with
+from okd_infra.config.models import HelperSettings, Node
+from okd_infra.config.on_change import Rule
 from okd_infra.plan import Machine, Plan
 
 PLACE_NAMES = {"ip": "address", "mac": "MAC", "vmId": "VM id"}
@@ -26,34 +31,27 @@ def frozen_facts(plan: Plan) -> dict[str, str]:
 
 
 def frozen_settings(plan: Plan) -> dict[str, str]:
-    settings, cluster, network = plan.settings, plan.settings.cluster, plan.settings.network
-    hardware = plan.hardware
+    """What cannot change after the install. Records hold these texts, so their form is fixed."""
+    declared = {key: value for key, value, _ in settings_with(plan.settings, Rule.FROZEN)}
     vips = (*plan.api_addresses, *plan.ingress_addresses) if plan.entry_mode == "cluster" else ()
-    frozen = {
-        "cluster.name": cluster.name,
-        "cluster.baseDomain": cluster.base_domain,
-        "cluster.distribution": cluster.distribution,
-        "cluster.installer": cluster.installer,
-        "cluster.boot": cluster.boot,
-        "cluster.podNetwork": cluster.pod_network,
-        "cluster.hostPrefix": cluster.host_prefix,
-        "cluster.serviceNetwork": cluster.service_network,
-        "network.cidr": network.cidr,
+    derived = {
         "network.gateway": plan.gateway,
-        "network.addressing": network.addressing,
-        "network.mtu": network.mtu,
-        **({f"{hardware.section}.firmware": hardware.firmware} if hardware.section else {}),
-        "helper.existing": str(settings.helper.existing).lower(),
         "loadBalancer": f"in the cluster, at {vips[0]} and {vips[1]}" if vips else "outside it",
         "controlPlane.count": len(plan.control_plane),
         "controlPlane.nodes": ", ".join(sorted(node.name for node in plan.control_plane)),
     }
-    return {key: str(value) for key, value in frozen.items()}
+    return {
+        key: str(value).lower() if isinstance(value, bool) else str(value)
+        for key, value in (declared | derived).items()
+    }
 
 
 def is_frozen(machine: Machine, key: str) -> bool:
-    """An existing node that has died is replaced by a machine with another MAC."""
-    return key == "ip" or not (machine.role == "helper" or (machine.is_existing and key == "mac"))
+    """Whether this machine's ip, mac or vmId must stay as it is."""
+    if machine.is_existing and key == "mac":
+        return False  # a machine that has died is replaced by one with another MAC
+    model = HelperSettings if machine.role == "helper" else Node
+    return declaration(model, key).rule is Rule.FROZEN
 
 
 def resolver_key(plan: Plan) -> str:
@@ -61,18 +59,11 @@ def resolver_key(plan: Plan) -> str:
 
 
 def install_only(plan: Plan, public_key: str) -> dict[str, str]:
-    cluster = plan.settings.cluster
-    settings = {
-        "cluster.version": cluster.version,
-        "cluster.proxy": cluster.proxy and cluster.proxy.model_dump(),
-        "cluster.trustBundle": cluster.trust_bundle,
-        "cluster.imageMirrors": [mirror.model_dump() for mirror in cluster.image_mirrors],
-        "cluster.manifests": sorted(plan.manifests.items()),
-        "cluster.sshKeys": cluster.ssh_keys,
-        "helper.imageCache": plan.settings.helper.image_cache,
-        "sshPrivateKey": public_key,
-    }
-    return {key: digest(value) for key, value in settings.items()}
+    """Digests of what only an install gives to the nodes. Records hold them too."""
+    declared = settings_with(plan.settings, Rule.INSTALL_ONLY, Rule.UPGRADE)
+    values = {key: to_jsonable_python(value, by_alias=False) for key, value, _ in declared}
+    values |= {"cluster.manifests": sorted(plan.manifests.items()), "sshPrivateKey": public_key}
+    return {key: digest(value) for key, value in values.items()}
 
 
 def digest(*parts: object) -> str:

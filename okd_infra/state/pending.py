@@ -5,39 +5,31 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from okd_infra.config.models import SECRET_KEYS, Settings
-from okd_infra.config.parsing import EXAMPLES, parse
-from okd_infra.config.yamlfile import walk
-from okd_infra.errors import dotted
+from okd_infra.config.declarations import declaration, settings_with
+from okd_infra.config.models import SECRET_KEYS, Node, Settings
+from okd_infra.config.on_change import Rule
+from okd_infra.config.parsing import parse
 from okd_infra.plan import Machine, Plan
+from okd_infra.state.changes import between
 from okd_infra.state.resolve import StoredPlan, resolve, spelt
-
-# These say how to reach the cluster and how long to wait for it, so they hold at once.
-_IMMEDIATE = {
-    "proxmox": ("endpoint", "insecure"),
-    "libvirt": ("uri",),
-    "helper": ("jumpHost",),
-    "cluster": ("installTimeout", "drainTimeout"),
-}
-# What `okd-infra replace` takes from today's settings, for the machine that it replaces.
-_OF_VM = "host", "storage"
-_OF_EXISTING_NODE = "mac", "installDisk", "eraseOtherDisks"
 
 
 def compare(applied: StoredPlan, given: Mapping[str, Any]) -> tuple[StoredPlan, list[str]]:
-    """`applied` with the edits that need no update, and the keys of those that wait for one."""
+    """`applied` with the edits that hold at once, and the keys of those that wait for an update."""
     settings, problems, _ = parse(
         Settings, {k: v for k, v in given.items() if k not in SECRET_KEYS}
     )
     if problems:  # a typo must not keep anybody from a cluster that runs
         return applied, [problem.key for problem in problems]
-    was, now = spelt(resolve(applied).settings), spelt(settings)
-    for section, keys in _IMMEDIATE.items():
-        if section in EXAMPLES and not (section in was and section in now):
-            continue  # a hypervisor that comes or goes
-        kept = {key: value for key, value in was.get(section, {}).items() if key not in keys}
-        was[section] = kept | {key: v for key, v in now.get(section, {}).items() if key in keys}
-    return replace(applied, settings=was), sorted({key for key, _ in _leaves(was) ^ _leaves(now)})
+    before = resolve(applied).settings
+    was, now = spelt(before), spelt(settings)
+    in_both = {key for key, _, _ in settings_with(before, Rule.AT_ONCE)}  # unless a hypervisor goes
+    in_both &= {key for key, _, _ in settings_with(settings, Rule.AT_ONCE)}
+    for section, name in (key.split(".") for key in sorted(in_both)):
+        _copy(name, now.get(section, {}), was.setdefault(section, {}))
+    applied = replace(applied, settings=was)
+    waiting = between(resolve(applied), Plan(settings, history=applied.history))
+    return applied, sorted({each.setting for each in waiting if not each.is_consequence})
 
 
 def with_placement(
@@ -52,10 +44,23 @@ def with_placement(
     result = copy.deepcopy(settings)
     own, todays = _own_section(result, was), _own_section(spelt(today), now)
     if own is not None and todays is not None:
-        for key in _OF_EXISTING_NODE if was.is_existing else _OF_VM:
-            own.pop(key, None)
-            own |= {key: todays[key]} if key in todays else {}
+        for key in _taken_by_replace(was):
+            _copy(key, todays, own)
     return result
+
+
+def _taken_by_replace(machine: Machine) -> list[str]:
+    """The settings that `okd-infra replace` applies to the machine that it replaces."""
+    fields = Node.model_fields.values()
+    keys = [str(f.alias) for f in fields if declaration(Node, str(f.alias)).rule is Rule.REPLACE]
+    return [*keys, "mac"] if machine.is_existing else keys
+
+
+def _copy(key: str, source: Mapping[str, Any], target: dict[str, Any]) -> None:
+    if key in source:
+        target[key] = source[key]
+    else:
+        target.pop(key, None)
 
 
 def _own_section(settings: dict[str, Any], machine: Machine) -> dict[str, Any] | None:
@@ -66,7 +71,3 @@ def _own_section(settings: dict[str, Any], machine: Machine) -> dict[str, Any] |
     is_worker = machine.role == "worker"
     pool = settings["workers"][machine.pool] if is_worker else settings.get("controlPlane", {})
     return next((node for node in pool.get("nodes") or () if node["name"] == machine.name), None)
-
-
-def _leaves(settings: dict[str, Any]) -> set[tuple[str, object]]:
-    return {(dotted(at), v) for at, v in walk(settings) if not isinstance(v, dict | list)}

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
-from okd_infra.config.keys import public_half
+from okd_infra.config.models import Secrets
 from okd_infra.errors import UserError
 from okd_infra.onhelper.protocol import About, Identity
 from okd_infra.plan import History, Machine, Plan
-from okd_infra.state import facts, nic_addresses
+from okd_infra.state import digests, facts, migrate
 from okd_infra.state.key_material import KeyMaterial
 from okd_infra.state.resolve import StoredPlan
 
@@ -57,6 +57,9 @@ class Record:
     cluster_id: str | None = None
     # Format 2 kept the sshPrivateKey of the install. It stays until an update has replaced it.
     node_key: str | None = field(default=None, repr=False)
+    # What shows an edit of a secret or of an add-on's files. None in an earlier format.
+    secret_digests: dict[str, str] | None = field(default=None, repr=False)
+    addon_digests: dict[str, digests.AddonDigests] | None = field(default=None, repr=False)
     format: int = FORMAT
 
     @classmethod
@@ -64,21 +67,15 @@ class Record:
         saved = json.loads(text)
         if saved["format"] > FORMAT:
             raise UserError("a newer okd-infra has updated this stack\n  upgrade yours")
-        if saved["format"] == 1:
-            saved = _from_format_1(saved)
-        saved.pop("has_finishing", None)  # of the formats 1 and 2
-        return cls(**_with_values(saved))
+        return cls(**_with_values(migrate.upgraded_record(saved)))
 
     def with_keys(self, private_keys: Sequence[str]) -> "Record":
         """Fills in what an earlier format lacks, if the last update's key is among these."""
-        known = {public_half(key): key for key in filter(None, [*private_keys, self.node_key])}
-        last = next((public for public in known if self.has_key(public)), None)
-        if self.keys or not last:
+        if self.keys:
             return self
         zone = f"{self.frozen['cluster.name']}.{self.frozen['cluster.baseDomain']}"
-        # The nodes trust the CAs of the install. A later key made a new helper.
-        keys = KeyMaterial.derived_from(self.node_key or known[last], zone)
-        return replace(self, keys=replace(keys, serial_key=last).including(last))
+        keys = migrate.keys_of_record(private_keys, self.node_key, self.has_key, zone)
+        return replace(self, keys=keys)
 
     def has_key(self, public_key: str) -> bool:
         """Whether the last update ran with this key."""
@@ -101,8 +98,9 @@ class Record:
         about: About | None = None,
         finished: Mapping[str, str] = {},
         names_images: bool = True,
+        secrets: Secrets | None = None,
     ) -> "Record":
-        """For an update that has applied the whole plan."""
+        """The record after an update that has applied the whole plan, with these `secrets`."""
         applied = StoredPlan.of(plan)
         seed = facts.helper_seed(plan, plan.helpers[0], keys.serial_key)
         return cls(
@@ -124,14 +122,21 @@ class Record:
             resolver=earlier.resolver if earlier else str(plan.resolvers[0]),
             resolver_key=earlier.resolver_key if earlier else facts.resolver_key(plan),
             names_images=earlier.names_images if earlier else names_images,
+            secret_digests=digests.of_secrets(secrets, keys.seed) if secrets else None,
+            addon_digests=digests.of_addons(plan, keys.seed),
         )
 
     def with_folders_of(self, earlier: "Record") -> "Record":
-        """For an update that a verb has run, which reads no folder of the user's."""
+        """For an update that a command has run, which applies no folder and no edited secret."""
         kept = {
             key: value for key, value in earlier.install_only.items() if key == "cluster.manifests"
         }
-        return replace(self, install_only=self.install_only | kept)
+        return replace(
+            self,
+            install_only=self.install_only | kept,
+            secret_digests=earlier.secret_digests,
+            addon_digests=earlier.addon_digests,
+        )
 
     def with_disks(self, sizes: Mapping[str, list[int]], helper: str) -> "Record":
         """For an update that --target has kept to some steps. A disk that has grown stays so."""
@@ -209,10 +214,7 @@ def kept_as(text: str) -> Record | Remains:
 
 def _with_values(saved: dict[str, Any]) -> dict[str, Any]:
     keys = KeyMaterial(**saved["keys"]) if saved.get("keys") else None
-    history = History(**saved["history"])
-    if saved.get("settings") and "nic_offsets" not in saved["history"]:
-        history = nic_addresses.with_offsets(history, saved["settings"])
-    return saved | {"history": history, "keys": keys, "format": FORMAT}
+    return saved | {"history": History(**saved["history"]), "keys": keys, "format": FORMAT}
 
 
 def _made(machine: Machine) -> MadeMachine:
@@ -224,16 +226,3 @@ def _made(machine: Machine) -> MadeMachine:
         disks=[disk.size_gib for disk in machine.disks],
         storages=[disk.storage for disk in machine.disks],
     )
-
-
-def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """What it did not keep is unknown until the next update."""
-    settled = "bootstrap_retired", "masters_schedulable", "helper_disk_gib", "routers"
-    history = {key: saved.pop(key) for key in settled} | {
-        "hosts": {name: made["host"] for name, made in saved["machines"].items()},
-        "is_installed": True,
-    }
-    helper = saved.pop("born_on")
-    unknown = dict.fromkeys(("settings", "version", "inherited"))
-    known = {"history": history, "helper": helper, "finished": {}, "names_images": False}
-    return saved | unknown | known

@@ -33,7 +33,7 @@ def test_an_unfinished_update_adds_the_machines_that_it_made_and_takes_none_away
         (POOL, []),
         (f"{POOL}, proxmox.bridge: vmbr0, proxmoxToken: a", []),
         (f"{POOL}, workers.a.count: 3, bootstrap: false", ["bootstrap", "workers.a.count"]),
-        ("", ["workers.a.count", "workers.a.firstIp"]),
+        ("", ["workers.a"]),
         (f"{POOL}, helper.memroy: 8G", ["helper.memroy"]),
     ],
 )

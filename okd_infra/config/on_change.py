@@ -1,0 +1,98 @@
+"""Declares, on a setting's field, what an edit of it does to an installed cluster.
+
+The list of changes, the refusal of edits and docs/settings.md all read these declarations.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+
+class Rule(Enum):
+    """How a setting may change. The values are the words of docs/settings.md."""
+
+    AT_ONCE = "at once"
+    UPDATE = "update"
+    RESTART = "restart"
+    GROW_ONLY = "grow only"
+    NEW_HELPER = "new helper"
+    NEW_MACHINES = "new machines"
+    REPLACE = "replace"
+    UPGRADE = "upgrade"
+    INSTALL_ONLY = "install only"
+    FROZEN = "frozen"
+
+
+@dataclass(frozen=True)
+class OnChange:
+    rule: Rule
+    effect: str  # `{machines}` stands for the names of the machines that the edit reaches
+    if_removed: str = ""  # the effect of unsetting it or turning it off, if that is another
+    removal_deletes: bool = False  # that deletes something, and does not only reconfigure it
+    loses_data: Callable[[Any, Any], bool] | None = None  # given the old and the new value
+    # Compared for each machine, after its pool's settings and the defaults have been applied.
+    is_per_machine: bool = False
+    is_ordered: bool = False  # a list whose order matters
+    is_hidden: bool = False  # its value may hold a secret, so it is never printed
+
+
+def declared_on(field: FieldInfo) -> OnChange | None:
+    return next((each for each in field.metadata if isinstance(each, OnChange)), None)
+
+
+def update(effect: str, if_removed: str = "", **options: Any) -> OnChange:
+    """For a setting that `pulumi up` applies with no restart."""
+    return OnChange(Rule.UPDATE, effect, if_removed, **options)
+
+
+def creates(effect: str, if_removed: str) -> OnChange:
+    """For a setting that stands for something which is created and deleted with it."""
+    return update(effect, if_removed, removal_deletes=True)
+
+
+def new_machines(effect: str) -> OnChange:
+    return OnChange(Rule.NEW_MACHINES, effect)
+
+
+def per_machine(declaration: OnChange) -> OnChange:
+    return replace(declaration, is_per_machine=True)
+
+
+def ordered(declaration: OnChange) -> OnChange:
+    return replace(declaration, is_ordered=True)
+
+
+def hidden(declaration: OnChange) -> OnChange:
+    return replace(declaration, is_hidden=True)
+
+
+AT_ONCE = OnChange(Rule.AT_ONCE, "okd-infra uses it from now on. The cluster does not change.")
+FROZEN = OnChange(Rule.FROZEN, "This setting cannot change after the install.")
+INSTALL_ONLY = OnChange(
+    Rule.INSTALL_ONLY, "Only an install gives it to the nodes. Change the cluster with oc."
+)
+UPGRADE = OnChange(
+    Rule.UPGRADE, "Updates oc on the helper. The nodes change only by okd-infra upgrade."
+)
+RESTART = OnChange(Rule.RESTART, "Takes effect when okd-infra restart restarts {machines}.")
+NEW_HELPER = OnChange(
+    Rule.NEW_HELPER, "Deletes the VM of {machines} with its disk, and creates a new one."
+)
+
+MACHINE_FROZEN = per_machine(OnChange(Rule.FROZEN, "This cannot change for {machines}."))
+MACHINE_RESTART = per_machine(RESTART)
+MACHINE_GROWS = per_machine(OnChange(Rule.GROW_ONLY, "Grows or adds disks of {machines}."))
+MACHINE_MOVES = per_machine(
+    OnChange(
+        Rule.REPLACE,
+        "Does not move {machines}. Move it in the hypervisor, or run okd-infra replace.",
+    )
+)
+MACHINE_REINSTALLS = OnChange(
+    Rule.REPLACE, "Counts only for the machine's next install, by okd-infra replace."
+)
+# The effect is worked out from the machines that come and go.
+MACHINE_LIST = per_machine(update(""))

@@ -1,0 +1,198 @@
+"""The one list of changes: what the next update does, and which setting makes it do so."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from ipaddress import IPv4Address
+
+from okd_infra.config.declarations import declaration, settings_with
+from okd_infra.config.keys import public_half
+from okd_infra.config.models import ClusterSettings, Secrets
+from okd_infra.config.on_change import FROZEN, Rule, hidden
+from okd_infra.errors import counted, lineage
+from okd_infra.plan import Machine, Plan
+from okd_infra.plan.machine import Disk, Role
+from okd_infra.state import addon_changes, digests, facts, removals
+from okd_infra.state.change_list import HIDDEN, Change, Impact, format_changes, listed
+from okd_infra.state.machine_changes import MachineChanges, erasures
+from okd_infra.state.record import MadeMachine, Record
+from okd_infra.state.resolve import StoredPlan, resolve
+from okd_infra.state.setting_changes import SettingChanges, described
+
+__all__ = ["Change", "Impact", "between", "changes", "format_changes"]
+
+
+def changes(
+    record: Record | None,
+    plan: Plan,
+    secrets: Secrets | None = None,
+    encrypted: Collection[str] = (),
+) -> list[Change]:
+    """Every difference between what was deployed and `plan`, which has the record's history.
+
+    Secrets are compared if they are given. The values of the `encrypted` settings are not shown.
+    """
+    if not record:
+        return [_first_install(plan)]
+    found = [
+        *(() if record.settings else _changed_facts(record, plan)),
+        *_of_plans(_deployed(record, plan), plan),
+        *_changed_files(record, plan),
+        *(_changed_secrets(record, secrets) if secrets else ()),
+        *_not_recorded(record, plan, secrets),
+    ]
+    return [
+        _without_values(addon_changes.with_fate_of_data(change, plan), encrypted)
+        for change in _merged(found)
+    ]
+
+
+def between(before: Plan, now: Plan) -> list[Change]:
+    """The part of `changes` that needs no record, no secret and no folder."""
+    return _merged(_of_plans(before, now))
+
+
+def _of_plans(before: Plan, now: Plan) -> Iterator[Change]:
+    yield from SettingChanges(before, now)
+    yield from MachineChanges(before, now)
+
+
+def _first_install(plan: Plan) -> Change:
+    cluster, given = plan.settings.cluster, plan.settings
+    roles = [vm.role for vm in plan.vms]
+    numbers = [f"{roles.count(role)} {role}" for role in dict.fromkeys(roles)]
+    effects = [f"Creates {counted(len(roles), 'VM')}: {', '.join(numbers)}."] if roles else []
+    effects += erasures(plan.machines)
+    sections = "storage", "certificates", "login", "gitops"
+    if addons := [*(name for name in sections if getattr(given, name)), *given.addons]:
+        effects.append(f"Then sets up {listed(addons)}.")
+    impact = Impact.DATA_LOSS if plan.existing_nodes else Impact.NONE
+    names = tuple(machine.name for machine in plan.machines)
+    return Change("cluster", None, f"{plan.zone}, {cluster.version}", tuple(effects), impact, names)
+
+
+@dataclass(frozen=True)
+class _RecordedPlan(Plan):
+    """A plan whose machines are those that the record lists."""
+
+    recorded: tuple[Machine, ...] = ()
+
+    @cached_property
+    def machines(self) -> tuple[Machine, ...]:
+        return self.recorded
+
+
+def _deployed(record: Record, plan: Plan) -> Plan:
+    """The plan of the last update. Where the record has no settings, today's stand in for them."""
+    known = resolve(StoredPlan(record.settings, record.history)) if record.settings else plan
+    names = dict.fromkeys([*(m.name for m in known.machines), *record.machines])
+    machines = tuple(
+        _as_made(known.machine(name) or _unplanned(name, made, plan), made)
+        for name in names
+        if (made := record.machines.get(name))
+    )
+    return _RecordedPlan(known.settings, history=record.history, recorded=machines)
+
+
+def _as_made(machine: Machine, made: MadeMachine) -> Machine:
+    return replace(
+        machine,
+        ip=IPv4Address(made["ip"]),
+        mac=made["mac"],
+        vm_id=made["vmId"],
+        host=made["host"],
+        disks=tuple(map(Disk, made["disks"], made["storages"])),
+    )
+
+
+def _unplanned(name: str, made: MadeMachine, plan: Plan) -> Machine:
+    """A machine that only a record without settings knows. Its role has to be worked out."""
+    for same in plan.helpers + plan.control_plane:  # renamed: these cannot change their address
+        if str(same.ip) == made["ip"]:
+            return replace(same, name=name)
+    role: Role = "worker"
+    if name == plan.settings.bootstrap_node.name:
+        role = "bootstrap"
+    elif name == f"{plan.helpers[0].name}-2":
+        role = "helper"
+    pool = removals.pool_of(plan, name, made["mac"]) or name.rpartition("-")[0] or name
+    return replace(plan.control_plane[0], name=name, role=role, pool=pool, is_existing=False)
+
+
+def _changed_facts(record: Record, plan: Plan) -> Iterator[Change]:
+    """For a record without settings, which still has the frozen ones and some digests."""
+    for key, value in facts.frozen_settings(plan).items():
+        if record.frozen.get(key, value) != value:
+            yield described(key, record.frozen[key], value, FROZEN)
+    now = facts.install_only(plan, "")
+    for key, _, on_change in settings_with(plan.settings, Rule.INSTALL_ONLY, Rule.UPGRADE):
+        if record.install_only.get(key, now[key]) != now[key]:
+            yield described(key, HIDDEN, HIDDEN, on_change)
+
+
+def _changed_files(record: Record, plan: Plan) -> Iterator[Change]:
+    key = "cluster.manifests"
+    if record.install_only.get(key) not in (None, facts.install_only(plan, "")[key]):
+        yield described(key, "files", "files", declaration(ClusterSettings, "manifests"))
+    if record.keys and record.addon_digests is not None:
+        now = digests.of_addons(plan, record.keys.seed)
+        yield from addon_changes.file_changes(record.addon_digests, now, plan)
+
+
+def _changed_secrets(record: Record, secrets: Secrets) -> Iterator[Change]:
+    old: dict[str, str] = {}
+    new: dict[str, str] = {}
+    if record.keys and record.secret_digests is not None:
+        old, new = record.secret_digests, digests.of_secrets(secrets, record.keys.seed)
+    for key in old | new:
+        if old.get(key) != new.get(key):
+            on_change = declaration(Secrets, key.partition(".")[0])
+            yield described(key, old.get(key), new.get(key), hidden(on_change))
+    if secrets.ssh_private_key and not record.has_key(public_half(secrets.ssh_private_key)):
+        yield described("sshPrivateKey", HIDDEN, HIDDEN, declaration(Secrets, "sshPrivateKey"))
+
+
+def _not_recorded(record: Record, plan: Plan, secrets: Secrets | None) -> Iterator[Change]:
+    """Says what cannot be compared, because an earlier release did not record it."""
+    unknown = []
+    if not record.settings:
+        unknown.append("most settings")
+    if secrets and record.secret_digests is None:
+        unknown.append("the secrets other than sshPrivateKey")
+    if plan.settings.addons and record.addon_digests is None:
+        unknown.append("the add-ons' files")
+    if unknown:
+        effect = (
+            f"The last update did not record {listed(unknown)}. "
+            "Edits of them are applied, but not listed. The next update records them."
+        )
+        yield Change("Not compared", effects=(effect,), impact=Impact.UNKNOWN)
+
+
+def _merged(found: Iterable[Change]) -> list[Change]:
+    """Joins the entries of one setting, unless they are for different machines."""
+    merged: list[Change] = []
+    places: dict[str, int] = {}
+    for change in found:
+        place = places.setdefault(change.setting, len(merged))
+        if place == len(merged) or merged[place].machines:
+            merged.append(change)
+            continue
+        first = merged[place]
+        merged[place] = replace(
+            first,
+            effects=tuple(dict.fromkeys(first.effects + change.effects)),
+            impact=max(first.impact, change.impact),
+            machines=change.machines,
+        )
+    return [
+        change if change.effects else replace(change, effects=("No machine comes or goes.",))
+        for change in merged
+    ]
+
+
+def _without_values(change: Change, encrypted: Collection[str]) -> Change:
+    setting = change.setting.lower()
+    if any(setting in lineage(key) or key.lower() in lineage(setting) for key in encrypted):
+        return replace(change, old=change.old and HIDDEN, new=change.new and HIDDEN)
+    return change

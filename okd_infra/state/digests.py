@@ -1,0 +1,63 @@
+"""Digests of the secrets and of the add-ons' files, by which a record shows that they changed.
+
+Each is keyed with the stack's own seed, so equal secrets of two stacks do not look alike.
+"""
+
+import hmac
+import json
+from typing import TypedDict
+
+from okd_infra.config.addon_files import Folder
+from okd_infra.config.manifest_objects import Identity
+from okd_infra.config.models import Secrets
+from okd_infra.plan import Plan
+
+
+class AddonDigests(TypedDict):
+    objects: dict[str, str]  # by GROUP/KIND/NAMESPACE/NAME, as the manifests have them
+    built_from: str | None  # all files of a kustomization or a chart
+    values_file: str | None
+
+
+def of_secrets(secrets: Secrets, seed: str) -> dict[str, str]:
+    """By the key in the stack file, such as pullSecret or adminPasswords.ada."""
+    values: dict[str, str] = {}
+    for key, value in secrets.model_dump(by_alias=True, exclude_defaults=True).items():
+        if isinstance(value, dict):
+            values |= {f"{key}.{name}": item for name, item in value.items()}
+        else:
+            values[key] = value
+    values.pop("sshPrivateKey", None)  # every record has a digest of its public half
+    return {key: _keyed(seed, key, value) for key, value in values.items()}
+
+
+def of_addons(plan: Plan, seed: str) -> dict[str, AddonDigests]:
+    found = {}
+    for name, addon in plan.settings.addons.items():
+        folder, values = plan.addon_folders.get(name, Folder()), plan.addon_values.get(name)
+        is_built = folder.kustomization is not None or folder.chart is not None
+        found[name] = AddonDigests(
+            objects={
+                _object_key(each.identity, addon.namespace or name): _keyed(seed, each.body)
+                for each in folder.objects
+            },
+            built_from=_keyed(seed, folder.files) if is_built else None,
+            values_file=_keyed(seed, values) if isinstance(values, str) else None,
+        )
+    return found
+
+
+def identity_of(object_key: str) -> Identity:
+    group, kind, namespace, name = object_key.split("/", 3)
+    return Identity(group, kind, name, namespace)
+
+
+def _object_key(identity: Identity, default_namespace: str) -> str:
+    """Only the cluster knows which kinds have a namespace, so each object is given one here."""
+    group, kind, name, namespace = identity
+    return "/".join((group, kind, namespace or default_namespace, name))
+
+
+def _keyed(seed: str, *parts: object) -> str:
+    text = json.dumps(parts, sort_keys=True, default=repr)
+    return hmac.digest(bytes.fromhex(seed), text.encode(), "sha256").hex()[:16]
