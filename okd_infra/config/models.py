@@ -40,7 +40,7 @@ _NEW_DISKS = on.new_machines("New disks are created there. No disk moves.")
 _NEXT_IMAGE = on.new_machines("The next new helper VM gets this image. The present one stays.")
 _REWIRES = on.update("Moves the first NIC of every VM to that network, while the VMs run.")
 _RESOLVERS = on.update(
-    "Changes the DNS servers that the helper uses and offers. Nodes keep their first one."
+    "Changes the DNS servers that the helper uses and offers. Dropping the nodes' first is refused."
 )
 _BALANCER = on.update("Reconfigures HAProxy, keepalived and DNS on the helper.")
 _GIVEN_CERTIFICATE = on.update("With certificates.mode: given, the routers and the API serve it.")
@@ -95,7 +95,7 @@ class ClusterSettings(Section):
     """A folder of extra manifests for the install, relative to the program or the stack file."""
     capabilities: Annotated[
         Capabilities | None,
-        on.OnChange(on.Rule.GROW_ONLY, "Turns on the capabilities that the cluster lacks."),
+        on.OnChange(on.Rule.GROW_ONLY, "Turns on new capabilities. Taking one away is refused."),
     ] = None
     """The release's optional parts, for a smaller cluster. Default: all."""
     okderators_tag: Annotated[
@@ -255,7 +255,7 @@ class Sizes(Section):
     """Virtual CPUs."""
     memory: Annotated[v.MiB | None, on.MACHINE_RESTART] = None
     """Memory, with a unit."""
-    disk: Annotated[v.GiB | None, on.MACHINE_GROWS] = None
+    disk: Annotated[v.GiB | None, on.DISK_GROWS] = None
     """Size of the first disk, with a unit."""
     storage: Annotated[v.Storage | None, on.MACHINE_MOVES] = None
     """Default: `proxmox.storage` or `libvirt.pool`."""
@@ -263,7 +263,7 @@ class Sizes(Section):
 
 class NodeSizes(Sizes):
     extra_disks: Annotated[
-        Annotated[tuple[ExtraDisk, ...], Field(max_length=29)] | None, on.MACHINE_GROWS
+        Annotated[tuple[ExtraDisk, ...], Field(max_length=29)] | None, on.EXTRA_DISKS_GROW
     ] = None
     """Blank disks beside the first."""
     labels: Annotated[

@@ -79,12 +79,19 @@ UPGRADE = OnChange(
 )
 RESTART = OnChange(Rule.RESTART, "Takes effect when okd-infra restart restarts {machines}.")
 NEW_HELPER = OnChange(
-    Rule.NEW_HELPER, "Deletes the VM of {machines} with its disk, and creates a new one."
+    Rule.NEW_HELPER,
+    "Deletes the VM of {machines} with its disk, and creates a new one. "
+    "That is refused while it holds NFS volumes or the only copy of a backup.",
 )
 
 MACHINE_FROZEN = per_machine(OnChange(Rule.FROZEN, "This cannot change for {machines}."))
 MACHINE_RESTART = per_machine(RESTART)
-MACHINE_GROWS = per_machine(OnChange(Rule.GROW_ONLY, "Grows or adds disks of {machines}."))
+DISK_GROWS = per_machine(
+    OnChange(Rule.GROW_ONLY, "Grows the disk of {machines}. Only a helper's file system follows.")
+)
+EXTRA_DISKS_GROW = per_machine(
+    OnChange(Rule.GROW_ONLY, "Adds or grows extra disks of {machines}, with no restart.")
+)
 MACHINE_MOVES = per_machine(
     OnChange(
         Rule.REPLACE,

@@ -72,13 +72,16 @@ def _owners(addons: Mapping[str, AddonDigests]) -> dict[str, str]:
 
 def _removal(key: str, name: str, addon: Addon) -> tuple[str, Impact]:
     identity = identity_of(key)
+    if identity.kind == "Namespace":
+        return f"Deletes {_object(key, name)}, unless something in it stays.", Impact.DELETION
     if is_stateless(identity.group, identity.kind):
         return f"Deletes {_object(key, name)}.", Impact.DELETION
     if addon.delete_data:
         return f"Deletes {_object(key, name)}, with any data in it.", Impact.DATA_LOSS
-    return f"Keeps {_object(key, name)}, which may hold data.", Impact.NONE
+    return f"Keeps {_object(key, name)}: it may hold data, and deleteData is off.", Impact.NONE
 
 
 def _object(key: str, addon_name: str) -> str:
     _, kind, name, namespace = identity_of(key)
-    return f"{quoted(kind)} {quoted(name if namespace == addon_name else f'{namespace}/{name}')}"
+    place = name if namespace in ("", addon_name) else f"{namespace}/{name}"
+    return f"{quoted(kind)} {quoted(place)}"

@@ -53,12 +53,14 @@ class Change:
 
 def format_changes(changes: Sequence[Change], *, is_whole: bool = False) -> str:
     """The list with a heading. Unless `is_whole`, a long one is cut and keeps the worst changes."""
+    if not changes:
+        return "No changes."
     number = sum(change.impact != Impact.UNKNOWN for change in changes)
-    heading = counted(number, "change") if number else "No changes"
+    heading = counted(number, "change") if number else "No known changes"
     shown = list(changes)
     if not is_whole:
         shown = sorted(changes, key=lambda change: -change.impact)[:_MOST_CHANGES]
-    lines = [f"{heading}:" if changes else f"{heading}."]
+    lines = [f"{heading}:"]
     for change in shown:
         lines += format_change(change, is_whole=is_whole)
     if rest := len(changes) - len(shown):

@@ -55,6 +55,10 @@ def between(before: Plan, now: Plan) -> list[Change]:
 def _of_plans(before: Plan, now: Plan) -> Iterator[Change]:
     yield from SettingChanges(before, now)
     yield from MachineChanges(before, now)
+    # The load balancer may change, but not into or out of the cluster.
+    old, new = (facts.frozen_settings(plan)["loadBalancer"] for plan in (before, now))
+    if old != new:
+        yield replace(described("loadBalancer", old, new, FROZEN), is_consequence=True)
 
 
 def _first_install(plan: Plan) -> Change:

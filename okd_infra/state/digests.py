@@ -12,6 +12,12 @@ from okd_infra.config.manifest_objects import Identity
 from okd_infra.config.models import Secrets
 from okd_infra.plan import Plan
 
+_GLOBAL_KINDS = (
+    *("Namespace", "CustomResourceDefinition", "PersistentVolume", "StorageClass"),
+    *("PriorityClass", "IngressClass", "MachineConfig", "SecurityContextConstraints"),
+    *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
+)
+
 
 class AddonDigests(TypedDict):
     objects: dict[str, str]  # by GROUP/KIND/NAMESPACE/NAME, as the manifests have them
@@ -53,9 +59,10 @@ def identity_of(object_key: str) -> Identity:
 
 
 def _object_key(identity: Identity, default_namespace: str) -> str:
-    """Only the cluster knows which kinds have a namespace, so each object is given one here."""
+    """Only the cluster knows for sure which kinds have a namespace. This knows the usual ones."""
     group, kind, name, namespace = identity
-    return "/".join((group, kind, namespace or default_namespace, name))
+    is_global = kind in _GLOBAL_KINDS or (kind.startswith("Cluster") and kind != "Cluster")
+    return "/".join((group, kind, "" if is_global else namespace or default_namespace, name))
 
 
 def _keyed(seed: str, *parts: object) -> str:

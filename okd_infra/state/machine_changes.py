@@ -48,7 +48,10 @@ class MachineChanges:
                 yield self._other_control_plane()
                 continue
             effects, impact = self._removal(going) if going else ([], Impact.NONE)
-            effects += self._creation(coming) if coming else []
+            if coming:
+                effects += self._creation(coming)
+            if erasures(coming):
+                impact = max(impact, Impact.DATA_LOSS)
             heading = self._heading((coming or going)[0])
             names = tuple(machine.name for machine in going + coming)
             yield replace(heading, effects=tuple(effects), impact=impact, machines=names)
@@ -182,7 +185,7 @@ class MachineChanges:
         old, new = ({node.name for node in plan.routers} for plan in (self._before, self._now))
         if not any((now.name in old) != (now.name in new) for _, now in self._kept):
             return
-        effects = [f"The routers move to {_names(self._now.routers)}."]
+        effects = ["The routers roll out to these nodes."]
         served = {node.name for node in self._before.ingress_backends}
         joining = [now for _, now in self._kept if now.name in new - served]
         if joining and self._now.entry_mode == "helper":

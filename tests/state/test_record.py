@@ -69,15 +69,20 @@ def test_an_update_of_some_steps_records_only_the_disks_that_grew():
 
 @pytest.fixture(scope="module")
 def released():
-    """The record and the SSH key of the stack that 0.1.0 saved, as Pulumi decrypts them."""
-    stack = yaml.safe_load((RELEASED / "Pulumi.lab.yaml").read_text())
+    return saved_by("0.1.0")
+
+
+def saved_by(release):
+    """The record and the SSH key of the stack that a release saved, as Pulumi decrypts them."""
+    folder = RELEASED.with_name(release)
+    stack = yaml.safe_load((folder / "Pulumi.lab.yaml").read_text())
     salt = base64.b64decode(stack["encryptionsalt"].split(":")[1])
     cipher = AESGCM(hashlib.pbkdf2_hmac("sha256", b"rehearsal", salt, 1_000_000))
 
     def decrypted(text):
         return cipher.decrypt(*map(base64.b64decode, text.split(":")[1:]), None).decode()
 
-    state = json.loads((RELEASED / "state.json").read_text())["deployment"]
+    state = json.loads((folder / "state.json").read_text())["deployment"]
     text = json.loads(decrypted(state["resources"][0]["outputs"]["okdInfra:cluster"]["ciphertext"]))
     return text, decrypted(stack["config"]["okd-infra:sshPrivateKey"]["secure"])
 
