@@ -1,4 +1,4 @@
-"""What is wrong with a stack, and how that is told."""
+"""The errors that a user can fix, and how they are printed."""
 
 import re
 import shlex
@@ -31,7 +31,7 @@ class Problem:
 
 
 class UserError(Exception):
-    """Something that the user can mend. Its text is shown without a traceback."""
+    """Something that the user can fix. Its text is shown without a traceback."""
 
 
 class ConfigError(UserError):
@@ -83,10 +83,12 @@ def dotted(location: Location) -> str:
 
 
 def set_command(*location: int | str, secret: bool = False) -> str:
-    """Without the namespace, Pulumi would set a key of the project, whatever its name is."""
+    """The command that sets a setting. Without the namespace, it would set the project's key."""
     section, *parts = map(str, location)
     path = "".join(f".{p}" if re.fullmatch(r"[A-Za-z][\w-]*", p) else f'["{p}"]' for p in parts)
-    flags = ["--secret"] * secret + ["--path"] * bool(parts)
+    flags = ["--secret"] if secret else []
+    if parts:
+        flags.append("--path")
     return shlex.join(["pulumi", "config", "set", *flags, f"{NAMESPACE}:{section}{path}"])
 
 

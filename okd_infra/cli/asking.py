@@ -1,4 +1,4 @@
-"""Says what a verb is about to change, and gets the user's consent where something can be lost."""
+"""Says what a command is about to change, and asks the user first if something can be lost."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,32 +8,32 @@ from okd_infra.state.change_list import Change, format_change
 
 
 class DryRunEnded(Exception):
-    """The verb has said what it would change, and has changed nothing."""
+    """The command has said what it would change, and has changed nothing."""
 
 
 @dataclass(frozen=True)
 class Consent:
     is_given: bool = False  # by --yes
     is_dry_run: bool = False
-    # Runs when the verb may begin to change things.
+    # Runs when the command may begin to change things.
     on_granted: Callable[[], None] = lambda: None
     # Raises if another operation has taken over. For a destructive act after a long wait.
     recheck: Callable[[], None] = lambda: None
 
     def announce(self, changes: Sequence[Change | str]) -> None:
-        """Comes before a verb's first change. A dry run ends here."""
+        """Prints the changes, before a command makes the first. A dry run ends here."""
         self._show(changes)
         self.on_granted()
 
     def ask(self, changes: Sequence[Change | str]) -> None:
-        """Likewise, for a verb that deletes something or cannot be undone."""
+        """Prints the changes and asks, for a command that deletes or cannot be undone."""
         self._show(changes)
         if not self.is_given and answer("Go on? [y/N] ", "--yes").lower() not in ("y", "yes"):
             raise UserError("nothing was changed")
         self.on_granted()
 
     def ask_for_name(self, changes: Sequence[Change | str], name: str, typed: str | None) -> None:
-        """Likewise, for a verb that deletes the cluster `name`. A wrong name outweighs --yes."""
+        """Prints the changes and asks for the cluster's name. A wrong name outweighs --yes."""
         self._show(changes)
         if typed is None and not self.is_given:
             typed = answer("Type the cluster's name to go on: ", f"--confirm {name}, or --yes")

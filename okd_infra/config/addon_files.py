@@ -1,4 +1,4 @@
-"""What an add-on reads from the disk. The files go to the helper as they are."""
+"""Reads an add-on's folder and values file. The files go to the helper unchanged."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -76,7 +76,7 @@ def _kustomization(path: Path) -> Reading:
 
 
 def _chart(path: Path) -> Reading:
-    """With the charts in other folders that it depends on."""
+    """Reads a chart, and the charts in other folders that it depends on."""
     charts = [path]
     for chart in charts:
         for about in map(plain, documents(_CHART, folders.text_of(chart / _CHART))):
@@ -91,7 +91,7 @@ def _chart(path: Path) -> Reading:
 
 
 def _contents(path: Path, files: Mapping[Path, Path]) -> tuple[dict[str, str], str]:
-    """Byte for byte, by their paths below a common folder; and the path of `path` there."""
+    """The files' exact text by their paths below a common folder, and the path of `path` there."""
     folders.refuse_if_too_large(list(files.values()))
     top = os.path.commonpath([path, *files])
     contents = {

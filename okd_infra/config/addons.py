@@ -83,4 +83,4 @@ class Addon(Section):
             loses_data=lambda _, new: new,
         ),
     ] = False
-    """Let pruning delete what may hold data: claims, volumes, CRDs and custom resources."""
+    """Let pruning delete what may hold data: PVCs, volumes, CRDs and custom resources."""

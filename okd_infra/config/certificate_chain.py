@@ -22,7 +22,7 @@ _FOR_SERVERS = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDE
 
 
 def parsed(text: str) -> list[Certificate]:
-    """Each certificate once. Keys and text between them are skipped. Raises ValueError."""
+    """Parses PEM text to its distinct certificates, skipping anything else. Raises ValueError."""
     bodies = _BLOCK.findall(text)
     if not bodies or len(bodies) != text.count(_BEGIN):
         raise ValueError("a certificate is cut short")
@@ -30,7 +30,7 @@ def parsed(text: str) -> list[Certificate]:
 
 
 def authorities(bundle: str) -> list[Certificate]:
-    """Skips those that cannot be read: a bundle may hold old roots that no chain needs."""
+    """The CA certificates of a bundle. Unreadable ones are skipped: they may be unused roots."""
     found = []
     for body in _BLOCK.findall(bundle):
         with suppress(ValueError):
@@ -104,7 +104,7 @@ def _has_issued(issuer: Certificate, child: Certificate) -> bool:
 
 
 def _is_self_signed(certificate: Certificate) -> bool:
-    """By its names, as the operator tells a root."""
+    """Whether a certificate is a root, judged by its names as the operator does."""
     return certificate.subject == certificate.issuer
 
 

@@ -1,4 +1,4 @@
-"""Values that end up in the cluster's objects, by the rules of those who read them there."""
+"""Value types for settings that end up in Kubernetes objects, checked as the cluster would."""
 
 import re
 from collections.abc import Iterator
@@ -73,7 +73,7 @@ def _secret(value: object) -> str:
 
 
 def _variables(value: object) -> object:
-    """A mapping, or the lines of an .env file."""
+    """Reads environment variables from a mapping, or from the lines of an .env file."""
     if not isinstance(value, str):
         return value
     pairs = _assignments(value)
@@ -103,12 +103,12 @@ def shell_syntax(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _expanded_part(found: re.Match[str]) -> str:
-    """Of a quoted text, a shell reads only a variable or a command, and only in double quotes."""
+    """The part of a value that a shell would interpret. Quotes hide most of it."""
     return found[0][1:-1] if re.match(r'"(\$[\w{(]|`)', found[0]) else "x"
 
 
 def _mount_options(value: object) -> object:
-    """As a list, or as `mount -o` and fstab have them."""
+    """Reads mount options from a list, or from one text as `mount -o` and fstab have it."""
     options: list[object] = []
     for item in value if isinstance(value, list | tuple) else [value]:
         options += re.findall(r'(?:"[^"]*"|[^,])+', item) if isinstance(item, str) else [item]

@@ -42,6 +42,6 @@ _OF_OTHER_CLIENTS = {
 
 
 def meant_by(name: str) -> str | None:
-    """acme.sh writes dns_cf, and certbot dns-cloudflare."""
+    """Guesses lego's code from another name: acme.sh writes dns_cf, certbot dns-cloudflare."""
     bare = name.lower().removeprefix("dns_").removeprefix("dns-")
     return _OF_OTHER_CLIENTS.get(bare) or next(iter(get_close_matches(bare, CODES, 1, 0.75)), None)

@@ -20,16 +20,16 @@ _PORT = on.update("HAProxy listens on this port instead. Change your router's fo
 
 class StorageClass(Section):
     proxmox: Annotated[v.Storage | None, _NEW_VOLUMES] = None
-    """A Proxmox storage, on which each claim gets a disk. It needs the `storageToken` secret."""
+    """A Proxmox storage, on which each PVC gets a disk. It needs the `storageToken` secret."""
     nfs: Annotated[v.Export | None, _NEW_VOLUMES] = None
-    """An NFS export, in which each claim gets a folder."""
+    """An NFS export, in which each PVC gets a folder."""
     default: Annotated[
         v.Flag,
         on.update(
             "New PVCs that name no class get this one.", "This class is no longer the default."
         ),
     ] = False
-    """For claims that name no class. A lone class is the default anyway."""
+    """For PVCs that name no class. A lone class is the default anyway."""
     shared: Annotated[v.Flag, on.update("Changes a live check only.")] = False
     """Accept that the cluster can read and delete other guests' disks on that Proxmox storage."""
     mount_options: Annotated[
@@ -39,7 +39,7 @@ class StorageClass(Section):
     reclaim_policy: Annotated[
         Literal["Delete", "Retain"], v.parsed_by(str.capitalize), _NEW_VOLUMES
     ] = "Delete"
-    """Whether a new volume's data is deleted with its claim."""
+    """Whether a new volume's data is deleted with its PVC."""
 
 
 class CertificateSettings(Section):

@@ -20,7 +20,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def files_below(top: Path) -> Iterator[Path]:
-    """Hidden ones too, but none of Git's own. It follows no link to a folder."""
+    """Lists a folder's files, hidden ones too, but not Git's. Links to folders are skipped."""
     count = 0
     for folder, subfolders, _ in os.walk(top):
         subfolders[:] = sorted(set(subfolders) - {".git"})
@@ -41,7 +41,7 @@ def refuse_if_too_large(files: Collection[Path]) -> None:
 
 
 def text_of(file: Path) -> str:
-    """In UTF-8 or UTF-16, as oc takes it."""
+    """Reads a file as UTF-8 or UTF-16, as oc does."""
     refuse_if_too_large([file])
     content = file.read_bytes()
     try:

@@ -27,7 +27,7 @@ _PAGES = (
 
 
 def ssh_host(url: str) -> str | None:
-    """As known_hosts spells it. None unless the URL is one for SSH."""
+    """The host of an SSH URL, as known_hosts spells it. None for any other URL."""
     for form in _OVER_SSH:
         if found := re.fullmatch(form, url, re.ASCII):
             host, port = found["host"].lower(), found.groupdict().get("port") or "22"

@@ -25,7 +25,7 @@ _SET_KEY = f"run: {set_command('tlsKey', secret=True)} < KEY_FILE"
 
 @dataclass(frozen=True)
 class Given:
-    """`chain` begins with the key's certificate, and `trusted` is cluster.trustBundle."""
+    """The user's certificate chain, leaf first, with its key and cluster.trustBundle."""
 
     chain: list[x509.Certificate]
     key: PrivateKeyTypes
@@ -38,7 +38,7 @@ class Given:
         return [certificate_chain.as_text(self.chain), key.decode()]
 
     def covered(self, names: Sequence[str]) -> list[str]:
-        """Those of `names` that it is valid for."""
+        """The `names` that the certificate is valid for."""
         try:
             found = self.chain[0].extensions.get_extension_for_class(x509.SubjectAlternativeName)
         except x509.ExtensionNotFound:
@@ -47,7 +47,7 @@ class Given:
         return [name for name in names if has & {name, f"*.{name.partition('.')[2]}"}]
 
     def fault(self, zone: str, now: datetime | None = None) -> str | None:
-        """Why the cluster would refuse it, but for the dates of its first certificate."""
+        """Why the cluster would refuse the certificate, apart from the leaf's dates."""
         if not _can_serve(self.key):
             return "has a key that is not RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519"
         newest = max(each.not_valid_before_utc for each in self.chain)
@@ -56,7 +56,7 @@ class Given:
 
 
 def read(chain: str, key: str, trust_bundle: str | None) -> Given | Problem:
-    """The certificates may come in any order, and either text may hold the other too."""
+    """Reads the chain and the key. Any order works, and either text may hold both."""
     try:
         certificates = certificate_chain.parsed(chain)
     except ValueError:
@@ -72,7 +72,7 @@ def read(chain: str, key: str, trust_bundle: str | None) -> Given | Problem:
 def problems(
     given: Given, zone: str, now: datetime | None, *, is_installed: bool
 ) -> Iterator[Problem]:
-    """On an installed cluster, a date or a chain is a warning, so that it blocks no recovery.
+    """Checks the certificate. On an installed cluster, a bad date or chain is only a warning.
 
     The helper then refuses to put such a certificate in the place of another.
     """
@@ -110,7 +110,7 @@ def _is_pair(certificate: x509.Certificate, key: PrivateKeyTypes) -> bool:
 
 
 def _can_serve(key: PrivateKeyTypes) -> bool:
-    """By Go's crypto/tls, and by the crypto policy of the routers' OpenSSL."""
+    """Whether both Go's crypto/tls and the routers' OpenSSL policy accept this key."""
     if isinstance(key, rsa.RSAPrivateKey):
         return key.key_size >= 2048
     if isinstance(key, ec.EllipticCurvePrivateKey):

@@ -3,9 +3,13 @@
 import base64
 import json
 import re
+import ssl
 import warnings
 from typing import Annotated
 
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import BeforeValidator
 
 from okd_infra.config.values import ENCRYPTED, parsed_by, text
@@ -25,8 +29,6 @@ _CERTIFICATE = re.compile(
 
 
 def _public_key(value: str) -> str:
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
     fix = "paste the one line of a .pub file, such as ~/.ssh/id_ed25519.pub"
     if "PRIVATE KEY" in value or _PUTTY in value:
@@ -46,7 +48,7 @@ def _public_key(value: str) -> str:
     try:
         if not line.isprintable():
             raise ValueError
-        load_ssh_public_key(line.encode())
+        serialization.load_ssh_public_key(line.encode())
     except (ValueError, UnsupportedAlgorithm):
         raise Invalid("is not an SSH public key", fix) from None
     return line
@@ -55,9 +57,8 @@ def _public_key(value: str) -> str:
 def weakness(public_key: str) -> str | None:
     if not public_key.startswith("ssh-rsa"):
         return None
-    from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
-    bits = getattr(load_ssh_public_key(public_key.encode()), "key_size", 0)
+    bits = getattr(serialization.load_ssh_public_key(public_key.encode()), "key_size", 0)
     message = f"is an RSA key of {bits} bits, and the nodes' sshd wants {_LEAST_RSA_BITS}"
     return message if bits < _LEAST_RSA_BITS else None
 
@@ -72,8 +73,6 @@ def _host_key(value: str) -> str:
 
 
 def public_half(private_key: str) -> str:
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import serialization as formats
 
     if _PUTTY in private_key:
         fix = "convert it with puttygen FILE -O private-openssh -o okd-key, and store okd-key"
@@ -81,11 +80,13 @@ def public_half(private_key: str) -> str:
     if _KEY_IN_LINE.match(private_key):
         raise Invalid("is a public key", "store the file of the same name without .pub")
     is_openssh = "OPENSSH PRIVATE KEY" in private_key
-    load = formats.load_ssh_private_key if is_openssh else formats.load_pem_private_key
+    load = serialization.load_ssh_private_key if is_openssh else serialization.load_pem_private_key
     try:
         with warnings.catch_warnings(action="ignore"):  # of DSA, which has a message of ours
             key = load(private_key.encode(), None).public_key()
-            return key.public_bytes(formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH).decode()
+            return key.public_bytes(
+                serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+            ).decode()
     except (TypeError, ValueError, UnsupportedAlgorithm) as error:
         message = "is not an SSH private key"
         if "password" in str(error).lower():
@@ -96,10 +97,12 @@ def public_half(private_key: str) -> str:
 
 
 def new_private_key() -> str:
-    from cryptography.hazmat.primitives import serialization as formats
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-    encoding = formats.Encoding.PEM, formats.PrivateFormat.OpenSSH, formats.NoEncryption()
+    encoding = (
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.OpenSSH,
+        serialization.NoEncryption(),
+    )
     return Ed25519PrivateKey.generate().private_bytes(*encoding).decode()
 
 
@@ -123,7 +126,6 @@ def strong_private_key(value: str) -> str:
 def _trust_bundle(value: str) -> str:
     if value == _PLACEHOLDER_BUNDLE:
         return value
-    import ssl  # slow, and few stacks have a bundle
 
     bodies = _CERTIFICATE.findall(value)
     try:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated
 
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from pydantic import BeforeValidator
 
 from okd_infra.config.values import parsed_by
@@ -20,8 +22,6 @@ _LINE = re.compile(
 
 
 def _line(value: str) -> str:
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
     fix = "paste what ssh-keyscan HOST prints, with -p PORT unless that is 22"
     if not (found := _LINE.fullmatch(" ".join(value.split()))):
@@ -44,7 +44,7 @@ def _without_comments(value: object) -> object:
 
 
 def lists(lines: Iterable[str], host: str) -> bool:
-    """`host` is a name, or [NAME]:PORT."""
+    """Whether the lines have a key for `host`, which is a name or [NAME]:PORT."""
     names = (line.removeprefix("@cert-authority ").split()[0] for line in lines)
     return any(_matches(pattern, host) for each in names for pattern in each.split(","))
 

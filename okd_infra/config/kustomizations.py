@@ -42,7 +42,7 @@ _PLUGINS_FILES = {
 
 
 class _Root(NamedTuple):
-    """A kustomization's folder. They differ behind a link, of which the helper gets none."""
+    """A kustomization's folder: its real path, and its path on the helper, which gets no links."""
 
     place: Path
     real: Path
@@ -166,7 +166,7 @@ def _is_inline(entry: str) -> bool:
 
 
 def _values(content: Any, field: str) -> Iterator[Any]:
-    """All that is at that path of keys, through any lists."""
+    """Every value at that path of keys, also within lists."""
     if isinstance(content, list):
         for item in content:
             yield from _values(item, field)

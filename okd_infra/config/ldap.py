@@ -60,7 +60,7 @@ def search_of(url: str) -> Search:
 
 
 def _is_filter(text: str) -> bool:
-    """Folds each comparison into a line break, and then each bracket around those."""
+    """Whether a filter is well-formed: its comparisons and brackets must fold into one."""
     rest, count = re.subn(_COMPARISON, "\n", text)
     while count:
         rest, count = re.subn(r"\((?:[&|]\n*|!?\n)\)", "\n", rest)
@@ -80,7 +80,7 @@ def _distinguished_name(value: str) -> str:
 
 
 def _bind_name(value: str) -> str:
-    """Only the server reads it. Active Directory also takes USER@DOMAIN and DOMAIN\\USER."""
+    """Checks a bind name loosely: Active Directory also takes USER@DOMAIN and DOMAIN\\USER."""
     if not (value and value.isprintable()):
         raise Invalid(f"{quoted(value)} is not one line", "write a backslash in single quotes")
     return value

@@ -26,7 +26,7 @@ _MARKS_OF_A_MANIFEST = {"apiVersion", "kind", "metadata"}
 
 
 class NoManifest(Invalid):
-    """Some other YAML, such as a chart's values."""
+    """The file is valid YAML but no manifest, such as a chart's values."""
 
 
 class Identity(NamedTuple):
@@ -70,7 +70,7 @@ class Manifest:
 
     @property
     def is_run_together(self) -> bool:
-        """Two objects with no --- between them, which parsers read as the last alone."""
+        """Whether this is two objects with no --- between them. Parsers keep only the last."""
         return sum(key.value == "kind" for key, _ in self.node.value) > 1
 
     @property
@@ -89,7 +89,7 @@ def split(file: str, text: str) -> tuple[Manifest, ...]:
 
 
 def documents(file: str, text: str) -> list[yaml.Node]:
-    """Those that are not empty."""
+    """The YAML or JSON documents of a file that are not empty."""
     name = quoted(file)
     try:
         found = _as_json(text) or _as_yaml(text)
@@ -104,7 +104,7 @@ def documents(file: str, text: str) -> list[yaml.Node]:
 
 
 def plain(node: yaml.Node) -> Any:
-    """Its value, with no scalar typed beyond `Bare` and None."""
+    """A node's value in Python. Each scalar is a text, a `Bare` or None."""
     if isinstance(node, yaml.MappingNode):
         return {str(plain(key)): plain(value) for key, value in node.value}
     if isinstance(node, yaml.SequenceNode):
@@ -125,7 +125,7 @@ def _as_yaml(text: str) -> list[yaml.Node]:
 
 
 def _as_json(text: str) -> list[yaml.Node]:
-    """JSON may have tabs, escaped emoji and objects in a row, which YAML may not."""
+    """Reads JSON, which unlike YAML may have tabs, escaped emoji and objects in a row."""
     found, end = [], 0
     try:
         while following := _WORD.search(text, end):
@@ -145,7 +145,7 @@ _JsonNodes.add_representer(str, _JsonNodes.represent_str)
 
 
 def _may_be_manifest(node: yaml.Node) -> bool:
-    """Also one that has lost a line."""
+    """Whether a document looks like a manifest, even one that has lost a line."""
     pairs = node.value if isinstance(node, yaml.MappingNode) else ()
     return len(_MARKS_OF_A_MANIFEST & {str(key.value) for key, _ in pairs}) > 1
 

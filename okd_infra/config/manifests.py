@@ -1,4 +1,4 @@
-"""The folder of extra manifests."""
+"""Reads cluster.manifests, the folder of extra manifests for the install."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def read_manifests(folder: Path) -> dict[str, str]:
-    """Each file's text. Stacks keep a digest of the result, so its form cannot change."""
+    """Each file's text, by name. Records hold a digest of this, so its form cannot change."""
     try:
         paths = sorted(filter(_is_manifest, folder.iterdir()))
         if sum(path.stat().st_size for path in paths) > MOST_BYTES:
@@ -37,7 +37,7 @@ def objects(files: Mapping[str, str]) -> list[Manifest]:
 
 
 def passed_over(folder: Path) -> Iterator[Problem]:
-    """What looks as if it would be applied, and is not read."""
+    """Warns of files and folders that look like manifests but are not read."""
     for path in sorted(folder.glob("[!.]*")):
         name = quoted(path.name)
         if path.suffix == ".bu" and not any(path.with_suffix(s).exists() for s in _SUFFIXES):

@@ -24,7 +24,7 @@ _OUR_KEY = re.compile(rf"^ *({NAMESPACE}:(?:{'|'.join(_TOP_LEVEL)})):?(?!\S)", r
 
 
 def in_stack_file(file: YamlFile, project: Project, given: Mapping[str, Any]) -> Iterator[Problem]:
-    """`given` has the settings that did arrive."""
+    """Finds misplaced settings in a file. `given` has the settings that Pulumi does pass on."""
     any_level = _names_within(Settings) | _TOP_LEVEL
     for key, value in file.values.items():
         if key in _READ_BY_PULUMI or _is_template(file, key):
@@ -119,7 +119,7 @@ def _names_within(model: type[BaseModel] | None) -> set[str]:
 
 
 def _looks_like(section: str, value: Any) -> bool:
-    """Other programs have a `cluster` or a `network` too, but not with our keys in it."""
+    """Whether a value is one of our sections, and not another program's of the same name."""
     model = _SECTIONS.get(section)
     if not (model and value and isinstance(value, dict)):
         return False

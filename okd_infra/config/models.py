@@ -220,7 +220,7 @@ class LoadBalancerSettings(Section):
     ] = None
     """Who spreads API and ingress traffic. Default: `dns` for one node, else `helper`."""
     vip: Annotated[v.Address | None, _BALANCER] = None
-    """The address that two helpers share, or that of your own balancer."""
+    """The address that two helpers share, or that of your own load balancer."""
     api_vip: Annotated[v.Address | None, _BALANCER] = None
     """The API's address, for `cluster` or `external`."""
     ingress_vip: Annotated[v.Address | None, _BALANCER] = None
@@ -286,7 +286,7 @@ class NodeSizes(Sizes):
         Annotated[tuple[Nic, ...], Field(max_length=7)] | None,
         on.per_machine(on.update("Changes the extra NICs of {machines}.")),
     ] = None
-    """Network cards beside the first. They get no route but that of their own network."""
+    """Extra NICs. They get no route but that of their own network."""
 
 
 class Placement(Section):
@@ -438,7 +438,7 @@ class FinishSettings(Section):
     nfs_volumes: Annotated[
         int, whole_number(1, 500), on.update("Changes the number of volumes of finish.nfs.")
     ] = 20
-    """How many claims that class can bind."""
+    """How many PVCs that class can bind."""
     default_catalogs: Annotated[
         v.Flag | None,
         on.update(
@@ -464,7 +464,7 @@ class FinishSettings(Section):
     snapshot: Annotated[
         v.Flag, on.update("Takes a snapshot of every node's VM, once.", "The snapshots stay.")
     ] = False
-    """Take a snapshot of every node's VM, once. It never holds a claim's disk."""
+    """Take a snapshot of every node's VM, once. It never holds a PVC's disk."""
 
 
 class BackupSettings(Section):
@@ -535,7 +535,7 @@ class Settings(Section):
             "takes the driver with it, which fails while a PVC uses it.",
         ),
     ] = Field(default_factory=dict)
-    """Storage classes whose claims get volumes by themselves, by name."""
+    """Storage classes that provision a volume for each PVC, by name."""
     certificates: Annotated[
         extras.CertificateSettings | None,
         on.update(

@@ -108,7 +108,7 @@ def _explain(model: type[BaseModel], errors: Sequence[ErrorDetails]) -> list[Pro
     ]
     if rest := errors[_MOST_EXPLAINED:]:
         message = f"is the first of {len(rest):,} more that are wrong"
-        problems.append(Problem(dotted(_location(rest[0])), message, "mend the others first"))
+        problems.append(Problem(dotted(_location(rest[0])), message, "fix the others first"))
     return problems
 
 

@@ -12,7 +12,7 @@ SUFFIXES = (".json", ".yaml", ".yml")  # in the order in which Pulumi looks
 
 @dataclass(frozen=True)
 class Project:
-    """Without a file, the one that `init` would write here."""
+    """A Pulumi project. If it has no file, this is the one that `init` would write here."""
 
     file: YamlFile = field(default_factory=lambda: YamlFile(Path("Pulumi.yaml")))
 

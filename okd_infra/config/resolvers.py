@@ -1,4 +1,4 @@
-"""Public DNS resolvers, which people add as a second server, and which know no lab."""
+"""Recognizes public DNS resolvers, which cannot answer for a lab's private zone."""
 
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Network
@@ -21,7 +21,7 @@ def is_public_resolver(server: IPv4Address) -> bool:
 
 
 def public_servers(settings: Settings) -> Iterator[Problem]:
-    """Only a warning: the zone may be a public one. The live check asks."""
+    """Warns of a public resolver in dns.servers. It is no error: the zone may be public."""
     for index, server in enumerate(settings.dns.servers if settings.dns.mode == "external" else ()):
         if is_public_resolver(server):
             message = f"{server} is a public resolver, and nodes may ask it for the cluster's names"

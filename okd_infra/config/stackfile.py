@@ -32,7 +32,7 @@ _INLINE_ENVIRONMENT = ("environment", "values", "pulumiConfig")
 
 @dataclass(frozen=True)
 class Document:
-    """Settings as they were given, before any of them is understood."""
+    """A stack's settings as they were given, before they are parsed and checked."""
 
     source: str
     values: Mapping[str, Any]
@@ -53,7 +53,7 @@ class Document:
     unread: Problem | None = None
 
     def resolved(self, values: Mapping[str, Any], from_program: Collection[str]) -> "Document":
-        """With the values that Pulumi has handed over.
+        """This document with the values that Pulumi has passed to the program.
 
         A program may read the sections `from_program` from settings of its own, and pass them on.
         """
@@ -92,7 +92,7 @@ class Document:
 
 
 def read_stack_file(path: Path, project: Project | None = None) -> Document:
-    """Raises ConfigError unless there is something to check."""
+    """Reads a stack file. Raises ConfigError if it has nothing that can be checked."""
     document = gather(path, project or Project())
     if not (path.exists() or document.values):
         problem = Problem("", "cannot be read: No such file or directory", _fix_for_absent(path))
@@ -161,7 +161,7 @@ def _settings_at(file: YamlFile, at: Location, project: Project) -> dict[str, Lo
 
 
 def _defaults(project: Project) -> Iterator[tuple[str, Location]]:
-    """In a project's file a mapping declares a setting, and is not its value."""
+    """The settings in the project's file. There, a mapping declares one and is not its value."""
     for name, at in _settings_at(project.file, ("config",), project).items():
         entry = project.file.get(*at)
         if not isinstance(entry, dict):

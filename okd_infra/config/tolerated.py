@@ -1,4 +1,4 @@
-"""Values that are unwise, but that clusters were installed with. They keep their meaning."""
+"""Warns of values that are unwise but stay valid, because clusters were installed with them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""URLs and other ways to a server. None is cut short, and no message repeats a login."""
+"""Value types for URLs and jump hosts. No message here repeats a login."""
 
 import re
 from contextlib import suppress
@@ -15,7 +15,7 @@ _LOGIN = re.compile(r"([A-Za-z0-9._~:@!&*+,;=-]|%[0-9A-Fa-f]{2})*")
 
 
 def _split(url: str, example: str) -> SplitResult:
-    """`url` has no login, unless YAML has cut it at a space or a comma; so no port is repeated."""
+    """Splits and checks a URL. No message repeats the port: it may be part of a cut password."""
     fix = f"write one such as {example}"
     try:
         parts = urlsplit(url)

@@ -1,4 +1,4 @@
-"""Single values, as people type them. Each type gives one spelling, or says what is wrong.
+"""Value types for single settings. Each gives one canonical spelling, or says what is wrong.
 
 Whatever passes here is safe to write into a daemon's configuration as it is.
 """
@@ -43,7 +43,7 @@ def text(value: object) -> str:
 
 
 def parsed_by(parse: Callable[[str], Any], *, if_encrypted: str | None = None) -> BeforeValidator:
-    """`if_encrypted` stands in for a `secure:` value where the plan does not depend on it."""
+    """Makes a validator. `if_encrypted` stands in for a `secure:` value that no plan needs."""
 
     def validate(value: object) -> Any:
         return parse(if_encrypted if value is ENCRYPTED and if_encrypted else text(value))
@@ -109,7 +109,7 @@ def domain(value: str) -> str:
 
 
 def host(value: str) -> str:
-    """A name or an address. To a resolver, 10.0.1 is 10.0.0.1, and 10.0.0.010 is 10.0.0.8."""
+    """Checks a host name or address. A resolver would misread 10.0.1 and 10.0.0.010."""
     _refuse_ipv6(value)
     is_numeric = re.fullmatch(r"[0-9.]+", value)
     return str(address(value.removesuffix("."))) if is_numeric else domain(value)

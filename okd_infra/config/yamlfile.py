@@ -62,7 +62,7 @@ class _Unreadable(Exception):
 
 
 def read_yaml(path: Path) -> YamlFile:
-    """A file that does not exist is empty, as it is for Pulumi."""
+    """Reads a YAML file. One that does not exist is empty, as it is for Pulumi."""
     try:
         content = _content_of(path)
         return _Reader(path).read(*_parse(content))
@@ -71,7 +71,7 @@ def read_yaml(path: Path) -> YamlFile:
 
 
 def walk(value: Any, at: Location = ()) -> Iterator[tuple[Location, Any]]:
-    """The value and all that is within it."""
+    """Yields the value and each value within it, with its location."""
     yield at, value
     if isinstance(value, dict | list):
         for part, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -106,7 +106,7 @@ def _parse(content: bytes) -> tuple[yaml.Node | None, set[int]]:
 
 
 def _survey(events: Iterator[Any]) -> set[int]:
-    """Comes before the composer, which recurses, and forgets anchors."""
+    """Checks the parser's events first, because the composer recurses and forgets anchors."""
     depth = documents = 0
     anchors: dict[str, int] = {}
     used: set[int] = set()

@@ -90,7 +90,7 @@ def _uses(plan: Plan) -> list[_Use]:
 
 
 def _others(plan: Plan) -> list[_Use]:
-    """Addresses that belong to machines which are not ours."""
+    """The addresses of machines that the stack does not manage."""
     dns = plan.settings.dns
     return [
         *(_Use("dns.forwarders", "a server in dns.forwarders", ip) for ip in dns.forwarders),
@@ -233,7 +233,7 @@ def overlaps(plan: Plan) -> Iterator[Problem]:
 
 
 def outside_services(plan: Plan) -> Iterator[Problem]:
-    """Pods cannot reach a server whose address the cluster uses inside."""
+    """Finds servers within the cluster's internal networks, which pods could not reach."""
     settings, cluster = plan.settings, plan.settings.cluster
     servers = [("dns.servers", address) for address in settings.dns.servers]
     if plan.entry_mode == "external":

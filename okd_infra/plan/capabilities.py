@@ -24,7 +24,7 @@ ALL = frozenset(_SINCE)
 
 
 def enabled(cluster: ClusterSettings) -> set[str]:
-    """What a release is too old to make optional counts too."""
+    """The cluster's capabilities, with those that its release is too old to make optional."""
     if not (given := cluster.capabilities):
         return set(ALL)
     level = {"None": 0, "vCurrent": 99}.get(given.baseline)

@@ -1,4 +1,4 @@
-"""From the settings to each machine's name, address, MAC, VM id, host and sizes."""
+"""Derives each machine's name, address, MAC, VM id, host and sizes from the settings."""
 
 import hashlib
 import itertools
@@ -27,7 +27,7 @@ _EQUIPMENT = {"labels", "taints", "pci", "nics"}
 
 @dataclass(frozen=True)
 class History:
-    """What an installed cluster has settled, whatever the settings say now."""
+    """Choices that earlier updates made, and that hold whatever the settings say now."""
 
     hosts: Mapping[str, str] = field(default_factory=dict)
     bootstrap_retired: bool = False
@@ -79,7 +79,7 @@ def lab_id(settings: Settings) -> str:
 
 
 def vm_id(settings: Settings, ip: IPv4Address) -> int:
-    """The lab's number, then the address's offset: 192.168.40.51 ends in 051."""
+    """A VM id: the lab's number, then the address's offset. 192.168.40.51 ends in 051."""
     cidr = settings.network.cidr
     room: int = 10 ** min(max(len(str(cidr.num_addresses)), 3), 5)
     lab = 1 + _digest(zone(settings), cidr) % (10**9 // room - 1)
@@ -93,7 +93,7 @@ def mac(settings: Settings, pool: str, name: str) -> str:
 
 def machines(settings: Settings, history: History) -> tuple[Machine, ...]:
     def placed(machine: Machine) -> Machine:
-        """A VM stays on its host when `proxmox.hosts` changes. A helper leaves one that goes."""
+        """Keeps a VM on its host when `proxmox.hosts` changes. A helper leaves one that goes."""
         host = history.hosts.get(machine.name, machine.host)
         stays = machine.role != "helper" or host in hosts
         return replace(machine, host=host) if stays and "host" in machine.derived else machine
@@ -108,7 +108,7 @@ def machines(settings: Settings, history: History) -> tuple[Machine, ...]:
 
 
 def _without_vm(node: Machine) -> Machine:
-    """Its pool's sizes and devices are for the VMs beside it."""
+    """An existing node without its pool's sizes and devices, which are for VMs only."""
     return replace(node, vm_id=0, host="", cores=0, memory_mib=0, disks=(), pci=(), nics=())
 
 
@@ -198,7 +198,7 @@ class _Derivation:
             yield self._equipped(machine, sections)
 
     def _equipped(self, node: Machine, sections: Mapping[str, NodeSizes]) -> Machine:
-        """With what only nodes have. A node's own list replaces its pool's."""
+        """Adds labels, taints, PCI devices and NICs. A node's own list replaces its pool's."""
         if all(not section.model_fields_set & _EQUIPMENT for section in sections.values()):
             return node
         own_key, pool_key = next(iter(sections)), [*sections][-1]
@@ -305,7 +305,7 @@ class _Derivation:
 
 
 def nic_offsets(settings: Settings, history: History) -> dict[str, dict[str, int]]:
-    """By pool and node: how far its further NICs' addresses lie above the pool's `firstIp`."""
+    """By pool and node: how far the addresses of its extra NICs are above `firstIp`."""
     pools: dict[str, Pool] = {"control-plane": settings.control_plane, **settings.workers}
     return {
         name: _nic_offsets(_numbered(name, pool), history.nic_offsets.get(name, {}))
@@ -323,7 +323,7 @@ def _numbered(name: str, pool: Pool) -> dict[str, int]:
 
 
 def _nic_offsets(numbers: Mapping[str, int], deployed: Mapping[str, int]) -> dict[str, int]:
-    """A deployed node keeps its offset. A new one whose own is in use takes the next free one."""
+    """Assigns the offsets. A deployed node keeps its own, and a new one takes a free one."""
     taken = set(deployed.values())  # also by a node that leaves, which goes last
     offsets = {name: deployed[name] for name in numbers if name in deployed}
     offsets |= {name: n for name, n in numbers.items() if name not in deployed and n not in taken}
@@ -340,7 +340,7 @@ def _count(pool: Pool) -> int:
 
 
 def _later(first: IPv4Interface | None, steps: int) -> IPv4Interface | None:
-    """Past the end of its network, the broadcast address, which a rule refuses."""
+    """The address `steps` after `first`, at most the broadcast address, which a rule refuses."""
     if not first:
         return None
     address = min(int(first.ip) + steps, int(first.network.broadcast_address))

@@ -38,7 +38,7 @@ def storage(plan: Plan) -> Iterator[Problem]:
 
 
 def backup_export(plan: Plan) -> Iterator[Problem]:
-    """A backup holds every secret of the cluster, and the nodes mount a class's export."""
+    """Keeps backups, which hold every secret, out of an export that the nodes can mount."""
     settings = plan.settings
     if not (settings.backup and (target := settings.backup.to)):
         return
@@ -58,7 +58,7 @@ def backup_export(plan: Plan) -> Iterator[Problem]:
 
 
 def _is_same_server(one: str, other: str) -> bool:
-    """Also if one has the short name, as in nas and nas.lab.example."""
+    """Whether two names mean one server, also if one is short, as nas and nas.lab.example."""
     short, full = sorted((export.partition(":")[0] for export in (one, other)), key=len)
     return f"{full}.".startswith(f"{short}.")
 
@@ -89,7 +89,7 @@ def certificates(plan: Plan) -> Iterator[Problem]:
 
 
 def acme(plan: Plan) -> Iterator[Problem]:
-    """An installed cluster may have its certificate already, and these must block no recovery."""
+    """Checks the ACME settings. On an installed cluster, they must not block a recovery."""
     if not ((given := plan.settings.certificates) and given.mode == "acme"):
         return
     is_installed = plan.history.is_installed
@@ -109,7 +109,7 @@ def acme(plan: Plan) -> Iterator[Problem]:
 
 
 def acme_credentials(plan: Plan, written: object) -> Iterator[Problem]:
-    """`written` is the secret as it was given. No message shows a value."""
+    """Checks acmeCredentials, as it was `written`. No message shows a value."""
     for name, what in cluster_values.shell_syntax(written) if isinstance(written, str) else ():
         yield Problem(
             "acmeCredentials",
@@ -151,7 +151,7 @@ def own_records(plan: Plan) -> Iterator[Problem]:
 
 
 def needed_secrets(settings: Settings) -> dict[str, str]:
-    """Each with what follows the command that sets it."""
+    """The secrets that these settings need, each with the end of the command that sets it."""
     mode = settings.certificates.mode if settings.certificates else None
     ldap, oidc = (settings.login.ldap, settings.login.oidc) if settings.login else (None, None)
     needed = {

@@ -87,7 +87,7 @@ def existing_nodes(plan: Plan) -> Iterator[Problem]:
         if not node.existing:
             continue
         if not node.mac:
-            fix = "add that of the card which is on network.cidr"
+            fix = "add that of the NIC which is on network.cidr"
             yield Problem(f"{key}.mac", "an existing machine needs it", fix)
         if not node.install_disk:
             fix = "add the disk to erase, such as /dev/sda or /dev/nvme0n1"

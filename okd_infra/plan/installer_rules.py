@@ -152,7 +152,7 @@ def trust_bundle(plan: Plan) -> Iterator[Problem]:
         yield Problem(
             "cluster.trustBundle",
             f"has {length:,} characters, and the agent installer has room for {room:,}",
-            "keep only your own authorities; nodes trust the public ones already",
+            "keep only your own CAs; nodes trust the public ones already",
             rests_on=_AGENT,
         )
 
@@ -170,7 +170,7 @@ _OF_THE_AGENT: tuple[_Rule, ...] = (
 
 
 def installer(plan: Plan) -> Iterator[Problem]:
-    """Neither installer has a say once the cluster runs, nor in the workers that join it."""
+    """Applies the installer's rules, which hold only until the cluster is installed."""
     if not plan.history.is_installed:
         for rule in _OF_BOTH + (_OF_THE_AGENT if plan.is_agent else ()):
             yield from rule(plan)

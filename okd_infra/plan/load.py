@@ -1,4 +1,4 @@
-"""From a document to a checked plan: the one way in, for the command and for Pulumi."""
+"""Turns a stack's settings into a checked plan, for the command line and for Pulumi alike."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from okd_infra.config import manifests, tolerated
+from okd_infra.config import given_certificate, manifests, tolerated
 from okd_infra.config.models import PREFLIGHT_CHECKS, SECRET_KEYS, Secrets, Settings
 from okd_infra.config.parsing import MISSING, parse
 from okd_infra.config.plain_text import plain_secrets
@@ -61,7 +61,7 @@ def load(
     live: bool = False,
     now: datetime | None = None,
 ) -> Checked:
-    """Raises ConfigError with every problem. A `live` stack must also have its secrets.
+    """Checks the settings, or raises ConfigError. A `live` stack must also have its secrets.
 
     `now` is needed to check the dates of the user's own certificate.
     """
@@ -124,8 +124,6 @@ def _with_manifests(plan: Plan, folder: Path) -> tuple[Plan, list[Problem]]:
 def _given_certificate(plan: Plan, secrets: Secrets, now: datetime | None) -> Iterator[Problem]:
     mode = plan.settings.certificates.mode if plan.settings.certificates else None
     if mode == "given" and secrets.tls_certificate and secrets.tls_key:
-        from okd_infra.config import given_certificate
-
         bundle, is_installed = plan.settings.cluster.trust_bundle, plan.history.is_installed
         given = given_certificate.read(secrets.tls_certificate, secrets.tls_key, bundle)
         if isinstance(given, Problem):

@@ -80,7 +80,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
 
 
 def in_addon(plan: Plan, key: str, given: list[Manifest], *, is_patched: bool) -> Iterator[Problem]:
-    """If kustomize patches them afterwards, a value that is wrong may yet be replaced."""
+    """Checks an add-on's objects, allowing for kustomize patches that may replace a value."""
     last = {item.identity: item for item in given}
     for item in given:
         values = [*_texts(item), *_machine_config(plan, item)]

@@ -1,19 +1,17 @@
-"""The machines of a lab, and the names and ways in that follow from them."""
+"""The plan of a lab: its machines, and the names and addresses that follow from them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from okd_infra.config.addon_files import Folder
 from okd_infra.config.models import ProxmoxSettings, Settings
 from okd_infra.hypervisors import hardware
 from okd_infra.plan import derive
 from okd_infra.plan.derive import History
 from okd_infra.plan.machine import Machine, Role
-
-if TYPE_CHECKING:
-    from okd_infra.config.addon_files import Folder
 
 EntryMode = Literal["helper", "dns", "cluster", "external"]
 
@@ -30,7 +28,7 @@ class Plan:
     manifests: Mapping[str, str] = field(default_factory=dict)
     history: History = field(default_factory=History)
     latecomers: tuple[Machine, ...] = ()  # made by an update that did not end
-    addon_folders: Mapping[str, "Folder"] = field(default_factory=dict)
+    addon_folders: Mapping[str, Folder] = field(default_factory=dict)
     # Written in place, or the text of a file.
     addon_values: Mapping[str, dict[str, Any] | str] = field(default_factory=dict)
     proxmox_authorities: str = ""  # by which the workstation trusts the endpoint, once it has asked
@@ -41,7 +39,7 @@ class Plan:
 
     @property
     def proxmox(self) -> ProxmoxSettings:
-        """For code that runs only where the VMs are on Proxmox."""
+        """The Proxmox settings, for code that runs only where the VMs are on Proxmox."""
         assert self.settings.proxmox
         return self.settings.proxmox
 
@@ -59,7 +57,7 @@ class Plan:
 
     @property
     def lab_id(self) -> str:
-        """Tells this stack's VMs and files from any other's on the same hypervisor."""
+        """The id that tells this stack's VMs and files from others on the same hypervisor."""
         return derive.lab_id(self.settings)
 
     @property
@@ -68,7 +66,7 @@ class Plan:
 
     @property
     def nat_bridge(self) -> str:
-        """Linux allows 15 characters."""
+        """The name of libvirt's NAT bridge. Linux allows 15 characters."""
         return f"okd-{self.lab_id[-6:]}"
 
     @property
@@ -91,7 +89,7 @@ class Plan:
 
     @cached_property
     def helpers(self) -> tuple[Machine, ...]:
-        """The first of them serves the boot files and runs the installer."""
+        """The helpers. The first serves the boot files and runs the installer."""
         return self._having("helper")
 
     @property
@@ -124,7 +122,7 @@ class Plan:
         return tuple(node for node in self.nodes if node.is_existing)
 
     def install_of(self, existing_node: Machine) -> str:
-        """Stands where a VM has its UUID."""
+        """The id of an existing node's install. It does for that node what a UUID does for a VM."""
         return self.history.installs.get(existing_node.name) or "existing"
 
     @cached_property
@@ -150,7 +148,7 @@ class Plan:
 
     @property
     def _is_router_pinned(self) -> bool:
-        """The installer ties the router to a lone control-plane node, however many workers come."""
+        """Whether the installer has tied the router to the only control-plane node."""
         return len(self.control_plane) == 1 and not self._infra
 
     @cached_property
@@ -161,7 +159,7 @@ class Plan:
 
     @cached_property
     def ingress_backends(self) -> tuple[Machine, ...]:
-        """With the earlier routers' nodes, which serve until a new infra pool has joined."""
+        """The routers' nodes, and their earlier ones, which serve until a new pool has joined."""
         if self.entry_mode == "external":  # it is not told when routers move, but checks each node
             return self.control_plane + self.workers
         names = {*self.history.routers, *(node.name for node in self.routers)}
@@ -228,7 +226,7 @@ class Plan:
 
     @property
     def own_records(self) -> tuple[DnsRecord, ...]:
-        """The user's, from dns.records."""
+        """The user's own DNS records, from dns.records."""
         entries = {"api": self.api_addresses, "ingress": self.ingress_addresses}
         return tuple(
             DnsRecord(name, "A", str(address))
@@ -244,14 +242,14 @@ class Plan:
 
     @property
     def default_storage_class(self) -> str | None:
-        """Of those in `storage`. Without one, that of finish.nfs is the default."""
+        """The default class among those in `storage`. Without one, finish.nfs has the default."""
         classes = self.settings.storage
         is_alone = len(classes) == 1 and not self.settings.finish.nfs
         return next((name for name, each in classes.items() if each.default or is_alone), None)
 
     @property
     def volume_owner_id(self) -> int:
-        """Proxmox files each disk under a VM id. No machine has that of the network's address."""
+        """The VM id under which Proxmox files the PVCs' disks. No VM has this id."""
         return derive.vm_id(self.settings, self.cidr.network_address)
 
     @property
@@ -274,5 +272,5 @@ class Plan:
 
     @property
     def vrrp_id(self) -> int:
-        """Differs between labs on one /24, where equal ids would fight."""
+        """keepalived's router id. It differs between labs on one /24, where ids must not clash."""
         return int(self.shared_address or 0) % 255 + 1

@@ -1,6 +1,7 @@
 """Rules on which settings go together, and on sizes."""
 
 import re
+import zoneinfo
 from collections.abc import Iterator
 from difflib import get_close_matches
 
@@ -26,7 +27,7 @@ def pools(settings: Settings) -> dict[str, Pool]:
 
 
 def machine_limit(settings: Settings) -> Iterator[Problem]:
-    """Comes before the plan is made, so that the refusal is quick."""
+    """Refuses too many machines. It runs before the plan is made, so that it is quick."""
     sizes = {key: len(pool.nodes or ()) or pool.count or 0 for key, pool in pools(settings).items()}
     has_bootstrap = settings.cluster.installer == "upi"
     sizes["controlPlane"] = sizes["controlPlane"] or 3
@@ -162,7 +163,7 @@ def entry_points(plan: Plan) -> Iterator[Problem]:
     elif mode == "external" and lacking and not balancer.vip:
         yield problem(
             "loadBalancer.vip",
-            "mode external needs the address of your balancer",
+            "mode external needs the address of your load balancer",
             "set vip, or apiVip and ingressVip",
         )
     elif stray:
@@ -234,7 +235,6 @@ def helper_shape(plan: Plan) -> Iterator[Problem]:
 def time_zone(plan: Plan) -> Iterator[Problem]:
     if (zone := plan.settings.helper.timezone) is None:
         return
-    import zoneinfo
 
     # Only a warning: this machine's tz database may be older than the helper's, or absent.
     if (known := zoneinfo.available_timezones()) and zone not in known:

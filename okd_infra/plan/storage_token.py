@@ -1,4 +1,4 @@
-"""The storage driver's own token. It lives in the cluster, so it may do little."""
+"""The Proxmox token of the CSI driver. It is stored in the cluster, so it has few rights."""
 
 import shlex
 from collections.abc import Iterator
@@ -14,12 +14,12 @@ ON_STORAGES = "Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.Audit"
 
 
 def user(settings: Settings) -> str:
-    """One for each lab, or the tokens of two labs would have each other's rights."""
+    """The token's user. Each lab has its own, or two labs would share their rights."""
     return f"okd-storage-{derive.lab_id(settings)}@pve"
 
 
 def nodes(plan: Plan) -> list[Machine]:
-    """Those that the driver attaches disks to."""
+    """The VMs that the driver attaches disks to."""
     return [node for node in plan.node_vms if node.role != "bootstrap"]
 
 
@@ -35,7 +35,7 @@ def needs(settings: Settings) -> dict[str, tuple[str, ...]]:
 
 
 def granting(settings: Settings, token_id: str | None = None) -> list[str]:
-    """Lines for a host's shell. Without a `token_id`, they also make the user and its token."""
+    """The pveum commands that grant the rights. Without `token_id`, they make the token too."""
     name = shlex.quote(token_id.partition("!")[0] if token_id else user(settings))
     whom = f"--users {name}" + (f" --tokens {shlex.quote(token_id)}" if token_id else "")
     roles = {ON_VMS: VM_ROLE, ON_STORAGES: STORAGE_ROLE}

@@ -1,4 +1,4 @@
-"""Edits to the stack file that an installed cluster cannot follow."""
+"""Refuses edits that an installed cluster cannot follow, and warns of those that do less."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,9 +17,12 @@ from okd_infra.state.facts import (
 from okd_infra.state.record import Record
 from okd_infra.state.resolve import StoredPlan, resolve
 
-_START_OVER = "set it back; only a new cluster can have another, by okd-infra reinstall"
+_START_OVER = (
+    "this cannot change after the install; revert it, "
+    "or run okd-infra reinstall, which deletes the cluster"
+)
 _NEW_LAB = (
-    "set it back; only a new lab can have another, by pulumi destroy, "
+    "this cannot change after the install; revert it, or run pulumi destroy, "
     "which deletes the cluster and the backups on the helper, and then pulumi up"
 )
 # A reinstall keeps the helper's VM, whose address, MAC and id follow from these.
@@ -63,7 +66,7 @@ def _changed_hypervisor(plan: Plan, record: Record) -> Iterator[Problem]:
     now = plan.hardware.section
     for was in (key.partition(".")[0] for key in record.frozen if key.endswith(".firmware")):
         if now and now != was:
-            fix = "set it back; for a lab on another hypervisor, make another stack"
+            fix = "revert it; for a lab on another hypervisor, make another stack"
             yield Problem(now, f"is set, but this lab's VMs were made on {was}", fix)
 
 
@@ -90,7 +93,7 @@ def _changed_machines(plan: Plan, record: Record) -> Iterator[Problem]:
 
 def moved(machine: Machine, was: Mapping[str, Any]) -> Iterator[Problem]:
     now = machine.places
-    fix = "set it back; to move a worker, remove it, run pulumi up, and add it again"
+    fix = "revert it; to move a worker, remove it, run pulumi up, and add it again"
     fix = fix if machine.role == "worker" else _START_OVER
     if machine.role != "helper" and machine.is_existing == bool(was["vmId"]):
         message = f"{machine.name} is {'a VM' if was['vmId'] else 'an existing machine'}"
@@ -116,7 +119,7 @@ def _shrunk(machine: Machine, sizes: list[int]) -> Iterator[Problem]:
 
 
 def _taking_over(machine: Machine, leaving: Mapping[str, Mapping[str, Any]]) -> Iterator[Problem]:
-    """Pulumi creates before it deletes, so for a while both VMs would exist."""
+    """Refuses a new machine that takes a leaving one's place: Pulumi creates before it deletes."""
     now = machine.places
     for name, was in leaving.items():
         if taken := [key for key in PLACE_NAMES if now[key] == was[key] != 0]:
@@ -150,7 +153,7 @@ def lost_volumes(plan: Plan, serial_key: str, nfs_helper: str | None) -> Iterato
         yield Problem(
             "helper",
             "this edit needs a new helper VM, but the old one holds the volumes of finish.nfs",
-            "set it back; or copy the data away, turn finish.nfs off and run pulumi up first",
+            "revert it; or copy the data away, turn finish.nfs off and run pulumi up first",
         )
 
 
@@ -182,7 +185,7 @@ def _other_version(wanted: str, running: str | None) -> Iterator[Problem]:
 
 
 def _disruptive(plan: Plan, record: Record) -> Iterator[Problem]:
-    """These are right once the same change has been made by hand, so they are not refused."""
+    """Warns of edits that are right only once the same change has been made by hand."""
     hardware = plan.hardware
     if hardware.switch and record.switch not in ("", hardware.switch):
         message = f"moves every running VM from {record.switch} to {hardware.switch}"

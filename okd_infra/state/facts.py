@@ -1,4 +1,4 @@
-"""What a plan fixes for good or for a VM's life, in forms that can be stored and compared."""
+"""The values of a plan that are fixed for a cluster's or a VM's life, in their stored form."""
 
 import hashlib
 import json
@@ -14,14 +14,14 @@ PLACE_NAMES = {"ip": "address", "mac": "MAC", "vmId": "VM id"}
 
 
 def helper_seed(plan: Plan, helper: Machine, serial_key: str) -> str:
-    """Stands for all that a helper gets at its first boot. Any other value needs a new VM."""
+    """A digest of all that a helper gets at its first boot. Another digest needs a new VM."""
     settings = plan.settings.helper
     network = helper.ip, plan.cidr, plan.gateway, helper.mac
     return digest(*network, helper.vm_id, helper.host, settings.os, settings.user, serial_key)
 
 
 def frozen_facts(plan: Plan) -> dict[str, str]:
-    """For the helper, which guards them while the stack has no record yet."""
+    """The frozen settings and addresses, which the helper guards until there is a record."""
     return frozen_settings(plan) | {
         f"the {what} of {machine.name}": str(machine.places[key])
         for machine in plan.machines

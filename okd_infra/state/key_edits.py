@@ -1,4 +1,4 @@
-"""When a new sshPrivateKey cannot be put in place."""
+"""Refuses a new sshPrivateKey that this update could not put in place."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def problems(plan: Plan, public_key: str, record: Record) -> Iterator[Problem]:
 
 
 def _removed_by_old_key(plan: Plan, record: Record) -> Iterator[str]:
-    """What is taken away is looked at first, with the key of the update before."""
+    """What the update removes. Its pre-delete hooks would log in with the old key."""
     if not record.settings:
         return
     before = resolve(StoredPlan(record.settings, record.history))

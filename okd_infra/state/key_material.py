@@ -1,4 +1,4 @@
-"""What a stack keeps through every change of sshPrivateKey. None of it opens a machine."""
+"""The seeds and public keys that outlast a change of sshPrivateKey. None can log in anywhere."""
 
 import hashlib
 import hmac

@@ -1,4 +1,4 @@
-"""How today's settings differ from those that were applied."""
+"""Tells the okd-infra commands which edits of the stack file they use, and which must wait."""
 
 import copy
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ def compare(applied: StoredPlan, given: Mapping[str, Any]) -> tuple[StoredPlan, 
 def with_placement(
     settings: dict[str, Any], plan: Plan, name: str, given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`settings`, which are the plan's, with what `given` says of where that one machine is."""
+    """The plan's `settings`, with the host, storage, MAC or disk that `given` has for `name`."""
     today, problems, _ = parse(Settings, {k: v for k, v in given.items() if k not in SECRET_KEYS})
     was = plan.machine(name)
     now = None if problems else Plan(today, history=plan.history).machine(name)
@@ -64,7 +64,7 @@ def _copy(key: str, source: Mapping[str, Any], target: dict[str, Any]) -> None:
 
 
 def _own_section(settings: dict[str, Any], machine: Machine) -> dict[str, Any] | None:
-    """None if it shares its settings with other machines."""
+    """The section of this one machine, or None if it shares its settings with others."""
     if machine.role == "helper":
         helper: dict[str, Any] = settings.setdefault("helper", {})
         return helper if machine.name == helper.get("name", "helper") else None

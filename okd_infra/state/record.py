@@ -47,7 +47,7 @@ class Record:
     inherited: dict[str, str] | None  # `finished` as it was told; None if it made the identity
     nfs_helper: str | None  # the seed of the helper whose disk holds the volumes
 
-    # What an edit is held against.
+    # What an edit is compared with.
     frozen: dict[str, str]
     install_only: dict[str, str]
     switch: str
@@ -70,7 +70,7 @@ class Record:
         return cls(**_with_values(migrate.upgraded_record(saved)))
 
     def with_keys(self, private_keys: Sequence[str]) -> "Record":
-        """Fills in what an earlier format lacks, if the last update's key is among these."""
+        """Adds the key material that old formats lack, if the last update's key is given."""
         if self.keys:
             return self
         zone = f"{self.frozen['cluster.name']}.{self.frozen['cluster.baseDomain']}"
@@ -127,7 +127,7 @@ class Record:
         )
 
     def with_folders_of(self, earlier: "Record") -> "Record":
-        """For an update that a command has run, which applies no folder and no edited secret."""
+        """Keeps the earlier digests, after a command's update: it applies no folder or secret."""
         kept = {
             key: value for key, value in earlier.install_only.items() if key == "cluster.manifests"
         }
@@ -139,7 +139,7 @@ class Record:
         )
 
     def with_disks(self, sizes: Mapping[str, list[int]], helper: str) -> "Record":
-        """For an update that --target has kept to some steps. A disk that has grown stays so."""
+        """Records only the disks that have grown, after an update that --target has limited."""
         machines = {
             name: made | {"disks": sizes.get(name, made["disks"])}
             for name, made in self.machines.items()
@@ -149,7 +149,7 @@ class Record:
         return replace(self, machines=machines, history=history)
 
     def on_host(self, name: str, host: str | None) -> "Record":
-        """For a machine that is rebuilt there."""
+        """Records that a machine is rebuilt on this host."""
         if not host or name not in self.machines:
             return self
         history = replace(self.history, hosts={**self.history.hosts, name: host})
@@ -157,12 +157,12 @@ class Record:
         return replace(self, history=history, machines=machines)
 
     def with_install(self, name: str, install: str) -> "Record":
-        """For an existing node that is to be installed once more."""
+        """Records that an existing node is to be installed once more."""
         installs = {**self.history.installs, name: install}
         return replace(self, history=replace(self.history, installs=installs))
 
     def to_inherit(self, helper: str) -> dict[str, str] | None:
-        """An instance is always told the same, so that the next update is a no-op."""
+        """The finished steps to tell this helper. They stay the same, so a rerun is a no-op."""
         return self.inherited if helper == self.helper else self.finished
 
     @property
@@ -178,7 +178,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Remains:
-    """Stands in the record's place during a reinstall: what keeps the helpers as they are."""
+    """The reinstall state. It replaces the record meanwhile, and keeps the helpers unchanged."""
 
     history: History
     names_images: bool

@@ -22,7 +22,7 @@ class Leaving(NamedTuple):
 
 
 def recorded(plan: Plan, record: Record | None) -> list[Leaving]:
-    """As far as the record tells. It knows of no disk that was attached by hand."""
+    """The machines that leave, by the record. It knows of no disk that was attached by hand."""
     if not record:
         return []
     applied = _applied(record)
@@ -51,13 +51,13 @@ def _remade_helpers(plan: Plan, applied: Plan) -> set[int]:
 
 
 def pool_of(plan: Plan, name: str, mac: str) -> str | None:
-    """For a worker whose settings are in no record. A derived MAC follows from its pool."""
+    """Finds a worker's pool by its derived MAC, for a worker whose settings are in no record."""
     pools = plan.settings.workers
     return next((pool for pool in pools if derive.mac(plan.settings, pool, name) == mac), None)
 
 
 def without_consent(plan: Plan, record: Record | None, leaving: Iterable[Leaving]) -> list[Leaving]:
-    """A pool that has left the stack file answers as it did in the last update."""
+    """The machines whose pool lacks deleteData. A removed pool keeps its last value."""
     applied = _applied(record) if record else None
     pools = (applied.settings.workers if applied else {}) | plan.settings.workers
     consenting = {name for name, pool in pools.items() if pool.delete_data}
@@ -67,7 +67,7 @@ def without_consent(plan: Plan, record: Record | None, leaving: Iterable[Leaving
 def problems(
     plan: Plan, leaving: Iterable[Leaving], volumes: NodeVolumes | None
 ) -> Iterator[Problem]:
-    """For machines that leave without consent."""
+    """Refuses to remove these machines, which have no consent, if they hold data."""
     for machine in leaving:
         if not (loss := data_loss.describe(machine.name, machine.disks, volumes)):
             continue
