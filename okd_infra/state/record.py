@@ -60,7 +60,16 @@ class Record:
     # What shows an edit of a secret or of an add-on's files. None in an earlier format.
     secret_digests: dict[str, str] | None = field(default=None, repr=False)
     addon_digests: dict[str, digests.AddonDigests] | None = field(default=None, repr=False)
+    update_id: str = ""  # of the last update that ran to its end
+    # An earlier release has seen to finish.snapshot. No journal says so.
+    had_snapshot_step: bool = False
     format: int = FORMAT
+
+    @property
+    def has_protected_conclude(self) -> bool:
+        """Whether the last update was 0.2.0's, and left `protect` on its last command."""
+        is_protected = (self.settings or {}).get("protect") or self.nfs_helper
+        return bool(self.node_key and is_protected)
 
     @classmethod
     def parse(cls, text: str) -> "Record":
@@ -124,6 +133,7 @@ class Record:
             names_images=earlier.names_images if earlier else names_images,
             secret_digests=digests.of_secrets(secrets, keys.seed) if secrets else None,
             addon_digests=digests.of_addons(plan, keys.seed),
+            had_snapshot_step=bool(earlier and earlier.had_snapshot_step),
         )
 
     def with_folders_of(self, earlier: "Record") -> "Record":
