@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
-from okd_infra.config.keys import public_half
+from okd_infra.config.models import Secrets
 from okd_infra.errors import UserError
 from okd_infra.onhelper.protocol import About, Identity
 from okd_infra.plan import History, Machine, Plan
-from okd_infra.state import facts, nic_addresses
+from okd_infra.state import digests, facts, migrate
 from okd_infra.state.key_material import KeyMaterial
 from okd_infra.state.resolve import StoredPlan
 
@@ -47,7 +47,7 @@ class Record:
     inherited: dict[str, str] | None  # `finished` as it was told; None if it made the identity
     nfs_helper: str | None  # the seed of the helper whose disk holds the volumes
 
-    # What an edit is held against.
+    # What an edit is compared with.
     frozen: dict[str, str]
     install_only: dict[str, str]
     switch: str
@@ -57,6 +57,9 @@ class Record:
     cluster_id: str | None = None
     # Format 2 kept the sshPrivateKey of the install. It stays until an update has replaced it.
     node_key: str | None = field(default=None, repr=False)
+    # What shows an edit of a secret or of an add-on's files. None in an earlier format.
+    secret_digests: dict[str, str] | None = field(default=None, repr=False)
+    addon_digests: dict[str, digests.AddonDigests] | None = field(default=None, repr=False)
     update_id: str = ""  # of the last update that ran to its end
     # An earlier release has seen to finish.snapshot. No journal says so.
     had_snapshot_step: bool = False
@@ -73,24 +76,15 @@ class Record:
         saved = json.loads(text)
         if saved["format"] > FORMAT:
             raise UserError("a newer okd-infra has updated this stack\n  upgrade yours")
-        if saved["format"] == 1:
-            saved = _from_format_1(saved)
-        if saved["format"] < FORMAT:
-            finish = (saved["settings"] or {"finish": {"snapshot": True}}).get("finish", {})
-            saved["had_snapshot_step"] = finish.get("snapshot", False)
-        saved.pop("has_finishing", None)  # of the formats 1 and 2
-        return cls(**_with_values(saved))
+        return cls(**_with_values(migrate.upgraded_record(saved)))
 
     def with_keys(self, private_keys: Sequence[str]) -> "Record":
-        """Fills in what an earlier format lacks, if the last update's key is among these."""
-        known = {public_half(key): key for key in filter(None, [*private_keys, self.node_key])}
-        last = next((public for public in known if self.has_key(public)), None)
-        if self.keys or not last:
+        """Adds the key material that old formats lack, if the last update's key is given."""
+        if self.keys:
             return self
         zone = f"{self.frozen['cluster.name']}.{self.frozen['cluster.baseDomain']}"
-        # The nodes trust the CAs of the install. A later key made a new helper.
-        keys = KeyMaterial.derived_from(self.node_key or known[last], zone)
-        return replace(self, keys=replace(keys, serial_key=last).including(last))
+        keys = migrate.keys_of_record(private_keys, self.node_key, self.has_key, zone)
+        return replace(self, keys=keys)
 
     def has_key(self, public_key: str) -> bool:
         """Whether the last update ran with this key."""
@@ -113,8 +107,9 @@ class Record:
         about: About | None = None,
         finished: Mapping[str, str] = {},
         names_images: bool = True,
+        secrets: Secrets | None = None,
     ) -> "Record":
-        """For an update that has applied the whole plan."""
+        """The record after an update that has applied the whole plan, with these `secrets`."""
         applied = StoredPlan.of(plan)
         seed = facts.helper_seed(plan, plan.helpers[0], keys.serial_key)
         return cls(
@@ -136,18 +131,25 @@ class Record:
             resolver=earlier.resolver if earlier else str(plan.resolvers[0]),
             resolver_key=earlier.resolver_key if earlier else facts.resolver_key(plan),
             names_images=earlier.names_images if earlier else names_images,
+            secret_digests=digests.of_secrets(secrets, keys.seed) if secrets else None,
+            addon_digests=digests.of_addons(plan, keys.seed),
             had_snapshot_step=bool(earlier and earlier.had_snapshot_step),
         )
 
     def with_folders_of(self, earlier: "Record") -> "Record":
-        """For an update that a verb has run, which reads no folder of the user's."""
+        """Keeps the earlier digests, after a command's update: it applies no folder or secret."""
         kept = {
             key: value for key, value in earlier.install_only.items() if key == "cluster.manifests"
         }
-        return replace(self, install_only=self.install_only | kept)
+        return replace(
+            self,
+            install_only=self.install_only | kept,
+            secret_digests=earlier.secret_digests,
+            addon_digests=earlier.addon_digests,
+        )
 
     def with_disks(self, sizes: Mapping[str, list[int]], helper: str) -> "Record":
-        """For an update that --target has kept to some steps. A disk that has grown stays so."""
+        """Records only the disks that have grown, after an update that --target has limited."""
         machines = {
             name: made | {"disks": sizes.get(name, made["disks"])}
             for name, made in self.machines.items()
@@ -157,7 +159,7 @@ class Record:
         return replace(self, machines=machines, history=history)
 
     def on_host(self, name: str, host: str | None) -> "Record":
-        """For a machine that is rebuilt there."""
+        """Records that a machine is rebuilt on this host."""
         if not host or name not in self.machines:
             return self
         history = replace(self.history, hosts={**self.history.hosts, name: host})
@@ -165,12 +167,12 @@ class Record:
         return replace(self, history=history, machines=machines)
 
     def with_install(self, name: str, install: str) -> "Record":
-        """For an existing node that is to be installed once more."""
+        """Records that an existing node is to be installed once more."""
         installs = {**self.history.installs, name: install}
         return replace(self, history=replace(self.history, installs=installs))
 
     def to_inherit(self, helper: str) -> dict[str, str] | None:
-        """An instance is always told the same, so that the next update is a no-op."""
+        """The finished steps to tell this helper. They stay the same, so a rerun is a no-op."""
         return self.inherited if helper == self.helper else self.finished
 
     @property
@@ -186,7 +188,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Remains:
-    """Stands in the record's place during a reinstall: what keeps the helpers as they are."""
+    """The reinstall state. It replaces the record meanwhile, and keeps the helpers unchanged."""
 
     history: History
     names_images: bool
@@ -222,10 +224,7 @@ def kept_as(text: str) -> Record | Remains:
 
 def _with_values(saved: dict[str, Any]) -> dict[str, Any]:
     keys = KeyMaterial(**saved["keys"]) if saved.get("keys") else None
-    history = History(**saved["history"])
-    if saved.get("settings") and "nic_offsets" not in saved["history"]:
-        history = nic_addresses.with_offsets(history, saved["settings"])
-    return saved | {"history": history, "keys": keys, "format": FORMAT}
+    return saved | {"history": History(**saved["history"]), "keys": keys, "format": FORMAT}
 
 
 def _made(machine: Machine) -> MadeMachine:
@@ -237,16 +236,3 @@ def _made(machine: Machine) -> MadeMachine:
         disks=[disk.size_gib for disk in machine.disks],
         storages=[disk.storage for disk in machine.disks],
     )
-
-
-def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """What it did not keep is unknown until the next update."""
-    settled = "bootstrap_retired", "masters_schedulable", "helper_disk_gib", "routers"
-    history = {key: saved.pop(key) for key in settled} | {
-        "hosts": {name: made["host"] for name, made in saved["machines"].items()},
-        "is_installed": True,
-    }
-    helper = saved.pop("born_on")
-    unknown = dict.fromkeys(("settings", "version", "inherited"))
-    known = {"history": history, "helper": helper, "finished": {}, "names_images": False}
-    return saved | unknown | known
