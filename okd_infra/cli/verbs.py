@@ -5,10 +5,17 @@ from typing import Annotated
 
 import typer
 
-from okd_infra.cli import entry, init, inspection, offline, recovery, upkeep
+from okd_infra.cli import diff, entry, init, inspection, offline, recovery, upkeep
 
 _VERBS: dict[str, list[Callable[..., None]]] = {
-    "Before pulumi up": [init.init, offline.check, offline.plan, offline.render, inspection.doctor],
+    "Before pulumi up": [
+        init.init,
+        offline.check,
+        offline.plan,
+        offline.render,
+        diff.diff,
+        inspection.doctor,
+    ],
     "Looking in": [
         inspection.status,
         inspection.gather,

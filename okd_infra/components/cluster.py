@@ -1,6 +1,6 @@
 """The whole lab: helpers, nodes and the install."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,13 +11,14 @@ from okd_infra.components.args import Args
 from okd_infra.components.helper_node import HelperNode
 from okd_infra.components.okd_node import OkdNode
 from okd_infra.components.phases import Phases
-from okd_infra.components.site import Site
+from okd_infra.components.site import Site, stack_document
 from okd_infra.engine import internals
 from okd_infra.engine.last_outputs import LastOutputs
 from okd_infra.engine.steps import Step
 from okd_infra.errors import set_command
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import extras, kubeconfig, records, requests, serving
+from okd_infra.state.changes import changes, format_changes
 
 _LONG_OUTPUTS = "machines", "dnsRecords"
 
@@ -57,6 +58,8 @@ class Cluster(pulumi.ComponentResource):
         self.api_url, self.console_url = self.plan.api_url, self.plan.console_url
         with last.kept_if_refused():
             backup_guard.check_edit(self.site, record)
+        if pulumi.runtime.is_dry_run() and not deployed:
+            self._list_changes(stack_document(settings).encrypted_keys)
 
         self.helpers = [self._make_helper("helper", self.plan.helpers[0])]
         backup_guard.add_hook(f"{name}-helper", self.site, self.helpers[0], record)
@@ -119,6 +122,10 @@ class Cluster(pulumi.ComponentResource):
         for key, value in self.outputs.items():
             if details or key not in _LONG_OUTPUTS:
                 pulumi.export(key, value)
+
+    def _list_changes(self, encrypted_keys: Collection[str]) -> None:
+        if found := changes(self._record, self.plan, self.site.secrets, encrypted_keys):
+            pulumi.log.info(format_changes(found), self)
 
     def _make_helper(self, name: str, machine: Machine, after: Sequence[Step] = ()) -> HelperNode:
         child = pulumi.ResourceOptions(parent=self)

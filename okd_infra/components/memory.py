@@ -45,6 +45,7 @@ def save_record(
             about=summary["about"],
             finished=summary["finished"],
             names_images=site.past.names_images,
+            secrets=site.secrets,
         )
         record = replace(record, update_id=known["converged"]["update_id"])
         return (record.with_folders_of(earlier) if earlier and is_by_verb else record).text()

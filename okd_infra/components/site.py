@@ -32,6 +32,7 @@ from okd_infra.preflight import engine
 from okd_infra.render import requests
 from okd_infra.render.credentials import Credentials
 from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.migrate import keys_from_ssh_key
 
 
 class Site:
@@ -144,7 +145,7 @@ class Site:
 
         def first(result: dict[str, Any]) -> KeyMaterial:
             if "keys" not in result:  # --target has left that step out, or it is a mock's
-                return KeyMaterial.derived_from(self.access.private_key, self.plan.zone)
+                return keys_from_ssh_key(self.access.private_key, self.plan.zone)
             keys = KeyMaterial(**result["keys"])
             return replace(keys, serial_key=self._serial_key)
 

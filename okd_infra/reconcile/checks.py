@@ -22,6 +22,7 @@ from okd_infra.preflight import checks, lab_checks, unfinished
 from okd_infra.reconcile import key_rotation
 from okd_infra.reconcile.converge import RESIZE
 from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.migrate import keys_from_ssh_key
 from okd_infra.state.record import ADOPTION
 
 Request = Mapping[str, Any]
@@ -76,7 +77,7 @@ def _first_keys(access: Access, last: Mapping[str, Any]) -> dict[str, Any]:
     if "keys" in last:
         return dict(last["keys"])
     if last:  # an earlier release began this install
-        return asdict(KeyMaterial.derived_from(access.private_key, access.plan.zone))
+        return asdict(keys_from_ssh_key(access.private_key, access.plan.zone))
     return asdict(KeyMaterial.generate(access.private_key))
 
 

@@ -1,7 +1,5 @@
 """The seeds and public keys that outlast a change of sshPrivateKey. None can log in anywhere."""
 
-import hashlib
-import hmac
 import secrets
 from dataclasses import dataclass, field, replace
 
@@ -22,16 +20,6 @@ class KeyMaterial:
     def generate(cls, private_key: str) -> "KeyMaterial":
         public_key = public_half(private_key)
         return cls(secrets.token_hex(32), secrets.token_hex(64), public_key, [public_key])
-
-    @classmethod
-    def derived_from(cls, private_key: str, zone: str) -> "KeyMaterial":
-        """For a cluster from before 0.3.0, whose CAs came from its key by HMAC.
-
-        HMAC hashes a long key first, so the key's hash gives the same results as the key.
-        """
-        key, public_key = private_key.encode(), public_half(private_key)
-        private_ca_seed = hmac.digest(key, f"root of {zone}".encode(), "sha512").hex()
-        return cls(hashlib.sha256(key).hexdigest(), private_ca_seed, public_key, [public_key])
 
     def including(self, *public_keys: str) -> "KeyMaterial":
         return replace(self, public_keys=sorted({*self.public_keys, *public_keys}))

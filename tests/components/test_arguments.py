@@ -41,7 +41,7 @@ def test_secrets_may_be_outputs_whose_source_outlasts_the_vms():
     seed = update["cluster-helper-vm"].inputs["initialization"]
     assert seed["userAccount"]["keys"] == [public_half(KEY)]
     assert update["cluster-proxmox"].inputs["apiToken"] == TOKEN
-    assert update["cluster-helper-finish"].request["steps"]["passwords"] == {"ada": "her password"}
+    assert update.phase("converge")["finish"]["steps"]["passwords"] == {"ada": "her password"}
     assert "vault" in update.before("cluster-helper-vm")
     shown = "".join(engine.plain_text(resource.sent) for resource in update.resources.values())
     assert not any(secret in shown for secret in ("PRIVATE KEY", TOKEN, "her password"))

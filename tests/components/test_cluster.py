@@ -154,6 +154,14 @@ def test_a_preview_shows_the_same_resources(installed):
     assert up(WORKERS, preview=True).resources.keys() == installed.resources.keys()
 
 
+def test_a_preview_lists_each_change_and_an_update_does_not(installed):
+    edit = WORKERS | {"workers.compute.count": 1, "helper.timezone": "Europe/Oslo"}
+    [listed] = up(edit, after=installed, preview=True).messages
+    assert all(text in listed for text in ("workers.compute.count", "compute-2", "Europe/Oslo"))
+    assert not up(edit, after=installed).messages
+    assert not up(WORKERS, after=installed, preview=True).messages
+
+
 def test_the_names_of_resources_never_change(first_up):
     """Users' states are keyed by them: under another, Pulumi deletes the resource."""
     cluster = "okd-infra:index:Cluster"

@@ -181,7 +181,7 @@ def test_an_existing_helper_gets_no_vm_and_is_cleaned_on_destroy():
         "leave-helper",
         {"address": "192.168.7.5", "owner": "okd-infra/lab"},
     )
-    assert cleanup.name in update.before("cluster-helper-deliver")
+    assert cleanup.name in update.before("cluster-helper-check")
 
 
 def protected(update):
@@ -191,14 +191,18 @@ def protected(update):
 def test_protect_stops_a_destroy_but_no_worker_from_leaving(first_up):
     assert not protected(first_up("standard"))
     assert protected(up("protect: true, workers.compute.count: 2")) == {
-        "cluster-helper-install",
-        "cluster-helper-conclude",
+        "cluster-converge",
+        "cluster-helper-files",
         *(f"cluster-node-control-plane-{number}-vm" for number in (1, 2, 3)),
     }
 
 
 def test_the_helper_that_holds_volumes_is_protected():
-    assert protected(up("finish.nfs: true")) == {"cluster-helper-vm", "cluster-helper-conclude"}
+    assert protected(up("finish.nfs: true")) == {
+        "cluster-helper-vm",
+        "cluster-helper-files",
+        "cluster-converge",
+    }
 
 
 @pytest.mark.parametrize("are_in_use", [True, False])

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from okd_infra.config.stackfile import read_stack_file
 from okd_infra.plan.load import load
 from okd_infra.render.credentials import Credentials
-from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.migrate import keys_from_ssh_key
 from tests.testbed.stack_file import StackFile
 from tests.testbed.tools import CHECKOUT
 
@@ -57,9 +57,7 @@ def with_credentials(example, changes=None):
 
 def credentials_of(plan, secrets):
     """With a seed that follows from the key, so that each run renders the same bytes."""
-    return Credentials.of(
-        plan, secrets, KeyMaterial.derived_from(secrets.ssh_private_key, plan.zone)
-    )
+    return Credentials.of(plan, secrets, keys_from_ssh_key(secrets.ssh_private_key, plan.zone))
 
 
 @functools.cache

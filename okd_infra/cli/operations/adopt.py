@@ -22,6 +22,7 @@ from okd_infra.onhelper import paths
 from okd_infra.plan import History
 from okd_infra.render import serving
 from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.migrate import keys_from_ssh_key
 from okd_infra.state.record import ADOPTION, Record
 
 
@@ -87,7 +88,7 @@ def _keys_on_helper(access: Access, found: Mapping[str, Guest]) -> KeyMaterial:
             return KeyMaterial(**stored["material"])
         certificates = _read(shell, paths.FOR_TIMERS).get("certificates") or {}
     # An earlier release set this helper up. Its private CA may be from a key that is gone.
-    keys = KeyMaterial.derived_from(access.private_key, plan.zone)
+    keys = keys_from_ssh_key(access.private_key, plan.zone)
     if authority := certificates.get("authority"):
         return replace(keys, private_ca_seed=serving.seed_of(authority[1]))
     return keys
