@@ -6,7 +6,7 @@ nothing is created or deleted before these rules have passed. They cannot be wai
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,7 +63,7 @@ class Guest:
     vm_id: int
     name: str = ""
     host: str = ""
-    tags: Sequence[str] = ()
+    tags: Collection[str] = ()
     pool: str | None = None
     is_running: bool = False
     description: str | None = None  # None unless its host answers
@@ -73,6 +73,7 @@ class Guest:
     mac: str = ""
     # By slot, without CD drives. Each begins with its volume or file; Proxmox's options follow.
     disks: Mapping[str, str] = field(default_factory=dict)
+    obstacle: str | None = None  # why it cannot be deleted now, with the fix on a second line
     birth: Mapping[str, Any] = field(default_factory=dict)  # what a libvirt domain was made from
 
     @property

@@ -68,6 +68,6 @@ def test_every_back_end_keeps_the_contract(access, tmp_path):
     assert not any(vm.medium() for vm in list(vms.values())[:1])
 
     for guest in hypervisor.survey(ids).values():
-        assert hypervisor.obstacle(guest) is None
+        assert guest.obstacle is None
         hypervisor.destroy(guest)
     assert hypervisor.survey(ids, plan.tag) == hypervisor.vms() == {}

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from importlib.util import find_spec
 
 from okd_infra.config.models import ClusterSettings
 from okd_infra.findings import Finding, blocker, listed, waived
 from okd_infra.hypervisors import cpu
-from okd_infra.hypervisors.libvirt import domains, helper_image, networks, pools, xml
+from okd_infra.hypervisors.libvirt import domains, networks, pools, xml
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.plan import Plan
 
@@ -62,9 +61,6 @@ class _Host:
         if tuple(map(int, running.split("."))) < OLDEST:
             fix = "upgrade it to {}.{} or later".format(*OLDEST)
             yield blocker("version", f"the host runs libvirt {running}", fix)
-        if any(machine.role == "helper" for machine in self.new) and not find_spec("pycdlib"):
-            message = "this Python lacks pycdlib, which makes the helper's cloud-init seed"
-            yield blocker("version", message, f"run: {helper_image.EXTRA}")
         if self._plan.hardware.firmware == "uefi":
             able = self._virsh.read("domcapabilities", "--arch", "x86_64", "--machine", "q35")
             if able.find("os/enum[@name='firmware'][value='efi']") is None:

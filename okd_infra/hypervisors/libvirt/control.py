@@ -1,19 +1,19 @@
-"""libvirt, as the rest of the program sees it."""
+"""The libvirt back end."""
 
 import json
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from okd_infra.engine.state_file import Repair, StateFile, request_of, secret
+from okd_infra.engine.state_file import Repair, Resource, StateFile, request_of, revealed, secret
 from okd_infra.findings import Finding
-from okd_infra.hypervisors import control, repairs
-from okd_infra.hypervisors.libvirt import checks, domains, xml
+from okd_infra.hypervisors import repairs
+from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm
+from okd_infra.hypervisors.libvirt import checks, domains, steps, xml
 from okd_infra.hypervisors.libvirt.pools import Pool
-from okd_infra.hypervisors.libvirt.steps import Request, is_made_by, result_for, sweep
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.hypervisors.marks import Guest, is_iso_of
 from okd_infra.live.access import Access
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import Claim, Ownership
 
 
-class Vm(control.Vm):
+class LibvirtVm(Vm):
     def __init__(self, virsh: Virsh, guest: Guest) -> None:
         self._virsh, self._name = virsh, guest.name
         self.host, self.was_running = guest.host, guest.is_running
@@ -54,7 +54,7 @@ class Vm(control.Vm):
 
     def insert(self, volume: str | None) -> None:
         medium = ("--source", volume, "--update") if volume else ("--update",)
-        live = ["--live"] * self.is_running()
+        live = ["--live"] if self.is_running() else []
         self._virsh.run(
             "change-media", self._name, xml.CD_DRIVE, *medium, "--force", "--config", *live
         )
@@ -63,7 +63,7 @@ class Vm(control.Vm):
         return self._virsh.run("domstate", "--domain", self._name)
 
 
-class Control(control.Hypervisor):
+class LibvirtHypervisor(Hypervisor):
     title = "libvirt"
 
     def __init__(self, access: Access) -> None:
@@ -80,6 +80,12 @@ class Control(control.Hypervisor):
     def check(self, *, before_install: bool) -> list[Finding]:
         return checks.check_host(self.plan, self._virsh, before_install=before_install)
 
+    def check_storage_token(self, plan: Plan) -> list[Finding]:
+        return []  # no storage driver talks to libvirt
+
+    def authorities(self) -> str:
+        return ""
+
     def hosts(self) -> list[str]:
         return [domains.HOST]
 
@@ -89,7 +95,9 @@ class Control(control.Hypervisor):
 
     def vms(self) -> dict[str, Vm]:
         own = domains.survey(self._virsh, self.plan.tag, {})
-        return {m.name: Vm(self._virsh, own[m.vm_id]) for m in self.plan.vms if m.vm_id in own}
+        return {
+            m.name: LibvirtVm(self._virsh, own[m.vm_id]) for m in self.plan.vms if m.vm_id in own
+        }
 
     def survey(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
         names = {self.plan.vm_name(m): m.vm_id for m in self.plan.vms if m.vm_id in vm_ids}
@@ -99,8 +107,11 @@ class Control(control.Hypervisor):
     def destroy(self, guest: Guest) -> None:
         domains.destroy(self._virsh, guest)
 
+    def snapshot(self, name: str, nodes: Sequence[Machine]) -> str:
+        return "okd-infra takes no snapshots on libvirt"
+
     def iso_volume(self, name: str) -> str:
-        return f"{self._folder}/{name}"
+        return f"{self._pool.folder()}/{name}"
 
     def store_iso(self, name: str, file: Path, sha256: str, nodes: Sequence[Machine]) -> None:
         self._pool.store(name, file, "raw")
@@ -110,6 +121,9 @@ class Control(control.Hypervisor):
             if is_iso_of(self.plan.tag, volume):
                 self._pool.delete(volume)
 
+    def delete_images(self, keeping: Collection[str]) -> None:
+        """Does nothing: the image becomes the helper's disk, so no copy is kept."""
+
     def mend_state(self, state: StateFile) -> Iterator[Repair]:
         """A domain that a killed update has made is taken in: its node may have joined."""
         for operation in state.pending:
@@ -118,23 +132,42 @@ class Control(control.Hypervisor):
                 continue
             request = request_of(resource)
             guest = domains.find(self._virsh, request["birth"]["name"])
-            if not (guest and is_made_by(guest, request)) or state.find(resource["urn"]):
+            if not (guest and steps.is_made_by(guest, request)) or state.find(resource["urn"]):
                 continue
             if state.find(resource["parent"]):
-                outputs = resource["inputs"] | {"stdout": secret(json.dumps(result_for(guest)))}
+                outputs = resource["inputs"] | {
+                    "stdout": secret(json.dumps(steps.result_for(guest)))
+                }
                 state.add(resource | {"id": guest.uuid, "outputs": outputs})
                 yield repairs.taken_in(guest, partial(self._finish_making, guest))
             else:
                 yield repairs.left_behind(guest, partial(self._delete_leftover, guest, request))
 
+    def renew_credentials(self, state: StateFile) -> list[Repair]:
+        return []  # the state holds only the URI
+
+    @staticmethod
+    def steps() -> Steps:
+        return {
+            "make-vm": steps.make_vm,
+            "delete-vm": steps.delete_vm,
+            "fit-vms": steps.fit_vms,
+            "sweep": steps.sweep,
+        }
+
+    @staticmethod
+    def data_disks(request: Request) -> list[str]:
+        return steps.data_disks(request)
+
+    @staticmethod
+    def identity(vm: Resource) -> tuple[int, str]:
+        result = json.loads(revealed(vm["outputs"]["stdout"]))
+        return result["vm_id"], result["uuid"]
+
     def _finish_making(self, guest: Guest) -> None:
-        Vm(self._virsh, guest).start()
+        LibvirtVm(self._virsh, guest).start()
         self._virsh.run("autostart", "--domain", guest.name)
 
     def _delete_leftover(self, guest: Guest, request: Request) -> None:
         self.destroy(guest)
-        sweep({**request, "tag": request["birth"]["tag"]})
-
-    @cached_property
-    def _folder(self) -> str:
-        return self._pool.folder()
+        steps.sweep({**request, "tag": request["birth"]["tag"]})

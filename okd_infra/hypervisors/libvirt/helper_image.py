@@ -8,9 +8,10 @@ import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
 
+from pycdlib.pycdlib import PyCdlib
+
 from okd_infra.errors import UserError
 
-EXTRA = "pip install 'okd-infra[libvirt]'"
 _QCOW2 = b"QFI\xfb"
 
 
@@ -34,8 +35,6 @@ def download(url: str, sha256: str | None, file: Path) -> None:
 
 
 def write_seed(files: Mapping[str, str], target: Path) -> None:
-    from pycdlib.pycdlib import PyCdlib
-
     iso = PyCdlib()
     iso.new(vol_ident="cidata", rock_ridge="1.09")
     for number, (name, text) in enumerate(files.items()):

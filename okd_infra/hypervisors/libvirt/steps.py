@@ -3,18 +3,14 @@
 A delete runs with the inputs that were saved, and looks for itself whose the thing is.
 """
 
-import json
-import os
 import sys
-from collections.abc import Mapping
-from typing import Any
 
 from okd_infra.errors import UserError
+from okd_infra.hypervisors.base import Request
 from okd_infra.hypervisors.libvirt import domains, networks
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.hypervisors.marks import Guest, is_owned
-
-Request = Mapping[str, Any]
+from okd_infra.live.last_result import last_result
 
 
 def make_vm(request: Request) -> object:
@@ -30,7 +26,7 @@ def make_vm(request: Request) -> object:
             f"somebody else has just made a VM named {name}; it is left alone\n"
             "  rename that one, or change cluster.name"
         )
-    if guest.uuid != _last_result().get("uuid"):  # one that was switched off since stays off
+    if guest.uuid != last_result().get("uuid"):  # one that was switched off since stays off
         try:
             virsh.run("autostart", "--domain", name)
             if not guest.is_running:
@@ -73,7 +69,7 @@ def data_disks(request: Request) -> list[str]:
 def fit_vms(request: Request) -> object:
     """Returns the VMs as they now are. One that is as it was last time is not looked at."""
     virsh, wanted = Virsh(**request["libvirt"]), request["vms"]
-    done = _last_result().get("vms", {})
+    done = last_result().get("vms", {})
     found = domains.survey(virsh, request["tag"], {})
     for name, vm in wanted.items():
         guest = found.get(vm["vm_id"])
@@ -98,15 +94,3 @@ def _delete_unused_network(virsh: Virsh, name: str) -> None:
     on_it = f"devices/interface/source[@network='{name}']"
     if all(domain.find(on_it) is None for domain in domains.described(virsh).values()):
         networks.delete(virsh, name)
-
-
-def _last_result() -> dict[str, Any]:
-    return dict(json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}"))
-
-
-STEPS = {
-    "make-vm": make_vm,
-    "delete-vm": delete_vm,
-    "fit-vms": fit_vms,
-    "sweep": sweep,
-}

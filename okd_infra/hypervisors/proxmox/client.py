@@ -134,9 +134,6 @@ class Proxmox:
         """Seconds since the epoch."""
         return int(self._api.get("nodes", host, "time")["time"])
 
-    def privileges(self, path: str) -> frozenset[str]:
-        return frozenset(self.grants(path))
-
     def grants(self, path: str) -> dict[str, bool]:
         """Whether each privilege that the token has on `path` also holds below it."""
         granted = self._api.get("access", "permissions", path=path).get(path, {})
@@ -184,7 +181,7 @@ class Proxmox:
             entry["storage"]: Storage(
                 name=entry["storage"],
                 kind=entry["type"],
-                content=_words(entry.get("content")) - {"none"},
+                content=words_in(entry.get("content")) - {"none"},
                 free_gib=entry.get("avail", 0) // GIB,
                 is_active=bool(entry.get("active")),
                 is_shared=bool(entry.get("shared")),
@@ -225,21 +222,11 @@ class Proxmox:
         }
 
     def is_id_free(self, vm_id: int) -> bool:
-        """Also knows of guests that the token may not see."""
-        try:
-            self._api.get("cluster", "nextid", vmid=vm_id)
-        except Refused as refusal:
-            if "already exists" not in refusal.message:
-                raise
-            return False
-        return True
+        return is_id_free(self._api, vm_id)
 
     def config(self, vm: Vm) -> dict[str, Any]:
         """The settings, as they will be once pending changes apply."""
         return dict(self._api.get(*_path(vm), "config"))
-
-    def macs(self, vm: Vm) -> set[str]:
-        return macs_in(self.config(vm))
 
     def has_pending(self, vm: Vm) -> bool:
         """Whether some change waits for the VM to be powered off and on."""
@@ -276,17 +263,14 @@ class Proxmox:
     def can_snapshot(self, vm: Vm) -> bool:
         return bool(self._api.get(*_path(vm), "feature", feature="snapshot")["hasFeature"])
 
-    def snapshots(self, vm: Vm) -> set[str]:
-        """Those that are whole."""
-        return {name for name, is_whole in self._snapshots(vm).items() if is_whole}
-
-    def _snapshots(self, vm: Vm) -> dict[str, bool]:
+    def snapshots(self, vm: Vm) -> dict[str, bool]:
+        """Returns the names of the VM's snapshots, each with whether it is complete."""
         entries = self._api.get(*_path(vm), "snapshot")
         return {e["name"]: "snapstate" not in e for e in entries if e["name"] != "current"}
 
     def snapshot(self, vm: Vm, name: str, description: str) -> None:
         """Replaces a half-made one of that name."""
-        found = self._snapshots(vm)
+        found = self.snapshots(vm)
         if found.get(name):
             return
         if name in found:
@@ -327,6 +311,17 @@ class Proxmox:
         )
 
 
+def is_id_free(api: Api, vm_id: int) -> bool:
+    """Tells whether no guest has the id, including guests that the token may not see."""
+    try:
+        api.get("cluster", "nextid", vmid=vm_id)
+    except Refused as refusal:
+        if "already exists" not in refusal.message:
+            raise
+        return False
+    return True
+
+
 def macs_in(config: Mapping[str, Any]) -> set[str]:
     nics = [value for key, value in config.items() if re.fullmatch(r"net\d+", key)]
     return set(re.findall(r"(?<==)(?:[0-9A-F]{2}:){5}[0-9A-F]{2}\b", " ".join(nics).upper()))
@@ -338,7 +333,7 @@ def _vm(entry: Mapping[str, Any], is_reachable: bool) -> Vm:
         name=entry.get("name") or f"VM {entry['vmid']}",
         host=entry["node"],
         is_running=is_reachable and entry.get("status") == "running",
-        tags=_words(entry.get("tags")),
+        tags=words_in(entry.get("tags")),
         memory_mib=entry.get("maxmem", 0) // MIB,
         uptime=entry.get("uptime", 0),
         kind=entry["type"],
@@ -356,7 +351,7 @@ def _bridge(entry: Mapping[str, Any]) -> Bridge:
         kind=entry["type"],
         is_active=bool(int(entry.get("active", 0))),
         mtu=_mtu(entry),
-        ports=_words(entry.get("bridge_ports")) - {"none"},
+        ports=words_in(entry.get("bridge_ports")) - {"none"},
         vlans=_vlans(entry),
         address=IPv4Interface(address) if address and ":" not in address else None,
         gateway=IPv4Address(gateway) if gateway and ":" not in gateway else None,
@@ -371,7 +366,7 @@ def _path(vm: Vm) -> tuple[str | int, ...]:
     return "nodes", vm.host, vm.kind, vm.vm_id
 
 
-def _words(text: str | None) -> frozenset[str]:
+def words_in(text: str | None) -> frozenset[str]:
     return frozenset(re.findall(r"[^\s,;]+", text or ""))
 
 

@@ -1,16 +1,23 @@
-"""Proxmox, as the rest of the program sees it."""
+"""The Proxmox VE back end."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from okd_infra.engine.state_file import Repair, StateFile
-from okd_infra.findings import Finding
-from okd_infra.hypervisors import control
+from okd_infra.engine.state_file import Repair, Resource, StateFile
+from okd_infra.findings import Finding, listed
+from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm
 from okd_infra.hypervisors.marks import Guest, is_image_of, is_iso_of
-from okd_infra.hypervisors.proxmox import client, guests, host_rules, storage_access
-from okd_infra.hypervisors.proxmox.api import Api, authorities_of, unlock_advice
+from okd_infra.hypervisors.proxmox import (
+    client,
+    deletion,
+    guards,
+    guests,
+    host_rules,
+    storage_access,
+)
+from okd_infra.hypervisors.proxmox.api import Api, authorities_of
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
 from okd_infra.hypervisors.proxmox.state import Mending, renew_credentials
 from okd_infra.live.access import Access
@@ -23,12 +30,12 @@ if TYPE_CHECKING:
 _IS_OURS = {"iso": is_iso_of, "import": is_image_of}  # by content type
 
 
-class Vm(control.Vm):
+class ProxmoxVm(Vm):
     def __init__(self, proxmox: client.Proxmox, listed: client.Vm) -> None:
         self._proxmox, self.listed = proxmox, listed
         self.host, self.was_running = listed.host, listed.is_running
         self.is_reachable = listed.is_reachable
-        self.obstacle = _lock(listed.lock, listed.vm_id)
+        self.obstacle = guests.lock_obstacle(listed.lock, listed.vm_id)
 
     def is_running(self) -> bool:
         return self._proxmox.is_running(self.listed)
@@ -50,7 +57,7 @@ class Vm(control.Vm):
         self._proxmox.insert(self.listed, client.SLOT, volume or client.EMPTY_DRIVE)
 
 
-class Control(control.Hypervisor):
+class ProxmoxHypervisor(Hypervisor):
     title = "Proxmox"
 
     def __init__(self, access: Access) -> None:
@@ -97,51 +104,37 @@ class Control(control.Hypervisor):
         for host in sorted({vm.host for vm in nodes}):
             if lack := host_rules.cpu_level(plan.settings.cluster, self._proxmox.host(host)):
                 yield lack.message
-        if self._settings.cpu_type != plan.hardware.cpu_model or any(map(Vm.has_pending, nodes)):
+        if self._settings.cpu_type != plan.hardware.cpu_model or any(
+            map(ProxmoxVm.has_pending, nodes)
+        ):
             yield "the VMs do not have their settings yet: run pulumi up, then okd-infra restart"
 
-    def vms(self) -> dict[str, Vm]:
+    def vms(self) -> dict[str, ProxmoxVm]:
         own = host_rules.own_vms(self.plan, self._proxmox.vms())
-        return {m.name: Vm(self._proxmox, own[m.vm_id]) for m in self.plan.vms if m.vm_id in own}
+        return {
+            m.name: ProxmoxVm(self._proxmox, own[m.vm_id]) for m in self.plan.vms if m.vm_id in own
+        }
 
     def survey(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
         api = Api(**self.login)
         found = guests.survey(api, vm_ids, tag)
         return {vm_id: guests.with_current_power(api, guest) for vm_id, guest in found.items()}
 
-    def obstacle(self, guest: Guest) -> str | None:
-        if guest.description is not None or not guest.host:
-            return _lock(guest.lock, guest.vm_id)
-        # While that host has the VM's config, it would start the VM as soon as it is back.
-        config = f"/etc/pve/nodes/{guest.host}/qemu-server/{guest.vm_id}.conf"
-        return (
-            f"is on {guest.host}, which does not answer\n"
-            f"  start that host; or be sure that it is powered off, and on the host that is to "
-            f"have the new VM, run: mv {config} /etc/pve/qemu-server/\n"
-            "  then run this command again"
-        )
-
     def destroy(self, guest: Guest) -> None:
         guests.destroy(Api(**self.login), guest)
 
-    def with_claims(self, nodes: Sequence[Machine]) -> list[str]:
-        def has_one(vm: Vm) -> bool:
-            config = self._proxmox.config(vm.listed)
-            return any(OF_A_CLAIM in str(config[key]) for key in config if key.startswith("scsi"))
-
-        vms = self.vms()
-        return [node.name for node in nodes if node.name in vms and has_one(vms[node.name])]
-
-    def snapshot(self, name: str, nodes: Sequence[Machine]) -> list[str]:
-        vms = {machine: vm.listed for machine, vm in self.vms().items()}
-        unable = [
-            node.name
-            for node in nodes
-            if node.name not in vms or not self._proxmox.can_snapshot(vms[node.name])
-        ]
-        for node in () if unable else nodes:
-            self._proxmox.snapshot(vms[node.name], name, "Taken by okd-infra.")
-        return unable
+    def snapshot(self, name: str, nodes: Sequence[Machine]) -> str | None:
+        existing = self.vms()
+        vms = {node.name: existing[node.name].listed for node in nodes if node.name in existing}
+        # Proxmox leaves no disk out of a snapshot, so a rollback would also roll back a PVC's data.
+        if with_pvcs := [node for node, vm in vms.items() if self._has_pvc_disk(vm)]:
+            return f"it would hold the claims' disks on {listed(with_pvcs)}"
+        able = {node for node, vm in vms.items() if self._proxmox.can_snapshot(vm)}
+        if unable := {node.name for node in nodes} - able:
+            return f"the storage of {listed(unable)} has no snapshots"
+        for vm in vms.values():
+            self._proxmox.snapshot(vm, name, "Taken by okd-infra.")
+        return None
 
     def iso_volume(self, name: str) -> str:
         return f"{self._settings.image_storage}:iso/{name}"
@@ -152,9 +145,9 @@ class Control(control.Hypervisor):
             self._proxmox.upload_iso(host, storage, name, file, sha256)
 
     def delete_isos(self) -> None:
-        are_all_seen = all(vm.is_reachable for vm in self.vms().values())
+        all_hosts_answer = all(vm.is_reachable for vm in self.vms().values())
         for host in sorted({node.host for node in self.plan.node_vms}.intersection(self.hosts())):
-            if are_all_seen or not self._is_shared(host):  # else a VM may still hold one
+            if all_hosts_answer or not self._is_shared(host):  # or a VM may still use it
                 self._delete(host, "iso")
 
     def delete_images(self, keeping: Collection[str]) -> None:
@@ -167,6 +160,27 @@ class Control(control.Hypervisor):
     def renew_credentials(self, state: StateFile) -> Iterator[Repair]:
         return renew_credentials(state, self.plan.tag, self.login)
 
+    @staticmethod
+    def steps() -> Steps:
+        return {
+            "note-vms": deletion.note_vms,
+            "delete-vms": deletion.delete_vms,
+            "guard-vm": guards.guard_vm,
+            "fit-disks": guards.fit_disks,
+        }
+
+    @staticmethod
+    def data_disks(request: Request) -> list[str]:
+        return guards.data_disks(request)
+
+    @staticmethod
+    def identity(vm: Resource) -> tuple[int, str]:
+        return int(vm["id"]), (vm["outputs"].get("smbios") or {}).get("uuid") or ""
+
+    def _has_pvc_disk(self, vm: client.Vm) -> bool:
+        config = self._proxmox.config(vm)
+        return any(OF_A_CLAIM in str(config[key]) for key in config if key.startswith("scsi"))
+
     def _is_shared(self, host: str) -> bool:
         return self._proxmox.storages(host)[self._settings.image_storage].is_shared
 
@@ -175,7 +189,3 @@ class Control(control.Hypervisor):
         for volume in self._proxmox.volumes(host, storage, content).difference(keeping):
             if is_ours(self.plan.tag, volume.removeprefix(f"{storage}:{content}/")):
                 self._proxmox.delete_volume(host, volume)
-
-
-def _lock(reason: str | None, vm_id: int) -> str | None:
-    return reason and f"is locked ({reason})\n  {unlock_advice(reason, vm_id)}"

@@ -5,26 +5,24 @@ by then, so a second try would have none. This step checks and deletes in one, a
 state until it has succeeded.
 """
 
-import json
-import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from okd_infra.engine.state_file import exported
 from okd_infra.errors import UserError
+from okd_infra.hypervisors.base import Request
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.hypervisors.proxmox import disks, guests
 from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
 from okd_infra.live.farewells import IF_STALE
-
-Request = Mapping[str, Any]
+from okd_infra.live.last_result import last_result
 
 
 def note_vms(request: Request) -> dict[str, dict[str, str]]:
     """Returns the name of every VM that was ever planned, by id: its removal may have failed."""
-    earlier = json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}").get("vms", {})
-    return {"vms": earlier | request["vms"]}
+    return {"vms": last_result().get("vms", {}) | request["vms"]}
 
 
 def delete_vms(request: Request) -> object:
@@ -95,8 +93,6 @@ def unguarded_foreign_vms(
 
     Each comes with its URN. The state is read only if another has such an id.
     """
-    from okd_infra.engine.state_file import exported
-
     taken = {
         vm_id: guest
         for vm_id, guest in guests.survey(api, former_ids).items()

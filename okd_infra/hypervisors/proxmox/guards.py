@@ -4,24 +4,19 @@ A guard runs when its resource is deleted, with the inputs that were saved, and 
 the VM's own deletion whatever flags Pulumi was given.
 """
 
-import json
-import os
-from collections.abc import Mapping
-from typing import Any
-
 from okd_infra.errors import UserError
+from okd_infra.hypervisors.base import Request
 from okd_infra.hypervisors.marks import Guest, is_owned
 from okd_infra.hypervisors.proxmox import deletion, disks, guests, storage_access
 from okd_infra.hypervisors.proxmox.api import Api
 from okd_infra.live.farewells import IF_STALE
-
-Request = Mapping[str, Any]
+from okd_infra.live.last_result import last_result
 
 
 def fit_disks(request: Request) -> object:
     """Returns the VMs as they now are. One that is as it was last time is not looked at."""
     api, wanted = Api(**request["proxmox"]), request["vms"]
-    done = json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}").get("vms", {})
+    done = last_result().get("vms", {})
     stale = {name: vm for name, vm in wanted.items() if done.get(name) != vm}
     found = guests.survey(api, [vm["vm_id"] for vm in stale.values()])
     for name, vm in stale.items():
@@ -75,11 +70,3 @@ def _look_up(request: Request, name: str) -> Guest | None:
         return guests.survey(Api(**request["proxmox"]), [request["vm_id"]]).get(request["vm_id"])
     except UserError as error:
         raise UserError(f"{name} stays: {error}\n  {IF_STALE}") from None
-
-
-STEPS = {
-    "delete-vms": deletion.delete_vms,
-    "note-vms": deletion.note_vms,
-    "fit-disks": fit_disks,
-    "guard-vm": guard_vm,
-}

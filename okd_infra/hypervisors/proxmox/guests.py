@@ -8,21 +8,22 @@ from dataclasses import replace
 from typing import Any
 
 from okd_infra.hypervisors.marks import Guest
-from okd_infra.hypervisors.proxmox.api import Api, Refused
+from okd_infra.hypervisors.proxmox.api import Api, Refused, unlock_advice
+from okd_infra.hypervisors.proxmox.client import PARALLEL_READS, is_id_free, words_in
 from okd_infra.hypervisors.proxmox.disks import Change
 
 
 def survey(api: Api, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
     """Those with one of the ids, or with the tag. An id that is free is left out."""
     listed = {entry["vmid"]: entry for entry in api.get("cluster", "resources", type="vm")}
-    tagged = {vm_id for vm_id, entry in listed.items() if tag in _words(entry.get("tags", ""))}
+    tagged = {vm_id for vm_id, entry in listed.items() if tag in words_in(entry.get("tags"))}
 
     def look(vm_id: int) -> Guest | None:
         if vm_id in listed:
             return _described(api, listed[vm_id])
-        return Guest(vm_id) if _is_taken(api, vm_id) else None
+        return None if is_id_free(api, vm_id) else Guest(vm_id)
 
-    with ThreadPoolExecutor(8) as threads:
+    with ThreadPoolExecutor(PARALLEL_READS) as threads:
         return {guest.vm_id: guest for guest in threads.map(look, tagged.union(vm_ids)) if guest}
 
 
@@ -51,9 +52,10 @@ def _described(api: Api, entry: Mapping[str, Any]) -> Guest:
         vm_id=entry["vmid"],
         name=entry.get("name", ""),
         host=entry["node"],
-        tags=_words(entry.get("tags", "")) if entry["type"] == "qemu" else [],
+        tags=words_in(entry.get("tags")) if entry["type"] == "qemu" else [],
         pool=entry.get("pool"),
         is_running=entry.get("status") == "running",
+        obstacle=_host_is_down(entry["node"], entry["vmid"]),  # until its config has been read
     )
     if entry["type"] != "qemu":
         return guest
@@ -66,15 +68,31 @@ def _described(api: Api, entry: Mapping[str, Any]) -> Guest:
         guest = replace(
             guest,
             name=config.get("name", ""),
-            tags=_words(config.get("tags", "")),
+            tags=words_in(config.get("tags")),
             description=config.get("description", ""),
             uuid=uuid[1] if uuid else "",
             lock=config.get("lock"),
+            obstacle=lock_obstacle(config.get("lock"), guest.vm_id),
             is_protected=bool(int(config.get("protection", 0))),
             mac=mac[1].upper() if mac else "",
             disks={slot: text for slot, text in config.items() if _is_disk(slot, text)},
         )
     return guest
+
+
+def lock_obstacle(lock: str | None, vm_id: int) -> str | None:
+    return lock and f"is locked ({lock})\n  {unlock_advice(lock, vm_id)}"
+
+
+def _host_is_down(host: str, vm_id: int) -> str:
+    # While that host has the VM's config, it would start the VM as soon as it is back.
+    config = f"/etc/pve/nodes/{host}/qemu-server/{vm_id}.conf"
+    return (
+        f"is on {host}, which does not answer\n"
+        f"  start that host; or be sure that it is powered off, and on the host that is to "
+        f"have the new VM, run: mv {config} /etc/pve/qemu-server/\n"
+        "  then run this command again"
+    )
 
 
 def _is_disk(option: str, value: Any) -> bool:
@@ -83,19 +101,5 @@ def _is_disk(option: str, value: Any) -> bool:
     return bool(is_drive) and "media=cdrom" not in value
 
 
-def _is_taken(api: Api, vm_id: int) -> bool:
-    try:
-        api.get("cluster", "nextid", vmid=vm_id)
-    except Refused as refusal:
-        if "already exists" not in refusal.message:
-            raise
-        return True
-    return False
-
-
 def _path(guest: Guest) -> tuple[str | int, ...]:
     return "nodes", guest.host, "qemu", guest.vm_id
-
-
-def _words(tags: str) -> list[str]:
-    return re.findall(r"[^\s,;]+", tags)

@@ -160,7 +160,7 @@ def test_a_snapshot_is_taken_once(server, api, vm):
     assert api.can_snapshot(vm)
     api.snapshot(vm, "installed", "a & b")
     api.snapshot(vm, "installed", "again")
-    assert api.snapshots(vm) == {"installed"}
+    assert api.snapshots(vm) == {"installed": True}
     assert server.vm(500).snapshots["installed"]["description"] == "a & b"
     server.vm(500).configure({"scsi1": "local:1"})
     assert not api.can_snapshot(vm)
@@ -172,11 +172,11 @@ def test_a_snapshot_is_taken_once(server, api, vm):
 def test_a_half_made_snapshot_is_taken_again(server, api, vm, state, lock):
     server.vm(500).snapshots["installed"] = {"name": "installed", "snapstate": state}
     server.vm(500).lock = lock
-    assert api.snapshots(vm) == set()
+    assert api.snapshots(vm) == {"installed": False}
     said = failure(api.snapshot, vm, "installed", "whole")
     server.shell(said.rpartition(": ")[2])
     api.snapshot(vm, "installed", "whole")
-    assert api.snapshots(vm) == {"installed"}
+    assert api.snapshots(vm) == {"installed": True}
 
 
 def test_a_locked_vm_is_explained(server, api, vm):

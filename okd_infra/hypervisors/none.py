@@ -1,0 +1,84 @@
+"""The hypervisor of a lab that has none, because all of its machines already exist."""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from okd_infra.engine.state_file import Repair, Resource, StateFile
+from okd_infra.findings import Finding, listed
+from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm
+from okd_infra.hypervisors.marks import Guest
+from okd_infra.plan import Machine, Plan
+
+if TYPE_CHECKING:
+    from okd_infra.hypervisors.ownership import Claim, Ownership
+
+_NO_VMS = "a lab without a hypervisor has no VM"
+
+
+class NoHypervisor(Hypervisor):
+    """Lists no VM, so a call that takes one is a bug."""
+
+    title = "The lab"
+
+    def ownership(self) -> Callable[["Claim"], "Ownership"]:
+        from okd_infra.hypervisors.ownership import Ownership
+
+        return Ownership
+
+    def check(self, *, before_install: bool) -> list[Finding]:
+        return []
+
+    def check_storage_token(self, plan: Plan) -> list[Finding]:
+        return []
+
+    def unfit_for(self, plan: Plan) -> list[str]:
+        return []
+
+    def authorities(self) -> str:
+        return ""
+
+    def hosts(self) -> list[str]:
+        return []
+
+    def vms(self) -> dict[str, Vm]:
+        return {}
+
+    def survey(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
+        return {}
+
+    def destroy(self, guest: Guest) -> None:
+        raise AssertionError(_NO_VMS)
+
+    def snapshot(self, name: str, nodes: Sequence[Machine]) -> str:
+        return f"there is no VM for {listed(node.name for node in nodes)}"
+
+    def iso_volume(self, name: str) -> str:
+        raise AssertionError(_NO_VMS)
+
+    def store_iso(self, name: str, file: Path, sha256: str, nodes: Sequence[Machine]) -> None:
+        raise AssertionError(_NO_VMS)
+
+    def delete_isos(self) -> None:
+        pass
+
+    def delete_images(self, keeping: Collection[str]) -> None:
+        pass
+
+    def mend_state(self, state: StateFile) -> list[Repair]:
+        return []
+
+    def renew_credentials(self, state: StateFile) -> list[Repair]:
+        return []
+
+    @staticmethod
+    def steps() -> Steps:
+        return {}
+
+    @staticmethod
+    def data_disks(request: Request) -> list[str]:
+        return []
+
+    @staticmethod
+    def identity(vm: Resource) -> tuple[int, str]:
+        raise AssertionError(_NO_VMS)
