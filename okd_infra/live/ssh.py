@@ -9,16 +9,18 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
+from okd_infra.engine import archive
 from okd_infra.errors import UserError
 from okd_infra.onhelper import paths
 from okd_infra.onhelper.protocol import Request, Result, Verb
 
 _SSH_FAILED = 255
 _SHOWN_LINES = 15
-_NO_SUCH_VERB = "takes one of these verbs"
+_LS_FOUND_NOTHING = 2
 
 
 class Destination(NamedTuple):
@@ -63,10 +65,6 @@ class Unreachable(UserError):
 
 class LoginDenied(Unreachable):
     pass
-
-
-class EarlierProgram(UserError):
-    """The helper has not been updated since okd-infra was."""
 
 
 class UnknownHost(UserError):
@@ -168,17 +166,29 @@ class Shell:
         return True
 
     def call(self, verb: Verb[Request, Result], request: Request) -> Result:
-        """One of the helper program's verbs."""
-        answer = self.run(program_line(verb).split(), stdin=json.dumps(request))
+        """Runs a command of the helper's program, and returns its result."""
+        answer = self.run([*self._program, verb.name], stdin=json.dumps(request))
         return verb.decode(json.loads(answer))
 
     def follow(self, verb: Verb[Request, None], request: Request) -> None:
         """Likewise, with its progress on our standard error."""
-        argv = self.argv(program_line(verb))
+        argv = self.argv(shlex.join([*self._program, verb.name]))
         if subprocess.run(
             argv, input=json.dumps(request), text=True, stdout=subprocess.PIPE
         ).returncode:
             raise UserError(f"the step '{verb.name}' on {self.login.name} failed, as shown above")
+
+    @cached_property
+    def _program(self) -> list[str]:
+        """The command line of this version's program, which is uploaded if the helper lacks it.
+
+        After an upgrade of okd-infra, the helper has only the old program, and `pulumi up` may be
+        impossible until the cluster is restored. The helper's timers keep the old one until then.
+        """
+        folder = archive.folder_on_helper()
+        if not self.run(["sudo", "-n", "ls", "-d", folder], tolerates=_LS_FOUND_NOTHING):
+            self.run(["sudo", "-n", "python3", "-"], stdin=archive.delivery_script(activate=False))
+        return ["sudo", "-n", "python3", folder]
 
     def run_once_up(
         self, seconds: float, words: Sequence[str] = ("true",), stdin: str = ""
@@ -214,9 +224,6 @@ class Shell:
             reason = said.splitlines()[0] if said else "the connection broke"
             kind = LoginDenied if "Permission denied" in said else Unreachable
             raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._fix(said)}")
-        if _NO_SUCH_VERB in said:
-            fix = "run pulumi up first"
-            raise EarlierProgram(f"{name} has an earlier okd-infra's program\n  {fix}")
         if status:
             said = "\n".join([*output, said]).strip()
             raise UserError(said or f"a command on {name} ended with status {status}")

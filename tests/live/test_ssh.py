@@ -1,9 +1,13 @@
-"""What the user sees of a command that fails."""
+"""What the user sees of a command that fails, and which program the helper runs."""
+
+import sys
 
 import pytest
 
+from okd_infra.engine import archive
 from okd_infra.errors import UserError
 from okd_infra.live import ssh
+from okd_infra.onhelper import paths, protocol
 
 NODE = ssh.Peer("m1", "10.0.0.1")
 
@@ -35,3 +39,27 @@ def test_a_denied_login_is_tried_again_only_when_that_is_asked_for(shell_that_ru
     assert not shell.reaches(NODE)
     shell.login_seconds = 60
     assert shell.reaches(NODE)
+
+
+def test_a_helper_with_an_old_program_gets_todays_beside_it(tmp_path, monkeypatch):
+    old = tmp_path / "lib/onhelper"
+    old.parent.mkdir()
+    old.write_text("raise SystemExit('the old program ran')")
+    monkeypatch.setattr(paths, "PROGRAM", old)
+    for name in ("folder_on_helper", "delivery_script"):  # without their caches
+        monkeypatch.setattr(archive, name, getattr(archive, name).__wrapped__)
+    lines = []
+
+    def run_here(line, **_):
+        lines.append(line)
+        return ["sh", "-c", line.removeprefix("sudo -n ").replace("python3", sys.executable)]
+
+    # An unknown name makes the program list its commands, and touch nothing on this machine.
+    monkeypatch.setattr(protocol.IDENTITY, "name", "unknown")
+    for _ in range(2):
+        shell = ssh.Shell(tmp_path, ssh.Login("helper", "10.0.0.2", "me", None), ["key"], None)
+        monkeypatch.setattr(shell, "argv", run_here)
+        with pytest.raises(UserError, match=protocol.UNFINISHED_RESTORE.name):
+            shell.call(protocol.IDENTITY, None)
+    assert lines.count("sudo -n python3 -") == 1
+    assert "the old program" in old.read_text()
