@@ -9,12 +9,9 @@ __all__ = ["Cluster", "ClusterArgs", "HelperNode", "OkdNode", "Site"]
 
 
 def __getattr__(name: str) -> object:
-    # Pulumi takes a second to import, and `okd-infra check` has no use for it.
+    """Imports the components on first use, so that the okd-infra command never imports Pulumi."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from okd_infra import collector
-
-    collector.relax()
     from okd_infra import components
 
     return getattr(components, name)

@@ -10,6 +10,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from okd_infra.cli.operations.kubeconfig import write_kubeconfig
+from okd_infra.cli.operations.oc import run_oc
+from okd_infra.cli.operations.tunnel import hold_open
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, StackOption, opened
 from okd_infra.errors import UserError, quoted
 
@@ -43,8 +46,6 @@ def kubeconfig(
     ),
 ) -> None:
     """Write the administrator's kubeconfig, readable by you alone."""
-    from okd_infra.cli.operations.kubeconfig import write_kubeconfig
-
     write_kubeconfig(opened(stack, config_file, cluster), out)
     print(f"export KUBECONFIG={shlex.quote(str(out.resolve()))}")
 
@@ -56,8 +57,6 @@ def tunnel(
     port: Annotated[int, typer.Option(min=1, max=65535, help="On this machine.")] = 1080,
 ) -> None:
     """Reach the API and the console through the helper and any jump host, until Ctrl-C."""
-    from okd_infra.cli.operations.tunnel import hold_open
-
     _clean_up_when_ended()
     hold_open(opened(stack, config_file, cluster), port)
 
@@ -90,8 +89,6 @@ def oc(
     cluster: ClusterOption = None,
 ) -> None:
     """Run oc on the helper, as administrator. Local files go with it, and new ones come back."""
-    from okd_infra.cli.operations.oc import run_oc
-
     _clean_up_when_ended()
     with opened(stack, config_file, cluster).reached().shell() as shell:
         has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
@@ -100,6 +97,6 @@ def oc(
 
 def _clean_up_when_ended() -> None:
     """These commands often end with their terminal, and the SSH key's temporary file must go."""
-    for ending in (each for each in signal.Signals if each.name in ("SIGHUP", "SIGTERM")):
+    for ending in (signal.SIGHUP, signal.SIGTERM):
         if signal.getsignal(ending) == signal.SIG_DFL:  # nohup's choice stands
             signal.signal(ending, lambda number, _: sys.exit(128 + number))

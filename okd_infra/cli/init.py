@@ -5,10 +5,13 @@ from typing import Annotated
 
 import typer
 
+from okd_infra.cli.interviews.interview import Interview
+from okd_infra.cli.new_stack import NewStack
 from okd_infra.errors import UserError
 
 
 def init(
+    context: typer.Context,
     stack: Annotated[str, typer.Option("--stack", "-s", help="The new stack's name.")] = "lab",
     endpoint: Annotated[str | None, typer.Option(help="The address of Proxmox.")] = None,
     libvirt: Annotated[
@@ -41,7 +44,8 @@ def init(
     ] = None,
     release: Annotated[str | None, typer.Option(help="Such as 4.21.0-okd-scos.11.")] = None,
     pull_secret: Annotated[
-        Path | None, typer.Option(help="The file with the pull secret that OpenShift needs.")
+        str | None,
+        typer.Option(metavar="PATH", help="The file with the pull secret that OpenShift needs."),
     ] = None,
     ssh_key: Annotated[
         Path | None, typer.Option(help="A private key to use. Default: make one.")
@@ -55,36 +59,13 @@ def init(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Take defaults; ask nothing.")] = False,
 ) -> None:
     """Make a new stack, and a Pulumi project if this folder has none."""
-    from okd_infra.cli.interviews.interview import Interview
-    from okd_infra.cli.new_stack import NewStack
-
     new = NewStack(stack)
     if endpoint and libvirt:
         raise UserError(
             "--endpoint is for Proxmox, and --libvirt is instead of it\n  leave one out"
         )
-    flags = {
-        "endpoint": endpoint,
-        "libvirt": libvirt,
-        "hosts": hosts,
-        "storage": storage,
-        "image-storage": image_storage,
-        "bridge": bridge,
-        "vlan": vlan,
-        "mtu": mtu,
-        "shape": shape,
-        "name": name,
-        "domain": domain,
-        "network": network,
-        "gateway": gateway,
-        "other-dhcp": other_dhcp,
-        "release": release,
-        "claims": claims,
-        "certificates": certificates,
-        "email": email,
-        "dns-provider": dns_provider,
-        "pull-secret": str(pull_secret) if pull_secret else None,
-    }
+    # Each question looks up its answer by the name of its option.
+    flags = {name.replace("_", "-"): value for name, value in context.params.items()}
     interview = Interview(flags, takes_defaults=yes)
     settings, secrets = interview.conduct(token_file, ssh_key, insecure=insecure)
     settings = interview.beside_others(settings, new.check(settings))

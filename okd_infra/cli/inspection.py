@@ -3,11 +3,19 @@
 import json
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.console import Console
+from rich.text import Text
 
+from okd_infra.cli import status_screen
 from okd_infra.cli.asking import Consent
+from okd_infra.cli.deployment import Deployment
+from okd_infra.cli.operations import gather as gather_operation
+from okd_infra.cli.operations import repair as repair_operation
+from okd_infra.cli.operations.guarding import alone
+from okd_infra.cli.operations.repair import stale_token
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
@@ -18,10 +26,10 @@ from okd_infra.cli.options import (
     opened,
 )
 from okd_infra.errors import UserError
-
-if TYPE_CHECKING:
-    from okd_infra.cli.deployment import Deployment
-    from okd_infra.findings import Finding
+from okd_infra.findings import Finding, as_text
+from okd_infra.hypervisors.power import why_no_api
+from okd_infra.preflight import engine
+from okd_infra.preflight.checks import every_check
 
 _WATCH_SECONDS = 2
 
@@ -30,8 +38,6 @@ def doctor(
     stack: StackOption = None, config_file: ConfigFileOption = None, cluster: ClusterOption = None
 ) -> None:
     """Check the hosts, the network and the helper, and change nothing. Exits with 2 on errors."""
-    from okd_infra.findings import as_text
-
     findings = _findings(opened(stack, config_file, cluster, as_edited=True))
     _show(as_text(findings), green="^ok", yellow="^warning", red="^error")
     if any(finding.level == "error" for finding in findings):
@@ -40,9 +46,6 @@ def doctor(
 
 def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
     """In a terminal, each pattern's matches get the colour that names it."""
-    from rich.console import Console
-    from rich.text import Text
-
     console, coloured = Console(soft_wrap=True), Text(text)
     for colour, pattern in patterns.items():
         coloured.highlight_regex(f"(?m){pattern}", colour)
@@ -51,18 +54,9 @@ def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
     console.print(coloured)
 
 
-def _findings(deployment: "Deployment") -> list["Finding"]:
-    from concurrent.futures import ThreadPoolExecutor
-
-    from okd_infra.cli.operations.repair import stale_token
-    from okd_infra.findings import Finding
-    from okd_infra.preflight import engine
-    from okd_infra.preflight.checks import every_check
-
-    with ThreadPoolExecutor() as threads:
-        outdated = threads.submit(engine.outdated)
-        findings = every_check(deployment.access)
-    findings += filter(None, [outdated.result(), stale_token(deployment)])
+def _findings(deployment: Deployment) -> list[Finding]:
+    findings = every_check(deployment.access)
+    findings += filter(None, [engine.outdated(), stale_token(deployment)])
     if deployment.is_interrupted:
         message = "an update is running, or was killed while it changed something"
         findings.append(Finding("state", "warning", message, "if it was killed: okd-infra repair"))
@@ -77,12 +71,9 @@ def repair(
     dry_run: DryRunOption = False,
 ) -> None:
     """Put back the helper's files, start its daemons, and bring the state in line with the VMs."""
-    from okd_infra.cli.operations.guarding import alone
-    from okd_infra.cli.operations.repair import repair
-
     deployment = opened(stack, config_file, cluster)
     with alone("repair", deployment, Consent(yes, dry_run)) as consent:
-        repair(opened(stack, config_file, cluster), consent)
+        repair_operation.repair(opened(stack, config_file, cluster), consent)
 
 
 def status(
@@ -93,9 +84,6 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show the phase, each machine, and what holds the cluster up."""
-    from okd_infra.cli import status_screen
-    from okd_infra.cli.operations.repair import stale_token
-
     deployment = opened(stack, config_file, cluster)
     stale = stale_token(deployment)
     while True:
@@ -118,9 +106,7 @@ def status(
             deployment = opened(stack, config_file, cluster)
 
 
-def _why_no_api(deployment: "Deployment") -> str:
-    from okd_infra.hypervisors.power import why_no_api
-
+def _why_no_api(deployment: Deployment) -> str:
     try:
         return str(why_no_api(deployment.access))
     except UserError as error:
@@ -134,8 +120,5 @@ def gather(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="The archive to write.")] = None,
 ) -> None:
     """Save a support archive of logs and state. It holds addresses and names, but no secret."""
-    from okd_infra.cli.operations.gather import gather
-    from okd_infra.findings import as_text
-
     deployment = opened(stack, config_file, cluster)
-    gather(deployment, out, as_text(_findings(deployment)))
+    gather_operation.gather(deployment, out, as_text(_findings(deployment)))

@@ -66,14 +66,14 @@ class NewStack:
         """Returns the lines that tell what was done and what comes next."""
         if passphrase is not None:
             self._environment["PULUMI_CONFIG_PASSPHRASE"] = passphrase
-        files = {} if self._project.file.path.exists() else _project_files("libvirt" in settings)
+        files = {} if self._project.file.path.exists() else _project_files()
         files[self._file] = _yaml({"config": {f"{NAMESPACE}:{k}": v for k, v in settings.items()}})
         is_local = not backend_url(self._project)
         with ExitStack() as undo:
             for path, content in files.items():
                 _write_new(path, content, undo)
             if is_local:
-                self._pulumi("login", f"file://{Path.home().as_posix()}")
+                self._pulumi("login", f"file://{Path.home()}")
             self._make_stack(undo)
             for key, secret in secrets.items():
                 command = "config", "set", "--secret", "--stack", self._name, f"{NAMESPACE}:{key}"
@@ -143,7 +143,7 @@ def _yaml(document: Mapping[str, Any]) -> str:
     return yaml.safe_dump(document, sort_keys=False)
 
 
-def _project_files(needs_extra: bool) -> dict[Path, str]:
+def _project_files() -> dict[Path, str]:
     runtime: dict[str, Any] = {"name": "python"}
     if sys.prefix != sys.base_prefix:
         home = Path(sys.prefix)
@@ -155,20 +155,18 @@ def _project_files(needs_extra: bool) -> dict[Path, str]:
             {"name": NAMESPACE, "description": description, "runtime": runtime}
         ),
         Path("__main__.py"): _PROGRAM,
-        Path(
-            "requirements.txt"
-        ): f"{_requirement('okd-infra[libvirt]' if needs_extra else 'okd-infra')}\n",
+        Path("requirements.txt"): f"{_requirement()}\n",
     }
     return {path: content for path, content in files.items() if not os.path.lexists(path)}
 
 
-def _requirement(name: str) -> str:
+def _requirement() -> str:
     """Names this very copy of okd-infra, from wherever it was installed."""
     try:
         installed = metadata.distribution("okd-infra")
     except metadata.PackageNotFoundError:
-        return f"{name} @ {Path(__file__).resolve().parents[2].as_uri()}"
+        return f"okd-infra @ {Path(__file__).resolve().parents[2].as_uri()}"
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     if vcs := origin.get("vcs_info"):
-        return f"{name} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return f"{name} @ {origin['url']}" if origin else f"{name}=={installed.version}"
+        return f"okd-infra @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"okd-infra @ {origin['url']}" if origin else f"okd-infra=={installed.version}"

@@ -14,14 +14,18 @@ from typing import Annotated
 import typer
 
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
+from okd_infra.cli.output_folder import replace_output
+from okd_infra.cli.stack_state import ClusterState
 from okd_infra.cli.table import table
 from okd_infra.cli.workspace import backend_url, stack_document, stack_name
 from okd_infra.config.parsing import UNREADABLE
 from okd_infra.config.project import Project
 from okd_infra.config.stackfile import Document
+from okd_infra.engine.state_file import exported
 from okd_infra.errors import ConfigError, UserError, counted, report
 from okd_infra.plan import History, Machine, Plan
 from okd_infra.plan.load import load
+from okd_infra.render import everything
 
 _STATE_SECONDS = 15
 
@@ -55,9 +59,6 @@ def render(
     cluster: ClusterOption = None,
 ) -> None:
     """Write each helper's files and the installer's inputs, with placeholders for secrets."""
-    from okd_infra.cli.output_folder import replace_output
-    from okd_infra.render import everything
-
     files = everything(_plan(*_read(stack, config_file, cluster, tries_state=True)))
     replace_output(out, files)
     print(f"Wrote {counted(len(files), 'file')} to {out}")
@@ -70,9 +71,6 @@ def _read(
     is_of_stack = stack or not config_file
     if not (cluster or (tries_state and is_of_stack and backend_url(Project.nearest()))):
         return document, None
-    from okd_infra.cli.stack_state import ClusterState
-    from okd_infra.engine.state_file import exported
-
     try:
         deployment = exported(stack_name(stack), None if cluster else _STATE_SECONDS)
     except UserError as error:

@@ -2,12 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from okd_infra.cli.deployment import Deployment
+from okd_infra.cli.deployment import Deployment, open_deployment
 
 StackOption = Annotated[
     str | None,
@@ -32,13 +31,11 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def opened(
     stack: str | None, config_file: Path | None, cluster: str | None, *, as_edited: bool = False
-) -> "Deployment":
-    from okd_infra.cli.deployment import open_deployment
-
+) -> Deployment:
     return open_deployment(stack, config_file, cluster, as_edited=as_edited)
 
 
-def opened_aloud(stack: str | None, config_file: Path | None, cluster: str | None) -> "Deployment":
+def opened_aloud(stack: str | None, config_file: Path | None, cluster: str | None) -> Deployment:
     deployment = opened(stack, config_file, cluster)
     for note in deployment.notes:
         print(note, file=sys.stderr)

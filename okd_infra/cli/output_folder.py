@@ -5,18 +5,15 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from okd_infra.cli import git_ignore
 from okd_infra.errors import UserError, quoted
-
-if TYPE_CHECKING:
-    from okd_infra.render import File
+from okd_infra.render import File
 
 RECORD = ".okd-infra-render.json"  # each file that we wrote, with its checksum
 
 
-def replace_output(folder: Path, files: Mapping[str, "File"]) -> None:
+def replace_output(folder: Path, files: Mapping[str, File]) -> None:
     """Writes the files and removes those of an earlier render, unless somebody has edited one."""
     try:
         _replace(folder, files)
@@ -27,7 +24,7 @@ def replace_output(folder: Path, files: Mapping[str, "File"]) -> None:
         ) from None
 
 
-def _replace(folder: Path, files: Mapping[str, "File"]) -> None:
+def _replace(folder: Path, files: Mapping[str, File]) -> None:
     earlier = _recorded(folder)
     sums = {name: _checksum(file.content.encode()) for name, file in files.items()}
     theirs = [

@@ -6,6 +6,12 @@ from typing import Annotated
 import typer
 
 from okd_infra.cli.asking import Consent
+from okd_infra.cli.operations import reinstall as reinstall_operation
+from okd_infra.cli.operations import replace as replace_operation
+from okd_infra.cli.operations import restore as restore_operation
+from okd_infra.cli.operations import upgrade as upgrade_operation
+from okd_infra.cli.operations.backup import back_up, download_scheduled, list_scheduled
+from okd_infra.cli.operations.guarding import operation
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
@@ -31,9 +37,6 @@ def backup(
     dry_run: DryRunOption = False,
 ) -> None:
     """Fetch an etcd backup and the cluster's credentials, readable by you alone."""
-    from okd_infra.cli.operations.backup import back_up, download_scheduled, list_scheduled
-    from okd_infra.cli.operations.guarding import operation
-
     if sum((lists, scheduled, volumes)) > 1:
         raise UserError("--list, --scheduled and --volumes exclude each other\n  give one of them")
     if lists:
@@ -68,13 +71,10 @@ def restore(
     dry_run: DryRunOption = False,
 ) -> None:
     """Return the cluster to a backup, also if most of its control plane is gone. Runs pulumi up."""
-    from okd_infra.cli.operations.guarding import operation
-    from okd_infra.cli.operations.restore import restore
-
     rebuilt = [name.lower() for name in rebuild or ()]
     deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("restore", deployment, consent) as (deployment, consent):
-        restore(deployment, backup, rebuilt, consent, again=again)
+        restore_operation.restore(deployment, backup, rebuilt, consent, again=again)
 
 
 def replace(
@@ -87,12 +87,9 @@ def replace(
     dry_run: DryRunOption = False,
 ) -> None:
     """Give a node a blank VM under the same name, address and MAC. Runs pulumi up."""
-    from okd_infra.cli.operations.guarding import operation
-    from okd_infra.cli.operations.replace import replace
-
     deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("replace", deployment, consent) as (deployment, consent):
-        replace(deployment, node, host, consent)
+        replace_operation.replace(deployment, node, host, consent)
 
 
 def upgrade(
@@ -112,12 +109,9 @@ def upgrade(
     dry_run: DryRunOption = False,
 ) -> None:
     """Check the cluster, back it up, and take it to cluster.version. Runs pulumi up."""
-    from okd_infra.cli.operations.guarding import operation
-    from okd_infra.cli.operations.upgrade import upgrade
-
     deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("upgrade", deployment, consent) as (deployment, consent):
-        upgrade(
+        upgrade_operation.upgrade(
             deployment,
             consent,
             is_forced=force,
@@ -137,9 +131,6 @@ def reinstall(
     dry_run: DryRunOption = False,
 ) -> None:
     """Delete the cluster, and install a new one on the same helper. Runs pulumi up."""
-    from okd_infra.cli.operations.guarding import operation
-    from okd_infra.cli.operations.reinstall import reinstall
-
     deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("reinstall", deployment, consent) as (deployment, consent):
-        reinstall(deployment, confirm, consent)
+        reinstall_operation.reinstall(deployment, confirm, consent)

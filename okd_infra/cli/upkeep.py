@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from okd_infra.cli.asking import Consent
+from okd_infra.cli.deployment import Deployment, open_deployment
+from okd_infra.cli.operations import adopt as adopt_operation
+from okd_infra.cli.operations.guarding import When, adoption, operation
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
@@ -16,10 +19,8 @@ from okd_infra.cli.options import (
     YesOption,
     opened,
 )
-
-if TYPE_CHECKING:
-    from okd_infra.cli.deployment import Deployment
-    from okd_infra.hypervisors.power import Power
+from okd_infra.hypervisors.power import Power
+from okd_infra.plan import History
 
 
 def adopt(
@@ -30,15 +31,10 @@ def adopt(
     dry_run: DryRunOption = False,
 ) -> None:
     """Take this lab's cluster into the stack, after Pulumi's state was lost. Runs pulumi up."""
-    from okd_infra.cli.deployment import open_deployment
-    from okd_infra.cli.operations.adopt import adopt
-    from okd_infra.cli.operations.guarding import adoption
-    from okd_infra.plan import History
-
     assumed = History(is_installed=True)
     opener = partial(open_deployment, stack, config_file, cluster, as_edited=True, assumed=assumed)
     with adoption(opener, Consent(yes, dry_run)) as (deployment, consent):
-        adopt(deployment, consent)
+        adopt_operation.adopt(deployment, consent)
 
 
 def restart(
@@ -79,10 +75,7 @@ def start(
 
 
 @contextmanager
-def _power(verb: str, deployment: "Deployment", is_dry_run: bool) -> Iterator["Power"]:
-    from okd_infra.cli.operations.guarding import When, operation
-    from okd_infra.hypervisors.power import Power
-
+def _power(verb: str, deployment: Deployment, is_dry_run: bool) -> Iterator[Power]:
     # Nothing in Pulumi's state may keep a lab from being started.
     settles: When = "never" if verb == "start" else "if interrupted"
     consent = Consent(is_dry_run=is_dry_run)

@@ -1,23 +1,25 @@
-"""The list of verbs. Each imports its heavy parts itself, so that `check` stays quick."""
+"""The list of commands, in the groups in which `--help` shows them."""
 
 from collections.abc import Callable
+from importlib.metadata import distributions
 from typing import Annotated
 
 import typer
 
-from okd_infra.cli import entry, init, inspection, offline, recovery, upkeep
+from okd_infra.cli import console, entry, init, inspection, offline, recovery, upkeep
 
-_VERBS: dict[str, list[Callable[..., None]]] = {
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Before pulumi up": [init.init, offline.check, offline.plan, offline.render, inspection.doctor],
-    "Looking in": [
+    "Inspection and access": [
         inspection.status,
         inspection.gather,
+        console.console,
         entry.kubeconfig,
         entry.tunnel,
         entry.ssh,
         entry.oc,
     ],
-    "Upkeep": [upkeep.restart, upkeep.stop, upkeep.start, recovery.backup, recovery.upgrade],
+    "Maintenance": [upkeep.restart, upkeep.stop, upkeep.start, recovery.backup, recovery.upgrade],
     "Recovery": [
         inspection.repair,
         recovery.replace,
@@ -28,8 +30,7 @@ _VERBS: dict[str, list[Callable[..., None]]] = {
 }
 
 
-def command_line(first_word: str = "") -> typer.Typer:
-    """If that is a verb, the others are left out: Typer takes time to build each."""
+def command_line() -> typer.Typer:
     app = typer.Typer(
         callback=_options,
         add_completion=False,
@@ -37,16 +38,15 @@ def command_line(first_word: str = "") -> typer.Typer:
         no_args_is_help=True,
         pretty_exceptions_enable=False,  # they would print local variables, secrets among them
     )
-    listed = [(panel, verb) for panel, verbs in _VERBS.items() for verb in verbs]
-    for panel, verb in [each for each in listed if each[1].__name__ == first_word] or listed:
-        app.command(rich_help_panel=panel, cls=entry.PassesOn if verb is entry.oc else None)(verb)
+    for group, commands in _COMMANDS.items():
+        for command in commands:
+            parser = entry.PassesOn if command is entry.oc else None
+            app.command(rich_help_panel=group, cls=parser)(command)
     return app
 
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import distributions
-
         versions = (found.version for found in distributions(name="okd-infra"))
         print("okd-infra", next(versions, "(not installed)"))
         raise typer.Exit

@@ -3,7 +3,6 @@
 import os
 import re
 import socket
-import sys
 
 _HOLDER = re.compile(r": created by .*@(?P<host>[^@\s]+) \(pid (?P<pid>\d+)\) at ")
 
@@ -18,8 +17,6 @@ def is_abandoned(refusal: str) -> bool:
 
 
 def _has_ended(pid: int) -> bool:
-    if sys.platform == "win32":  # there, any signal would end the process
-        return False
     try:
         os.kill(pid, 0)
     except OSError as error:

@@ -36,7 +36,7 @@ def oc(*words):
     with (
         patch.object(entry, "opened", return_value=deployment) as opened,
         patch.object(entry, "_clean_up_when_ended"),
-        patch.object(operation, "run_oc", return_value=0) as run_oc,
+        patch.object(entry, "run_oc", return_value=0) as run_oc,
     ):
         CliRunner().invoke(command_line(), ["oc", *words], catch_exceptions=False)
     line = operation._line(rewritten(run_oc.call_args.args[1], PurePosixPath("/top")))
