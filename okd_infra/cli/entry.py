@@ -1,4 +1,4 @@
-"""The ways into a cluster: kubeconfig, tunnel, ssh and oc."""
+"""The commands that give access to a cluster: kubeconfig, tunnel, ssh and oc."""
 
 import shlex
 import signal
@@ -18,9 +18,9 @@ from okd_infra.errors import UserError, quoted
 
 
 class PassesOn(TyperCommand):
-    """From the first word that is not exactly one of our options, everything is the argument's.
+    """Passes everything on to oc, from the first word that is not exactly one of our options.
 
-    Left to itself, the parser would find our -s inside oc's -ojson.
+    The usual parser would find our -s inside oc's -ojson.
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -96,7 +96,7 @@ def oc(
 
 
 def _clean_up_when_ended() -> None:
-    """These commands often end with their terminal, and the SSH key's temporary file must go."""
+    """Exits cleanly when the terminal closes, so that the SSH key's temporary file is deleted."""
     for ending in (signal.SIGHUP, signal.SIGTERM):
-        if signal.getsignal(ending) == signal.SIG_DFL:  # nohup's choice stands
+        if signal.getsignal(ending) == signal.SIG_DFL:  # under nohup, it stays ignored
             signal.signal(ending, lambda number, _: sys.exit(128 + number))

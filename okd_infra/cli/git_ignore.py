@@ -13,7 +13,7 @@ _SIGNS_OF_PROJECT = (".git", *(f"Pulumi{suffix}" for suffix in SUFFIXES))
 
 
 def ignore_new_folder(folder: Path) -> None:
-    """For a folder that holds nothing of the user's. Git ignores it wherever it is moved."""
+    """Makes Git ignore a folder that holds only our files, wherever it is moved."""
     (folder / ".gitignore").write_text("*\n")
 
 
@@ -40,7 +40,7 @@ def ignore(folder: Path, names: Sequence[str], pattern: str | None = None) -> No
 
 
 def is_tracked(path: Path) -> bool:
-    """Git stages changes to a tracked file, whatever .gitignore says."""
+    """Tells whether Git tracks a file. If so, Git stages its changes despite .gitignore."""
     return bool(_git(path.parent, "--literal-pathspecs", "ls-files", "--", path.name))
 
 
@@ -49,7 +49,7 @@ def _escaped(name: str) -> str:
 
 
 def _git(folder: Path, *arguments: str, stdin: str = "") -> str:
-    """Empty without Git, and outside a repository."""
+    """Returns Git's output, which is empty without Git or outside a repository."""
     if not shutil.which("git"):
         return ""
     argv = ["git", "-C", str(folder), *arguments]

@@ -1,4 +1,4 @@
-"""The verb `init`: from a hypervisor's address to a stack."""
+"""The `init` command, which makes a stack from a hypervisor's address."""
 
 from pathlib import Path
 from typing import Annotated
@@ -68,7 +68,7 @@ def init(
     flags = {name.replace("_", "-"): value for name, value in context.params.items()}
     interview = Interview(flags, takes_defaults=yes)
     settings, secrets = interview.conduct(token_file, ssh_key, insecure=insecure)
-    settings = interview.beside_others(settings, new.check(settings))
+    settings = interview.avoid_collisions(settings, new.check(settings))
     new.check(settings)
     passphrase = interview.passphrase() if new.lacks_passphrase() else None
     print("\n".join(new.create(settings, secrets, passphrase)))

@@ -1,4 +1,4 @@
-"""The verbs that look at a lab: doctor, status and gather. And repair, for what doctor finds."""
+"""The commands that inspect a lab (doctor, status and gather), and repair."""
 
 import json
 import time
@@ -45,7 +45,7 @@ def doctor(
 
 
 def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
-    """In a terminal, each pattern's matches get the colour that names it."""
+    """Prints the text. In a terminal, each keyword's style is applied to its pattern's matches."""
     console, coloured = Console(soft_wrap=True), Text(text)
     for colour, pattern in patterns.items():
         coloured.highlight_regex(f"(?m){pattern}", colour)

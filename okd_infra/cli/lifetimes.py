@@ -1,4 +1,4 @@
-"""What `okd-infra status` says of the version, the certificates and the backups."""
+"""The part of `okd-infra status` about the version, the certificates and the backups."""
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -18,9 +18,9 @@ def report(seen: Observation) -> dict[str, Any]:
     last = seen.last_backup
     backup = None
     if last and last["made_at"]:
-        made_at = _stamp(last["made_at"])
+        made_at = _timestamp(last["made_at"])
         backup = {"name": last["name"], "madeAt": made_at, "isCopied": last["is_copied"]}
-    expiries = {name: _stamp(expiry) for name, expiry in seen.expiries.items()}
+    expiries = {name: _timestamp(expiry) for name, expiry in seen.expiries.items()}
     return {"version": seen.version, "certificatesExpire": expiries, "lastBackup": backup}
 
 
@@ -41,7 +41,7 @@ def warnings(plan: Plan, seen: Observation, now: float) -> Iterator[str]:
     for name, expiry in seen.expiries.items():
         # A new cluster's first certificates last a day by design.
         if expiry - now < _SOON and seen.age > _DAY:
-            yield f"warning: the certificate of {name} ends on {_stamp(expiry)[:10]}"
+            yield f"warning: the certificate of {name} ends on {_timestamp(expiry)[:10]}"
     if not (settings and last and seen.is_installed):
         return
     period = backup_period(settings.schedule)
@@ -57,7 +57,7 @@ def warnings(plan: Plan, seen: Observation, now: float) -> Iterator[str]:
         yield f"warning: the last backup is only on the helper, and would be lost with it{fix}"
 
 
-def _stamp(seconds: float) -> str:
+def _timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 

@@ -1,4 +1,4 @@
-"""What `init` writes: a stack, and a Pulumi project around it. All of it, or nothing."""
+"""Writes the stack and the Pulumi project for `init`, and undoes all of it on a failure."""
 
 import json
 import os
@@ -63,7 +63,7 @@ class NewStack:
     def create(
         self, settings: Mapping[str, Any], secrets: Mapping[str, str], passphrase: str | None
     ) -> list[str]:
-        """Returns the lines that tell what was done and what comes next."""
+        """Creates the stack, and returns the lines that say what was done and what comes next."""
         if passphrase is not None:
             self._environment["PULUMI_CONFIG_PASSPHRASE"] = passphrase
         files = {} if self._project.file.path.exists() else _project_files()
@@ -123,7 +123,7 @@ class NewStack:
         except (subprocess.TimeoutExpired, OSError) as error:
             reason = str(error)
         raise UserError(
-            f"pulumi {' '.join(arguments)} failed: {reason}\n  mend that, and run init again"
+            f"pulumi {' '.join(arguments)} failed: {reason}\n  fix that, and run init again"
         )
 
 
@@ -161,7 +161,7 @@ def _project_files() -> dict[Path, str]:
 
 
 def _requirement() -> str:
-    """Names this very copy of okd-infra, from wherever it was installed."""
+    """Returns a pip requirement for this copy of okd-infra, wherever it was installed from."""
     try:
         installed = metadata.distribution("okd-infra")
     except metadata.PackageNotFoundError:

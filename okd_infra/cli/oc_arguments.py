@@ -110,7 +110,7 @@ def _operands(arguments: Sequence[_Argument]) -> list[str]:
 
 
 def _refuse_logins_and_config_edits(arguments: Sequence[_Argument]) -> None:
-    """Each command gets its own copy of the kubeconfig, so a change to it would not last."""
+    """Refuses kubeconfig edits, which would not last, and secrets in the helper's process list."""
     name, operand, *_ = *_operands(arguments), "", ""
     is_config_edit = name == "config" and operand.startswith(_CONFIG_EDITS)
     if is_config_edit or name in ("login", "logout") or (name == "project" and operand):
@@ -169,7 +169,7 @@ def _read_by_oc(option: str, path: Path, is_recursive: bool) -> dict[Path, Path]
 
 
 def _docker_config(login: dict[str, str]) -> str:
-    """The secret's content, as kubectl makes it of these options."""
+    """Returns the content of a docker-registry Secret, as kubectl makes it from these options."""
     user, password = login["--docker-username"], login["--docker-password"]
     entry = {"username": user, "password": password}
     if email := login.get("--docker-email"):

@@ -1,6 +1,6 @@
-"""The verbs that need no secret, no Pulumi and no network: check, plan and render.
+"""The commands that need no secret, no Pulumi and no network: check, plan and render.
 
-They read the stack's state for --cluster, and render does whenever it is at hand.
+They read the stack's state only for --cluster. render also reads it whenever it can.
 """
 
 import json
@@ -68,8 +68,8 @@ def _read(
     stack: str | None, config_file: Path | None, cluster: str | None, *, tries_state: bool = False
 ) -> tuple[Document, History | None]:
     document = stack_document(stack, config_file)
-    is_of_stack = stack or not config_file
-    if not (cluster or (tries_state and is_of_stack and backend_url(Project.nearest()))):
+    names_a_stack = stack or not config_file
+    if not (cluster or (tries_state and names_a_stack and backend_url(Project.nearest()))):
         return document, None
     try:
         deployment = exported(stack_name(stack), None if cluster else _STATE_SECONDS)
@@ -116,8 +116,8 @@ def _host_table(plan: Plan) -> str:
     for host in sorted({vm.host for vm in plan.vms}):
         vms = [vm for vm in plan.vms if vm.host == host]
         rows.append((host, *_totals(vms)))
-        if len(lasting := [vm for vm in vms if vm.role != "bootstrap"]) < len(vms):
-            rows.append(("  without bootstrap", *_totals(lasting)))
+        if len(permanent := [vm for vm in vms if vm.role != "bootstrap"]) < len(vms):
+            rows.append(("  without bootstrap", *_totals(permanent)))
     return table(rows, numbers=4)
 
 

@@ -1,4 +1,4 @@
-"""The options that every verb shares."""
+"""The options that the commands share."""
 
 import sys
 from pathlib import Path
@@ -35,7 +35,10 @@ def opened(
     return open_deployment(stack, config_file, cluster, as_edited=as_edited)
 
 
-def opened_aloud(stack: str | None, config_file: Path | None, cluster: str | None) -> Deployment:
+def opened_with_notes(
+    stack: str | None, config_file: Path | None, cluster: str | None
+) -> Deployment:
+    """Opens the deployment, and prints the edits that wait for `pulumi up`."""
     deployment = opened(stack, config_file, cluster)
     for note in deployment.notes:
         print(note, file=sys.stderr)

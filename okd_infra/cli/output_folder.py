@@ -1,4 +1,4 @@
-"""The folder that `render` writes to, which may hold the user's own files too."""
+"""Writes the output of `render` to a folder that may hold the user's own files too."""
 
 import hashlib
 import json

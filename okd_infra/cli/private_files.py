@@ -1,4 +1,4 @@
-"""Files that hold credentials: only their owner can read them, and Git ignores them."""
+"""Writes files with credentials, so that only their owner can read them and Git ignores them."""
 
 import shlex
 import shutil
@@ -19,9 +19,9 @@ def dated(stem: str) -> str:
 
 @contextmanager
 def private_file(path: Path, git_pattern: str | None = None) -> Iterator[IO[bytes]]:
-    """Mode 0600 from its first byte, and in place only once it is whole."""
+    """Opens a file that has mode 0600 from the start, and replaces `path` only once complete."""
     try:
-        target = path.resolve()  # a link stays one
+        target = path.resolve()  # write through a symlink, and keep it
         if target.exists() and not target.is_file():
             raise UserError(f"{path} is not a regular file\n  choose another --out")
         if git_ignore.is_tracked(target):
@@ -44,7 +44,7 @@ def private_file(path: Path, git_pattern: str | None = None) -> Iterator[IO[byte
 
 @contextmanager
 def private_folder(path: Path) -> Iterator[None]:
-    """Makes a new folder to be filled. If that fails it goes again, so that a retry can make it."""
+    """Makes a new folder to be filled. It is deleted if that fails, so that a retry can work."""
     try:
         path.mkdir(mode=0o700, parents=True)
         git_ignore.ignore_new_folder(path)

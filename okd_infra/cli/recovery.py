@@ -1,4 +1,4 @@
-"""The verbs for the years: backup, restore, replace, upgrade and reinstall."""
+"""The commands that back up or rebuild a cluster: backup, restore, replace, upgrade, reinstall."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +19,7 @@ from okd_infra.cli.options import (
     StackOption,
     YesOption,
     opened,
-    opened_aloud,
+    opened_with_notes,
 )
 from okd_infra.errors import UserError
 
@@ -31,7 +31,7 @@ def backup(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder.")] = None,
     volumes: Annotated[bool, typer.Option("--volumes", help="The data of finish.nfs too.")] = False,
     scheduled: Annotated[
-        bool, typer.Option("--scheduled", help="Download the helper's own instead.")
+        bool, typer.Option("--scheduled", help="Download the helper's scheduled backups instead.")
     ] = False,
     lists: Annotated[bool, typer.Option("--list", help="Only list the scheduled ones.")] = False,
     dry_run: DryRunOption = False,
@@ -40,7 +40,7 @@ def backup(
     if sum((lists, scheduled, volumes)) > 1:
         raise UserError("--list, --scheduled and --volumes exclude each other\n  give one of them")
     if lists:
-        list_scheduled(opened_aloud(stack, config_file, cluster))
+        list_scheduled(opened_with_notes(stack, config_file, cluster))
         return
     deployment, consent = opened(stack, config_file, cluster), Consent(is_dry_run=dry_run)
     with operation("backup", deployment, consent, settles="never") as (deployment, consent):

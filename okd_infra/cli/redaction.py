@@ -18,9 +18,10 @@ _SHORTEST = 4  # a shorter value is in any text by chance
 
 
 def encrypted_values(config: Config, written: Mapping[str, Any]) -> dict[Location, str]:
-    """What Pulumi keeps encrypted, by its place. `written` is what the stack file shows.
+    """Returns the values that Pulumi encrypts, by location. `written` is the stack file.
 
-    Pulumi marks a whole key as secret. Where the file does not say which part of it is, all is.
+    Pulumi marks a whole key as secret. Unless the file shows which part is encrypted, all of it
+    counts.
     """
     found = {}
     for key, entry in config.items():
@@ -35,9 +36,9 @@ def encrypted_values(config: Config, written: Mapping[str, Any]) -> dict[Locatio
 
 
 def masked_settings(value: Any, encrypted: Iterable[Location], at: Location = ()) -> Any:
-    """Goes by place, since what is deployed may be an earlier value of a secret.
+    """Masks settings by location, because the deployed value may be an older secret.
 
-    Any value of a chart may be one that a program has passed in, so none of those is shown.
+    A chart's values are always masked, because a program may have passed in a secret.
     """
     if isinstance(value, dict):
         return {key: masked_settings(item, encrypted, (*at, key)) for key, item in value.items()}
@@ -78,7 +79,7 @@ def _values_of(secrets: Secrets) -> list[str | None]:
 
 
 def _forms(value: str) -> set[str]:
-    """As it is, and as JSON, a URL and a Kubernetes Secret have it."""
+    """Returns the value as plain text, JSON, a URL and a Kubernetes Secret would hold it."""
     return {
         value.strip() or value,
         json.dumps(value)[1:-1],
@@ -89,7 +90,7 @@ def _forms(value: str) -> set[str]:
 
 
 def _decoded(entry: Mapping[str, Any]) -> Any:
-    """A section is JSON text."""
+    """Returns a config value, parsed if it is a section, which Pulumi prints as JSON."""
     text = entry.get("value", "")
     try:
         return json.loads(text) if text.lstrip().startswith(("{", "[")) else text

@@ -1,4 +1,4 @@
-"""What `okd-infra status` knows, as JSON and as one screen."""
+"""Builds the report of `okd-infra status`, and formats it for the terminal."""
 
 import time
 from typing import Any
@@ -21,7 +21,7 @@ _SHORT = {
 
 
 def report(access: Access) -> dict[str, Any]:
-    """The hypervisor or the helper may be away. The other still has something to say."""
+    """Collects the report. If the hypervisor or the helper is down, the other is still asked."""
     plan, notes = access.plan, []
     power = {machine.name: "unknown" for machine in plan.machines}
     try:
@@ -73,7 +73,7 @@ def report(access: Access) -> dict[str, Any]:
 
 
 def _names(plan: Plan) -> dict[str, str]:
-    """The user's own, each with where it leads."""
+    """Returns the user's own DNS names, each with where it points."""
     names = dict(plan.settings.dns.records)
     if publish := plan.settings.publish:
         entry = plan.shared_address or plan.helpers[0].ip

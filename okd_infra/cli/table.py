@@ -1,10 +1,10 @@
-"""Plain tables, which survive a pipe and a paste."""
+"""Formats plain tables, which survive a pipe and a paste."""
 
 from collections.abc import Sequence
 
 
 def table(rows: Sequence[Sequence[object]], *, numbers: int = 0) -> str:
-    """One line for each row, however narrow the terminal. The last `numbers` align right."""
+    """Formats one line for each row, however long. The last `numbers` columns align right."""
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     sides = "<" * (len(widths) - numbers) + ">" * numbers
     line = "  ".join(f"{{!s:{side}{width}}}" for side, width in zip(sides, widths, strict=True))

@@ -1,4 +1,4 @@
-"""The verbs for a running cluster: adopt, restart, stop and start."""
+"""The commands for a running cluster: adopt, restart, stop and start."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Which stack is meant, and where its files and state are, as Pulumi would find them."""
+"""Finds the stack, its files and its backend in the same way as Pulumi."""
 
 import hashlib
 import json
@@ -38,7 +38,7 @@ def stack_name(stack: str | None) -> str:
 
 
 def stack_document(stack: str | None, config_file: Path | None) -> Document:
-    """The settings, as far as the files have them."""
+    """Reads the settings from the files alone, without decrypting secrets."""
     project = Project.nearest()
     document = read_stack_file(config_file or project.stack_file(stack_name(stack)), project)
     given = {"--stack": stack, "--config-file": config_file}
@@ -47,7 +47,7 @@ def stack_document(stack: str | None, config_file: Path | None) -> Document:
 
 
 def backend_url(project: Project) -> str | None:
-    """Where Pulumi keeps its state, if it has been told."""
+    """Returns the URL of Pulumi's state backend, if one is set."""
     if url := os.environ.get("PULUMI_BACKEND_URL") or project.file.get("backend", "url"):
         return str(url)
     if url := _stored("credentials.json").get("current"):
@@ -56,8 +56,8 @@ def backend_url(project: Project) -> str | None:
 
 
 def _selected(project: Project) -> str | None:
-    """What `pulumi stack select` left behind. Running Pulumi to ask would need its backend."""
-    path = os.fsencode(os.path.abspath(project.file.path))  # noqa: PTH100 (a link stays one)
+    """Reads the stack that `pulumi stack select` saved. Asking Pulumi would need its backend."""
+    path = os.fsencode(os.path.abspath(project.file.path))  # noqa: PTH100 (keeps symlinks)
     digest = hashlib.sha1(path, usedforsecurity=False).hexdigest()
     workspace = _stored(f"workspaces/{project.name}-{digest}-workspace.json")
     # Newer versions remember a stack for each backend.

@@ -1,4 +1,4 @@
-"""Tells whether the lock on a stack is one that a killed `pulumi` has left."""
+"""Detects a lock on a stack that a killed `pulumi` has left behind."""
 
 import os
 import re
@@ -8,7 +8,7 @@ _HOLDER = re.compile(r": created by .*@(?P<host>[^@\s]+) \(pid (?P<pid>\d+)\) at
 
 
 def is_abandoned(refusal: str) -> bool:
-    """`refusal` is Pulumi's message. Only a process of this machine can be seen to have ended."""
+    """Tells whether every lock holder in Pulumi's message is an ended process of this machine."""
     holders = list(_HOLDER.finditer(refusal))
     return bool(holders) and all(
         holder["host"] == socket.gethostname() and _has_ended(int(holder["pid"]))

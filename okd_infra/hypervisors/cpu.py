@@ -1,4 +1,4 @@
-"""Whether a host's CPU can run a release."""
+"""Checks whether a host's CPU can run a release."""
 
 from collections.abc import Set
 

@@ -1,7 +1,8 @@
-"""Whose a VM is. It says so in its description, because a tag policy may forbid new tags.
+"""Decides which stack owns a VM.
 
-Proxmox's provider takes any VM that has the id it was given for its own, and later deletes it. So
-nothing is created or deleted before these rules have passed. They cannot be waived.
+The owner tag (a `Mark`) is a line in the VM's description, because a datacenter may forbid new
+Proxmox tags. The provider adopts any VM that has the id it was given, and later deletes it. So
+nothing is created or deleted before these rules have passed, and they cannot be waived.
 """
 
 import json
@@ -37,7 +38,7 @@ class Mark:
     owner: Owner
     place: str  # which of the owner's machines
     ip: str
-    provider: str = ""  # stands for the one in the component's `opts`, if that made the VM
+    provider: str = ""  # the id of the provider in the component's `opts`, if it made the VM
 
     @classmethod
     def within(cls, description: str) -> "Mark | None":
@@ -47,7 +48,7 @@ class Mark:
         return cls(owner, found["place"], found["ip"], found["provider"] or "")
 
     def added_to(self, description: str) -> str:
-        """In place of any other mark. The user's notes stay."""
+        """Returns the description with this owner tag in place of any other. Notes stay."""
         fields = filter(None, (self.owner.id, self.place, self.ip, self.provider))
         line = (
             f"Owner: the stack {self.owner.stack}, component {json.dumps(self.owner.component)}. "
@@ -58,7 +59,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Guest:
-    """Whatever has a VM id. One that the token may not see has only that."""
+    """A VM or container, ours or foreign. If the token may not see it, only the id is known."""
 
     vm_id: int
     name: str = ""
@@ -74,7 +75,7 @@ class Guest:
     # By slot, without CD drives. Each begins with its volume or file; Proxmox's options follow.
     disks: Mapping[str, str] = field(default_factory=dict)
     obstacle: str | None = None  # why it cannot be deleted now, with the fix on a second line
-    birth: Mapping[str, Any] = field(default_factory=dict)  # what a libvirt domain was made from
+    birth: Mapping[str, Any] = field(default_factory=dict)  # the create spec of a libvirt domain
 
     @property
     def mark(self) -> Mark | None:
@@ -82,7 +83,7 @@ class Guest:
 
     @property
     def data_disks(self) -> list[str]:
-        """Every disk but the one that it boots from, as `SLOT (VOLUME)`."""
+        """Every disk except the boot disk, as `SLOT (VOLUME)`."""
         return [
             f"{slot} ({disk.partition(',')[0]})"
             for slot, disk in sorted(self.disks.items())
@@ -99,13 +100,13 @@ class Guest:
 
 @dataclass(frozen=True)
 class Wanted:
-    """One machine's VM."""
+    """The VM that the plan wants for one machine."""
 
     vm_id: int
     name: str
     place: str
     key: str  # the setting that moves it to another id
-    is_by_name: bool = False  # where it is the name that no two VMs can share
+    is_by_name: bool = False  # the name must be unique, not the id
 
     @property
     def claim(self) -> str:
@@ -116,38 +117,40 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Applicant:
+    """The component that wants to create or keep the VMs."""
+
     owner: Owner
-    tag: str  # the lab's, which any stack with the same name, domain and network has too
+    tag: str  # any stack with the same name, domain and network has the same tag
     predates_marks: bool = False  # 0.1.0 made this component
     takes_over: bool = False  # okd-infra adopt runs this update
     # Components that this stack has a record of, and that this program lacks.
     former_names: Sequence[str] = field(default_factory=list)
 
     def objections(self, wanted: Sequence[Wanted], guests: Mapping[int, Guest]) -> list[Problem]:
-        """Empty if each of the ids is free, or has this component's own VM."""
+        """Lists the wanted VMs whose id or name is taken by a VM that is not ours."""
         found = [self._objection(vm, guests[vm.vm_id]) for vm in wanted if vm.vm_id in guests]
         return list(dict.fromkeys(filter(None, found)))
 
     def _objection(self, vm: Wanted, guest: Guest) -> Problem | None:
-        mark, is_of_lab = guest.mark, self.tag in guest.tags
+        mark, has_lab_tag = guest.mark, self.tag in guest.tags
         if mark and mark.owner.id == self.owner.id:
             return None if mark.place == vm.place else _still_in_use(vm, guest)
-        if not is_of_lab:
+        if not has_lab_tag:
             return _taken(vm, guest)
         if guest.description is None and self.owner.id:
-            return None  # nothing can be done to it while its host is away
+            return None  # nothing can be done to it while its host is down
         if self.takes_over or (self.predates_marks and not mark):
-            # The helper alone keeps its VM through a change of name.
+            # Only the helper keeps its VM when it is renamed.
             is_same = guest.name == vm.name or vm.place.partition("/")[0] == "helper"
             return None if is_same else _still_in_use(vm, guest)
-        return self._anothers(mark.owner if mark else None)
+        return self._owned_by_another(mark.owner if mark else None)
 
-    def _anothers(self, other: Owner | None) -> Problem:
-        is_here = other and other.stack == self.owner.stack
-        names = [other.component] if other and is_here else self.former_names
+    def _owned_by_another(self, other: Owner | None) -> Problem:
+        is_same_stack = other and other.stack == self.owner.stack
+        names = [other.component] if other and is_same_stack else self.former_names
         if names and names[0] != self.owner.component:
             return renamed(names[0], self.owner.component)
-        if is_here:
+        if is_same_stack:
             return Problem(
                 "",
                 f"this lab's VMs belong to an earlier stack {self.owner.stack}, or to this "
@@ -165,7 +168,10 @@ class Applicant:
 
 
 def renamed(old_name: str, new_name: str) -> Problem:
-    """Pulumi ignores an alias while its state has both names, so an update comes first."""
+    """Explains how to rename a component.
+
+    Pulumi ignores an alias while its state has both names, so an update must come first.
+    """
     old, new = json.dumps(old_name), json.dumps(new_name)
     return Problem(
         "",
@@ -194,17 +200,17 @@ def _still_in_use(vm: Wanted, guest: Guest) -> Problem:
 
 
 def is_owned(guest: Guest, owner_id: str, tag: str, uuid: str) -> bool:
-    """`uuid` vouches for a VM that could not be marked, or whose mark was erased."""
+    """Tells whether the stack owns a VM. If it has no owner tag, its UUID must be the saved one."""
     if mark := guest.mark:
         return mark.owner.id == owner_id
     return tag in guest.tags and guest.uuid == uuid != ""
 
 
 def is_iso_of(tag: str, name: str) -> bool:
-    """By its whole name, so that a copy which the user has put beside it does not count."""
+    """Tells whether an ISO is the lab's. The whole name must match, so a user's copy does not."""
     return bool(re.fullmatch(rf"{re.escape(tag)}-(agent|join-[a-z0-9-]+)\.iso", name))
 
 
 def is_image_of(tag: str, name: str) -> bool:
-    """Likewise for a helper's image: after the tag come its host, its version and its owner."""
+    """Tells whether a helper image is the lab's. The name has the tag, host, version and owner."""
     return bool(re.fullmatch(rf"{re.escape(tag)}-[\w.-]+-[0-9a-f]{{8}}\.qcow2", name))

@@ -1,4 +1,4 @@
-"""Turning a cluster's machines off and on, in an order that it survives."""
+"""Stops, starts and restarts a cluster's machines, in an order that the cluster survives."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ _DAY = 24 * 3600
 
 
 class Consent(Protocol):
-    """As the okd-infra command gives it."""
+    """The part of the command's `Consent` that is used here."""
 
     def announce(self, changes: Sequence[str]) -> None: ...
 
@@ -32,7 +32,7 @@ class Consent(Protocol):
 
 
 def quorum_risk(plan: Plan, node: Machine, cluster: ClusterView) -> str | None:
-    """Why `node` must not go down now."""
+    """Returns the reason why `node` must not go down now, if there is one."""
     if cluster.error:
         return cluster.error
     if node.role != "control-plane":
@@ -45,7 +45,7 @@ def quorum_risk(plan: Plan, node: Machine, cluster: ClusterView) -> str | None:
 
 
 def members_off(access: Access) -> set[str]:
-    """The control-plane nodes whose VM is known to be gone or stopped."""
+    """Lists the control-plane nodes whose VM is known to be gone or stopped."""
     members = [node for node in access.plan.control_plane if not node.is_existing]
     found = access.hypervisor.survey([node.vm_id for node in members])
     return {
@@ -57,7 +57,7 @@ def members_off(access: Access) -> set[str]:
 
 
 def why_no_api(access: Access) -> UserError:
-    """With what etcd says of its quorum."""
+    """Explains why the API is down, from what etcd says of its quorum."""
     with access.shell() as shell:
         return etcd.why_no_api(shell, access.plan.control_plane, members_off(access))
 
@@ -67,14 +67,14 @@ class Power:
         self._access, self._plan, self._consent, self._say = access, access.plan, consent, say
         vms = access.hypervisor.vms()
         self._vms = {name: vm for name, vm in vms.items() if vm.is_reachable}
-        self._away = {name: vm for name, vm in vms.items() if not vm.is_reachable}
+        self._unreachable = {name: vm for name, vm in vms.items() if not vm.is_reachable}
         self._lab = requests.lab(self._plan)
         members = self._plan.workers + self._plan.control_plane
-        self._members = tuple(node for node in members if node.name not in self._away)
+        self._members = tuple(node for node in members if node.name not in self._unreachable)
 
     def restart(self, names: Sequence[str]) -> None:
-        if self._away.keys() & set(names):
-            raise UserError(f"{self._absence()}\n  start that host first")
+        if self._unreachable.keys() & set(names):
+            raise UserError(f"{self._unreachable_message()}\n  start that host first")
         order = [
             m for m in self._members + self._plan.helpers if m.name in self._vms or m.install_disk
         ]
@@ -88,8 +88,8 @@ class Power:
             or (not (names or machine.is_existing) and self._vms[machine.name].has_pending())
         ]
         self._refuse_locked(due)
-        if self._away:
-            self._say(f"warning: {self._absence()}")
+        if self._unreachable:
+            self._say(f"warning: {self._unreachable_message()}")
         if not due:
             self._say("No change is waiting.")
             return
@@ -117,13 +117,13 @@ class Power:
                 with self._access.shell() as shell:
                     own_machines.reboot(shell, node)
             else:
-                self._halt([node])
+                self._shut_down([node])
                 self._boot([node])
         self._follow(protocol.REJOIN, [node], self._plan.settings.cluster.install_timeout)
 
     def _restart_helper(self, helper: Machine) -> None:
         traffic.hand_over(self._access, helper)
-        self._halt([helper])
+        self._shut_down([helper])
         self._boot([helper])
         self._await_login(helper)
         if self._plan.shared_address:  # or the other would go down before this one can serve
@@ -133,7 +133,7 @@ class Power:
     def stop(self, *, force: bool) -> None:
         self._refuse_locked([m for m in self._plan.vms if self._was_running(m)])
         if is_up := self._is_api_up():
-            self._tell_of_certificates(force)
+            self._check_certificates(force)
         else:
             self._say("The API does not answer, so the certificates' age is unknown.")
         groups = self._plan.workers, self._plan.api_servers, self._plan.helpers
@@ -143,9 +143,11 @@ class Power:
         if is_up:  # so that pods do not crowd onto whichever node comes back first
             self._follow(protocol.CORDON, self._members, 0)
         for group in groups:
-            self._halt(group)
-        if self._away:
-            raise UserError(f"the rest is stopped, but {self._absence()}\n  see that it is off")
+            self._shut_down(group)
+        if self._unreachable:
+            raise UserError(
+                f"the rest is stopped, but {self._unreachable_message()}\n  see that it is off"
+            )
         self._say("Stopped. okd-infra start brings it back.")
 
     def _is_api_up(self) -> bool:
@@ -156,7 +158,7 @@ class Power:
             return not self._cluster().error
         return False
 
-    def _tell_of_certificates(self, force: bool) -> None:
+    def _check_certificates(self, force: bool) -> None:
         with self._access.shell() as shell:
             times = shell.call(protocol.CERTIFICATES, Look(lab=self._lab))
         if time.time() < (rotated := times["installed_at"] + _DAY):
@@ -180,38 +182,38 @@ class Power:
             ]
         )
         self._boot(self._plan.helpers)
-        if self._plan.helpers[0].name not in self._away:
+        if self._plan.helpers[0].name not in self._unreachable:
             self._await_login(self._plan.helpers[0])
-        self._consent.recheck()  # a helper that was off had no lock until now
+        self._consent.recheck()  # a helper that was off could not be locked until now
         self._boot(self._plan.control_plane)
         self._boot(self._plan.workers)
         if by_hand := [node.name for node in self._members if node.is_existing]:
-            self._say(f"Switch on {', '.join(by_hand)}, unless you have.")
-        if self._away:  # the operators would not all become healthy
+            self._say(f"Switch on {', '.join(by_hand)}. okd-infra cannot start existing machines.")
+        if self._unreachable:  # the operators would not all become healthy
             fix = "start that host, then run okd-infra start again"
-            raise UserError(f"the rest is on, but {self._absence()}\n  {fix}")
+            raise UserError(f"the rest is on, but {self._unreachable_message()}\n  {fix}")
         self._follow(protocol.REJOIN, self._members, self._plan.settings.cluster.install_timeout)
         self._say("Every node is Ready, and every operator healthy.")
 
-    def _absence(self) -> str:
-        hosts = ", ".join(sorted({vm.host for vm in self._away.values()}))
-        return f"{', '.join(self._away)} cannot be reached: {hosts} does not answer"
+    def _unreachable_message(self) -> str:
+        hosts = ", ".join(sorted({vm.host for vm in self._unreachable.values()}))
+        return f"{', '.join(self._unreachable)} cannot be reached: {hosts} does not answer"
 
     def _was_running(self, machine: Machine) -> bool:
         return machine.name in self._vms and self._vms[machine.name].was_running
 
     def _refuse_locked(self, machines: Sequence[Machine]) -> None:
-        """Before the first change, so that the cluster is not left half on."""
+        """Refuses a locked VM before the first change, so that no cluster is left half on."""
         for machine in machines:
             if (vm := self._vms.get(machine.name)) and vm.obstacle:
                 raise UserError(f"{machine.name} {vm.obstacle}")
 
-    def _halt(self, machines: Sequence[Machine]) -> None:
+    def _shut_down(self, machines: Sequence[Machine]) -> None:
         due = [m for m in machines if m.name in self._vms or m.install_disk]
         self._consent.recheck()
-        self._each("shutting down", due, self._halt_one)
+        self._in_parallel("shutting down", due, self._shut_down_one)
 
-    def _halt_one(self, machine: Machine) -> None:
+    def _shut_down_one(self, machine: Machine) -> None:
         if machine.is_existing:
             with self._access.shell() as shell:
                 own_machines.power_off(shell, machine)
@@ -220,9 +222,9 @@ class Power:
 
     def _boot(self, machines: Sequence[Machine]) -> None:
         off = [m for m in machines if m.name in self._vms and not self._vms[m.name].is_running()]
-        self._each("starting", off, lambda machine: self._vms[machine.name].start())
+        self._in_parallel("starting", off, lambda machine: self._vms[machine.name].start())
 
-    def _each(
+    def _in_parallel(
         self, doing: str, machines: Sequence[Machine], act: Callable[[Machine], None]
     ) -> None:
         if machines:

@@ -1,4 +1,4 @@
-"""Looks at what would go with a machine: before an update begins, and again before its VM goes."""
+"""Finds the disks and volumes that would be lost with the machines that an update removes."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -19,7 +19,7 @@ from okd_infra.state.removals import Leaving
 def leaving(
     plan: Plan, record: Record | None, owner_id: str | None, guests: Mapping[int, Guest]
 ) -> list[Leaving]:
-    """The machines that this update removes. Where a VM answers, it names its disks itself."""
+    """Lists the machines that this update removes, with their VMs' current disks if known."""
     found = []
     for machine in removals.recorded(plan, record):
         guest = guests.get(machine.vm_id)
@@ -31,7 +31,7 @@ def leaving(
 
 
 def _unrecorded(plan: Plan, owner_id: str | None, guests: Iterable[Guest]) -> Iterator[Leaving]:
-    """Those of an update that did not end. A copy of a VM has its mark too, but another id."""
+    """Finds the VMs of an unfinished update. A clone has the owner tag too, but another id."""
     for guest in guests:
         if not (mark := guest.mark) or mark.owner.id != owner_id:
             continue
@@ -44,7 +44,10 @@ def _unrecorded(plan: Plan, owner_id: str | None, guests: Iterable[Guest]) -> It
 def volumes_of_nodes(
     access: Access, host_key: str, nodes: list[str]
 ) -> protocol.NodeVolumes | None:
-    """None if the cluster cannot be asked now. The helper asks again before it drains a node."""
+    """Lists the volumes that are tied to these nodes, or None if the cluster is unreachable.
+
+    The helper checks again before it drains a node.
+    """
     request = protocol.Departure(lab=requests.lab(access.plan), nodes=nodes)
     with suppress(UserError), ssh.unpacked(access.packed_login(host_key)) as shell:
         return shell.call(protocol.NODE_VOLUMES, request)

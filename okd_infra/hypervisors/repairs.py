@@ -1,4 +1,4 @@
-"""The repairs of Pulumi's state that every hypervisor has."""
+"""Describes the repairs of Pulumi's state that are the same on every hypervisor."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ from okd_infra.hypervisors.marks import Guest
 
 
 def taken_in(guest: Guest, finish: Callable[[], None] = lambda: None) -> Repair:
-    """For a VM that a killed update has made."""
+    """Adds a VM that a killed update created to the state."""
     return Repair(
         f"add {guest.name}, which a killed update has made, to the state",
         f"took {guest.name} into the state",
@@ -16,7 +16,7 @@ def taken_in(guest: Guest, finish: Callable[[], None] = lambda: None) -> Repair:
 
 
 def left_behind(guest: Guest, delete: Callable[[], None]) -> Repair:
-    """For such a VM, after the rest of its stack was destroyed."""
+    """Deletes a VM that a killed update created and that the destroy then missed."""
     return Repair(
         f"delete the VM {guest} and its disks, which a killed update has left behind",
         f"deleted {guest.name}, which the destroy did not know of",
@@ -26,7 +26,7 @@ def left_behind(guest: Guest, delete: Callable[[], None]) -> Repair:
 
 
 def forgotten(guest: Guest) -> Repair:
-    """For somebody else's VM that has the id of one in the state."""
+    """Removes a VM from the state because a foreign VM now has its id."""
     return Repair(
         f"remove VM {guest.vm_id} from the state, and leave {guest} as it is",
         f"forgot VM {guest.vm_id}, {guest}: it is not this stack's",

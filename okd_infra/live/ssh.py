@@ -1,4 +1,4 @@
-"""The workstation's own `ssh`, to the helper and through it, with the stack's keys alone."""
+"""Runs the workstation's `ssh` to a helper, and through it to nodes, with only the stack's keys."""
 
 import json
 import shlex
@@ -37,7 +37,7 @@ class Destination(NamedTuple):
 
 @dataclass(frozen=True)
 class Login:
-    """Where a helper is, and who we are there."""
+    """The address of a helper, and the user who logs in to it."""
 
     name: str
     address: str
@@ -46,7 +46,7 @@ class Login:
 
 
 class Host(Protocol):
-    """A node. Steps that take no plan have a `Peer` for it."""
+    """A node to log in to. A step that has no plan uses a `Peer`."""
 
     @property
     def name(self) -> str: ...
@@ -79,7 +79,7 @@ def program_line(verb: Verb[Any, Any]) -> str:
 def shell(
     login: Login, private_key: str, host_key: str | None, earlier_keys: Sequence[str] = ()
 ) -> Iterator["Shell"]:
-    """Without a `host_key`, the first one seen is taken."""
+    """Opens a `Shell`. Without a `host_key`, it trusts the first one that it sees."""
     if not shutil.which("ssh"):
         raise UserError("ssh is not installed\n  install the OpenSSH client")
     with tempfile.TemporaryDirectory(prefix="okd-infra-") as folder:
@@ -87,7 +87,7 @@ def shell(
 
 
 def unpacked(request: Mapping[str, Any]) -> AbstractContextManager["Shell"]:
-    """By a step's `Access.packed_login`."""
+    """Opens a `Shell` from the `Access.packed_login` in a step's request."""
     login, earlier_keys = Login(**request["login"]), request.get("earlier_keys", [])
     return shell(login, request["private_key"], request["host_key"], earlier_keys)
 
@@ -113,7 +113,8 @@ class Shell:
 
     def argv(self, line: str = "", *, node: Host | None = None, tty: bool = False) -> list[str]:
         target = ["-o", f"HostName={node.ip}", "node"] if node else ["helper"]
-        return ["ssh", "-F", str(self._config), *["-t"] * tty, *target, *filter(None, [line])]
+        terminal, command = ["-t"] if tty else [], [line] if line else []
+        return ["ssh", "-F", str(self._config), *terminal, *target, *command]
 
     def run(
         self,
@@ -123,7 +124,7 @@ class Shell:
         stdin: str = "",
         source: IO[bytes] | None = None,
         into: IO[bytes] | None = None,
-        tolerates: int = 0,  # an exit status
+        tolerates: int = 0,  # an exit status that is not an error
     ) -> str:
         deadline = time.monotonic() + (self.login_seconds if node else 0)
         while True:
@@ -153,7 +154,7 @@ class Shell:
         )
         output = (done.stdout or b"").decode(errors="replace")
         if done.returncode != tolerates:
-            # The nodes' scripts say why they fail on standard output. A helper's holds secrets.
+            # A node's scripts print errors on standard output, but a helper's has secrets.
             shown = output.strip().splitlines()[-_SHOWN_LINES:] if node else []
             self._check(done.returncode, done.stderr.decode(errors="replace"), shown, node)
         return output
@@ -171,7 +172,7 @@ class Shell:
         return verb.decode(json.loads(answer))
 
     def follow(self, verb: Verb[Request, None], request: Request) -> None:
-        """Likewise, with its progress on our standard error."""
+        """Runs a command of the helper's program, with its progress on our standard error."""
         argv = self.argv(shlex.join([*self._program, verb.name]))
         if subprocess.run(
             argv, input=json.dumps(request), text=True, stdout=subprocess.PIPE
@@ -193,7 +194,10 @@ class Shell:
     def run_once_up(
         self, seconds: float, words: Sequence[str] = ("true",), stdin: str = ""
     ) -> None:
-        """A machine that answers at all is booting, and gets three times as long."""
+        """Runs a command as soon as SSH works.
+
+        A machine that refuses the connection is booting, and gets three times as long.
+        """
         began = time.monotonic()
         while True:
             try:
@@ -203,7 +207,7 @@ class Shell:
                 is_booting = "Connection refused" in str(error)
                 if time.monotonic() - began > seconds * (3 if is_booting else 1):
                     raise
-            time.sleep(0.1 if is_booting else 0.3)
+            time.sleep(0.2)
 
     def jump_host_error(self, gateway: str) -> str | None:
         argv = ["ssh", "-F", str(self._config), "-W", f"{gateway}:22", "jump"]
@@ -213,23 +217,23 @@ class Shell:
         return None if has_logged_in else " ".join(done.stderr.split())
 
     def _check(self, status: int, errors: str, output: Sequence[str], node: Host | None) -> None:
-        said = errors.strip()
+        stderr = errors.strip()
         name, address = (node.name, str(node.ip)) if node else (self.login.name, self.login.address)
-        if status == _SSH_FAILED and "Host key verification failed" in said:
+        if status == _SSH_FAILED and "Host key verification failed" in stderr:
             raise UnknownHost(
                 f"{self.login.name} at {self.login.address} shows another host key than the pinned "
                 "one\n  if you rebuilt it, set helper.hostKey, or run pulumi up --refresh for a VM"
             )
         if status == _SSH_FAILED:
-            reason = said.splitlines()[0] if said else "the connection broke"
-            kind = LoginDenied if "Permission denied" in said else Unreachable
-            raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._fix(said)}")
+            reason = stderr.splitlines()[0] if stderr else "the connection broke"
+            kind = LoginDenied if "Permission denied" in stderr else Unreachable
+            raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._fix(stderr)}")
         if status:
-            said = "\n".join([*output, said]).strip()
-            raise UserError(said or f"a command on {name} ended with status {status}")
+            shown = "\n".join([*output, stderr]).strip()
+            raise UserError(shown or f"a command on {name} ended with status {status}")
 
-    def _fix(self, said: str) -> str:
-        if "Permission denied" in said:
+    def _fix(self, stderr: str) -> str:
+        if "Permission denied" in stderr:
             return "check that sshPrivateKey logs in there, and helper.user"
         if self.login.jump_host:
             return "check that it runs, and that helper.jumpHost reaches network.cidr"

@@ -1,4 +1,4 @@
-"""What the plan must know of a hypervisor, as data. This is pure, so the plan may import it."""
+"""The facts about each hypervisor that the plan needs."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from okd_infra.config.models import LibvirtSettings, ProxmoxSettings, Settings
 
-_OF_PROXMOX_ALONE = (
+_PROXMOX_ONLY = (
     "vmId",
     "host",
     "hosts",
@@ -19,7 +19,7 @@ _OF_PROXMOX_ALONE = (
 
 @dataclass(frozen=True)
 class Hardware:
-    """The defaults are those of a lab that has no hypervisor."""
+    """One hypervisor's facts. The defaults describe a lab that has no hypervisor."""
 
     section: Literal["proxmox", "libvirt", ""] = ""
     hosts: tuple[str, ...] = ("",)
@@ -29,7 +29,7 @@ class Hardware:
     cpu_model: str = "host"
     sole_disk: str = "/dev/sda"
     first_of_disks: str = "/dev/sda"
-    lacks: tuple[str, ...] = _OF_PROXMOX_ALONE
+    lacks: tuple[str, ...] = _PROXMOX_ONLY  # settings that are refused
     secrets: tuple[str, ...] = ()
     is_nat: bool = False  # the network is the stack's own, and exists only on the host
     is_remote: bool = False

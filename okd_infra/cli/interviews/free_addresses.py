@@ -11,7 +11,7 @@ _GROWTH = 10  # addresses left for more workers, of this lab and of the one belo
 
 
 def placed(settings: Mapping[str, Any], plan: Plan, taken: Set[IPv4Address]) -> dict[str, Any]:
-    """`settings`, which give `plan`, with addresses of their own if a derived one is taken."""
+    """Returns `settings`, with explicit free addresses if an address in their `plan` is taken."""
     if taken.isdisjoint(machine.ip for machine in plan.machines):
         return dict(settings)
     count = len(plan.machines)
@@ -22,14 +22,14 @@ def placed(settings: Mapping[str, Any], plan: Plan, taken: Set[IPv4Address]) -> 
             "  choose another --network, --vlan or --bridge, or a smaller --shape"
         )
     result: dict[str, Any] = dict(settings)
-    # A pool's first node sets the address for all of it, so it has the last word.
+    # A pool's first node sets firstIp, so it is written last.
     for offset, machine in reversed(list(enumerate(plan.machines))):
         result = _with(result, machine.keys["ip"], str(first + offset))
     return result
 
 
 def _free_runs(cidr: IPv4Network, taken: Set[IPv4Address], count: int) -> Iterator[IPv4Address]:
-    """The first address of each, those with room around them first."""
+    """Yields the start of each range of free addresses, first those with room to grow."""
     for margin, step in ((_GROWTH, _GROWTH), (0, 1)):
         for start in range(margin + step, cidr.num_addresses - count - margin, step):
             if taken.isdisjoint(cidr[n] for n in range(start - margin, start + count + margin)):

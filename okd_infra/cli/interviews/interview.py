@@ -22,7 +22,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
 
 
 class Interview:
-    _place: OnProxmox | OnLibvirt
+    _hypervisor: OnProxmox | OnLibvirt
 
     def __init__(self, flags: Mapping[str, str | None], *, takes_defaults: bool) -> None:
         self._q = Questions(flags, takes_defaults=takes_defaults)
@@ -30,7 +30,7 @@ class Interview:
     def conduct(
         self, token_file: Path | None, ssh_key: Path | None, *, insecure: bool
     ) -> tuple[dict[str, Any], dict[str, str]]:
-        """The stack's settings and its secrets."""
+        """Asks the questions, and returns the stack's settings and its secrets."""
         key = (
             from_file("--ssh-key", ssh_key, keys.strong_private_key)
             if ssh_key
@@ -41,15 +41,15 @@ class Interview:
         else:
             question = "Address of Proxmox, or qemu:///system for libvirt"
             address = self._q.ask("endpoint", question, _address)
-        self._place = place = (
+        self._hypervisor = hypervisor = (
             OnProxmox(self._q, address, token_file, insecure=insecure)
             if address.startswith("https:")
             else OnLibvirt(self._q, address)
         )
-        secrets = place.secrets | {"sshPrivateKey": key}
+        secrets = hypervisor.secrets | {"sshPrivateKey": key}
         shape = self._q.choose("shape", "Shape (1 node, 3, or 3 + 3 workers)", _SHAPES, "compact")
         example = EXAMPLES["cluster"]
-        name = place.unused_name(example["name"])
+        name = hypervisor.unused_name(example["name"])
         cluster = {
             "name": self._q.ask("name", "Cluster name", values.label, name),
             "baseDomain": self._q.ask("domain", "Base domain", values.domain, "lab.internal"),
@@ -61,21 +61,23 @@ class Interview:
             cluster["distribution"] = "openshift"
         if "distribution" in cluster or self._q.flags["pull-secret"]:
             secrets["pullSecret"] = self._q.ask("pull-secret", "Pull secret file", _pull_secret)
-        network = place.network()
+        network = hypervisor.network()
         if shape == "single" and self._has_other_dhcp():
             # The agent installer keeps the lease that it boots with, which may be that server's.
             cluster["boot"], network["addressing"] = "iso", "static"
-        settings = {"cluster": cluster, **place.settings, "network": network}
-        return settings | _SHAPES[shape] | self._extras(place.classes), secrets
+        settings = {"cluster": cluster, **hypervisor.settings, "network": network}
+        return settings | _SHAPES[shape] | self._storage_and_certificates(
+            hypervisor.classes
+        ), secrets
 
     def _has_other_dhcp(self) -> bool:
-        """The default is yes, because what works beside such a server also works without one."""
-        if self._place.is_nat:
+        """Asks about another DHCP server. The default is yes, which also works without one."""
+        if self._hypervisor.is_nat:
             return False
         question = "Does your router, or another server, answer DHCP on that network"
         return self._q.choose("other-dhcp", question, ("yes", "no")) == "yes"
 
-    def _extras(self, classes: Mapping[str, dict[str, str]]) -> dict[str, Any]:
+    def _storage_and_certificates(self, classes: Mapping[str, dict[str, str]]) -> dict[str, Any]:
         def storage_class(answer: str) -> dict[str, str] | None:
             if answer.lower() in ("none", *classes):
                 return classes.get(answer.lower())
@@ -97,9 +99,9 @@ class Interview:
             }
         return chosen
 
-    def beside_others(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
-        """`settings`, which give `plan`, moved off what other guests have."""
-        return self._place.beside_others(settings, plan)
+    def avoid_collisions(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
+        """Returns `settings`, changed so that their `plan` collides with no other guest."""
+        return self._hypervisor.avoid_collisions(settings, plan)
 
     def passphrase(self) -> str:
         if not self._q.can_ask:

@@ -1,4 +1,4 @@
-"""What `init` asks about libvirt, which supplies the choices."""
+"""The questions of `init` about libvirt, with choices that are read from the host."""
 
 from collections.abc import Mapping
 from getpass import getuser
@@ -13,12 +13,12 @@ from okd_infra.hypervisors.libvirt import domains, networks, pools
 from okd_infra.hypervisors.libvirt.virsh import Virsh
 from okd_infra.plan import Plan
 
-_OF_PROXMOX = "hosts", "image-storage", "vlan"
+_PROXMOX_ONLY = "hosts", "image-storage", "vlan"
 
 
 class OnLibvirt:
     def __init__(self, questions: Questions, uri: str) -> None:
-        if stray := [flag for flag in _OF_PROXMOX if questions.flags[flag]]:
+        if stray := [flag for flag in _PROXMOX_ONLY if questions.flags[flag]]:
             raise UserError(f"--{stray[0]} is for Proxmox\n  leave it out")
         self._q, self._virsh = questions, Virsh(uri)
         self.secrets: dict[str, str] = {}
@@ -58,7 +58,7 @@ class OnLibvirt:
         names = (f"{first}{number if number > 1 else ''}" for number in range(1, len(used) + 2))
         return next(n for n in names if not any(domain.startswith(f"{n}-") for domain in used))
 
-    def beside_others(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
+    def avoid_collisions(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
         if domains.survey(self._virsh, plan.tag, {}):
             raise UserError(
                 f"libvirt already has the VMs of {plan.zone} on {plan.cidr}\n"

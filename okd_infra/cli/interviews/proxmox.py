@@ -1,4 +1,4 @@
-"""What `init` asks about Proxmox, which supplies the choices."""
+"""The questions of `init` about Proxmox, with choices that are read from its API."""
 
 import itertools
 import os
@@ -22,7 +22,7 @@ _USUAL_MTU = 1500
 
 class OnProxmox:
     is_nat = False
-    # Learnt as the questions go on.
+    # These are set as the questions are answered.
     _api: Proxmox
     _online: list[str]
     _guests: list[neighbours.Guest]
@@ -35,12 +35,12 @@ class OnProxmox:
         self.secrets = {"proxmoxToken": self._token(token_file)}
         proxmox = self._connect(endpoint, self.secrets["proxmoxToken"], insecure)
         hosts = self._hosts()
-        proxmox |= {"hosts": hosts, **self._storages(hosts), **self._wiring(hosts)}
+        proxmox |= {"hosts": hosts, **self._storages(hosts), **self._bridge_and_vlan(hosts)}
         self.settings: dict[str, Any] = {"proxmox": proxmox}
         self.classes = {"proxmox": {"proxmox": proxmox["storage"]}}
 
-    def beside_others(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
-        """`settings`, which give `plan`, moved off the addresses of other guests."""
+    def avoid_collisions(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
+        """Returns `settings`, changed so that their `plan` uses no other guest's address."""
         if any(plan.tag in guest.vm.tags for guest in self._guests):
             raise UserError(
                 f"Proxmox already has the VMs of {plan.zone} on {plan.cidr}\n"
@@ -106,7 +106,7 @@ class OnProxmox:
             "imageStorage": self._choose("image-storage", "Storage for images", files),
         }
 
-    def _wiring(self, hosts: Sequence[str]) -> dict[str, Any]:
+    def _bridge_and_vlan(self, hosts: Sequence[str]) -> dict[str, Any]:
         by_host = {host: self._api.bridges(host) for host in hosts}
         management_first = sorted(
             by_host[hosts[0]].values(),

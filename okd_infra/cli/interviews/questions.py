@@ -1,4 +1,4 @@
-"""One question: answered by its flag, by the user, or by its default."""
+"""Gets the answer to a question from its option, from the user, or from its default."""
 
 import sys
 from collections.abc import Callable, Collection, Mapping
@@ -66,7 +66,7 @@ def one_of(choices: Collection[str]) -> Callable[[str], str]:
 
 
 def like(setting: Any) -> Callable[[str], str]:
-    """The parser of a setting's type."""
+    """Returns the parser of a setting's type."""
     return cast("Callable[[str], str]", setting.__metadata__[0].func)
 
 

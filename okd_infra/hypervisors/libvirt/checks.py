@@ -18,7 +18,10 @@ _ON_HOST = "run on the host: virsh -c qemu:///system"
 
 
 def check_host(plan: Plan, virsh: Virsh, *, before_install: bool) -> list[Finding]:
-    """A full host must not block the update that would relieve it, so without a new VM all warn."""
+    """Runs every check. Unless a VM is to be created, errors are only warnings.
+
+    Otherwise a full host would block the update that relieves it.
+    """
     host = _Host(plan, virsh)
     checks: dict[str, tuple[Callable[[], Iterator[Finding]], str]] = {
         "version": (host.version, "libvirt is recent enough"),
@@ -29,11 +32,11 @@ def check_host(plan: Plan, virsh: Virsh, *, before_install: bool) -> list[Findin
         "cpu": (host.processor, f"the host has KVM and x86-64-v{plan.settings.cluster.cpu_level}"),
     }
     findings = []
-    for name, (check, all_is_well) in checks.items():
-        is_waived = name in plan.settings.preflight.skip
-        findings += (
-            [waived(name)] if is_waived else [*check()] or [Finding(name, "ok", all_is_well)]
-        )
+    for name, (check, if_ok) in checks.items():
+        if name in plan.settings.preflight.skip:
+            findings.append(waived(name))
+        else:
+            findings += list(check()) or [Finding(name, "ok", if_ok)]
     if before_install or host.new:
         return findings
     return [replace(f, level="warning") if f.level == "error" else f for f in findings]
@@ -62,8 +65,10 @@ class _Host:
             fix = "upgrade it to {}.{} or later".format(*OLDEST)
             yield blocker("version", f"the host runs libvirt {running}", fix)
         if self._plan.hardware.firmware == "uefi":
-            able = self._virsh.read("domcapabilities", "--arch", "x86_64", "--machine", "q35")
-            if able.find("os/enum[@name='firmware'][value='efi']") is None:
+            capabilities = self._virsh.read(
+                "domcapabilities", "--arch", "x86_64", "--machine", "q35"
+            )
+            if capabilities.find("os/enum[@name='firmware'][value='efi']") is None:
                 fix = "install OVMF there, or set libvirt.firmware: bios"
                 yield blocker("version", "the host has no UEFI firmware", fix)
 

@@ -36,7 +36,7 @@ class LibvirtVm(Vm):
             self._virsh.run("start", "--domain", self._name)
 
     def shut_down(self, timeout: int) -> None:
-        """A guest that is booting misses the button, and one that is paused cannot hear it."""
+        """Repeats the request, because a booting guest misses it. A paused one is powered off."""
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline and self._state() in ("running", "in shutdown"):
             with suppress(Refused):  # it has just halted
@@ -125,7 +125,7 @@ class LibvirtHypervisor(Hypervisor):
         """Does nothing: the image becomes the helper's disk, so no copy is kept."""
 
     def mend_state(self, state: StateFile) -> Iterator[Repair]:
-        """A domain that a killed update has made is taken in: its node may have joined."""
+        """Adds a domain that a killed update made to the state, as its node may have joined."""
         for operation in state.pending:
             resource = operation["resource"]
             if (operation["type"], resource["inputs"].get("create")) != ("creating", "make-vm"):

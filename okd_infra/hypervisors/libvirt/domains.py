@@ -1,4 +1,4 @@
-"""Finds, makes, changes and deletes domains. Each change is a no-op once it is made."""
+"""Finds, creates, changes and deletes domains. Every change is safe to repeat."""
 
 import itertools
 import re
@@ -18,7 +18,7 @@ HOST = "libvirt"
 
 
 def described(virsh: Virsh, is_wanted: Callable[[str], bool] = bool) -> dict[str, ET.Element]:
-    """By name, as they will be at their next start."""
+    """Returns the XML of the domains by name, as they will be at their next start."""
 
     def read(name: str) -> ET.Element | None:
         try:
@@ -38,8 +38,8 @@ def find(virsh: Virsh, name: str) -> Guest | None:
 
 
 def survey(virsh: Virsh, tag: str, wanted: Mapping[str, int]) -> dict[int, Guest]:
-    """The lab's domains by their ids, and any other that has a `wanted` name by that one's."""
-    start = tag.removeprefix("okd-").rpartition("-")[0]  # of the cluster's name, and so of theirs
+    """Lists the lab's domains by VM id. A foreign one with a `wanted` name gets that name's id."""
+    start = tag.removeprefix("okd-").rpartition("-")[0]  # their names start with this
     running, found = virsh.names("list"), {}
     for name, domain in described(virsh, lambda name: name.startswith(start)).items():
         guest = _guest(domain, wanted.get(name, 0), name in running)
@@ -52,7 +52,7 @@ def survey(virsh: Virsh, tag: str, wanted: Mapping[str, int]) -> dict[int, Guest
 
 def describe(virsh: Virsh, descriptions: Mapping[str, str]) -> None:
     for name, description in descriptions.items():
-        live = ["--live"] * (name in virsh.names("list"))
+        live = ["--live"] if name in virsh.names("list") else []
         virsh.run("desc", "--config", *live, "--domain", name, "--new-desc", description)
 
 
@@ -77,7 +77,7 @@ def has_kvm(capabilities: ET.Element) -> bool:
 
 
 def make(virsh: Virsh, birth: xml.Birth, description: str) -> None:
-    """libvirt itself refuses a name that is taken, since this brings no UUID."""
+    """Creates a domain and its disks. With no UUID given, libvirt refuses a name that is taken."""
     disks, medium = birth["shape"]["disks"], birth["iso"]
     try:
         if birth["image"]:
@@ -88,9 +88,9 @@ def make(virsh: Virsh, birth: xml.Birth, description: str) -> None:
             Pool(virsh, disk["storage"]).create(_volume(birth, index), disk["size_gib"])
             for index, disk in enumerate(disks)
         ]
-        can_accelerate = has_kvm(virsh.read("capabilities"))
+        is_accelerated = has_kvm(virsh.read("capabilities"))
         virsh.run(
-            "define", xml=xml.domain(birth, description, files, medium, has_kvm=can_accelerate)
+            "define", xml=xml.domain(birth, description, files, medium, has_kvm=is_accelerated)
         )
     except Exception:
         _delete_volumes_of(virsh, birth)
@@ -98,38 +98,39 @@ def make(virsh: Virsh, birth: xml.Birth, description: str) -> None:
 
 
 def _import(pool: Pool, birth: xml.Birth) -> str:
-    """Returns the path of the seed."""
+    """Uploads the helper's image and cloud-init seed, and returns the seed's path."""
     image, size_gib = birth["image"], birth["shape"]["disks"][0]["size_gib"]
     assert image
     with tempfile.TemporaryDirectory(prefix="okd-infra-") as folder:
         helper_image.download(image["url"], image["sha256"], disk := Path(folder, "disk"))
         helper_image.write_seed(image["seed"], seed := Path(folder, "seed"))
         pool.store(_volume(birth, 0), disk, "qcow2", size_gib)
-        return pool.store(f"{_stem(birth)}seed.iso", seed, "raw")
+        return pool.store(f"{_volume_prefix(birth)}seed.iso", seed, "raw")
 
 
 def _holds(pool: Pool, path: str) -> bool:
     return PurePosixPath(path).name in pool.volumes()
 
 
-def _stem(birth: xml.Birth) -> str:
+def _volume_prefix(birth: xml.Birth) -> str:
     return f"{birth['tag']}.{birth['name']}.{birth['nonce']}."
 
 
 def _volume(birth: xml.Birth, index: int) -> str:
-    return f"{_stem(birth)}{index}.qcow2"
+    return f"{_volume_prefix(birth)}{index}.qcow2"
 
 
 def is_volume_of(tag: str, name: str) -> bool:
-    """By its whole name, so that a copy which the user has put beside it does not count."""
+    """Tells whether a volume is the lab's. The whole name must match, so a user's copy does not."""
     disk = r"\.[a-z0-9-]+\.[0-9a-f]{8}\.(\d+\.qcow2|seed\.iso)"
     return bool(re.fullmatch(re.escape(tag) + disk, name)) or is_iso_of(tag, name)
 
 
 def fit(virsh: Virsh, name: str, wanted: xml.Shape, before: xml.Shape | None) -> None:
-    """Disks change at once, and the rest at the next power-on. `before` is the last `wanted`.
+    """Changes a domain's hardware: disks at once, and the rest at the next power-on.
 
-    No disk is removed or shrunk. A disk or a NIC that somebody else has attached stays as it is.
+    `before` is the previous `wanted`. No disk is removed or shrunk. A disk or a NIC that somebody
+    else has attached stays as it is.
     """
     domain = virsh.read("dumpxml", "--inactive", "--domain", name)
     birth, files = xml.birth_of(domain), xml.files(domain, "disk")
@@ -149,7 +150,7 @@ def fit(virsh: Virsh, name: str, wanted: xml.Shape, before: xml.Shape | None) ->
 
 
 def _target_of(files: Mapping[str, str], volume: str) -> str | None:
-    """An external snapshot's file has the volume's name with another ending."""
+    """Finds the drive that has a volume. An external snapshot changes its file's ending."""
     start = volume.removesuffix("qcow2")
     return next(
         (t for t, file in files.items() if PurePosixPath(file).name.startswith(start)), None
@@ -174,7 +175,7 @@ def cut_power(virsh: Virsh, name: str) -> None:
 
 
 def destroy(virsh: Virsh, guest: Guest) -> None:
-    """A disk that somebody else has attached stays."""
+    """Deletes a domain and its own volumes. A disk that somebody else has attached stays."""
     cut_power(virsh, guest.name)
     if guest.name in virsh.names("list", "--all"):
         everything = "--nvram", "--managed-save", "--snapshots-metadata", "--checkpoints-metadata"
@@ -183,12 +184,12 @@ def destroy(virsh: Virsh, guest: Guest) -> None:
 
 
 def _delete_volumes_of(virsh: Virsh, birth: xml.Birth) -> None:
-    stem, tag = _stem(birth), birth["tag"]
-    delete_volumes(virsh, lambda name: name.startswith(stem) and is_volume_of(tag, name))
+    prefix, tag = _volume_prefix(birth), birth["tag"]
+    delete_volumes(virsh, lambda name: name.startswith(prefix) and is_volume_of(tag, name))
 
 
 def delete_volumes(virsh: Virsh, is_ours: Callable[[str], bool]) -> None:
-    """One that any domain has attached stays: the user may have moved it there."""
+    """Deletes our volumes, except those attached to a domain: the user may have moved one."""
     in_use = {
         PurePosixPath(file).name
         for domain in described(virsh).values()

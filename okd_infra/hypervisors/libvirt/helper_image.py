@@ -1,4 +1,4 @@
-"""A helper's first disk and its cloud-init seed, made on the workstation."""
+"""Prepares a helper's boot disk and its cloud-init seed on the workstation."""
 
 import hashlib
 import http.client
@@ -22,14 +22,14 @@ def download(url: str, sha256: str | None, file: Path) -> None:
             if target.tell() < int(source.headers["Content-Length"] or 0):
                 raise OSError("it broke off")
     except (OSError, http.client.HTTPException) as error:
-        fix = "check this machine's way out, and helper.imageUrl"
+        fix = "check this machine's internet access, and helper.imageUrl"
         raise UserError(f"{url} cannot be downloaded: {error}\n  {fix}") from None
     with file.open("rb") as image:
         head = image.read(16)
         image.seek(0)
         if sha256 and (found := hashlib.file_digest(image, "sha256").hexdigest()) != sha256:
             raise UserError(f"{url} has the checksum {found}\n  check helper.imageSha256")
-    # A backing file, which the second half names, would be read from the host.
+    # Bytes 8 to 15 point to a backing file, which would be read from the host.
     if not head.startswith(_QCOW2) or any(head[8:]):
         raise UserError(f"{url} is not a qcow2 image that stands alone\n  change helper.imageUrl")
 

@@ -1,4 +1,4 @@
-"""The lab's NAT network. It comes with the first domain, and goes with the last.
+"""Manages the lab's NAT network, which is created with the first domain and deleted with the last.
 
 On its gateway, libvirt's dnsmasq passes queries to the host's own resolver. It serves no DHCP.
 """

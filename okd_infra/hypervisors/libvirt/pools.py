@@ -1,4 +1,4 @@
-"""Volumes in libvirt's storage pools."""
+"""Creates, uploads and deletes volumes in libvirt's storage pools."""
 
 import fcntl
 import hashlib
@@ -20,20 +20,20 @@ class Pool:
         return self._virsh.read("pool-dumpxml", self.name).findtext("target/path") or ""
 
     def volumes(self) -> list[str]:
-        with self._alone():
+        with self._locked():
             return [line.split()[0] for line in self._run("vol-list").splitlines()]
 
     def create(self, name: str, size_gib: int) -> str:
-        """Returns its path. One of that name is kept."""
-        with self._alone():
+        """Creates an empty volume unless it exists, and returns its path."""
+        with self._locked():
             if name not in self._run("vol-list").split():
                 self._run("vol-create-as", name, f"{size_gib}GiB", "--format", "qcow2")
             return self._run("vol-path", name)
 
     def store(self, name: str, file: Path, kind: str, size_gib: int | None = None) -> str:
-        """Likewise, in place of one of that name."""
+        """Uploads a file as a volume, replacing any of that name, and returns its path."""
         self.delete(name)
-        with self._alone():
+        with self._locked():
             self._run("vol-create-as", name, "1MiB" if kind == "qcow2" else 0, "--format", kind)
             self._run("vol-upload", name, file)
             if size_gib:
@@ -41,25 +41,27 @@ class Pool:
             return self._run("vol-path", name)
 
     def delete(self, name: str) -> None:
-        with self._alone():
+        with self._locked():
             if name in self._run("vol-list").split():
                 self._run("vol-delete", name)
 
     def _run(self, verb: str, *words: object) -> str:
-        """After an upload libvirt reads the pool again, and meanwhile misses its volumes."""
+        """Runs virsh, and retries while libvirt rescans the pool after an upload."""
         deadline = time.monotonic() + _REFRESH_SECONDS
         while True:
             try:
                 return self._virsh.run(verb, "--pool", self.name, *words)
             except Refused as refusal:
-                is_passing = "asynchronous jobs" in str(refusal) or "no storage vol" in str(refusal)
-                if not is_passing or time.monotonic() > deadline:
+                is_temporary = "asynchronous jobs" in str(refusal) or "no storage vol" in str(
+                    refusal
+                )
+                if not is_temporary or time.monotonic() > deadline:
                     raise
             time.sleep(0.25)
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Pulumi makes VMs side by side, and libvirt would refuse some of their volumes."""
+    def _locked(self) -> Iterator[None]:
+        """Lets one process at a time use the pools. libvirt refuses some parallel changes."""
         folder = Path.home() / ".cache/okd-infra"
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / hashlib.sha256(self._virsh.uri.encode()).hexdigest()[:16]).open("w") as lock:

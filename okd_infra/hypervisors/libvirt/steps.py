@@ -1,6 +1,6 @@
-"""The workstation's steps that stand for domains. None needs the plan.
+"""The workstation steps that create, change and delete domains. None needs the plan.
 
-A delete runs with the inputs that were saved, and looks for itself whose the thing is.
+A delete runs with the inputs that were saved, so it checks the owner itself.
 """
 
 import sys
@@ -32,7 +32,7 @@ def make_vm(request: Request) -> object:
             if not guest.is_running:
                 virsh.run("start", "--domain", name)
         except Refused:
-            if is_new:  # a create that fails is never deleted
+            if is_new:  # Pulumi never deletes a resource whose create failed
                 domains.destroy(virsh, guest)
             raise
     return result_for(guest)
@@ -43,9 +43,9 @@ def result_for(guest: Guest) -> dict[str, object]:
 
 
 def is_made_by(guest: Guest, request: Request) -> bool:
-    """Its birth vouches for a domain whose description was erased."""
-    is_anothers = guest.mark and guest.mark.owner.id != request["owner"]
-    return not is_anothers and guest.birth.get("nonce") == request["birth"]["nonce"]
+    """Tells whether a request created this domain, even if its description was erased."""
+    has_other_owner = guest.mark and guest.mark.owner.id != request["owner"]
+    return not has_other_owner and guest.birth.get("nonce") == request["birth"]["nonce"]
 
 
 def delete_vm(request: Request) -> object:
@@ -61,13 +61,13 @@ def delete_vm(request: Request) -> object:
 
 
 def data_disks(request: Request) -> list[str]:
-    """Of the domain of a node that is about to be deleted."""
+    """Lists the data disks of a node that is about to be deleted."""
     guest = domains.survey(Virsh(**request["libvirt"]), request["tag"], {}).get(request["vm_id"])
     return guest.data_disks if guest else []
 
 
 def fit_vms(request: Request) -> object:
-    """Returns the VMs as they now are. One that is as it was last time is not looked at."""
+    """Applies new sizes to the VMs whose request has changed, and returns what was applied."""
     virsh, wanted = Virsh(**request["libvirt"]), request["vms"]
     done = last_result().get("vms", {})
     found = domains.survey(virsh, request["tag"], {})
@@ -80,7 +80,7 @@ def fit_vms(request: Request) -> object:
 
 
 def sweep(request: Request) -> object:
-    """Takes the lab's network, and the volumes of lost domains, once it has no domain left."""
+    """Deletes the lab's network and leftover volumes, once the lab has no domain left."""
     virsh, tag = Virsh(**request["libvirt"]), request["tag"]
     if domains.survey(virsh, tag, {}):
         return {}
@@ -90,7 +90,7 @@ def sweep(request: Request) -> object:
 
 
 def _delete_unused_network(virsh: Virsh, name: str) -> None:
-    """It stays for as long as any domain has a NIC on it, also one that is not ours."""
+    """Deletes the network unless a domain, ours or foreign, still has a NIC on it."""
     on_it = f"devices/interface/source[@network='{name}']"
     if all(domain.find(on_it) is None for domain in domains.described(virsh).values()):
         networks.delete(virsh, name)

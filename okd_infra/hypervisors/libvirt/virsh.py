@@ -7,11 +7,11 @@ import xml.etree.ElementTree as ET
 
 from okd_infra.errors import UserError
 
-_SECONDS = 1800  # an ISO may have far to go
+_SECONDS = 1800  # enough to upload an ISO over a slow link
 
 
 class Refused(UserError):
-    """libvirt has answered, and said no."""
+    """libvirt was reached, and refused the command."""
 
 
 class Virsh:
@@ -23,12 +23,13 @@ class Virsh:
             raise UserError(
                 "virsh is not on PATH\n  install libvirt's client, such as libvirt-clients"
             )
-        # Nobody is there to answer a question of ssh's.
-        unasked = ("&" if "?" in self.uri else "?") + "no_tty=1" if "+ssh" in self.uri else ""
+        uri = self.uri
+        if "+ssh" in uri:  # nobody is there to answer a prompt from ssh
+            uri += "&no_tty=1" if "?" in uri else "?no_tty=1"
         file = ["/dev/stdin"] if xml is not None else []
         try:
             done = subprocess.run(
-                ["virsh", "--quiet", "--connect", self.uri + unasked, *map(str, words), *file],
+                ["virsh", "--quiet", "--connect", uri, *map(str, words), *file],
                 input="" if xml is None else ET.tostring(xml, "unicode"),
                 env=os.environ | {"LC_ALL": "C.UTF-8", "LANGUAGE": "C"},
                 capture_output=True,

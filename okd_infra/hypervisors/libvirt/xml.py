@@ -1,4 +1,4 @@
-"""libvirt's descriptions of our domains."""
+"""Builds and reads the XML of our libvirt domains."""
 
 import json
 import re
@@ -8,8 +8,8 @@ from string import ascii_lowercase
 from typing import Any, TypedDict
 
 CD_DRIVE = "sda"
-_OURS = "urn:okd-infra"
-ET.register_namespace("okd", _OURS)
+_NAMESPACE = "urn:okd-infra"
+ET.register_namespace("okd", _NAMESPACE)
 
 
 class Card(TypedDict):
@@ -25,7 +25,7 @@ class Disk(TypedDict):
 
 
 class Shape(TypedDict):
-    """What may change during a domain's life."""
+    """The hardware spec: what may change during a domain's life."""
 
     cores: int
     memory_mib: int
@@ -34,10 +34,10 @@ class Shape(TypedDict):
 
 
 class Birth(TypedDict):
-    """A domain keeps this, so that the request which made it can be said again word for word."""
+    """The create spec. The domain stores it, so that the same request can be repeated exactly."""
 
     nonce: str  # in its volumes' names, so that it never finds an earlier one's disk
-    seed: str  # stands for what only a new domain can change
+    seed: str  # a hash of the settings that can change only by replacing the domain
     tag: str
     vm_id: int
     name: str
@@ -57,7 +57,7 @@ class Network(TypedDict):
     mtu: int
 
 
-def _of(tag: str, *children: ET.Element | str | None, **attributes: object) -> ET.Element:
+def _element(tag: str, *children: ET.Element | str | None, **attributes: object) -> ET.Element:
     element = ET.Element(tag, {name: str(value) for name, value in attributes.items()})
     element.extend(child for child in children if isinstance(child, ET.Element))
     element.text = "".join(child for child in children if isinstance(child, str)) or None
@@ -65,8 +65,8 @@ def _of(tag: str, *children: ET.Element | str | None, **attributes: object) -> E
 
 
 def birth_of(domain: ET.Element) -> Birth | None:
-    """None for a clone too, which has another name."""
-    birth: Birth | None = json.loads(domain.findtext(f"metadata/{{{_OURS}}}birth") or "null")
+    """Returns the stored create spec, or None for a foreign domain or a clone."""
+    birth: Birth | None = json.loads(domain.findtext(f"metadata/{{{_NAMESPACE}}}birth") or "null")
     return birth if birth and birth["name"] == domain.findtext("name") else None
 
 
@@ -77,28 +77,30 @@ def domain(
     # A blank disk falls through to the installer; an installed one never does.
     drive, cards = cd_drive(medium), [card(each) for each in birth["shape"]["cards"]]
     if not is_helper:
-        (drive if birth["boots_iso"] else cards[0]).append(_of("boot", order=2))
-    agent = _of("channel", _of("target", type="virtio", name="org.qemu.guest_agent.0"), type="unix")
-    return _of(
+        (drive if birth["boots_iso"] else cards[0]).append(_element("boot", order=2))
+    agent = _element(
+        "channel", _element("target", type="virtio", name="org.qemu.guest_agent.0"), type="unix"
+    )
+    return _element(
         "domain",
-        _of("name", birth["name"]),
-        _of("description", description),
-        _of("metadata", _of(f"{{{_OURS}}}birth", json.dumps(birth))),
-        _of("memory", str(birth["shape"]["memory_mib"]), unit="MiB"),
-        _of("vcpu", str(birth["shape"]["cores"])),
+        _element("name", birth["name"]),
+        _element("description", description),
+        _element("metadata", _element(f"{{{_NAMESPACE}}}birth", json.dumps(birth))),
+        _element("memory", str(birth["shape"]["memory_mib"]), unit="MiB"),
+        _element("vcpu", str(birth["shape"]["cores"])),
         _firmware(birth["firmware"]),
-        _of("features", _of("acpi"), _of("apic")),
-        _of("cpu", mode="host-passthrough" if has_kvm else "maximum"),
-        _of(
+        _element("features", _element("acpi"), _element("apic")),
+        _element("cpu", mode="host-passthrough" if has_kvm else "maximum"),
+        _element(
             "devices",
-            _of("controller", type="scsi", model="virtio-scsi"),
+            _element("controller", type="scsi", model="virtio-scsi"),
             *(disk(index, file) for index, file in enumerate(files)),
             drive,
             *cards,
-            _of("serial", type="pty"),
-            _of("graphics", _of("listen", type="none"), type="vnc"),
-            _of("rng", _of("backend", "/dev/urandom", model="random"), model="virtio"),
-            _of("memballoon", model="none"),
+            _element("serial", type="pty"),
+            _element("graphics", _element("listen", type="none"), type="vnc"),
+            _element("rng", _element("backend", "/dev/urandom", model="random"), model="virtio"),
+            _element("memballoon", model="none"),
             agent if is_helper else None,
         ),
         type="kvm" if has_kvm else "qemu",
@@ -106,16 +108,16 @@ def domain(
 
 
 def _firmware(kind: str) -> ET.Element:
-    machine = _of("type", "hvm", arch="x86_64", machine="q35")
+    machine = _element("type", "hvm", arch="x86_64", machine="q35")
     if kind == "bios":
-        return _of("os", machine, _of("bios", rebootTimeout=1000))
+        return _element("os", machine, _element("bios", rebootTimeout=1000))
     # OKD's shim and iPXE are not signed by Microsoft.
-    unsigned = _of("firmware", _of("feature", name="secure-boot", enabled="no"))
-    return _of("os", machine, unsigned, firmware="efi")
+    unsigned = _element("firmware", _element("feature", name="secure-boot", enabled="no"))
+    return _element("os", machine, unsigned, firmware="efi")
 
 
 def target(index: int) -> str:
-    """The first is the only VirtIO disk, so Linux always calls it vda. The CD drive is sda."""
+    """Names a disk. Only the first is VirtIO, so Linux always calls it vda. The CD drive is sda."""
     if not index:
         return "vda"
     rounds, letter = divmod(index, len(ascii_lowercase))
@@ -123,35 +125,40 @@ def target(index: int) -> str:
 
 
 def disk(index: int, file: str) -> ET.Element:
-    return _of(
+    return _element(
         "disk",
-        _of("driver", name="qemu", type="qcow2", discard="unmap"),
-        _of("source", file=file),
-        _of("target", dev=target(index), bus="scsi" if index else "virtio"),
-        None if index else _of("boot", order=1),
+        _element("driver", name="qemu", type="qcow2", discard="unmap"),
+        _element("source", file=file),
+        _element("target", dev=target(index), bus="scsi" if index else "virtio"),
+        None if index else _element("boot", order=1),
         type="file",
         device="disk",
     )
 
 
 def cd_drive(file: str | None) -> ET.Element:
-    """By SCSI: Debian's cloud kernel has no driver for q35's SATA."""
+    """Builds a SCSI CD drive, because Debian's cloud kernel has no driver for q35's SATA."""
     source, place = (
-        _of("source", file=file) if file else None,
-        _of("target", dev=CD_DRIVE, bus="scsi"),
+        _element("source", file=file) if file else None,
+        _element("target", dev=CD_DRIVE, bus="scsi"),
     )
-    return _of(
-        "disk", _of("driver", name="qemu", type="raw"), source, place, type="file", device="cdrom"
+    return _element(
+        "disk",
+        _element("driver", name="qemu", type="raw"),
+        source,
+        place,
+        type="file",
+        device="cdrom",
     )
 
 
 def card(wanted: Card) -> ET.Element:
-    return _of(
+    return _element(
         "interface",
-        _of("mac", address=wanted["mac"]),
-        _of("source", **{wanted["kind"]: wanted["source"]}),
-        _of("model", type="virtio"),
-        _of("mtu", size=wanted["mtu"]),
+        _element("mac", address=wanted["mac"]),
+        _element("source", **{wanted["kind"]: wanted["source"]}),
+        _element("model", type="virtio"),
+        _element("mtu", size=wanted["mtu"]),
         type=wanted["kind"],
     )
 
@@ -162,7 +169,7 @@ def attribute(element: ET.Element, path: str, name: str) -> str:
 
 
 def files(domain: ET.Element, device: str) -> dict[str, str]:
-    """By their targets. A disk that is no file is given by its device or its volume."""
+    """Returns each drive's file, block device or volume, by target name."""
     drives = domain.iterfind(f"devices/disk[@device='{device}']")
     return {attribute(drive, "target", "dev"): _source(drive) for drive in drives}
 
@@ -173,7 +180,7 @@ def _source(drive: ET.Element) -> str:
 
 
 def shape_of(domain: ET.Element) -> tuple[object, ...]:
-    """The part that changes only at power-on. libvirt adds the bridge to a running NAT card."""
+    """Returns the hardware that changes only at power-on, in a form that can be compared."""
     cards = [
         (
             attribute(each, "mac", "address"),
@@ -186,7 +193,7 @@ def shape_of(domain: ET.Element) -> tuple[object, ...]:
 
 
 def reshaped(domain: ET.Element, wanted: Shape, former_macs: Collection[str]) -> ET.Element:
-    """A copy with those cores, memory and NICs. All else stays as it is, NICs added by hand too."""
+    """Returns a copy with the wanted cores, memory and NICs. NICs that were added by hand stay."""
     copy = ET.fromstring(ET.tostring(domain))
     kibibytes = wanted["memory_mib"] * 1024
     for tag, value in {
@@ -209,5 +216,5 @@ def reshaped(domain: ET.Element, wanted: Shape, former_macs: Collection[str]) ->
 
 
 def mebibytes(text: str) -> int:
-    """Of the first number in it, which is in KiB."""
+    """Converts the first number in the text from KiB to MiB."""
     return int(re.findall(r"\d+", text)[0]) // 1024

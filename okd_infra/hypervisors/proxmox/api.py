@@ -1,4 +1,4 @@
-"""Requests and tasks of the Proxmox API: retried where that is safe, explained where they fail."""
+"""Sends requests to the Proxmox API, waits for its tasks, retries safely and explains failures."""
 
 import os
 import re
@@ -26,7 +26,7 @@ TIMEOUTS = (5, 35)  # to connect, and to answer: Proxmox gives up on a request a
 RETRY_PAUSES = (0.2, 1, 3)
 _LOCKED = re.compile(r"can't lock file|cfs[- ]lock|lock request timeout|got lock timeout")
 _LOG_LINES = 20
-_TRUST_THE_AUTHORITY = (
+_TRUST_THE_CA = (
     "point SSL_CERT_FILE at its authority, which for a new host is in /etc/pve/pve-root-ca.pem"
 )
 _CERTIFICATE_FIXES = {  # by OpenSSL's X509_V_ERR codes
@@ -38,7 +38,7 @@ _CERTIFICATE_FIXES = {  # by OpenSSL's X509_V_ERR codes
 
 
 class Refused(UserError):
-    """Proxmox answered, and said no."""
+    """Proxmox was reached, and refused the request."""
 
     def __init__(self, message: str, fix: str, status: int | None = None) -> None:
         super().__init__(f"{message}\n  {fix}")
@@ -57,8 +57,8 @@ class _Interrupted(UserError):
     """The request may or may not have taken effect."""
 
 
-class _Trusting(HTTPAdapter):
-    """One context for all connections. Left to itself, each would load the authorities again."""
+class _ContextAdapter(HTTPAdapter):
+    """Makes requests use our TLS context, and with it our choice of trusted CAs."""
 
     def __init__(self, context: ssl.SSLContext) -> None:
         self._context = context
@@ -71,11 +71,11 @@ class _Trusting(HTTPAdapter):
         return super().proxy_manager_for(proxy, **options, ssl_context=self._context)
 
     def cert_verify(self, *_: Any, **__: Any) -> None:
-        """The context does that."""
+        """Does nothing, because the TLS context verifies the certificate."""
 
 
 def _system_trust() -> ssl.SSLContext:
-    """Trusts what the Pulumi provider does: the system's authorities and SSL_CERT_FILE."""
+    """Returns a TLS context that trusts the system's CAs and SSL_CERT_FILE, like the provider."""
     if (authorities := os.environ.get("SSL_CERT_FILE")) and not Path(authorities).is_file():
         raise UserError(
             f"SSL_CERT_FILE names {quoted(authorities)}, which is not a file\n"
@@ -88,7 +88,7 @@ def _system_trust() -> ssl.SSLContext:
     return context
 
 
-def _noting_chains(context: ssl.SSLContext, chains: list[list[str]]) -> None:
+def _record_chains(context: ssl.SSLContext, chains: list[list[str]]) -> None:
     """Adds to `chains` the certificates by which each connection is verified, in PEM."""
 
     class Socket(ssl.SSLSocket):
@@ -101,9 +101,9 @@ def _noting_chains(context: ssl.SSLContext, chains: list[list[str]]) -> None:
 
 
 def authorities_of(endpoint: str, token: str) -> str:
-    """The CAs by which this machine trusts the endpoint, and none of the others that it has."""
+    """Returns only those CAs of this machine that it needs to trust the endpoint, in PEM."""
     chains: list[list[str]] = []
-    _noting_chains(context := _system_trust(), chains)
+    _record_chains(context := _system_trust(), chains)
     Api(endpoint, token, insecure=False, trust=context).get("version")
     return "".join(chains[-1][1:] or chains[-1])  # a self-signed certificate is its own CA
 
@@ -133,7 +133,7 @@ class Api:
             verify_ssl=not insecure,
             timeout=TIMEOUTS,
         )
-        adapter = _Trusting(_no_trust() if insecure else trust or _system_trust())
+        adapter = _ContextAdapter(_no_trust() if insecure else trust or _system_trust())
         self._client._store["session"].mount("https://", adapter)
 
     def get(self, *path: str | int, **parameters: Any) -> Any:
@@ -161,7 +161,7 @@ class Api:
         _retried(attempt, is_read=False, is_repeatable=is_repeatable)
 
     def send(self, method: Method, *path: str | int, **parameters: Any) -> Any:
-        """One request, tried once."""
+        """Sends one request, with no retry."""
         resource = self._client([quote(str(part), safe=":") for part in path])
         request = f"{method.upper()} /{'/'.join(map(str, path))}"
         try:
@@ -193,7 +193,7 @@ class Api:
             log = [f"    {line['t']}" for line in self.get(*path, "log", limit=5000)]
             raise Refused(
                 "\n".join([f"Proxmox could not {what}: {outcome}", *log[-_LOG_LINES:]]),
-                _unlocking(outcome, task.split(":")[6]) or f"mend that on {host}, then try again",
+                _unlock_fix(outcome, task.split(":")[6]) or f"fix that on {host}, then try again",
             )
 
     def _refusal(self, request: str, error: ResourceException) -> UserError:
@@ -206,7 +206,7 @@ class Api:
         details = [f"{k}: {v}" for k, v in (error.errors or {}).items() if isinstance(v, str)]
         reason = " ".join(" ".join([error.content or "", *details]).split())
         vm_id = request.partition("/qemu/")[2].partition("/")[0]
-        fix = _unlocking(reason, vm_id) or "mend that in Proxmox, then try again"
+        fix = _unlock_fix(reason, vm_id) or "fix that in Proxmox, then try again"
         if status == 403:
             fix = "okd-infra doctor prints the pveum line that grants what is missing"
         elif status in (595, 596):
@@ -222,7 +222,7 @@ class Api:
             return Untrusted(
                 f"the certificate of {self._endpoint} is not trusted: "
                 f"{untrusted[0].verify_message}",
-                _CERTIFICATE_FIXES.get(untrusted[0].verify_code, _TRUST_THE_AUTHORITY),
+                _CERTIFICATE_FIXES.get(untrusted[0].verify_code, _TRUST_THE_CA),
             )
         reason = getattr(causes[-1], "strerror", None) or str(causes[-1])
         if is_upload:  # earlier requests have arrived, so the endpoint is right
@@ -252,7 +252,7 @@ def _cause(error: BaseException) -> BaseException | None:
     return error.__cause__ or error.__context__ or next(wrapped, None)
 
 
-def _unlocking(reason: str, vm_id: str) -> str | None:
+def _unlock_fix(reason: str, vm_id: str) -> str | None:
     lock = re.search(r"VM is locked \((.+?)\)", reason)
     return lock and unlock_advice(lock[1], vm_id)
 
@@ -267,8 +267,8 @@ def _retried(attempt: Callable[[], Result], *, is_read: bool, is_repeatable: boo
             return attempt()
         except Refused as refusal:
             # A change that missed its lock did nothing. After any other failure, nobody knows.
-            may_pass = (refusal.status or 0) >= 500 and "does not exist" not in refusal.message
-            if not (_LOCKED.search(refusal.message) or (is_read and may_pass)):
+            is_temporary = (refusal.status or 0) >= 500 and "does not exist" not in refusal.message
+            if not (_LOCKED.search(refusal.message) or (is_read and is_temporary)):
                 raise
         except _Interrupted:
             if not is_repeatable:

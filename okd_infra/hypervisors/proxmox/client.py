@@ -1,4 +1,4 @@
-"""What we ask of Proxmox outside the Pulumi provider. Every change is a no-op once it is made."""
+"""A typed client for what we do in Proxmox without the provider. Every change is safe to repeat."""
 
 import io
 import re
@@ -73,7 +73,7 @@ class Storage:
 
     @property
     def can_allocate(self) -> bool:
-        """An iSCSI target only offers the LUNs that it has."""
+        """Whether new disks can be created. An iSCSI target only offers the LUNs that it has."""
         return self.kind not in {"iscsi", "iscsidirect"}
 
 
@@ -121,7 +121,7 @@ class Proxmox:
         return HostState.UNREPORTED if self._try(node["node"], "version") else HostState.SILENT
 
     def _try(self, host: str, what: str) -> Any:
-        """None if the host does not answer."""
+        """Asks a host, and returns None if it does not answer."""
         try:
             return self._api.get("nodes", host, what)
         except UserError:
@@ -131,7 +131,7 @@ class Proxmox:
         return str(self._api.get("nodes", host, "version")["version"])
 
     def clock(self, host: str) -> int:
-        """Seconds since the epoch."""
+        """Returns the host's time, in seconds since the epoch."""
         return int(self._api.get("nodes", host, "time")["time"])
 
     def grants(self, path: str) -> dict[str, bool]:
@@ -154,7 +154,7 @@ class Proxmox:
         return {model["name"] for model in models}
 
     def pci_mappings(self) -> dict[str, list[str]]:
-        """For each, the host of every device that it stands for."""
+        """Returns the host of each device, by the name of its PCI mapping."""
         return {
             mapping["id"]: re.findall(r"(?:^|,)node=([^,]+)", ",".join(mapping["map"]))
             for mapping in self._api.get("cluster", "mapping", "pci")
@@ -225,7 +225,7 @@ class Proxmox:
         return is_id_free(self._api, vm_id)
 
     def config(self, vm: Vm) -> dict[str, Any]:
-        """The settings, as they will be once pending changes apply."""
+        """Returns the VM's config, as it will be once pending changes apply."""
         return dict(self._api.get(*_path(vm), "config"))
 
     def has_pending(self, vm: Vm) -> bool:
@@ -234,7 +234,7 @@ class Proxmox:
         return any("pending" in entry or entry.get("delete") for entry in entries)
 
     def is_running(self, vm: Vm) -> bool:
-        """Now, whereas `Vm.is_running` is as it was when the VM was listed."""
+        """Asks for the current power state. `Vm.is_running` is from when the VM was listed."""
         return bool(self._api.get(*_path(vm), "status", "current")["status"] == "running")
 
     def start(self, vm: Vm) -> None:
@@ -269,7 +269,7 @@ class Proxmox:
         return {e["name"]: "snapstate" not in e for e in entries if e["name"] != "current"}
 
     def snapshot(self, vm: Vm, name: str, description: str) -> None:
-        """Replaces a half-made one of that name."""
+        """Takes a snapshot unless it exists. An incomplete one of that name is replaced."""
         found = self.snapshots(vm)
         if found.get(name):
             return
@@ -279,12 +279,12 @@ class Proxmox:
         self._change("snapshot", vm, "post", "snapshot", snapname=name, description=description)
 
     def volumes(self, host: str, storage: str, content: str) -> set[str]:
-        """Volume ids, such as local:iso/debian.iso."""
+        """Lists volume ids, such as local:iso/debian.iso."""
         found = self._api.get("nodes", host, "storage", storage, "content", content=content)
         return {entry["volid"] for entry in found}
 
     def upload_iso(self, host: str, storage: str, name: str, path: Path, sha256: str) -> None:
-        """Replaces any ISO of that name."""
+        """Uploads an ISO, replacing any of that name."""
         # Proxmox reads the fields in this order, and names the volume after the file.
         fields = {"content": "iso", "checksum-algorithm": "sha256", "checksum": sha256}
 

@@ -1,8 +1,8 @@
-"""Deletes a lab's VMs in a destroy, in the provider's place.
+"""Deletes a lab's VMs in a destroy, instead of the provider.
 
-The provider deletes whatever has a VM's id. The guard that runs before it is gone from the state
-by then, so a second try would have none. This step checks and deletes in one, and stays in the
-state until it has succeeded.
+The provider deletes whatever has a VM's id. The pre-delete check has left the state by then, so a
+second try would be unchecked. This step checks and deletes in one, and stays in the state until it
+has succeeded.
 """
 
 from collections.abc import Collection, Iterator
@@ -21,7 +21,7 @@ from okd_infra.live.last_result import last_result
 
 
 def note_vms(request: Request) -> dict[str, dict[str, str]]:
-    """Returns the name of every VM that was ever planned, by id: its removal may have failed."""
+    """Remembers the name of every VM that was ever planned, by id, as a removal may fail."""
     return {"vms": last_result().get("vms", {}) | request["vms"]}
 
 
@@ -40,14 +40,14 @@ def delete_vms(request: Request) -> object:
 
 
 def _is_own(guest: Guest, name: str, request: Request) -> bool:
-    """Its guard has refused a VM that the token cannot see, and `repair` has given that one up."""
+    """Tells whether the VM is ours. One that the token cannot see is not."""
     if mark := guest.mark:
         return bool(mark.owner.id == request["owner"])
     return request["tag"] in guest.tags and (guest.description is None or guest.name == name)
 
 
 def _delete(api: Api, request: Request, guest: Guest) -> str:
-    """Returns why it failed, so that one VM holds no other up."""
+    """Deletes one VM. It returns an error instead of raising it, so that the others still go."""
     try:
         refuse_unless_deletable(guest)
         if made := request.get("disks", {}).get(str(guest.vm_id)):
@@ -59,7 +59,7 @@ def _delete(api: Api, request: Request, guest: Guest) -> str:
 
 
 def refuse_unless_deletable(guest: Guest) -> None:
-    """Names what would make Proxmox refuse, while the VM still runs."""
+    """Raises if Proxmox would refuse to delete the VM, so that it is not stopped for nothing."""
     if guest.description is None:
         raise UserError(
             f"{guest.name} stays, because {guest.host} does not answer\n  start that host"
@@ -75,7 +75,7 @@ def refuse_unless_deletable(guest: Guest) -> None:
 
 
 def refuse_others_disks(guest: Guest, made: int) -> None:
-    """`made` is the number of disks that the VM got from us."""
+    """Raises if the VM has disks besides the `made` ones that we gave it."""
     if slots := disks.attached_by_others(guest.disks, guest.vm_id, made):
         raise UserError(
             f"{guest.name} stays, because it has disks that okd-infra did not make: "
@@ -89,9 +89,9 @@ def refuse_others_disks(guest: Guest, made: int) -> None:
 def unguarded_foreign_vms(
     api: Api, stack: str, owner_id: str, tag: str, former_ids: Collection[int]
 ) -> list[tuple[Guest, str]]:
-    """Others' VMs that Pulumi would delete in the place of one whose removal has failed.
+    """Finds foreign VMs that have taken the id of a VM whose removal failed, with their URNs.
 
-    Each comes with its URN. The state is read only if another has such an id.
+    Pulumi would delete them. The state is read only if a foreign VM has such an id.
     """
     taken = {
         vm_id: guest

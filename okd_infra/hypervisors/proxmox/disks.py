@@ -1,8 +1,8 @@
-"""Brings a VM's disks to what the plan says. The provider only makes them with the VM.
+"""Works out how to grow and add a VM's disks. The provider only creates them with the VM.
 
-It finds a difference in every disk at every update, records a resize that failed as done, and
-would detach a disk that something else has attached. Nothing here removes or shrinks one, or
-changes one that somebody else has attached.
+The provider finds a difference in every disk at every update, records a failed resize as done, and
+would detach a disk that something else has attached. Nothing here removes or shrinks a disk, or
+changes a foreign one.
 """
 
 import re
@@ -34,15 +34,15 @@ class Change(NamedTuple):
 def changes(
     present: Mapping[str, str], wanted: Sequence[Disk], made: int | None = None
 ) -> Iterator[Change]:
-    """`made` is how many disks this VM was given so far. Default: all, as for a new VM."""
+    """Lists the changes. `made` is how many disks we gave the VM so far; by default, all."""
     own = _own_slots(present, len(wanted) if made is None else made)
-    # The storage driver takes any slot that is free, so ours need not be neighbours.
+    # The storage driver takes any free slot, so ours need not be consecutive.
     last = max(map(_SLOTS.index, own.values()), default=-1)
     free = (slot for slot in _SLOTS[last + 1 :] if slot not in present)
     for index, disk in enumerate(wanted):
         if slot := own.get(index):
             if index and made is None:
-                _refuse_growth_of_a_guess(present, slot, disk["size_gib"])
+                _refuse_growth_if_unsure(present, slot, disk["size_gib"])
             yield from growth(present, slot, disk["size_gib"])
             yield from _cache_change(present, slot, disk["cache"])
         elif slot := next(free, None):
@@ -54,8 +54,8 @@ def changes(
             )
 
 
-def _refuse_growth_of_a_guess(present: Mapping[str, str], slot: str, size_gib: int) -> None:
-    """After `adopt`, nothing says how many disks were ours. A user's may have the same options."""
+def _refuse_growth_if_unsure(present: Mapping[str, str], slot: str, size_gib: int) -> None:
+    """Refuses to grow a disk that may be the user's. After `adopt`, ours are not on record."""
     volume, options = _parsed(present[slot])
     if "serial" not in options and any(growth(present, slot, size_gib)):
         raise UserError(
@@ -82,7 +82,7 @@ def _own_slots(present: Mapping[str, str], made: int) -> dict[int, str]:
 
 
 def attached_by_others(present: Mapping[str, str], vm_id: int, made: int) -> list[str]:
-    """The slots of disks that we did not make, and that Proxmox would delete with the VM."""
+    """Lists the slots of disks that we did not make, and that Proxmox would delete with the VM."""
     own = _own_slots(present, made).values()
     belongs_to_the_vm = re.compile(rf"[:/](vm|base)-{vm_id}-|:{vm_id}/")
     return sorted(

@@ -1,4 +1,4 @@
-"""Judges what Proxmox reports against the pools' devices and the storage classes."""
+"""Checks the planned PCI devices, extra NICs and storage classes against what Proxmox reports."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -36,7 +36,7 @@ def cards(plan: Plan, host: str, bridges: Mapping[str, Bridge]) -> Iterator[Find
 
 
 def classes(plan: Plan, storages: Mapping[str, Mapping[str, Storage]]) -> Iterator[Finding]:
-    """`storages` is by host, then by name."""
+    """Checks that each class has its storage. `storages` is by host, then by name."""
     usable = {
         s.name for found in storages.values() for s in found.values() if "images" in s.content
     }

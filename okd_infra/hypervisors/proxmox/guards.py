@@ -1,7 +1,7 @@
-"""The workstation's steps that stand between Pulumi and a VM. None needs the plan.
+"""The workstation steps that resize a VM's disks and check it before it is deleted.
 
-A guard runs when its resource is deleted, with the inputs that were saved, and so comes before
-the VM's own deletion whatever flags Pulumi was given.
+A guard runs when its own resource is deleted, with the inputs that were saved. So it runs before
+the VM is deleted, whatever flags Pulumi was given.
 """
 
 from okd_infra.errors import UserError
@@ -14,7 +14,7 @@ from okd_infra.live.last_result import last_result
 
 
 def fit_disks(request: Request) -> object:
-    """Returns the VMs as they now are. One that is as it was last time is not looked at."""
+    """Applies new disks to the VMs whose request has changed, and returns what was applied."""
     api, wanted = Api(**request["proxmox"]), request["vms"]
     done = last_result().get("vms", {})
     stale = {name: vm for name, vm in wanted.items() if done.get(name) != vm}
@@ -38,7 +38,7 @@ def fit_disks(request: Request) -> object:
 
 
 def data_disks(request: Request) -> list[str]:
-    """Of the VM of a node that is about to be deleted. Its guard refuses one that is not ours."""
+    """Lists the data disks of a node that is about to be deleted, unless its VM is foreign."""
     guest = _look_up(request, request["retire"]["name"])
     return guest.data_disks if guest and (guest.mark or request["tag"] in guest.tags) else []
 
@@ -47,9 +47,9 @@ def guard_vm(request: Request) -> object:
     vm_id, name = request["vm_id"], request["name"]
     if not (guest := _look_up(request, name)):
         return {}
-    is_silent = guest.description is None and request["tag"] in guest.tags
-    if is_silent or is_owned(guest, request["owner"], request["tag"], request["uuid"]):
-        deletion.refuse_unless_deletable(guest)  # or this guard would be used up for nothing
+    host_is_down = guest.description is None and request["tag"] in guest.tags
+    if host_is_down or is_owned(guest, request["owner"], request["tag"], request["uuid"]):
+        deletion.refuse_unless_deletable(guest)  # the guard runs only once, so it fails early
         if made := request.get("disks"):
             deletion.refuse_others_disks(guest, made)
         return {}

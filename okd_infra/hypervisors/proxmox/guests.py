@@ -1,4 +1,4 @@
-"""Finds what has a VM id in Proxmox, and mends on our own VMs what the provider cannot."""
+"""Looks up guests by VM id or tag, and changes or deletes our own without the provider."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -14,7 +14,7 @@ from okd_infra.hypervisors.proxmox.disks import Change
 
 
 def survey(api: Api, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
-    """Those with one of the ids, or with the tag. An id that is free is left out."""
+    """Lists the guests that have one of the ids or the tag. A free id is left out."""
     listed = {entry["vmid"]: entry for entry in api.get("cluster", "resources", type="vm")}
     tagged = {vm_id for vm_id, entry in listed.items() if tag in words_in(entry.get("tags"))}
 
@@ -28,7 +28,7 @@ def survey(api: Api, vm_ids: Collection[int], tag: str | None = None) -> dict[in
 
 
 def with_current_power(api: Api, guest: Guest) -> Guest:
-    """The list's is up to ten seconds old. An update makes do with that, and saves the request."""
+    """Refreshes the power state, which is up to ten seconds old in the cluster's list."""
     if guest.description is None:
         return guest
     status = api.get(*_path(guest), "status", "current")["status"]
@@ -42,7 +42,7 @@ def change(api: Api, guest: Guest, call: Change) -> None:
 
 
 def destroy(api: Api, guest: Guest) -> None:
-    """Deletes the VM with its disks. A volume that only bears its id is not ours, and stays."""
+    """Deletes the VM with its disks. An unattached volume with its id is not ours, and stays."""
     api.change(f"stop {guest.name}", lambda: api.send("post", *_path(guest), "status", "stop"))
     api.change(f"delete {guest.name}", lambda: api.send("delete", *_path(guest), purge=1))
 
@@ -96,7 +96,7 @@ def _host_is_down(host: str, vm_id: int) -> str:
 
 
 def _is_disk(option: str, value: Any) -> bool:
-    """One that was detached is `unused`, and is still deleted with the VM."""
+    """Tells whether an option is a disk. A detached (`unused`) one is deleted with the VM too."""
     is_drive = re.fullmatch(r"(scsi|virtio|sata|ide|unused)\d+", option)
     return bool(is_drive) and "media=cdrom" not in value
 

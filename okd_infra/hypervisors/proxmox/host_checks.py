@@ -1,4 +1,4 @@
-"""The preflight checks that ask Proxmox. This file reads; the rules decide."""
+"""The preflight checks for Proxmox. This module collects the facts, and the rules judge them."""
 
 import itertools
 import time
@@ -16,37 +16,38 @@ from okd_infra.hypervisors.proxmox.privileges import LOCAL_ZONE, Situation, need
 from okd_infra.plan import Plan
 
 _FIRST_VM_ID = 100
+_PER_HOST = "storage", "bridge", "memory", "cpu", "clock"
 
 
 def check_hosts(
     plan: Plan, proxmox: Proxmox, *, before_install: bool = True, storage_token: str = ""
 ) -> list[Finding]:
-    """At least one finding for each check. Raises UserError if Proxmox cannot be asked at all.
+    """Runs every check, with at least one finding each. Raises UserError if Proxmox is unreachable.
 
     After the install, only what keeps a new VM from working is an error: a full host or a wrong
     clock must not block the update that would relieve it.
     """
-    survey = _Survey(plan, proxmox, before_install)
+    lab = _Checks(plan, proxmox, before_install)
     checks: dict[str, tuple[Callable[[], Iterator[Finding]], str]] = {
-        "privileges": (survey.privileges, f"{proxmox.token_id} has all that this stack needs"),
-        "version": (survey.version, "every host is online and recent enough"),
-        "storage": (survey.storage, "content types and free space fit"),
-        "bridge": (survey.bridge, f"{plan.proxmox.bridge} fits on every host"),
-        "ids": (survey.ids, "no other guest has a planned VM id or MAC"),
-        "memory": (survey.memory, "every host has room at the peak"),
-        "cpu": (survey.cpu, f"every host has x86-64-v{plan.settings.cluster.cpu_level}"),
-        "clock": (survey.clock, "every host agrees with this machine"),
-        "addresses": (survey.addresses, "no guest that the token sees is set to a planned address"),
+        "privileges": (lab.privileges, f"{proxmox.token_id} has all that this stack needs"),
+        "version": (lab.version, "every host is online and recent enough"),
+        "storage": (lab.storage, "content types and free space fit"),
+        "bridge": (lab.bridge, f"{plan.proxmox.bridge} fits on every host"),
+        "ids": (lab.ids, "no other guest has a planned VM id or MAC"),
+        "memory": (lab.memory, "every host has room at the peak"),
+        "cpu": (lab.cpu, f"every host has x86-64-v{plan.settings.cluster.cpu_level}"),
+        "clock": (lab.clock, "every host agrees with this machine"),
+        "addresses": (lab.addresses, "no guest that the token sees is set to a planned address"),
     }
     if any(vm.pci for vm in plan.vms):
-        checks["devices"] = survey.devices, "every host has the devices of its nodes"
+        checks["devices"] = lab.devices, "every host has the devices of its nodes"
     if storage_token:
         checks["storage-token"] = (
-            partial(survey.storage_token, storage_token),
+            partial(lab.storage_token, storage_token),
             "it has all that it needs, and no more",
         )
     findings: list[Finding] = []
-    for name, (check, all_is_well) in checks.items():
+    for name, (check, if_ok) in checks.items():
         if name in plan.settings.preflight.skip:
             findings.append(waived(name))
             continue
@@ -54,13 +55,13 @@ def check_hosts(
             found = list(dict.fromkeys(check()))
         except Refused as refusal:
             # A missing privilege has its own finding, which says how to grant it.
-            is_echo = refusal.status == 403 and name != "privileges"
+            is_reported = refusal.status == 403 and name != "privileges"
             message = f"not checked: {refusal.message}"
-            found = [Finding(name, "warning" if is_echo else "error", message, refusal.fix)]
-        if not found and name in ("storage", "bridge", "memory", "cpu", "clock") and survey.missed:
-            found = [Finding(name, "warning", f"not checked on {', '.join(survey.missed)}")]
-        findings += found or [Finding(name, "ok", all_is_well)]
-    if before_install or survey.new:
+            found = [Finding(name, "warning" if is_reported else "error", message, refusal.fix)]
+        if not found and name in _PER_HOST and lab.unreachable:
+            found = [Finding(name, "warning", f"not checked on {', '.join(lab.unreachable)}")]
+        findings += found or [Finding(name, "ok", if_ok)]
+    if before_install or lab.new:
         return findings
     # These are about what this very update would add.
     return [f if f.check in ("devices", "storage-token") else _as_warning(f) for f in findings]
@@ -74,8 +75,8 @@ def _as_warnings(findings: Iterable[Finding]) -> Iterator[Finding]:
     return map(_as_warning, findings)
 
 
-class _Survey:
-    """Asks each question once, and only for a check that is not waived."""
+class _Checks:
+    """The checks. Each fact is fetched once, and only for a check that is not waived."""
 
     def __init__(self, plan: Plan, proxmox: Proxmox, before_install: bool) -> None:
         self._plan, self._proxmox, self._before_install = plan, proxmox, before_install
@@ -83,19 +84,19 @@ class _Survey:
         self._own = rules.own_vms(plan, self._vms)
         self.new = [vm for vm in plan.vms if vm.vm_id not in self._own]
         self._planned = sorted({vm.host for vm in plan.vms})
-        self._demanded = {vm.host for vm in (plan.vms if before_install else self.new)}
+        self._required = {vm.host for vm in (plan.vms if before_install else self.new)}
         answering = {host for host, state in self._states.items() if state.answers}
         self._hosts = [host for host in self._planned if host in answering]
-        self.missed = sorted(self._demanded - answering)
+        self.unreachable = sorted(self._required - answering)
         self._host = cache(proxmox.host)
         self._grants = cache(proxmox.grants)
         self._bridges = cache(proxmox.bridges)
         self._version = cache(proxmox.version)
 
     def _on_each(self, rule: Callable[[str], Iterable[Finding]]) -> Iterator[Finding]:
-        """A host on which nothing is to be made can only cause a warning."""
+        """Applies a rule to each host. A host that gets no new VM can only cause a warning."""
         for host in self._hosts:
-            yield from rule(host) if host in self._demanded else _as_warnings(rule(host))
+            yield from rule(host) if host in self._required else _as_warnings(rule(host))
 
     @cached_property
     def _neighbours(self) -> list[neighbours.Guest]:
@@ -112,7 +113,7 @@ class _Survey:
 
     @cached_property
     def _our_bridge(self) -> dict[str, Bridge]:
-        """By host."""
+        """The planned bridge on each host that has it."""
         name = self._plan.proxmox.bridge
         return {h: self._bridges(h)[name] for h in self._hosts if name in self._bridges(h)}
 
@@ -126,8 +127,8 @@ class _Survey:
             zone=vnets[0].zone if vnets else LOCAL_ZONE,
         )
         wanted = needs(plan, before_install=self._before_install, situation=situation)
-        strangers = {f"/vms/{vm_id}" for vm_id in self._taken_ids}  # no line of ours opens those
-        wanted = [need for need in wanted if strangers.isdisjoint(need.paths)]
+        foreign = {f"/vms/{vm_id}" for vm_id in self._taken_ids}  # never suggest a grant there
+        wanted = [need for need in wanted if foreign.isdisjoint(need.paths)]
         paths = {path for need in wanted for path in (*need.paths, need.above) if path}
         with ThreadPoolExecutor(PARALLEL_READS) as threads:
             grants = dict(zip(paths, threads.map(self._grants, paths), strict=True))
@@ -142,7 +143,7 @@ class _Survey:
         for host in self._planned:
             waiting = [vm for vm in self.new if vm.host == host]
             found = rules.presence(host, self._states, waiting)
-            yield from found if host in self._demanded else _as_warnings(found)
+            yield from found if host in self._required else _as_warnings(found)
         yield from self._on_each(lambda host: rules.version(host, self._version(host)))
 
     def storage(self) -> Iterator[Finding]:
@@ -153,8 +154,8 @@ class _Survey:
             )
 
         # Together, since hosts may share a storage.
-        yield from judged([host for host in self._hosts if host in self._demanded])
-        yield from _as_warnings(judged([h for h in self._hosts if h not in self._demanded]))
+        yield from judged([host for host in self._hosts if host in self._required])
+        yield from _as_warnings(judged([h for h in self._hosts if h not in self._required]))
         if any(each.proxmox for each in self._plan.settings.storage.values()):
             everywhere = {host: self._proxmox.storages(host) for host in self._hosts}
             yield from extra_rules.classes(self._plan, everywhere)
@@ -184,7 +185,7 @@ class _Survey:
         return neighbours.ids(self._plan, self._neighbours, self._taken_ids, self._free_ids())
 
     def _free_ids(self) -> Iterator[int]:
-        """Each has a free one after it, for a second helper."""
+        """Yields free VM ids that are followed by another free one, for a second helper."""
         known = {*self._vms, *(vm.vm_id for vm in self._plan.vms)}
         for first in itertools.count(_FIRST_VM_ID, 2):
             pair = first, first + 1
@@ -198,8 +199,8 @@ class _Survey:
         )
         if not self._before_install:
             # A machine that exists cannot move, and must not keep a new one from being made.
-            settled = {vm.ip for vm in self._plan.vms if vm.vm_id in self._own} & taken.keys()
-            shared = {address: taken.pop(address) for address in settled}
+            existing = {vm.ip for vm in self._plan.vms if vm.vm_id in self._own} & taken.keys()
+            shared = {address: taken.pop(address) for address in existing}
             yield from _as_warnings(neighbours.addresses(self._plan, shared))
         yield from neighbours.addresses(self._plan, taken)
         if self.new:

@@ -1,4 +1,4 @@
-"""Judges what Proxmox reports against the plan. A rule that yields nothing is content."""
+"""Checks the plan against what Proxmox reports. A rule that yields nothing has passed."""
 
 import re
 from collections import Counter
@@ -42,7 +42,7 @@ def numbers_of(version: str) -> tuple[int, ...]:
 def presence(
     host: str, states: Mapping[str, HostState], waiting: Sequence[Machine]
 ) -> Iterator[Finding]:
-    """`waiting` are the VMs that are to be made there."""
+    """Checks that a host is online. `waiting` are the VMs that are to be created on it."""
     state = states.get(host)
     if state is HostState.ONLINE:
         return
@@ -52,15 +52,19 @@ def presence(
         return
     others = listed(name for name, each in states.items() if each.answers)
     pinned = sorted({vm.keys["host"] for vm in waiting if "host" not in vm.derived})
-    spread = ["proxmox.hosts to some"] * (not pinned or any("host" in v.derived for v in waiting))
-    move = f"set {' and '.join([*(f'{key} to one' for key in pinned), *spread])} of: {others}"
+    settings = [f"{key} to one" for key in pinned]
+    if not pinned or any("host" in vm.derived for vm in waiting):
+        settings.append("proxmox.hosts to some")
+    move = f"set {' and '.join(settings)} of: {others}"
     if state is None:
         message, fix = f"Proxmox has no host named {host}", move
     else:
         is_off = state is HostState.OFFLINE
         message = f"{host} is offline" if is_off else f"{host} is listed as unknown, and is silent"
-        mend = "start it" if is_off else "check its power, its network and pveproxy on it"
-        fix = f"{mend}, or {move}" if waiting else f"{mend}; until then its VMs cannot be changed"
+        revive = "start it" if is_off else "check its power, its network and pveproxy on it"
+        fix = (
+            f"{revive}, or {move}" if waiting else f"{revive}; until then its VMs cannot be changed"
+        )
     yield blocker("version", message, fix)
 
 
@@ -77,7 +81,7 @@ def storage(
     *,
     before_install: bool,
 ) -> Iterator[Finding]:
-    """`storages` is by host, then by name."""
+    """Checks content types and free space. `storages` is by host, then by name."""
     files = plan.proxmox.image_storage
     uses: dict[tuple[str, str], set[str]] = {}
     for host, name, content in (
@@ -91,14 +95,14 @@ def storage(
     for (host, name), contents in sorted(uses.items()):
         # Content types are set for the whole cluster, so one line has to serve every host.
         everywhere = set().union(*(c for (_, other), c in uses.items() if other == name))
-        if finding := _unfit(host, name, everywhere, storages[host]):
+        if finding := _storage_problem(host, name, everywhere, storages[host]):
             yield finding
         else:
             usable[host, name] = contents
     yield from _space(_to_create(plan, vms), usable, storages)
 
 
-def _unfit(
+def _storage_problem(
     host: str, name: str, contents: Set[str], storages: Mapping[str, Storage]
 ) -> Finding | None:
     found = storages.get(name)
@@ -193,7 +197,7 @@ def bridge(plan: Plan, host: str, bridges: Mapping[str, Bridge]) -> Iterator[Fin
 
 
 def unstated_mtu(plan: Plan, vnet: Bridge, token_id: str | None) -> Iterator[Finding]:
-    """For a vnet with no known MTU. `token_id` is given if that token may use every zone."""
+    """Checks a vnet whose MTU is unknown. `token_id` is given if the token may use every zone."""
     mtu = plan.settings.network.mtu
     if mtu <= TUNNEL_MTU or not vnet.may_be_tunnel:
         return

@@ -1,4 +1,4 @@
-"""What our own VMs need and the provider cannot give: it starts any VM that it updates."""
+"""Changes our VMs through the API, because the provider would start any VM that it updates."""
 
 from collections.abc import Iterator, Sequence
 
@@ -22,7 +22,7 @@ def changes(plan: Plan, machine: Machine, guest: Guest, mark: Mark) -> Iterator[
 
 
 def mend(api: Api, due: Sequence[tuple[Guest, disks.Change]]) -> dict[str, str]:
-    """Returns the failures by kind. A VM that a backup has locked holds no other up."""
+    """Applies the changes and returns the failures by kind, so one locked VM blocks no other."""
     failures = {}
     for guest, call in due:
         try:
@@ -33,7 +33,7 @@ def mend(api: Api, due: Sequence[tuple[Guest, disks.Change]]) -> dict[str, str]:
 
 
 def unset_pools(plan: Plan, guests: Sequence[Guest]) -> Iterator[Problem]:
-    """The provider takes no VM out of its pool, and the token's rights may rest on the pool."""
+    """Warns of VMs that stay in a pool: the provider takes none out, and the token may need it."""
     if plan.proxmox.pool:
         return
     for pool in sorted({guest.pool for guest in guests if guest.pool}):

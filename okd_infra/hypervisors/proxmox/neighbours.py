@@ -1,4 +1,4 @@
-"""Other guests of the Proxmox cluster, and what of the plan they have taken, on or off."""
+"""Finds the planned addresses, VM ids and MACs that other guests have, running or not."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -17,8 +17,8 @@ from okd_infra.plan import Machine, Plan
 _OUR_DESCRIPTION = re.compile(r"[^\s.]+\.(?P<zone>\S+) at (?P<ip>[\d.]+)\. Managed by okd-infra")
 
 
-class Seat(NamedTuple):
-    """An address on one network."""
+class NicAddress(NamedTuple):
+    """An IP address on one bridge and VLAN."""
 
     bridge: str | None
     vlan: int | None
@@ -29,24 +29,25 @@ class Seat(NamedTuple):
 class Guest:
     vm: Vm
     macs: frozenset[str] = frozenset()
-    seats: frozenset[Seat] = frozenset()
+    nics: frozenset[NicAddress] = frozenset()
     zone: str | None = None  # of its cluster, if okd-infra made it
 
     @classmethod
     def of(cls, vm: Vm, config: Mapping[str, Any]) -> "Guest":
         ours = _OUR_DESCRIPTION.search(config.get("description", ""))
-        seats = set()
+        nics = set()
         for option in config:
-            if (nic := re.fullmatch(r"net(\d+)", option)) and not config.get("template"):
+            if (slot := re.fullmatch(r"net(\d+)", option)) and not config.get("template"):
                 # A container's address is in its NIC, and a VM's in its cloud-init settings.
-                text = f"{config[option]},{config.get(f'ipconfig{nic[1]}', '')}"
-                card = dict(part.partition("=")[::2] for part in text.split(","))
-                address = ours["ip"] if ours and option == "net0" else card.get("ip", "")
-                vlan = int(card["tag"]) if "tag" in card else None
+                text = f"{config[option]},{config.get(f'ipconfig{slot[1]}', '')}"
+                values = dict(part.partition("=")[::2] for part in text.split(","))
+                address = ours["ip"] if ours and option == "net0" else values.get("ip", "")
+                vlan = int(values["tag"]) if "tag" in values else None
                 with suppress(ValueError):  # such as dhcp
-                    seats.add(Seat(card.get("bridge"), vlan, IPv4Address(address.split("/")[0])))
+                    ip = IPv4Address(address.split("/")[0])
+                    nics.add(NicAddress(values.get("bridge"), vlan, ip))
         zone = ours["zone"] if ours else None
-        return cls(vm, frozenset(macs_in(config)), frozenset(seats), zone)
+        return cls(vm, frozenset(macs_in(config)), frozenset(nics), zone)
 
 
 def guests(proxmox: Proxmox, vms: Iterable[Vm]) -> list[Guest]:
@@ -65,23 +66,23 @@ def guests(proxmox: Proxmox, vms: Iterable[Vm]) -> list[Guest]:
 def holders(
     others: Iterable[Guest], bridges: Mapping[str, Bridge], name: str, vlan: int | None
 ) -> dict[IPv4Address, str]:
-    """Who has each address on a bridge and VLAN. `bridges` has that bridge by host."""
+    """Returns who has each address on a bridge and VLAN. `bridges` has that bridge by host."""
     hosts = {b.address.ip: f"the host {host}" for host, b in bridges.items() if b.address}
     return ({} if vlan else hosts) | {
-        seat.address: f"{guest.vm.name} ({guest.vm.vm_id})"
+        nic.address: f"{guest.vm.name} ({guest.vm.vm_id})"
         for guest in others
-        for seat in guest.seats
-        if (seat.bridge, seat.vlan) == (name, vlan)
+        for nic in guest.nics
+        if (nic.bridge, nic.vlan) == (name, vlan)
     }
 
 
 def addresses(plan: Plan, taken: Mapping[IPv4Address, str]) -> Iterator[Finding]:
     balancer = plan.settings.load_balancer
     vips = {"vip": balancer.vip, "apiVip": balancer.api_vip, "ingressVip": balancer.ingress_vip}
-    claims = [(m.ip, m.name, m.keys["ip"]) for m in plan.vms]
+    planned = [(m.ip, m.name, m.keys["ip"]) for m in plan.vms]
     if plan.entry_mode != "external":
-        claims += [(ip, f"loadBalancer.{k}", f"loadBalancer.{k}") for k, ip in vips.items() if ip]
-    for address, owner, key in claims:
+        planned += [(ip, f"loadBalancer.{k}", f"loadBalancer.{k}") for k, ip in vips.items() if ip]
+    for address, owner, key in planned:
         if address in taken:
             message = f"{address} of {owner} is taken by {taken[address]}"
             fix = f"set {key} to a free address, or use another proxmox.bridge or proxmox.vlan"
@@ -98,7 +99,7 @@ def unread_labs(others: Iterable[Guest]) -> Iterator[Finding]:
 def ids(
     plan: Plan, others: Sequence[Guest], taken: Set[int], free: Iterator[int]
 ) -> Iterator[Finding]:
-    """`taken` also has the ids of guests that the token may not see."""
+    """Checks VM ids and MACs. `taken` also has the ids of guests that the token may not see."""
     by_id = {guest.vm.vm_id: guest.vm for guest in others}
     by_mac = {mac: guest.vm for guest in others for mac in guest.macs}
     for machine in plan.vms:

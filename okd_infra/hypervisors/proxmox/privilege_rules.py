@@ -1,4 +1,4 @@
-"""Judges what the API token may do against what the plan needs."""
+"""Checks the API token's privileges against what the plan needs."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -13,12 +13,12 @@ _MOST_PATHS_NAMED = 3
 def privileges(
     wanted: Sequence[Need], grants: Mapping[str, Mapping[str, bool]], token_id: str
 ) -> Iterator[Finding]:
-    """`grants` is by path, then by privilege: whether it propagates."""
+    """Finds missing privileges. `grants` says by path and privilege whether it propagates."""
     lacking: dict[str, set[str]] = {}
     roles = {}
     for each in wanted:
         if missing := each.privileges.difference(*(grants[path] for path in each.paths)):
-            # What is handed down from above and does not arrive is hidden by a grant on the way.
+            # A privilege that should propagate but is missing is hidden by a grant in between.
             is_hidden = each.above and any(grants[each.above].get(name) for name in missing)
             path = each.paths[0] if is_hidden or not each.above else each.above
             lacking.setdefault(path, set()).update(missing)
@@ -49,7 +49,7 @@ def pool(name: str, pools: Set[str]) -> Iterator[Finding]:
 
 
 def tags(wanted: Set[str], policy: TagPolicy, token_id: str) -> Iterator[Finding]:
-    """For a token without Sys.Modify on /, which may set any tag."""
+    """Checks the tag policy. Not needed for a token with Sys.Modify on /, which may set any tag."""
 
     def granting(privilege: str) -> str:
         on_root = need(privilege, "/", role=DATACENTER_ROLE)

@@ -1,4 +1,4 @@
-"""The least that the API token must be allowed, and where."""
+"""Works out the least privileges that the API token needs, and on which paths."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -74,11 +74,12 @@ def needs(
         may_be_vnet = situation.zone == LOCAL_ZONE and not proxmox.bridge.startswith("vmbr")
         path = f"{bridge}/{proxmox.vlan}" if proxmox.vlan else bridge
         wanted.append(need("SDN.Use", path, above="/sdn/zones" if may_be_vnet else None))
-    further = {(nic.bridge, nic.vlan) for vm in plan.vms for nic in vm.nics}
+    extra_nics = {(nic.bridge, nic.vlan) for vm in plan.vms for nic in vm.nics}
     for name, vlan in sorted(
-        (name, vlan or 0) for name, vlan in further if name.startswith("vmbr")
+        (name, vlan or 0) for name, vlan in extra_nics if name.startswith("vmbr")
     ):
-        wanted.append(need("SDN.Use", f"/sdn/zones/{LOCAL_ZONE}/{name}" + f"/{vlan}" * bool(vlan)))
+        bridge = f"/sdn/zones/{LOCAL_ZONE}/{name}"
+        wanted.append(need("SDN.Use", f"{bridge}/{vlan}" if vlan else bridge))
     for mapping in sorted({mapping for vm in plan.vms for mapping in vm.pci}):
         wanted.append(need("Mapping.Use", f"/mapping/pci/{mapping}", role=PCI_ROLE))
     if proxmox.pool:
@@ -96,8 +97,9 @@ def needs(
 
 
 def _for_vm(plan: Plan, vm: Machine, situation: Situation) -> list[Need]:
-    privileges = _VM + " VM.Config.Cloudinit" * (vm.role == "helper")
-    privileges += " VM.Snapshot" * plan.settings.finish.snapshot
+    privileges = f"{_VM} VM.Config.Cloudinit" if vm.role == "helper" else _VM
+    if plan.settings.finish.snapshot:
+        privileges += " VM.Snapshot"
     own_path, is_new = f"/vms/{vm.vm_id}", vm.vm_id not in situation.pools
     pool = plan.proxmox.pool if is_new else situation.pools[vm.vm_id]
     if not pool:
@@ -105,7 +107,7 @@ def _for_vm(plan: Plan, vm: Machine, situation: Situation) -> list[Need]:
     if not is_new:
         return [need(privileges, own_path, above=f"/pool/{pool}")]
     # Tags are checked before the VM joins its pool. A grant on /vms would open every other VM.
-    for_tags = [need("VM.Config.Options", own_path)] * situation.checks_new_tags
+    for_tags = [need("VM.Config.Options", own_path)] if situation.checks_new_tags else []
     return [need(privileges, f"/pool/{pool}", own_path), *for_tags]
 
 

@@ -1,7 +1,7 @@
-"""What the storage driver's token can reach: all that it needs, and nothing of others'.
+"""Checks that the storage driver's token has the rights that it needs, and none on foreign data.
 
-Proxmox has no right to some volumes of a storage. With Datastore.Allocate, which the driver needs,
-a token can attach and delete them all (check_volume_access in pve-storage).
+Proxmox cannot grant a right on only some volumes of a storage. With Datastore.Allocate, which the
+driver needs, a token can attach and delete them all (check_volume_access in pve-storage).
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -17,7 +17,7 @@ _MOST_NAMED = 10
 
 
 def missing_rights(plan: Plan, driver: Api, existing_ids: Collection[int]) -> Iterator[Finding]:
-    """The update grants those on a VM, so they stop nothing."""
+    """Finds missing rights. Those on a VM are only a warning, because the update grants them."""
     absent = {f"/vms/{vm.vm_id}" for vm in plan.vms if vm.vm_id not in existing_ids}
     gaps = {
         path: gap
@@ -36,12 +36,12 @@ def missing_rights(plan: Plan, driver: Api, existing_ids: Collection[int]) -> It
 
 
 def excess_rights(plan: Plan, driver: Api, classes: Collection[str]) -> list[Finding]:
-    """Of the `classes`, those with `shared` may be on a storage that others use."""
+    """Finds rights on foreign VMs and volumes. A class with `shared` may share its storage."""
     visible = driver.get("cluster", "resources", type="vm")
     own = {vm.vm_id for vm in plan.vms} | {e["vmid"] for e in visible if _has_tag(e, plan.tag)}
     found = []
-    if reach := _reach_beyond(plan, driver, {entry["vmid"] for entry in visible} - own):
-        message = f"{driver.token_id} lives in the cluster, yet {reach}"
+    if excess := _excess(plan, driver, {entry["vmid"] for entry in visible} - own):
+        message = f"{driver.token_id} lives in the cluster, yet {excess}"
         found.append(blocker(CHECK, message, _replacing_the_token(plan, driver.token_id)))
     for name in classes:
         given = plan.settings.storage[name]
@@ -50,7 +50,7 @@ def excess_rights(plan: Plan, driver: Api, classes: Collection[str]) -> list[Fin
         if foreign := _foreign_volumes(driver, given.proxmox, own | {plan.volume_owner_id}):
             message = (
                 f"storage.{name} lets the cluster read and delete all on {given.proxmox}, "
-                f"which holds other guests' volumes: {_some(foreign)}"
+                f"which holds other guests' volumes: {_first_few(foreign)}"
             )
             consent = f"{set_command('storage', name, 'shared')} true"
             fix = f"give the class a storage of its own; or accept that: {consent}"
@@ -59,7 +59,7 @@ def excess_rights(plan: Plan, driver: Api, classes: Collection[str]) -> list[Fin
 
 
 def grant_on_vm(api: Api, driver: Api, vm_id: int) -> None:
-    """Proxmox drops a VM's permissions with the VM. Whoever may make one may grant them again."""
+    """Grants the driver its rights on a VM. Proxmox deletes them whenever the VM is deleted."""
     path = f"/vms/{vm_id}"
     if _privileges(driver, path).issuperset(storage_token.ON_VMS):
         return
@@ -83,11 +83,11 @@ def _has_tag(entry: Mapping[str, Any], tag: str) -> bool:
     return tag in entry.get("tags", "").split(";")
 
 
-def _reach_beyond(plan: Plan, driver: Api, foreign_ids: Collection[int]) -> str:
+def _excess(plan: Plan, driver: Api, foreign_ids: Collection[int]) -> str:
     if "VM.Config.Disk" in _privileges(driver, "/vms"):
         return "may change the disks of every VM"
     if ids := [str(i) for i in foreign_ids if _privileges(driver, f"/vms/{i}") - {"VM.Audit"}]:
-        return f"has rights on other guests: {_some(ids)}"
+        return f"has rights on other guests: {_first_few(ids)}"
     a_node = next(iter(storage_token.needs(plan.settings)))
     may_do_harm = {"VM.Allocate", "VM.PowerMgmt"} & _privileges(driver, a_node)
     return "may stop or delete VMs" if may_do_harm else ""
@@ -104,7 +104,7 @@ def _replacing_the_token(plan: Plan, token_id: str) -> str:
 
 
 def _foreign_volumes(driver: Api, storage: str, own_ids: Collection[int]) -> set[str]:
-    """On every host that has the storage. A guest's backups count too."""
+    """Lists other guests' volumes and backups, on every host that has the storage."""
     found: set[str] = set()
     for host in (node["node"] for node in driver.get("nodes") if node["status"] != "offline"):
         offered = driver.get("nodes", host, "storage")
@@ -114,6 +114,6 @@ def _foreign_volumes(driver: Api, storage: str, own_ids: Collection[int]) -> set
     return found
 
 
-def _some(names: Collection[str]) -> str:
+def _first_few(names: Collection[str]) -> str:
     more = len(names) - _MOST_NAMED
     return listed(sorted(names)[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -192,7 +192,7 @@ def test_a_failed_task_shows_its_log(server, api, vm):
         "Proxmox could not start web: QEMU exited with code 1",
         "    kvm: no memory",
         "    TASK ERROR: QEMU exited with code 1",
-        "  mend that on pve, then try again",
+        "  fix that on pve, then try again",
     ]
 
 

@@ -30,7 +30,7 @@ def init(lab, **flags):
     answers = defaultdict(lambda: None, endpoint=lab.server.endpoint, **flags)
     interview = Interview(answers, takes_defaults=True)
     given, _ = interview.conduct(None, None, insecure=True)
-    lab.plan = plan_from(interview.beside_others(given, plan_from(given)))
+    lab.plan = plan_from(interview.avoid_collisions(given, plan_from(given)))
     assert lab.faults() == []
     return lab.plan
 

@@ -7,7 +7,7 @@ import pytest
 from okd_infra.findings import as_text
 from okd_infra.hypervisors.marks import IF_TRIED
 from okd_infra.hypervisors.proxmox.client import Vm
-from okd_infra.hypervisors.proxmox.neighbours import Guest, Seat
+from okd_infra.hypervisors.proxmox.neighbours import Guest, NicAddress
 from tests.stacks import plan_of
 
 ELSEWHERE = (
@@ -99,7 +99,7 @@ def test_a_clash_of_an_installed_node_does_not_keep_the_cluster_from_growing(mak
 
 
 @pytest.mark.parametrize(
-    ("config", "seats"),
+    ("config", "nics"),
     [
         ({"net0": "name=eth0,bridge=b,ip=10.0.0.5/24,tag=7,type=veth"}, [("b", 7, "10.0.0.5")]),
         ({"net1": "bridge=b", "ipconfig1": "ip=10.0.0.5/8,ip6=auto"}, [("b", None, "10.0.0.5")]),
@@ -108,6 +108,6 @@ def test_a_clash_of_an_installed_node_does_not_keep_the_cluster_from_growing(mak
         ({"net0": "bridge=b", "description": "The NAS at 10.0.0.5."}, []),
     ],
 )
-def test_addresses_in_a_config(config, seats):
+def test_addresses_in_a_config(config, nics):
     guest = Guest.of(Vm(100, "guest", "pve", False, frozenset(), 512, 0), config)
-    assert guest.seats == {Seat(bridge, vlan, IPv4Address(ip)) for bridge, vlan, ip in seats}
+    assert guest.nics == {NicAddress(bridge, vlan, IPv4Address(ip)) for bridge, vlan, ip in nics}
