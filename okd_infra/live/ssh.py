@@ -1,6 +1,7 @@
 """Runs the workstation's `ssh` to a helper, and through it to nodes, with only the stack's keys."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -228,6 +229,11 @@ class Shell:
             reason = stderr.splitlines()[0] if stderr else "the connection broke"
             kind = LoginDenied if "Permission denied" in stderr else Unreachable
             raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._fix(stderr)}")
+        if status and (library := re.search(r"No module named '(\w+)'", stderr)):
+            raise UserError(
+                f"{name} lacks a Python library that this version of okd-infra needs\n"
+                f"  run pulumi up; if the cluster is down, install python3-{library[1]} on {name}"
+            )
         if status:
             shown = "\n".join([*output, stderr]).strip()
             raise UserError(shown or f"a command on {name} ended with status {status}")

@@ -63,3 +63,9 @@ def test_a_helper_with_an_old_program_gets_todays_beside_it(tmp_path, monkeypatc
             shell.call(protocol.IDENTITY, None)
     assert lines.count("sudo -n python3 -") == 1
     assert "the old program" in old.read_text()
+
+
+def test_a_library_that_the_helper_lacks_is_named_without_a_traceback(shell_that_runs):
+    shell = shell_that_runs(f"{sys.executable} -I -S -c 'import yaml'")
+    with pytest.raises(UserError, match=r"^helper lacks .*\n.*install python3-yaml on helper$"):
+        shell.run(["program"])
