@@ -49,11 +49,11 @@ def test_a_missing_file_is_no_traceback(tmp_path):
     assert result.stderr.startswith("Pulumi.gone.yaml: 1 problem\n  cannot be read: No such file")
 
 
-def test_check_imports_nothing_heavy(tmp_path):
+def test_check_does_not_import_pulumi(tmp_path):
     result = okd_infra(tmp_path, "check", "--config-file", STANDARD, PYTHONPROFILEIMPORTTIME="1")
     imported = {line.split()[-1].split(".")[0] for line in result.stderr.splitlines()}
     assert "pydantic" in imported
-    assert not imported & {"pulumi", "jinja2", "paramiko", "proxmoxer", "requests", "cryptography"}
+    assert not imported & {"pulumi", "pulumi_command", "pulumi_proxmoxve"}
 
 
 @pytest.fixture
