@@ -1,6 +1,6 @@
-"""The verbs that need no secret, no Pulumi and no network: check, plan and render.
+"""The commands that need no secret, no Pulumi and no network: check, plan and render.
 
-They read the stack's state for --cluster, and render does whenever it is at hand.
+They read the stack's state only for --cluster. render also reads it whenever it can.
 """
 
 import json
@@ -14,14 +14,18 @@ from typing import Annotated
 import typer
 
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
+from okd_infra.cli.output_folder import replace_output
+from okd_infra.cli.stack_state import ClusterState
 from okd_infra.cli.table import table
 from okd_infra.cli.workspace import backend_url, stack_document, stack_name
 from okd_infra.config.parsing import UNREADABLE
 from okd_infra.config.project import Project
 from okd_infra.config.stackfile import Document
+from okd_infra.engine.state_file import exported
 from okd_infra.errors import ConfigError, UserError, counted, report
 from okd_infra.plan import History, Machine, Plan
 from okd_infra.plan.load import load
+from okd_infra.render import everything
 
 _STATE_SECONDS = 15
 
@@ -55,9 +59,6 @@ def render(
     cluster: ClusterOption = None,
 ) -> None:
     """Write each helper's files and the installer's inputs, with placeholders for secrets."""
-    from okd_infra.cli.output_folder import replace_output
-    from okd_infra.render import everything
-
     files = everything(_plan(*_read(stack, config_file, cluster, tries_state=True)))
     replace_output(out, files)
     print(f"Wrote {counted(len(files), 'file')} to {out}")
@@ -67,12 +68,9 @@ def _read(
     stack: str | None, config_file: Path | None, cluster: str | None, *, tries_state: bool = False
 ) -> tuple[Document, History | None]:
     document = stack_document(stack, config_file)
-    is_of_stack = stack or not config_file
-    if not (cluster or (tries_state and is_of_stack and backend_url(Project.nearest()))):
+    names_a_stack = stack or not config_file
+    if not (cluster or (tries_state and names_a_stack and backend_url(Project.nearest()))):
         return document, None
-    from okd_infra.cli.stack_state import ClusterState
-    from okd_infra.engine.state_file import exported
-
     try:
         deployment = exported(stack_name(stack), None if cluster else _STATE_SECONDS)
     except UserError as error:
@@ -118,8 +116,8 @@ def _host_table(plan: Plan) -> str:
     for host in sorted({vm.host for vm in plan.vms}):
         vms = [vm for vm in plan.vms if vm.host == host]
         rows.append((host, *_totals(vms)))
-        if len(lasting := [vm for vm in vms if vm.role != "bootstrap"]) < len(vms):
-            rows.append(("  without bootstrap", *_totals(lasting)))
+        if len(permanent := [vm for vm in vms if vm.role != "bootstrap"]) < len(vms):
+            rows.append(("  without bootstrap", *_totals(permanent)))
     return table(rows, numbers=4)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from okd_infra.config.stackfile import Document
 from okd_infra.engine.state_file import Resource, is_vm, name_of, request_of, revealed
 from okd_infra.errors import UserError, quoted
-from okd_infra.hypervisors.control import identity_in_state
+from okd_infra.hypervisors import vm_identity
 from okd_infra.hypervisors.marks import ID_LENGTH
 from okd_infra.state.record import OUTPUT_PREFIX, Record, Remains, kept_as
 from okd_infra.state.resolve import StoredPlan
@@ -150,7 +150,7 @@ def _vms(parts: list[Resource]) -> list[MadeVm]:
             machine["urn"],
             machine["type"] == _NODE,
             machine["outputs"]["address"],
-            *identity_in_state(vm),
+            *vm_identity(vm),
         )
         for vm in parts
         if is_vm(vm) and (machine := machines.get(vm["parent"]))

@@ -7,8 +7,8 @@ from typing import Any
 import pulumi
 
 from okd_infra.components.site import Site
-from okd_infra.engine.archive import program_digest
 from okd_infra.engine.steps import Step
+from okd_infra.live.archive import program_digest
 from okd_infra.live.ssh import program_line
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine

@@ -18,13 +18,13 @@ from okd_infra.config.project import Project
 from okd_infra.config.stackfile import Document, from_pulumi, gather
 from okd_infra.config.yamlfile import YamlFile
 from okd_infra.engine import internals
-from okd_infra.engine.archive import program_digest
 from okd_infra.engine.steps import Step, Steps, combined
 from okd_infra.errors import UserError, report
 from okd_infra.findings import Finding
 from okd_infra.hypervisors.ownership import Claim, Ground, Ownership, Past
 from okd_infra.live import ssh
 from okd_infra.live.access import Access, secrets_from_environment
+from okd_infra.live.archive import program_digest
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine
 from okd_infra.plan.load import Checked, load
@@ -224,9 +224,7 @@ class Site:
         component: pulumi.Resource,
     ) -> Ownership:
         claim = Claim(self._ground, name, component, machines, anchor)
-        # A provider's SDK is slow to import. Meanwhile the engine can begin with the checks.
-        owning = internals.awaited(asyncio.to_thread(lambda: self.access.hypervisor.ownership()))
-        return owning(claim)
+        return self.access.hypervisor.ownership()(claim)
 
 
 def source_name() -> str:

@@ -1,15 +1,14 @@
-"""Tells whether the lock on a stack is one that a killed `pulumi` has left."""
+"""Detects a lock on a stack that a killed `pulumi` has left behind."""
 
 import os
 import re
 import socket
-import sys
 
 _HOLDER = re.compile(r": created by .*@(?P<host>[^@\s]+) \(pid (?P<pid>\d+)\) at ")
 
 
 def is_abandoned(refusal: str) -> bool:
-    """`refusal` is Pulumi's message. Only a process of this machine can be seen to have ended."""
+    """Tells whether every lock holder in Pulumi's message is an ended process of this machine."""
     holders = list(_HOLDER.finditer(refusal))
     return bool(holders) and all(
         holder["host"] == socket.gethostname() and _has_ended(int(holder["pid"]))
@@ -18,8 +17,6 @@ def is_abandoned(refusal: str) -> bool:
 
 
 def _has_ended(pid: int) -> bool:
-    if sys.platform == "win32":  # there, any signal would end the process
-        return False
     try:
         os.kill(pid, 0)
     except OSError as error:

@@ -1,6 +1,7 @@
 """A component's title to its VMs: looked up before they are touched, and guarded ever after."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -72,8 +73,8 @@ def identity(anchor: pulumi.CustomResource) -> pulumi.Output[str]:
     return anchor.id.apply(lambda whole: whole[-ID_LENGTH:])
 
 
-class Ownership:
-    """As it is, this serves a component that has no VM."""
+class Ownership(ABC):
+    """Declares a component's VMs as Pulumi resources. Each hypervisor has a subclass."""
 
     def __init__(self, claim: Claim) -> None:
         self.id = identity(claim.anchor)
@@ -84,6 +85,7 @@ class Ownership:
         self._at_start = asyncio.ensure_future(self._survey(claim.machines))
         self._granted = asyncio.ensure_future(self._grant())
 
+    @abstractmethod
     def helper(
         self,
         name: str,
@@ -93,8 +95,9 @@ class Ownership:
         after: Sequence[pulumi.Resource],
         holds_volumes: bool,
     ) -> Made:
-        raise NotImplementedError
+        """Declares a helper's VM, which boots a cloud image."""
 
+    @abstractmethod
     def node(
         self,
         name: str,
@@ -105,25 +108,25 @@ class Ownership:
         token: pulumi.Input[str],
         iso: pulumi.Input[str | None],
     ) -> Made:
-        """The VM keeps the `token` and the `iso` that it was made with."""
-        raise NotImplementedError
+        """Declares a node's VM, which keeps the `token` and the `iso` that it was made with."""
 
+    @abstractmethod
     def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> pulumi.Output[Any] | None:
         """The request that gives these machines the sizes that their resources cannot."""
-        return None
 
+    @abstractmethod
     def locator(self, machine: Machine) -> dict[str, Any]:
         """What a step that takes no plan needs to find the machine's VM."""
-        return {}
 
     def once_granted(self, value: pulumi.Output[str]) -> pulumi.Output[str]:
         """An input that holds its resource back until no planned VM is known to be another's."""
         return held_back(self._granted, value)
 
+    @abstractmethod
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
-        """What stands in their places, and the lab's other VMs."""
-        return {}
+        """Lists the guests that have these machines' ids, and the lab's other VMs."""
 
+    @abstractmethod
     async def _settle(self, applicant: Applicant, guests: Mapping[int, Guest]) -> None:
         """Comes once nothing speaks against the claim, and before any VM is made."""
 
@@ -209,6 +212,28 @@ class Ownership:
         if machine in self._plan.helpers:
             return f"helper/{self._plan.helpers.index(machine) + 1}"
         return f"node/{machine.name}"
+
+
+class OwnershipWithoutVms(Ownership):
+    """For a lab in which every machine exists already."""
+
+    def helper(self, name: str, machine: Machine, **_: Any) -> Made:
+        raise AssertionError(f"{machine.name} has no VM")
+
+    def node(self, name: str, machine: Machine, **_: Any) -> Made:
+        raise AssertionError(f"{machine.name} has no VM")
+
+    def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> None:
+        return None
+
+    def locator(self, machine: Machine) -> dict[str, Any]:
+        return {}
+
+    def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
+        return {}
+
+    async def _settle(self, applicant: Applicant, guests: Mapping[int, Guest]) -> None:
+        return
 
 
 def refuse(problems: Sequence[Problem]) -> None:

@@ -1,24 +1,32 @@
-"""The workstation's own `ssh`, to the helper and through it, with the stack's keys alone."""
+"""Runs the workstation's `ssh` to a helper, and through it to nodes, with only the stack's keys."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
 from okd_infra.errors import UserError
+from okd_infra.live import archive
 from okd_infra.onhelper import paths
 from okd_infra.onhelper.protocol import Request, Result, Verb
 
 _SSH_FAILED = 255
 _SHOWN_LINES = 15
-_NO_SUCH_VERB = "takes one of these verbs"
+_LS_FOUND_NOTHING = 2
+# Pulumi hands a command's last progress to its next run in one environment variable, and Linux
+# starts no program that has one of 128 KiB.
+_MOST_PROGRESS_BYTES = 96 * 1024
 
 
 class Destination(NamedTuple):
@@ -35,7 +43,7 @@ class Destination(NamedTuple):
 
 @dataclass(frozen=True)
 class Login:
-    """Where a helper is, and who we are there."""
+    """The address of a helper, and the user who logs in to it."""
 
     name: str
     address: str
@@ -44,7 +52,7 @@ class Login:
 
 
 class Host(Protocol):
-    """A node. Steps that take no plan have a `Peer` for it."""
+    """A node to log in to. A step that has no plan uses a `Peer`."""
 
     @property
     def name(self) -> str: ...
@@ -65,10 +73,6 @@ class LoginDenied(Unreachable):
     pass
 
 
-class EarlierProgram(UserError):
-    """The helper has not been updated since okd-infra was."""
-
-
 class UnknownHost(UserError):
     pass
 
@@ -81,7 +85,7 @@ def program_line(verb: Verb[Any, Any]) -> str:
 def shell(
     login: Login, private_key: str, host_key: str | None, earlier_keys: Sequence[str] = ()
 ) -> Iterator["Shell"]:
-    """Without a `host_key`, the first one seen is taken."""
+    """Opens a `Shell`. Without a `host_key`, it trusts the first one that it sees."""
     if not shutil.which("ssh"):
         raise UserError("ssh is not installed\n  install the OpenSSH client")
     with tempfile.TemporaryDirectory(prefix="okd-infra-") as folder:
@@ -89,7 +93,7 @@ def shell(
 
 
 def unpacked(request: Mapping[str, Any]) -> AbstractContextManager["Shell"]:
-    """By a step's `Access.packed_login`."""
+    """Opens a `Shell` from the `Access.packed_login` in a step's request."""
     login, earlier_keys = Login(**request["login"]), request.get("earlier_keys", [])
     return shell(login, request["private_key"], request["host_key"], earlier_keys)
 
@@ -98,7 +102,7 @@ class Shell:
     def __init__(
         self, folder: Path, login: Login, keys: Sequence[str], host_key: str | None
     ) -> None:
-        self.login = login
+        self.login, self._progress_bytes = login, 0
         self.login_seconds = 0  # for how long `run` tries again while a node denies our keys
         self._config, self._known_hosts = folder / "config", folder / "known"
         config = self._config_text(folder, is_pinned=bool(host_key))
@@ -115,7 +119,8 @@ class Shell:
 
     def argv(self, line: str = "", *, node: Host | None = None, tty: bool = False) -> list[str]:
         target = ["-o", f"HostName={node.ip}", "node"] if node else ["helper"]
-        return ["ssh", "-F", str(self._config), *["-t"] * tty, *target, *filter(None, [line])]
+        terminal, command = ["-t"] if tty else [], [line] if line else []
+        return ["ssh", "-F", str(self._config), *terminal, *target, *command]
 
     def run(
         self,
@@ -125,7 +130,7 @@ class Shell:
         stdin: str = "",
         source: IO[bytes] | None = None,
         into: IO[bytes] | None = None,
-        tolerates: int = 0,  # an exit status
+        tolerates: int = 0,  # an exit status that is not an error
     ) -> str:
         deadline = time.monotonic() + (self.login_seconds if node else 0)
         while True:
@@ -155,7 +160,7 @@ class Shell:
         )
         output = (done.stdout or b"").decode(errors="replace")
         if done.returncode != tolerates:
-            # The nodes' scripts say why they fail on standard output. A helper's holds secrets.
+            # A node's scripts print errors on standard output, but a helper's has secrets.
             shown = output.strip().splitlines()[-_SHOWN_LINES:] if node else []
             self._check(done.returncode, done.stderr.decode(errors="replace"), shown, node)
         return output
@@ -168,22 +173,51 @@ class Shell:
         return True
 
     def call(self, verb: Verb[Request, Result], request: Request) -> Result:
-        """One of the helper program's verbs."""
-        answer = self.run(program_line(verb).split(), stdin=json.dumps(request))
+        """Runs a command of the helper's program, and returns its result."""
+        answer = self.run([*self._program, verb.name], stdin=json.dumps(request))
         return verb.decode(json.loads(answer))
 
-    def follow(self, verb: Verb[Request, None], request: Request) -> None:
-        """Likewise, with its progress on our standard error."""
-        argv = self.argv(program_line(verb))
-        if subprocess.run(
-            argv, input=json.dumps(request), text=True, stdout=subprocess.PIPE
-        ).returncode:
-            raise UserError(f"the step '{verb.name}' on {self.login.name} failed, as shown above")
+    def follow(self, verb: Verb[Request, Result], request: Request) -> Result:
+        """Runs a command of the helper's program, with its progress on our standard error."""
+        argv, pipe = self.argv(shlex.join([*self._program, verb.name])), subprocess.PIPE
+        unshown: deque[str] = deque(maxlen=_SHOWN_LINES)
+        with subprocess.Popen(
+            argv, stdin=pipe, stdout=pipe, stderr=pipe, text=True, errors="replace"
+        ) as process:
+            assert process.stdin and process.stdout and process.stderr
+            with suppress(BrokenPipeError), process.stdin:  # ssh itself says why it has ended
+                process.stdin.write(json.dumps(request))
+            for line in process.stderr:
+                self._progress_bytes += len(line.encode())
+                if self._progress_bytes < _MOST_PROGRESS_BYTES:
+                    print(line, end="", file=sys.stderr, flush=True)
+                else:
+                    unshown.append(line)
+            answer = process.stdout.read()
+        if process.returncode:
+            failed = f"the step '{verb.name}' on {self.login.name} failed, as shown above"
+            raise UserError("".join([*unshown, failed]))
+        return verb.decode(json.loads(answer))
+
+    @cached_property
+    def _program(self) -> list[str]:
+        """The command line of this version's program, which is uploaded if the helper lacks it.
+
+        After an upgrade of okd-infra, the helper has only the old program, and `pulumi up` may be
+        impossible until the cluster is restored. The helper's timers keep the old one until then.
+        """
+        folder = f"{paths.PROGRAM}-{archive.program_digest()}"
+        if not self.run(["sudo", "-n", "ls", "-d", folder], tolerates=_LS_FOUND_NOTHING):
+            self.run(["sudo", "-n", "python3", "-"], stdin=archive.delivery_script(activate=False))
+        return ["sudo", "-n", "python3", folder]
 
     def run_once_up(
         self, seconds: float, words: Sequence[str] = ("true",), stdin: str = ""
     ) -> None:
-        """A machine that answers at all is booting, and gets three times as long."""
+        """Runs a command as soon as SSH works.
+
+        A machine that refuses the connection is booting, and gets three times as long.
+        """
         began = time.monotonic()
         while True:
             try:
@@ -193,7 +227,7 @@ class Shell:
                 is_booting = "Connection refused" in str(error)
                 if time.monotonic() - began > seconds * (3 if is_booting else 1):
                     raise
-            time.sleep(0.1 if is_booting else 0.3)
+            time.sleep(0.2)
 
     def jump_host_error(self, gateway: str) -> str | None:
         argv = ["ssh", "-F", str(self._config), "-W", f"{gateway}:22", "jump"]
@@ -203,26 +237,28 @@ class Shell:
         return None if has_logged_in else " ".join(done.stderr.split())
 
     def _check(self, status: int, errors: str, output: Sequence[str], node: Host | None) -> None:
-        said = errors.strip()
+        stderr = errors.strip()
         name, address = (node.name, str(node.ip)) if node else (self.login.name, self.login.address)
-        if status == _SSH_FAILED and "Host key verification failed" in said:
+        if status == _SSH_FAILED and "Host key verification failed" in stderr:
             raise UnknownHost(
                 f"{self.login.name} at {self.login.address} shows another host key than the pinned "
                 "one\n  if you rebuilt it, set helper.hostKey, or run pulumi up --refresh for a VM"
             )
         if status == _SSH_FAILED:
-            reason = said.splitlines()[0] if said else "the connection broke"
-            kind = LoginDenied if "Permission denied" in said else Unreachable
-            raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._fix(said)}")
-        if _NO_SUCH_VERB in said:
-            fix = "run pulumi up first"
-            raise EarlierProgram(f"{name} has an earlier okd-infra's program\n  {fix}")
+            reason = stderr.splitlines()[0] if stderr else "the connection broke"
+            kind = LoginDenied if "Permission denied" in stderr else Unreachable
+            raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._fix(stderr)}")
+        if status and (library := re.search(r"No module named '(\w+)'", stderr)):
+            raise UserError(
+                f"{name} lacks a Python library that this version of okd-infra needs\n"
+                f"  run pulumi up; if the cluster is down, install python3-{library[1]} on {name}"
+            )
         if status:
-            said = "\n".join([*output, said]).strip()
-            raise UserError(said or f"a command on {name} ended with status {status}")
+            shown = "\n".join([*output, stderr]).strip()
+            raise UserError(shown or f"a command on {name} ended with status {status}")
 
-    def _fix(self, said: str) -> str:
-        if "Permission denied" in said:
+    def _fix(self, stderr: str) -> str:
+        if "Permission denied" in stderr:
             return "check that sshPrivateKey logs in there, and helper.user"
         if self.login.jump_host:
             return "check that it runs, and that helper.jumpHost reaches network.cidr"

@@ -29,7 +29,7 @@ def run(name: str, request: Any) -> object:
         case "converge":
             return converge.run(request["session"], request["phase"])
         case "resize":
-            return hypervisors.resize(request, last_result())
+            return hypervisors.for_request(request).resize(request, last_result())
         case "retire-node":
             hooks.drain_node(request)
         case "hand-over":
@@ -43,7 +43,7 @@ def run(name: str, request: Any) -> object:
         case "guard-backups":
             backup_guard.guard_backups(request)
         case _:
-            return hypervisors.run_step(name, request)
+            return hypervisors.for_request(request).steps()[name](request)
     return {}
 
 

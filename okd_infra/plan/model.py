@@ -8,8 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from okd_infra.config.addon_files import Folder
 from okd_infra.config.models import ProxmoxSettings, Settings
-from okd_infra.hypervisors import hardware
-from okd_infra.plan import derive
+from okd_infra.plan import derive, hardware
 from okd_infra.plan.derive import History
 from okd_infra.plan.machine import Machine, Role
 

@@ -9,12 +9,11 @@ from functools import partial
 from importlib.resources import files
 from typing import Any
 
-from okd_infra import hypervisors
 from okd_infra.config.keys import public_half
-from okd_infra.engine.archive import delivery_script
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
 from okd_infra.live.access import Access
+from okd_infra.live.archive import delivery_script
 from okd_infra.live.last_result import last_result
 from okd_infra.live.ssh import Shell
 from okd_infra.onhelper.tasks import Journal, Task
@@ -104,7 +103,7 @@ def check_helper(request: Request) -> object:
     )
     findings: list[Finding] = []
     with access.shell(helper) as shell:
-        send = partial(send_program, shell)
+        send = partial(_send_program, shell)
         tasks = [Task("sending the helper its program", send, [request["program"], on_this_vm])]
         if helper == access.plan.helpers[0]:
             # Before any download, which would disturb the timing of the disk.
@@ -112,7 +111,7 @@ def check_helper(request: Request) -> object:
             check = partial(_check_lab, access, shell, findings)
             tasks.append(Task("checking the network", check, demands))
         if wanted := request["resize"]:
-            resize = partial(hypervisors.resize, wanted, journal.result_of(RESIZE) or {})
+            resize = partial(access.hypervisor.resize, wanted, journal.result_of(RESIZE) or {})
             tasks.append(Task(RESIZE, resize, wanted))
         journal.run(tasks)
     return {
@@ -123,7 +122,7 @@ def check_helper(request: Request) -> object:
     }
 
 
-def send_program(shell: Shell) -> None:
+def _send_program(shell: Shell) -> None:
     shell.run(["sudo", "-n", "python3", "-"], stdin=delivery_script())
 
 

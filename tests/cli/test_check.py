@@ -53,7 +53,7 @@ def test_check_does_not_import_pulumi(tmp_path):
     result = okd_infra(tmp_path, "check", "--config-file", STANDARD, PYTHONPROFILEIMPORTTIME="1")
     imported = {line.split()[-1].split(".")[0] for line in result.stderr.splitlines()}
     assert "pydantic" in imported
-    assert "pulumi" not in imported
+    assert not imported & {"pulumi", "pulumi_command", "pulumi_proxmoxve"}
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from okd_infra.engine import archive
+from okd_infra.live import archive
 from okd_infra.onhelper import __main__ as entry
 from okd_infra.onhelper.standalone.unpack import unpack
 from tests.testbed.tools import find

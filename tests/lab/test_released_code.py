@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.lab import released
+from okd_infra.onhelper import paths
+from tests.lab import recovery, released
 from tests.lab.support import Rehearsal
 
 pytestmark = [
@@ -71,3 +72,24 @@ def test_its_vms_are_neither_lost_to_a_rename_nor_taken_by_a_twin(version, tmp_p
             assert "this lab's VMs exist" in lab.failed_up()
             lab.pulumi("destroy", "--skip-preview")
         assert len(lab.proxmox.files()) == 1
+
+
+def test_its_cluster_is_restored_with_no_update_first(version, tmp_path):
+    with Rehearsal("minimal", tmp_path) as lab:
+        with released.running(version, lab):
+            lab.up()
+            lab.edit("bootstrap", False)
+            lab.up()
+        lab.okd.cluster.spread_etcd()
+        which_program = f"readlink -f {paths.PROGRAM}"
+        of_the_timers = lab.ssh(lab.helper, which_program)
+        assert all(condition["holds"] for condition in lab.status()["conditions"])
+        assert lab.outputs()["consoleUrl"] in lab.say("console")
+        recovery.write(lab, "before")
+        lab.say("backup", "--out", "saved")
+        assert lab.ssh(lab.helper, which_program) == of_the_timers
+
+        recovery.lose(lab, *recovery.MEMBERS[:2])
+        lab.say("restore", "saved", "--yes")
+        assert recovery.written(lab) == {"before"}
+        lab.assert_etcd_is_whole()

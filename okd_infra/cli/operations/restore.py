@@ -12,11 +12,11 @@ from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import losses, restore_plan, updating
 from okd_infra.cli.operations.restore_plan import RestorePlan, Seen
-from okd_infra.engine.archive import delivery_script
 from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError, quoted
 from okd_infra.live import backups, etcd, own_machines, ssh
 from okd_infra.live.access import Access
+from okd_infra.live.archive import delivery_script
 from okd_infra.live.kubelets import Kubelets
 from okd_infra.live.restoring import Restoring
 from okd_infra.onhelper import protocol, snapshots, upgrades
@@ -122,10 +122,7 @@ def _has_credentials_of(archive: Path, record: Record) -> bool:
 
 
 def _unfinished(shell: ssh.Shell) -> UnfinishedRestore | None:
-    try:
-        return shell.call(protocol.UNFINISHED_RESTORE, None)
-    except ssh.EarlierProgram:
-        return None
+    return shell.call(protocol.UNFINISHED_RESTORE, None)
 
 
 def _restoring(shell: ssh.Shell, plan: Plan, about: About) -> Restoring:

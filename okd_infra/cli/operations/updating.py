@@ -52,8 +52,8 @@ def own_guests(deployment: Deployment, vms: Collection[MadeVm]) -> dict[str, Gue
     own = {}
     for vm in (vm for vm in vms if vm.vm_id in found):
         guest = own[vm.address] = found[vm.vm_id]
-        if obstacle := hypervisor.obstacle(guest):
-            raise UserError(f"{guest.name} {obstacle}")
+        if guest.obstacle:
+            raise UserError(f"{guest.name} {guest.obstacle}")
         if not is_owned(guest, owner, tag, vm.uuid):
             fix = "run okd-infra doctor, and okd-infra repair"
             raise UserError(f"VM {vm.vm_id} is {guest}, and not this stack's\n  {fix}")

@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 
-def unpack(path: str, encoded: str) -> None:
+def unpack(path: str, encoded: str, activate: bool = True) -> None:
     """As a folder, because Python would compile a zipapp again at every start."""
     link, content = Path(path), bz2.decompress(base64.b64decode(encoded))
     # A step that is running goes on reading the version that it began with.
@@ -22,5 +22,6 @@ def unpack(path: str, encoded: str) -> None:
             zipfile.ZipFile(io.BytesIO(content)).extractall(files)
             os.sync()
             files.replace(version)
-        new_link.symlink_to(version.name)
-        new_link.replace(link)
+        if activate:  # the helper's timers and Pulumi's steps run the program through the link
+            new_link.symlink_to(version.name)
+            new_link.replace(link)

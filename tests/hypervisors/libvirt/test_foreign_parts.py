@@ -2,9 +2,9 @@
 
 import json
 
-from okd_infra.hypervisors import run_step
 from okd_infra.hypervisors.libvirt import steps, xml
 from okd_infra.hypervisors.libvirt.virsh import Virsh
+from okd_infra.live.steps import run as run_step
 from tests.hypervisors.libvirt import bench
 from tests.hypervisors.libvirt.test_libvirt import SMALL, VM, host  # noqa: F401
 
@@ -22,7 +22,7 @@ def test_a_disk_and_a_nic_attached_by_hand_outlast_an_edit(host, monkeypatch):  
     for size in (2, 3):
         disks = [*birth["shape"]["disks"], {"storage": "default", "size_gib": size}]
         vm = birth["shape"] | made | {"disks": disks, "cores": size}
-        result = run_step("fit-vms", request | {"tag": birth["tag"], "vms": {"node": vm}})
+        result = run_step("resize", request | {"tag": birth["tag"], "vms": {"node": vm}})
         monkeypatch.setenv("PULUMI_COMMAND_STDOUT", json.dumps(result))
     domain = Virsh(host.uri).read("dumpxml", name)
     targets = xml.files(domain, "disk")

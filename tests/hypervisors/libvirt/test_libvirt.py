@@ -9,9 +9,10 @@ import pytest
 
 from okd_infra.cli.interviews.interview import Interview
 from okd_infra.errors import UserError
-from okd_infra.hypervisors import cpu, run_step
+from okd_infra.hypervisors import cpu
 from okd_infra.hypervisors.libvirt import checks, helper_image, xml
 from okd_infra.hypervisors.libvirt.virsh import Virsh
+from okd_infra.live.steps import run as run_step
 from tests.hypervisors.libvirt import bench
 from tests.testbed.site.ssh import KeyPair
 from tests.testbed.tools import find

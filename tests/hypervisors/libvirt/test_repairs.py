@@ -3,7 +3,7 @@
 import json
 
 from okd_infra.engine.state_file import StateFile, secret
-from okd_infra.hypervisors import run_step
+from okd_infra.live.steps import run as run_step
 from tests.hypervisors.libvirt import bench
 
 SMALL = "helper: {existing: true, ip: 192.168.7.9}, controlPlane.memory: 2GiB"
