@@ -28,6 +28,9 @@ _DEBIAN = Distro(
     image_sha256=None,
     package_manager="apt",
     packages={
+        "program": ("python3-cryptography", "python3-urllib3", "python3-yaml"),
+        "tools": ("curl", "iputils-ping", "openssl"),
+        "iso": ("xorriso",),
         "base": ("chrony",),
         "web": ("nginx-light",),
         "guest": ("qemu-guest-agent",),
@@ -58,6 +61,9 @@ _ALMALINUX = Distro(
     image_sha256=None,
     package_manager="dnf",
     packages={
+        "program": ("python3-cryptography", "python3-pyyaml", "python3-urllib3"),
+        "tools": ("iputils", "openssl"),  # rpm itself needs curl, which may be curl-minimal
+        "iso": ("xorriso",),
         "base": ("chrony", "policycoreutils"),
         "firewall": ("firewalld",),
         "web": ("nginx",),

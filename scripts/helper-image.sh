@@ -17,7 +17,7 @@ stock=(
 )
 mirrored=(
     dnsmasq-base dnsmasq haproxy nginx-light nginx chrony keepalived ipxe qemu-guest-agent
-    nfs-kernel-server docker-registry nftables htop git
+    nfs-kernel-server docker-registry nftables htop git xorriso
 )
 
 put() { install -D --mode=644 /dev/stdin "$root$1"; }

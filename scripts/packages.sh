@@ -8,7 +8,7 @@ packages=(
     gpg gpg-agent grub-common grub-pc-bin
     # The rehearsal lab.
     iproute2 nftables procps util-linux e2fsprogs openssl openssh-client openssh-server
-    qemu-system-x86 qemu-utils ovmf ipxe-qemu genisoimage busybox-static
+    qemu-system-x86 qemu-utils ovmf ipxe-qemu genisoimage xorriso iputils-ping busybox-static
     libvirt-daemon libvirt-daemon-driver-qemu libvirt-daemon-system libvirt-clients iptables
     # The real daemons and checkers that rendered files must satisfy.
     bind9-utils chrony dnsmasq-base docker-registry haproxy ignition keepalived nginx-light skopeo

@@ -1,5 +1,9 @@
-"""The code that runs on the helper: standard library only, Python 3.9, relative imports.
+"""The program that runs on the helper, for Python 3.9 and with relative imports only.
 
-The modules beside this one are pure, and the workstation imports no others. The packages import
-one way: verbs, cluster, boot, host.
+It uses the distribution's `cryptography` (36 or later), `urllib3` (1.26) and PyYAML (5.4), which
+`setup` installs. So `host/`, `boot/offers.py` and the verbs `probe`, `setup`, `files` and `remove`
+import none of them, except for `host/published.py`.
+
+The modules beside this one are pure, and are the only ones that the workstation imports. The
+packages import one way: verbs, addons, cluster, boot, host.
 """

@@ -1,12 +1,6 @@
 """Where things are on a helper."""
 
-import sys
-
-# The workstation writes these into files and commands, and a Windows one would use backslashes.
-if sys.platform == "win32":
-    from pathlib import PurePosixPath as Path
-else:
-    from pathlib import Path
+from pathlib import Path
 
 CONFIG = Path("/etc/okd-infra")
 HOME = Path("/var/lib/okd-infra")  # for root alone

@@ -118,6 +118,8 @@ def _mtu(plan: Plan, own: int, pings: dict[str, dict[str, bool]]) -> Iterator[Fi
     answering = [address for address, echoes in pings.items() if echoes["small"]]
     if own < mtu:
         yield Finding("mtu", "warning", f"not checked: the helper's own MTU is {own}", fix)
+    elif not pings:
+        yield Finding("mtu", "warning", "not checked: the helper has no ping program yet")
     elif lossy := [address for address in answering if not pings[address]["full"]]:
         level: Level = "warning" if lossy == [str(plan.gateway)] else "error"
         yield Finding("mtu", level, f"packets of {mtu} bytes do not reach {', '.join(lossy)}", fix)

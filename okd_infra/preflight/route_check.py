@@ -2,11 +2,9 @@
 
 import errno
 import os
-import selectors
 import socket
-import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from ipaddress import IPv4Address
 
 from okd_infra.findings import Finding, waived
@@ -15,7 +13,7 @@ from okd_infra.live.access import Access
 _JUMP = "add a route, or set helper.jumpHost to a machine that has one"
 _GATEWAY_PORTS = (22, 53, 443)
 _ANSWERS = {0, errno.ECONNREFUSED}
-_KNOCK_SECONDS, _NEIGHBOUR_SECONDS = 0.5, 0.1
+_CONNECT_SECONDS = 0.5
 
 
 def check_route(access: Access, existing: Collection[str]) -> list[Finding]:
@@ -30,7 +28,7 @@ def check_route(access: Access, existing: Collection[str]) -> list[Finding]:
 
 
 def _stale_agent() -> Iterator[Finding]:
-    if (path := os.environ.get("SSH_AUTH_SOCK")) and hasattr(socket, "AF_UNIX"):
+    if path := os.environ.get("SSH_AUTH_SOCK"):
         with socket.socket(socket.AF_UNIX) as agent:
             if agent.connect_ex(path):
                 message = (
@@ -52,7 +50,8 @@ def _direct(access: Access, existing: Collection[str]) -> Iterator[Finding]:
     plan = access.plan
     to_make = [vm for vm in plan.vms if vm.role == "helper" and vm.name not in existing]
     targets = [*((vm.ip, 22) for vm in to_make), *((plan.gateway, p) for p in _GATEWAY_PORTS)]
-    outcomes = _knock(targets)
+    with ThreadPoolExecutor(len(targets)) as threads:
+        outcomes = list(threads.map(_connect, targets))
     for helper, outcome in zip(to_make, outcomes, strict=False):
         if outcome == 0:
             message = f"another machine already has {helper.ip}, the address of {helper.name}"
@@ -64,26 +63,8 @@ def _direct(access: Access, existing: Collection[str]) -> Iterator[Finding]:
         yield Finding("route", "warning", message, f"check network.gateway; or {_JUMP}")
 
 
-def _knock(targets: Sequence[tuple[IPv4Address, int]]) -> list[int]:
-    """Each connection's errno. Once one is answered, its neighbours get only a moment more."""
-    deadline = time.monotonic() + _KNOCK_SECONDS
-    with ExitStack() as stack:
-        probes = [stack.enter_context(socket.socket()) for _ in targets]
-        outcomes = {}
-        for probe, (address, port) in zip(probes, targets, strict=True):
-            probe.setblocking(False)
-            outcomes[probe] = probe.connect_ex((str(address), port))
-        while waiting := [probe for probe in probes if outcomes[probe] == errno.EINPROGRESS]:
-            if _ANSWERS.intersection(outcomes.values()):
-                deadline = min(deadline, time.monotonic() + _NEIGHBOUR_SECONDS)
-            if not (ended := _writable(waiting, deadline - time.monotonic())):
-                break
-            outcomes |= {one: one.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) for one in ended}
-    return list(outcomes.values())
-
-
-def _writable(probes: Sequence[socket.socket], seconds: float) -> list[socket.socket]:
-    with selectors.DefaultSelector() as selector:
-        for probe in probes:
-            selector.register(probe, selectors.EVENT_WRITE, probe)
-        return [key.data for key, _ in selector.select(seconds)]
+def _connect(target: tuple[IPv4Address, int]) -> int:
+    """Tries a TCP connection, and returns its errno, which is 0 for success."""
+    with socket.socket() as connection:
+        connection.settimeout(_CONNECT_SECONDS)
+        return connection.connect_ex((str(target[0]), target[1]))

@@ -6,13 +6,14 @@ and a new helper is trusted as the old one was. The authority's key never leaves
 
 import hmac
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization as formats
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from okd_infra.plan import Plan
 from okd_infra.render.credentials import PLACEHOLDER, Credentials
-
-if TYPE_CHECKING:
-    from cryptography import x509
 
 _VALID_FROM = datetime(2020, 1, 1, tzinfo=UTC)
 _NO_EXPIRY = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)  # as RFC 5280 spells it
@@ -27,11 +28,6 @@ class Certificates(NamedTuple):
 def derive(plan: Plan, credentials: Credentials) -> Certificates:
     if credentials.seed is None:
         return Certificates(f"{PLACEHOLDER}\n", f"{PLACEHOLDER}\n", PLACEHOLDER)
-
-    # Imported here because `check` and `render` have no seed, and should start quickly.
-    from cryptography import x509
-    from cryptography.hazmat.primitives import serialization as formats
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
     secret, address = credentials.seed, plan.helpers[0].ip
 
@@ -72,9 +68,7 @@ def derive(plan: Plan, credentials: Credentials) -> Certificates:
     )
 
 
-def signs_certificates() -> "x509.KeyUsage":
-    from cryptography import x509
-
+def signs_certificates() -> x509.KeyUsage:
     return x509.KeyUsage(
         key_cert_sign=True,
         crl_sign=False,

@@ -4,6 +4,8 @@ import base64
 import hmac
 from typing import Any
 
+import bcrypt
+
 from okd_infra.config.models import Secrets
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
@@ -47,8 +49,6 @@ def _catalogs(plan: Plan) -> dict[str, Any] | None:
 
 
 def _hashed(name: str, password: str, seed: bytes) -> str:
-    import bcrypt
-
     # A random salt would show as a change in every run.
     digest = hmac.digest(seed, name.encode(), "sha256")
     salt = base64.b64encode(digest, b"./")[:21] + b"e"

@@ -21,6 +21,9 @@ def setup(plan: Plan, machine: Machine, credentials: Credentials) -> protocol.Se
     parts = helper.parts(plan, machine, credentials)
     units = {part.service.unit for part in parts}
     packages = {*settings.packages, *(name for part in parts for name in part.packages)}
+    packages.update(distro.packages["program"], distro.packages["tools"])
+    if plan.settings.cluster.boot == "iso":
+        packages.update(distro.packages["iso"])
     if downloads.needs_nmstate(plan):
         packages.update(distro.packages["nmstate"])
     commands = []

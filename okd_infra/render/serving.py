@@ -2,16 +2,18 @@
 
 from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network
-from typing import TYPE_CHECKING
 
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives import serialization as formats
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from okd_infra.config.given_certificate import Given, read
 from okd_infra.config.models import Secrets
 from okd_infra.errors import Problem
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
 from okd_infra.render import certificates, tools
-
-if TYPE_CHECKING:
-    from okd_infra.config.given_certificate import Given
 
 _PUBLIC_RESOLVERS = "1.1.1.1", "8.8.8.8"
 _P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
@@ -58,11 +60,6 @@ def authority(plan: Plan, seed: str) -> list[str]:
 
     Browsers take no Ed25519. It can sign for the cluster's zone alone, so it is safe to trust.
     """
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes
-    from cryptography.hazmat.primitives import serialization as formats
-    from cryptography.hazmat.primitives.asymmetric import ec
-
     key = ec.derive_private_key(1 + int(seed, 16) % (_P256_ORDER - 1), ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"okd-infra {plan.lab_id}")])
     key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
@@ -86,10 +83,7 @@ def authority(plan: Plan, seed: str) -> list[str]:
 
 def seed_of(authority_key: str) -> str:
     """The seed that gives this key of the private CA."""
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key = serialization.load_pem_private_key(authority_key.encode(), None)
+    key = formats.load_pem_private_key(authority_key.encode(), None)
     assert isinstance(key, ec.EllipticCurvePrivateKey)
     return f"{key.private_numbers().private_value - 1:x}"
 
@@ -98,12 +92,10 @@ def _mode(plan: Plan) -> str | None:
     return plan.settings.certificates.mode if plan.settings.certificates else None
 
 
-def _given(plan: Plan, secrets: Secrets) -> "Given | None":
+def _given(plan: Plan, secrets: Secrets) -> Given | None:
     """None also where the secrets are not at hand, as for `render`."""
     if not (_mode(plan) == "given" and secrets.tls_certificate and secrets.tls_key):
         return None
-    from okd_infra.config.given_certificate import read
-
     found = read(secrets.tls_certificate, secrets.tls_key, plan.settings.cluster.trust_bundle)
     assert not isinstance(found, Problem)  # loading the settings has refused that
     return found

@@ -105,6 +105,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         body = content[start:]
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(len(body)))
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
         self.end_headers()
         spoilt = {"truncate": body[:1000], "reset": body[:1000], "corrupt": body[::-1], "mute": b""}
         self.wfile.write(spoilt.get(fault, body))

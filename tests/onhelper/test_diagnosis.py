@@ -158,13 +158,6 @@ def test_an_observation_survives_the_way_to_the_workstation():
     assert Observation.from_json(json.loads(json.dumps(asdict(seen)))) == seen
 
 
-def test_the_observation_of_a_helper_with_0_1_0s_program_opens():
-    cluster = {"error": "down", "is_bootstrapped": False, "nodes": {}, "operators": {}}
-    cluster |= {"rollouts": {}, "pending": [], "serving": []}
-    sent = asdict(NOTHING) | {"is_bootstrapped": True, "cluster": cluster}
-    assert readiness.phase_of(LAB, Observation.from_json(sent)) == "bootstrap"
-
-
 def test_each_condition_names_its_own_faults():
     cluster = ClusterView(
         nodes=ALL_READY | {"control-plane-2": "not Ready"},

@@ -203,3 +203,8 @@ def test_an_update_waits_for_dhcp_offers_only_where_one_would_be_a_fault(changes
     found = lab_checks.check_lab(plan, helper, only_faults=True)
     assert found == faults(changes, dhcp_servers=[GATEWAY])
     assert helper.asked["asks_dhcp"] == bool(found) == (changes == AGENT)
+
+
+def test_a_helper_without_ping_says_so():
+    [found] = faults(pings={})
+    assert (found.check, found.level) == ("mtu", "warning") and "no ping program" in found.message

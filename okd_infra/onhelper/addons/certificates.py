@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import base64
-import ssl
 import time
+
+from cryptography import x509
 
 from ..cluster import kube, served
 from ..host import published
@@ -130,8 +131,5 @@ def _path(namespace: str, name: str) -> str:
     return f"/api/v1/namespaces/{namespace}/secrets/{name}"
 
 
-def _first(chain: str | None) -> bytes | None:
-    if not chain:
-        return None
-    body = chain.partition(ssl.PEM_HEADER)[2].partition(ssl.PEM_FOOTER)[0]
-    return base64.b64decode(body)
+def _first(chain: str | None) -> x509.Certificate | None:
+    return x509.load_pem_x509_certificate(chain.encode()) if chain else None

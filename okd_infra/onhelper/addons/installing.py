@@ -25,10 +25,8 @@ def converge(api: kube.Api, request: Extras) -> None:
     for driver in filter(None, (entry.driver for entry in leaving)):
         claims.refuse_if_used(api, driver)
     due = _due(addons, entries, leaving)
-    changing = [*leaving, *(entries[name] for name in due if name in entries)]
-    with ThreadPoolExecutor(len(changing) or 1) as pool:
-        list(pool.map(lambda entry: _take_stock(discovery, request, entry), changing))
-
+    for entry in (*leaving, *(entries[name] for name in due if name in entries)):
+        _take_stock(discovery, request, entry)
     runs = {n: Run(discovery, request, addons[n], entries.get(n) or Entry(n)) for n in due}
     for run in runs.values():
         run.all_runs = list(runs.values())

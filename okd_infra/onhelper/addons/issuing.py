@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import re
-import secrets
 import time
-from typing import NamedTuple
+from datetime import datetime, timedelta, timezone
+from typing import Any, NamedTuple
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from .. import paths
 from ..cluster import served
 from ..host import tools
-from ..host.system import Failure, run, say, write
+from ..host.system import Failure, run, say
 from ..protocol import Certificates, Web
-from . import manifests
 
 _DAYS = 397  # the most that every browser takes
-_NEW_KEY = "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"
+_SIGNS_ONLY = x509.KeyUsage(True, *[False] * 8)  # digitalSignature
 
 
 class Pair(NamedTuple):
@@ -40,33 +43,31 @@ def is_due(pair: Pair) -> bool:
 
 
 def _signed(names: list[str], authority: list[str] | None) -> Pair:
-    extensions = (
-        "basicConstraints=critical,CA:false\nkeyUsage=critical,digitalSignature\n"
-        "extendedKeyUsage=serverAuth\n"
-        f"subjectAltName={','.join(f'DNS:{name}' for name in names)}\n"
+    """A new certificate from the stack's CA, or a self-signed one if no CA is given."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.ORGANIZATION_NAME, "okd-infra")])
+    signer: Any = key
+    root, issuer, now = "", subject, datetime.now(timezone.utc)
+    if authority:
+        root, signer = authority[0], serialization.load_pem_private_key(authority[1].encode(), None)
+        issuer = x509.load_pem_x509_certificate(root.encode()).subject
+    signer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+    leaf = (
+        x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now)
+        .not_valid_after(now + timedelta(days=_DAYS))
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(_SIGNS_ONLY, critical=True)
+        .add_extension(x509.ExtendedKeyUsage([x509.OID_SERVER_AUTH]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(map(x509.DNSName, names)), critical=False)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(signer_id, critical=False)
+        .sign(signer, hashes.SHA256())
     )
-    with manifests.scratch() as folder:
-        key, wish, signer, more = (folder / name for name in ("key", "wish", "signer", "more"))
-        write(more, extensions.encode())
-        write(signer, "".join(authority or ()).encode())
-        run("openssl", "req", *_NEW_KEY, "-keyout", key, "-out", wish, "-subj", "/O=okd-infra")
-        signing = ("-CA", signer, "-CAkey", signer) if authority else ("-signkey", key)
-        serial = "-set_serial", f"0x{secrets.token_hex(16)}"
-        leaf = run(
-            "openssl",
-            "x509",
-            "-req",
-            "-in",
-            wish,
-            *signing,
-            *serial,
-            "-days",
-            str(_DAYS),
-            "-extfile",
-            more,
-        )
-        # With the root in the chain, the cluster's own operators trust it, and no node reboots.
-        return Pair(leaf + (authority[0] if authority else ""), key.read_text())
+    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    private = key.private_bytes(pem, pkcs8, serialization.NoEncryption())
+    # With the root in the chain, the cluster's own operators trust it, and no node reboots.
+    return Pair(leaf.public_bytes(pem).decode() + root, private.decode())
 
 
 def _by_acme(request: Certificates, names: list[str], web: Web) -> Pair:

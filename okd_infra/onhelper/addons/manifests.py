@@ -9,7 +9,6 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -91,8 +90,6 @@ def applicable(manifest: Any, suffix: str) -> Any:
 
 
 def parsed(text: str) -> list[Any]:
-    if not re.search(r"^[^#\n]*kind", text, re.MULTILINE):
-        return []
     with scratch() as folder:
         write(file := folder / "manifests.yaml", text.encode())
         return _read(file)
@@ -127,7 +124,7 @@ def _build_in(folder: Path, addon: Addon, request: Extras, discovery: Discovery)
 def _kustomize(top: Path, request: Extras, discovery: Discovery) -> str:
     """Helm and Git are installed once kustomize asks for them: only it can see a remote base."""
     words = ["oc", "kustomize", str(top), "--enable-helm"]
-    if _kustomize_tells_helm():
+    if "--helm-api-versions" in run("oc", "kustomize", "--help"):  # only a recent oc has it
         words += _abilities(discovery, "--helm-")
     tried: set[str] = set()
     while True:
@@ -144,12 +141,6 @@ def _kustomize(top: Path, request: Extras, discovery: Discovery) -> str:
                 tried.add("helm")
             else:
                 raise
-
-
-@cache
-def _kustomize_tells_helm() -> bool:
-    """Only a recent oc has the options for the cluster's version and kinds."""
-    return "--helm-api-versions" in run("oc", "kustomize", "--help")
 
 
 def _abilities(discovery: Discovery, prefix: str) -> list[str]:

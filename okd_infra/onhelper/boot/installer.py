@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
+
+import yaml
 
 from .. import paths
 from ..host.system import Failure, delete, run, say, write
@@ -41,11 +42,11 @@ def generate(request: Prepare, install_token: str) -> Identity:
 
 def _make_ignition(request: Prepare) -> None:
     _run(request, "create", "manifests")
-    setting = f"mastersSchedulable: {str(request['masters_schedulable']).lower()}"
-    text, count = re.subn(r"mastersSchedulable: \w+", setting, _SCHEDULER.read_text())
-    if count != 1:
+    scheduler = yaml.safe_load(_SCHEDULER.read_text())
+    if "mastersSchedulable" not in scheduler.get("spec", {}):
         raise Failure(f"This installer's {_SCHEDULER.name} has no mastersSchedulable to set.")
-    _SCHEDULER.write_text(text)
+    scheduler["spec"]["mastersSchedulable"] = request["masters_schedulable"]
+    _SCHEDULER.write_text(yaml.safe_dump(scheduler))
     for name, text in request["inputs"].items():
         if "/" in name:
             write(paths.INSTALL / name, text.encode())

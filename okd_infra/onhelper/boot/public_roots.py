@@ -7,13 +7,13 @@ of the system's authorities, and gets the ones that registries and their CDNs co
 
 from __future__ import annotations
 
-import re
 import ssl
-import textwrap
 from pathlib import Path
 from typing import Any
 
-from ..host.system import say
+import yaml
+
+from ..host.system import json_that_is_yaml, say
 
 _STORES = (
     Path("/etc/ssl/certs/ca-certificates.crt"),
@@ -35,15 +35,14 @@ _WANTED = (
     "Go Daddy Root",
 )
 _LONGEST_BUNDLE = 65535
-_BUNDLE = re.compile(r"^additionalTrustBundle: \|\n((?:  .*\n)+)", re.MULTILINE)
 
 
 def added_to(install_config: str) -> str:
     """Nodes trust all of these anyway, so the cluster comes to trust nothing new."""
-    found = _BUNDLE.search(install_config)
-    if not (found and "\nimageDigestSources:" in install_config):
+    config = yaml.safe_load(install_config)
+    bundle = config.get("additionalTrustBundle")
+    if not (bundle and "imageDigestSources" in config):
         return install_config
-    bundle = textwrap.dedent(found[1])
     for name, root in _roots():
         if root in bundle:
             continue
@@ -51,8 +50,8 @@ def added_to(install_config: str) -> str:
             say(f"cluster.trustBundle leaves no room for {name}; the mirrors may have to answer")
             break
         bundle += root
-    start, end = found.span(1)
-    return install_config[:start] + textwrap.indent(bundle, "  ") + install_config[end:]
+    # PyYAML would write a name such as 1e3 without quotes, and the installer would read a number.
+    return json_that_is_yaml(config | {"additionalTrustBundle": bundle}).decode()
 
 
 def joined_with(bundle: str) -> str:

@@ -12,6 +12,7 @@ from ..host.system import say
 from ..protocol import Lab
 from . import csr, health, kube, members
 
+_POLL_SECONDS = 0.5
 _NEXT_REQUEST_SECONDS = 3
 
 
@@ -20,10 +21,9 @@ def approving(api: kube.Api, lab: Lab) -> Iterator[None]:
     is_over = threading.Event()
 
     def keep_watch() -> None:
-        # The API comes and goes during an install. Each new watch lists all requests again.
-        while not is_over.wait(0.2):
-            with suppress(kube.ApiError):
-                for request in api.watch(csr.CSRS):
+        while not is_over.wait(_POLL_SECONDS):
+            with suppress(kube.ApiError):  # the API comes and goes during an install
+                for request in api.items(csr.CSRS):
                     if not is_over.is_set():
                         _consider(api, lab, request)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from .. import paths, snapshots
 from ..host import backup_store, notes, state
 from ..host.backup_store import BackupStore
-from ..host.system import Failure, Progress, delete, run, run_into, say, wait_for, write
+from ..host.system import Failure, Progress, delete, run, run_into, say, write
 from ..protocol import Backup, Lab, LastBackup, Node, control_plane, newer_than_copies
 from . import kube
 
@@ -109,19 +109,9 @@ class _NoNode(Failure):
 
 
 def _patiently(attempt: Callable[[], None], awaited: str) -> None:
-    progress, failures = Progress(), []
-
-    def works() -> bool:
-        try:
-            attempt()
-        except _NoNode as error:
-            failures.append(error)
-            progress.tell(f"waiting for {awaited}")
-            return False
-        return True
-
-    if not wait_for(works, _PATIENCE_SECONDS, interval=3):
-        raise failures[-1]
+    text = f"waiting for {awaited}"
+    if error := Progress().retry(attempt, text, _PATIENCE_SECONDS, _NoNode, interval=3):
+        raise error
 
 
 def _on_any_node(lab: Lab, act: Callable[[Node], None], what: str) -> None:

@@ -6,8 +6,10 @@ import base64
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from cryptography import x509
+
 from ..protocol import Lab, Node, planned
-from . import health, kube, pkcs10
+from . import health, kube
 
 CSRS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 CLIENT = "kubernetes.io/kube-apiserver-client-kubelet"
@@ -21,11 +23,29 @@ _BOOTSTRAPPER_GROUPS = {
 }
 _NODE_PREFIX = "system:node:"
 _SECOND_REQUEST_SECONDS = 600
+_MALFORMED = (
+    ValueError,
+    TypeError,
+    KeyError,  # an unknown string type in the subject
+    x509.InvalidVersion,
+    x509.DuplicateExtension,
+    x509.UnsupportedGeneralNameType,
+)
 
 
 class Verdict(NamedTuple):
     node: str
     objection: str | None
+
+
+class _Names(NamedTuple):
+    """The subject of a CSR, and its alternative names."""
+
+    common: str
+    organisations: list[str | bytes]
+    hosts: set[str]
+    addresses: set[str]
+    has_other_kinds: bool
 
 
 def is_pending(request: Any) -> bool:
@@ -61,15 +81,14 @@ def half_certified(lab: Lab, requests: list[Any]) -> set[str]:
 def judge(request: Any, lab: Lab, ready: Collection[str]) -> Verdict:
     spec = request["spec"]
     try:
-        names = pkcs10.names_in(base64.b64decode(spec["request"]))
-        [subject] = names.common
-    except ValueError:
+        names = _names_in(base64.b64decode(spec["request"]))
+    except _MALFORMED:
         return Verdict("?", "it is not a well-formed request for one name")
-    name = subject.removeprefix(_NODE_PREFIX).removesuffix(f".{lab['zone']}")
+    name = names.common.removeprefix(_NODE_PREFIX).removesuffix(f".{lab['zone']}")
     node = next((node for node in planned(lab) if node["name"] == name), None)
     if name.split(".")[0] == "localhost":
         return Verdict(name, "a node got no name from its boot settings, DHCP or its PTR record")
-    if not node or not subject.startswith(_NODE_PREFIX):
+    if not node or not names.common.startswith(_NODE_PREFIX):
         return Verdict(ascii(name)[1:-1], "no planned node has that name")
     if names.organisations != ["system:nodes"]:
         return Verdict(name, "its organisation is not system:nodes alone")
@@ -81,7 +100,29 @@ def judge(request: Any, lab: Lab, ready: Collection[str]) -> Verdict:
     return Verdict(name, _against_serving(spec, names, node, lab["zone"]))
 
 
-def _against_client(spec: Any, names: pkcs10.Names, is_ready: bool) -> str | None:
+def _names_in(pem: bytes) -> _Names:
+    """Reads a CSR. The API server has already verified its signature."""
+    if pem.count(b"-----BEGIN") != 1:  # the signer might read another block than we do
+        raise ValueError("not one PEM block")
+    request = x509.load_pem_x509_csr(pem)
+    [common] = request.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+    organisations = request.subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)
+    others = [
+        name
+        for extension in request.extensions
+        if isinstance(extension.value, x509.SubjectAlternativeName)
+        for name in extension.value
+    ]
+    return _Names(
+        common=str(common.value),
+        organisations=[attribute.value for attribute in organisations],
+        hosts={name.value.lower() for name in others if isinstance(name, x509.DNSName)},
+        addresses={str(name.value) for name in others if isinstance(name, x509.IPAddress)},
+        has_other_kinds=not all(isinstance(n, (x509.DNSName, x509.IPAddress)) for n in others),
+    )
+
+
+def _against_client(spec: Any, names: _Names, is_ready: bool) -> str | None:
     if spec["username"] != _BOOTSTRAPPER or set(spec.get("groups", [])) != _BOOTSTRAPPER_GROUPS:
         return f"it comes from {spec['username']}, not from the node bootstrapper"
     if names.hosts or names.addresses or names.has_other_kinds:
@@ -90,12 +131,12 @@ def _against_client(spec: Any, names: pkcs10.Names, is_ready: bool) -> str | Non
     return "that node is already Ready" if is_ready else None
 
 
-def _against_serving(spec: Any, names: pkcs10.Names, node: Node, zone: str) -> str | None:
+def _against_serving(spec: Any, names: _Names, node: Node, zone: str) -> str | None:
     is_a_node = {"system:nodes", "system:authenticated"} <= set(spec.get("groups", []))
-    if spec["username"] != names.common[0] or not is_a_node:
+    if spec["username"] != names.common or not is_a_node:
         return f"it comes from {spec['username']}, not from that node"
     own = {node["name"], f"{node['name']}.{zone}"}
-    if foreign := [*set(names.hosts) - own, *set(names.addresses) - {node["ip"]}]:
+    if foreign := [*names.hosts - own, *names.addresses - {node["ip"]}]:
         return f"it claims {ascii(sorted(foreign))[1:-1]}, which is not that node's"
     if names.has_other_kinds or not (names.hosts or names.addresses):
         return "its alternative names are not host names and addresses"

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import base64
-import http.client
 import json
-import re
-import socket
 import ssl
 import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
+
+import urllib3
+import yaml
 
 from .. import paths
 from ..host import state
@@ -25,7 +24,8 @@ CONFIG = "/apis/config.openshift.io/v1"
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 _PATIENCE = 120
-_WATCH_SECONDS = 10
+_TIMEOUT = urllib3.Timeout(connect=2, read=15)
+_MOST_CONNECTIONS = 32
 
 
 class ApiError(Failure):
@@ -41,12 +41,15 @@ class ApiError(Failure):
 class Api:
     def __init__(self, kubeconfig: str, host: str, addresses: list[str], port: int = 6443) -> None:
         self._host, self._addresses, self._port = host, list(dict.fromkeys(addresses)), port
-        self._kept: dict[int, http.client.HTTPConnection] = {}
-        self._tls = trusting(embedded(kubeconfig, "certificate-authority-data"))
+        config = yaml.safe_load(kubeconfig)
+        cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._tls.load_verify_locations(cadata=_decoded(cluster["certificate-authority-data"]))
         with tempfile.NamedTemporaryFile("w", dir=paths.JOBS.parent) as pair:
             for key in ("client-certificate-data", "client-key-data"):
-                print(embedded(kubeconfig, key), file=pair, flush=True)
+                print(_decoded(user[key]), file=pair, flush=True)
             self._tls.load_cert_chain(pair.name)
+        self._pool = connect(self._addresses[0], port, host, self._tls)
 
     def get(self, path: str) -> Any:
         return self.call("GET", path)
@@ -86,39 +89,23 @@ class Api:
             return bool(self.get(f"{NODES}?limit=1"))
         return False
 
-    def watch(self, path: str) -> Iterator[Any]:
-        """Every object that exists, then each one that changes, for some seconds."""
-        # A watch can send those that exist by itself, but only from a cache that may be behind.
-        listed = self.get(path)
-        yield from listed["items"]
-        since = listed["metadata"]["resourceVersion"]
-        query = f"{path}?watch=true&resourceVersion={since}&timeoutSeconds={_WATCH_SECONDS}"
-        try:
-            with closing(self._connect()) as connection:
-                for line in self._ask(connection, "GET", query):
-                    if (event := json.loads(line))["type"] in ("ADDED", "MODIFIED"):
-                        yield event["object"]
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise self._unreachable(error) from None
-
     def call(
         self, method: str, path: str, body: object = None, kind: str = _JSON, accept: str = _JSON
     ) -> Any:
-        # A handshake costs more than most requests, so each thread keeps its connection.
-        kept = self._kept.pop(threading.get_ident(), None)
+        url, content = path, None
+        if body is not None:
+            # Otherwise the server drops a field that it does not know, and reports success.
+            url += f"{'&' if '?' in path else '?'}fieldValidation=Strict"
+            content = json_that_is_yaml(body)
+        headers = {"Host": f"{self._host}:{self._port}", "Content-Type": kind, "Accept": accept}
         try:
-            with ExitStack() as closes:
-                connection = closes.enter_context(closing(kept or self._connect()))
-                response = self._ask(connection, method, path, body, kind, accept)
-                content = json.load(response)
-                if not response.will_close:
-                    self._kept[threading.get_ident()] = connection
-                    closes.pop_all()
-                return content
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            if kept:  # its server may have left meanwhile
-                return self.call(method, path, body, kind, accept)
-            raise self._unreachable(error) from None
+            status, answer = self._send(method, url, content, headers)
+            if status < 300:
+                return json.loads(answer)
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            cause = error.__context__ or error  # without the names of urllib3's objects
+            raise ApiError(f"The API at {self._host} does not answer: {cause}") from None
+        raise ApiError(f"{method} {path}: {_reason(answer)}", status)
 
     def _if_found(self, method: str, path: str) -> Any:
         try:
@@ -128,40 +115,32 @@ class Api:
                 raise
         return None
 
-    def _ask(
-        self,
-        connection: http.client.HTTPConnection,
-        method: str,
-        path: str,
-        body: object = None,
-        kind: str = _JSON,
-        accept: str = _JSON,
-    ) -> http.client.HTTPResponse:
-        content = None if body is None else json_that_is_yaml(body)
-        # Otherwise the server drops a field that it does not know, and reports success.
-        strict = "" if body is None else f"{'&' if '?' in path else '?'}fieldValidation=Strict"
-        connection.request(method, path + strict, content, {"Content-Type": kind, "Accept": accept})
-        response = connection.getresponse()
-        if response.status >= 300:
-            if response.status >= 500:
-                self._try_another()
-            raise ApiError(f"{method} {path}: {_reason(response.read())}", response.status)
-        return response
-
-    def _connect(self) -> http.client.HTTPConnection:
-        for _ in self._addresses[1:]:
+    def _send(
+        self, method: str, url: str, content: bytes | None, headers: dict[str, str]
+    ) -> tuple[int, bytes]:
+        """Sends a request to the first address that takes it. Returns the status and the body."""
+        # The server of a kept connection may have restarted, so that gets an attempt of its own.
+        attempts = len(self._addresses) + (1 if self._pool.num_requests else 0)
+        while True:
+            pool, attempts = self._pool, attempts - 1
             try:
-                return connect(self._addresses[0], self._port, self._host, self._tls)
-            except OSError:
-                self._try_another()
-        return connect(self._addresses[0], self._port, self._host, self._tls)
+                response = pool.urlopen(method, url, content, headers)
+            except urllib3.exceptions.HTTPError as error:
+                self._move_on_from(pool)
+                # If a new connection hangs, etcd is down, and the other servers would hang too.
+                is_timeout = isinstance(error, urllib3.exceptions.ReadTimeoutError)
+                if not attempts or (is_timeout and attempts < len(self._addresses)):
+                    raise
+            else:
+                if response.status >= 500:
+                    self._move_on_from(pool)
+                return response.status, response.data
 
-    def _try_another(self) -> None:
-        self._addresses = [*self._addresses[1:], self._addresses[0]]
-
-    def _unreachable(self, error: Exception) -> ApiError:
-        self._try_another()
-        return ApiError(f"The API at {self._host} does not answer: {error}")
+    def _move_on_from(self, failed: urllib3.HTTPSConnectionPool) -> None:
+        """Switches to the next address, unless another thread already has."""
+        if failed is self._pool:
+            self._addresses = [*self._addresses[1:], self._addresses[0]]
+            self._pool = connect(self._addresses[0], self._port, self._host, self._tls)
 
 
 def client(lab: Lab) -> Api:
@@ -183,30 +162,26 @@ def reach(lab: Lab) -> Api:
     return api
 
 
-def connect(address: str, port: int, host: str, tls: ssl.SSLContext) -> http.client.HTTPConnection:
-    connection = http.client.HTTPConnection(host, port)
-    with socket.create_connection((address, port), timeout=1) as plain:
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        plain.settimeout(_WATCH_SECONDS + 5)
-        connection.sock = tls.wrap_socket(plain, server_hostname=host)
-    return connection
-
-
-def trusting(authorities: str) -> ssl.SSLContext:
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.load_verify_locations(cadata=authorities)
-    return tls
-
-
-def embedded(kubeconfig: str, key: str) -> str:
-    """The installer's kubeconfig has one cluster and one user, so a search finds their PEM."""
-    return base64.b64decode(_field(kubeconfig, key)).decode()
+def connect(address: str, port: int, host: str, tls: ssl.SSLContext) -> urllib3.HTTPSConnectionPool:
+    """Connections to `address`, whose certificate must be valid for the name `host`."""
+    return urllib3.HTTPSConnectionPool(
+        address,
+        port,
+        server_hostname=host,
+        ssl_context=tls,
+        timeout=_TIMEOUT,
+        maxsize=_MOST_CONNECTIONS,
+        retries=False,
+    )
 
 
 def also_trusting(kubeconfig: str, authorities: str) -> str:
-    key = "certificate-authority-data"
-    both = f"{embedded(kubeconfig, key).strip()}\n{authorities}"
-    return kubeconfig.replace(_field(kubeconfig, key), base64.b64encode(both.encode()).decode())
+    """The kubeconfig with more CA certificates, which `authorities` holds in PEM."""
+    config, key = yaml.safe_load(kubeconfig), "certificate-authority-data"
+    cluster = config["clusters"][0]["cluster"]
+    both = f"{_decoded(cluster[key]).strip()}\n{authorities}"
+    cluster[key] = base64.b64encode(both.encode()).decode()
+    return yaml.safe_dump(config)
 
 
 def seconds(timestamp: str) -> float:
@@ -217,8 +192,8 @@ def created_at(resource: Any) -> float:
     return seconds(resource["metadata"]["creationTimestamp"])
 
 
-def _field(kubeconfig: str, key: str) -> str:
-    return str(re.findall(rf"{key}\W+([A-Za-z0-9+/=]+)", kubeconfig)[0])
+def _decoded(data: str) -> str:
+    return base64.b64decode(data).decode()
 
 
 def _reason(body: bytes) -> str:

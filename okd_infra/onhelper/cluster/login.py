@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import http.client
 import itertools
 import ssl
 from collections.abc import Callable, Collection
-from contextlib import closing
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
+
+import urllib3
 
 from ..host.system import Failure, Progress, say, wait_for
 from ..protocol import Lab
@@ -95,40 +95,28 @@ def await_rollout(api: kube.Api) -> None:
         say(f"note: operator authentication is {reason}")
 
 
-def _keep_trying(attempt: Callable[[], None], what: str) -> str | None:
-    """None once it has worked, else why it last failed."""
-    progress, reasons = Progress(), []
-
-    def works() -> bool:
-        try:
-            attempt()
-        except Failure as error:
-            reasons.append(str(error))
-            progress.tell(what)
-            return False
-        return True
-
-    return None if wait_for(works, _ROLLOUT_SECONDS, interval=1) else reasons[-1]
+def _keep_trying(attempt: Callable[[], None], what: str) -> Failure | None:
+    return Progress().retry(attempt, what, _ROLLOUT_SECONDS)
 
 
 def _log_in(api: kube.Api, address: str, name: str, password: str) -> str:
     host = api.get(_ROUTE)["spec"]["host"]  # an administrator can change it
+    headers = {"Host": host, "X-CSRF-Token": "1"}
     credentials = base64.b64encode(f"{name}:{password}".encode()).decode()
-    headers = {"Host": host, "Authorization": f"Basic {credentials}", "X-CSRF-Token": "1"}
+    headers["Authorization"] = f"Basic {credentials}"
     try:
-        with closing(kube.connect(address, 443, host, _trust(api))) as connection:
-            connection.request("GET", _AUTHORIZE, headers=headers)
-            response = connection.getresponse()
-            text = " ".join(response.read(300).decode(errors="replace").split())
-    except (OSError, http.client.HTTPException) as error:
-        raise Failure(f"the helper cannot reach {host} at {address}:443: {error}") from None
-    granted = parse_qs(urlsplit(response.getheader("Location", "")).fragment)
+        with kube.connect(address, 443, host, _trust(api)) as pool:
+            response = pool.urlopen("GET", _AUTHORIZE, headers=headers, redirect=False)
+    except (ssl.SSLError, urllib3.exceptions.HTTPError) as error:
+        cause = error.__context__ or error
+        raise Failure(f"the helper cannot reach {host} at {address}:443: {cause}") from None
+    granted = parse_qs(urlsplit(response.headers.get("Location", "")).fragment)
     if "access_token" in granted:
         return granted["access_token"][0]
     reason = {
         401: "the OAuth server does not know that name and password",
         503: "no OAuth server is running",
-    }.get(response.status, text)
+    }.get(response.status, " ".join(response.data[:300].decode(errors="replace").split()))
     raise Failure(f"{host} at {address}:443 answers {response.status}: {reason}")
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import socket
 import ssl
-import tempfile
-from contextlib import closing, suppress
+from contextlib import suppress
+from datetime import timezone
 
-from ..host.system import Failure, run
+from cryptography import x509
+
 from ..protocol import Lab
-from . import kube
 
 API, ROUTERS = "the API", "the routers"
 
@@ -23,25 +24,28 @@ def certificates(lab: Lab) -> dict[str, str]:
 
 
 def expiries(lab: Lab) -> dict[str, float]:
-    with suppress(Failure):
+    with suppress(ValueError):  # a certificate that cannot be parsed
         return {name: validity(pem)[1] for name, pem in certificates(lab).items()}
     return {}
 
 
 def validity(pem: str) -> tuple[float, float]:
-    """When it begins and ends."""
-    with tempfile.NamedTemporaryFile("w") as file:
-        print(pem, file=file, flush=True)
-        lines = run("openssl", "x509", "-noout", "-dates", "-in", file.name).splitlines()
-    begins, ends = (ssl.cert_time_to_seconds(line.partition("=")[2]) for line in lines)
-    return begins, ends
+    """The times at which the first certificate of a chain becomes valid, and expires."""
+    leaf = x509.load_pem_x509_certificate(pem.encode())
+    if hasattr(leaf, "not_valid_after_utc"):  # cryptography 42 added these, and warns of the others
+        return leaf.not_valid_before_utc.timestamp(), leaf.not_valid_after_utc.timestamp()
+    return (
+        leaf.not_valid_before.replace(tzinfo=timezone.utc).timestamp(),
+        leaf.not_valid_after.replace(tzinfo=timezone.utc).timestamp(),
+    )
 
 
 def _shown(addresses: list[str], port: int, host: str) -> str | None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     for address in addresses:
-        with suppress(OSError), closing(kube.connect(address, port, host, tls)) as connection:
-            assert isinstance(connection.sock, ssl.SSLSocket)
-            return ssl.DER_cert_to_PEM_cert(connection.sock.getpeercert(binary_form=True) or b"")
+        with suppress(OSError), socket.create_connection((address, port), timeout=1) as plain:
+            plain.settimeout(15)
+            with tls.wrap_socket(plain, server_hostname=host) as connection:
+                return ssl.DER_cert_to_PEM_cert(connection.getpeercert(binary_form=True) or b"")
     return None

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import fcntl
 import itertools
 import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from .. import paths, snapshots
-from . import state
+from . import state, system
 from .system import Failure, delete, run, succeeds
 
 _MOUNT = paths.JOBS.parent / "okd-infra-backups"  # not below a folder that we ever delete
@@ -20,11 +19,8 @@ _SEQUENCE = "sequence"  # a backup's place in its store; its name is only as rig
 _NAMES = "[0-9]*-[0-9]*-*"
 
 
-@contextmanager
-def locked() -> Iterator[None]:
-    with (paths.HOME / "backups.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def locked() -> AbstractContextManager[None]:
+    return system.locked("backups")
 
 
 class BackupStore:

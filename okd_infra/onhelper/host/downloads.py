@@ -1,38 +1,34 @@
-"""Downloads that resume, and a cache of them by checksum."""
+"""Fetches files with curl, and caches them by checksum. `open_url` is for single HTTP requests."""
 
 from __future__ import annotations
 
 import errno
-import functools
-import hashlib
 import http.client
 import ipaddress
 import os
-import socket
+import shutil
 import ssl
+import tempfile
 import time
-import urllib.error
 import urllib.request
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TypeVar
 from urllib.parse import urlsplit
 
 from .. import paths
 from ..protocol import Web
-from .system import Failure, say
+from .system import Failure, attempt, run, say
 
-T = TypeVar("T")
 CACHE = paths.HOME / "cache"
 DIRECT = Web(proxy_environment={}, trust_bundle=None)
 _PAUSES = (0.2, 1, 2, 4, 8)
-CHUNK = 1024**2
 _CHECK_RELEASE = "Check cluster.version and cluster.downloadMirror."
-
-
-class _Damaged(Exception):
-    pass
+_CURL = (
+    *("curl", "--silent", "--show-error", "--fail", "--location", "--globoff"),
+    *("--connect-timeout", "30", "--speed-time", "30", "--continue-at", "-"),
+    *("--write-out", "%{http_code}"),
+)
+_CANNOT_WRITE, _CANNOT_RESUME = 23, 33  # curl's exit codes
 
 
 class _Unredirected(urllib.request.HTTPRedirectHandler):
@@ -41,30 +37,25 @@ class _Unredirected(urllib.request.HTTPRedirectHandler):
 
 
 def open_url(
-    url: str, web: Web, *, start: int = 0, timeout: int = 30, follows_redirects: bool = True
+    url: str, web: Web, *, timeout: int = 30, follows_redirects: bool = True
 ) -> http.client.HTTPResponse:
-    # Loading the authorities is slow, and the helper's own pages need none.
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if web is DIRECT else _tls(web["trust_bundle"])
+    """Needs no package and no trust store of ours, so it also works before `setup` has run."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if url.startswith("https:"):
+        tls.load_default_certs()
+    if web["trust_bundle"]:
+        tls.load_verify_locations(cadata=web["trust_bundle"])
     opener = urllib.request.build_opener(
         urllib.request.ProxyHandler(proxies_for(url, web)),
         urllib.request.HTTPSHandler(context=tls),
         urllib.request.HTTPRedirectHandler if follows_redirects else _Unredirected,
     )
-    request = urllib.request.Request(url, headers={"Range": f"bytes={start}-"} if start else {})
-    response: http.client.HTTPResponse = opener.open(request, timeout=timeout)
+    response: http.client.HTTPResponse = opener.open(url, timeout=timeout)
     return response
 
 
-@functools.cache
-def _tls(trust_bundle: str | None) -> ssl.SSLContext:
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.load_default_certs()
-    if trust_bundle:
-        tls.load_verify_locations(cadata=trust_bundle)
-    return tls
-
-
 def proxies_for(url: str, web: Web) -> dict[str, str]:
+    """The proxy for each scheme. urllib and curl before 7.86 ignore networks in `no_proxy`."""
     environment, host = web["proxy_environment"], urlsplit(url).hostname or ""
     for entry in environment.get("no_proxy", "").split(","):
         with suppress(ValueError):
@@ -77,77 +68,50 @@ def proxies_for(url: str, web: Web) -> dict[str, str]:
 
 
 def read(url: str, web: Web, hint: str = _CHECK_RELEASE) -> bytes:
-    """`hint` follows the message that there is no such file."""
-
-    def whole() -> bytes:
-        with open_url(url, web) as response:
-            return response.read()
-
-    return _persistently(url, whole, hint)
+    """Fetches a small file. `hint` is added to the error if the file does not exist."""
+    with tempfile.TemporaryDirectory(dir=paths.HOME) as folder:
+        _download(url, file := Path(folder, "file"), web, None, hint)
+        return file.read_bytes()
 
 
 def cached(url: str, sha256: str, web: Web) -> Path:
-    target = CACHE / sha256
+    """The path of the file with this checksum, which is downloaded unless the cache has it."""
+    target, partial = CACHE / sha256, CACHE / f"{sha256}.partial"
     if not target.exists():
         say(f"downloading {url.rpartition('/')[2]}")
         CACHE.mkdir(exist_ok=True)
-        _persistently(url, lambda: _complete(url, target, web))
+        _download(url, partial, web, sha256, _CHECK_RELEASE)
+        run("sync", partial)
+        partial.replace(target)
     return target
 
 
-def _complete(url: str, target: Path, web: Web) -> None:
-    partial = target.with_suffix(".partial")
-    partial.touch()
-    while _continue(url, partial, web):
-        pass
-    with partial.open("rb") as file:
-        found = _sha256_of(file)
-        os.fsync(file.fileno())
-    if found != target.name:
-        partial.unlink()
-        raise _Damaged(f"its checksum is {found}, not {target.name}")
-    partial.replace(target)
+def _download(url: str, file: Path, web: Web, sha256: str | None, hint: str) -> None:
+    """Completes `file`. curl's own retries would begin again, and would also repeat a 404.
 
-
-def _continue(url: str, partial: Path, web: Web) -> bool:
-    """Append what the server sends. True if it broke off, but got further."""
-    size = partial.stat().st_size
-    try:
-        response = open_url(url, web, start=size)
-    except urllib.error.HTTPError as error:
-        if error.code == http.HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-            return False
-        raise
-    with response, partial.open("ab" if response.status == 206 else "wb") as file:
-        try:
-            while chunk := response.read1(CHUNK):
-                file.write(chunk)
-        except (ConnectionError, socket.timeout, ssl.SSLError, http.client.HTTPException):
-            if file.tell() <= size:
-                raise
-            return True
-        if response.length and file.tell() <= size:
-            raise _Damaged("the server breaks off before the end")
-        return bool(response.length)
-
-
-def _persistently(url: str, fetch: Callable[[], T], hint: str = _CHECK_RELEASE) -> T:
-    pauses = list(_PAUSES)
+    curl trusts the system's CAs, to which `setup` has added cluster.trustBundle.
+    """
+    proxies = {f"{scheme}_proxy": proxy for scheme, proxy in proxies_for(url, web).items()}
+    pauses, most_bytes = list(_PAUSES), 0
     while True:
-        try:
-            return fetch()
-        except (OSError, http.client.HTTPException, _Damaged) as error:
-            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-                raise
-            if isinstance(error, urllib.error.HTTPError) and error.code == 404:
-                raise Failure(f"{url} does not exist. {hint}".rstrip()) from None
-            if not pauses:
-                raise Failure(f"{url} cannot be downloaded: {error}") from None
-            time.sleep(pauses.pop(0))
-
-
-def _sha256_of(stream: IO[bytes]) -> str:
-    checksum = hashlib.sha256()
-    while chunk := stream.read(CHUNK):
-        checksum.update(chunk)
-    return checksum.hexdigest()
+        file.touch()
+        done = attempt(*_CURL, "--output", file, "--url", url, environment=proxies)
+        status, error = done.stdout, done.stderr.strip()
+        if status == "404":
+            raise Failure(f"{url} does not exist. {hint}".rstrip())
+        if done.returncode == _CANNOT_WRITE and shutil.disk_usage(file).free < 1024**2:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(file))
+        if done.returncode == 0 or status == "416":  # with 416, the file was already complete
+            found = sha256 and run("sha256sum", file).split()[0]
+            if found == sha256:
+                return
+            error = f"its checksum is {found}, not {sha256}"
+            file.unlink()
+        elif done.returncode == _CANNOT_RESUME:
+            file.unlink()
+        elif file.stat().st_size > most_bytes:  # it broke off, but got further than ever
+            most_bytes = file.stat().st_size
+            continue
+        if not pauses:
+            raise Failure(f"{url} cannot be downloaded: {error}")
+        time.sleep(pauses.pop(0))

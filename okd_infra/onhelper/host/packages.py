@@ -10,7 +10,6 @@ from pathlib import Path
 
 from .. import paths
 from ..protocol import Packages
-from . import transaction
 from .system import Failure, output_of, run, say, succeeds, write
 
 _POLICY = Path("/usr/sbin/policy-rc.d")
@@ -53,9 +52,7 @@ def _by_apt(request: Packages) -> None:
         sources = paths.HOME / "mirror.list"
         write(sources, f"deb {mirror} {release} main\n".encode())
         apt += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=-"]
-    # Offline, because the packages would reload systemd a dozen times. Once is enough.
-    environment = {"DEBIAN_FRONTEND": "noninteractive", "SYSTEMD_OFFLINE": "1"}
-    environment |= request["web"]["proxy_environment"]
+    environment = {"DEBIAN_FRONTEND": "noninteractive", **request["web"]["proxy_environment"]}
     enabled_before = set(_STARTED_AT_BOOT.iterdir())
     with _daemons_held_back():
         if any(_DPKG_JOURNAL.iterdir()):  # the power failed while it ran
@@ -80,8 +77,6 @@ def _daemons_held_back() -> Iterator[None]:
             _POLICY.unlink()
         if not _TIMESYNCD.exists():  # chrony's package has replaced it
             succeeds("systemctl", "stop", _TIMESYNCD.name)
-        if transaction.Ledger.load(transaction.DAEMONS).services:  # else their first files do it
-            succeeds("systemctl", "daemon-reload")
 
 
 def _by_dnf(request: Packages) -> None:

@@ -5,8 +5,11 @@ A second helper has no way into the cluster. It fetches the first one's, sealed 
 
 from __future__ import annotations
 
+import base64
 import http.client
 from contextlib import suppress
+
+from cryptography.fernet import Fernet, InvalidToken
 
 from .. import paths
 from ..protocol import Borrow
@@ -14,21 +17,24 @@ from . import downloads
 from .system import Failure, delete, relabel, run, write
 
 _ISSUED = paths.PUBLISHED / "issued.pem"
-_CIPHER = "openssl", "enc", "-aes-256-cbc", "-pbkdf2", "-base64", "-pass", f"file:{paths.SEAL}"
 
 
 def serve(pem: str) -> None:
     _give_to_haproxy(pem)
     if paths.SEAL.exists():
-        write(paths.SEALED, run(*_CIPHER, "-in", _ISSUED).encode(), 0o644)
+        write(paths.SEALED, _cipher().encrypt(pem.encode()), 0o644)
         relabel(paths.SEALED)
 
 
 def borrow(request: Borrow) -> None:
-    sealed = paths.HOME / "sealed"
-    with suppress(OSError, http.client.HTTPException):  # the first is away, or has none yet
-        write(sealed, downloads.open_url(request["url"], downloads.DIRECT, timeout=5).read())
-        _give_to_haproxy(run(*_CIPHER, "-d", "-in", sealed))
+    # The first helper may be down, have no certificate yet, or not have been updated yet.
+    with suppress(OSError, http.client.HTTPException, InvalidToken):
+        encrypted = downloads.open_url(request["url"], downloads.DIRECT, timeout=5).read()
+        _give_to_haproxy(_cipher().decrypt(encrypted).decode())
+
+
+def _cipher() -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(bytes.fromhex(paths.SEAL.read_text())))
 
 
 def _give_to_haproxy(pem: str) -> None:

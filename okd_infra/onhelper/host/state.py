@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -10,7 +9,7 @@ from typing import Any
 
 from .. import paths
 from ..protocol import Identity
-from .system import Failure, delete, read_stored, write, write_json
+from .system import Failure, delete, locked, read_stored, write, write_json
 
 FORMAT = 1
 _FILE = paths.HOME / "state.json"
@@ -71,8 +70,7 @@ def write_kubeconfig(known: Identity) -> None:
 
 @contextmanager
 def changing() -> Iterator[State]:
-    with (paths.HOME / "state.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked("state"):
         state = load()
         before = asdict(state)
         yield state

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import json
 import os
@@ -11,13 +12,15 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from .. import paths
 
 T = TypeVar("T")
+NOT_INSTALLED = 127  # as an exit code
 _SHOWN_LINES = 15
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 _RUNNING = ("active", "reloading", "refreshing")
@@ -34,7 +37,8 @@ def say(text: str) -> None:
 
 
 def run(*argv: str | Path, environment: Mapping[str, str] = {}) -> str:
-    done = _call(argv, environment)
+    """Runs a program and returns its standard output. Raises Failure if it fails."""
+    done = attempt(*argv, environment=environment)
     if done.returncode:
         words = " ".join(map(str, argv))
         raise Failure(f"{words} failed:\n{last_lines(done.stdout + done.stderr)}")
@@ -44,31 +48,25 @@ def run(*argv: str | Path, environment: Mapping[str, str] = {}) -> str:
 def run_into(file: Path, *argv: str | Path) -> None:
     file.touch(0o600)
     with file.open("wb") as output:
-        done = _call(argv, {}, output)
+        done = attempt(*argv, output=output)
     if done.returncode:
         raise Failure(f"{' '.join(map(str, argv))} failed:\n{last_lines(done.stderr)}")
 
 
-def attempt(*argv: str | Path) -> subprocess.CompletedProcess[str]:
-    """For a program whose output counts also when it fails."""
-    return _call(argv, {})
-
-
 def succeeds(*argv: str | Path) -> bool:
-    return _call(argv, {}).returncode == 0
+    return attempt(*argv).returncode == 0
 
 
 def output_of(*argv: str | Path) -> str:
-    """All that a program prints, however it ends."""
-    done = _call(argv, {})
+    """All that a program prints, whether or not it succeeds."""
+    done = attempt(*argv)
     return done.stdout + done.stderr
 
 
-def _call(
-    argv: tuple[str | Path, ...],
-    environment: Mapping[str, str],
-    output: IO[bytes] | None = None,
+def attempt(
+    *argv: str | Path, environment: Mapping[str, str] = {}, output: IO[bytes] | None = None
 ) -> subprocess.CompletedProcess[str]:
+    """Runs a program, and leaves it to the caller to look at the exit code."""
     path = f"{paths.TOOLS}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
     try:
         return subprocess.run(
@@ -80,7 +78,7 @@ def _call(
             errors="replace",
         )
     except FileNotFoundError:
-        return subprocess.CompletedProcess(argv, 127, "", f"{argv[0]} is not installed")
+        return subprocess.CompletedProcess(argv, NOT_INSTALLED, "", f"{argv[0]} is not installed")
 
 
 def running(*units: str) -> set[str]:
@@ -109,6 +107,14 @@ def write(path: Path, content: bytes, mode: int = 0o600) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    """Waits for the lock of this name, which all processes of the program share, and holds it."""
+    with (paths.HOME / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def write_json(path: Path, value: object) -> None:
@@ -165,6 +171,26 @@ class Progress:
     def elapsed(self) -> str:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
         return f"{minutes}m{seconds:02}s"
+
+    def retry(
+        self,
+        action: Callable[[], object],
+        text: str,
+        seconds: float,
+        passing: type[Failure] = Failure,
+        interval: float = 1,
+    ) -> Failure | None:
+        """Repeats `action` while it raises `passing`. Returns its last error if time runs out."""
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                action()
+                return None
+            except passing as error:
+                if time.monotonic() >= deadline:
+                    return error
+            self.tell(text)
+            time.sleep(interval)
 
     def tell(self, text: str) -> None:
         if text != self._said or time.monotonic() - self._said_at > 30:

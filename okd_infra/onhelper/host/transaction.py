@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 import socket
@@ -10,7 +9,6 @@ import stat
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
-from itertools import groupby
 from pathlib import Path
 
 from .. import paths
@@ -19,6 +17,7 @@ from .system import (
     Failure,
     delete,
     last_lines,
+    locked,
     output_of,
     read_stored,
     relabel,
@@ -65,8 +64,7 @@ def drift() -> Drift:
 
 
 def apply(name: str, services: list[Service]) -> None:
-    with (paths.HOME / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(name):
         _Transaction(name, services).commit()
 
 
@@ -136,21 +134,13 @@ class _Transaction:
         _announce(changed)
 
     def _activate(self) -> None:
-        """In order, except that neighbours which are all stopped start together."""
-        for are_stopped, services in groupby(self._services, self._must_start):
-            if are_stopped:
-                self._start(list(services))
+        for service in self._services:
+            if _is_ours(service) and service["unit"] not in self._running:
+                self._disturbed.append(service)
+                run("systemctl", "enable", service["unit"])
+                _control("restart", service)
             else:
-                for service in services:
-                    self._update(service)
-
-    def _must_start(self, service: Service) -> bool:
-        return _is_ours(service) and service["unit"] not in self._running
-
-    def _start(self, services: list[Service]) -> None:
-        self._disturbed += services
-        _enable(services)
-        _control("restart", services)
+                self._update(service)
 
     def _update(self, service: Service) -> None:
         changed = [file for file in service["files"] if file["path"] in self._changed]
@@ -159,10 +149,10 @@ class _Transaction:
             return
         self._disturbed.append(service)
         if _is_ours(service) and not self._knows(service):
-            _enable([service])
+            run("systemctl", "enable", service["unit"])
         if service["unit"] in self._running:
             is_gentle = not any(file["needs_restart"] for file in read_once)
-            _control("reload-or-restart" if is_gentle else "restart", [service])
+            _control("reload-or-restart" if is_gentle else "restart", service)
         for command in service["after_change"]:
             run(*command)
 
@@ -217,31 +207,19 @@ def _units(services: Iterable[Service]) -> list[str]:
     return [service["unit"] for service in services if service["unit"]]
 
 
-def _enable(services: list[Service]) -> None:
-    # Left to itself, this would reload systemd up to three times.
-    quickly = {"SYSTEMCTL_SKIP_SYSV": "1"}
-    run("systemctl", "enable", "--no-reload", *_units(services), environment=quickly)
+def _control(action: str, service: Service) -> None:
+    """Restarts or reloads a service, and waits until it runs and listens on its ports."""
+    unit = service["unit"]
 
+    def is_up() -> bool:
+        return bool(running(unit)) and all(map(_listens, service["listens"]))
 
-def _control(action: str, services: list[Service]) -> None:
-    units = _units(services)
-    say(f"{'restarting' if action == 'restart' else 'reloading'} {', '.join(units)}")
+    say(f"{'restarting' if action == 'restart' else 'reloading'} {unit}")
     if action == "restart":
-        succeeds("systemctl", "reset-failed", *units)  # or quick reruns hit the start limit
-    if succeeds("systemctl", action, *units) and wait_for(
-        lambda: not _unwell(services), _PROBE_SECONDS, 0.05
-    ):
-        return
-    unit = (_unwell(services) or units)[0]
-    journal = output_of("journalctl", "--unit", unit, "--lines=15", "--output=cat")
-    raise Failure(f"{unit} does not run with its new files:\n{last_lines(journal)}")
-
-
-def _unwell(services: list[Service]) -> list[str]:
-    """The stopped ones if there are any, because a silent one may only be slow."""
-    units = _units(services)
-    stopped = set(units) - running(*units)
-    return sorted(stopped) or _units(s for s in services if not all(map(_listens, s["listens"])))
+        succeeds("systemctl", "reset-failed", unit)  # or quick reruns hit the start limit
+    if not (succeeds("systemctl", action, unit) and wait_for(is_up, _PROBE_SECONDS, 0.05)):
+        journal = output_of("journalctl", "--unit", unit, "--lines=15", "--output=cat")
+        raise Failure(f"{unit} does not run with its new files:\n{last_lines(journal)}")
 
 
 def _listens(port: int) -> bool:

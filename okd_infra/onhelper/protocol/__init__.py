@@ -1,7 +1,6 @@
 """The helper's verbs, each with its request and its result. Both travel as JSON.
 
-Names and results are kept in Pulumi's state. Until its next update a helper has an earlier
-program, so a verb of the okd-infra command must understand that one too.
+Pulumi's state and the helper's timers store verb names and requests, so those must stay readable.
 """
 
 from .addons import *

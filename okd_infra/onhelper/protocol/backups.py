@@ -48,14 +48,11 @@ class BackupStores(TypedDict):
     to: str | None
 
 
-class OtherClustersBackups(TypedDict, total=False):  # 0.2.0 did not list them
-    others_on_helper: list[str]
-    other_copies: list[str]
-
-
-class BackupList(OtherClustersBackups):
+class BackupList(TypedDict):
     on_helper: list[str]  # these two have the oldest first
     copies: list[str]
+    others_on_helper: list[str]  # these two list the backups of other clusters
+    other_copies: list[str]
     error: str | None  # why the copies cannot be listed
 
 
@@ -63,7 +60,7 @@ class Retrieve(BackupStores):
     name: str
 
 
-class Retrieved(TypedDict, total=False):  # 0.2.0 put it among the helper's own backups
+class Retrieved(TypedDict):
     folder: str
 
 

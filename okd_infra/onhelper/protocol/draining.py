@@ -54,7 +54,6 @@ class NodeVolumes(TypedDict):
 
 
 NODE_VOLUMES = Verb[Departure, NodeVolumes]("node-volumes", "vacate")
-VACATE = Verb[Vacate, Vacated]("release", "vacate", is_job=True, must_end=True)  # as 0.1.0 named it
+VACATE = Verb[Vacate, Vacated]("release", "vacate", is_job=True, must_end=True)
 VOLUMES = Verb[Look, Volumes]("volumes", "vacate")
-# Not "retire": the program of 0.2.0 knows that name, and would look for no data.
 RETIRE = Verb[Deletion, None]("pre-delete", "vacate")

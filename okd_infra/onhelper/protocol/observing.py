@@ -48,10 +48,7 @@ class Observation:
 
     @classmethod
     def from_json(cls, given: dict[str, Any]) -> Observation:
-        # 0.1.0's program sends `serving`, and forgets the bootstrap while the API is down.
-        cluster = given["cluster"] | {"is_bootstrapped": given["is_bootstrapped"]}
-        cluster.pop("serving", None)
-        return cls(**{**given, "cluster": ClusterView(**cluster)})
+        return cls(**{**given, "cluster": ClusterView(**given["cluster"])})
 
 
 OBSERVE = Verb[Look, Observation]("observe", decode=Observation.from_json)

@@ -58,6 +58,5 @@ class Upgrade(Target):
 
 
 DOWNLOAD = Verb[Download, None]("download", is_job=True)
-# Not "assess", which the program of 0.2.0 would answer in another form.
 ASSESS = Verb[Assess, Assessment]("assess-upgrade", "upgrade")
 UPGRADE = Verb[Upgrade, None]("upgrade", is_job=True)

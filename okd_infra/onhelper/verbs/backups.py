@@ -41,7 +41,11 @@ def list_backups(request: BackupStores) -> BackupList:
     with backup_store.locked():
         local = backup_store.local()
         found = BackupList(
-            on_helper=local.names(), others_on_helper=local.other_names(), copies=[], error=None
+            on_helper=local.names(),
+            others_on_helper=local.other_names(),
+            copies=[],
+            other_copies=[],
+            error=None,
         )
         try:
             if request["to"]:

@@ -1,14 +1,13 @@
-"""Fetches the installer, `oc` and the boot files, side by side."""
+"""Fetches the installer, `oc` and the boot files."""
 
 from __future__ import annotations
 
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 
 from .. import paths
 from ..boot import coreos, offers
 from ..host import downloads, tools
-from ..host.system import delete, write
+from ..host.system import write
 from ..protocol import DOWNLOAD, Download, Tool
 
 _ARCHIVES = {"openshift-install": "openshift-install-linux", "oc": "openshift-client-linux"}
@@ -16,19 +15,11 @@ _ARCHIVES = {"openshift-install": "openshift-install-linux", "oc": "openshift-cl
 
 @DOWNLOAD.handled_by
 def download(request: Download) -> None:
-    # Once a node has booted, the install's version is settled, and only `oc` follows the setting.
-    tasks = [_oc] if offers.has_begun() else [_oc, _installer, _nmstatectl]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda task: task(request), tasks))
-
-
-def _oc(request: Download) -> None:
     _install_program("oc", request)
-
-
-def _installer(request: Download) -> None:
-    delete(coreos.STREAM)
+    if offers.has_begun():  # once a node has booted, the installer's version cannot change
+        return
     _install_program("openshift-install", request)
+    _nmstatectl(request)
     if request["installer"] == "upi":
         coreos.pxe_files(coreos.installers_stream(), request)
 

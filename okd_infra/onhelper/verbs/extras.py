@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from .. import paths
 from ..addons import argo, certificates, installing, logins, nfs_driver, okderators, trust
 from ..cluster import degradation, kube
 from ..host import notes, published, state
-from ..host.system import Failure, delete, write_json
+from ..host.system import Failure, delete, locked, write_json
 from ..protocol import (
     BORROW,
     EXTRAS,
@@ -114,6 +113,5 @@ def _last_request() -> Extras | None:
 @contextmanager
 def _alone() -> Iterator[None]:
     paths.JOBS.mkdir(mode=0o700, exist_ok=True)
-    with (paths.HOME / "extras.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked("extras"):
         yield

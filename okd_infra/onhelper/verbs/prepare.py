@@ -5,7 +5,6 @@ from __future__ import annotations
 import http.client
 import secrets
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .. import paths
@@ -136,16 +135,14 @@ def _verify_served(lab: Lab) -> None:
     scripts = list(offers.OFFERS.glob("*.ipxe"))
     folders = (offers.IGNITION, offers.COREOS, offers.AGENT)
     if scripts or any(paths.ISOS.glob("*.iso")):
-        files = [*scripts, *(file for folder in folders for file in folder.glob("*"))]
-        urls = [f"{lab['boot_url']}/{file.relative_to(paths.WEB)}" for file in files]
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(_verify, urls, files))
+        for file in (*scripts, *(file for folder in folders for file in folder.glob("*"))):
+            _verify(f"{lab['boot_url']}/{file.relative_to(paths.WEB)}", file)
 
 
 def _verify(url: str, file: Path) -> None:
     try:
         with downloads.open_url(url, downloads.DIRECT) as served, file.open("rb") as stored:
-            chunks = iter(lambda: stored.read(downloads.CHUNK), b"")
+            chunks = iter(lambda: stored.read(1024**2), b"")
             if any(served.read(len(chunk)) != chunk for chunk in chunks) or served.read(1):
                 raise Failure(f"{url} serves something else than {file}.")
     except (OSError, http.client.HTTPException) as error:

@@ -19,13 +19,15 @@ from typing import Any
 
 from .. import paths
 from ..host import downloads
-from ..host.system import Failure, run
+from ..host.system import NOT_INSTALLED, Failure, attempt, run, succeeds
 from ..protocol import PROBE, Measurements, Probe, Web
 
-_IPV4, _ARP = 0x0800, 0x0806
+_IPV4 = 0x0800
 _BROADCAST = b"\xff" * 6
 _DHCP_COOKIE = bytes([99, 130, 83, 99])
-_IP_MTU_DISCOVER, _NEVER_FRAGMENT = 10, 2
+_DISCARD_PORT = 9
+_ARP_SECONDS = 1.2  # the kernel asks again after one second
+_PING_HEADER_BYTES = 28
 _SYNCS, _ETCD_WRITE_BYTES = 200, 2300
 
 
@@ -34,20 +36,22 @@ def probe(request: Probe) -> Measurements:
     interface = _interface_with(request["own_address"])
     name, mac = interface["ifname"], bytes.fromhex(interface["address"].replace(":", ""))
     with ThreadPoolExecutor(64) as pool:
-        owners = pool.submit(_owners, name, mac, request["arp"])
+        owners = pool.submit(_owners, name, request["arp"])
         dhcp = pool.submit(_dhcp_servers, name, mac) if request["asks_dhcp"] else None
         latency = pool.submit(_sync_latency) if request["times_disk"] else None
         registries = pool.map(
             lambda url: _registry_error(url, request["web"]), request["registries"]
         )
-        pings = pool.map(lambda address: _echoes(address, request["mtu"]), request["ping"])
+        # An existing machine may lack ping until `setup` has run. The workstation reports that.
+        pinged = request["ping"] if attempt("ping", "-V").returncode != NOT_INSTALLED else []
+        pings = pool.map(lambda address: _echoes(address, request["mtu"]), pinged)
         answers = pool.map(lambda query: _ask(*query), request["dns"])
         return {
             "owners": owners.result(),
             "dhcp_servers": dhcp.result() if dhcp else [],
             "sync_ms": latency.result() if latency else None,
             "registries": dict(zip(request["registries"], registries)),
-            "pings": dict(zip(request["ping"], pings)),
+            "pings": dict(zip(pinged, pings)),
             "answers": list(answers),
             "mtu": interface["mtu"],
         }
@@ -72,22 +76,21 @@ def _replies(
                 yield link.recv(65535)
 
 
-def _owners(interface: str, mac: bytes, addresses: list[str]) -> dict[str, str]:
-    """The MAC of each address that is in use, by ARP probes, which no firewall hides from."""
-    header = struct.pack("!HHBBH", 1, _IPV4, 6, 4, 1) + mac + bytes(10)
-    with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ARP)) as link:
-        link.bind((interface, _ARP))
+def _owners(interface: str, addresses: list[str]) -> dict[str, str]:
+    """The MAC of each address that is in use.
 
-        def ask() -> None:
-            link.settimeout(None)
-            for address in addresses:
-                link.sendto(header + socket.inet_aton(address), (interface, _ARP, 0, 0, _BROADCAST))
-
-        heard = {
-            socket.inet_ntoa(reply[14:18]): reply[8:14].hex(":")
-            for reply in _replies(link, ask, 2 if addresses else 0, 0.25)
-        }
-    return {address: heard[address] for address in addresses if address in heard}
+    A datagram makes the kernel ask by ARP, which a machine answers whatever its firewall drops.
+    """
+    if not addresses:
+        return {}
+    run("ip", "-4", "neighbour", "flush", "dev", interface)  # it may remember a deleted VM
+    for address in addresses:
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as link, suppress(OSError):
+            link.sendto(b"", (address, _DISCARD_PORT))
+    time.sleep(_ARP_SECONDS)
+    neighbours = json.loads(run("ip", "-json", "neighbour", "show", "dev", interface))
+    macs = {entry["dst"]: entry["lladdr"] for entry in neighbours if "lladdr" in entry}
+    return {address: macs[address] for address in addresses if address in macs}
 
 
 def _dhcp_servers(interface: str, mac: bytes) -> list[str]:
@@ -113,14 +116,9 @@ def _echoes(address: str, mtu: int) -> dict[str, bool]:
 
 
 def _echo(address: str, size: int) -> bool:
-    body = secrets.token_bytes(4) + bytes(size - 28)
-    packet = b"\x08\0" + _checksum(b"\x08\0\0\0" + body) + body
-    with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP) as link:
-        link.setsockopt(socket.IPPROTO_IP, _IP_MTU_DISCOVER, _NEVER_FRAGMENT)
-        with suppress(OSError):
-            replies = _replies(link, lambda: link.sendto(packet, (address, 0)), 2, 0.4)
-            return any(reply[20] == 0 and reply[24:28] == body[:4] for reply in replies)
-    return False
+    """Whether a packet of `size` bytes, which must not be fragmented, is answered in a second."""
+    options = "-n", "-c", "1", "-i", "0.3", "-w", "1", "-M", "do"
+    return succeeds("ping", *options, "-s", str(size - _PING_HEADER_BYTES), address)
 
 
 def _checksum(data: bytes) -> bytes:

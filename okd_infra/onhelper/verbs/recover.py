@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
+from functools import partial
 
 from ..addons import after_restore
 from ..cluster import kube, members, node_keys, quorum_guard, version
 from ..host import notes, state
-from ..host.system import Failure, Progress, say, wait_for
+from ..host.system import Failure, Progress, say
 from ..protocol import (
     END_RESTORE,
     GUARD,
@@ -91,21 +92,10 @@ def restored(request: Restored) -> None:
     with state.changing() as saved:  # the cluster is as it was, whatever was done since
         saved.finished = dict.fromkeys(saved.finished, "unknown")
         saved.converged_digest = ""
-    api, progress = kube.client(request["lab"]), Progress()
-    failures = []
-
-    def has_followed_up() -> bool:
-        try:
-            _follow_up(api, request)
-        except kube.ApiError as error:
-            failures.append(error)
-            progress.tell("waiting for the API")
-            return False
-        return True
-
-    if not wait_for(has_followed_up, _PATIENCE, interval=1):
+    follow_up = partial(_follow_up, kube.client(request["lab"]), request)
+    if error := Progress().retry(follow_up, "waiting for the API", _PATIENCE, kube.ApiError):
         raise Failure(
-            f"{failures[-1]}\nSee the logs of etcd and the API server in /var/log/pods on "
+            f"{error}\nSee the logs of etcd and the API server in /var/log/pods on "
             f"{request['restore']['node']}, and run the same command again."
         )
     notes.keep("restore", request["restore"])

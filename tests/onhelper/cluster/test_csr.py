@@ -144,7 +144,7 @@ def test_a_real_api_server_signs_the_valid_requests_and_no_other(helper, tmp_pat
         )
         with approver.approving(api, LAB):
             wait_until(lambda: are_signed([waiting]), "the first approval", timeout=60)
-            # A watch gives what exists before what is new, so these follow all the wrong ones.
+            # The round that approved that one has also seen all the wrong ones.
             valid = [file(*filed) for filed in VALID.values()]
             wait_until(lambda: are_signed(valid), "the valid requests", timeout=60)
         # Kubernetes itself approves an administrator's request, with a reason of its own.

@@ -3,11 +3,11 @@ import io
 import random
 import tarfile
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
 from okd_infra.onhelper import paths
-from okd_infra.onhelper.boot import coreos
 from okd_infra.onhelper.host import downloads, state
 from okd_infra.onhelper.host.downloads import DIRECT
 from okd_infra.onhelper.host.system import Failure
@@ -49,7 +49,7 @@ def test_a_passing_fault_costs_another_try(fetch, web, fault):
 def test_a_server_without_ranges_starts_again(fetch, web):
     web.faults, web.knows_ranges = ["truncate"], False
     assert fetch() == CONTENT
-    assert web.starts == [0, 1000]
+    assert web.starts == [0, 1000, 0]
 
 
 @pytest.mark.parametrize(
@@ -64,13 +64,20 @@ def test_what_an_earlier_run_left_is_used_only_if_it_is_right(fetch, web, partia
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [("corrupt", "its checksum is"), ("500", "500"), ("mute", "breaks off")]
+    ("fault", "words"), [("corrupt", "its checksum is"), ("500", "500"), ("mute", r"curl: \(18\)")]
 )
 def test_a_lasting_fault_is_named_and_nothing_is_cached(fetch, web, fault, words):
     web.faults = [fault] * 10
     with pytest.raises(Failure, match=f"/rootfs cannot be downloaded: .*{words}"):
         fetch()
     assert not (downloads.CACHE / SHA256).exists()
+
+
+def test_a_full_disk_is_reported_as_that(fetch, helper, monkeypatch):
+    helper.program("curl", "printf 200; exit 23")
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(OSError, match="No space left"):
+        fetch()
 
 
 def test_a_missing_file_fails_at_once_and_names_the_settings(fetch, web):
@@ -144,14 +151,6 @@ def test_once_a_node_has_booted_only_oc_follows_the_version(helper, web):
         saved.has_begun = True
     download.download(release(web, "3"))
     assert installed() == ["oc 3", "openshift-install 2"]
-
-
-def test_a_new_installer_is_asked_for_its_own_stream(helper, web):
-    for version in "12":
-        download.download(release(web, version))
-        helper.program("openshift-install", f"echo {version}")
-        assert coreos.installers_stream() == coreos.installers_stream() == int(version)
-        assert len(helper.calls("openshift-install")) == 1
 
 
 def test_an_archive_that_fails_its_checksum_replaces_no_program(helper, web):

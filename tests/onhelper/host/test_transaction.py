@@ -55,11 +55,11 @@ def actions(helper):
     return [call for call in calls if not call.startswith(("is-active", "reset-failed"))]
 
 
-def test_stopped_services_start_together_and_a_second_run_does_nothing(helper, service, etc):
+def test_stopped_services_start_in_order_and_a_second_run_does_nothing(helper, service, etc):
     services = service("dns", "1", {"hosts": "a"}), service("web", "1")
     apply(*services)
     assert files(etc) == {"dns.conf": "1", "hosts": "a", "web.conf": "1"}
-    assert actions(helper) == ["enable --no-reload dns web", "restart dns web"]
+    assert actions(helper) == ["enable dns", "restart dns", "enable web", "restart web"]
     apply(*services)
     assert actions(helper) == []
 
@@ -71,7 +71,7 @@ def test_a_running_service_keeps_its_place_in_the_order(helper, service):
     assert changes == ["restart dns", "reload-or-restart cache", "restart web"]
 
 
-def test_of_services_that_start_together_the_failed_one_is_named(helper, service, etc):
+def test_the_service_that_fails_to_start_is_named(helper, service, etc):
     with pytest.raises(Failure, match=r"^web does not run.*\s+the last words of web"):
         apply(service("dns", "1"), service("web", "refuses web"), service("balancer", "1"))
     assert (files(etc), running(helper)) == ({}, [])
@@ -89,7 +89,7 @@ def test_a_restart_is_only_for_a_file_that_needs_one(helper, service, main, host
 
 def test_systemd_reads_a_new_unit_file_before_the_start(helper, service):
     apply(service("dns", "1", {"systemd/system/dns.service.d/ours.conf": "x"}))
-    assert actions(helper) == ["daemon-reload", "enable --no-reload dns", "restart dns"]
+    assert actions(helper) == ["daemon-reload", "enable dns", "restart dns"]
 
 
 def test_a_file_that_fails_its_checker_changes_nothing_and_is_quoted(helper, service, etc):

@@ -32,7 +32,7 @@ mkdir -p auth manifests boot-artifacts
 case $2 in
   manifests)
     rm install-config.yaml || exit 3
-    echo "mastersSchedulable: true" > manifests/cluster-scheduler-02-config.yml ;;
+    echo 'spec: {mastersSchedulable: true}' > manifests/cluster-scheduler-02-config.yml ;;
   ignition-configs)
     for role in bootstrap master worker; do cat .state manifests/* openshift/* > $role.ign; done
     rm -r manifests openshift ;;

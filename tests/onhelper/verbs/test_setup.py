@@ -30,7 +30,8 @@ def test_dnf_installs_the_plans_packages_and_selinux_lets_haproxy_bind(run, help
     [dnf] = [call for call in calls if call.startswith("dnf")]
     assert dnf == (
         "dnf --assumeyes --setopt=install_weak_deps=False install chrony dnsmasq firewalld "
-        "haproxy htop ipxe-bootimgs-x86 nginx policycoreutils qemu-guest-agent"
+        "haproxy htop iputils ipxe-bootimgs-x86 nginx openssl policycoreutils "
+        "python3-cryptography python3-pyyaml python3-urllib3 qemu-guest-agent"
     )
     later = calls[calls.index(dnf) :]
     assert "setsebool -P haproxy_connect_any on" in later

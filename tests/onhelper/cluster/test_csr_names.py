@@ -1,7 +1,6 @@
-"""The helper's own reader of certificate requests, held against `cryptography`."""
+"""Reading the names in a CSR. A damaged one must not crash the approver."""
 
 import base64
-from contextlib import suppress
 
 import pytest
 from cryptography import x509
@@ -12,7 +11,7 @@ from cryptography.x509 import NameOID
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from okd_infra.onhelper.cluster import pkcs10
+from okd_infra.onhelper.cluster import csr
 
 KEY = ec.derive_private_key(1234, ec.SECP256R1())
 KINDS = [NameOID.COMMON_NAME, NameOID.ORGANIZATION_NAME, NameOID.ORGANIZATIONAL_UNIT_NAME]
@@ -23,6 +22,7 @@ ALTERNATIVES = st.one_of(
     st.ip_addresses().map(x509.IPAddress),
     st.sampled_from([x509.RFC822Name("a@b.test"), x509.UniformResourceIdentifier("spiffe://a")]),
 )
+MALFORMED = "it is not a well-formed request for one name"
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 
 
@@ -54,39 +54,37 @@ SAMPLE = request_for(
 )
 def test_it_reads_the_names_that_were_written(groups, alternatives, critical):
     pem = request_for(groups, alternatives, critical=critical).public_bytes(Encoding.PEM)
-    subject = x509.load_pem_x509_csr(pem).subject
+    written = [attribute for group in groups for attribute in group]
+    common = [entry.value for entry in written if entry.oid == KINDS[0]]
+    if len(common) != 1:
+        with pytest.raises(ValueError):
+            csr._names_in(pem)
+        return
     hosts = [name.value.lower() for name in alternatives if isinstance(name, x509.DNSName)]
     addresses = [str(name.value) for name in alternatives if isinstance(name, x509.IPAddress)]
-    assert pkcs10.names_in(pem) == pkcs10.Names(
-        common=[entry.value for entry in subject.get_attributes_for_oid(KINDS[0])],
-        organisations=[entry.value for entry in subject.get_attributes_for_oid(KINDS[1])],
-        hosts=hosts,
-        addresses=addresses,
-        has_other_kinds=len(hosts + addresses) < len(alternatives),
-    )
+    names = csr._names_in(pem)
+    assert [names.common] == common
+    assert sorted(names.organisations) == sorted(e.value for e in written if e.oid == KINDS[1])
+    assert (names.hosts, names.addresses) == (set(hosts), set(addresses))
+    assert names.has_other_kinds == (len(hosts + addresses) < len(alternatives))
 
 
-def test_a_changed_byte_raises_nothing_but_value_error():
-    outcomes = set()
-    for position in range(len(SAMPLE)):
-        for byte in (0, 1, 0x30, 0x7F, 0x80, 0x82, 0x87, 0xFF):
-            der = SAMPLE[:position] + bytes([byte]) + SAMPLE[position + 1 :]
-            try:
-                outcomes.add(type(pkcs10.names_in(armoured(der))))
-            except ValueError:
-                outcomes.add(ValueError)
-    assert outcomes == {pkcs10.Names, ValueError}
+def objection(pem):
+    spec = {"request": base64.b64encode(pem), "signerName": csr.CLIENT}
+    return csr.judge({"spec": spec}, {"zone": "lab.test", "nodes": []}, ready=()).objection
 
 
-@seeded
-@given(start=st.integers(0, len(SAMPLE)), dropped=st.integers(0, 40), added=st.binary(max_size=40))
-def test_spliced_bytes_raise_nothing_but_value_error(start, dropped, added):
-    with suppress(ValueError):
-        names = pkcs10.names_in(armoured(SAMPLE[:start] + added + SAMPLE[start + dropped :]))
-        assert isinstance(names, pkcs10.Names)
+@pytest.mark.filterwarnings("ignore")
+def test_a_changed_byte_gives_a_verdict():
+    found = {
+        objection(armoured(SAMPLE[:position] + bytes([byte]) + SAMPLE[position + 1 :]))
+        for position in range(len(SAMPLE))
+        for byte in (0, 1, 3, 0x30, 0x7F, 0x80, 0x82, 0x87, 0xA3, 0xFF)
+    }
+    assert found == {MALFORMED, "no planned node has that name"}
 
 
 def test_a_part_of_a_request_or_more_than_one_is_refused():
     for der in (*(SAMPLE[:size] for size in range(len(SAMPLE))), SAMPLE * 2):
-        with pytest.raises(ValueError):
-            pkcs10.names_in(armoured(der))
+        assert objection(armoured(der)) == MALFORMED
+    assert objection(armoured(SAMPLE) * 2) == MALFORMED
