@@ -1,8 +1,7 @@
 """The program that runs on the helper, for Python 3.9 and with relative imports only.
 
 It uses the distribution's `cryptography` (36 or later), `urllib3` (1.26) and PyYAML (5.4), which
-`setup` installs. So `host/`, `boot/offers.py` and the verbs `probe`, `setup`, `files` and `remove`
-import none of them, except for `host/published.py`.
+`setup` installs. So `probe`, `setup`, `recall`, `files` and `remove` must import none of them.
 
 The modules beside this one are pure, and are the only ones that the workstation imports. The
 packages import one way: verbs, addons, cluster, boot, host.

@@ -1,4 +1,4 @@
-"""Edits of an authorized_keys file, for the helper and the workstation alike."""
+"""Edits the text of an authorized_keys file, for both the helper and the workstation."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ def lists(text: str, public_key: str) -> bool:
 
 
 def with_key(text: str, public_key: str, former: Collection[str]) -> str:
-    """The new line takes the options of a former key's, so that a restriction stays."""
+    """Adds a key, with the options of a former key's line, so that its restrictions stay."""
     if lists(text, public_key):
         return text
     lines = text.splitlines()
@@ -26,6 +26,6 @@ def without_keys(text: str, former: Collection[str]) -> str:
 
 
 def _is_of(line: str, public_key: str) -> bool:
-    """A key is its type and its data. Options may stand before them, and a comment after."""
+    """Whether a line holds the key's type and data, whatever its options and comment are."""
     key, words = public_key.split()[:2], line.split()
     return not line.lstrip().startswith("#") and key in map(list, zip(words, words[1:]))

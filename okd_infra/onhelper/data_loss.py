@@ -1,4 +1,4 @@
-"""Says what would be lost with a node. The preview and the helper refuse in the same words."""
+"""Describes the data that would be lost with a node, for both the preview and the helper."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ OF_A_CLAIM = "-pvc-"  # in the name of a storage driver's disk
 
 
 def describe(node: str, disks: Iterable[str], volumes: NodeVolumes | None) -> str:
-    """Empty if nothing would be lost. `volumes` is None if the cluster could not be asked.
+    """The loss in words, or an empty string. `volumes` is None if the cluster could not be asked.
 
-    A storage driver's disk outlives the VM, so it counts only if no other node can take it over.
+    A storage driver's disk outlives the VM, so it counts only if no other node can attach it.
     """
 
     def can_move(disk: str) -> bool:

@@ -1,4 +1,4 @@
-"""Says where an install stands and why. `status` and a time-out both speak through this."""
+"""Explains how far an install has come and what blocks it, for `status` and for time-outs."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def boot_files(node: Node, seen: Observation) -> list[str]:
 
 
 def stuck_at(lab: Lab, node: Node, seen: Observation, is_running: bool = True) -> Step | None:
-    """The first step that did not happen: the one after the furthest that did."""
+    """The step at which a node is stuck: the one after the furthest step that it has reached."""
     if not is_running:
         return Step(False, "is not running", "okd-infra start starts it; pulumi up creates it")
     if seen.is_installed and seen.cluster.error and node["ip"] in seen.answering:
@@ -39,7 +39,7 @@ def stuck_at(lab: Lab, node: Node, seen: Observation, is_running: bool = True) -
 
 
 def boot_order(lab: Lab, node: Node, is_installed: bool, *, is_spent: bool) -> str:
-    """What the user is to do with an existing machine."""
+    """Tells the user how to boot an existing machine."""
     name, disk = node["name"], node["existing"]["disk"]
     if is_spent:
         return f"{name} has had its one install; to erase it again, run: okd-infra replace {name}"
@@ -121,7 +121,7 @@ def _why_pending(objection: str | None) -> str:
 
 
 def expected_now(lab: Lab, seen: Observation) -> Iterator[str]:
-    """Errors that look fatal and are not."""
+    """Notes on errors that look fatal, but are normal at this stage."""
     has_workers = any(node["role"] == "worker" for node in lab["nodes"])
     if has_workers and lab["installer"] == "upi" and not seen.is_bootstrapped:
         yield "workers get HTTP 500 from port 22623 until the bootstrap is complete"

@@ -1,4 +1,4 @@
-"""`${secret:NAME}` in an add-on's manifests and values."""
+"""Fills in `${secret:NAME}` in an add-on's manifests and values."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def secrets_named_in(value: object) -> set[str]:
 
 
 def filled(value: Any, secrets: Mapping[str, str]) -> Any:
-    """In parsed values, so that a secret stays text whatever it holds."""
+    """Replaces the placeholders in parsed values, so that a secret stays text whatever it holds."""
     if isinstance(value, str):
         return _PLACEHOLDER.sub(lambda found: secrets.get(found[1], found[0]), value)
     if isinstance(value, dict):
@@ -26,7 +26,7 @@ def filled(value: Any, secrets: Mapping[str, str]) -> Any:
 
 
 def filled_manifest(manifest: Any, secrets: Mapping[str, str]) -> Any:
-    """Also in the data of a Secret, where a generator has encoded them."""
+    """Replaces a manifest's placeholders, also those that are base64-encoded in a Secret."""
     if not secrets:
         return manifest
     manifest = filled(manifest, secrets)
@@ -40,7 +40,7 @@ def filled_manifest(manifest: Any, secrets: Mapping[str, str]) -> Any:
 
 
 def masked(text: str, secrets: Mapping[str, str]) -> str:
-    """A server repeats a value that it refuses."""
+    """Hides secrets in an error message, because a server may repeat a value that it refuses."""
     for value in sorted(filter(None, secrets.values()), key=len, reverse=True):
         quoted = json.dumps(value, ensure_ascii=False)[1:-1]
         for form in (value, quoted, base64.b64encode(value.encode()).decode()):

@@ -1,4 +1,4 @@
-"""What a ready cluster is: named conditions, in the order in which an install meets them."""
+"""Defines when a cluster is ready: named conditions, in the order that an install meets them."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from .protocol import ClusterView, Lab, Observation, planned
 
 class Condition(NamedTuple):
     name: str
-    phase: str  # the install's, while this is the first that does not hold
-    faults: dict[str, str]  # what is amiss, and how
+    phase: str  # the install's phase, while this is the first condition that fails
+    faults: dict[str, str]  # by the name of what is unhealthy
 
 
 def conditions(lab: Lab, cluster: ClusterView, *, is_installed: bool) -> list[Condition]:
-    """Without the API, nothing is known of the others."""
+    """Evaluates the conditions. If the API is down, the others are unknown and are left out."""
     if cluster.error:
         phase = "API down" if is_installed else "bootstrap" if cluster.is_bootstrapped else "boot"
         return [Condition("api", phase, {"API": cluster.error})]
@@ -54,7 +54,7 @@ def unhealthy(cluster: ClusterView) -> dict[str, str]:
 
 
 def unhealthy_apart_from_cordons(cluster: ClusterView) -> dict[str, str]:
-    """For waits: what a node's owner causes by keeping it cordoned does not pass with time."""
+    """The faults worth waiting for: not those caused by a node that the user keeps cordoned."""
     excused = {f"machine config pool {name}" for name in cluster.held_pools}
     if "master" in cluster.held_pools:  # its operator waits for that pool, and then degrades
         excused |= {"operator machine-config", "cluster version"}

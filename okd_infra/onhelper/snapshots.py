@@ -1,4 +1,4 @@
-"""An etcd backup: the cluster's own script makes it, and this proves it and reads whose it is."""
+"""The commands that make an etcd backup, and the checks that verify it and identify its cluster."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Damaged(Exception):
 
 
 class Commands(NamedTuple):
-    """To be run on a control-plane node, in this order."""
+    """The commands that make a backup on a control-plane node, in this order."""
 
     save: list[str]
     pack: list[str]  # prints the archive
@@ -60,7 +60,7 @@ def commands(folder: str, *, has_proxy: bool) -> Commands:
 
 
 def credentials(identity: Identity) -> dict[str, str]:
-    """The files that lie beside the archive."""
+    """The credential files that are stored beside the archive, by name."""
     return {
         "kubeconfig": identity["kubeconfig"],
         "kubeadmin-password": identity["kubeadmin_password"],
@@ -68,7 +68,7 @@ def credentials(identity: Identity) -> dict[str, str]:
 
 
 def verify(path: Path) -> tuple[About, str]:
-    """The cluster that an archive is of, and its snapshot's checksum."""
+    """Checks an archive. Returns its cluster's id and version, and its snapshot's checksum."""
     try:
         with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
             _read_through(archive, _only(archive, "static_kuberesources*.tar.gz"))
@@ -95,7 +95,7 @@ def _read_through(archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
 
 
 def _checksum(content: mmap.mmap, start: int, end: int) -> str:
-    """etcd appends one to its snapshot. The cluster's scripts do not look at it."""
+    """Verifies the checksum that etcd appends to a snapshot. The cluster's scripts do not."""
     with memoryview(content) as view:
         found = hashlib.sha256(view[start : end - _CHECKSUM]).digest()
     if (end - start) % _PAGE != _CHECKSUM or found != content[end - _CHECKSUM : end]:
@@ -104,7 +104,7 @@ def _checksum(content: mmap.mmap, start: int, end: int) -> str:
 
 
 def _about(content: mmap.mmap, start: int, end: int) -> About:
-    """The file also holds older revisions, some of them in pages that were used again."""
+    """Reads the newest ClusterVersion in a snapshot, which also holds older revisions of it."""
     records = _RECORD.finditer(content, start, end)
     found = [(_number(each[1]), each.end(), _number(each[2])) for each in records]
     for _, offset, size in sorted(found, reverse=True)[:1]:

@@ -26,13 +26,13 @@ class Verdict(NamedTuple):
 
 
 def in_use(found: Any) -> UpdateService:
-    """`found` is the ClusterVersion."""
+    """The update service and the channel of the ClusterVersion `found`."""
     spec = found["spec"]
     return UpdateService(upstream=spec.get("upstream", ""), channel=spec.get("channel", ""))
 
 
 def for_release(present: UpdateService, wanted: str) -> UpdateService:
-    """An upstream of the user's own stays, and so does their kind of channel, such as `fast`."""
+    """The service and channel for a release. The user's own upstream and kind of channel stay."""
     upstream, channel = present["upstream"], present["channel"]
     is_installers = (urlsplit(upstream).hostname or "").endswith(_RELEASE_CONTROLLERS)
     if upgrades.is_okd(wanted) and (is_installers or not upstream):
@@ -68,7 +68,7 @@ def by_graph(graph: Any, channel: str, running: str, wanted: str) -> Verdict:
 
 
 def by_cluster(found: Any, wanted: str) -> Verdict:
-    """The operator lists a release as available too once it has ruled out each of its risks."""
+    """The cluster's own verdict. A release counts as available once all its risks are ruled out."""
     status = found["status"]
     if any(update["version"] == wanted for update in status.get("availableUpdates") or ()):
         return Verdict()
@@ -96,7 +96,7 @@ def _recommended(update: Any) -> dict[str, str]:
 
 
 def _is_certain(risk: Any) -> bool:
-    """The first rule that the cluster can evaluate decides."""
+    """Whether a risk applies to every cluster. The first rule that can be evaluated decides."""
     return [rule["type"] for rule in risk["matchingRules"][:1]] == ["Always"]
 
 

@@ -1,4 +1,4 @@
-"""Whether a cluster is fit for a release, by what its own objects say."""
+"""Decides from a cluster's own objects whether it can be upgraded to a release."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Refusal(NamedTuple):
 
 
 def order(version: str) -> tuple[list[int], bool, list[int]]:
-    """A candidate, such as 4.21.0-okd-scos.ec.9, comes before its release."""
+    """A sort key. A candidate, such as 4.21.0-okd-scos.ec.9, comes before its release."""
     numbers = [int(number) for number in re.findall("[0-9]+", version)]
     return numbers[:3], not is_candidate(version), numbers[3:]
 
@@ -47,7 +47,7 @@ def minor_before(release: tuple[int, int]) -> tuple[int, int]:
 
 
 def wrong_step(running: str, wanted: str) -> str | None:
-    """With the fix. The cluster would let any 4.x go to 5.0, though only 4.22 leads there."""
+    """Why this upgrade is not allowed, with the fix. The cluster would let any 4.x go to 5.0."""
     if order(wanted) < order(running):
         return f"a cluster cannot go back to an older release\n  set cluster.version to {running}"
     if minor(running) in (minor(wanted), minor_before(minor(wanted))):
@@ -58,7 +58,7 @@ def wrong_step(running: str, wanted: str) -> str | None:
 
 
 def not_upgradeable(found: Any, wanted: str) -> str | None:
-    """`found` is the ClusterVersion. The cluster refuses such a release, unless it is forced."""
+    """Why the ClusterVersion `found` refuses this minor release unless it is forced, if it does."""
     upgradeable = condition(found, "Upgradeable")
     is_minor = minor(wanted) != minor(found["status"]["desired"]["version"])
     if is_minor and upgradeable.get("status") == "False":
@@ -87,7 +87,7 @@ def loses_runc(completed: str, wanted: str) -> bool:
 
 
 def runc_blockers(machine_configs: list[Any]) -> Iterator[str]:
-    """Release 4.17 pinned runc in every cluster. Without it, CRI-O does not start."""
+    """Names what pins runc, as 4.17 did in every cluster. CRI-O fails if runc is missing."""
     for config in machine_configs:
         metadata = config["metadata"]
         if metadata["name"].startswith("rendered-") or not _pins_runc(config):
@@ -118,7 +118,7 @@ def _decoded(contents: dict[str, Any]) -> bytes:
 
 
 def refusal(found: Any, image: str, *, is_forced: bool) -> Refusal | None:
-    """Once the request is forced, a refusal can only be that of an earlier attempt."""
+    """The cluster's refusal of this image, if any. For a forced request, it is never final."""
     accepted = condition(found, "ReleaseAccepted")
     said = one_line(accepted)
     if accepted.get("status") != "False" or image not in said:

@@ -1,6 +1,6 @@
-"""Whether another DHCP server would compete for the nodes, as far as the workstation can tell.
+"""Checks from the workstation whether another DHCP server would compete for the nodes.
 
-The helper's own probe is the sure one, but `doctor` is run before there is a helper.
+The helper's own probe is more reliable, but `doctor` also runs before there is a helper.
 """
 
 import secrets
@@ -16,7 +16,7 @@ _COOKIE, _INFORM = bytes([99, 130, 83, 99]), bytes([53, 1, 8, 255])
 
 
 def before_helper(plan: Plan) -> list[Finding]:
-    """Only the agent installer's nodes keep the lease that they boot with."""
+    """Checks the gateway, if the nodes depend on our leases, as only the agent installer's do."""
     settings = plan.settings
     needs_our_leases = plan.is_agent and settings.network.addressing == "dhcp"
     if not needs_our_leases or plan.hardware.is_nat or "dhcp" in settings.preflight.skip:

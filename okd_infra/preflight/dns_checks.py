@@ -1,4 +1,4 @@
-"""Questions for the site's DNS servers, asked from the helper, and what their answers mean."""
+"""Builds the queries that the helper sends to the site's DNS servers, and judges the answers."""
 
 import base64
 from collections.abc import Iterator, Mapping
@@ -47,7 +47,7 @@ def _expected(plan: Plan) -> dict[tuple[str, str], set[str]]:
 
 
 def _values(question: Question, answer: str | None) -> set[str] | None:
-    """None if the server gave no usable answer."""
+    """The record values in an answer. None if the server gave no usable answer."""
     try:
         message = dns.message.from_wire(base64.b64decode(answer or ""))
     except dns.exception.DNSException:

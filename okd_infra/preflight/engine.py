@@ -1,4 +1,4 @@
-"""Whether the Pulumi CLI is one that can damage a stack's state."""
+"""Warns of a Pulumi CLI that is old enough to damage a stack's state."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import subprocess
 
 from okd_infra.findings import Finding
 
-# 3.126 mends a failed step under --continue-on-error (pulumi/pulumi#16733), and 3.131 the
+# 3.126 fixes a failed step under --continue-on-error (pulumi/pulumi#16733), and 3.131 the
 # retry of a failed delete-before-replace (pulumi/pulumi#17146), and --target beside a component
 # that has left the program.
 SOUND_SINCE = (3, 131)
@@ -25,7 +25,7 @@ def outdated() -> Finding | None:
 
 
 def _version() -> tuple[int, int] | None:
-    """An engine does not tell its program, so the one on PATH is asked."""
+    """The version of the `pulumi` on PATH. The engine does not tell a program its version."""
     offline = os.environ | {"PULUMI_SKIP_UPDATE_CHECK": "true"}
     try:
         done = subprocess.run(["pulumi", "version"], env=offline, capture_output=True, timeout=10)

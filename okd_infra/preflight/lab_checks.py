@@ -1,4 +1,4 @@
-"""The preflight checks that are made from the helper. It measures; this file decides."""
+"""The preflight checks of the lab network. The helper measures, and this module judges."""
 
 from collections.abc import Iterator
 
@@ -56,7 +56,7 @@ def _request(plan: Plan, helper: Machine, questions: list[dns_checks.Question]) 
     registries = sorted({name.split("/")[0] for name in mirrors} or {_RELEASE_REGISTRY})
     return Probe(
         own_address=str(helper.ip),
-        arp=[] if "addresses" in skip else list(_rightful_owners(plan)),
+        arp=[] if "addresses" in skip else list(_expected_owners(plan)),
         asks_dhcp="dhcp" not in skip and plan.settings.network.addressing == "dhcp",
         dns=[question.wire() for question in questions],
         registries=[] if "registry" in skip else [f"https://{name}/v2/" for name in registries],
@@ -67,7 +67,7 @@ def _request(plan: Plan, helper: Machine, questions: list[dns_checks.Question]) 
     )
 
 
-def _rightful_owners(plan: Plan) -> dict[str, tuple[str, set[str]]]:
+def _expected_owners(plan: Plan) -> dict[str, tuple[str, set[str]]]:
     """For each planned address, the key that sets it and the MACs that may answer for it."""
     known = plan.vms + plan.existing_nodes
     owners = {str(machine.ip): (machine.keys["ip"], {machine.mac.lower()}) for machine in known}
@@ -81,13 +81,13 @@ def _rightful_owners(plan: Plan) -> dict[str, tuple[str, set[str]]]:
 
 
 def _addresses(plan: Plan, heard: dict[str, str]) -> Iterator[Finding]:
-    rightful = _rightful_owners(plan)
-    taken = {address: mac for address, mac in heard.items() if mac not in rightful[address][1]}
+    expected = _expected_owners(plan)
+    taken = {address: mac for address, mac in heard.items() if mac not in expected[address][1]}
     for address, mac in taken.items():
-        fix = f"free it, or change {rightful[address][0]}"
+        fix = f"free it, or change {expected[address][0]}"
         yield Finding("addresses", "error", f"{address} is in use by {mac}", fix)
     if not taken:
-        yield Finding("addresses", "ok", "no stranger has a planned address")
+        yield Finding("addresses", "ok", "no other machine uses a planned address")
 
 
 def _dhcp(plan: Plan, servers: list[str]) -> Iterator[Finding]:

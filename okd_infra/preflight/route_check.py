@@ -1,4 +1,4 @@
-"""Whether the workstation will reach the helper, as far as that shows before the helper exists."""
+"""Checks that the workstation will reach the helper, as far as that shows before it exists."""
 
 import errno
 import os

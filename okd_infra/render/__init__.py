@@ -1,4 +1,4 @@
-"""From a plan to files. Nothing here opens a socket or reads a clock."""
+"""Turns a plan into files and requests. Nothing here opens a socket or reads a clock."""
 
 from okd_infra.plan import Plan
 from okd_infra.render import balancer, helper, installer, records

@@ -1,4 +1,4 @@
-"""HAProxy, and keepalived for the address that two helpers share."""
+"""Configures HAProxy, and keepalived for the address that two helpers share."""
 
 import hmac
 from collections.abc import Iterator
@@ -18,7 +18,9 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials, distro: Distro)
     balances, publish = plan.entry_mode == "helper", plan.settings.publish
     if not (balances or publish):
         return
-    ports = _PORTS * balances + ((publish.http_port, publish.https_port) if publish else ())
+    ports = list(_PORTS) if balances else []
+    if publish:
+        ports += [publish.http_port, publish.https_port]
     text = template(
         "haproxy.cfg", plan=plan, balances=balances, publish=publish, certificates=paths.PUBLISHED
     )
@@ -43,7 +45,7 @@ def for_own_balancer(plan: Plan) -> str:
 
 
 def _for_publishing(plan: Plan, credentials: Credentials) -> Iterator[File]:
-    """HAProxy needs some certificate to start. The issued one sorts before it, and is shown."""
+    """The files for `publish`. HAProxy starts with a stopgap certificate, until one is issued."""
     yield File(
         f"{paths.PUBLISHED}/stopgap.pem", certificates.derive(plan, credentials).server, 0o600
     )

@@ -1,4 +1,4 @@
-"""What a node is told when it boots with a blank disk."""
+"""The kernel arguments and iPXE scripts with which a blank node installs itself."""
 
 from okd_infra.onhelper import paths
 from okd_infra.plan import Machine, Plan
@@ -29,21 +29,21 @@ def kernel_arguments(plan: Plan, node: Machine) -> str:
 
 
 def _further_card(nic: Nic) -> str:
-    """Left out, it would ask for DHCP, and might bring a second default route."""
+    """The argument for an extra NIC. Without it, DHCP might add a second default route."""
     if not nic.address:
         return f"ip={_as_card(nic.mac)}:off"
     return f"ip={nic.address.ip}:::{nic.address.netmask}::{_as_card(nic.mac)}:none:{nic.mtu}"
 
 
 def _as_card(mac: str) -> str:
-    """NetworkManager takes a MAC for a card's name, which nobody knows before the boot."""
+    """A MAC in the form that NetworkManager accepts instead of a NIC's name."""
     return mac.lower().replace(":", "-")
 
 
 def files(plan: Plan) -> tuple[File, ...]:
     if plan.settings.cluster.boot != "pxe":
         return ()
-    # The agent installer brings its own script, which a node that comes later cannot use.
+    # The agent installer brings its own script, which a node that joins later cannot use.
     return (
         File(f"{paths.WEB}/boot.ipxe", template("boot.ipxe", plan=plan)),
         *(

@@ -1,7 +1,7 @@
-"""The image cache's certificates, derived from the stack's secret seed.
+"""Derives the image cache's certificates from the stack's secret seed.
 
-Ed25519 signs without randomness, so every run makes the same bytes: nothing has to be stored,
-and a new helper is trusted as the old one was. The authority's key never leaves this module.
+Ed25519 signs without randomness, so every run makes the same bytes. Nothing has to be stored, and a
+new helper is trusted as the old one was. The CA's key never leaves this module.
 """
 
 import hmac

@@ -1,4 +1,4 @@
-"""What rendering needs to know that the plan must not."""
+"""The secrets that rendering needs, which are kept out of the plan."""
 
 import base64
 import json

@@ -1,11 +1,11 @@
-"""Where the helper gets a release's files."""
+"""The URLs from which the helper downloads a release's files."""
 
 from okd_infra.distros import DISTROS
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
 from okd_infra.render.facts import web
 
-# The last release that came with a program. Its makers publish no list of checksums.
+# The last nmstate release with a binary. Its project publishes no list of checksums.
 _NMSTATE = "https://github.com/nmstate/nmstate/releases/download/v2.2.55"
 NMSTATECTL_SHA256 = "a0aaa72e9fd1c9df35a875339268cbe8acafdf269cfbca2b7a4897ba4033aa69"
 

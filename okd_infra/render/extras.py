@@ -9,7 +9,7 @@ from okd_infra.render.addons import gitops, login
 
 
 def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Extras:
-    """`seed` is that of the private authority."""
+    """Builds the request. `seed` is the seed of the private CA."""
     wanted: protocol.Extras = {
         **removal(plan),
         "addons": addons.every(plan, secrets),

@@ -1,4 +1,4 @@
-"""The parts of the plan that many of the helper's requests hold, those of its timers too."""
+"""The parts of the plan that many of the helper's requests and timers share."""
 
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan

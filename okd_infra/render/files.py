@@ -27,7 +27,7 @@ class File:
 class Service:
     name: str
     unit: str = ""
-    listens: tuple[int, ...] = ()  # TCP ports on loopback that prove it runs
+    listens: tuple[int, ...] = ()  # TCP ports on loopback that show that it runs
     opens: tuple[str, ...] = ()  # in the firewall, such as 53/udp
     after_change: tuple[Argv, ...] = ()  # for a service with no unit
     after_removal: tuple[Argv, ...] = ()
@@ -36,7 +36,7 @@ class Service:
 
 @dataclass(frozen=True)
 class Part:
-    """One job of a helper: the packages that do it, their service and its files."""
+    """One function of a helper: its packages, its service and its files."""
 
     service: Service
     files: tuple[File, ...]
@@ -62,7 +62,7 @@ def _environment() -> jinja2.Environment:
 
 class _Dumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        # Go's YAML library takes more for a number or a flag than PyYAML: 1e3, 0o7, y.
+        # Go's YAML library reads more strings as numbers or booleans than PyYAML: 1e3, 0o7, y.
         is_doubtful = data[:1].isdigit() or data in {"y", "n"}
         style = "|" if "\n" in data else '"' if is_doubtful else None
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)

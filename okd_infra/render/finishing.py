@@ -14,7 +14,7 @@ from okd_infra.render.installer import capabilities
 
 
 def request(plan: Plan, secrets: Secrets, seed: bytes) -> protocol.Finish:
-    """`seed` is the stack's lasting secret, from which the passwords' salts derive."""
+    """Builds the request. The password salts derive from `seed`, the stack's secret seed."""
     wanted, passwords = plan.settings.finish, secrets.admin_passwords
     server, is_default = str(plan.helpers[0].ip), not plan.default_storage_class
     nfs = protocol.Nfs(server=server, volumes=wanted.nfs_volumes, is_default=is_default)

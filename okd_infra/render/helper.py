@@ -1,4 +1,4 @@
-"""A helper's services and their files."""
+"""The services that run on a helper, with their packages and files."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ _PUBLIC_TIME = "2.pool.ntp.org"
 
 
 def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, ...]:
-    """In the order in which they start."""
+    """A helper's services, in the order in which they start."""
     distro = DISTROS[plan.settings.helper.os]
     daemons = [_time(plan, distro), *_dnsmasq(plan, helper, distro)]
     if helper == plan.helpers[0]:
@@ -120,7 +120,7 @@ def _firewall(plan: Plan, daemons: list[Part], distro: Distro) -> Iterator[Part]
 
 
 def _nic_dns(plan: Plan) -> Iterator[Part]:
-    """The DNS servers of the helper's NIC. Behind NAT, 0.2.0 gave it a public resolver."""
+    """Sets the DNS servers of the helper's NIC. Behind NAT, 0.2.0 gave it a public resolver."""
     settings = plan.settings.helper
     if plan.hardware.is_nat and settings.os == "debian" and not settings.existing:
         servers = [str(server) for server in plan.upstream_dns]

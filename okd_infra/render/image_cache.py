@@ -26,7 +26,7 @@ _CERTIFICATE = f"{paths.CONFIG}/image-cache.pem"
 
 
 def mirrors(plan: Plan) -> dict[str, str]:
-    """The cache's name for each repository that it stands in for."""
+    """The image cache's name for each repository that it mirrors."""
     if not plan.settings.helper.image_cache:
         return {}
     address = f"{plan.helpers[0].ip}:{PORT}"
@@ -34,7 +34,7 @@ def mirrors(plan: Plan) -> dict[str, str]:
 
 
 def authority(plan: Plan, credentials: Credentials) -> str:
-    """What the cluster must trust, in PEM."""
+    """The image cache's CA certificate in PEM, which the cluster must trust."""
     return certificates.derive(plan, credentials).authority if mirrors(plan) else ""
 
 
@@ -54,7 +54,7 @@ def nginx_section(plan: Plan, credentials: Credentials) -> str:
 
 
 def parts(plan: Plan, credentials: Credentials, distro: Distro) -> Iterator[Part]:
-    """These come before nginx, whose checker reads the certificate."""
+    """The image cache's services. They precede nginx, whose config check reads the certificate."""
     if not mirrors(plan):
         return
     config, environment = "/etc/docker/registry/config.yml", f"{paths.CONFIG}/image-cache.env"
@@ -66,7 +66,7 @@ def parts(plan: Plan, credentials: Credentials, distro: Distro) -> Iterator[Part
     )
     text = as_yaml(_registry_config(plan, credentials))
     yield Part(
-        # No port is probed: it is closed while upstream is away, and that stops no install.
+        # No port is probed: it is closed while upstream is down, which must not stop an install.
         Service("image-cache", "docker-registry"),
         (
             File(config, text, 0o640, needs_restart=True, group="docker-registry"),
@@ -93,7 +93,7 @@ def parts(plan: Plan, credentials: Credentials, distro: Distro) -> Iterator[Part
 
 
 def _repositories(plan: Plan) -> tuple[str, str]:
-    """That of the release image, and that of the images which it lists."""
+    """The repository of the release image, and that of the images which the release lists."""
     cluster = plan.settings.cluster
     if cluster.distribution == "okd":
         return "okd/scos-release", "okd/scos-content"

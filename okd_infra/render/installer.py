@@ -1,4 +1,4 @@
-"""The installer's inputs."""
+"""The input files of openshift-install."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _NIC = "enp6s18"  # The agent installer finds the card by its MAC, whatever its 
 
 
 def files(plan: Plan, credentials: Credentials) -> tuple[File, ...]:
-    """Paths are relative to the installer's folder."""
+    """The installer's input files, with paths relative to its folder."""
     documents = {"install-config.yaml": _install_config(plan, credentials)}
     if plan.is_agent:
         documents["agent-config.yaml"] = _agent_config(plan)

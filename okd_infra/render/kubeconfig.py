@@ -6,8 +6,10 @@ from okd_infra.plan import Plan
 
 
 def portable(kubeconfig: str, plan: Plan, proxy_url: str | None = None) -> str:
-    """It dials an address, so the zone need not resolve. And it asks for the certificate of
-    `api-int`, which is always the cluster's own, whatever becomes of that of `api`.
+    """A kubeconfig that works without DNS for the cluster's zone.
+
+    It connects to an IP address, and asks for the certificate of `api-int`, which stays the
+    cluster's own when the user replaces that of `api`.
     """
     document = yaml.safe_load(kubeconfig)
     way = {"server": server(plan), "tls-server-name": f"api-int.{plan.zone}"}
@@ -17,6 +19,6 @@ def portable(kubeconfig: str, plan: Plan, proxy_url: str | None = None) -> str:
 
 
 def server(plan: Plan) -> str:
-    """One that lasts. The bootstrap node goes, as does a lone node's balancer with its workers."""
+    """An API address that stays valid: not the bootstrap node or a single node's load balancer."""
     first, *others = plan.control_plane
     return f"https://{plan.api_addresses[-1] if others else first.ip}:6443"

@@ -12,7 +12,7 @@ from okd_infra.render.files import as_yaml, template
 
 
 def texts(plan: Plan) -> dict[str, str]:
-    """By file name."""
+    """The contents of the folder's files, by name."""
     given: dict[Identity, Manifest] = {}
     for item in objects(plan.manifests):
         given.setdefault(item.identity, item)
@@ -25,10 +25,10 @@ def texts(plan: Plan) -> dict[str, str]:
 
 
 def _name(number: int, item: Manifest) -> str:
-    """The bootstrap node pours all manifests into one folder, and creates them in name order.
+    """A manifest's file name. The bootstrap node creates all manifests in the order of their names.
 
-    So a file must have one of the installer's names if it is to replace that file, and never
-    otherwise. assisted-service refuses a name with a space.
+    They share one folder, so a file must have one of the installer's names if it is to replace that
+    file, and never otherwise. assisted-service refuses a name with a space.
     """
     origin = re.sub(r"[^A-Za-z0-9_-]+", "-", item.file.rpartition(".")[0])[:80]
     return INSTALLERS_OWN.get(item.identity, f"00-extra-{number:05}-{origin}.yaml")

@@ -1,4 +1,4 @@
-"""Where nodes look for images, and the logins that the agent installer wants for those places."""
+"""The image mirrors that nodes use, and the logins that the agent installer requires for them."""
 
 import base64
 import json
@@ -13,7 +13,7 @@ _ANONYMOUS = {"auth": base64.b64encode(b":").decode()}
 
 
 def by_source(plan: Plan) -> dict[str, list[str]]:
-    """Nodes try the user's mirrors, then the cache, then the source."""
+    """The mirrors of each source. Nodes try the user's, then the image cache, then the source."""
     mirrors: dict[str, list[str]] = {}
     for given in plan.settings.cluster.image_mirrors:
         mirrors.setdefault(given.source, []).extend(given.mirrors)
@@ -25,7 +25,7 @@ def by_source(plan: Plan) -> dict[str, list[str]]:
 
 
 def pull_secret(plan: Plan, credentials: Credentials) -> str:
-    """With mirrors, assisted-service wants a login for each registry that is not a source."""
+    """The pull secret, with an entry for each mirror's registry, as assisted-service requires."""
     mirrors = by_source(plan)
     if not (plan.is_agent and mirrors):
         return credentials.pull_secret

@@ -1,4 +1,4 @@
-"""What the plan gives single nodes: marks on their Nodes, and their further network cards."""
+"""Each node's labels, taints and annotations, and the profiles of its extra NICs."""
 
 from typing import Any
 
@@ -9,15 +9,14 @@ from okd_infra.render.files import template
 
 
 def dresses(plan: Plan) -> dict[str, Dress]:
-    """For the nodes that have any."""
+    """The labels, taints and annotations of each node that has any."""
     has_disks = any(each.proxmox for each in plan.settings.storage.values())
     found = {}
     for node in plan.control_plane + plan.workers:
         taints = [{k: v for k, v in taint._asdict().items() if v} for taint in node.taints]
         dress = Dress(labels=dict(node.labels), annotations={}, taints=taints)
-        if (
-            has_disks and not node.is_existing
-        ):  # the driver finds a VM by these; its name is not the Node's
+        if has_disks and not node.is_existing:
+            # The CSI driver finds a VM by these, because its name differs from the Node's.
             topology = {
                 "topology.kubernetes.io/region": REGION,
                 "topology.kubernetes.io/zone": node.host,
@@ -30,7 +29,7 @@ def dresses(plan: Plan) -> dict[str, Dress]:
 
 
 def connections(node: Machine) -> dict[str, str]:
-    """NetworkManager's files, by their connections' names."""
+    """The NetworkManager profiles of a node's extra NICs, by connection name."""
     named = {f"okd-infra-net{number}": nic for number, nic in enumerate(node.nics, 1)}
     return {
         name: template("nic.nmconnection", connection=name, nic=nic) for name, nic in named.items()
@@ -38,7 +37,7 @@ def connections(node: Machine) -> dict[str, str]:
 
 
 def cards(plan: Plan) -> dict[str, Any]:
-    """For the steps that configure them, by node."""
+    """The extra NICs of each node, for the tasks that configure them."""
     return {
         node.name: {
             "ip": str(node.ip),
@@ -47,7 +46,7 @@ def cards(plan: Plan) -> dict[str, Any]:
                 {
                     "mac": n.mac.lower(),
                     "mtu": n.mtu,
-                    "addresses": [str(n.address)] * bool(n.address),
+                    "addresses": [str(n.address)] if n.address else [],
                 }
                 for n in node.nics
             ],

@@ -1,4 +1,4 @@
-"""The plan's DNS records, in the forms that other servers and workstations take."""
+"""The plan's DNS records, in the formats of dnsmasq, hosts files and zone files."""
 
 from okd_infra.plan import Plan
 from okd_infra.render.files import template
@@ -7,7 +7,7 @@ _ROUTES = ("console-openshift-console", "oauth-openshift", "downloads-openshift-
 
 
 def hosts(plan: Plan) -> str:
-    """For dnsmasq, where an address's first name is its PTR."""
+    """The hosts file for dnsmasq, in which an address's first name is also its PTR record."""
     forward = [
         r
         for r in plan.dns_records + plan.own_records
@@ -27,7 +27,7 @@ def forwarding_rule(plan: Plan) -> str:
 
 
 def from_behind_nat(plan: Plan) -> str:
-    """Commands for the host of a NAT network, each group under the condition in which it works."""
+    """Instructions for reaching a cluster on a NAT network, as commands for its host."""
     bridge, api, ingress = plan.nat_bridge, plan.api_addresses[-1], plan.ingress_addresses[-1]
     ports = {6443: api, 443: ingress, 80: ingress}
     manager = "/etc/NetworkManager"

@@ -1,4 +1,4 @@
-"""The request for each of the helper's steps, as far as the plan decides it."""
+"""Builds the requests for the helper's program from the plan."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from okd_infra.render.facts import web
 from okd_infra.render.files import File, Part, Service
 from okd_infra.state.facts import frozen_facts
 
-# A machine that already runs one of these has a use for its configuration.
+# We replace the whole configuration of these, so a machine that already runs one is refused.
 _WHOLLY_OURS = {"dnsmasq", "docker-registry", "haproxy", "keepalived", "nginx"}
 
 
@@ -98,7 +98,7 @@ def vacate(plan: Plan) -> protocol.Vacate:
 
 
 def core(plan: Plan) -> protocol.Lab:
-    """Without the workers, so that a new one changes no request that holds this."""
+    """The lab without its workers, so that adding a worker changes no request that holds this."""
     whole = lab(plan)
     return {**whole, "nodes": protocol.control_plane(whole), "ingress": []}
 

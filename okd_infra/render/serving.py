@@ -1,4 +1,4 @@
-"""The certificates that the cluster shows, and the authority of mode `private`."""
+"""The certificates that the cluster serves, and the CA for `certificates.mode: private`."""
 
 from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network
@@ -56,9 +56,10 @@ def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Certificates | 
 
 
 def authority(plan: Plan, seed: str) -> list[str]:
-    """Its certificate and its key. The same seed gives the same bytes, so nothing is stored.
+    """The private CA's certificate and key. The same seed always gives the same bytes.
 
-    Browsers take no Ed25519. It can sign for the cluster's zone alone, so it is safe to trust.
+    The key is P-256, because browsers accept no Ed25519. A name constraint limits the CA to the
+    cluster's zone, so it is safe to trust.
     """
     key = ec.derive_private_key(1 + int(seed, 16) % (_P256_ORDER - 1), ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"okd-infra {plan.lab_id}")])
@@ -93,7 +94,7 @@ def _mode(plan: Plan) -> str | None:
 
 
 def _given(plan: Plan, secrets: Secrets) -> Given | None:
-    """None also where the secrets are not at hand, as for `render`."""
+    """The user's own certificate. None in other modes, and without the secrets, as in `render`."""
     if not (_mode(plan) == "given" and secrets.tls_certificate and secrets.tls_key):
         return None
     found = read(secrets.tls_certificate, secrets.tls_key, plan.settings.cluster.trust_bundle)

@@ -1,4 +1,4 @@
-"""What the first helper does with nobody there. Each timer runs one verb of its program."""
+"""The systemd timers of a helper. Each one makes one call to the helper's program."""
 
 import json
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ def parts(plan: Plan, distro: Distro) -> Iterator[Part]:
 
 
 def timer(verb: Verb[Request, None], request: Request, job: str, calendar: str = "") -> Part:
-    """Without a `calendar`, every half minute."""
+    """A timer for one call. Without a `calendar`, it runs every 30 seconds."""
     unit, stdin = f"okd-infra-{verb.name}", f"{paths.CONFIG}/{verb.name}.json"
     last_run = f"/var/lib/systemd/timers/stamp-{unit}.timer"
     values = {"job": job, "calendar": calendar}

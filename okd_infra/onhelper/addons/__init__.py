@@ -1,1 +1,1 @@
-"""One way to apply, await, prune and diagnose whatever a cluster is given."""
+"""Applies add-ons, waits for them, prunes what they no longer want, and reports their faults."""

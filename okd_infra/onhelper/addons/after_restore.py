@@ -1,4 +1,4 @@
-"""Disarms what a restored cluster still holds from the time of its backup."""
+"""Keeps a restored cluster from losing data because of settings from the time of its backup."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from . import inventory
 
 
 def make_safe(api: kube.Api) -> None:
-    """Runs as soon as the restored API answers. The update that follows does all the rest."""
+    """Protects NFS data and clears deleteData, as soon as the restored API answers."""
     notes.keep("restored", True)  # until the finishing steps have run
     volumes.protect_data(api)
-    inventory.withdraw_consent(api)  # only today's stack file can consent to a loss
+    inventory.withdraw_consent(api)  # only the current stack file may allow data loss

@@ -1,4 +1,4 @@
-"""Applies one add-on and waits until it is ready. What fails is tried again after the rest."""
+"""Applies one add-on and waits until it is ready. Objects that fail are retried after the rest."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ from .objects import Missing, NotYet
 T = TypeVar("T")
 _INTERVAL = 0.5
 _REQUESTS_AT_ONCE = 4
-_GRACE_SECONDS = 20  # for what is missing, once nothing is at work that could make it
+_GRACE_SECONDS = 20  # to wait for a missing kind or namespace, once nothing could create it
 # These run code, or define a kind.
 _ACTIVE_KINDS = (
     *(SUBSCRIPTION, CRD, JOB, ("apps", "Deployment"), ("apps", "StatefulSet")),
@@ -43,7 +43,10 @@ _ACTIVE_KINDS = (
 
 
 class Run:
-    """Its entry lists each object before that is applied, so a kill loses none."""
+    """The application of one add-on.
+
+    Each object is added to the inventory before it is applied, so an interrupted run forgets none.
+    """
 
     def __init__(self, discovery: Discovery, request: Extras, addon: Addon, was: Entry) -> None:
         self._discovery, self._api, self._request = discovery, discovery.api, request
@@ -66,7 +69,7 @@ class Run:
         self.applied: set[Identity] = set()  # by us, and not by Helm
         self.of_chart: set[Identity] = set()
         self.all_runs: Sequence[Run] = ()
-        self.is_busy = False  # it may yet make a kind or a namespace that another lacks
+        self.is_busy = False  # it may still create a kind or namespace that another add-on needs
         self._unready: list[Identity] = []
 
     @property
@@ -88,26 +91,26 @@ class Run:
         self._progress, self._began, self.is_busy = Progress(), time.monotonic(), True
         try:
             self.entry.save(self._api)  # without a digest, so that a reverted edit is applied too
-            self._apply_groundwork()
+            self._apply_prerequisites()
             self._apply_chart()
             self._apply_manifests()
             with ExitStack() as tidy:
                 for name in self.addon["classes"]:
                     tidy.callback(claims.give_up, self._api, name)
-                    self._patiently(partial(claims.prove, self._api, name))
+                    self._retry(partial(claims.prove, self._api, name))
         finally:
             self.is_busy = False
         say(f"{self._progress.elapsed} {self.entry.setting}: ready")
 
-    def _apply_groundwork(self) -> None:
-        """Where the folder has an object of the same name, that is applied in its place."""
+    def _apply_prerequisites(self) -> None:
+        """Applies the namespace and the operator. A user's object of the same name wins."""
         addon = self.addon
         own = {identity_of(each): each for each in self.manifests}
         self._put([own.get(identity_of(each), each) for each in addon["first"]])
         if operator := addon["operator"]:
             self._put([e for e in self.manifests if group_kind(e) in (NAMESPACE, OPERATOR_GROUP)])
             subscribe = partial(operators.subscription, self._api, operator, addon["namespace"])
-            self._put(self._patiently(subscribe))
+            self._put(self._retry(subscribe))
         self._await_ready()
 
     def _apply_chart(self) -> None:
@@ -121,7 +124,7 @@ class Run:
             entry.has_chart, entry.is_release_foreign = True, release.exists
             entry.save(self._api)
             release.take_stock(is_ours=False)
-        for place, manifest in self._patiently(partial(release.install, addon, chart)):
+        for place, manifest in self._retry(partial(release.install, addon, chart)):
             self.of_chart.add(place.identity)
             if not charts.is_hook(manifest):
                 self._watch(place.identity)
@@ -132,7 +135,7 @@ class Run:
         sync = digest(self.manifests)
         chosen = [each for each in self.manifests if not waves.is_hook(each)]
         hooks = [each for each in self.manifests if waves.is_hook(each)]
-        if self.was.is_inexact:  # it has applied them as ordinary objects, and they have run
+        if self.was.is_inexact:  # 0.2.0 applied the hooks as ordinary objects, so they have run
             chosen, hooks = self.manifests, []
         elif sync != self.was.synced:
             chosen += [annotated(each, {objects.SYNC: sync}) for each in hooks]
@@ -150,7 +153,7 @@ class Run:
         self.entry.save(self._api)
 
     def _after_hook(self, hook: Any, *, has_run: bool) -> None:
-        """One that is no longer wanted is pruned, by the same rules as any other object."""
+        """Records whether a hook stays. One that does not is pruned like any other object."""
         if not (place := self._discovery.place(hook, self.addon["namespace"])):
             return
         self.entry.watched.discard(place.identity)
@@ -160,7 +163,7 @@ class Run:
             self.applied.add(place.identity)  # now, or in an earlier sync
 
     def _put(self, wave: list[Any], *, can_defer: bool = False) -> list[Any]:
-        """Returns those that lack their kind or their namespace, if they can be deferred."""
+        """Applies a wave. With `can_defer`, returns the objects that lack a kind or namespace."""
         pending = wave
 
         def attempt() -> None:
@@ -172,9 +175,9 @@ class Run:
                 if is_stuck and can_defer and all(isinstance(e, Missing) for e in errors):
                     return
                 if is_stuck:
-                    raise self._gravest(errors)
+                    raise self._most_serious(errors)
 
-        self._patiently(attempt)
+        self._retry(attempt)
         return pending
 
     def _try_each(self, wanted: list[Any]) -> list[tuple[Any, Failure]]:
@@ -201,11 +204,11 @@ class Run:
         self._watch(place.identity)
         return None
 
-    def _gravest(self, errors: list[Failure]) -> Failure:
+    def _most_serious(self, errors: list[Failure]) -> Failure:
         if refusals := [str(error) for error in errors if not isinstance(error, NotYet)]:
             return Failure("\n  ".join(refusals[:10]))
         first = min(errors, key=lambda error: isinstance(error, Missing))
-        # What should bring a missing kind may have a better reason to tell.
+        # The fault of the operator that should define a missing kind explains more.
         cause = self._first_fault() if isinstance(first, Missing) else None
         return type(first)(f"{first}; {cause}") if cause else first
 
@@ -221,10 +224,13 @@ class Run:
 
         if self._unready:
             self.entry.save(self._api)  # for okd-infra status
-        self._patiently(check)
+        self._retry(check)
 
     def _first_fault(self) -> str | None:
-        """Raises one that is final, unless a Job still runs, which may be there to mend it."""
+        """Says why the add-on is not ready, or returns None.
+
+        A permanent fault is raised, unless a Job is still running, because that Job may fix it.
+        """
         found = ((name, readiness.fault(self._discovery, name)) for name in self._unready)
         faults = {name: fault for name, fault in found if fault}
         self._unready = list(faults)
@@ -233,15 +239,16 @@ class Run:
             raise Failure(final[0])
         return next((fault.text for fault in faults.values()), None)
 
-    def _patiently(self, attempt: Callable[[], T]) -> T:
-        hoped_at, timeout = time.monotonic(), self.addon["timeout"]
+    def _retry(self, attempt: Callable[[], T]) -> T:
+        """Retries `attempt` until the add-on's timeout, as long as its error may be temporary."""
+        hopeful_at, timeout = time.monotonic(), self.addon["timeout"]
         while True:
             try:
                 result = attempt()
             except (NotYet, kube.ApiError) as error:
                 now = time.monotonic()
-                hoped_at = now if self._may_pass(error) else hoped_at
-                if now - hoped_at > _GRACE_SECONDS:
+                hopeful_at = now if self._may_be_temporary(error) else hopeful_at
+                if now - hopeful_at > _GRACE_SECONDS:
                     raise
                 if now - self._began > timeout:
                     raise Failure(f"not ready after {timeout} s: {error}") from None
@@ -252,7 +259,7 @@ class Run:
                 self.is_busy = True
                 return result
 
-    def _may_pass(self, error: Failure) -> bool:
+    def _may_be_temporary(self, error: Failure) -> bool:
         if not isinstance(error, Missing):
             return not isinstance(error, operators.NotOffered)
         before = [run for run in self.all_runs if run.entry.name in self.entry.after]

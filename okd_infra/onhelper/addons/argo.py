@@ -1,6 +1,6 @@
-"""Argo CD's SSH host keys and administrators.
+"""Configures Argo CD's SSH host keys and administrators.
 
-Its operator makes both config maps and fills them once. We add to them, and take back only that.
+Its operator creates both ConfigMaps and fills them once. We add entries, and remove only those.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _OPERATOR_SECONDS = 600
 
 
 def must_be_installed_first(api: kube.Api, wanted: Argo | None) -> bool:
-    """The root Application's first sync needs the host keys, and they need Argo CD."""
+    """Whether Argo CD must exist before the root Application, whose first sync needs host keys."""
     return bool(wanted and wanted["known_hosts"] and not (api.find(_HOSTS) or api.find(_ROOT)))
 
 

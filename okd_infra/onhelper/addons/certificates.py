@@ -1,4 +1,4 @@
-"""Keeps the certificates in date. They live in the cluster, so a new helper asks for none again."""
+"""Renews the certificates. They are stored in Secrets, so a new helper need not request them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _SERVED_SECONDS = 1800  # the API servers restart one after the other
 
 
 def renew(api: kube.Api, lab: Lab, request: Certificates, web: Web) -> dict[str, Pair]:
-    """Returns what the routers and the API should now show."""
+    """Renews the certificates that are due. Returns what the routers and the API should serve."""
     inventory.make_room(api)
     names = {served.ROUTERS: f"*.apps.{lab['zone']}", served.API: f"api.{lab['zone']}"}
     users = [user for user, name in names.items() if name in request["names"]]
@@ -55,8 +55,8 @@ def await_served(lab: Lab, pairs: dict[str, Pair]) -> None:
 
     if pairs and not wait_for(are_served, _SERVED_SECONDS, interval=1):
         raise Failure(
-            f"certificates: after {_SERVED_SECONDS} s, {' and '.join(stale())} show another. "
-            "See the operators ingress and kube-apiserver in okd-infra status."
+            f"certificates: after {_SERVED_SECONDS} s, {' and '.join(stale())} still serve "
+            "another certificate. See the operators ingress and kube-apiserver in okd-infra status."
         )
 
 
@@ -72,6 +72,7 @@ def remove_unused(api: kube.Api, lab: Lab, request: Certificates | None) -> None
 def _current(
     api: kube.Api, request: Certificates, names: list[str], namespace: str, secret: str, web: Web
 ) -> Pair:
+    """The certificate in the Secret, which is replaced first if it is missing, wrong or due."""
     acme = request["acme"]
     signer = acme["server"] if acme else (request["given"] or request["authority"] or [""])[0]
     purpose = digest([names, signer])
@@ -93,11 +94,11 @@ def _current(
 
 
 def _acceptable(pair: Pair, present: Pair | None, request: Certificates, web: Web) -> Pair:
-    """Refuses what would degrade the cluster, unless that is no change for the worse."""
+    """The certificate to store. Refuses one that would degrade a cluster that is still healthy."""
     if fault := request.get("fault"):
         if not (present and _first(present.chain) == _first(pair.chain)):
             raise Failure(f"tlsCertificate {fault}, so the cluster keeps its own. Set another.")
-        return present  # whose chain may be the better one
+        return present  # its chain may be more complete than the new one
     if not (acme := request["acme"]):
         return pair
     if chain := roots.completed(pair.chain, web["trust_bundle"]):

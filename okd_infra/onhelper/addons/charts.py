@@ -1,4 +1,4 @@
-"""Helm releases. Helm installs and upgrades, but deletes nothing: that is left to our pruning."""
+"""Installs and upgrades Helm releases. Helm deletes nothing: our own pruning does that."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Release:
         return bool(last == chart or (last.startswith(f"{chart}-") and last.endswith(".tgz")))
 
     def take_stock(self, *, is_ours: bool) -> list[Place]:
-        """Its objects, each now marked so that no upgrade deletes it."""
+        """Lists the release's objects, and annotates each so that no Helm upgrade deletes it."""
         places = []
         for revision in self._revisions():
             if revision["labels"]["status"] != "superseded":
@@ -54,8 +54,8 @@ class Release:
         return places
 
     def install(self, addon: Addon, chart: Chart) -> list[tuple[Place, Any]]:
-        """Returns its objects and hooks."""
-        for revision in self._revisions():  # one that was killed blocks all others
+        """Installs or upgrades the release, and returns its objects and hooks."""
+        for revision in self._revisions():  # an interrupted Helm run blocks every later one
             if revision["labels"]["status"].startswith("pending-"):
                 self._api.delete(f"{self._secrets}/{revision['name']}")
         repository, _, name = chart["address"].rpartition("/")
@@ -64,7 +64,7 @@ class Release:
         words += [chart["address"]] if is_whole else [name, "--repo", repository]
         words += ["--version", chart["version"]] if chart["version"] else []
         with manifests.scratch() as folder:
-            # Without the reset, Helm takes no values to mean the last ones.
+            # Without --reset-values, Helm reuses the previous values when none are given.
             words += ["--reset-values", f"--values={self._values(folder, addon, chart)}"]
             words.append(f"--timeout={addon['timeout']}s")
             try:
@@ -76,7 +76,7 @@ class Release:
             return self._placed(self._helm(*words))
 
     def forget(self) -> None:
-        """Helm no longer knows of it. Its objects stay."""
+        """Deletes Helm's record of the release. Its objects stay."""
         for revision in self._revisions():
             self._api.delete(f"{self._secrets}/{revision['name']}")
 
@@ -90,7 +90,7 @@ class Release:
             write(file, text.encode())
             if not placeholders.secrets_named_in(text):
                 return file
-            # A secret goes into parsed values, and only Helm parses them as Helm does.
+            # Secrets go into parsed values. Helm parses them, because PyYAML's rules differ.
             for name, content in _ECHO_CHART.items():
                 write(folder / "echo" / name, content)
             echoed = self._helm("template", str(folder / "echo"), f"--values={file}")
@@ -113,7 +113,7 @@ class Release:
             objects.annotate(self._api, place.path, marks, objects.HELM)
 
     def _adopt(self, report: str) -> None:
-        """Gives it the objects that another add-on, or a folder, has made. No others."""
+        """Gives the release the objects that we created for another add-on or from manifests."""
         for place, manifest in self._placed(report):
             found = self._api.find(place.path)
             if not (found and objects.is_made(found)) or is_hook(manifest):
@@ -127,7 +127,7 @@ class Release:
                 objects.release_patches(self._api, place.path, objects.HELM)
 
     def _placed(self, report: str) -> list[tuple[Place, Any]]:
-        release = json.loads(report[report.index('{"name"') :])  # after its report on a pull
+        release = json.loads(report[report.index('{"name"') :])  # skips the pull messages
         hooks = (hook["manifest"] for hook in release.get("hooks") or ())
         files = release.get("chart", {}).get("files") or ()
         encoded = (each["data"] or "" for each in files if _CRDS.fullmatch(each["name"]))

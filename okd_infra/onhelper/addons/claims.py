@@ -1,4 +1,4 @@
-"""Proves a storage class by a claim, and keeps its driver while volumes need it."""
+"""Tests a storage class with a PVC, and refuses to remove a driver that volumes still need."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SECONDS_PER_HOST = 5
 
 
 def prove(api: kube.Api, name: str) -> None:
-    """Raises NotYet until the claim is bound, and then deletes it."""
+    """Creates a test PVC. Raises NotYet until it is bound, and then deletes it."""
     path = f"{_CLAIMS}/proof-{name}"
     if not (found := api.find(path)):
         size = {"requests": {"storage": "1Gi"}}
@@ -26,7 +26,7 @@ def prove(api: kube.Api, name: str) -> None:
         found = api.call("POST", _CLAIMS, {"metadata": metadata, "spec": spec})
     if found["status"]["phase"] != "Bound" or "deletionTimestamp" in found["metadata"]:
         reason, marks = readiness.last_warning(api, found), found["metadata"].get("annotations", {})
-        # A storage need not be on every host, and pods go where it is.
+        # The storage may exist on only some hosts, so try the next one.
         if reason and time.time() - float(marks.get(_SINCE, 0)) > _SECONDS_PER_HOST:
             api.patch(path, {"metadata": {"annotations": _next_host(api, marks.get(_NODE))}})
         reason = reason or "its driver has not answered"
@@ -35,7 +35,7 @@ def prove(api: kube.Api, name: str) -> None:
 
 
 def give_up(api: kube.Api, name: str) -> None:
-    """Its volume goes too, whatever the class's policy, as does one that an earlier proof left."""
+    """Deletes the test PVC and the volumes of all tests, whatever the reclaim policy is."""
     proof = f"proof-{name}"
     for volume in api.items(_VOLUMES):
         spec, claim = volume["spec"], volume["spec"].get("claimRef", {})

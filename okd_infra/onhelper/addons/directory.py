@@ -1,4 +1,4 @@
-"""Reads an LDAP directory's groups by `oc`, which has the OAuth server's own LDAP client."""
+"""Reads an LDAP directory's groups with `oc`, which uses the OAuth server's own LDAP client."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _UNUSABLE = re.compile(r'Error building OpenShift group for LDAP group "(.*?)": 
 
 
 def groups(ldap: Ldap) -> Groups:
-    """With the members of nested groups. Without `has_groups`, it proves the bind and the base."""
+    """Lists the groups, with nested members. Without `has_groups`, only tests the connection."""
     schema = ldap["config"]["rfc2307"]
     if not ldap["has_groups"]:
         _list(ldap, groupsQuery=schema["groupsQuery"] | {"scope": "base"})
@@ -54,7 +54,7 @@ def groups(ldap: Ldap) -> Groups:
 
 
 def _within(group: str, nested: _Listing) -> list[str]:
-    """The group, and those in it at any depth. They may form a ring."""
+    """The group and the groups nested in it at any depth, which may form a cycle."""
     reached = [group]
     for each in reached:
         inner = {dn.lower() for dn in nested[each][1]} if each in nested else set()
@@ -67,7 +67,7 @@ def _sizes(listing: _Listing) -> dict[str, int]:
 
 
 def _identity(dn: str) -> str:
-    """As the OAuth server will name it (library-go's GetRawAttributeValue)."""
+    """The Identity name that the OAuth server gives a DN (library-go's GetRawAttributeValue)."""
     return f"{LDAP_PROVIDER}:{base64.urlsafe_b64encode(dn.encode()).decode().rstrip('=')}"
 
 
@@ -107,7 +107,10 @@ class _NotFound(http.server.BaseHTTPRequestHandler):
 
 @contextmanager
 def _empty_cluster() -> Iterator[str]:
-    """Even a dry run asks a cluster for each group, and leaves out one of another origin."""
+    """Serves an API that has no groups, and yields its URL.
+
+    Even a dry run of `oc adm groups sync` looks each group up, and skips one from another source.
+    """
     with http.server.HTTPServer(("127.0.0.1", 0), _NotFound) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -1,4 +1,4 @@
-"""Which kinds the cluster serves, and at which paths."""
+"""Kubernetes API discovery: which kinds the cluster serves, and at which paths."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Discovery:
         self._answers: dict[str, tuple[float, Any]] = {}
 
     def place(self, manifest: Any, default_namespace: str) -> Place | None:
-        """None unless the cluster serves the manifest's kind in the manifest's version."""
+        """Where a manifest belongs in the API. None if its kind is not served in its version."""
         for resource in self._in_version(manifest["apiVersion"]):
             if resource.kind == manifest["kind"]:
                 written = identity_of(manifest)
@@ -51,7 +51,7 @@ class Discovery:
         return None
 
     def path(self, identity: Identity) -> str | None:
-        """In the version that the cluster prefers. None if the kind has gone."""
+        """The object's path in the preferred API version. None if its kind no longer exists."""
         for resource in self.in_group(identity.group):
             if resource.kind == identity.kind:
                 return resource.path(identity.namespace, identity.name)
@@ -69,7 +69,7 @@ class Discovery:
             yield from self._in_version(version)
 
     def in_group(self, group: str) -> Iterator[Resource]:
-        """Each kind once."""
+        """The kinds of an API group, each in its most preferred version."""
         seen = set()
         for resource in self.in_every_version(group):
             if resource.kind not in seen:
@@ -77,7 +77,7 @@ class Discovery:
                 yield resource
 
     def _versions(self) -> dict[str, list[str]]:
-        """By group. The server lists the preferred version first."""
+        """The versions of each API group, with the preferred one first."""
         return {"": ["v1"]} | {
             group["name"]: [version["groupVersion"] for version in group["versions"]]
             for group in self._ask("/apis")["groups"]

@@ -1,4 +1,4 @@
-"""Keeps the cluster's groups in step with the providers that they came from."""
+"""Keeps the cluster's groups in sync with the LDAP and OIDC providers that they came from."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _GENERATED, _FILLED_BY = "oauth.openshift.io/generated", "oauth.openshift.io/idp
 
 
 def adopt(api: kube.Api, urls: Collection[str]) -> None:
-    """0.2.0 had `oc` copy the groups from these servers, and gave them no label of ours."""
+    """Labels as ours the groups that 0.2.0 copied from these servers, which had no such label."""
     servers = set(map(_server, urls))
     for name, group in users.by_name(api, users.GROUPS).items():
         origin = _annotations(group)
@@ -32,7 +32,7 @@ def adopt(api: kube.Api, urls: Collection[str]) -> None:
 def copy_from_ldap(
     api: kube.Api, listed: Groups, url: str, admin_group: str | None, *, is_only_provider: bool
 ) -> None:
-    """Those that were copied earlier and are not `listed` go."""
+    """Creates or updates the `listed` groups, and removes the other groups that we copied."""
     found, known = users.by_name(api, users.GROUPS), users.by_name(api, users.USERS)
     wanted = {
         name: {user: identity for user, identity in members.items() if users.is_valid(user)}
@@ -62,7 +62,7 @@ def copy_from_ldap(
 
 
 def remove_oidc_members(api: kube.Api) -> None:
-    """The OAuth server corrects a user's groups only at that user's next login."""
+    """Removes OIDC users from their groups, which the OAuth server does only at a login."""
     known = users.by_name(api, users.USERS)
     theirs = {name for name, user in known.items() if users.providers_of(user) == {OIDC_PROVIDER}}
     for name, group in users.by_name(api, users.GROUPS).items():
@@ -75,7 +75,7 @@ def remove_oidc_members(api: kube.Api) -> None:
 
 
 def _may_fill(name: str, found: Any, admin_group: str | None) -> bool:
-    """Only adminGroup is meant for both providers. Another namesake has rights of its own."""
+    """Whether LDAP may set a group's members. Only adminGroup may be shared with another source."""
     is_shared = name == admin_group and _GENERATED in _annotations(found)
     if users.is_valid(name) and (not found or _is_copied(found) or is_shared):
         return True
@@ -83,14 +83,14 @@ def _may_fill(name: str, found: Any, admin_group: str | None) -> bool:
     if name == admin_group:
         raise Failure(
             f"login.adminGroup: the directory's group {name} cannot be copied: {reason}. "
-            "Delete that with oc delete group, or name another."
+            "Delete the cluster's group with oc delete group, or name another group."
         )
     say(f"note: login.ldap: the group {name} is not copied: {reason}")
     return False
 
 
 def _entitled(group: Any, listed: Collection[str], taken: set[str]) -> set[str]:
-    """A name that another provider's user holds gains no group. It keeps those that it has."""
+    """The LDAP members that a group may have. A name that another provider holds is never added."""
     entitled = set(listed) - taken
     for user in sorted(taken.intersection(listed)):
         stays = user in (group.get("users") or ())
@@ -122,7 +122,7 @@ def _unused_reservations(api: kube.Api, known: dict[str, Any]) -> set[str]:
 
 
 def _set_origin(group: Any, url: str | None) -> None:
-    """With the marks of `oc adm groups sync` too, by which people select such groups."""
+    """Labels a group as copied from `url`, as `oc adm groups sync` does, or removes the labels."""
     metadata = group["metadata"]
     labels, annotations = metadata.setdefault("labels", {}), metadata.setdefault("annotations", {})
     for key in (_COPIED, _HOST, _SERVER, _UID, _GENERATED):

@@ -1,4 +1,4 @@
-"""What makes two objects the same, whichever version, folder or chart they come in."""
+"""Identifies a Kubernetes object, whichever API version, folder or chart it comes from."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ ALIASES = {
 class Identity(NamedTuple):
     group: str
     kind: str
-    namespace: str  # empty for an object of the whole cluster
+    namespace: str  # empty for a cluster-scoped object
     name: str
 
     @property
@@ -45,7 +45,7 @@ def group_kind(manifest: Any) -> tuple[str, str]:
 
 
 def identity_of(manifest: Any) -> Identity:
-    """As it is written. That of a live object is exact; a manifest may lack its namespace."""
+    """An object's group, kind, namespace and name. A manifest may leave its namespace empty."""
     metadata = manifest["metadata"]
     return Identity(*group_kind(manifest), metadata.get("namespace") or "", metadata["name"])
 

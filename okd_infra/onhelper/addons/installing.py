@@ -1,4 +1,4 @@
-"""Brings the cluster to a list of add-ons. One whose inputs are as they were is left alone."""
+"""Makes the cluster match the list of add-ons. An add-on with unchanged inputs is skipped."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .inventory import Entry
 
 
 def converge(api: kube.Api, request: Extras) -> None:
-    """Nothing is pruned until all is applied: an object may have moved to another add-on."""
+    """Applies all changed add-ons, and prunes afterwards, because an object may have moved."""
     discovery = Discovery(api)
     addons, entries = {each["name"]: each for each in request["addons"]}, inventory.load(discovery)
     leaving = [entry for name, entry in entries.items() if not (name in addons or entry.is_removed)]
@@ -30,11 +30,11 @@ def converge(api: kube.Api, request: Extras) -> None:
     runs = {n: Run(discovery, request, addons[n], entries.get(n) or Entry(n)) for n in due}
     for run in runs.values():
         run.all_runs = list(runs.values())
-    _side_by_side(runs, Run.build)
+    _in_parallel(runs, Run.build)
     renames.refuse_if_data_is_stranded(discovery, request, runs.values(), leaving)
     if runs:
         inventory.make_room(api)
-    _side_by_side(runs, Run.apply, follows_after=True)
+    _in_parallel(runs, Run.apply, follows_after=True)
 
     entries |= {name: run.entry for name, run in runs.items()}
     unchanged = [entries[name] for name in addons if name not in runs]
@@ -62,7 +62,7 @@ def converge(api: kube.Api, request: Extras) -> None:
 def _due(
     addons: Mapping[str, Addon], entries: Mapping[str, Entry], leaving: list[Entry]
 ) -> list[str]:
-    """Those that have changed, and those that share an object, and so its fields, with one."""
+    """The add-ons to apply: those that have changed, and those that share an object with one."""
     edited = [n for n, a in addons.items() if n not in entries or entries[n].digest != digest(a)]
     changing = (*leaving, *(entries[name] for name in edited if name in entries))
     touched = {name for entry in changing for name in entry.objects}
@@ -83,16 +83,17 @@ def _take_stock(discovery: Discovery, request: Extras, entry: Entry) -> None:
         entry.save(discovery.api)
 
 
-def _side_by_side(
+def _in_parallel(
     runs: Mapping[str, Run], work: Callable[[Run], None], *, follows_after: bool = False
 ) -> None:
+    """Does `work` for all add-ons in parallel, and reports all failures together."""
     started: dict[str, Future[None]] = {}
 
     def attempt(run: Run) -> None:
         before = [started[name] for name in run.entry.after if name in runs and follows_after]
         try:
             if any(future.exception() for future in before):
-                raise Failure("not begun, since what it comes after has failed.")
+                raise Failure("not begun, because an add-on that it depends on has failed.")
             work(run)
         except Failure as error:
             said = placeholders.masked(str(error), run.addon["secrets"])
@@ -117,7 +118,7 @@ def _let_go(
     wanted: Collection[Identity],
     of_charts: Collection[Identity],
 ) -> None:
-    """Of what it no longer wants. Without a run, the add-on has left the stack."""
+    """Gives up the objects that an add-on no longer wants. `run` is None if it was removed."""
     api = discovery.api
     # What has moved, or is shared, loses the fields that only this add-on had set.
     for name in sorted((entry.objects | entry.leftovers) - (run.applied if run else set())):

@@ -1,4 +1,4 @@
-"""What each add-on has put in the cluster. It is kept there, so it follows a restore too."""
+"""The inventory of each add-on's objects. It is stored in the cluster, so backups include it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .discovery import Discovery
 from .identity import ALIASES, Identity
 
 NAMESPACE = "okd-infra"
-_SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"  # a digest could give a weak secret away
+_SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"  # a digest could reveal a weak secret
 _LABEL = "okd-infra/addon"
 _FORMAT = 2
 _SETS = "objects", "of_chart", "watched", "leftovers"
@@ -25,7 +25,7 @@ _SETS = "objects", "of_chart", "watched", "leftovers"
 
 @dataclass
 class Entry:
-    """Later versions must be able to read this."""
+    """One add-on's inventory. Later versions must be able to read it."""
 
     name: str
     setting: str = ""
@@ -82,7 +82,7 @@ def load(discovery: Discovery) -> dict[str, Entry]:
 
 
 def withdraw_consent(api: kube.Api) -> None:
-    """Clears deleteData. Without its digest, an add-on is applied again, as the stack has it."""
+    """Clears deleteData, and the digest too, so that the next update applies the add-on again."""
     for stored in _stored(api):
         if stored["deletes_data"]:
             _save(api, stored | {"deletes_data": False, "digest": ""})
@@ -102,7 +102,7 @@ def _stored(api: kube.Api) -> Iterator[dict[str, Any]]:
 
 
 def _from_format_1(discovery: Discovery, stored: dict[str, Any]) -> dict[str, Any]:
-    """It listed each object by its path in the API."""
+    """Converts an inventory of 0.2.0, which listed each object by its API path."""
 
     def identities(paths: list[str]) -> Iterator[Identity]:
         for path in paths:

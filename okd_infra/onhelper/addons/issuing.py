@@ -1,4 +1,4 @@
-"""Gets a certificate with its key: from the stack's own authority, by ACME, or from the user."""
+"""Obtains a certificate and its key: from the stack's private CA, by ACME, or from the user."""
 
 from __future__ import annotations
 
@@ -17,8 +17,18 @@ from ..host import tools
 from ..host.system import Failure, run, say
 from ..protocol import Certificates, Web
 
-_DAYS = 397  # the most that every browser takes
-_SIGNS_ONLY = x509.KeyUsage(True, *[False] * 8)  # digitalSignature
+_DAYS = 397  # the longest lifetime that every browser accepts
+_SIGNS_ONLY = x509.KeyUsage(
+    digital_signature=True,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    key_cert_sign=False,
+    crl_sign=False,
+    encipher_only=False,
+    decipher_only=False,
+)
 
 
 class Pair(NamedTuple):
@@ -31,13 +41,13 @@ def obtain(request: Certificates, names: list[str], web: Web) -> Pair:
         return _by_acme(request, names, web)
     if request["given"] and set(names) <= set(request["covered"]):
         return Pair(*request["given"])
-    # The authority may sign for the zone alone.
+    # The private CA has a name constraint, and can sign only for the cluster's zone.
     is_within = all(name.endswith(f".{request['zone']}") for name in names)
     return _signed(names, request["authority"] if is_within else None)
 
 
 def is_due(pair: Pair) -> bool:
-    """With a third of its life left."""
+    """Whether a certificate needs renewal, which is when a third of its lifetime is left."""
     begins, ends = served.validity(pair.chain)
     return time.time() > ends - (ends - begins) / 3
 

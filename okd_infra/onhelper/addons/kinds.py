@@ -1,4 +1,4 @@
-"""The kinds that are known to hold no data. Every other kind is taken to hold some."""
+"""The kinds that are known to hold no data. Every other kind is assumed to hold some."""
 
 from __future__ import annotations
 

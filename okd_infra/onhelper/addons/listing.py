@@ -1,4 +1,4 @@
-"""Lists every object of the cluster, by its metadata alone, for the rules on pruning."""
+"""Lists the metadata of every object in the cluster, which the pruning rules need."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _KNOWN_WRITERS = (
 
 
 def everything(discovery: Discovery) -> tuple[list[Live], list[str]]:
-    """The objects, and the groups that could not be listed."""
+    """Returns all objects, and the API groups that could not be listed."""
     found: list[Live] = []
     unread = []
     definitions = discovery.api.metadata("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")

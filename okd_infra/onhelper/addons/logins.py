@@ -1,4 +1,4 @@
-"""LDAP and OpenID Connect. Their secrets are an add-on's; the list of providers is shared."""
+"""Sets up LDAP and OpenID Connect logins. An add-on applies their Secrets."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from . import directory, groups, oidc
 def prepare(
     api: kube.Api, request: Login | None, last: Login | None, zone: str, web: Web
 ) -> list[Any]:
-    """Returns the providers for the cluster. Until they have been tried, nothing changes.
+    """Tests the identity providers, syncs their groups, and returns them for the OAuth config.
 
-    `last` is what the update before this one has prepared.
+    Nothing changes until the tests have passed. `last` is the request of the previous update.
     """
     if not request:
         _withdraw(api, None, last)
@@ -56,7 +56,7 @@ def sync_groups(api: kube.Api, request: Login, ldap: Ldap) -> None:
 
 
 def _withdraw(api: kube.Api, request: Login | None, last: Login | None) -> None:
-    """Takes away a provider that is no longer wanted, and what its users had by it."""
+    """Removes each provider that is no longer wanted, with its users' sessions and groups."""
     present = login.providers(api)
     wanted = {each["name"]: each for each in request["providers"]} if request else {}
     ldap, earlier = request["ldap"] if request else None, last["ldap"] if last else None
@@ -77,8 +77,8 @@ def _withdraw(api: kube.Api, request: Login | None, last: Login | None) -> None:
 def _copy_groups(api: kube.Api, request: Login, ldap: Ldap, listed: directory.Groups) -> None:
     # The names of finish.admins are reserved already, and it has no other users.
     others = login.providers(api).keys() - {LDAP_PROVIDER, admins.PROVIDER}
-    url, is_alone = ldap["config"]["url"], not (others or request["issuer"])
-    groups.copy_from_ldap(api, listed, url, request["admin_group"], is_only_provider=is_alone)
+    url, is_only = ldap["config"]["url"], not (others or request["issuer"])
+    groups.copy_from_ldap(api, listed, url, request["admin_group"], is_only_provider=is_only)
 
 
 def _set_providers(api: kube.Api, names: set[str], providers: list[Any]) -> None:

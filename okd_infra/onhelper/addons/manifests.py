@@ -1,4 +1,4 @@
-"""From an add-on's files to objects, by oc, kustomize and Helm, which know their own formats."""
+"""Turns an add-on's files into objects, with oc, kustomize and Helm."""
 
 from __future__ import annotations
 
@@ -33,13 +33,13 @@ _installing = threading.Lock()
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """In memory, for it may hold secrets."""
+    """Yields a temporary folder. It is in memory, because it may hold secrets."""
     with tempfile.TemporaryDirectory(dir=paths.JOBS) as folder:
         yield Path(folder)
 
 
 def build(addon: Addon, request: Extras, discovery: Discovery) -> list[Any]:
-    """Of two with one name the later counts, as it does for `oc apply`."""
+    """Returns an add-on's objects. If two have the same name, the later wins, as in `oc apply`."""
     if not addon["files"]:
         return []
     with scratch() as folder:
@@ -62,7 +62,7 @@ def build(addon: Addon, request: Extras, discovery: Discovery) -> list[Any]:
 
 
 def applicable(manifest: Any, suffix: str) -> Any:
-    """In the form that server-side apply takes. `suffix` completes a `generateName`."""
+    """Prepares a manifest for server-side apply. `suffix` completes a `generateName`."""
     metadata = dict(manifest.get("metadata") or {})
     if "uid" in metadata:  # an export, whose owners have other uids here
         metadata.pop("ownerReferences", None)
@@ -73,7 +73,7 @@ def applicable(manifest: Any, suffix: str) -> Any:
         metadata["name"] = metadata.pop("generateName") + suffix
     manifest = {key: value for key, value in manifest.items() if key != "status"}
     manifest["metadata"] = metadata
-    if annotations := annotations_of(manifest):  # only we can say what we have made
+    if annotations := annotations_of(manifest):  # a manifest must not claim our ownership
         metadata["annotations"] = {
             k: v for k, v in annotations.items() if k not in (MADE, KEPT_BY_US)
         }
@@ -112,20 +112,20 @@ def _build_in(folder: Path, addon: Addon, request: Extras, discovery: Discovery)
         return parsed(_kustomize(folder / addon["kustomization"], request, discovery))
     if "chart_folder" in addon:
         options = "--include-crds", "--dependency-update", f"--namespace={addon['namespace']}"
-        chart, abilities = folder / addon["chart_folder"], _abilities(discovery, "--")
-        rendered = helm(request, "template", addon["name"], chart, *options, *abilities)
-        return parsed(rendered[rendered.find("---") :])  # after its report on the dependencies
+        chart, capabilities = folder / addon["chart_folder"], _capability_options(discovery, "--")
+        rendered = helm(request, "template", addon["name"], chart, *options, *capabilities)
+        return parsed(rendered[rendered.find("---") :])  # skips the dependency messages
     for file in (folder / name for name in addon["files"]):
-        if not file.suffix.islower():  # oc would pass it over
+        if not file.suffix.islower():  # oc would skip it
             file.rename(f"{file}.yaml")
     return _read(folder)
 
 
 def _kustomize(top: Path, request: Extras, discovery: Discovery) -> str:
-    """Helm and Git are installed once kustomize asks for them: only it can see a remote base."""
+    """Builds a kustomization. Installs Helm or Git if kustomize reports that it needs them."""
     words = ["oc", "kustomize", str(top), "--enable-helm"]
     if "--helm-api-versions" in run("oc", "kustomize", "--help"):  # only a recent oc has it
-        words += _abilities(discovery, "--helm-")
+        words += _capability_options(discovery, "--helm-")
     tried: set[str] = set()
     while True:
         try:
@@ -143,8 +143,8 @@ def _kustomize(top: Path, request: Extras, discovery: Discovery) -> str:
                 raise
 
 
-def _abilities(discovery: Discovery, prefix: str) -> list[str]:
-    """What a chart may ask about the cluster, as options."""
+def _capability_options(discovery: Discovery, prefix: str) -> list[str]:
+    """The options that tell Helm the cluster's Kubernetes version and API versions."""
     served = set()
     for group in discovery.groups():
         with suppress(kube.ApiError):
@@ -158,7 +158,7 @@ def _abilities(discovery: Discovery, prefix: str) -> list[str]:
 
 
 def _read(path: Path) -> list[Any]:
-    """Of oc's commands, only one that edits can convert without asking the cluster."""
+    """Parses manifests with `oc annotate`. Only oc's editing commands work without a cluster."""
     words = "oc", "annotate", "--local", "okd-infra/none-", "-R", "-f", str(path), "--output=json"
     with _programs:
         text = run(*words)

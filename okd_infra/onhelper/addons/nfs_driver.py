@@ -1,4 +1,4 @@
-"""Keeps the chart of the NFS driver installable where its CSIDriver cannot change."""
+"""Keeps the NFS driver's chart installable on releases where a CSIDriver is immutable."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _MUTABLE_FROM = 29  # Kubernetes 1.29, in OKD 4.16
 
 
 def with_possible_policy(api: kube.Api, addon: Addon) -> Addon:
-    """Any other add-on comes back as it is."""
+    """Keeps the installed fsGroupPolicy if it cannot change. Returns other add-ons unchanged."""
     if addon["driver"] != _DRIVER:
         return addon
     found = api.find(f"/apis/storage.k8s.io/v1/csidrivers/{_DRIVER}")

@@ -1,4 +1,4 @@
-"""Applies one object of any kind on the server side, and marks the ones that we make."""
+"""Applies one object with server-side apply, and annotates the objects that we create."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ KEEP = "helm.sh/resource-policy"
 KEPT_BY_US = "okd-infra/kept-from-helm"  # we have set KEEP, and not the chart
 SYNC = "okd-infra/sync"  # on a hook: the digest of the manifests that it runs for
 MANAGER, HELM = "okd-infra", "helm"  # field managers
-# Much of these cannot change, and nothing is lost if they are made anew.
+# These are mostly immutable, and nothing is lost if they are recreated.
 _REPLACEABLE = (
     *(JOB, ("storage.k8s.io", "StorageClass")),
     *((RBAC, "RoleBinding"), (RBAC, "ClusterRoleBinding")),
 )
-_PASSING = re.compile(
+_TEMPORARY = re.compile(
     r"failed calling webhook|being terminated|is terminating|error looking up service account"
     r"|status unknown for quota|unable to find annotation openshift.io/sa.scc"
     r"|etcdserver: (leader changed|request timed out)"
@@ -30,11 +30,11 @@ _PASSING = re.compile(
 
 
 class NotYet(Failure):
-    """It may pass by itself."""
+    """An error that may be temporary, so the caller should retry."""
 
 
 class Missing(NotYet):
-    """Its kind or its namespace does not exist. It passes only if something makes that."""
+    """The object's kind or namespace does not exist. A retry helps only if something creates it."""
 
 
 def apply(api: kube.Api, place: Place, wanted: Any, manager: str) -> None:
@@ -67,7 +67,10 @@ def release(api: kube.Api, path: str, manager: str) -> None:
 
 
 def release_patches(api: kube.Api, path: str, manager: str) -> None:
-    """The same for a manager that patches, as Helm does. The server drops only applied fields."""
+    """Removes the fields that a patching manager, such as Helm, has set.
+
+    The server removes only applied fields, so this first turns the patches into applies.
+    """
     metadata = (api.find(path) or {}).get("metadata", {})
     entries = metadata.get("managedFields", [])
     patches = [e for e in entries if (e.get("manager"), e["operation"]) == (manager, "Update")]
@@ -86,7 +89,7 @@ def annotate(api: kube.Api, path: str, annotations: Mapping[str, str | None], ma
 
 
 def delete(api: kube.Api, path: str, uid: str, propagation: str = "Background") -> None:
-    """Only the very object that was judged."""
+    """Deletes the object with this UID, and not a newer one of the same name."""
     try:
         api.call("DELETE", path, {"preconditions": {"uid": uid}, "propagationPolicy": propagation})
     except kube.ApiError as error:
@@ -99,7 +102,7 @@ def is_made(found: Any) -> bool:
 
 
 def is_pinned(found: Any) -> bool:
-    """By the annotation of Argo CD or of Helm."""
+    """Whether an annotation of Argo CD or Helm says to keep the object."""
     annotations = annotations_of(found)
     options = annotations.get("argocd.argoproj.io/sync-options", "")
     is_kept = annotations.get(KEEP) == "keep" and KEPT_BY_US not in annotations
@@ -138,7 +141,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _is_valid(api: kube.Api, place: Place, wanted: Any) -> bool:
-    """As a new object. The server validates it before it finds the name taken."""
+    """Whether the manifest is valid as a new object. The server checks that before the name."""
     try:
         api.call("POST", f"{_collection(place)}?dryRun=All", wanted)
     except kube.ApiError as error:
@@ -147,14 +150,14 @@ def _is_valid(api: kube.Api, place: Place, wanted: Any) -> bool:
 
 
 def _clear_away(api: kube.Api, place: Place, found: Any) -> None:
-    """Raises NotYet, so that the next try makes the new one."""
+    """Deletes an object that cannot be updated, and raises NotYet so that the retry creates it."""
     uid, is_job = found["metadata"]["uid"], place.identity.group_kind == JOB
     delete(api, place.path, uid, "Orphan" if is_job else "Background")  # what a Job has made stays
     if is_job:
         pods = f"/api/v1/namespaces/{place.identity.namespace}/pods"
         with suppress(kube.ApiError):
             api.delete(f"{pods}?labelSelector=controller-uid%3D{uid}")
-    raise NotYet(f"{place.identity} is being made anew")
+    raise NotYet(f"{place.identity} is being recreated")
 
 
 def _collection(place: Place) -> str:
@@ -166,5 +169,7 @@ def _kind_of(error: kube.ApiError) -> type[Failure]:
         return Failure
     if error.status == 404:
         return Missing
-    is_passing = error.status in (None, 409, 429, 502, 503, 504) or _PASSING.search(error.reason)
-    return NotYet if is_passing else Failure
+    is_temporary = error.status in (None, 409, 429, 502, 503, 504) or _TEMPORARY.search(
+        error.reason
+    )
+    return NotYet if is_temporary else Failure

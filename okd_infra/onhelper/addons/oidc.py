@@ -1,4 +1,4 @@
-"""Asks an OpenID Connect provider what the cluster will ask it, before the cluster does."""
+"""Tests an OpenID Connect provider as the cluster will use it, before the cluster is changed."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def scopes(client: Any, zone: str, web: Web, *, are_the_users: bool) -> list[str
 
 
 def _discover(issuer: str, web: Web) -> Any:
-    """By the rules of cluster-authentication-operator's discoverOpenIDURLs."""
+    """Fetches and checks the provider's metadata, as cluster-authentication-operator does."""
     url = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
     try:
         with downloads.open_url(url, web, follows_redirects=False) as response:
@@ -58,7 +58,7 @@ def _discover(issuer: str, web: Web) -> Any:
 
 
 def _refusal(endpoint: str, client: str, wanted: list[str], zone: str, web: Web) -> str | None:
-    """Begins a login. A provider sends the browser straight back if it refuses a scope."""
+    """Why the provider refuses these scopes, if it does. It says so in a redirect at login."""
     query = {
         "client_id": client,
         "response_type": "code",

@@ -1,7 +1,7 @@
-"""Gives the OKDerators catalog a tag that exists.
+"""Chooses a tag of the OKDerators catalog that exists.
 
-A release's tag comes months after the release, and one catalog that cannot be pulled stops OLM
-from installing or upgrading any operator.
+A release's tag comes months after the release, and one catalog that cannot be pulled stops OLM from
+installing or upgrading any operator.
 """
 
 from __future__ import annotations
@@ -35,7 +35,10 @@ def with_existing_tag(api: kube.Api, addon: Addon, web: Web) -> Addon:
 def choose_tag(
     pinned: str, release: tuple[int, int], deployed: str, exists: Callable[[str], bool]
 ) -> str:
-    """`exists` raises Failure if the registry cannot be asked. The nodes may still reach it."""
+    """The pinned tag, or else the newest one that is not newer than the cluster.
+
+    `exists` raises Failure if the helper cannot reach the registry. The nodes may still reach it.
+    """
     own = "{}.{}".format(*release)
     try:
         found = next(filter(exists, [pinned] if pinned else _tags_up_to(release)), None)
@@ -59,12 +62,12 @@ def choose_tag(
         )
     if found not in (pinned, own):
         later = "okd-infra upgrade looks for it again"
-        say(f"note: the catalog okderators has no tag {own} yet, and so has {found}; {later}")
+        say(f"note: the catalog okderators has no tag {own} yet, so {found} is used; {later}")
     return found
 
 
 def _tags_up_to(release: tuple[int, int]) -> Iterator[str]:
-    """The newest first."""
+    """The catalog's possible tags up to this release, newest first."""
     while release >= _FIRST_TAG and release[1] >= 0:
         yield "{}.{}".format(*release)
         release = upgrades.minor_before(release)

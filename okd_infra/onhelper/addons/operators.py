@@ -1,4 +1,4 @@
-"""From an operator's name to the objects that make OLM install it."""
+"""Builds the Subscription and OperatorGroup that make OLM install an operator."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from .identity import OLM
 _MARKETPLACE = "openshift-marketplace"
 _PACKAGES = f"/apis/packages.{OLM}/v1/namespaces/{_MARKETPLACE}/packagemanifests"
 CATALOGS = f"/apis/{OLM}/v1alpha1/namespaces/{_MARKETPLACE}/catalogsources"
-_PREFERRED = "community-operators", "certified-operators", "redhat-operators"  # the last first
+_PREFERRED = "community-operators", "certified-operators", "redhat-operators"  # lowest first
 
 
 class NotOffered(objects.NotYet):
-    """Every catalog is served. It still takes a moment until a new one's packages are listed."""
+    """No catalog offers the package. A new catalog takes a moment to list its packages."""
 
 
 def subscription(api: kube.Api, wanted: Operator, namespace: str) -> list[Any]:
@@ -58,7 +58,7 @@ def _offer(api: kube.Api, wanted: Operator) -> Any:
 
 
 def _group(api: kube.Api, channel: Any, namespace: str) -> list[Any]:
-    """OLM installs nothing in a namespace with two groups, or with none."""
+    """The OperatorGroup to create, if any. OLM needs exactly one in the namespace."""
     present = api.items(f"/apis/{OLM}/v1/namespaces/{namespace}/operatorgroups")
     if any(each["metadata"]["name"] != namespace or not objects.is_made(each) for each in present):
         return []

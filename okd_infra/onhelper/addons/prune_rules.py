@@ -1,7 +1,7 @@
-"""Decides which of the objects that no add-on wants any more are deleted.
+"""Decides which objects to delete, of those that no add-on wants any more.
 
-Deleting an object also deletes what it owns, what is in it if it is a namespace, and what is of
-its kind if it is a CRD. So all of those are judged with it.
+Deleting an object also deletes the objects that it owns, a namespace's contents, and a CRD's custom
+resources. So the decision takes all of those into account.
 """
 
 from __future__ import annotations
@@ -29,13 +29,13 @@ class Live:
     is_ours: bool = False  # we made it
     holds_data: bool = False
     is_pinned: bool = False  # an annotation says to keep it
-    is_automatic: bool = False  # the cluster puts one in any namespace, and would do so again
+    is_automatic: bool = False  # the cluster creates it in every namespace
 
 
 class Stay(NamedTuple):
     reason: str
     is_for_data: bool = False  # deleteData would let it go
-    is_final: bool = False  # it is the user's from now on
+    is_final: bool = False  # the object now belongs to the user, and leaves the inventory
 
 
 class Decision(NamedTuple):
@@ -44,7 +44,11 @@ class Decision(NamedTuple):
 
 
 class Cluster:
-    """`needs` says what must stay as long as an object does. `unread` names groups not listed."""
+    """All objects of the cluster, and how they depend on each other.
+
+    `needs` lists what must stay as long as an object does. `unread` names API groups that could not
+    be listed.
+    """
 
     def __init__(
         self,
@@ -68,7 +72,7 @@ class Cluster:
     def going_with(
         self, roots: Iterable[Live], *, has_contents: bool = True
     ) -> dict[Identity, Live]:
-        """They, and all that would go with them. Without contents: by owner references alone."""
+        """`roots` and all that is deleted with them. Without contents, only what they own."""
         found: dict[Identity, Live] = {}
         waiting = list(roots)
         while waiting:
@@ -82,11 +86,11 @@ class Cluster:
 def decide(
     cluster: Cluster, wanted: Collection[Identity], unwanted: Mapping[Identity, bool]
 ) -> Decision:
-    """`unwanted` holds what add-ons have applied before, each with whether its data may go."""
+    """Splits `unwanted` into what to delete and what to keep. A true value allows data loss."""
     listed = (cluster.objects.get(each) for each in sorted(unwanted) if each not in wanted)
     doomed = {each.identity: each for each in listed if each and each.is_ours}
     stay: dict[Identity, Stay] = {}
-    while True:  # what stays may be the reason for another to stay
+    while True:  # keeping one object may be a reason to keep another
         judge = _Judge(cluster, wanted, unwanted, doomed, stay)
         spared = {name: reason for name, each in doomed.items() if (reason := judge.spares(each))}
         if not spared:
@@ -96,6 +100,8 @@ def decide(
 
 
 def first_to_go(doomed: Collection[Live]) -> list[Live]:
+    """The objects to delete in the next round: custom resources first, and namespaces last."""
+
     def turn(each: Live) -> int:
         if each.identity.group_kind in _LAST:
             return 2 + _LAST.index(each.identity.group_kind)
@@ -106,7 +112,7 @@ def first_to_go(doomed: Collection[Live]) -> list[Live]:
 
 
 class _Judge:
-    """Says why an object must stay, on the assumption that all other `doomed` ones go."""
+    """Says why an object must stay, assuming that all the other candidates are deleted."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Deletes what the add-ons have left behind, in order, and looks again before each turn."""
+"""Deletes the objects that add-ons no longer want, in rounds that each list the cluster again."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _INTERVAL = 0.5
 
 
 def prune(discovery: Discovery, entries: Collection[Entry], wanted: set[Identity]) -> None:
-    """Afterwards, the entries' leftovers are those that may go in a later update."""
+    """Deletes the entries' leftovers. Those that a later update may delete stay in the entries."""
     if not (entries := [entry for entry in entries if entry.leftovers]):
         return
     for entry in entries:
@@ -40,7 +40,7 @@ def prune(discovery: Discovery, entries: Collection[Entry], wanted: set[Identity
 
 
 def _add_offspring(discovery: Discovery, entry: Entry, wanted: set[Identity]) -> None:
-    """Before their parent goes, which alone shows whose they are."""
+    """Adds the leftovers' PVCs and operators, while the parents that identify them exist."""
     parents = list(entry.leftovers)
     for child in (child for name in parents for child in relations.offspring(discovery, name)):
         if (name := identity_of(child)) not in wanted and (path := discovery.path(name)):
@@ -60,16 +60,16 @@ def _delete(discovery: Discovery, doomed: list[Live]) -> None:
 
 
 def _await_end(discovery: Discovery, cluster: Cluster, doomed: list[Live], timeout: int) -> None:
-    """Also of the claims and custom resources that they own, whose finalizers must run too."""
+    """Waits until the objects are gone, and also the PVCs and custom resources that they own."""
     going = cluster.going_with(doomed, has_contents=False).values()
     awaited = {*doomed, *(each for each in going if each.holds_data)}
     progress, deadline = Progress(), time.monotonic() + timeout
     for each in (each for each in awaited if each.identity.group_kind != NAMESPACE):
         while (found := discovery.find(each.identity)) and found["metadata"]["uid"] == each.uid:
             finalizers = ", ".join(found["metadata"].get("finalizers") or ())
-            waiting = f"{each.identity} has not gone" + (
-                f", for {finalizers}" if finalizers else ""
-            )
+            waiting = f"{each.identity} has not gone"
+            if finalizers:
+                waiting += f", because of the finalizers {finalizers}"
             if time.monotonic() > deadline:
                 raise Failure(f"After {timeout} s, {waiting}. The next pulumi up waits again.")
             progress.tell(waiting)

@@ -1,4 +1,4 @@
-"""Whether an applied object does its job, and if not, its own reason."""
+"""Says whether an applied object is ready, and if not, the reason that it reports."""
 
 from __future__ import annotations
 
@@ -41,9 +41,9 @@ def fault(discovery: Discovery, name: Identity) -> Fault | None:
 
 
 def complaint(api: kube.Api, found: Any) -> str | None:
-    is_known = found["apiVersion"].rpartition("/")[0] in _JUDGED_GROUPS
-    judge = _JUDGES.get(found["kind"], _by_custom) if is_known else _by_custom
-    reason = judge(api, found)
+    is_known = found["apiVersion"].rpartition("/")[0] in _KNOWN_GROUPS
+    check = _CHECKS.get(found["kind"], _by_convention) if is_known else _by_convention
+    reason = check(api, found)
     return reason and f"{identity_of(found)}: {reason}"
 
 
@@ -58,14 +58,14 @@ def last_warning(api: kube.Api, found: Any) -> str | None:
 def _workload(api: kube.Api, found: Any) -> str | None:
     spec, status = found["spec"], found.get("status", {})
     if found["kind"] == "DaemonSet":
-        wanted, counts = (
-            status.get("desiredNumberScheduled"),
-            ("updatedNumberScheduled", "numberAvailable"),
-        )
+        wanted = status.get("desiredNumberScheduled")
+        updated, available = "updatedNumberScheduled", "numberAvailable"
     else:
-        wanted, counts = spec.get("replicas", 1), ("updatedReplicas", "availableReplicas")
-    is_by_hand = spec.get("updateStrategy", {}).get("type") == "OnDelete"
-    ready = min(status.get(count, 0) for count in counts[is_by_hand:])
+        wanted = spec.get("replicas", 1)
+        updated, available = "updatedReplicas", "availableReplicas"
+    if spec.get("updateStrategy", {}).get("type") == "OnDelete":  # old pods stay until deleted
+        updated = available
+    ready = min(status.get(updated, 0), status.get(available, 0))
     is_current = status.get("observedGeneration") == found["metadata"]["generation"]
     if spec.get("paused") or (is_current and ready == wanted == status.get("replicas", wanted)):
         return None
@@ -123,7 +123,7 @@ def _subscription(api: kube.Api, found: Any) -> str | None:
 
 
 def _unapproved_plan(api: kube.Api, subscription: Any) -> str | None:
-    """Of its first install. One of a later upgrade holds nothing up."""
+    """The InstallPlan that blocks an operator's first install. An upgrade's blocks nothing."""
     status = subscription.get("status", {})
     if status.get("installedCSV") or not (plan := status.get("installPlanRef")):
         return None
@@ -133,7 +133,7 @@ def _unapproved_plan(api: kube.Api, subscription: Any) -> str | None:
 
 
 def _application(api: kube.Api, found: Any) -> str | None:
-    """Its first sync counts. What Git says later is Argo CD's to show."""
+    """Checks an Argo CD Application's first sync. Argo CD itself reports later problems."""
     status, source = found.get("status", {}), found["spec"].get("source")
     errors = [c["message"] for c in status.get("conditions") or () if c["type"].endswith("Error")]
     operation, sync = status.get("operationState", {}), status.get("sync", {})
@@ -155,8 +155,8 @@ def _version(api: kube.Api, found: Any) -> str | None:
     )
 
 
-def _by_custom(api: kube.Api, found: Any) -> str | None:
-    """Most operators report a phase, or a condition named Ready or Available."""
+def _by_convention(api: kube.Api, found: Any) -> str | None:
+    """Checks any other kind by its phase, or by its Ready or Available condition."""
     status = found["status"] if isinstance(found.get("status"), dict) else {}
     conditions = [each for each in status.get("conditions") or () if isinstance(each, dict)]
     positive = {
@@ -173,11 +173,11 @@ def _by_custom(api: kube.Api, found: Any) -> str | None:
 
 
 # Other groups have kinds of the same names.
-_JUDGED_GROUPS = (
+_KNOWN_GROUPS = (
     *("", "apiextensions.k8s.io", "apps", "argoproj.io", "batch", "config.openshift.io"),
     "operators.coreos.com",
 )
-_JUDGES: dict[str, Callable[[kube.Api, Any], str | None]] = {
+_CHECKS: dict[str, Callable[[kube.Api, Any], str | None]] = {
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet"), _workload),
     "Pod": _pod,
     "Job": _job,

@@ -1,4 +1,4 @@
-"""What objects need of each other where no owner reference says so."""
+"""Finds the dependencies between objects that no owner reference shows."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from .prune_rules import Live
 
 
 def offspring(discovery: Discovery, parent: Identity) -> Iterator[Any]:
-    """A StatefulSet's claims, and a Subscription's operator. They are ours if it is."""
+    """A StatefulSet's PVCs, or a Subscription's operator, if we created the parent."""
     if parent.group_kind not in (STATEFUL_SET, SUBSCRIPTION):
         return
     if not ((found := discovery.find(parent)) and objects.is_made(found)):
@@ -47,6 +47,7 @@ def offspring(discovery: Discovery, parent: Identity) -> Iterator[Any]:
 def needs(
     discovery: Discovery, live: Collection[Live], entries: Collection[Entry]
 ) -> dict[Identity, set[Identity]]:
+    """For each object, the objects that must stay as long as it does."""
     found: dict[Identity, set[Identity]] = defaultdict(set)
     unwanted = {name for entry in entries for name in entry.leftovers}
     claims = [name for name in unwanted if name.group_kind == CLAIM]
@@ -80,7 +81,7 @@ def needs(
 def _possible_operators(
     resource: Identity, crd: Identity, entries: Collection[Entry]
 ) -> Iterator[Identity]:
-    """An operator may bring the kind by way of another, so its own list of CRDs is not enough."""
+    """The objects that may be a custom resource's operator, which may not list that CRD itself."""
     holders = [entry for entry in entries if resource in entry.leftovers]
     near = {name for entry in holders for name in (entry.name, *entry.after)}
     for entry in entries:

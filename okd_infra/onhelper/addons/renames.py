@@ -1,4 +1,4 @@
-"""Refuses a rename or a move that would start an application afresh, beside its old data."""
+"""Refuses to rename or move an add-on if its application would then start without its data."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def refuse_if_data_is_stranded(
 
 
 def _check_folder(discovery: Discovery, run: Run, former: Entry) -> None:
-    """An object without a namespace of its own follows the add-on's, which follows its name."""
+    """Checks manifests with no namespace. They follow the add-on's, which defaults to its name."""
     if former.namespace == run.addon["namespace"]:
         return
     for name in (name for name in map(identity_of, run.manifests) if not name.namespace):

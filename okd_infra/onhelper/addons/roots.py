@@ -1,4 +1,7 @@
-"""Finds the root of an issued chain. The authentication operator refuses a chain without one."""
+"""Finds the root CA of an issued chain. The authentication operator refuses a chain without one.
+
+`openssl verify` checks the chain, because cryptography 36, which EL 9 has, cannot.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE
 
 
 def completed(chain: str, trust_bundle: str | None) -> str | None:
-    """With its CA from the bundle, if that is there. None if the cluster would not trust it."""
+    """The chain with its CA from the trust bundle added. None if the cluster would not trust it."""
     with manifests.scratch() as folder:
         given, candidate = folder / "chain", folder / "candidate"
         write(given, chain.encode())

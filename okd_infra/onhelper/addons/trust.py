@@ -1,6 +1,6 @@
-"""Adds the public CAs where a program takes cluster.trustBundle in their place.
+"""Adds the public CAs to cluster.trustBundle for programs that would trust only the bundle.
 
-The OAuth server and Argo CD both do, so a server with a public certificate would be refused.
+The OAuth server and Argo CD both do, so they would refuse a server with a public certificate.
 """
 
 from __future__ import annotations

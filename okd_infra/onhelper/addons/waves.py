@@ -1,4 +1,4 @@
-"""The order of applying: Argo CD's phases and sync waves, and Helm's hooks as it maps them."""
+"""Orders manifests by Argo CD's phases and sync waves, with Helm hooks mapped as Argo CD does."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _EARLY_KINDS = (
 
 
 def in_waves(manifests: Iterable[Any]) -> list[list[Any]]:
-    """Without the hooks of other events, such as a test or a deletion."""
+    """Groups manifests into waves. Leaves out hooks for other events, such as tests or deletion."""
 
     def rank(manifest: Any) -> int:
         kind = manifest["kind"]

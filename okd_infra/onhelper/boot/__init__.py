@@ -1,1 +1,1 @@
-"""What blank nodes boot from."""
+"""Creates and serves the files from which blank nodes boot."""

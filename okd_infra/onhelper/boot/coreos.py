@@ -1,4 +1,4 @@
-"""CoreOS boot files. They come from an installer's or a cluster's stream, and nowhere else."""
+"""Fetches the CoreOS boot files that an installer's or a cluster's stream metadata lists."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _fetch(artifact: dict[str, str], source: Fetching) -> Path:
 
 
 def copy_with_arguments(iso: Path, target: Path, arguments: str) -> None:
-    """A live ISO reserves room for kernel arguments, and says where in coreos/kargs.json."""
+    """Copies a live ISO and adds kernel arguments, in the room that coreos/kargs.json describes."""
     partial = target.with_suffix(".partial")
     shutil.copyfile(iso, partial)
     with partial.open("r+b") as image:

@@ -1,4 +1,4 @@
-"""Runs openshift-install, which makes the cluster's certificates and what its nodes boot from."""
+"""Runs openshift-install, which creates the cluster's certificates and its nodes' boot files."""
 
 from __future__ import annotations
 

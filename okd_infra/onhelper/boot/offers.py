@@ -1,4 +1,4 @@
-"""What the web server hands out, to whom, and who has taken it."""
+"""Manages the boot files on the web server. An offer is the iPXE script for one node's MAC."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _LEASE_FILES = (Path("/var/lib/misc/dnsmasq.leases"), Path("/var/lib/dnsmasq/dns
 
 
 def publish(source: Path, target: Path) -> None:
-    """Serve a file, without a second copy of it where the file system allows."""
+    """Serves a file. It is a hard link where the file system allows that, to save room."""
     if target.exists() and target.samefile(source):
         return
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -69,13 +69,13 @@ def withdraw_all_but(nodes: Iterable[Node]) -> None:
 
 
 def leases() -> dict[str, str]:
-    """Address to MAC."""
+    """The MAC that holds each leased address."""
     lines = [line for file in _LEASE_FILES if file.exists() for line in _lease_lines(file)]
     return {words[2]: words[1] for words in lines}
 
 
 def free_addresses(nodes: list[Node]) -> None:
-    """Leases never run out, so one that a removed node held would keep its successor waiting."""
+    """Deletes the leases that other MACs hold on these nodes' addresses. Leases never expire."""
     wanted = {node["ip"]: node["mac"] for node in nodes}
     if all(wanted.get(address, mac) == mac for address, mac in leases().items()):
         return
@@ -105,7 +105,7 @@ def fetches() -> dict[str, set[str]]:
 
 
 def answering(addresses: Iterable[str]) -> set[str]:
-    """Those with an SSH server, as CoreOS has from its live boot on."""
+    """The addresses that have an SSH server, as a node does once CoreOS has booted."""
 
     def answers(address: str) -> str | None:
         with suppress(OSError), socket.create_connection((address, 22), timeout=0.5):
@@ -117,7 +117,7 @@ def answering(addresses: Iterable[str]) -> set[str]:
 
 
 def has_begun() -> bool:
-    """Whether any node may hold the certificates that the installer made."""
+    """Whether any node may have fetched the certificates that the installer created."""
     saved = state.load()
     if saved.has_begun or not saved.node_addresses:
         return saved.has_begun

@@ -1,4 +1,4 @@
-"""An existing machine is installed once. nginx marks the moment, and then refuses it its offer."""
+"""Installs an existing machine only once. nginx records its install, and then refuses its offer."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from ..host import state
 from ..host.system import delete, digest, write
 from ..protocol import Lab, Node
 
-_PERMITS = paths.HOME / "permits"  # for which install each mark counts
+_PERMITS = paths.HOME / "permits"  # the install that each of nginx's records belongs to
 
 
 def permit(node: Node) -> None:
-    """A helper that is new to the cluster cannot know who was installed, so it permits nobody."""
+    """Allows one install. A replaced helper allows none, as it cannot know who was installed."""
     file, stamp = _PERMITS / node["ip"], _stamp(node)
     if file.exists() and file.read_text() == stamp:
         return
@@ -33,7 +33,7 @@ def is_spent(node: Node) -> bool:
 
 
 def settle(members: Iterable[Node]) -> None:
-    """These have joined. Those that have left the plan may come back as new."""
+    """Records these nodes as installed. A machine that has left the plan may return as new."""
     existing = {node["ip"]: node for node in members if "existing" in node}
     delete(*(file for file in _PERMITS.glob("*") if file.name not in existing))
     for address, node in existing.items():

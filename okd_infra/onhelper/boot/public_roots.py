@@ -1,8 +1,8 @@
-"""Public certificate authorities, for programs that take a trust bundle in their place.
+"""Adds the public CAs to a trust bundle, for programs that would trust only the bundle.
 
-An agent install with mirrors hands assisted-service that bundle instead of the system's, so it
+An agent install with mirrors gives assisted-service the bundle instead of the system's CAs, so it
 could reach neither quay.io nor a mirror with a public certificate. That bundle has room for a third
-of the system's authorities, and gets the ones that registries and their CDNs commonly use.
+of the system's CAs, and gets the ones that registries and their CDNs commonly use.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ _LONGEST_BUNDLE = 65535
 
 
 def added_to(install_config: str) -> str:
-    """Nodes trust all of these anyway, so the cluster comes to trust nothing new."""
+    """Adds the common public CAs to an install config with mirrors. Nodes trust them anyway."""
     config = yaml.safe_load(install_config)
     bundle = config.get("additionalTrustBundle")
     if not (bundle and "imageDigestSources" in config):
@@ -55,7 +55,7 @@ def added_to(install_config: str) -> str:
 
 
 def joined_with(bundle: str) -> str:
-    """The bundle and all that the helper trusts, for a place that has room for them."""
+    """The bundle together with all the CAs that the helper trusts."""
     context = _system()
     # Go refuses a whole file for one certificate with a negative serial number.
     roots = sorted(
@@ -74,7 +74,7 @@ def _system() -> ssl.SSLContext:
 
 
 def _roots() -> list[tuple[str, str]]:
-    """The helper's own copies, with their names, the most wanted first."""
+    """The names and certificates of the wanted CAs in the helper's store, the most wanted first."""
     context = _system()
     names = map(_common_name, context.get_ca_certs())
     known = sorted(zip(names, map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(True))))

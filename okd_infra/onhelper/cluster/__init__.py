@@ -1,1 +1,1 @@
-"""The cluster, through its API."""
+"""Reads and changes the cluster through its API."""

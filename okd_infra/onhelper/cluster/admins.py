@@ -1,4 +1,4 @@
-"""Administrators who log in with a password, and the end of kubeadmin."""
+"""Sets up administrators who log in with a password, and removes kubeadmin."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _KUBEADMIN = "/api/v1/namespaces/kube-system/secrets/kubeadmin"
 
 
 def provide(api: kube.Api, lab: Lab, hashes: dict[str, str], passwords: dict[str, str]) -> None:
-    """Ends once each of them has logged in, and no session of an earlier password is left."""
+    """Sets the administrators, tests each login, and ends the sessions of earlier passwords."""
     for name in hashes:
         _make_claimable(api, name)
     stored, revoked = _load(api)
@@ -50,11 +50,11 @@ def remove_kubeadmin(api: kube.Api) -> None:
 
 
 def _make_claimable(api: kube.Api, name: str) -> None:
-    """The OAuth server refuses a login whose User and Identity do not name each other."""
+    """Reserves a user name. The OAuth server refuses a User and an Identity that do not match."""
     ours, user = f"{_NAME}:{name}", api.find(f"{users.USERS}/{name}") or {}
     identities = user.get("identities") or []
     if identities and ours not in identities:
-        # Worse than the refusal: our binding would make that other person an administrator.
+        # Our ClusterRoleBinding would make that other person an administrator.
         raise Failure(
             f"finish.admins: the cluster's user {name} already logs in as {', '.join(identities)}. "
             "Choose another name."
@@ -68,7 +68,7 @@ def _make_claimable(api: kube.Api, name: str) -> None:
 
 
 def _load(api: kube.Api) -> tuple[dict[str, str], set[str]]:
-    """The hashes that the cluster has, and the admins whose sessions are still to be ended."""
+    """The password hashes in the cluster, and the admins whose sessions must still be ended."""
     if not (secret := api.find(f"{_SECRETS}/{_NAME}")):
         return {}, set()
     text = base64.b64decode(secret.get("data", {}).get("htpasswd", "")).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Approves planned nodes' certificate requests as they appear."""
+"""Approves the CSRs of planned nodes as they appear."""
 
 from __future__ import annotations
 
@@ -18,16 +18,17 @@ _NEXT_REQUEST_SECONDS = 3
 
 @contextmanager
 def approving(api: kube.Api, lab: Lab) -> Iterator[None]:
+    """Approves CSRs in a background thread for as long as the block runs."""
     is_over = threading.Event()
 
-    def keep_watch() -> None:
+    def poll() -> None:
         while not is_over.wait(_POLL_SECONDS):
             with suppress(kube.ApiError):  # the API comes and goes during an install
                 for request in api.items(csr.CSRS):
                     if not is_over.is_set():
                         _consider(api, lab, request)
 
-    threading.Thread(target=keep_watch, daemon=True).start()
+    threading.Thread(target=poll, daemon=True).start()
     try:
         yield
     finally:
@@ -35,7 +36,7 @@ def approving(api: kube.Api, lab: Lab) -> Iterator[None]:
 
 
 def approve_pending(api: kube.Api, lab: Lab) -> None:
-    """A node's second request follows its first, so this looks again after each round."""
+    """Approves the pending CSRs. A node's serving CSR follows its client CSR, so this repeats."""
     while any([_consider(api, lab, request) for request in api.items(csr.CSRS)]):  # noqa: C419
         time.sleep(_NEXT_REQUEST_SECONDS)
 

@@ -1,4 +1,4 @@
-"""Scheduled backups. The helper logs in to the control plane with a key of its own.
+"""Makes scheduled etcd backups. The helper logs in to the control plane with its own SSH key.
 
 Only `run_schedule` ever deletes a backup, and only after it has made a newer one.
 """
@@ -37,7 +37,7 @@ _SSH = (
 
 
 def provide(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
-    """Sets backups up and proves that they work. Those that were made stay when `backup` goes."""
+    """Sets backups up and tests them. With None, turns them off and keeps the existing ones."""
     if not backup:
         api.delete(f"{_MACHINE_CONFIGS}/{_KEY_CONFIG}")
         delete(_KEY, _KEY.with_suffix(".pub"), _RETRYING_SINCE)
@@ -46,17 +46,17 @@ def provide(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
     _authorize(api, backup["source"])
     with backup_store.locked():
         if is_first:
-            _patiently(partial(_make, lab, backup), "a node that can make the first backup")
+            _retry(partial(_make, lab, backup), "a node that can make the first backup")
         else:  # one more backup at each edit, retry or restore would soon displace the others
-            _patiently(partial(_log_in, lab), "a node that takes the helper's backup key")
-        if notes.read("restored"):  # backup.to may be away, and must hold up no recovery
+            _retry(partial(_log_in, lab), "a node that takes the helper's backup key")
+        if notes.read("restored"):  # backup.to may be down, which must not block a recovery
             _try_to_copy(lab, backup)
         else:
             _copy(lab, backup, prunes=False)
 
 
 def run_schedule(lab: Lab, backup: Backup, period_seconds: int) -> None:
-    """One run of the timer. After a failed copy, only that is retried until the next is due."""
+    """Makes and copies a backup for the timer. A retry after a failed copy only copies."""
     with backup_store.locked():
         try:
             if not _is_retry(period_seconds):
@@ -76,7 +76,7 @@ def ensure_one_of(version: str, lab: Lab, backup: Backup) -> None:
     """Makes a backup unless the last one is of this release. A failed copy is only reported."""
     with backup_store.locked():
         if last().get("version") != version:
-            _patiently(partial(_make, lab, backup), "a node that can make a backup")
+            _retry(partial(_make, lab, backup), "a node that can make a backup")
         _try_to_copy(lab, backup)
 
 
@@ -105,10 +105,10 @@ def _is_retry(period_seconds: int) -> bool:
 
 
 class _NoNode(Failure):
-    """No control-plane node can do it yet."""
+    """No control-plane node is able to do the job yet."""
 
 
-def _patiently(attempt: Callable[[], None], awaited: str) -> None:
+def _retry(attempt: Callable[[], None], awaited: str) -> None:
     text = f"waiting for {awaited}"
     if error := Progress().retry(attempt, text, _PATIENCE_SECONDS, _NoNode, interval=3):
         raise error
@@ -125,7 +125,7 @@ def _on_any_node(lab: Lab, act: Callable[[Node], None], what: str) -> None:
 
 
 def _authorize(api: kube.Api, source: str) -> None:
-    """A change of SSH keys drains and reboots no node."""
+    """Gives the helper's backup key to the control plane. That drains and reboots no node."""
     if not _KEY.exists():
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "okd-infra-backup", "-f", _KEY)
     public = run("ssh-keygen", "-y", "-f", _KEY).strip()
@@ -169,7 +169,7 @@ def _make(lab: Lab, backup: Backup) -> None:
 def _fetch(node: Node, archive: Path, has_proxy: bool) -> None:
     commands = snapshots.commands(_ON_NODE, has_proxy=has_proxy)
     ssh = (*_SSH, "-i", _KEY, node["ip"])
-    run(*ssh, shlex.join(commands.clean_up))  # of a run that lost power
+    run(*ssh, shlex.join(commands.clean_up))  # after an interrupted run
     try:
         run(*ssh, shlex.join(commands.save))
         run_into(archive, *ssh, shlex.join(commands.pack))
@@ -179,7 +179,7 @@ def _fetch(node: Node, archive: Path, has_proxy: bool) -> None:
 
 
 def _copy(lab: Lab, backup: Backup, *, prunes: bool) -> None:
-    """Brings backup.to up to date, also with the backups that were made while it was away."""
+    """Copies new backups to backup.to, including those that were made while it was unreachable."""
     notes.keep("backup", {**last(), "is_copied": False})
     if backup["to"]:
         try:

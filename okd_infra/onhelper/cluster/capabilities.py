@@ -1,4 +1,4 @@
-"""Turns on an optional part of the release, for a step that needs one of its objects."""
+"""Enables an optional cluster capability, for a step that needs one of its objects."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Any
 from ..host.system import Failure, Progress, wait_for
 from . import kube, version
 
-_MANAGER = "okd-infra-capabilities"  # that of the add-on, which sets the same fields later
+_MANAGER = "okd-infra-capabilities"  # the field manager of the add-on that sets them later
 _SECONDS = 600
 
 
 def provide(api: kube.Api, capabilities: dict[str, Any] | None, path: str) -> None:
-    """Returns once the object at `path` exists. Its operator makes it when it first runs."""
+    """Enables the capabilities, and waits until their operator has created the object at `path`."""
     if api.find(path):
         return
     if capabilities:

@@ -1,8 +1,9 @@
-"""Decides which certificate requests are a planned node's. Approving all lets anyone join."""
+"""Decides which CSRs come from a planned node. Approving all of them would let anyone join."""
 
 from __future__ import annotations
 
 import base64
+import warnings
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _BOOTSTRAPPER_GROUPS = {
 }
 _NODE_PREFIX = "system:node:"
 _SECOND_REQUEST_SECONDS = 600
+_MICROSOFT_EXTENSIONS = x509.ObjectIdentifier("1.3.6.1.4.1.311.2.1.14")
 _MALFORMED = (
     ValueError,
     TypeError,
@@ -31,6 +33,8 @@ _MALFORMED = (
     x509.DuplicateExtension,
     x509.UnsupportedGeneralNameType,
 )
+# A node's full name may be longer than the 64 characters that X.509 allows in a common name.
+warnings.filterwarnings("ignore", "Attribute's length must be")
 
 
 class Verdict(NamedTuple):
@@ -54,7 +58,7 @@ def is_pending(request: Any) -> bool:
 
 
 def unserved(lab: Lab, nodes: Mapping[str, Any], requests: list[Any], now: float) -> list[str]:
-    """Nodes whose second request is still to come. An older node's may have been cleared away."""
+    """The new nodes that have no approved serving CSR yet. Older nodes' CSRs may have expired."""
     new = {n["name"]: kube.created_at(nodes[n["name"]]) for n in planned(lab) if n["name"] in nodes}
     for request in requests:
         is_approved = not health.complaint(request, {"Approved": True})
@@ -67,7 +71,7 @@ def unserved(lab: Lab, nodes: Mapping[str, Any], requests: list[Any], now: float
 
 
 def half_certified(lab: Lab, requests: list[Any]) -> set[str]:
-    """The nodes whose last approved request is for a client certificate. Another follows it."""
+    """The nodes whose last approved CSR is a client CSR, so that a serving CSR will follow."""
     approved = sorted(
         (kube.created_at(request), signer == SERVING, judge(request, lab, ready=()).node)
         for request in requests
@@ -79,6 +83,7 @@ def half_certified(lab: Lab, requests: list[Any]) -> set[str]:
 
 
 def judge(request: Any, lab: Lab, ready: Collection[str]) -> Verdict:
+    """Says which node a CSR is for, and why it must not be approved, if there is a reason."""
     spec = request["spec"]
     try:
         names = _names_in(base64.b64decode(spec["request"]))
@@ -94,7 +99,7 @@ def judge(request: Any, lab: Lab, ready: Collection[str]) -> Verdict:
         return Verdict(name, "its organisation is not system:nodes alone")
     purpose = "client auth" if spec["signerName"] == CLIENT else "server auth"
     if set(spec.get("usages", [])) - {"key encipherment"} != {"digital signature", purpose}:
-        return Verdict(name, "it asks for other usages than a kubelet does")
+        return Verdict(name, "it asks for usages that a kubelet does not")
     if spec["signerName"] == CLIENT:
         return Verdict(name, _against_client(spec, names, name in ready))
     return Verdict(name, _against_serving(spec, names, node, lab["zone"]))
@@ -105,6 +110,8 @@ def _names_in(pem: bytes) -> _Names:
     if pem.count(b"-----BEGIN") != 1:  # the signer might read another block than we do
         raise ValueError("not one PEM block")
     request = x509.load_pem_x509_csr(pem)
+    if any(attribute.oid == _MICROSOFT_EXTENSIONS for attribute in request.attributes):
+        raise ValueError("cryptography would read extensions that the signer ignores")
     [common] = request.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
     organisations = request.subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)
     others = [
@@ -127,7 +134,7 @@ def _against_client(spec: Any, names: _Names, is_ready: bool) -> str | None:
         return f"it comes from {spec['username']}, not from the node bootstrapper"
     if names.hosts or names.addresses or names.has_other_kinds:
         return "a client certificate needs no alternative names"
-    # Such a request proves nothing but a name, so it counts only while that node is missing.
+    # Anyone with the bootstrapper's token can claim a name, so approve only a missing node's.
     return "that node is already Ready" if is_ready else None
 
 

@@ -38,7 +38,10 @@ class _Fault:
 
 @contextmanager
 def refused(api: kube.Api) -> Iterator[None]:
-    """What was wrong before stays noted until the step succeeds, so a retry hides no new fault."""
+    """Fails if the block leaves an operator degraded that was healthy before.
+
+    The earlier faults stay recorded until the block succeeds, so that a retry hides no new fault.
+    """
     if (before := notes.read(_BASELINE)) is None:
         notes.keep(_BASELINE, before := sorted(fault.key for fault in _faults(api)))
     yield
@@ -55,6 +58,7 @@ def forget() -> None:
 
 
 def _lasting(api: kube.Api, before: set[str]) -> list[_Fault]:
+    """Watches the operators, and returns the new faults that do not clear by themselves."""
     progress, began = Progress(), time.monotonic()
     since: dict[str, float] = {}
     while True:
@@ -82,7 +86,7 @@ def _lasting(api: kube.Api, before: set[str]) -> list[_Fault]:
 
 
 def _new(faults: list[_Fault], before: set[str]) -> list[_Fault]:
-    """The verdict only repeats the conditions, where an operator has any."""
+    """The faults that are not in `before`. An operator's conditions replace its overall verdict."""
     explained = {fault.operator for fault in faults if fault.condition}
     return [
         fault

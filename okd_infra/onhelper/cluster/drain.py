@@ -1,7 +1,7 @@
-"""Moves a node's pods away, as far as their disruption budgets allow.
+"""Drains nodes, as far as their pods' disruption budgets allow.
 
-Not by `oc adm drain`: a new helper drains before it has `oc`, and that gives a pod up at the first
-error of an API server, which restarts when nodes do.
+This does not use `oc adm drain`. A new helper drains before it has `oc`, and `oc` gives up on a pod
+at the first error from an API server, which restarts when nodes do.
 """
 
 from __future__ import annotations
@@ -13,12 +13,12 @@ from typing import Any
 from ..host.system import Failure, Progress, wait_for
 from . import health, kube, members
 
-REMOVAL, MAINTENANCE = "removal", "maintenance"  # the reasons that a Node's mark can give
+REMOVAL, MAINTENANCE = "removal", "maintenance"  # the values of the annotation below
 _CORDONED = "okd-infra/cordoned"
 
 
 def cordon(api: kube.Api, node: Any, reason: str) -> None:
-    """A node that its owner has cordoned gets no mark, and so is never uncordoned by us."""
+    """Cordons a node and records why. A node that the user has cordoned is left as it is."""
     if not node["spec"].get("unschedulable"):
         change = {"metadata": {"annotations": {_CORDONED: reason}}, "spec": {"unschedulable": True}}
         api.patch(members.path(node), change)
@@ -63,7 +63,7 @@ def drain(
     timeout: int,
     before_routers: Callable[[], object] = lambda: None,
 ) -> None:
-    """All of them, or none: a failure uncordons them again."""
+    """Drains all of the nodes. If that fails, it uncordons all of them again."""
     names = ", ".join(node["metadata"]["name"] for node in nodes)
     progress = Progress()
     obstacles: list[str] = []
@@ -105,7 +105,7 @@ def _is_router(pod: Any) -> bool:
 
 
 def _evict(api: kube.Api, pod: Any) -> str:
-    """Asks a pod to go, and says why it is still there."""
+    """Requests a pod's eviction, and returns why the pod is still there."""
     namespace, name = pod["namespace"], pod["name"]
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     try:

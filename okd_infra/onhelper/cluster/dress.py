@@ -1,6 +1,6 @@
-"""A Node's labels, taints and annotations from the plan. Only what we put there is taken away.
+"""Applies the plan's labels, taints and annotations to a Node, and removes only our own.
 
-A new Node is not Ready until its network runs, and so has them before an ordinary pod can land.
+A new Node is not Ready until its network runs, so it has them before an ordinary pod is scheduled.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ def put_on(api: kube.Api, found: Any, wanted: Dress | None) -> None:
 
 
 def difference(found: Any, wanted: Dress | None) -> dict[str, Any] | None:
-    """A merge patch. Edits by hand last until the plan changes."""
+    """The merge patch for a Node, or None. Manual edits stay until the plan changes."""
     noted = found["metadata"].get("annotations", {}).get(_WORN)
     worn, new = json.loads(noted) if noted else _NONE, wanted or _NONE
     if worn == new:

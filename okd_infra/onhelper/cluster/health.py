@@ -1,4 +1,4 @@
-"""Judges the cluster's objects. The installer's own test counts no nodes."""
+"""Judges the health of the cluster's objects by their conditions."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def ready(nodes: Mapping[str, Any]) -> set[str]:
 
 
 def is_only_short_of_ready_nodes(pool: Any) -> bool:
-    """Every node has its configuration. To a pool, a cordoned node is not ready."""
+    """Whether a MachineConfigPool is up to date but for an unready node, such as a cordoned one."""
     status = pool.get("status", {})
     count = status.get("machineCount", 0)
     is_configured = status.get("updatedMachineCount") == count

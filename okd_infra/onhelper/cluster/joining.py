@@ -1,4 +1,4 @@
-"""Boot media for nodes that join an installed cluster, from what that cluster says today."""
+"""Creates boot media for nodes that join an installed cluster, from that cluster's current data."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def offer(request: Prepare | Install, nodes: list[Node]) -> None:
 
 
 def _publish_join_data(lab: Lab, nodes: list[Node]) -> Any:
-    """Returns the cluster's CoreOS stream."""
+    """Serves the cluster's Ignition files for these nodes, and returns its CoreOS stream."""
     say(f"reading the cluster's join data for {', '.join(node['name'] for node in nodes)}")
     api = kube.reach(lab)
     for role in {"worker" if node["role"] == "worker" else "master" for node in nodes}:

@@ -1,4 +1,4 @@
-"""A small Kubernetes client. It dials addresses, so it works while DNS is still being set up."""
+"""A small Kubernetes client. It connects to IP addresses, so it works before DNS is set up."""
 
 from __future__ import annotations
 
@@ -55,15 +55,15 @@ class Api:
         return self.call("GET", path)
 
     def find(self, path: str) -> Any:
-        """None if it does not exist."""
+        """Gets an object, or None if it does not exist."""
         return self._if_found("GET", path)
 
     def items(self, path: str) -> list[Any]:
-        """Empty if the cluster does not know the kind yet."""
+        """Lists a collection. The list is empty if the cluster does not know the kind yet."""
         return list((self.find(path) or {}).get("items") or [])
 
     def metadata(self, path: str) -> Iterator[Any]:
-        """The same, with little but each item's metadata."""
+        """Lists only the metadata of a collection's items, page by page."""
         page = ""
         while True:
             listed = self.call("GET", f"{path}?limit=500&continue={page}", accept=_METADATA_ONLY)
@@ -144,7 +144,8 @@ class Api:
 
 
 def client(lab: Lab) -> Api:
-    # A new helper has no balancer yet. Before the install, dialling each node would only wait.
+    """A client for the lab's API. It does not connect until it is used."""
+    # A new helper has no load balancer yet. Before the install, the nodes would only time out.
     direct = [node["ip"] for node in control_plane(lab)]
     addresses = lab["api"] + (direct if state.load().is_installed else [])
     # Users replace the certificate of `api`. That of `api-int` is always the cluster's own.
@@ -152,6 +153,7 @@ def client(lab: Lab) -> Api:
 
 
 def reach(lab: Lab) -> Api:
+    """A client for the lab's API, once that answers."""
     api = client(lab)
     if not wait_for(api.answers, _PATIENCE):
         raise Failure(

@@ -1,4 +1,4 @@
-"""Whether a kubelet is alive. Its lease tells; its Node stays Ready for a while after its end."""
+"""Tells from its lease whether a kubelet is alive. A Node stays Ready for a while after it dies."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def silent(api: kube.Api, lab: Lab, names: Collection[str], nodes: dict[str, Any
 
 
 def _is_given_up(node: Any, lease: Any) -> bool:
-    """Both the node controller and our clock must say so: either can be behind."""
+    """Whether both the node controller and our own clock say that the kubelet is gone."""
     conditions = node.get("status", {}).get("conditions") or []
     is_unknown = any((c["type"], c["status"]) == ("Ready", "Unknown") for c in conditions)
     renewed_at = kube.seconds(lease["renewTime"]) if "renewTime" in lease else 0

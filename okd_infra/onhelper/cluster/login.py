@@ -1,6 +1,6 @@
-"""Tries a password as `oc login` does, and leaves no session behind.
+"""Tests a password as `oc login` does, and leaves no session behind.
 
-It dials the plan's ingress addresses, so neither DNS nor a web proxy comes into it.
+It connects to the plan's ingress addresses, so it needs neither DNS nor a web proxy.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _NOTICE_SECONDS = 60  # for the operator to begin a roll-out
 
 
 def prove(api: kube.Api, lab: Lab, name: str, password: str) -> None:
-    """Waits for the OAuth server to take the password."""
+    """Waits until the OAuth server accepts the password, and then logs out again."""
     addresses, sessions = itertools.cycle(lab["ingress"]), []
 
     def attempt() -> None:
@@ -50,7 +50,7 @@ def prove(api: kube.Api, lab: Lab, name: str, password: str) -> None:
 
 
 def end_sessions(api: kube.Api, names: Collection[str]) -> None:
-    """A token outlasts the password that it was given for, by a day unless it is deleted."""
+    """Deletes these users' tokens, which would stay valid for a day after a password change."""
 
     def delete_tokens() -> None:
         for token in api.get(_SESSIONS).get("items") or ():
@@ -68,7 +68,7 @@ def providers(api: kube.Api) -> dict[str, Any]:
 
 
 def set_providers(api: kube.Api, names: Collection[str], wanted: list[Any]) -> bool:
-    """Puts these in place of those with one of `names`. Returns whether that changed anything."""
+    """Replaces the identity providers in `names` with `wanted`. Returns whether they changed."""
     found = api.get(_OAUTH)
     listed = found.get("spec", {}).get("identityProviders") or []
     others = [provider for provider in listed if provider["name"] not in names]
@@ -80,12 +80,12 @@ def set_providers(api: kube.Api, names: Collection[str], wanted: list[Any]) -> b
 
 
 def await_start_of_rollout(api: kube.Api) -> None:
-    """Right after a change, the operator still reports the end of the roll-out before."""
+    """Waits for the operator to notice a change. At first it reports the previous roll-out."""
     wait_for(lambda: health.complaint(api.get(_OPERATOR), {"Progressing": False}), _NOTICE_SECONDS)
 
 
 def await_rollout(api: kube.Api) -> None:
-    """One login has met one replica. Until the others are replaced, the next may be refused."""
+    """Waits until all OAuth replicas are new. A successful login has tested only one of them."""
 
     def check() -> None:
         if complaint := health.complaint(api.get(_OPERATOR), {"Progressing": False}):
@@ -96,6 +96,7 @@ def await_rollout(api: kube.Api) -> None:
 
 
 def _keep_trying(attempt: Callable[[], None], what: str) -> Failure | None:
+    """Retries for as long as a roll-out may take. Returns the last error, or None on success."""
     return Progress().retry(attempt, what, _ROLLOUT_SECONDS)
 
 
@@ -121,7 +122,7 @@ def _log_in(api: kube.Api, address: str, name: str, password: str) -> str:
 
 
 def _trust(api: kube.Api) -> ssl.SSLContext:
-    """What the cluster says that it serves, which for a user's own certificate has no root."""
+    """Trusts the certificates that the cluster says it serves. A user's own may lack its root."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= _PARTIAL_CHAIN
     tls.load_default_certs()

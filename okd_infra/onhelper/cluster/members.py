@@ -1,4 +1,4 @@
-"""Which Nodes are this stack's. They carry its marks, so the cluster can be asked."""
+"""Tells which Nodes belong to this stack, by the labels and annotations that we put on them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ INFRA = "node-role.kubernetes.io/infra"
 
 
 def by_name(api: kube.Api, lab: Lab) -> dict[str, Any]:
-    """Nodes by their names in the plan. A node may have called itself by its full name."""
+    """The Nodes by their names in the plan. A node may have registered with its full name."""
     nodes = api.get(kube.NODES)["items"]
     return {node["metadata"]["name"].removesuffix(f".{lab['zone']}"): node for node in nodes}
 
@@ -26,13 +26,13 @@ def path(found: Any) -> str:
 
 
 def vm_of(found: Any) -> str | None:
-    """None for a Node that this stack has not marked."""
+    """The UUID of the Node's VM, from our annotation. None if the Node has none."""
     vm: str | None = found["metadata"].get("annotations", {}).get(_VM)
     return vm
 
 
 def is_on(found: Any, vm: str) -> bool:
-    """Its kubelet's word counts too: the mark may be from before a restore or a repair by hand."""
+    """Whether the Node runs on this VM, by our annotation (which may be old) or its kubelet."""
     return vm_of(found) in (None, vm) or _reports(found, vm)
 
 
@@ -42,13 +42,13 @@ def _reports(found: Any, vm: str) -> bool:
 
 
 def stale(api: kube.Api, lab: Lab, nodes: dict[str, Any], vms: dict[str, str]) -> set[str]:
-    """The Nodes of earlier VMs. One whose kubelet is alive is not: its VM only has another UUID."""
+    """The Nodes of earlier VMs. If a Node's kubelet is alive, only its VM's UUID has changed."""
     suspects = [name for name in vms.keys() & nodes.keys() if not is_on(nodes[name], vms[name])]
     return leases.silent(api, lab, suspects, nodes)
 
 
 def delete_unchanged(api: kube.Api, found: Any) -> bool:
-    """False if the Node has changed since it was read: a kubelet may have taken it over."""
+    """Deletes a Node. Returns False if it has changed since it was read, as by a new kubelet."""
     preconditions = {key: found["metadata"][key] for key in ("uid", "resourceVersion")}
     try:
         api.call("DELETE", path(found), {"preconditions": preconditions})
@@ -69,7 +69,7 @@ def is_joining(found: Any, vm: str) -> bool:
 
 
 def is_unchanged(found: Any) -> bool:
-    """It has joined, and no other machine has reported to it since, whatever its VM's UUID is."""
+    """Whether the Node has joined, and its kubelet still reports the VM that it joined from."""
     return has_joined(found) and _reports(found, vm_of(found) or "")
 
 
@@ -83,7 +83,7 @@ def known(lab: Lab) -> set[str]:
 
 
 def blank(lab: Lab, vms: dict[str, str]) -> list[Node]:
-    """Those that have never joined, and those whose VM was made again under the same name."""
+    """The nodes that need an install: they have never joined, or their VM was recreated."""
     nodes, noted = _members(lab)
     joined = nodes.keys() - stale(kube.client(lab), lab, nodes, vms)
     joined |= {name for name, vm in noted.items() if name not in nodes and vm == vms.get(name)}
@@ -91,10 +91,10 @@ def blank(lab: Lab, vms: dict[str, str]) -> list[Node]:
 
 
 def _members(lab: Lab) -> tuple[dict[str, Any], dict[str, str]]:
-    """The cluster's Nodes, and each member's VM as the helper has noted it.
+    """The cluster's Nodes, and each member's VM as the helper has recorded it.
 
-    The note speaks only where the cluster cannot: while it is down, and for a deleted
-    Node, whose machine it cannot tell from a blank one.
+    The helper's record is needed while the cluster is down, and for a deleted Node, whose machine
+    the cluster cannot tell from a blank one.
     """
     noted = state.load().members
     api = kube.reach(lab) if noted is None else kube.client(lab)

@@ -1,4 +1,4 @@
-"""The SSH keys of the nodes. The machine config operator writes them, with no drain or reboot."""
+"""Sets the nodes' SSH keys. The machine config operator writes them, with no drain or reboot."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _INSTALLERS = {f"99-{role}-ssh": role for role in ("master", "worker")}
 
 
 def authorize(api: kube.Api, *, revokes_former: bool) -> None:
-    """Does nothing in a stack that has had one key only. Other people's keys stay."""
+    """Adds the current key after a rotation, and may revoke former ones. Other keys stay."""
     if not (keys := _stored()) or not keys["former"]:
         return
     for name, role in _INSTALLERS.items():
@@ -29,7 +29,7 @@ def authorize(api: kube.Api, *, revokes_former: bool) -> None:
 
 
 def refuse_other_grants(api: kube.Api) -> None:
-    """A former key would go on opening the nodes through a MachineConfig that is not ours."""
+    """Fails if a MachineConfig that is not ours still authorizes a former key."""
     former = keys["former"] if (keys := _stored()) else []
     for config in api.items(_MACHINE_CONFIGS):
         name = config["metadata"]["name"]
@@ -50,7 +50,7 @@ def _users(config: Any) -> list[Any]:
 
 
 def _listed(config: Any) -> str:
-    """As the nodes get it. The installer puts all keys in one entry, a line for each."""
+    """A MachineConfig's keys as an authorized_keys file. The installer puts all in one entry."""
     entries = (entry for user in _users(config) for entry in user.get("sshAuthorizedKeys", []))
     return "".join(f"{line}\n" for entry in entries for line in entry.splitlines() if line)
 

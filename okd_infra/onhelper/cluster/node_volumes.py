@@ -14,7 +14,7 @@ def look_up(api: kube.Api, lab: Lab, leaving: Collection[str]) -> NodeVolumes:
 
 
 def without(leaving: Collection[str], nodes: Mapping[str, Any], volumes: list[Any]) -> NodeVolumes:
-    """A node that is being drained for its own removal does not count as one that stays."""
+    """Which volumes stay reachable without `leaving` and other nodes that are being removed."""
     staying = [n for name, n in nodes.items() if name not in leaving and not drain.is_leaving(n)]
     found = NodeVolumes(claims={}, reachable=[])
     for volume in (v for v in volumes if v.get("status", {}).get("phase") == "Bound"):
@@ -29,7 +29,7 @@ def without(leaving: Collection[str], nodes: Mapping[str, Any], volumes: list[An
 
 
 def can_reach(node: Any, volume: Any) -> bool:
-    """By the volume's node affinity, as the scheduler reads it."""
+    """Whether the node matches the volume's node affinity, by the scheduler's rules."""
     required = volume["spec"].get("nodeAffinity", {}).get("required")
     return not required or any(_matches(term, node) for term in required["nodeSelectorTerms"])
 

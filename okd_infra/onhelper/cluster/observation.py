@@ -1,4 +1,4 @@
-"""Looks at the helper and the cluster, and judges nothing."""
+"""Collects the state of the helper and the cluster. `readiness` and `diagnosis` interpret it."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _add_lifetimes(seen: Observation, api: kube.Api, lab: Lab) -> None:
 
 
 def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
-    """The view, and the Nodes that it was made from."""
+    """The cluster's state, and the Nodes from which it was read."""
     was_bootstrapped = state.load().is_bootstrapped
     try:
         nodes = members.by_name(api, lab)
@@ -85,7 +85,7 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
 
 
 def _held_pools(pools: list[Any], nodes: dict[str, Any], cordoned: list[str]) -> list[str]:
-    """Those that only a node which its owner has cordoned keeps from being Updated."""
+    """The MachineConfigPools that are not Updated only because the user has cordoned a node."""
     closed = {name for name, node in nodes.items() if node["spec"].get("unschedulable")}
     if not cordoned or closed != set(cordoned) or health.ready(nodes) != nodes.keys():
         return []

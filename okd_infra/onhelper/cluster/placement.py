@@ -1,4 +1,4 @@
-"""Where workloads and routers may run."""
+"""Sets where workloads and routers may run."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def open_masters(api: kube.Api, placement: Placement) -> None:
 
 
 def among(nodes: list[Node], placement: Placement) -> Placement:
-    """No more routers than these nodes can hold, or their budget would block a drain for ever."""
+    """Limits the routers to what these nodes can hold. More would block a drain by their budget."""
     if placement["routers_on_infra"]:
         hosts = [node for node in nodes if node["is_infra"]]
     else:
@@ -35,7 +35,7 @@ def among(nodes: list[Node], placement: Placement) -> Placement:
 
 
 def apply(api: kube.Api, placement: Placement) -> bool:
-    """False while there are no routers to place. Edits by hand last until the plan changes."""
+    """Places the routers, or returns False if there are none yet. Only a change is applied."""
     if not (routers := api.find(_ROUTERS)):
         return False
     wanted = json.dumps(placement, sort_keys=True)
@@ -56,7 +56,7 @@ def apply(api: kube.Api, placement: Placement) -> bool:
 
 
 def await_routers(api: kube.Api) -> None:
-    """Only notes routers that never settle: an edit by hand may be what keeps them."""
+    """Waits for the routers' roll-out. A time-out only warns, since a manual edit may cause it."""
     progress = Progress()
 
     def have_settled() -> bool:

@@ -1,6 +1,7 @@
-"""The etcd operator rolls nothing out while a member is missing, unless its guard is off.
+"""Turns the etcd operator's quorum guard off and on.
 
-A mark beside that switch says why, and so lets any later update finish the work.
+While the guard is on, the operator rolls nothing out if a member is missing. An annotation says why
+it is off, so that any later update can finish the work.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ def turn_off(api: kube.Api, why: str) -> None:
 
 
 def turn_on(api: kube.Api) -> None:
-    """Even an empty override would forbid upgrades."""
+    """Removes our override, and the field if it is then empty, which would block upgrades."""
     overrides = api.get(ETCD)["spec"].get("unsupportedConfigOverrides") or {}
     spec = {"unsupportedConfigOverrides": {_SWITCH: None} if overrides.keys() - {_SWITCH} else None}
     api.patch(ETCD, {"metadata": {"annotations": {_MARK: None}}, "spec": spec})

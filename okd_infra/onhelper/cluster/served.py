@@ -1,4 +1,4 @@
-"""The certificates that the API and the routers show to a client."""
+"""Reads the certificates that the API and the routers serve."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ API, ROUTERS = "the API", "the routers"
 
 
 def certificates(lab: Lab) -> dict[str, str]:
-    """In PEM. One whose server does not answer is left out."""
+    """Each server's certificate in PEM. A server that does not answer is left out."""
     places = {
         API: (lab["api"], 6443, f"api.{lab['zone']}"),
         ROUTERS: (lab["ingress"], 443, f"console-openshift-console.apps.{lab['zone']}"),

@@ -35,7 +35,7 @@ def providers_of(user: Any) -> set[str]:
 
 
 def reserve(api: kube.Api, name: str, identity: str, found: Any) -> None:
-    """The OAuth server gives a user that lists an identity to that identity, and to no other."""
+    """Reserves a user name for one identity. The OAuth server then gives it to no other."""
     user = found or {"metadata": {"name": name, "labels": {RESERVED: ""}}}
     _save(api, USERS, user | {"kind": "User", "identities": [identity]})
 
@@ -45,7 +45,7 @@ def save_group(api: kube.Api, group: Any) -> None:
 
 
 def _save(api: kube.Api, collection: str, wanted: Any) -> None:
-    """Fails if a login has made or changed the object since it was read."""
+    """Creates or updates an object. Fails if a login has changed it since it was read."""
     body, metadata = wanted | {"apiVersion": API_VERSION}, wanted["metadata"]
     if "uid" in metadata:
         api.call("PUT", path(collection, metadata["name"]), body)

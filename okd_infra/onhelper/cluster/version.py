@@ -1,4 +1,4 @@
-"""The release that the cluster runs, and the life that its certificates have left."""
+"""Reads the release that the cluster runs, and when its certificates expire."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SIGNER = (
 
 
 def about(api: kube.Api) -> About | None:
-    """As last seen, while the API is away: a restore must know it then."""
+    """The cluster's id and version. If the API is down, as in a restore, the last ones seen."""
     with suppress(kube.ApiError, KeyError):
         found = api.get(PATH)
         # An upgrade that has begun counts, since there is no way back from it.
@@ -32,7 +32,7 @@ def has_settled(found: Any) -> bool:
 
 
 def completed(found: Any) -> str:
-    """The newest release that the cluster has wholly reached, or else the one it began with."""
+    """The newest release whose upgrade has completed, or else the one that was installed."""
     history = found["status"]["history"]
     newest = next((entry for entry in history if entry["state"] == "Completed"), history[-1])
     return str(newest["version"])

@@ -1,6 +1,6 @@
-"""A default storage class whose volumes are folders on the helper. It needs no image.
+"""A default storage class whose volumes are NFS folders on the helper. It needs no image.
 
-A folder that holds data is never offered to another claim.
+A folder that holds data is never offered to another PVC.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ def provide(api: kube.Api, nfs: Nfs | None) -> None:
 
 
 def protect_data(api: kube.Api) -> None:
-    """Keeps each folder's data from any claim but its own, which a restored cluster forgets."""
+    """Keeps other PVCs from binding a folder that holds data. A restore can lose its binding."""
     found = _ours(api)
     for volume in found:
         if not volume["spec"].get("claimRef") and has_data(_folder(volume)):
@@ -79,7 +79,7 @@ def has_data(folder: Path) -> bool:
 
 
 def set_aside(folders: list[Path]) -> Path:
-    """Moves them into a folder that no volume leads to, and returns that."""
+    """Moves the folders into a new one that no volume uses, and returns that."""
     aside = paths.VOLUMES / time.strftime("before-%Y%m%d-%H%M%S")
     aside.mkdir(mode=0o700, exist_ok=True)
     for folder in folders:
@@ -88,12 +88,12 @@ def set_aside(folders: list[Path]) -> Path:
 
 
 def _no_claim() -> dict[str, str]:
-    """A reference to a claim that is gone makes a volume Released, and nothing binds to that."""
+    """A reference to a PVC that does not exist. It makes a volume Released, so nothing binds it."""
     return {"namespace": "okd-infra", "name": "earlier-data", "uid": str(uuid.uuid4())}
 
 
 def _follow_claims(bound: list[Any]) -> None:
-    """Notes each volume's claims. Only a restore brings one back after another has followed it."""
+    """Records each volume's PVCs, and moves the data aside if a restore revives an earlier one."""
     history: dict[str, list[list[str]]] = notes.read("volume-claims") or {}
     for volume in bound:
         folder, claim = _folder(volume), [_claim(volume), volume["spec"]["claimRef"]["uid"]]
@@ -109,7 +109,7 @@ def _follow_claims(bound: list[Any]) -> None:
 
 
 def _report_loss(volumes: list[Any]) -> None:
-    """Once, and as a failure: the claims are still Bound, so nothing else would show it."""
+    """Fails once for volumes whose data is gone. Their PVCs are still Bound, and would hide it."""
     for volume in volumes:
         _make(_folder(volume))
     lines = [f"  {_claim(volume)} is now the empty folder {_folder(volume)}" for volume in volumes]
@@ -133,7 +133,7 @@ def refuse_if_bound(api: kube.Api) -> None:
 
 
 def _ours(api: kube.Api) -> list[Any]:
-    """A user's own volume may name our class too."""
+    """The volumes that we created. A user's own volume may name our storage class too."""
     return [
         volume
         for volume in api.items(_VOLUMES)

@@ -1,4 +1,4 @@
-"""Watches the cluster, approving planned nodes' requests, until it is as wanted."""
+"""Waits until the cluster is as wanted, and meanwhile approves the CSRs of planned nodes."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def until(
             line = f"{readiness.phase(found)}: {readiness.counts(lab, cluster)}"
             # Pulumi shows only a step's last line, and the user may have to act.
             names = ", ".join(node["name"] for node in once.to_boot(lab, nodes))
-            progress.tell(f"{line}; boot {names}, unless you have" if names else line)
+            progress.tell(f"{line}; waiting for you to boot {names}" if names else line)
             # API servers restart several times during an install.
             with suppress(kube.ApiError):
                 if not cluster.error and is_done(cluster, nodes):

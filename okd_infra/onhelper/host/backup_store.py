@@ -1,4 +1,4 @@
-"""The folders that hold scheduled backups: one on the helper's disk, and one on an NFS server."""
+"""Stores scheduled backups, in a folder on the helper's disk and in one on an NFS server."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from . import state, system
 from .system import Failure, delete, run, succeeds
 
 _MOUNT = paths.JOBS.parent / "okd-infra-backups"  # not below a folder that we ever delete
-_SEQUENCE = "sequence"  # a backup's place in its store; its name is only as right as the clock
+_SEQUENCE = "sequence"  # orders the backups, since their names depend on the clock
 _NAMES = "[0-9]*-[0-9]*-*"
 
 
@@ -77,7 +77,7 @@ class BackupStore:
         delete(*(self.folder / name for name in self.names()[:-keep]))
 
     def _sequence(self, name: str) -> int:
-        """0 for a backup that 0.2.0 made."""
+        """A backup's position in its store. It is 0 for a backup that 0.2.0 made."""
         try:
             return int((self.folder / name / _SEQUENCE).read_text())
         except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -90,7 +90,7 @@ def local() -> BackupStore:
 
 @contextmanager
 def remote(export: str, zone: str) -> Iterator[BackupStore]:
-    """Mounted only meanwhile, and softly, so that a server that is away hangs nothing."""
+    """Mounts the NFS export for the block. The mount is soft, so a dead server hangs nothing."""
     _MOUNT.mkdir(mode=0o700, exist_ok=True)
     succeeds("umount", "--lazy", _MOUNT)
     run("mount", "-t", "nfs", "-o", "soft,retry=0,nosuid,nodev,noexec", export, _MOUNT)

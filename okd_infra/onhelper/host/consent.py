@@ -1,6 +1,6 @@
-"""Which worker pools may lose their data, as of the last update.
+"""Stores which worker pools have deleteData set, as of the last update.
 
-A node's pre-delete hook runs with the inputs that an earlier update saved, so it asks here.
+A node's pre-delete hook runs with the inputs that an earlier update saved, so it reads this file.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def load() -> Consent:
 
 
 def update(delete_data: dict[str, bool], planned: list[str]) -> None:
-    """A pool that has left the stack file keeps its last answer."""
+    """Saves the current settings. A pool that has left the stack file keeps its last value."""
     before = load()
     now = Consent(delete_data={**before.delete_data, **delete_data}, planned=planned)
     if now != before:

@@ -1,4 +1,4 @@
-"""What the helper last saw or did by itself. Nothing here must outlast it."""
+"""Small JSON files with what the helper last saw or did. They may be lost with the helper."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ FOLDER = paths.HOME / "notes"
 
 
 def read(name: str) -> Any:
-    """None if there is no such note."""
+    """The note's value, or None if there is no such note."""
     file = FOLDER / f"{name}.json"
     return json.loads(file.read_text()) if file.exists() else None
 

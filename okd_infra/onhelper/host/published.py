@@ -1,6 +1,7 @@
-"""The certificate of the published names, which HAProxy on every helper needs.
+"""Gives HAProxy on each helper the certificate of the published names.
 
-A second helper has no way into the cluster. It fetches the first one's, sealed with a shared key.
+A second helper has no credentials for the cluster. It fetches the certificate from the first one,
+encrypted with a shared key.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Asks a public registry about an image, with `oc`."""
+"""Looks an image up in a public registry, with `oc`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .system import Failure, run
 
 
 def amd64_digest(image: str, web: Web) -> str | None:
-    """Also where `image` names a manifest list. None if the registry has no such image."""
+    """The digest of the amd64 image, also from a manifest list. None if there is no such image."""
     words = "image", "info", "--filter-by-os=linux/amd64", "--output=json", image
     try:
         return str(json.loads(run("oc", *words, environment=web["proxy_environment"]))["digest"])

@@ -1,4 +1,4 @@
-"""What the helper knows of the install. Later versions must be able to read this file."""
+"""Stores what the helper knows of the install. Later versions must be able to read this file."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _KEYS = {
 @dataclass
 class State:
     format: int = FORMAT
-    owner: str = ""  # the stack; only it may take this helper apart
+    owner: str = ""  # the stack; only it may uninstall this helper
     identity: Identity | None = None
     generated_at: float = 0  # this and the next two describe the installer's last run
     inputs_digest: str = ""
@@ -56,13 +56,13 @@ def identity() -> Identity:
 
 
 def reset() -> None:
-    """As before any install, except that the helper stays its stack's."""
+    """Forgets the install, but not which stack owns the helper."""
     write_json(_FILE, as_stored(State(owner=load().owner)))
     delete(paths.KUBECONFIG)
 
 
 def write_kubeconfig(known: Identity) -> None:
-    """Users replace the certificate of `api`. That of `api-int` is always the cluster's own."""
+    """Writes a kubeconfig for `api-int`, whose certificate users cannot replace."""
     write(
         paths.KUBECONFIG, known["kubeconfig"].replace("https://api.", "https://api-int.").encode()
     )
@@ -70,6 +70,7 @@ def write_kubeconfig(known: Identity) -> None:
 
 @contextmanager
 def changing() -> Iterator[State]:
+    """Yields the state under a lock, and saves it afterwards if it has changed."""
     with locked("state"):
         state = load()
         before = asdict(state)

@@ -1,4 +1,4 @@
-"""Running programs, writing files and talking to the user."""
+"""Runs programs, writes files and reports progress."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ _RUNNING = ("active", "reloading", "refreshing")
 
 
 class Failure(Exception):
-    """Its text is all that the user needs to see."""
+    """An error whose text is shown to the user, with no traceback."""
 
 
 def say(text: str) -> None:
-    """Standard error carries progress. Standard output carries the result, which is secret."""
+    """Reports progress on standard error. Standard output carries the result, which is secret."""
     sys.stderr.write(f"{text}\n")
     sys.stderr.flush()
 
@@ -87,14 +87,14 @@ def running(*units: str) -> set[str]:
 
 
 def last_lines(text: str) -> str:
-    """Of a long one both ends, since a Go program names the cause last."""
+    """The end of a program's output. A long line keeps both ends, as Go names the cause last."""
     lines = text.strip().splitlines()[-_SHOWN_LINES:]
     shown = (line if len(line) <= 500 else f"{line[:200]} ... {line[-295:]}" for line in lines)
     return "\n".join(f"  {line}" for line in shown)
 
 
 def write(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """All or nothing, even if the power fails."""
+    """Writes a file atomically, even if the power fails."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # A timer and a step may write the same file at once.
     partial = path.with_name(f".{path.name}.{threading.get_native_id()}.partial")
@@ -122,13 +122,13 @@ def write_json(path: Path, value: object) -> None:
 
 
 def json_that_is_yaml(value: object) -> bytes:
-    """YAML takes no escaped emoji, as JSON writes them, and no unescaped control character."""
+    """Encodes JSON that YAML parsers accept: emoji unescaped, and control characters escaped."""
     text = json.dumps(value, ensure_ascii=False)
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
 def read_stored(path: Path, newest_format: int) -> dict[str, Any]:
-    """Empty if there is no such file. One without a format number is of the first format."""
+    """Reads a versioned JSON file. A missing file is empty, and a missing format number is 1."""
     stored: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
     if stored.get("format", 1) > newest_format:
         raise Failure(f"A newer okd-infra has written {path}. Upgrade yours.")
@@ -161,7 +161,7 @@ def wait_for(condition: Callable[[], T | None], seconds: float, interval: float 
 
 
 class Progress:
-    """Says what has changed, and now and then that nothing has."""
+    """Reports a status when it changes, and repeats it every 30 seconds."""
 
     def __init__(self) -> None:
         self._began = self._said_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""Programs that come as an archive, beside a list of checksums."""
+"""Installs a program from an archive, which is verified against a published list of checksums."""
 
 from __future__ import annotations
 

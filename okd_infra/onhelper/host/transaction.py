@@ -39,7 +39,7 @@ _PROBE_SECONDS = 20
 
 @dataclass
 class Ledger:
-    """What one set of services last applied, and what the machine had before."""
+    """The files that were last applied for a set of services, and what the machine had before."""
 
     format: int = FORMAT
     services: list[Service] = field(default_factory=list)
@@ -131,7 +131,7 @@ class _Transaction:
             if Path(path).exists():
                 os.link(path, _previous(path))  # needs no room on the disk
             _staged(path).replace(path)
-        _announce(changed)
+        _register(changed)
 
     def _activate(self) -> None:
         for service in self._services:
@@ -148,7 +148,7 @@ class _Transaction:
         if not (read_once := [f for f in changed if not f["path"].startswith(str(paths.WEB))]):
             return
         self._disturbed.append(service)
-        if _is_ours(service) and not self._knows(service):
+        if _is_ours(service) and not self._was_applied(service):
             run("systemctl", "enable", service["unit"])
         if service["unit"] in self._running:
             is_gentle = not any(file["needs_restart"] for file in read_once)
@@ -156,7 +156,7 @@ class _Transaction:
         for command in service["after_change"]:
             run(*command)
 
-    def _knows(self, service: Service) -> bool:
+    def _was_applied(self, service: Service) -> bool:
         return any(known["name"] == service["name"] for known in self._ledger.services)
 
     def _roll_back(self) -> None:
@@ -165,18 +165,18 @@ class _Transaction:
                 _previous(path).replace(path)
             elif not _staged(path).exists():
                 delete(Path(path))
-        _announce(self._changed)
+        _register(self._changed)
         for service in self._disturbed:
             unit = service["unit"]
             if unit in self._running:
                 is_gentle = not any(file["needs_restart"] for file in service["files"])
                 succeeds("systemctl", "reset-failed", unit)
                 succeeds("systemctl", "reload-or-restart" if is_gentle else "restart", unit)
-            elif unit and not self._knows(service):
+            elif unit and not self._was_applied(service):
                 succeeds("systemctl", "disable", "--now", unit)
 
     def _retire(self) -> None:
-        """Give back what has left the plan, the last to start first."""
+        """Stops the services that have left the plan, last first, and restores their files."""
         ledger = self._ledger
         staying = {service["name"] for service in self._services}
         leaving = [service for service in ledger.services if service["name"] not in staying]
@@ -189,7 +189,7 @@ class _Transaction:
                 shutil.copy2(_original(path), path)
             else:
                 delete(Path(path))
-        _announce(self._dropped)
+        _register(self._dropped)
         for command in (command for service in leaving for command in service["after_removal"]):
             succeeds(*command)
         for unit in sorted(ran_before):
@@ -228,7 +228,7 @@ def _listens(port: int) -> bool:
     return False
 
 
-def _announce(changed: Collection[str]) -> None:
+def _register(changed: Collection[str]) -> None:
     relabel(*map(Path, changed))
     if any(path.startswith(_UNIT_FILES) for path in changed):
         run("systemctl", "daemon-reload")
@@ -247,7 +247,7 @@ def _files_by_path(services: list[Service]) -> dict[str, File]:
     return {file["path"]: file for service in services for file in service["files"]}
 
 
-# Beside the target, because checkers are confined to their daemon's folders.
+# A staged file lies beside its target, because checkers are confined to their daemon's folders.
 def _staged(path: str) -> Path:
     return Path(f"{path}.staged")
 

@@ -1,4 +1,4 @@
-"""Add-ons: operators, charts and manifests."""
+"""The types that describe an add-on: an operator, a chart or manifests."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class MayBeChartFolder(TypedDict, total=False):
 
 class Addon(MayBeChartFolder):
     name: str
-    setting: str  # by which messages name it
+    setting: str  # the stack setting, by which messages name the add-on
     namespace: str
     after: list[str]
     # In the order of applying.
@@ -47,7 +47,7 @@ class Addon(MayBeChartFolder):
     files: dict[str, str]  # a byte that is not UTF-8 is a surrogate escape
     kustomization: str | None  # its folder among the files
     secrets: dict[str, str]  # for the placeholders in the files and the chart's values
-    classes: list[str]  # each is proved by a claim
-    driver: str | None  # the add-on stays while a claim needs this
+    classes: list[str]  # storage classes, each of which is tested with a PVC
+    driver: str | None  # the add-on cannot be removed while a PVC uses this CSI driver
     deletes_data: bool
     timeout: int

@@ -34,7 +34,7 @@ class Retire(Pooled):
 
 class Deletion(TypedDict):
     node: Retire
-    disks: list[str]  # of its VM, but for the one that it boots from
+    disks: list[str]  # of its VM, except the boot disk
 
 
 class Volumes(TypedDict):
@@ -43,11 +43,11 @@ class Volumes(TypedDict):
 
 class Departure(TypedDict):
     lab: Lab
-    nodes: list[str]  # they go together
+    nodes: list[str]  # they are removed together
 
 
 class NodeVolumes(TypedDict):
-    """What becomes of the bound volumes if some nodes go."""
+    """What happens to the bound volumes if some nodes are removed."""
 
     claims: dict[str, list[str]]  # by node: NAMESPACE/NAME of those that no other node can reach
     reachable: list[str]  # the names of the volumes that another node can reach

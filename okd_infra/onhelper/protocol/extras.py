@@ -1,4 +1,4 @@
-"""The step that gives a cluster its add-ons, certificates and logins, and its timers."""
+"""The calls that apply add-ons, certificates and logins, in an update and from timers."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ class Lifetimes(TypedDict):
 
 class Sideline(TypedDict):
     nodes: list[str]
-    seconds: int  # after which they are readmitted in any case
+    seconds: int  # after which they are put back into the load balancer in any case
 
 
 HAND_OVER = Verb[str, None]("hand-over", "traffic")

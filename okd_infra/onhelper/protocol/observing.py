@@ -11,7 +11,7 @@ from .base import Look, Verb
 
 @dataclass
 class ClusterView:
-    """What the API says. Each complaint is None where all is well."""
+    """The cluster's state, as its API reports it. In the dictionaries, None means healthy."""
 
     error: str | None = None
     is_bootstrapped: bool = False
@@ -20,7 +20,7 @@ class ClusterView:
     rollouts: dict[str, str | None] = field(default_factory=dict)
     pending: list[list[str | None]] = field(default_factory=list)  # request, node, objection
     unserved: list[str] = field(default_factory=list)  # new nodes with no serving certificate
-    cordoned: list[str] = field(default_factory=list)  # by their owner, and not by us
+    cordoned: list[str] = field(default_factory=list)  # by the user, and not by us
     held_pools: list[str] = field(default_factory=list)  # not Updated, for that reason alone
 
     @property

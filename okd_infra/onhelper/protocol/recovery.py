@@ -37,7 +37,7 @@ class DeleteNode(TypedDict):
 
 
 class UnfinishedRestore(TypedDict):
-    """etcd runs from this backup, and the cluster has not been healthy since."""
+    """A restore that has started etcd from a backup, but has not yet reached a healthy cluster."""
 
     backup: str
     checksum: str

@@ -20,7 +20,7 @@ class Download(Fetching):
 
 
 class UpdateService(TypedDict):
-    """As ClusterVersion's spec names it."""
+    """An update service and a channel, as in the spec of the ClusterVersion."""
 
     upstream: str  # empty for the operator's default
     channel: str

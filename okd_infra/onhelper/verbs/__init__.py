@@ -1,1 +1,1 @@
-"""What carries out each verb of `protocol`."""
+"""The handlers of the calls that `protocol` declares."""

@@ -1,4 +1,4 @@
-"""Makes scheduled backups, lists them, and brings one back from its copy."""
+"""Makes scheduled backups, lists them, and fetches one from the NFS server."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SCRATCH = paths.HOME / "retrieved"
 
 @BACK_UP.handled_by
 def back_up(request: ScheduledBackUp) -> None:
-    # Otherwise the update that gives the helper its key is still to come.
+    # Until an update has set backups up, the helper has no SSH key for the nodes.
     if state.load().finished.get("backup", backups.TURNED_OFF) != backups.TURNED_OFF:
         period = request.get("period_seconds", _HOUR)
         backups.run_schedule(request["lab"], request["backup"], period)
@@ -58,7 +58,7 @@ def list_backups(request: BackupStores) -> BackupList:
 
 @RETRIEVE.handled_by
 def retrieve(request: Retrieve) -> Retrieved:
-    """Brings a copy to a scratch folder, where the workstation can read it."""
+    """Copies a backup from the NFS server to a temporary folder, for the workstation to read."""
     assert request["to"]
     with backup_store.locked(), backup_store.remote(request["to"], request["zone"]) as remote:
         delete(_SCRATCH)

@@ -1,4 +1,4 @@
-"""Add-ons, certificates and logins: at an update, and on their timers."""
+"""Applies add-ons, certificates and logins in an update, and renews them from timers."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def extras(request: Extras) -> None:
     if has_extras(request):
         with degradation.refused(kube.reach(request["lab"])):
             converge(request)
-    elif kube.client(request["lab"]).answers():  # one that is down must hold up no other edit
+    elif kube.client(request["lab"]).answers():  # a cluster that is down must not block other edits
         converge(request)
         degradation.forget()
 
@@ -40,9 +40,9 @@ def extras(request: Extras) -> None:
 def converge(request: Extras) -> None:
     api, lab, web = kube.reach(request["lab"]), request["lab"], request["web"]
     wanted, login = request["certificates"], request["login"]
-    state.write_kubeconfig(state.identity())  # 0.1.0's would not outlast a new certificate
+    state.write_kubeconfig(state.identity())  # 0.1.0's would not trust a new API certificate
     request["addons"] = [_fitted(api, addon, web) for addon in request["addons"]]
-    with _alone():
+    with _exclusively():
         last_login = last["login"] if (last := _last_request()) else None
         _keep_for_timers({**request, "login": last_login})  # until the new one has been tried
         pairs = certificates.renew(api, lab, wanted, web) if wanted else {}
@@ -57,7 +57,7 @@ def converge(request: Extras) -> None:
 
 
 def _fitted(api: kube.Api, addon: Addon, web: Web) -> Addon:
-    """With what only the helper can know of the cluster and the registries."""
+    """Completes an add-on with facts from the cluster and from the registries."""
     if addon["name"] == OKDERATORS:
         return okderators.with_existing_tag(api, addon, web)
     return trust.with_public_roots(nfs_driver.with_possible_policy(api, addon))
@@ -75,7 +75,7 @@ def _install(api: kube.Api, request: Extras) -> None:
 
 @RENEW.handled_by
 def renew(_: None) -> None:
-    with _alone():
+    with _exclusively():
         if (request := _last_request()) and (wanted := request["certificates"]):
             lab = request["lab"]
             try:
@@ -89,7 +89,7 @@ def renew(_: None) -> None:
 
 @SYNC_GROUPS.handled_by
 def sync_groups(_: None) -> None:
-    with _alone():
+    with _exclusively():
         if (request := _last_request()) and (login := request["login"]) and login["ldap"]:
             logins.sync_groups(kube.reach(request["lab"]), login, login["ldap"])
 
@@ -111,7 +111,7 @@ def _last_request() -> Extras | None:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _exclusively() -> Iterator[None]:
     paths.JOBS.mkdir(mode=0o700, exist_ok=True)
     with locked("extras"):
         yield

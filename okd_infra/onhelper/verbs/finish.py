@@ -1,6 +1,7 @@
-"""Finishing steps. Each runs when its setting has changed, so edits by hand are left alone.
+"""Applies the `finish` settings. Each is applied only when it changes, so manual edits stay.
 
-A step whose setting is off looks for what it once made, since a restore can bring that back.
+A step whose setting is off still looks for objects that it once created, because a restore can
+bring them back.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ _CLAIMS = "/api/v1/namespaces/openshift-image-registry/persistentvolumeclaims"
 _CLAIM = "okd-infra-registry"
 _APPLIED = "okd-infra/finish"  # an annotation: the digest of the setting that was last applied
 _BIND_SECONDS = 120
-_PROVISION_SECONDS = 600  # GitOps may have yet to bring the class
+_PROVISION_SECONDS = 600  # GitOps may still have to create the storage class
 _BOUND = "registry-claim"  # among the finished steps
 
 
@@ -30,7 +31,7 @@ _BOUND = "registry-claim"  # among the finished steps
 def finish(request: Finish) -> None:
     lab, wanted = request["lab"], request["steps"]
     passwords, done = wanted["passwords"], set()
-    # A cluster that is down must hold up no other edit, unless it has just been restored.
+    # A cluster that is down must not block other edits, unless it has just been restored.
     cleans_up = notes.read("restored") or kube.client(lab).answers()
     lasting = partial(_lasting, request)
     steps: dict[str, tuple[Any, Step]] = {
@@ -51,10 +52,10 @@ def finish(request: Finish) -> None:
         step(kube.reach(lab), setting)
         done.add(name)
         _record(name, goal)
-    # It goes for good, so also when a restore brings it back after the setting was removed.
+    # kubeadmin stays removed, even if a restore brings it back after the setting is gone.
     if wanted["removes_kubeadmin"] or (cleans_up and "kubeadmin" in state.load().finished):
         if admins.has_kubeadmin(api := kube.reach(lab)):
-            # This cannot be undone, so an earlier update's login is too old.
+            # This cannot be undone, so first test that an administrator can log in now.
             if wanted["removes_kubeadmin"] and "admins" not in done:
                 login.prove(api, lab, *min(passwords.items()))
             admins.remove_kubeadmin(api)
@@ -64,7 +65,7 @@ def finish(request: Finish) -> None:
 
 @AWAIT_REGISTRY.handled_by
 def await_registry(request: RegistryWait) -> None:
-    """Once for each time that finish.registry is applied."""
+    """Waits until the registry's PVC is bound, once after each change of finish.registry."""
     if _BOUND in state.load().finished:
         return
     api, progress = kube.reach(request["lab"]), Progress()
@@ -84,7 +85,7 @@ def await_registry(request: RegistryWait) -> None:
 
 
 def _unbound(api: kube.Api) -> str | None:
-    """Why the claim is not bound. A registry that was given other storage by hand needs none."""
+    """Why the PVC is not bound. None if it is, or if the user gave the registry other storage."""
     try:
         spec = api.get(_REGISTRY)["spec"]
         in_use = spec.get("storage", {}).get("pvc", {}).get("claim")
@@ -106,7 +107,7 @@ def _record(name: str, goal: str | None) -> None:
 
 
 def _lasting(request: Finish, name: str, path: str, apply: Step) -> Step:
-    """A step whose last value stays in force once its setting is removed, also after a restore."""
+    """Wraps a step so that its last value outlasts the setting's removal, and a restore."""
 
     def step(api: kube.Api, setting: Any) -> None:
         if not setting:

@@ -1,4 +1,4 @@
-"""Makes the helper ready for a new cluster. What it has downloaded stays, and so does all data."""
+"""Resets the helper for a new cluster. Its downloads and all data stay."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def forget(_: None) -> None:
     once.settle([])
     delete(*paths.TAKEN.glob("*"))
     delete(paths.INSTALL, paths.ISOS, offers.IGNITION, offers.AGENT, notes.FOLDER, paths.FOR_TIMERS)
-    # By its web log the helper knows whether a node holds the install's certificates.
+    # The web log would suggest that a node has already fetched the new install's certificates.
     delete(*paths.WEB_LOG.parent.glob(f"{paths.WEB_LOG.name}?*"))
     if paths.WEB_LOG.exists():
         os.truncate(paths.WEB_LOG, 0)
@@ -30,6 +30,6 @@ def forget(_: None) -> None:
 
 
 def _set_volumes_aside() -> None:
-    """Or the new cluster's claims would find the old one's data in them."""
+    """Moves the old cluster's NFS data away, so that the new cluster's PVCs start empty."""
     if used := list(filter(volumes.has_data, paths.VOLUMES.glob(f"{volumes.CLASS}-*"))):
         say(f"the old cluster's volumes are now in {volumes.set_aside(used)} on the helper")

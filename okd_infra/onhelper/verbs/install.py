@@ -1,4 +1,4 @@
-"""Sees every planned node into the cluster: at the install, and whenever the plan changes."""
+"""Waits for every planned node to join the cluster, at the install and after each change."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[
 
 
 def _conclude_install(api: kube.Api) -> None:
-    """The kubeconfig gains the routers' authority, so that `oc login` trusts the OAuth route."""
+    """Records the install as done. Adds the routers' CA to the kubeconfig, for `oc login`."""
     routers, known = api.get(_ROUTER_AUTHORITY)["data"]["ca-bundle.crt"], state.identity()
     with state.changing() as saved:
         saved.identity = {**known, "kubeconfig": kube.also_trusting(known["kubeconfig"], routers)}

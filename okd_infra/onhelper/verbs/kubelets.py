@@ -1,4 +1,4 @@
-"""The cluster's side of bringing a kubelet back: its Node, its lease and its certificates."""
+"""Helps a kubelet rejoin the cluster, by looking after its Node, lease and certificates."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from ..protocol import (
 )
 
 _CHASSIS_ID = "k8s.ovn.org/node-chassis-id"
-_UNREGISTERED = "unregistered"  # so that a run that is killed still owes those kubelets a restart
+_UNREGISTERED = "unregistered"  # a note, so that a rerun still restarts those kubelets
 
 
 @DELETE_STALE_NODES.handled_by
@@ -65,7 +65,7 @@ def silent_kubelets(request: SomeNodes) -> list[str]:
 
 @AWAIT_KUBELETS.handled_by
 def await_kubelets(request: Maintain) -> None:
-    """Approves the nodes' requests, until each renews its lease and has both certificates."""
+    """Approves the nodes' CSRs until each renews its lease and has both certificates."""
     lab, names = request["lab"], set(request["nodes"])
     api = kube.reach(lab)
     watch = leases.Watch(api, lab)

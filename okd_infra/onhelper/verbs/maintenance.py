@@ -1,4 +1,4 @@
-"""The cluster's side of `okd-infra restart`, `stop` and `start`."""
+"""The work in the cluster for `okd-infra restart`, `stop` and `start`."""
 
 from __future__ import annotations
 
@@ -53,12 +53,12 @@ def evacuate(request: Maintain) -> None:
 
 @REJOIN.handled_by
 def rejoin(request: Maintain) -> None:
-    """Waits until the nodes are alive and Ready, and then until all is healthy."""
+    """Waits until the nodes are Ready, uncordons them, and waits until the cluster is healthy."""
     lab, names, began = request["lab"], set(request["nodes"]), time.time()
     api = kube.client(lab)
 
     def is_back(cluster: ClusterView, nodes: dict[str, Any]) -> bool:
-        # A Node stays Ready for a while after its machine has stopped. Its lease does not lie.
+        # A Node stays Ready for a while after its machine has stopped. Its lease is more current.
         alive = {
             lease["metadata"]["name"].removesuffix(f".{lab['zone']}")
             for lease in api.items(_LEASES)
@@ -78,7 +78,7 @@ def rejoin(request: Maintain) -> None:
 
 
 def _await_serving_requests(api: kube.Api, lab: Lab, names: set[str]) -> None:
-    """A kubelet whose certificates had expired is Ready before it asks for the second one."""
+    """Approves serving CSRs, which a kubelet with expired certificates sends once it is Ready."""
     deadline = time.monotonic() + _SERVING_REQUEST_SECONDS
     with approving(api, lab), suppress(kube.ApiError):
         while names & csr.half_certified(lab, api.items(csr.CSRS)) and time.monotonic() < deadline:
@@ -86,7 +86,7 @@ def _await_serving_requests(api: kube.Api, lab: Lab, names: set[str]) -> None:
 
 
 def _are_due_to_an_expired_certificate(faults: dict[str, str], lab: Lab) -> bool:
-    """No wait helps then, and the update that brings a new one needs the cluster first."""
+    """Whether the routers' expired certificate explains all faults, so that waiting is useless."""
     if not faults.keys() <= _NEED_THE_ROUTERS:
         return False
     has_expired = served.expiries(lab).get(served.ROUTERS, math.inf) < time.time()

@@ -1,4 +1,4 @@
-"""The cluster's side of a new sshPrivateKey. The workstation proves each half on the nodes."""
+"""Puts a new sshPrivateKey on the nodes, or revokes the former ones. The workstation tests both."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What `status` shows, and logs for a support archive, which holds no file meant to be secret."""
+"""Collects what `status` shows, and the logs for a support archive, without any secret file."""
 
 from __future__ import annotations
 

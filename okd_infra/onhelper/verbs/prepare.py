@@ -1,4 +1,4 @@
-"""Makes what blank nodes boot from, and proves that it is served before any is powered on."""
+"""Creates the boot media for new nodes, and checks that they are served before any node starts."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _FRESH_SECONDS = 12 * 3600  # the certificates inside last a day, and rotate fro
 
 @PREPARE.handled_by
 def prepare(request: Prepare) -> Prepared:
-    # An interrupted update's wait runs on, and would withdraw offers by its older plan.
+    # The job of an interrupted update may still run, and would withdraw offers by its old plan.
     jobs.Job(INSTALL).stop()
     with state.changing() as saved:
         saved.frozen = {k: value for k, value in saved.frozen.items() if k in request["frozen"]}
@@ -42,7 +42,7 @@ def prepare(request: Prepare) -> Prepared:
 
 @REISSUE.handled_by
 def reissue(request: Reissue) -> dict[str, str]:
-    """Like `prepare`, once the VMs exist: only then does it show that one was made again."""
+    """Makes the ISOs for recreated VMs. Only once a VM exists does it show that it is a new one."""
     blank = state.load().is_installed and members.blank(request["lab"], request["vms"])
     return joining.make_isos(request, blank) if blank else {}
 
@@ -58,7 +58,7 @@ def generate(request: Prepare) -> None:
     if not must_generate(request, saved, now, has_begun=saved.has_begun):
         return
     if not offers.has_begun():
-        offers.withdraw_all_but([])  # so that no node begins between a look and the deed
+        offers.withdraw_all_but([])  # so that no node can boot after the next check
     if not must_generate(request, saved, now, has_begun=offers.has_begun()):
         return
     jobs.Job(INSTALL).stop()  # it would go on waiting with the old credentials
@@ -72,7 +72,7 @@ def generate(request: Prepare) -> None:
 
 
 def must_generate(request: Prepare, saved: state.State, now: float, *, has_begun: bool) -> bool:
-    """Not while the last output is right, nor once a node holds it: then an edit may be refused."""
+    """Whether the installer must run. Refuses changed inputs once a node has booted."""
     if saved.is_installed:
         return False
     has_new_inputs = saved.inputs_digest != _digest(request)
@@ -88,7 +88,7 @@ def must_generate(request: Prepare, saved: state.State, now: float, *, has_begun
         return False
     raise Failure(
         f"Nodes have already booted with {what}. "
-        "Set that back; or, to install with the new, run okd-infra reinstall."
+        "Revert that change, or run okd-infra reinstall to start again with the new settings."
     )
 
 
@@ -144,6 +144,6 @@ def _verify(url: str, file: Path) -> None:
         with downloads.open_url(url, downloads.DIRECT) as served, file.open("rb") as stored:
             chunks = iter(lambda: stored.read(1024**2), b"")
             if any(served.read(len(chunk)) != chunk for chunk in chunks) or served.read(1):
-                raise Failure(f"{url} serves something else than {file}.")
+                raise Failure(f"{url} serves something other than {file}.")
     except (OSError, http.client.HTTPException) as error:
         raise Failure(f"Nodes could not fetch {url}: {error}. See okd-infra doctor.") from None

@@ -94,7 +94,7 @@ def _owners(interface: str, addresses: list[str]) -> dict[str, str]:
 
 
 def _dhcp_servers(interface: str, mac: bytes) -> list[str]:
-    """Who makes an offer. Ours do not: the helper's MAC is not a node's."""
+    """The DHCP servers that answer a DISCOVER. Ours do not, because they serve only nodes' MACs."""
     transaction_id = secrets.token_bytes(4)
     discover = bytes([1, 1, 6, 0]) + transaction_id + b"\0\0\x80\0" + bytes(16) + mac + bytes(202)
     discover = (discover + _DHCP_COOKIE + bytes([53, 1, 1, 255])).ljust(300, b"\0")
@@ -144,7 +144,7 @@ def _registry_error(url: str, web: Web) -> str | None:
 
 
 def _sync_latency() -> float:
-    """Milliseconds at the 99th percentile, for writes like etcd's."""
+    """The 99th percentile of the disk's sync time for writes like etcd's, in milliseconds."""
     times: list[float] = []
     with tempfile.TemporaryFile(dir=paths.HOME, buffering=0) as file:
         while len(times) < _SYNCS and sum(times) < 3:

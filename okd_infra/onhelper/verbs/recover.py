@@ -1,4 +1,4 @@
-"""The cluster's side of replacing etcd members and of a restore. The workstation drives both."""
+"""The work in the cluster for replacing etcd members and for a restore, led by the workstation."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def unguard(request: SomeNodes) -> None:
 
 @UNSEAT.handled_by
 def unseat(request: SomeNodes) -> None:
-    """The operator makes these secrets again, for the new members."""
+    """Deletes the removed members' etcd certificates. The operator issues new ones."""
     api = kube.reach(request["lab"])
     names = [*request["nodes"], *(f"{name}.{request['lab']['zone']}" for name in request["nodes"])]
     for name in names:
@@ -88,8 +88,8 @@ def end_restore(_: None) -> None:
 
 @RESTORED.handled_by
 def restored(request: Restored) -> None:
-    """Has the operators replace the restore pod, and add the other members."""
-    with state.changing() as saved:  # the cluster is as it was, whatever was done since
+    """Makes the operators replace the restore pod and add the other etcd members."""
+    with state.changing() as saved:  # all that was applied since the backup is undone
         saved.finished = dict.fromkeys(saved.finished, "unknown")
         saved.converged_digest = ""
     follow_up = partial(_follow_up, kube.client(request["lab"]), request)

@@ -1,4 +1,4 @@
-"""Takes okd-infra off a machine that outlives the stack. Packages, volumes and backups stay."""
+"""Uninstalls okd-infra from an existing helper. Packages, volumes and backups stay."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Packages and the settings of the system itself."""
+"""Installs the helper's packages and applies its system settings."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def setup(request: Setup) -> None:
 
 
 def _grow_root(disk_gib: int | None) -> None:
-    """cloud-init did this at the first boot, and has been off since."""
+    """Grows the root file system after a disk resize. cloud-init runs only at the first boot."""
     seen = paths.HOME / "disk-gib"
     if disk_gib is None or (seen.exists() and seen.read_text() == str(disk_gib)):
         return

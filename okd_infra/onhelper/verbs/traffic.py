@@ -1,4 +1,4 @@
-"""Leads new connections away from a machine that is about to go down."""
+"""Moves new connections away from a node or a helper that is about to go down."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ _TAKEOVER_SECONDS = 0.5
 
 @SIDELINE.handled_by
 def sideline(request: Sideline) -> None:
-    """Exactly these nodes get no new connection. Their health checks go on."""
+    """Takes exactly these nodes out of the load balancer. Their health checks continue."""
     succeeds("systemctl", "stop", f"{_READMIT}.timer")
     if not running("haproxy"):
         return
     if request["nodes"]:
-        # Should the workstation never come back: a reload forgets these states.
+        # In case the workstation never returns, schedule a reload, which resets these states.
         delay = f"--on-active={request['seconds']}"
         reload = "systemctl", "try-reload-or-restart", "haproxy"
         run("systemd-run", "--quiet", "--collect", f"--unit={_READMIT}", delay, *reload)
@@ -34,7 +34,8 @@ def sideline(request: Sideline) -> None:
         wanted = "drain" if server in request["nodes"] else "ready"
         for backend in (name for name, now in states.items() if wanted == "drain" or now != "UP"):
             _tell_haproxy(f"set server {backend}/{server} state {wanted}")
-    time.sleep(_SHORT_REQUEST_SECONDS * bool(request["nodes"]))
+    if request["nodes"]:
+        time.sleep(_SHORT_REQUEST_SECONDS)
 
 
 def _tell_haproxy(command: str) -> None:
@@ -47,7 +48,7 @@ def _tell_haproxy(command: str) -> None:
 
 @HAND_OVER.handled_by
 def hand_over(address: str) -> None:
-    """Gives the shared address to the other helper. If there is none, it comes back."""
+    """Fails the shared address over to the other helper. If that is down, the address returns."""
     if not run("ip", "-oneline", "address", "show", "to", address):
         return
     with _new_connections_ignored(address):
@@ -59,7 +60,7 @@ def hand_over(address: str) -> None:
 
 @contextmanager
 def _new_connections_ignored(address: str) -> Iterator[None]:
-    """Their clients try again after a second, and then reach the other helper."""
+    """Drops new connections. Their clients retry after a second, and reach the other helper."""
     rule = f"ip daddr {address} tcp flags & (syn | ack) == syn drop"
     chain = f"chain hold {{ type filter hook input priority -10; {rule}; }}"
     run("nft", f"table {_TABLE} {{ {chain}; }}")

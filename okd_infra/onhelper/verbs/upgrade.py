@@ -1,4 +1,4 @@
-"""The cluster's side of `okd-infra upgrade`. The cluster does the work, and this follows it."""
+"""Starts an upgrade for `okd-infra upgrade`, and follows it. The cluster does the work."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _ABOUT_FORCE = (
 
 @ASSESS.handled_by
 def assess(request: Assess) -> Assessment:
-    """Changes nothing."""
+    """Reports what stands in the way of an upgrade, and changes nothing."""
     api, wanted = kube.reach(request["lab"]), request["version"]
     found = api.get(version.PATH)
     running, completed = found["status"]["desired"]["version"], version.completed(found)
@@ -65,7 +65,7 @@ def assess(request: Assess) -> Assessment:
 
 
 def _announced_image(request: Assess) -> str:
-    """An update service may name the same digest in a registry that no mirror stands in for."""
+    """The image in release.txt. An update service may name a registry that has no mirror."""
     url = f"{request['release_url']}/release.txt"
     text = downloads.read(url, request["web"]).decode(errors="replace")
     # Only a digest can have a signature.
@@ -75,7 +75,7 @@ def _announced_image(request: Assess) -> str:
 
 
 def _in_the_way(api: kube.Api, found: Any, request: Assess) -> tuple[list[str], list[str]]:
-    """The blockers, and the obstacles."""
+    """Returns the blockers, which no flag overrides, and the obstacles, which a flag can."""
     lab, wanted, completed = request["lab"], request["version"], version.completed(found)
     blockers: list[str] = []
     obstacles = [
@@ -94,7 +94,7 @@ def _in_the_way(api: kube.Api, found: Any, request: Assess) -> tuple[list[str], 
 
 
 def _consult(found: Any, request: Assess) -> tuple[UpdateService | None, Verdict]:
-    """The service that the cluster must change to, if any, and its verdict."""
+    """The update service that the cluster must switch to, if any, and its verdict."""
     present, wanted = update_service.in_use(found), request["version"]
     service = update_service.for_release(present, wanted)
     if service == present:
@@ -122,7 +122,7 @@ def upgrade(request: Upgrade) -> None:
 
 
 def _begin(api: kube.Api, found: Any, request: Upgrade) -> None:
-    """A request that is refused is taken back, so that it cannot begin later with nobody there."""
+    """Requests the upgrade. A refused request is withdrawn, so that it cannot start later."""
     with ExitStack() as undo:
         if service := request["service"]:
             undo.callback(_use_service, api, update_service.in_use(found))
@@ -159,7 +159,7 @@ def _refuse_risks(api: kube.Api, wanted: str) -> None:
 
 
 def _missing_mirrors(api: kube.Api, cached: dict[str, str]) -> dict[str, str]:
-    """A new major release has its images in another repository."""
+    """The image cache's mirrors that the cluster lacks, as for a new major release."""
     sets = [found["spec"].get("imageDigestMirrors", []) for found in api.items(_MIRROR_SETS)]
     known = {mirror for entries in sets for entry in entries for mirror in entry.get("mirrors", ())}
     if known.isdisjoint(cached.values()):  # these nodes do not trust the cache
@@ -189,7 +189,7 @@ def _request_release(api: kube.Api, request: Upgrade) -> None:
 
 
 def _amd64_image(request: Upgrade) -> str | None:
-    """None unless the announced digest is that of a manifest list."""
+    """The amd64 image in the announced manifest list. None if that is no manifest list."""
     repository, _, announced = request["image"].partition("@")
     try:
         digest = registry.amd64_digest(request["image"], request["web"])
@@ -217,7 +217,7 @@ def _request_image(api: kube.Api, request: Upgrade, image: str) -> upgrades.Refu
 
 
 def _follow(api: kube.Api, request: Upgrade) -> None:
-    """Workers may still be rebooting when the cluster's version says that it is done."""
+    """Waits for the upgrade to end, also on workers, which may reboot after it is reported done."""
     lab, progress = request["lab"], Progress()
     said, said_at, faults = "", time.monotonic(), {"the API": "not answering"}
     while time.monotonic() - said_at < request["timeout"]:

@@ -1,4 +1,4 @@
-"""Lets go of what leaves the plan, while DNS and the balancer still serve it."""
+"""Drains the nodes that leave the plan, while DNS and the load balancer still serve them."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def vacate(request: Vacate) -> Vacated:
     nodes = members.by_name(api, lab)
     departed = members.departed(lab, nodes)
     for name in nodes.keys() - departed.keys():
-        drain.uncordon(api, nodes[name], drain.REMOVAL)  # its removal was called off
+        drain.uncordon(api, nodes[name], drain.REMOVAL)  # its removal was cancelled
     if not departed:
         return {}
     bound = node_volumes.look_up(api, lab, departed)
@@ -72,7 +72,7 @@ def volumes_of_nodes(request: Departure) -> NodeVolumes:
 
 @RETIRE.handled_by
 def retire(deletion: Deletion) -> None:
-    """The last word before a node's VM is deleted. In an ordinary removal, the Node has gone."""
+    """The pre-delete hook of a node's VM. It refuses to lose data, and drains the Node."""
     request = deletion["node"]
     lab, name = request["lab"], request["name"]
     if not state.load().is_installed:
@@ -109,7 +109,7 @@ def _refuse_to_lose_data(api: kube.Api, deletion: Deletion, found: Any) -> None:
             f"{name} stays: an earlier okd-infra saved its guard, which cannot see whether its "
             "disks need deleteData. Run pulumi up without --replace or --target first."
         )
-    if found:  # or two nodes that go together could each count on the other
+    if found:  # or two nodes that leave together could each count as the one that stays
         drain.cordon(api, found, drain.REMOVAL)
     bound = node_volumes.look_up(api, request["lab"], [name] if found else [])
     if refusal := _refusal(name, pool, deletion["disks"], bound):
@@ -119,13 +119,13 @@ def _refuse_to_lose_data(api: kube.Api, deletion: Deletion, found: Any) -> None:
 
 
 def _refusal(name: str, pool: str | None, disks: list[str], bound: NodeVolumes) -> str:
-    """Empty if the node may go."""
+    """The error if removing the node would lose data without deleteData. Otherwise empty."""
     loss = data_loss.describe(name, disks, bound)
     if not loss or consent.load().is_given_for(pool):
         return ""
     return (
         f"{loss}, so it stays. To lose that data, set workers.{pool or 'POOL'}.deleteData to true "
-        "and run pulumi up without --target. A pool that is to go needs count: 0 beside it."
+        "and run pulumi up without --target. To remove the pool, also set its count: 0."
     )
 
 

@@ -1,4 +1,4 @@
-"""The add-ons of a plan: the user's, and those that other settings stand for.
+"""The add-ons of a plan: the user's own, and the presets that other settings expand to.
 
 A preset is a function from the plan and the secrets to add-ons. To add one, list it here.
 """

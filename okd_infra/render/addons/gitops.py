@@ -1,4 +1,4 @@
-"""Argo CD, by the GitOps operator of either distribution, with one root Application."""
+"""The `gitops` preset: Argo CD from the distribution's operator, with one root Application."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -34,7 +34,7 @@ def addons(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
 
 
 def request(plan: Plan) -> Argo | None:
-    """Whoever administers the cluster administers Argo CD."""
+    """Argo CD's SSH host keys and administrators, who are the cluster's administrators."""
     settings = plan.settings
     if not settings.gitops:
         return None
@@ -60,7 +60,7 @@ def _access(url: str, credentials: str | None, authorities: str | None) -> Itera
 
 
 def _root(given: GitOpsSettings) -> Any:
-    """Without a finalizer, so that removing `gitops` deletes nothing that Git has made."""
+    """The root Application. It has no finalizer, so removing `gitops` keeps what it deployed."""
     spec = {
         "project": "default",
         "source": {"repoURL": given.repo, "path": given.path, "targetRevision": given.revision},

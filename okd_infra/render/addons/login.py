@@ -1,4 +1,4 @@
-"""Logins by LDAP and OpenID Connect."""
+"""The `login` preset: logins by LDAP and OpenID Connect."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -74,7 +74,7 @@ def _trust(bundle: str | None) -> dict[str, Any]:
 
 
 def _name_attributes(given: LdapSettings) -> list[str]:
-    """A server searches by an attribute in any case, but OpenShift reads only its own spelling."""
+    """The attributes that may hold a user name. LDAP ignores their case, but OpenShift does not."""
     typed = search_of(given.url).attribute
     return [typed, *(name for name in _NAMES if name != typed and name.lower() == typed.lower())]
 

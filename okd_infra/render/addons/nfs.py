@@ -1,4 +1,4 @@
-"""Folders on an NFS server, by kubernetes-csi/csi-driver-nfs."""
+"""The preset for storage on an NFS server, with kubernetes-csi/csi-driver-nfs."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -50,7 +50,7 @@ def _class(plan: Plan, name: str, export: str) -> Any:
 
 
 def _options(plan: Plan, name: str) -> Any:
-    """To delete a volume, the driver mounts the export with this Secret's options alone."""
+    """A Secret with the mount options. The driver reads only this when it deletes a volume."""
     if not (options := plan.settings.storage[name].mount_options):
         return None
     return parts.secret(f"mount-options-{name}", _NAMESPACE, {"mountOptions": ",".join(options)})

@@ -1,4 +1,4 @@
-"""OKD's own catalog, for what Red Hat's offer only with a subscription."""
+"""The OKDerators catalog, for operators that Red Hat offers only with a subscription."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""The pieces that presets are made of."""
+"""Builders of the Kubernetes objects that presets consist of."""
 
 import base64
 from collections.abc import Mapping
@@ -8,11 +8,11 @@ from okd_infra.onhelper.protocol import Addon
 from okd_infra.plan import Plan
 
 RBAC = "rbac.authorization.k8s.io"
-GROUNDWORK = ["capabilities", "proxmox-storage", "nfs-storage"]  # which any other may need
+GROUNDWORK = ["capabilities", "proxmox-storage", "nfs-storage"]  # any add-on may need these
 
 
 def addon(name: str, setting: str, namespace: str) -> Addon:
-    """An empty one, to be joined with its contents by `|`."""
+    """An empty add-on, to which the caller adds contents with `|`."""
     return Addon(
         name=name,
         setting=setting,
@@ -43,7 +43,7 @@ def namespace(name: str) -> Any:
 
 
 def privileged_namespace(name: str) -> Any:
-    """Its pods may use the host, and run on every node."""
+    """A namespace whose pods may be privileged, and may run on every node."""
     modes = "enforce", "audit", "warn"
     labels = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in modes}
     labels["security.openshift.io/scc.podSecurityLabelSync"] = "false"

@@ -1,4 +1,4 @@
-"""Disks on Proxmox storage, by sergelogvinov/proxmox-csi-plugin."""
+"""The preset for disks on Proxmox storage, with sergelogvinov/proxmox-csi-plugin."""
 
 import json
 from collections.abc import Iterator

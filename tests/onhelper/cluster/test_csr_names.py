@@ -88,3 +88,10 @@ def test_a_part_of_a_request_or_more_than_one_is_refused():
     for der in (*(SAMPLE[:size] for size in range(len(SAMPLE))), SAMPLE * 2):
         assert objection(armoured(der)) == MALFORMED
     assert objection(armoured(SAMPLE) * 2) == MALFORMED
+
+
+def test_microsofts_extension_request_is_refused_because_the_signer_ignores_it():
+    builder = x509.CertificateSigningRequestBuilder(x509.Name.from_rfc4514_string("CN=w-1"))
+    builder = builder.add_attribute(x509.ObjectIdentifier("1.3.6.1.4.1.311.2.1.14"), b"")
+    with pytest.raises(ValueError, match="the signer ignores"):
+        csr._names_in(builder.sign(KEY, hashes.SHA256()).public_bytes(Encoding.PEM))
