@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def unpack(path: str, encoded: str) -> None:
-    """Unpacks the program into a folder for its version, and points the link `path` at that."""
+    """As a folder, because Python would compile a zipapp again at every start."""
     link, content = Path(path), bz2.decompress(base64.b64decode(encoded))
     # A step that is running goes on reading the version that it began with.
     version = link.with_name(f"{link.name}-{hashlib.sha256(content).hexdigest()[:12]}")

@@ -139,8 +139,9 @@ def test_a_real_api_server_signs_the_valid_requests_and_no_other(helper, tmp_pat
         plane.api.create(resource("Node", READY, status=status))
         wrong = {file(*filed): case for case, (filed, _) in WRONG.items()}
         waiting = file(*client("w-2"))
+        addresses = ["127.0.0.9", "127.0.0.1"]  # the client must pass over the first
         api = kube.Api(
-            plane.kubeconfig.read_text(), f"api-int.{LAB['zone']}", ["127.0.0.1"], plane.port
+            plane.kubeconfig.read_text(), f"api-int.{LAB['zone']}", addresses, plane.port
         )
         with approver.approving(api, LAB):
             wait_until(lambda: are_signed([waiting]), "the first approval", timeout=60)
