@@ -228,7 +228,7 @@ def test_a_failed_installer_is_quoted_and_runs_again(run, helper):
 
 
 @pytest.mark.parametrize(
-    ("answer", "words"), [(None, "Nodes could not fetch"), (b"stale", "serves something else")]
+    ("answer", "words"), [(None, "Nodes could not fetch"), (b"stale", "serves something other")]
 )
 def test_a_file_that_is_not_served_stops_the_update(run, web, answer, words):
     web.files["/ignition/worker.ign"] = answer
@@ -240,7 +240,7 @@ def test_a_file_that_is_not_served_stops_the_update(run, web, answer, words):
 def test_a_file_that_is_served_shorter_or_longer_stops_the_update(run, web, spoil):
     run()
     web.files["/ignition/worker.ign"] = spoil((offers.IGNITION / "worker.ign").read_bytes())
-    with pytest.raises(Failure, match="serves something else"):
+    with pytest.raises(Failure, match="serves something other"):
         run()
 
 
