@@ -1,8 +1,7 @@
-"""What the helper knows of the install. Later versions must be able to read this file."""
+"""Stores what the helper knows of the install. Later versions must be able to read this file."""
 
 from __future__ import annotations
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -10,7 +9,7 @@ from typing import Any
 
 from .. import paths
 from ..protocol import Identity
-from .system import Failure, delete, read_stored, write, write_json
+from .system import Failure, delete, locked, read_stored, write, write_json
 
 FORMAT = 1
 _FILE = paths.HOME / "state.json"
@@ -26,7 +25,7 @@ _KEYS = {
 @dataclass
 class State:
     format: int = FORMAT
-    owner: str = ""  # the stack; only it may take this helper apart
+    owner: str = ""  # the stack; only it may uninstall this helper
     identity: Identity | None = None
     generated_at: float = 0  # this and the next two describe the installer's last run
     inputs_digest: str = ""
@@ -57,13 +56,13 @@ def identity() -> Identity:
 
 
 def reset() -> None:
-    """As before any install, except that the helper stays its stack's."""
+    """Forgets the install, but not which stack owns the helper."""
     write_json(_FILE, as_stored(State(owner=load().owner)))
     delete(paths.KUBECONFIG)
 
 
 def write_kubeconfig(known: Identity) -> None:
-    """Users replace the certificate of `api`. That of `api-int` is always the cluster's own."""
+    """Writes a kubeconfig for `api-int`, whose certificate users cannot replace."""
     write(
         paths.KUBECONFIG, known["kubeconfig"].replace("https://api.", "https://api-int.").encode()
     )
@@ -71,8 +70,8 @@ def write_kubeconfig(known: Identity) -> None:
 
 @contextmanager
 def changing() -> Iterator[State]:
-    with (paths.HOME / "state.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    """Yields the state under a lock, and saves it afterwards if it has changed."""
+    with locked("state"):
         state = load()
         before = asdict(state)
         yield state

@@ -1,4 +1,4 @@
-"""Puts the program in place. Its sender adds the call."""
+"""Installs the program on the helper. The workstation appends the call of `unpack`."""
 
 import base64
 import bz2
