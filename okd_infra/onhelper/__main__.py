@@ -31,10 +31,12 @@ def main() -> None:
 
 
 def _attempt(verb: Verb[Request, Any], request: Request) -> dict[str, Any]:
-    importlib.import_module(f".verbs.{verb.module}", __package__)  # all of them would be slow
     try:
+        importlib.import_module(f".verbs.{verb.module}", __package__)
         paths.HOME.mkdir(mode=0o700, exist_ok=True)
         return {"result": verb.handler(request) or {}}
+    except ModuleNotFoundError as error:  # an update delivers the program before its packages
+        return {"failure": f"The helper lacks the Python library {error.name}. Run pulumi up."}
     except (Failure, OSError) as error:
         text = str(error)
         if os.strerror(errno.ENOSPC) in text:

@@ -82,7 +82,10 @@ def test_render_agrees_with_up_once_a_compact_cluster_has_gained_workers(stack):
         return {line.split()[-1] for line in lines if "*.apps" in line}, done.stderr
 
     grown, compact = f"{OWN_DNS}, workers.a.count: 2", engine.up(OWN_DNS)
-    records = engine.up(grown, after=compact).outputs["dnsRecords"]
+    detailed = engine.up(
+        grown, after=compact, program=lambda: Cluster("cluster").export(details=True)
+    )
+    records = detailed.outputs["dnsRecords"]
     demanded = {record.split()[-1] for record in records if record.startswith("*.apps")}
     stack.hold(compact)
     stack.edit(grown)

@@ -19,8 +19,13 @@ from okd_infra.onhelper.standalone.unpack import unpack
 from tests.testbed.tools import find
 
 SOURCE = Path(entry.__file__).parent
+LIBRARIES = "onhelper", "cryptography", "urllib3", "yaml"
+# Python 3.9 has no such libraries here. What counts is that our own code loads under it.
 IMPORT_ALL = """
-import importlib, pkgutil, sys
+import importlib, pkgutil, sys, unittest.mock
+for name in ("yaml", "urllib3", "cryptography", "cryptography.fernet",
+             "cryptography.hazmat.primitives", "cryptography.hazmat.primitives.asymmetric"):
+    sys.modules[name] = unittest.mock.MagicMock()
 sys.path.insert(0, sys.argv[1])
 import onhelper
 for module in pkgutil.walk_packages(onhelper.__path__, "onhelper."):
@@ -52,7 +57,7 @@ def test_a_checkout_with_other_times_and_line_ends_packs_the_same_bytes(tmp_path
     assert {(e.date_time[0], e.compress_type) for e in entries} == {(1980, zipfile.ZIP_STORED)}
 
 
-def test_it_is_python_3_9_and_needs_only_the_standard_library():
+def test_it_is_python_3_9_and_needs_only_the_libraries_that_setup_installs():
     packed = zipfile.ZipFile(io.BytesIO(archive.zipapp()))
     sources = {name: packed.read(name).decode() for name in packed.namelist()}
     sources["delivery"] = archive.delivery_script()
@@ -64,7 +69,7 @@ def test_it_is_python_3_9_and_needs_only_the_standard_library():
                 assert node.level <= name.count("/"), f"{name} reaches out of the archive"
                 imported = [] if node.level else [node.module]
             for module in imported:
-                assert module.partition(".")[0] in {*sys.stdlib_module_names, "onhelper"}, name
+                assert module.partition(".")[0] in {*sys.stdlib_module_names, *LIBRARIES}, name
 
 
 @pytest.mark.parametrize("python", [lambda: sys.executable, oldest_python], ids=["ours", "3.9"])

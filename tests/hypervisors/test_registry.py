@@ -7,7 +7,6 @@ import pytest
 
 from okd_infra import hypervisors
 from okd_infra.engine.state_file import secret
-from okd_infra.hypervisors import registry
 from okd_infra.hypervisors.base import Hypervisor
 from okd_infra.hypervisors.none import NoHypervisor
 from okd_infra.live.access import Access
@@ -33,10 +32,9 @@ def test_the_stack_file_picks_the_hypervisor(example, title):
     assert hypervisors.for_lab(Access(example_plan(example), "", "")).title == title
 
 
-def test_a_saved_request_with_no_login_still_retires_its_node(monkeypatch):
-    monkeypatch.setattr(registry, "retire_node", lambda request, disks: (request, disks))
+def test_a_saved_request_with_no_login_names_no_disk_of_its_node():
     request = {"retire": {"name": "compute-1"}}
-    assert steps.run("retire-node", request) == (request, [])
+    assert hypervisors.for_request(request).data_disks(request) == []
 
 
 def test_a_vm_in_the_state_is_read_by_its_type():

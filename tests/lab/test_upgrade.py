@@ -19,9 +19,12 @@ def test_its_stack_previews_with_no_vm_changed_and_nothing_replaced(release, tmp
         lab.pulumi("stack", "import", "--file", release / "state.json")
         output = lab.pulumi("preview", "--json", "--show-sames")
     steps = json.loads(output[output.index("{") :])["steps"]  # the CLI's warnings come first
-    assert {step["op"] for step in steps} <= {"same", "update", "create", "discard"}
+    assert {step["op"] for step in steps} <= {"same", "update", "create", "delete", "discard"}
+    for dropped in (step["oldState"] for step in steps if step["op"] == "delete"):
+        assert dropped["type"].startswith("command:") and "delete" not in dropped["inputs"]
     assert all("StackReference" in step["urn"] for step in steps if step["op"] == "discard")
-    assert all(":Command::" in step["urn"] for step in steps if step["op"] == "create")
+    created = {step["newState"]["type"] for step in steps if step["op"] == "create"}
+    assert all(kind.startswith(("command:", "okd-infra:index:Files")) for kind in created)
     assert [step["op"] for step in steps if "VmLegacy" in step["urn"]] == ["same"] * 8
 
 

@@ -13,7 +13,7 @@ from okd_infra.onhelper.addons.discovery import Discovery
 from okd_infra.onhelper.cluster import kube, login, volumes
 from okd_infra.onhelper.host import state
 from okd_infra.onhelper.host.system import Failure, digest
-from okd_infra.onhelper.verbs import conclude, finish, recall
+from okd_infra.onhelper.verbs import finish, recall, summary
 from okd_infra.render import requests
 from okd_infra.render.finishing import request as finishing_request
 from tests.onhelper.hollow_cluster import HollowCluster
@@ -216,7 +216,7 @@ def as_new_helper(finished):
 def test_a_new_helper_leaves_edits_by_hand_alone_and_removes_the_old_ones_admin(cluster):
     paths.VOLUMES.mkdir(parents=True)
     finish.finish(request_for(admins=["ada"], defaultCatalogs=False))
-    told = conclude.conclude({"lab": requests.lab(cluster.plan), "stamp": "1"})
+    told = summary.summary({"lab": requests.lab(cluster.plan)})
     assert told["about"]["version"] == "4.21.0"  # the cluster's word, and not the plan's
     by_hand = {"disableAllDefaultSources": False}
     cluster.api.patch("OperatorHub", "cluster", {"spec": by_hand})
