@@ -17,7 +17,6 @@ BENCHMARKS = (
     "everyday",
     "addons",
     "beside_release",
-    "demo_time",
     "planned_work",
     "recovery",
 )

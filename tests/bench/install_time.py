@@ -58,7 +58,6 @@ def measure(lab):
     # The helper's clock is compared with itself, or with ours through one offset.
     offset = float(lab.ssh(lab.helper, "date +%s.%N")) - time.time()
     latencies = lab.okd.cluster.approval_latencies
-    # Downloads and the installer run beside the packages, off the critical path.
     theirs = [
         at["helper"] - at["image"],
         written("/var/lib/cloud/instance/boot-finished") - offset - at["helper"],

@@ -4,14 +4,13 @@ import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
-from tests.lab import released
 from tests.lab.support import Rehearsal, dial
 
 from . import Table
 
-RELEASE, RATE, PATIENCE = "0.1.0", 25, 3
+RATE, PATIENCE = 25, 3
 CHANGES = {"workers.compute": {"count": 3, "firstIp": "192.168.1.201"}}
 CLIENTS = [f"192.168.1.{number}" for number in range(240, 248)]  # ingress is balanced by source
 
@@ -54,8 +53,6 @@ def active_helper(lab):
 
 
 def operations(lab):
-    """By title, each with whether the release has it."""
-
     def with_router():
         return next(name for name in lab.okd.cluster.router_nodes if name.startswith("compute"))
 
@@ -65,32 +62,25 @@ def operations(lab):
 
     member = lab.plan.control_plane[1].name
     return {
-        "`restart` of a member": (True, lambda: lab.say("restart", member)),
-        "`restart` of a router's node": (True, lambda: lab.say("restart", with_router())),
-        "`restart` of the active helper": (True, lambda: lab.say("restart", active_helper(lab))),
-        "`replace` of a member": (False, lambda: lab.say("replace", member, "--yes")),
-        "`replace` of a router's node": (False, lambda: lab.say("replace", with_router(), "--yes")),
-        "A shrink": (True, shrink),
-        "`up --replace` of the active helper": (
-            True,
-            lambda: lab.up("--replace", lab.urn(f"cluster-{active_helper(lab)}-vm")),
+        "`restart` of a member": lambda: lab.say("restart", member),
+        "`restart` of a router's node": lambda: lab.say("restart", with_router()),
+        "`restart` of the active helper": lambda: lab.say("restart", active_helper(lab)),
+        "`replace` of a member": lambda: lab.say("replace", member, "--yes"),
+        "`replace` of a router's node": lambda: lab.say("replace", with_router(), "--yes"),
+        "A shrink": shrink,
+        "`up --replace` of the active helper": lambda: lab.up(
+            "--replace", lab.urn(f"cluster-{active_helper(lab)}-vm")
         ),
     }
 
 
-def losses(directory, is_release):
-    with (
-        Rehearsal("compact-ha", directory, CHANGES) as lab,
-        released.running(RELEASE, lab) if is_release else nullcontext(),
-    ):
+def losses(directory):
+    with Rehearsal("compact-ha", directory, CHANGES) as lab:
         lab.up()
         lab.okd.cluster.spread_etcd()
         lab.okd.cluster.router_grace_seconds = 3
         clients = list(map(lab.client, CLIENTS))
-        for title, (is_released, act) in operations(lab).items():
-            if is_release and not is_released:
-                yield title, ["", ""]
-                continue
+        for title, act in operations(lab).items():
             time.sleep(6)  # for etcd and keepalived to settle
             with traffic(clients, str(lab.plan.shared_address)) as asked:
                 act()
@@ -99,6 +89,4 @@ def losses(directory, is_release):
 
 
 def run(directory):
-    ours = dict(losses(directory / "today", is_release=False))
-    rows = {title: ours[title] + lost for title, lost in losses(directory / RELEASE, True)}
-    yield Table("Requests lost", ["API", "Ingress", f"API, {RELEASE}", f"Ingress, {RELEASE}"], rows)
+    yield Table("Requests lost", ["API", "Ingress"], dict(losses(directory)))

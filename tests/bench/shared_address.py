@@ -110,7 +110,7 @@ def run(directory):
             ["Helper lost", "HAProxy lost", "HAProxy frozen"],
             {
                 "keepalived's defaults, script every 2 s": worst_outages(),
-                "No watchdog, as in 0.1.0": without_watchdog,
+                "Without the watchdog": without_watchdog,
                 "okd-infra": ours,
             },
         )
