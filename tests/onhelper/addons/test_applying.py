@@ -135,7 +135,7 @@ def test_a_key_with_no_value_is_taken_as_oc_takes_it(bed, operators):
     empty[1]["metadata"] |= {"labels": None, "annotations": None}
     for colour in ("red", "blue"):
         bed.up(empty=bed.folder("a", *empty, config_map("other", colour=colour)))
-    assert "config" not in bed.live(empty[0], "empty")["spec"]
+    assert bed.live(empty[0], "empty")["spec"].get("config") is None
 
 
 def test_a_generator_takes_a_binary_file_and_a_secret(bed):
