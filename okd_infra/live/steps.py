@@ -11,7 +11,7 @@ from typing import Any
 
 from okd_infra import hypervisors
 from okd_infra.errors import UserError
-from okd_infra.live import backup_guard
+from okd_infra.live import backup_guard, status_line
 from okd_infra.live.last_result import last_result
 from okd_infra.reconcile import checks, converge, hooks, prepare
 
@@ -25,9 +25,11 @@ def run(name: str, request: Any) -> object:
         case "check-helper":
             return checks.check_helper(request)
         case "prepare":
-            return prepare.run(request["session"], request["phase"])
+            with status_line.shown(name):
+                return prepare.run(request["session"], request["phase"])
         case "converge":
-            return converge.run(request["session"], request["phase"])
+            with status_line.shown(name):
+                return converge.run(request["session"], request["phase"])
         case "resize":
             return hypervisors.for_request(request).resize(request, last_result())
         case "retire-node":

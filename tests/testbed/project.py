@@ -10,6 +10,7 @@ import yaml
 
 from .providers.install import install_plugins
 from .site.authority import CA_FILE
+from .site.terminal import Terminal
 from .site.workstation import Process
 from .stack_file import StackFile
 from .tools import CHECKOUT, SEARCH_PATH, find
@@ -67,6 +68,10 @@ class Project:
 
     def pulumi(self, *args, check=True, **options):
         return _result(self.start_pulumi(*args, **options), check)
+
+    def pulumi_on_terminal(self, *args):
+        argv = self._workstation.command(PULUMI, *args, cwd=self.directory)
+        return Terminal(argv, cwd=self.directory, env=self.environment)
 
     def cli(self, *args, **options):
         return self.run(sys.executable, "-m", "okd_infra", *args, **options)
