@@ -1,4 +1,4 @@
-# Makes the storage class lvms-local from the first extra disk of each node with the label lvm.
+# Creates the storage class lvms-local from the first extra disk of each node with the label lvm.
 apiVersion: lvm.topolvm.io/v1alpha1
 kind: LVMCluster
 metadata:

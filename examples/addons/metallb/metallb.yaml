@@ -1,4 +1,4 @@
-# The operator takes only this name.
+# The operator accepts only this name.
 apiVersion: metallb.io/v1beta1
 kind: MetalLB
 metadata:

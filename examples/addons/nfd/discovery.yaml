@@ -5,7 +5,7 @@ metadata:
 spec:
   operand: {}
   workerConfig:
-    # The GPU operator looks for a label with the vendor alone.
+    # The GPU operator looks for a label that has only the vendor ID.
     configData: |
       sources:
         pci:
