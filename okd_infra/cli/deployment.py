@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from okd_infra.cli.stack_state import ClusterState
 from okd_infra.cli.workspace import stack_document, stack_name
@@ -29,7 +30,7 @@ _MOST_KEYS_NAMED = 6
 class Deployment:
     name: str  # of the stack
     state: ClusterState
-    is_interrupted: bool  # or being updated: Pulumi has pending operations
+    exported_state: dict[str, Any] = field(repr=False)  # of the whole stack
     access: Access
     secrets: Secrets
     document: Document = field(repr=False)  # today's settings
@@ -39,6 +40,15 @@ class Deployment:
     @property
     def record(self) -> Record | None:
         return self.state.record
+
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether an update was killed, or is running now."""
+        return bool(self.exported_state.get("pending_operations"))
+
+    @property
+    def config_options(self) -> list[str]:
+        return _config_options(self.config_file)
 
     def reopened(self) -> "Deployment":
         return open_deployment(self.name, self.config_file, self.state.component)
@@ -106,7 +116,7 @@ def open_deployment(
     """`as_edited` gives the plan of the next update, with `assumed` for want of a record."""
     name = stack_name(stack)
     document = stack_document(stack, config_file)
-    given = ["--config-file", str(config_file)] if config_file else []
+    given = _config_options(config_file)
     with ThreadPoolExecutor() as threads:
         asked = threads.submit(pulumi, name, "config", "--json", *given, "--show-secrets")
         whole, config = exported(name), json.loads(asked.result())
@@ -136,8 +146,12 @@ def open_deployment(
         tuple(filter(None, earlier_keys)),
         secrets.storage_token or "",
     )
-    is_interrupted = bool(whole.get("pending_operations"))
-    return Deployment(name, state, is_interrupted, access, secrets, document, config_file, notes)
+    return Deployment(name, state, whole, access, secrets, document, config_file, notes)
+
+
+def _config_options(config_file: Path | None) -> list[str]:
+    """For every Pulumi command that reads the config: it would create a missing stack file."""
+    return ["--config-file", str(config_file)] if config_file else []
 
 
 def _parsed(document: Document) -> tuple[Settings, list[Problem], set[str]]:

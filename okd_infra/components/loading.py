@@ -2,10 +2,11 @@
 
 import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import pulumi
 
@@ -22,7 +23,7 @@ from okd_infra.hypervisors.ownership import Past
 from okd_infra.plan import History, Plan
 from okd_infra.plan.load import Checked, load
 from okd_infra.state import edits
-from okd_infra.state.deployed import Deployed
+from okd_infra.state.deployed import RECEIPT, Deployed, NewRecord, parse_handover
 from okd_infra.state.record import ADOPTION, OUTPUT_PREFIX, Record, Remains, kept_as
 
 
@@ -40,9 +41,11 @@ def recall(
     if last.values.get(OUTPUT_PREFIX + name):
         last.keep(OUTPUT_PREFIX + name)
     with last.kept_if_refused():
-        text = handover.received()
-        if text and (deployed := Deployed.parse(text)).component == name:
-            return _as_deployed(deployed, kept_as(last.values[OUTPUT_PREFIX + name]))
+        given = parse_handover(text) if (text := handover.received()) else None
+        if isinstance(given, NewRecord):
+            _export_and_exit(given, last)
+        if given and given.component == name:
+            return _as_deployed(given, kept_as(last.values[OUTPUT_PREFIX + name]))
         document = stack_document(settings)
         record, past = _find_record(name, document, last.values)
         if past.former_names and not may_have_alias:
@@ -59,6 +62,17 @@ def _refuse_undecrypted(outputs: Mapping[str, Any]) -> None:
             "Pulumi could not decrypt this stack's record of its cluster, so nothing is changed\n"
             "  set PULUMI_CONFIG_PASSPHRASE, or check your access to the stack's secrets provider"
         )
+
+
+def _export_and_exit(new: NewRecord, last: LastOutputs) -> NoReturn:
+    """Saves a record for the okd-infra command, and keeps the stack's other outputs as they are.
+
+    The update has no target, so Pulumi keeps the resources that the program does not reach.
+    """
+    last.keep(*last.values)
+    pulumi.export(OUTPUT_PREFIX + new.component, pulumi.Output.secret(new.record))
+    pulumi.log.info(RECEIPT)
+    sys.exit(0)
 
 
 def _as_deployed(deployed: Deployed, record: Record | Remains) -> Recalled:

@@ -1,11 +1,14 @@
-"""Reads and edits Pulumi's state, by its export and import."""
+"""Reads Pulumi's state, and edits it for `okd-infra repair`. No other command uses StateFile.
+
+Only this module knows how an exported state encodes a secret.
+"""
 
 import copy
 import json
+import os
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,22 +29,60 @@ class Repair:
     deletes_vm: bool = False
 
 
-def pulumi(stack: str, *words: str, stdin: str = "", timeout: float | None = None) -> str:
+def pulumi(
+    stack: str,
+    *words: str,
+    stdin: str = "",
+    timeout: float | None = None,
+    environment: Mapping[str, str] = {},
+) -> str:
+    """Runs a Pulumi command, and returns what it prints."""
     if not shutil.which("pulumi"):
         raise UserError("pulumi is not on PATH\n  see https://www.pulumi.com/docs/install/")
     argv = ["pulumi", "--non-interactive", *words, "--stack", stack]
     try:
-        done = subprocess.run(argv, input=stdin, capture_output=True, text=True, timeout=timeout)
+        done = subprocess.run(
+            argv,
+            input=stdin,
+            env={**os.environ, **environment},
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
     except subprocess.TimeoutExpired:
         raise UserError(f"pulumi {words[0]} failed\n  its backend does not answer") from None
     if done.returncode:
-        raise UserError(f"pulumi {words[0]} failed\n  {(done.stderr or done.stdout).strip()}")
+        raise UserError(f"pulumi {words[0]} failed\n  {(done.stdout + done.stderr).strip()}")
     return done.stdout
+
+
+def pulumi_with_lock(
+    stack: str, *words: str, stdin: str = "", environment: Mapping[str, str] = {}
+) -> None:
+    """Runs a command that locks the stack. A lock left by a killed local `pulumi` is removed."""
+    try:
+        pulumi(stack, *words, stdin=stdin, environment=environment)
+    except UserError as error:
+        if not backend_lock.is_abandoned(str(error)):
+            raise
+        pulumi(stack, "cancel", "--yes")
+        print("removed the lock that a killed pulumi had left")
+        pulumi(stack, *words, stdin=stdin, environment=environment)
 
 
 def exported(stack: str, timeout: float | None = None) -> dict[str, Any]:
     text = pulumi(stack, "stack", "export", "--show-secrets", timeout=timeout)
     return dict(json.loads(text)["deployment"] or {})
+
+
+def refuse_if_changed(stack: str, earlier: Mapping[str, Any]) -> None:
+    """Raises if the state is no longer as `exported` gave it, for instance before a question."""
+    now = exported(stack)
+    if any(now.get(part) != earlier.get(part) for part in ("resources", "pending_operations")):
+        raise UserError(
+            f"an update has changed stack {stack} since this command began\n"
+            "  wait for it to end, and run this command again"
+        )
 
 
 def name_of(resource: Resource) -> str:
@@ -57,12 +98,22 @@ def secret(text: str) -> dict[str, str]:
     return _SECRET | {"plaintext": json.dumps(text)}
 
 
+def is_secret(stored: object) -> bool:
+    return isinstance(stored, dict) and _SECRET.items() <= stored.items()
+
+
 def revealed(stored: Mapping[str, str]) -> Any:
     return json.loads(stored["plaintext"])
 
 
 def request_of(step: Resource) -> dict[str, Any]:
     return dict(json.loads(revealed(step["inputs"]["stdin"])))
+
+
+def has_sent(state: Mapping[str, Any], value: str) -> bool:
+    """Whether the last request of any command resource has this string among its values."""
+    sent = (resource.get("inputs", {}).get("stdin") for resource in state.get("resources", []))
+    return any(json.dumps(value) in revealed(stdin) for stdin in sent if is_secret(stdin))
 
 
 def renew(step: Resource, today: Mapping[str, Any]) -> Iterator[Repair]:
@@ -81,38 +132,20 @@ class StateFile:
 
     def __init__(self, stack: str, whole: dict[str, Any]) -> None:
         self._stack, self._whole = stack, whole
+        self._as_read = copy.deepcopy(whole["deployment"])
         self.resources: list[Resource] = whole["deployment"].setdefault("resources", [])
         self.pending: list[Any] = whole["deployment"].pop("pending_operations", [])
-        self._as_read = copy.deepcopy((self.resources, self.pending))
 
     @classmethod
     def read(cls, stack: str) -> "StateFile":
         return cls(stack, json.loads(pulumi(stack, "stack", "export", "--show-secrets")))
 
     def refuse_if_outdated(self) -> None:
-        """For a state that was read before a question, which may have been open for long."""
-        if self.read(self._stack)._as_read != self._as_read:
-            raise UserError(
-                f"an update has changed stack {self._stack} since this command began\n"
-                "  let it end, and run this command again"
-            )
+        refuse_if_changed(self._stack, self._as_read)
 
     def save(self) -> None:
-        """Fails while an update runs. The lock of one that was killed here is removed."""
-        try:
-            self._import()
-        except UserError as error:
-            if not backend_lock.is_abandoned(str(error)):
-                raise
-            pulumi(self._stack, "cancel", "--yes")
-            print("removed the lock that a killed pulumi had left")
-            self._import()
-
-    def _import(self) -> None:
-        pulumi(self._stack, "stack", "import", stdin=json.dumps(self._whole))
-
-    def set_secret_output(self, key: str, text: str) -> None:
-        self.resources[0].setdefault("outputs", {})[key] = secret(text)
+        """Writes the state to the backend. Fails while an update runs."""
+        pulumi_with_lock(self._stack, "stack", "import", stdin=json.dumps(self._whole))
 
     def find(self, urn: str) -> Resource | None:
         return next((resource for resource in self.resources if resource["urn"] == urn), None)
@@ -128,17 +161,14 @@ class StateFile:
             if any(resource.get("inputs", {}).get(verb) in names for verb in ("create", "delete"))
         ]
 
-    def guards_of(self, component: str) -> list[Resource]:
-        guards = self.steps("guard-vm", "retire-node", "hand-over", "guard-backups")
-        return [guard for guard in guards if guard["parent"] == component]
-
     def forget_vm(self, component: str) -> None:
-        """With its guards."""
-        self.forget([*self.guards_of(component), *filter(None, [self.vm_of(component)])])
-
-    def forget(self, gone: Collection[Resource]) -> None:
-        urns = {resource["urn"] for resource in gone}
-        self.resources[:] = [resource for resource in self.resources if resource["urn"] not in urns]
+        """Removes a machine's VM and its pre-delete hooks."""
+        hooks = self.steps("guard-vm", "retire-node", "hand-over", "guard-backups")
+        self.resources[:] = [
+            resource
+            for resource in self.resources
+            if not (resource.get("parent") == component and (is_vm(resource) or resource in hooks))
+        ]
         self._drop_dangling_edges()
 
     def add(self, resource: Resource) -> None:
@@ -171,9 +201,3 @@ class StateFile:
             for urns in (resource.get("dependencies"), *by_property.values()):
                 if urns:
                     urns[:] = [urn for urn in urns if urn in known]
-
-
-@contextmanager
-def editing(stack: str) -> Iterator[StateFile]:
-    yield (state := StateFile.read(stack))
-    state.save()

@@ -13,6 +13,8 @@ from okd_infra.errors import UserError
 Step = Mapping[str, Any]  # of `pulumi preview --json --show-sames`
 # For the preview. The second is the one resource of a Cluster that is not its child.
 PATTERNS = "**okd-infra:index:Cluster**", "**command:local:Command::okd-*-lifetime"
+# A pattern that matches no resource. Without any --target, Pulumi would take them all.
+NOTHING = "no-resource-*"
 _DELETIONS = "delete", "discard"
 
 
@@ -26,10 +28,7 @@ def of_cluster(
     """Raises if the update would cost another VM than that of the component `replaced`."""
     name = name_of({"urn": cluster_urn})
     if not any(step["urn"] == cluster_urn and step["op"] == "same" for step in steps):
-        raise UserError(
-            f'the program no longer has the Cluster "{name}" as it is deployed\n'
-            "  give it that name and parent again, and run this command again"
-        )
+        raise cluster_is_missing(name)
     own = _within(steps, cluster_urn)
     for step in own:
         old = step.get("oldState") or {}
@@ -42,6 +41,13 @@ def of_cluster(
             )
     kept = (step for step in own if deletes_nodes or step["op"] not in _DELETIONS)
     return list(dict.fromkeys(step["urn"] for step in kept))
+
+
+def cluster_is_missing(name: str) -> UserError:
+    return UserError(
+        f'the program no longer has the Cluster "{name}" as it is deployed\n'
+        "  give it that name and parent again, and run this command again"
+    )
 
 
 def _within(steps: Sequence[Step], cluster_urn: str) -> list[Step]:

@@ -1,7 +1,4 @@
-"""The settings for an update that a verb runs, in place of the stack file's and the program's.
-
-So a verb applies no edit that waits, and an edit that is wrong blocks no recovery.
-"""
+"""What the okd-infra command hands to the Pulumi program, when it runs an update itself."""
 
 import json
 from collections.abc import Sequence
@@ -11,17 +8,25 @@ from typing import Any
 from okd_infra.plan import History, Plan
 from okd_infra.state.resolve import StoredPlan, resolve
 
+# The program logs this line to show that it has received a NewRecord.
+RECEIPT = "okd-infra saves its record of the cluster, and changes no resource"
+
 
 @dataclass(frozen=True)
 class Deployed:
+    """The settings to apply, in place of those in the stack file and in the program.
+
+    So a command applies no pending edit, and a mistake in the stack file blocks no recovery.
+    """
+
     component: str
     from_program: Sequence[str]
     settings: dict[str, Any] = field(repr=False)
-    # A later update did not end. The machines that it made, at these addresses, are kept.
+    # The plan of a later update that did not finish. Its machines at `addresses` are kept.
     begun: StoredPlan | None = field(repr=False)
     addresses: Sequence[str]
     secrets: dict[str, str] = field(repr=False)  # only those that reach the lab and the registries
-    # What each step last applied, if that holds other secrets or the user's folders.
+    # The last applied requests that hold other secrets or the content of the user's folders.
     requests: dict[str, Any] = field(repr=False)
 
     def plan(self, history: History) -> Plan:
@@ -30,7 +35,20 @@ class Deployed:
     def text(self) -> str:
         return json.dumps(asdict(self))
 
-    @classmethod
-    def parse(cls, text: str) -> "Deployed":
-        saved = json.loads(text)
-        return cls(**saved | {"begun": saved["begun"] and StoredPlan.parse(saved["begun"])})
+
+@dataclass(frozen=True)
+class NewRecord:
+    """A record for the program to export. The update does nothing else."""
+
+    component: str
+    record: str = field(repr=False)
+
+    def text(self) -> str:
+        return json.dumps(asdict(self))
+
+
+def parse_handover(text: str) -> Deployed | NewRecord:
+    saved = json.loads(text)
+    if "record" in saved:
+        return NewRecord(**saved)
+    return Deployed(**saved | {"begun": saved["begun"] and StoredPlan.parse(saved["begun"])})

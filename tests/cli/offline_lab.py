@@ -5,18 +5,21 @@ Its state is what the program made against mocks, and its VMs are in the Proxmox
 
 import copy
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
+from unittest import mock
 
 import yaml
 
 from okd_infra.cli.operations import pulumi_up
-from okd_infra.engine import state_file
+from okd_infra.engine import handover, state_file
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.proxmox import api
 from okd_infra.live import operation_lock, ssh
+from okd_infra.state import deployed
 from tests.components import engine
 from tests.stacks import settings
 
@@ -30,7 +33,8 @@ SETTINGS = {
 class OfflineLab:
     def __init__(self, proxmox, folder, monkeypatch):
         self.proxmox, self._file = proxmox, folder / "Pulumi.lab.yaml"
-        self.state = copy.deepcopy(_installed(proxmox.token.text))
+        saved = json.dumps(_installed(proxmox.token.text))
+        self.state = json.loads(saved.replace(settings()["proxmox"]["endpoint"], proxmox.endpoint))
         self.pulumi_calls, self.updates, self.helper = [], [], Helper(self)
         self.token = proxmox.token.text
         self._make_vms()
@@ -92,7 +96,7 @@ class OfflineLab:
             vm.configure({disk["interface"]: "local-lvm:1" for disk in made["disks"]})
         self.proxmox.journal.clear()
 
-    def _pulumi(self, argv, input, **_):
+    def _pulumi(self, argv, input, env, **_):
         words, printed = argv[2:-2], ""
         self.pulumi_calls.append(words)
         if words[:2] == ["stack", "export"]:
@@ -102,7 +106,25 @@ class OfflineLab:
         elif words[0] == "config":
             texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self._config.items()}
             printed = json.dumps({key: {"value": text} for key, text in texts.items()})
+        elif words[0] == "preview":
+            printed = deployed.RECEIPT
+        elif words[0] == "up":
+            self._save_record(env)
+        elif words[0] == "refresh":
+            self._drop_lost_vms(words)
         return subprocess.CompletedProcess(argv, 0, printed, "")
+
+    def _save_record(self, environment):
+        with mock.patch.dict(os.environ, environment):
+            new = deployed.parse_handover(handover.received())
+        outputs = self.state["resources"][0]["outputs"]
+        outputs[f"okdInfra:{new.component}"] = state_file.secret(new.record)
+
+    def _drop_lost_vms(self, options):
+        targeted = [r for r in self.state["resources"] if f"--target={r['urn']}" in options]
+        for vm in targeted:
+            if int(vm["id"]) not in self.proxmox.vms:
+                self.state["resources"].remove(vm)
 
 
 class Helper:

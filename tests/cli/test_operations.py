@@ -1,16 +1,19 @@
 """The verbs that delete VMs or edit Pulumi's state: what they ask, and what they then do."""
 
 import json
+import re
 from functools import partial
+from pathlib import Path
 
 import pytest
 
+import okd_infra
 from okd_infra.cli import inspection, recovery, upkeep
 from okd_infra.cli.asking import DryRunEnded
 from okd_infra.cli.operations import owner, repair
 from okd_infra.cli.options import opened
 from okd_infra.config.keys import new_private_key
-from okd_infra.engine.state_file import StateFile, request_of, revealed
+from okd_infra.engine.state_file import request_of, revealed
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import isos
 from okd_infra.live import operation_lock
@@ -68,12 +71,35 @@ def refusal(lab, verb, *arguments, **options):
 # Every verb.
 
 
+def test_only_repair_edits_the_state(lab):
+    package = Path(okd_infra.__file__).parent
+
+    def having(pattern, folder=package):
+        return {file.name for file in folder.rglob("*.py") if re.search(pattern, file.read_text())}
+
+    assert having(r'"stack",\s+"import"') == {"state_file.py"}
+    assert having(r"StateFile(\.read)?\(") == {"repair.py"}
+    recovery.replace("data-1", yes=True)
+    recovery.reinstall(yes=True)
+    assert ["stack", "import"] not in lab.pulumi_calls
+
+
+def test_no_power_is_switched_in_the_middle_of_an_update(lab):
+    lab.interrupt_creation("data-2")
+    for verb in ("restart", "stop"):
+        assert "run okd-infra repair" in refusal(lab, VERBS[verb])
+    inspection.repair()
+    assert not deployed().is_interrupted
+
+
 def test_a_dry_run_changes_nothing_even_after_a_killed_update(lab, capsys):
     seen = Observation(True, False, True, True, {}, {}, [], {}, ClusterView(error="no answer"))
     lab.helper.answers["observe"] = seen
     lab.helper.run_once_up = lambda _: None
     lab.interrupt_creation("data-1")
     for name, verb in (VERBS | {"repair": inspection.repair}).items():
+        if name in ("restart", "stop"):  # they refuse after a killed update
+            continue
         with lab.unchanged(), pytest.raises(DryRunEnded):
             verb(dry_run=True)
         assert "This " in capsys.readouterr().out, name
@@ -93,7 +119,7 @@ def test_none_runs_beside_another_operation(lab):
 
 def test_where_no_vm_can_be_read_the_helper_names_the_owner(lab):
     def other():
-        return owner.other_owner(deployed(), StateFile.read("lab"))
+        return owner.other_owner(deployed())
 
     def helper_serves(stack):
         lab.helper.files["/var/lib/okd-infra/state.json"] = json.dumps({"owner": stack})
@@ -142,7 +168,6 @@ def test_replace_names_what_goes_and_deletes_only_that_vm(lab, user, capsys):
     assert "evacuate" in lab.helper.changes
     left = {name: lab.resource(f"cluster-node-{name}-vm") for name in ("data-1", "data-2")}
     assert [name for name, vm in left.items() if vm] == ["data-2"]
-    assert not lab.resource("cluster-node-data-1-guard")
     assert [update.settings["workers"]["data"]["count"] for update in lab.updates] == [2]
 
 
@@ -168,13 +193,25 @@ def test_replace_stops_if_an_update_ran_while_it_asked(lab, user):
     assert lab.state["pending_operations"]
 
 
-def test_replace_settles_a_killed_update_only_with_consent(lab, user):
+def test_replace_repairs_after_a_killed_update_only_with_consent(lab, user):
     lab.interrupt_creation("data-2")
     user("n")
     refusal(lab, recovery.replace, "data-1")
     recovery.replace("data-1", yes=True)
     assert lab.resource("cluster-node-data-2-vm")
     assert not lab.state.get("pending_operations")
+
+
+def test_replace_first_gives_the_state_a_new_endpoint_which_its_refresh_needs(lab, user, capsys):
+    user("n")
+    refusal(lab, recovery.replace, "data-1")
+    assert "needs a repair" not in capsys.readouterr().out
+    endpoint = lab.proxmox.endpoint.replace("127.0.0.1", "localhost")
+    lab.edit({"proxmox.endpoint": endpoint})
+    refusal(lab, recovery.replace, "data-1")
+    assert "renew the login of cluster-proxmox" in capsys.readouterr().out
+    recovery.replace("data-1", yes=True)
+    assert lab.resource("cluster-proxmox")["inputs"]["endpoint"] == endpoint
 
 
 # reinstall
@@ -231,6 +268,13 @@ def test_repair_takes_no_strangers_vm_for_the_one_that_was_being_made(lab):
     inspection.repair()
     assert not lab.resource("cluster-node-data-1-vm")
     assert lab.proxmox.journal == []
+
+
+def test_repair_gives_no_vm_to_the_hook_of_a_node_whose_id_another_node_has_taken(lab):
+    lab.state["resources"].remove(lab.resource("cluster-node-data-1-vm"))
+    lab.proxmox.vm("okd-data-1").config |= {"name": "okd-renamed-1", "smbios1": "uuid=another"}
+    inspection.repair()
+    assert not lab.resource("cluster-node-data-1-vm")
 
 
 def test_repair_of_a_former_stack_forgets_the_vms_and_leaves_the_helper(lab, capsys):

@@ -13,7 +13,7 @@ from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import pulumi_up, updating
 from okd_infra.config.keys import public_half
-from okd_infra.engine.state_file import pulumi
+from okd_infra.engine.state_file import exported
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.live.access import Access
@@ -134,6 +134,5 @@ def _reconstructed(access: Access, found: Mapping[str, Guest], keys: KeyMaterial
 
 def _delete_former_images(deployment: Deployment) -> None:
     """The stack has downloaded its own, and nothing else would delete these."""
-    state: Any = json.loads(pulumi(deployment.name, "stack", "export"))["deployment"]
-    own = {resource.get("id") for resource in state["resources"]}
+    own = {resource.get("id") for resource in exported(deployment.name)["resources"]}
     deployment.access.hypervisor.delete_images(keeping=own)

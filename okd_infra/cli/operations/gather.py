@@ -39,8 +39,8 @@ def gather(deployment: Deployment, out: Path | None, doctors_report: str) -> Non
 
 
 def _config(deployment: Deployment) -> redaction.Config:
-    given = ["--config-file", str(deployment.config_file)] if deployment.config_file else []
-    return dict(json.loads(pulumi(deployment.name, "config", "--json", *given, "--show-secrets")))
+    words = "config", "--json", *deployment.config_options, "--show-secrets"
+    return dict(json.loads(pulumi(deployment.name, *words)))
 
 
 def _evidence(deployment: Deployment) -> dict[str, str]:

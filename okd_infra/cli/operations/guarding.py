@@ -1,4 +1,4 @@
-"""What stands around every verb that changes something: the lock, the owner and a fit state."""
+"""The checks around every command that changes something: its lock, the owner and the state."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -9,9 +9,8 @@ from typing import Literal
 
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
-from okd_infra.cli.operations import owner, repair
-from okd_infra.cli.stack_state import ClusterState
-from okd_infra.engine.state_file import Repair, StateFile
+from okd_infra.cli.operations import owner, pulumi_up, repair
+from okd_infra.engine.state_file import refuse_if_changed
 from okd_infra.errors import UserError
 from okd_infra.live import operation_lock
 
@@ -21,7 +20,7 @@ When = Literal["always", "if interrupted", "never"]
 
 @contextmanager
 def alone(verb: str, deployment: Deployment, consent: Consent) -> Iterator[Consent]:
-    """Holds the operation lock. A dry run takes none, and so holds nobody up."""
+    """Holds the operation lock. A dry run takes no lock, so it blocks nobody."""
     if consent.is_dry_run:
         yield consent
         return
@@ -33,50 +32,46 @@ def alone(verb: str, deployment: Deployment, consent: Consent) -> Iterator[Conse
 def operation(
     verb: str, deployment: Deployment, consent: Consent, *, settles: When = "always"
 ) -> Iterator[Operation]:
-    """For a verb that acts on the stack's own lab. Use the deployment and consent that it yields.
+    """Guards a command that acts on the stack's own lab. Use the values that it yields.
 
-    To settle the state is to refuse while `pulumi up` runs, and to clear up after a killed one.
+    `settles` says when the command needs Pulumi's state to be at rest: "always" if it runs Pulumi
+    itself, and "if interrupted" if it only must not act in the middle of an update.
     """
     deployment.reached()
     with alone(verb, deployment, consent) as consent:
-        # The operation before this one may have ended after the state was read.
-        state, deployment = StateFile.read(deployment.name), deployment.reopened()
-        owner.refuse_anothers(deployment, state)
+        deployment = deployment.reopened()  # another operation may have ended since it was read
+        owner.refuse_anothers(deployment)
         for note in deployment.notes:
             print(note, file=sys.stderr)
-        if settles == "always" or (settles == "if interrupted" and state.pending):
-            deployment, consent = _settled(deployment, state, consent)
+        if settles == "always":
+            deployment, consent = _ready_to_update(deployment, deployment.reopened, consent)
+        elif settles == "if interrupted" and deployment.is_interrupted:
+            raise UserError(
+                "an update is running, or was killed, so nothing was changed\n"
+                "  wait for it to end; if it was killed, run okd-infra repair"
+            )
         yield deployment, consent
 
 
 @contextmanager
 def adoption(open_anew: Callable[[], Deployment], consent: Consent) -> Iterator[Operation]:
-    """Likewise, for the one verb that acts on another stack's lab."""
-    deployment = open_anew()
-    with alone("adopt", deployment, consent) as consent:
-        state = StateFile.read(deployment.name)
-        yield _settled(open_anew(), state, consent)
+    """Guards `adopt`, the one command that acts on another stack's lab."""
+    with alone("adopt", open_anew(), consent) as consent:
+        yield _ready_to_update(open_anew(), open_anew, consent)
         owner.note_adoption(open_anew())
 
 
-def _settled(deployment: Deployment, state: StateFile, consent: Consent) -> Operation:
-    """The deployment as it is once a killed update is settled. That happens upon consent."""
-    repairs = repair.of_state(state, deployment.access) if state.pending else []
-    if any(each.deletes_vm for each in repairs):
-        raise UserError("a killed update has left a VM behind\n  run okd-infra repair first")
-    if repairs:
-        print("An update is running, or was killed. If it was killed, this will first:")
-        print("\n".join(f"  {each.planned}" for each in repairs))
-        cluster = deployment.state.component if deployment.state.urn else None
-        as_repaired = ClusterState.within({"resources": state.resources}, cluster)
-        deployment = replace(deployment, state=as_repaired, is_interrupted=False)
-    return deployment, replace(consent, on_granted=_saving(state, repairs, consent))
+def _ready_to_update(
+    deployment: Deployment, reopen: Callable[[], Deployment], consent: Consent
+) -> Operation:
+    """Offers a repair if the state needs one. The consent then also checks that no update runs."""
+    if repair.offer(deployment, consent):
+        deployment = reopen()
 
-
-def _saving(state: StateFile, repairs: list[Repair], consent: Consent) -> Callable[[], None]:
-    @cache  # a verb may speak more than once
-    def save() -> None:
+    @cache  # a command may announce changes more than once
+    def check() -> None:
         consent.recheck()
-        repair.apply(state, repairs)
+        refuse_if_changed(deployment.name, deployment.exported_state)
+        pulumi_up.refuse_if_running(deployment)
 
-    return save
+    return deployment, replace(consent, on_granted=check)

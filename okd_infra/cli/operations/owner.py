@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 from okd_infra.cli.deployment import Deployment
-from okd_infra.engine.state_file import StateFile, name_of, request_of
+from okd_infra.engine.state_file import has_sent
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.marks import Guest, is_owned
 from okd_infra.onhelper import paths
@@ -13,18 +13,18 @@ _ADOPTER = paths.HOME / "adopter.json"
 _UNNAMED = "a stack that it does not name"
 
 
-def refuse_anothers(deployment: Deployment, state: StateFile) -> None:
-    if other := other_owner(deployment, state):
+def refuse_anothers(deployment: Deployment) -> None:
+    if other := other_owner(deployment):
         raise UserError(
             f"this lab belongs to {other}, so nothing was changed\n"
             "  run this command in that stack; to take the lab over for good: okd-infra adopt"
         )
 
 
-def other_owner(deployment: Deployment, state: StateFile) -> str | None:
+def other_owner(deployment: Deployment) -> str | None:
     """The VMs say who it is. The helper is asked where there are none, or none can be read."""
     if not (guests := _readable_vms(deployment)):
-        return _by_helper(deployment, state)
+        return _by_helper(deployment)
     tag, made = deployment.access.plan.tag, deployment.state
     uuids = {vm.vm_id: vm.uuid for vm in made.vms.values()}
     for guest in guests:
@@ -51,7 +51,7 @@ def _readable_vms(deployment: Deployment) -> list[Guest]:
     return [g for g in found.values() if plan.tag in g.tags and g.description is not None]
 
 
-def _by_helper(deployment: Deployment, state: StateFile) -> str | None:
+def _by_helper(deployment: Deployment) -> str | None:
     """It is read as files, because it may have an earlier release's program."""
     with suppress(UserError), deployment.reached().shell() as shell:
         if text := shell.run(["sudo", "-n", "cat", str(_ADOPTER)], tolerates=1):
@@ -59,15 +59,15 @@ def _by_helper(deployment: Deployment, state: StateFile) -> str | None:
             is_own = adopter["id"] == deployment.state.owner_id
             return None if is_own else f"the stack {adopter['stack']}, which has adopted it"
         saved = json.loads(shell.run(["sudo", "-n", "cat", str(paths.HOME / "state.json")]))
-        if (name := saved.get("owner")) and name not in _names(deployment, state):
+        name = saved.get("owner")
+        # After `pulumi stack rename`, the helper still has the name that the last update sent it.
+        if (
+            name
+            and name != _full_name(deployment)
+            and not has_sent(deployment.exported_state, name)
+        ):
             return f"the stack {name}, as its helper says"
     return None
-
-
-def _names(deployment: Deployment, state: StateFile) -> set[str]:
-    """The stack's, and that which the helper was last told: it may have been renamed since."""
-    steps = (r for r in state.resources if r.get("custom") and name_of(r).endswith("-recall"))
-    return {_full_name(deployment), *(request_of(step).get("owner", "") for step in steps)}
 
 
 def _full_name(deployment: Deployment) -> str:

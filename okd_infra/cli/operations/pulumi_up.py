@@ -1,4 +1,4 @@
-"""Runs `pulumi up` for a verb: on one Cluster, and on nothing else of the user's program."""
+"""Runs Pulumi for our commands: on one Cluster, and on nothing else of the user's program."""
 
 import json
 import os
@@ -8,8 +8,11 @@ from contextlib import contextmanager
 
 from okd_infra.cli.deployment import Deployment
 from okd_infra.engine import handover, targets
+from okd_infra.engine.state_file import pulumi, pulumi_with_lock
 from okd_infra.errors import UserError
-from okd_infra.state.deployed import Deployed
+from okd_infra.state.deployed import RECEIPT, Deployed, NewRecord
+
+_UNASKED = "--yes", "--skip-preview", "--suppress-outputs"
 
 
 class UpdateFailed(UserError):
@@ -19,11 +22,11 @@ class UpdateFailed(UserError):
 def preview(
     deployment: Deployment, deployed: Deployed | None, machine: str | None = None
 ) -> list[str]:
-    """Returns the update's targets. Without `deployed` settings, it is one of the stack file."""
+    """Returns the targets for an update with the `deployed` settings, or else the stack file's."""
     options = ["--json", "--show-sames", *_as_options(targets.PATTERNS)]
-    with _environment(deployed) as environment:
+    with _handed_over(deployed) as added:
         argv = _argv(deployment, "preview", "--non-interactive", *options)
-        done = subprocess.run(argv, env=environment, capture_output=True, text=True)
+        done = subprocess.run(argv, env=os.environ | added, capture_output=True, text=True)
     report = json.loads(done.stdout) if done.stdout.startswith("{") else {}
     if done.returncode:
         errors = (d["message"] for d in report.get("diagnostics", []) if d["severity"] != "warning")
@@ -40,9 +43,8 @@ def preview(
 
 
 def run_on(deployment: Deployment, deployed: Deployed | None, urns: Iterable[str]) -> None:
-    with _environment(deployed) as environment:
-        options = "--yes", "--skip-preview", "--suppress-outputs", *_as_options(urns)
-        run(deployment, *options, environment=environment)
+    with _handed_over(deployed) as added:
+        run(deployment, *_UNASKED, *_as_options(urns), environment=added)
 
 
 def run(deployment: Deployment, *options: str, environment: Mapping[str, str]) -> None:
@@ -51,18 +53,39 @@ def run(deployment: Deployment, *options: str, environment: Mapping[str, str]) -
         raise UpdateFailed("the update did not finish\n  fix that, and run this command again")
 
 
+def save(deployment: Deployment, record: NewRecord) -> None:
+    """Saves the record by an update that changes no resource. Fails while another update runs."""
+    stack, options = deployment.name, [*deployment.config_options, *_as_options([targets.NOTHING])]
+    with _handed_over(record) as added:
+        # A program that has no Cluster would succeed, and erase the record with all other outputs.
+        if RECEIPT not in pulumi(stack, "preview", *options, environment=added):
+            raise targets.cluster_is_missing(record.component)
+        pulumi_with_lock(stack, "up", *_UNASKED, *options, environment=added)
+
+
+def refresh(deployment: Deployment, urns: Iterable[str]) -> None:
+    """Has Pulumi read these resources again, and drop those that no longer exist."""
+    options = [*deployment.config_options, *_as_options([targets.NOTHING, *urns])]
+    pulumi_with_lock(deployment.name, "refresh", *_UNASKED, *options)
+
+
+def refuse_if_running(deployment: Deployment) -> None:
+    """Raises while an update runs. Only a command that takes Pulumi's lock can find that out."""
+    refresh(deployment, [])
+
+
 @contextmanager
-def _environment(deployed: Deployed | None) -> Iterator[dict[str, str]]:
-    if deployed is None:
-        yield dict(os.environ)
+def _handed_over(given: Deployed | NewRecord | None) -> Iterator[dict[str, str]]:
+    """Yields what to add to Pulumi's environment, so that the program finds `given`."""
+    if given is None:
+        yield {}
         return
-    with handover.offered(deployed.text()) as added:
-        yield os.environ | added
+    with handover.offered(given.text()) as added:
+        yield added
 
 
 def _argv(deployment: Deployment, command: str, *options: str) -> list[str]:
-    file = ["--config-file", str(deployment.config_file)] if deployment.config_file else []
-    return ["pulumi", command, "--stack", deployment.name, *file, *options]
+    return ["pulumi", command, "--stack", deployment.name, *deployment.config_options, *options]
 
 
 def _as_options(urns: Iterable[str]) -> list[str]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import losses, updating
-from okd_infra.engine.state_file import editing
 from okd_infra.errors import ConfigError, UserError, set_command
 from okd_infra.findings import as_text
 from okd_infra.hypervisors.marks import Guest
@@ -40,7 +39,8 @@ def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> No
     try:
         updating.update_as_edited(deployment)
     except updating.UpdateFailed:
-        _note(deployment, replace(remains, stage="failed"))
+        if deployment.reopened().state.remains:  # else it failed after the install was recorded
+            updating.save(deployment, replace(remains, stage="failed"))
         raise UserError(
             "the install did not finish\n"
             "  pulumi up goes on with it, and okd-infra reinstall starts over"
@@ -125,15 +125,13 @@ def _clear_away(
         shell.run(["true"])
         changes = [*_describe_deletion(deployment, doomed), *install]
         consent.ask_for_name(changes, _name(deployment), typed)
-        _note(deployment, replace(remains, stage="clearing"))
+        updating.save(deployment, replace(remains, stage="clearing"))
         updating.destroy(deployment, doomed)
         for node in access.plan.existing_nodes:  # or the old cluster would go on answering
             own_machines.power_off(shell, node)
         shell.follow(protocol.FORGET, None)
-    with editing(deployment.name) as file:
-        updating.forget(file, deployment, (vm.address for vm in nodes))
-        file.forget([step for step in file.steps("snapshot") if step["parent"] == state.urn])
-        updating.remember(file, deployment, replace(remains, stage="installing"))
+    updating.forget_deleted(deployment, (vm.address for vm in nodes))
+    updating.save(deployment, replace(remains, stage="installing"))
 
 
 def _refuse_what_the_install_would(deployment: Deployment, plan: Plan) -> None:
@@ -146,8 +144,3 @@ def _refuse_what_the_install_would(deployment: Deployment, plan: Plan) -> None:
 
 def _name(deployment: Deployment) -> str:
     return deployment.access.plan.settings.cluster.name
-
-
-def _note(deployment: Deployment, remains: Remains) -> None:
-    with editing(deployment.name) as file:
-        updating.remember(file, deployment, remains)

@@ -1,5 +1,6 @@
 """Brings Pulumi's state in line with the stack's VMs, and puts the helpers' files back."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -16,19 +17,19 @@ from okd_infra.plan import Machine
 
 def repair(deployment: Deployment, consent: Consent) -> None:
     access, state = deployment.access, StateFile.read(deployment.name)
-    other = owner.other_owner(deployment, state) if access.host_keys else None
+    other = owner.other_owner(deployment) if access.host_keys else None
     helpers = [] if other else [h for h in access.plan.helpers if str(h.ip) in access.host_keys]
-    repairs = of_state(state, access)
-    repairs += [*access.hypervisor.renew_credentials(state), *_renew_logins(state, deployment)]
+    repairs = _state_repairs(state, deployment)
     drift, failures = _drift(access, helpers)
     changes = [f"This will {repair.planned}." for repair in repairs]
     if refreshes := bool(repairs and state.resources):
         changes.append("This will then run pulumi refresh.")
     changes += [f"This will {change}." for found in drift.items() for change in _planned(*found)]
     (consent.ask if any(repair.deletes_vm for repair in repairs) else consent.announce)(changes)
-    apply(state, repairs)
+    _apply(state, repairs)
     if refreshes:
-        _refresh(deployment)
+        pulumi(deployment.name, "refresh", "--yes", "--skip-preview", *deployment.config_options)
+        print("Now run pulumi up, or pulumi destroy.")
     for helper in drift:
         _repair_helper(access, helper)
     if other:
@@ -39,9 +40,27 @@ def repair(deployment: Deployment, consent: Consent) -> None:
         print(_strays(state, access) or "Nothing needed repair.")
 
 
-def of_state(state: StateFile, access: Access) -> list[Repair]:
-    """Makes these changes in memory. `apply` makes them for good."""
-    repairs = []
+def offer(deployment: Deployment, consent: Consent) -> bool:
+    """Repairs the state, after asking, if another command could not run Pulumi on it as it is.
+
+    Returns whether it did.
+    """
+    if deployment.is_interrupted:
+        reason = "An update is running, or was killed. If it was killed, the state needs a repair."
+    elif _has_old_login(deployment):
+        reason = "Pulumi's state has an earlier login for the hypervisor, and needs a repair."
+    else:
+        return False
+    state = StateFile.read(deployment.name)
+    repairs = _state_repairs(state, deployment)
+    consent.ask([reason, *(f"This will first {repair.planned}." for repair in repairs)])
+    _apply(state, repairs)
+    return True
+
+
+def _state_repairs(state: StateFile, deployment: Deployment) -> list[Repair]:
+    """Repairs the state in memory, and lists what that took. `_apply` saves it."""
+    access, repairs = deployment.access, []
     if state.put_in_order():
         done = "put the state's resources back in order"
         repairs.append(Repair("sort the state's resources", done))
@@ -49,10 +68,19 @@ def of_state(state: StateFile, access: Access) -> list[Repair]:
     if state.pending:
         what = "the pending operations of a killed update"
         repairs.append(Repair(f"clear {what}", f"cleared {what}"))
-    return repairs
+    return [
+        *repairs,
+        *access.hypervisor.renew_credentials(state),
+        *_renew_logins(state, deployment),
+    ]
 
 
-def apply(state: StateFile, repairs: Sequence[Repair]) -> None:
+def _has_old_login(deployment: Deployment) -> bool:
+    state = StateFile(deployment.name, {"deployment": copy.deepcopy(deployment.exported_state)})
+    return any(deployment.access.hypervisor.renew_credentials(state))
+
+
+def _apply(state: StateFile, repairs: Sequence[Repair]) -> None:
     """With no repairs this still fails while an update runs, and unlocks after a killed one."""
     state.refuse_if_outdated()
     for repair in repairs:
@@ -68,7 +96,7 @@ def stale_token(deployment: Deployment) -> Finding | None:
     access = deployment.access
     if deployment.state.secrets.get("proxmoxToken") in (None, "", access.proxmox_token):
         return None
-    if not any(access.hypervisor.renew_credentials(StateFile.read(deployment.name))):
+    if not _has_old_login(deployment):
         return None
     return Finding(
         "state",
@@ -77,13 +105,6 @@ def stale_token(deployment: Deployment) -> Finding | None:
         "and fails with 401 if that is revoked",
         "run okd-infra repair, or pulumi up once without --refresh",
     )
-
-
-def _refresh(deployment: Deployment) -> None:
-    # Without its file, Pulumi would make a new Pulumi.NAME.yaml.
-    file = ["--config-file", str(deployment.config_file)] if deployment.config_file else []
-    pulumi(deployment.name, "refresh", "--yes", "--skip-preview", *file)
-    print("Now run pulumi up, or pulumi destroy.")
 
 
 def _renew_logins(state: StateFile, deployment: Deployment) -> Iterator[Repair]:

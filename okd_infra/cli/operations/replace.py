@@ -3,7 +3,6 @@
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import losses, updating
-from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError, quoted
 from okd_infra.hypervisors.marks import Guest
 from okd_infra.hypervisors.power import HALT_SECONDS, members_off, why_no_api
@@ -37,16 +36,14 @@ def replace(deployment: Deployment, name: str, host: str | None, consent: Consen
     else:
         changes = _describe(deployment, machine, guest, host)
         (consent.ask if guest else consent.announce)(changes)
-        # Before the act: this fails while an update runs, and a lost host is not tried again.
-        with editing(deployment.name) as state:
-            updating.remember(state, deployment, record.on_host(machine.name, host))
+        if host:
+            updating.save(deployment, record.on_host(machine.name, host))
         if guest:
             if guest.is_running:
                 _take_down(access, machine, consent)
             consent.recheck()
             updating.destroy(deployment, [guest])
-        with editing(deployment.name) as state:
-            updating.forget(state, deployment, [str(machine.ip)])
+        updating.forget_deleted(deployment, [str(machine.ip)])
     updating.update_unasked(deployment, machine=machine.name)
     print(f"{machine.name} has a new VM, and serves again.")
 
@@ -79,8 +76,7 @@ def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> N
         consent.ask([losses.of_install(access.plan, node), *losses.of_claims(access, [node])])
         if answers:
             _take_down(access, node, consent)
-    with editing(deployment.name) as state:
-        updating.remember(state, deployment, updating.with_new_install(record, node))
+    updating.save(deployment, updating.with_new_install(record, node))
     updating.update_unasked(deployment, machine=node.name)
     print(f"{node.name} is installed anew, and serves again.")
 

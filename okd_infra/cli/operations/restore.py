@@ -13,7 +13,6 @@ from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import losses, restore_plan, updating
 from okd_infra.cli.operations.restore_plan import RestorePlan, Seen
 from okd_infra.engine.archive import delivery_script
-from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError, quoted
 from okd_infra.live import backups, etcd, own_machines, ssh
 from okd_infra.live.access import Access
@@ -45,7 +44,7 @@ def restore(
         standing = updating.standing(deployment, shell)
         about, checksum = _fit(name, archive, standing["about"], record)
         restoring = _restoring(shell, access.plan, about)
-        unfinished = None if again else _unfinished(shell)
+        unfinished = None if again else shell.call(protocol.UNFINISHED_RESTORE, None)
         if unfinished and restore_plan.resumes(unfinished, backup, checksum, rebuilt, time.time()):
             _resume(deployment, shell, unfinished, consent)
         else:
@@ -119,13 +118,6 @@ def _fit(name: str, archive: Path, running: About | None, record: Record) -> tup
 def _has_credentials_of(archive: Path, record: Record) -> bool:
     file = archive.with_name("kubeconfig")
     return file.is_file() and file.read_text(errors="replace") == record.identity["kubeconfig"]
-
-
-def _unfinished(shell: ssh.Shell) -> UnfinishedRestore | None:
-    try:
-        return shell.call(protocol.UNFINISHED_RESTORE, None)
-    except ssh.EarlierProgram:
-        return None
 
 
 def _restoring(shell: ssh.Shell, plan: Plan, about: About) -> Restoring:
@@ -213,15 +205,12 @@ def _give_up(deployment: Deployment, shell: ssh.Shell, lost: Sequence[Machine]) 
         record = record.on_host(node.name, doomed[str(node.ip)].host)
     for node in (node for node in lost if node.is_existing):
         record = updating.with_new_install(record, node)
-    with editing(deployment.name) as state:  # this fails while an update runs
-        unknown = dict.fromkeys(record.finished, "unknown")
-        updating.remember(state, deployment, replace(updating.renewed(record), finished=unknown))
+    unknown = dict.fromkeys(record.finished, "unknown")
+    updating.save(deployment, replace(updating.renewed(record), finished=unknown))
     for node in (node for node in lost if node.is_existing):
         own_machines.power_off(shell, node)
-    if lost:
-        updating.destroy(deployment, doomed.values())
-        with editing(deployment.name) as state:
-            updating.forget(state, deployment, (str(node.ip) for node in lost))
+    updating.destroy(deployment, doomed.values())
+    updating.forget_deleted(deployment, (str(node.ip) for node in lost))
 
 
 def _finish(

@@ -8,14 +8,15 @@ from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import pulumi_up
 from okd_infra.cli.operations.pulumi_up import UpdateFailed as UpdateFailed
 from okd_infra.cli.stack_state import MadeVm
-from okd_infra.engine.state_file import StateFile
+from okd_infra.engine.state_file import is_vm
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.marks import Guest, is_owned
 from okd_infra.live import ssh
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import requests
-from okd_infra.state.record import OUTPUT_PREFIX, Record, Remains
+from okd_infra.state.deployed import NewRecord
+from okd_infra.state.record import Record, Remains
 
 # By Cluster and edits. A verb previews before it deletes a VM, and updates right after.
 _previewed: dict[tuple[str, str | None, str | None], list[str]] = {}
@@ -82,13 +83,21 @@ def renewed(record: Record) -> Record:
     return replace(record, attempt=datetime.now(UTC).isoformat())
 
 
-def remember(state: StateFile, deployment: Deployment, kept: Record | Remains) -> None:
-    state.set_secret_output(OUTPUT_PREFIX + deployment.state.component, kept.text())
+def save(deployment: Deployment, record: Record | Remains) -> None:
+    """Saves what a later update must know, even if this command is killed before it runs one."""
+    pulumi_up.save(deployment, NewRecord(deployment.state.component, record.text()))
 
 
-def forget(state: StateFile, deployment: Deployment, addresses: Iterable[str]) -> None:
-    for address in deployment.state.vms.keys() & set(addresses):
-        state.forget_vm(deployment.state.vms[address].component)
+def forget_deleted(deployment: Deployment, addresses: Iterable[str]) -> None:
+    """Has Pulumi notice that these machines' VMs are gone, so that the next update creates them.
+
+    Their pre-delete hooks stay. That update gives them the new VMs, and does not run them.
+    """
+    vms = deployment.state.vms
+    machines = {vms[address].component for address in addresses if address in vms}
+    resources = deployment.exported_state["resources"]
+    if urns := [r["urn"] for r in resources if is_vm(r) and r["parent"] in machines]:
+        pulumi_up.refresh(deployment, urns)
 
 
 def update_unasked(

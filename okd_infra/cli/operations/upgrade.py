@@ -6,7 +6,6 @@ from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import updating
 from okd_infra.cli.operations.backup import back_up, ensure_scheduled_backup
-from okd_infra.engine.state_file import editing
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import cpu
 from okd_infra.live.access import Access
@@ -161,6 +160,5 @@ def _conclude(deployment: Deployment, wanted: str, *, is_new: bool) -> None:
         ensure_scheduled_backup(deployment, wanted)
     elif is_new:
         back_up(deployment)
-    with editing(deployment.name) as state:
-        updating.remember(state, deployment, updating.renewed(updating.installed(deployment)))
+    updating.save(deployment, updating.renewed(updating.installed(deployment)))
     updating.update_unasked(deployment, version=wanted)

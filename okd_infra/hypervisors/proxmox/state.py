@@ -1,5 +1,6 @@
 """Brings Pulumi's state back in line with the VMs that are really this stack's."""
 
+import json
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from okd_infra.engine.state_file import (
     Repair,
     Resource,
     StateFile,
+    is_secret,
     name_of,
     renew,
     request_of,
@@ -74,7 +76,8 @@ class Mending:
             if not is_owned(guest, request["owner"], request["tag"], request["uuid"]):
                 self._state.forget_vm(guard["parent"])
                 yield repairs.forgotten(guest)
-            elif not vm:
+            elif not vm and (guest.uuid == request["uuid"] or guest.name == request["name"]):
+                # Otherwise a reinstall has given the id to another of our nodes.
                 yield from self._take_back(guest, guard)
 
     def _take_back(self, guest: Guest, guard: Resource) -> Iterator[Repair]:
@@ -122,26 +125,38 @@ class Mending:
 
 
 def renew_credentials(state: StateFile, tag: str, login: Mapping[str, Any]) -> Iterator[Repair]:
-    """Pulumi refreshes and destroys without running the program, with the token that it saved."""
+    """Saves today's login where a refresh or a destroy reads it: neither runs the program."""
     token = login["token"]
     hooks = [
         step
         for step in state.steps("guard-vm", "retire-node", "delete-vms")
         if request_of(step).get("tag") == tag and "proxmox" in request_of(step)
     ]
-    earlier = {request_of(hook)["proxmox"]["token"] for hook in hooks} - {token}
+    earlier = [request_of(hook)["proxmox"] for hook in hooks]
+    tokens = {each["token"] for each in earlier}
     for hook in hooks:
         yield from renew(hook, {"proxmox": login})
     for step in state.steps("remove-isos"):
-        if (access := request_of(step)["access"])["proxmox_token"] in earlier:
+        if (access := request_of(step)["access"])["proxmox_token"] in tokens:
             yield from renew(step, {"access": access | {"proxmox_token": token}})
     for provider in (r for r in state.resources if r["type"] == _PROVIDER):
-        saved = provider.get("inputs", {}).get("apiToken")
-        if isinstance(saved, dict) and revealed(saved) in earlier:
-            for side in (provider["inputs"], provider.get("outputs", {})):
-                side["apiToken"] = secret(token)
+        saved = provider.get("inputs", {})
+        if not (is_secret(saved.get("apiToken")) and revealed(saved["apiToken"]) in tokens):
+            continue
+        renewed: Resource = {"apiToken": secret(token)}
+        # A provider of the user's may share the token, and have an endpoint of its own.
+        if any(_connection(each).items() <= saved.items() for each in earlier):
+            renewed |= _connection(login)
+        if saved | renewed != saved:
+            for side in (saved, provider.get("outputs", {})):
+                side.update(renewed)
             name = name_of(provider)
-            yield Repair(f"renew the token of {name}", f"gave {name} today's credentials")
+            yield Repair(f"renew the login of {name}", f"gave {name} today's credentials")
+
+
+def _connection(login: Mapping[str, Any]) -> dict[str, str]:
+    """As the provider's inputs have it, which are all strings."""
+    return {"endpoint": login["endpoint"], "insecure": json.dumps(login["insecure"])}
 
 
 def _was_made_from(guest: Guest, inputs: Resource) -> bool:
