@@ -1,4 +1,4 @@
-"""A stack's cluster as it is deployed, with today's ways to reach it."""
+"""Opens a stack's cluster as it is deployed, with the current credentials to reach it."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +65,10 @@ class Deployment:
         return self.access.plan.settings.cluster.version
 
     def as_deployed(self, *, version: str | None = None, machine: str | None = None) -> Deployed:
-        """For a verb's update. It takes that release, and today's placement of that machine."""
+        """The settings for a command's own update: the deployed ones, with at most two edits.
+
+        Those are the given `version`, and the stack file's placement of `machine`.
+        """
         plan, state = self.access.plan, self.state
         settings = spelt(plan.settings)
         if version:
@@ -74,7 +77,7 @@ class Deployment:
             settings = pending.with_placement(settings, plan, machine, self.document.values)
         secrets = {
             "proxmoxToken": self.access.proxmox_token,
-            # A rotation that has begun is finished. One that waits is not begun.
+            # The last update's key: this finishes a key rotation, but never starts one.
             "sshPrivateKey": next(iter(state.private_keys), self.access.private_key),
             "storageToken": self.access.storage_token,
             "pullSecret": self.secrets.pull_secret or "",
@@ -99,7 +102,7 @@ class Deployment:
             return shell.call(IDENTITY, None)
 
     def reached(self) -> Access:
-        """Raises unless the helper is there to be asked."""
+        """Returns the access to the lab. Raises if no update has made contact with a helper yet."""
         if str(self.access.plan.helpers[0].ip) not in self.access.host_keys:
             raise UserError(f"stack {self.name} has no helper yet\n  run: pulumi up")
         return self.access
@@ -113,7 +116,11 @@ def open_deployment(
     as_edited: bool = False,
     assumed: History | None = None,
 ) -> Deployment:
-    """`as_edited` gives the plan of the next update, with `assumed` for want of a record."""
+    """Reads the stack's state and config.
+
+    The plan is the deployed one or, with `as_edited`, that of the next update. `assumed` is the
+    history to use if the stack has no record.
+    """
     name = stack_name(stack)
     document = stack_document(stack, config_file)
     given = _config_options(config_file)

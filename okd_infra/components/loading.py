@@ -31,7 +31,7 @@ class Recalled(NamedTuple):
     checked: Checked
     record: Record | None
     past: Past
-    deployed: Deployed | None = None  # if a verb runs this update
+    deployed: Deployed | None = None  # if an okd-infra command runs this update
 
 
 def recall(
@@ -51,12 +51,12 @@ def recall(
         if past.former_names and not may_have_alias:
             raise ConfigError("The program", [renamed(past.former_names[0], name)])
         if past.remains:
-            return Recalled(_anew(document, past.remains), None, past)
+            return Recalled(_for_reinstall(document, past.remains), None, past)
         return Recalled(*_reviewed(document, record), past)
 
 
 def _refuse_undecrypted(outputs: Mapping[str, Any]) -> None:
-    """From 3.171 on, Pulumi gives such a secret as {}. Exporting that would erase the record."""
+    """Refuses a record that Pulumi could not decrypt, which it gives as {} from 3.171 on."""
     if any(key.startswith(OUTPUT_PREFIX) and value == {} for key, value in outputs.items()):
         raise pulumi.RunError(
             "Pulumi could not decrypt this stack's record of its cluster, so nothing is changed\n"
@@ -76,7 +76,7 @@ def _export_and_exit(new: NewRecord, last: LastOutputs) -> NoReturn:
 
 
 def _as_deployed(deployed: Deployed, record: Record | Remains) -> Recalled:
-    """No rule is asked: these settings run already, and a rule must not block their recovery."""
+    """Loads the deployed settings without validation, which must not block their recovery."""
     assert isinstance(record, Record)
     secrets = Secrets.model_validate(deployed.secrets)
     record = record.with_keys([deployed.secrets["sshPrivateKey"]])
@@ -121,8 +121,8 @@ def _plan(document: Document) -> Plan:
     return load(document, History(is_installed=True), live=True).plan
 
 
-def _anew(document: Document, remains: Remains) -> Checked:
-    """The new cluster needs a bootstrap node, which the next update retires as the flag says."""
+def _for_reinstall(document: Document, remains: Remains) -> Checked:
+    """Loads the settings with `bootstrap: true`, which every new cluster needs."""
     if remains.stage == "clearing":
         raise UserError("the old cluster is half deleted\n  run okd-infra reinstall again")
     return load(

@@ -1,7 +1,7 @@
-"""Hands a text from the okd-infra command to the program that it has Pulumi run.
+"""Passes data from the okd-infra command to the Pulumi program that it starts.
 
-It is too long for the environment and holds secrets, so it goes in a file, and only its key goes
-in the environment. A file that a killed command leaves behind is then of no use to anybody.
+The data is too long for the environment and holds secrets. So it goes in an encrypted file, and the
+key goes in the environment. Nobody can read a file that a killed command leaves behind.
 """
 
 import os

@@ -16,7 +16,7 @@ from okd_infra.engine import backend_lock
 from okd_infra.errors import UserError
 
 Resource = dict[str, Any]
-_SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270"}  # Pulumi's mark
+_SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270"}  # its signature
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def name_of(resource: Resource) -> str:
 
 
 def is_vm(resource: Resource) -> bool:
-    """On any hypervisor. Its guards and steps have other ends to their names."""
+    """Whether a resource is a machine's VM, on any hypervisor."""
     return bool(resource.get("custom")) and name_of(resource).endswith("-vm")
 
 
@@ -117,7 +117,7 @@ def has_sent(state: Mapping[str, Any], value: str) -> bool:
 
 
 def renew(step: Resource, today: Mapping[str, Any]) -> Iterator[Repair]:
-    """Gives a step today's credentials, which no update does for one that it is about to delete."""
+    """Gives a pre-delete hook the current credentials. Pulumi would run it with the saved ones."""
     request = request_of(step)
     renewed = {key: today.get(key, value) for key, value in request.items()}
     if renewed != request:
@@ -176,8 +176,10 @@ class StateFile:
         self._drop_dangling_edges()
 
     def put_in_order(self) -> bool:
-        """Whether it was not. Before 3.131, --target can save a resource ahead of its parent,
-        and the retry of a failed replacement leaves edges to a resource that it has dropped.
+        """Sorts parents before their children, and returns whether anything changed.
+
+        Before Pulumi 3.131, --target can save a resource ahead of its parent, and the retry of a
+        failed replacement leaves dependencies on a resource that it has dropped.
         """
         before = json.dumps(self.resources)
         current = {r["urn"]: r for r in self.resources if not r.get("delete")}

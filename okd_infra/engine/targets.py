@@ -1,4 +1,4 @@
-"""Which resources a verb's update may touch: those of one Cluster, as a preview lists them.
+"""Chooses the targets of a command's update: one Cluster's resources, as a preview lists them.
 
 Pulumi deletes a target that the program does not register. So a wildcard would delete whatever an
 edit has taken out of the program, the whole Cluster included.
@@ -25,19 +25,24 @@ def of_cluster(
     replaced: str | None = None,
     deletes_nodes: bool = False,
 ) -> list[str]:
-    """Raises if the update would cost another VM than that of the component `replaced`."""
+    """Returns the URNs to target. Raises if the update would delete a VM without consent.
+
+    Consent covers the VM of the component `replaced` and, with `deletes_nodes`, every node's.
+    """
     name = name_of({"urn": cluster_urn})
     if not any(step["urn"] == cluster_urn and step["op"] == "same" for step in steps):
         raise cluster_is_missing(name)
     own = _within(steps, cluster_urn)
     for step in own:
         old = step.get("oldState") or {}
-        is_named = old.get("parent") == replaced or (deletes_nodes and ":OkdNode$" in step["urn"])
+        has_consent = old.get("parent") == replaced or (
+            deletes_nodes and ":OkdNode$" in step["urn"]
+        )
         is_lost = step["op"] == "replace" or (deletes_nodes and step["op"] == "delete")
-        if is_lost and is_vm(old) and not is_named:
+        if is_lost and is_vm(old) and not has_consent:
             raise UserError(
-                f"an edit that waits would {step['op']} {name_of(dict(step))}\n"
-                "  take that edit back, and run this command again"
+                f"a pending edit would {step['op']} {name_of(dict(step))}\n"
+                "  revert that edit, and run this command again"
             )
     kept = (step for step in own if deletes_nodes or step["op"] not in _DELETIONS)
     return list(dict.fromkeys(step["urn"] for step in kept))

@@ -1,1 +1,1 @@
-"""The ways to a running helper, and through it to the nodes."""
+"""SSH to a running helper, and through it to the nodes."""

@@ -14,7 +14,7 @@ LATEST = "latest"
 
 
 def fetch_etcd(access: Access, archive: IO[bytes]) -> Machine:
-    """From the first control-plane node that can make a sound one, which is returned."""
+    """Writes a new etcd backup from the first node that can make one, and returns that node."""
     folder, errors = f"/home/core/backup-{secrets.token_hex(4)}", []
     commands = snapshots.commands(folder, has_proxy=bool(access.plan.settings.cluster.proxy))
     with access.shell() as shell:
@@ -35,11 +35,11 @@ def fetch_etcd(access: Access, archive: IO[bytes]) -> Machine:
 
 
 def fetch_volumes(access: Access, archive: IO[bytes]) -> None:
-    """tar ends with 1 if a file has changed meanwhile, as those of running pods do."""
+    """Writes a tar archive of the helper's NFS volumes."""
     options = "--numeric-owner", "--sparse", "--warning=no-file-changed"
     with access.shell() as shell:
         words = ["sudo", "-n", "tar", *options, "-C", str(paths.VOLUMES), "-cf", "-", "."]
-        shell.run(words, into=archive, tolerates=1)
+        shell.run(words, into=archive, tolerates=1)  # 1: a running pod changed a file meanwhile
 
 
 def stores(plan: Plan) -> protocol.BackupStores:
@@ -60,7 +60,7 @@ def oldest_first(found: protocol.BackupList) -> list[str]:
 
 
 def of_other_clusters(found: protocol.BackupList) -> list[str]:
-    return sorted({*found.get("others_on_helper", ()), *found.get("other_copies", ())})
+    return sorted({*found["others_on_helper"], *found.get("other_copies", ())})
 
 
 def fetch_scheduled(access: Access, name: str, archive: IO[bytes]) -> str:
@@ -86,7 +86,7 @@ def fetch_scheduled(access: Access, name: str, archive: IO[bytes]) -> str:
         scratch = None
         if name not in found["on_helper"]:
             request = protocol.Retrieve(**stores(access.plan), name=name)
-            scratch = shell.call(protocol.RETRIEVE, request).get("folder")
+            scratch = shell.call(protocol.RETRIEVE, request)["folder"]
         file = f"{scratch or paths.BACKUPS}/{name}/{snapshots.ARCHIVE}"
         shell.run(["sudo", "-n", "cat", file], into=archive)
         if scratch:

@@ -82,7 +82,7 @@ class Etcd:
         ]
 
     def _has_no_leader(self) -> bool:
-        """The health check also fails for a full database, or an expired client certificate."""
+        """Asks directly, since the health check also fails for a full database or a certificate."""
         return any(
             _host(each["Endpoint"]) == str(self._node.ip) and not each["Status"].get("leader")
             for each in self._of_endpoints("status")
@@ -123,7 +123,7 @@ def has_data(shell: Shell, node: Host) -> bool:
 
 
 def highest_revision(shell: Shell, nodes: Sequence[Host]) -> int | None:
-    """Of the members that still answer, which takes no quorum."""
+    """The highest revision among the members that still answer. This needs no quorum."""
     revisions = (
         each["Status"]["header"]["revision"]
         for node in nodes
@@ -134,13 +134,13 @@ def highest_revision(shell: Shell, nodes: Sequence[Host]) -> int | None:
 
 
 def unseated(members: Collection[Member], nodes: Sequence[Host]) -> list[str]:
-    """The nodes that have no healthy member with a vote."""
-    seated = {member.address for member in members if member.is_voter and member.is_healthy}
-    return [node.name for node in nodes if str(node.ip) not in seated]
+    """The nodes that have no healthy voting etcd member."""
+    healthy = {member.address for member in members if member.is_voter and member.is_healthy}
+    return [node.name for node in nodes if str(node.ip) not in healthy]
 
 
 def risk_of_losing(members: Collection[Member], nodes: Sequence[Host], node: Host) -> str | None:
-    """A member that is already down costs nothing. A healthy one may go only if all are."""
+    """Says why removing a node would endanger the quorum: it is healthy, and another is not."""
     down = unseated(members, nodes)
     if down and node.name not in down:
         return f"etcd is not healthy on {', '.join(down)}, so it could lose its quorum"
@@ -152,7 +152,7 @@ def _etcdctl_in(container: str) -> list[str]:
 
 
 def _ask_endpoints(shell: Shell, node: Host, etcdctl: Sequence[str], *question: str) -> list[Any]:
-    """etcdctl fails if any member is unwell, and then still prints what it has learnt."""
+    """Runs `etcdctl endpoint`. It fails if a member is unhealthy, but still prints results."""
     with tempfile.TemporaryFile() as printed:
         with suppress(UserError):
             shell.run([*etcdctl, "endpoint", *question, "-w", "json"], node=node, into=printed)

@@ -19,7 +19,7 @@ class Kubelets:
         self._renewed: set[str] = set()
 
     def restart(self) -> None:
-        """A kubelet registers its Node, and fills its caches, only when it starts."""
+        """Restarts the kubelets, which register their Nodes and fill their caches only then."""
         for node in self._nodes:
             self._restart(node)
 
@@ -40,14 +40,17 @@ class Kubelets:
                 self._restart(node)
 
     def renew_certificates(self, timeout: int) -> None:
-        """Of the kubelets that the API refuses. Returns once they have new ones."""
+        """Gets new certificates for the kubelets that the API refuses, and waits for them."""
         if renewed := self._renew(self._silent()):
             request = protocol.Maintain(lab=self._lab, nodes=renewed, timeout=timeout)
             self._shell.follow(protocol.AWAIT_KUBELETS, request)
 
     @contextmanager
     def watched(self) -> Iterator[None]:
-        """An API server trusts the newer signer until it has synced its files with etcd."""
+        """Keeps renewing refused certificates in the background.
+
+        A refusal can come late: an API server trusts the newer signer until it syncs with etcd.
+        """
         is_over = threading.Event()
 
         def watch() -> None:
@@ -70,7 +73,7 @@ class Kubelets:
         return [node for node in self._nodes if node.name in silent]
 
     def _renew(self, nodes: Sequence[Host]) -> list[str]:
-        """A kubelet asks for a certificate when it has none, but not when its own is refused."""
+        """Deletes the certificates: a kubelet asks for new ones only when it has none."""
         names = []
         for node in filter(self._shell.reaches, nodes):
             self._say(f"the kubelet of {node.name} renews no lease: removing its certificates")
@@ -82,7 +85,7 @@ class Kubelets:
         return names
 
     def _chassis_id(self, node: Host) -> str | None:
-        """None if the node cannot tell."""
+        """The node's OVN chassis id, or None if it cannot be read."""
         question = "--if-exists", "get", "Open_vSwitch", ".", "external_ids:system-id"
         with suppress(UserError):
             answer = self._shell.run(["sudo", "ovs-vsctl", "--timeout=15", *question], node=node)

@@ -5,6 +5,7 @@ that is down holds none, and is locked as soon as it answers again. A second flo
 workstation, covers that time for the operations that start there.
 """
 
+import fcntl
 import getpass
 import json
 import secrets
@@ -19,7 +20,6 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
-from typing import IO
 
 from okd_infra.errors import UserError
 from okd_infra.live.access import Access
@@ -150,7 +150,7 @@ class _Session:
         other = Holder.parse(answer["other"])
         if not answer["is_taken"]:
             self._hang_up()
-            if other != self._holder:  # else the helper has yet to miss our own last session
+            if other != self._holder:  # else our own last session has not timed out yet
                 raise Busy(other)
         elif other not in (None, self._holder) and not is_first_try:
             self._overtaken_by = other
@@ -173,7 +173,7 @@ class _Session:
             return next((line for line in iter(self._read_line, b"") if b"is_taken" in line), b"")
 
     def _read_line(self) -> bytes:
-        """A helper whose disk hangs accepts the login, and then stays silent."""
+        """Reads with a timeout: a helper whose disk hangs accepts the login and then is silent."""
         assert self._ssh
         assert self._ssh.stdout
         timer = threading.Timer(_PATIENCE_SECONDS / 2, self._ssh.kill)
@@ -200,31 +200,16 @@ class _Session:
 @contextmanager
 def _on_workstation(tag: str, holder: Holder) -> Iterator[None]:
     path = Path.home() / ".cache/okd-infra" / f"{tag}.lock"
-    note = path.with_suffix(".holder")  # Windows lets nobody else read a locked file
     with ExitStack() as cleanup:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            note.touch()
-            if not _try_to_lock(cleanup.enter_context(path.open("a"))):
-                raise Busy(Holder.parse(note.read_text()))
-            note.write_text(holder.text())
+            file = cleanup.enter_context(path.open("a"))
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.write_text(holder.text())
+        except BlockingIOError:
+            raise Busy(Holder.parse(path.read_text())) from None
         except OSError as error:
             raise UserError(
                 f"{path} cannot be locked: {error.strerror}\n  make that folder writable"
             ) from None
         yield
-
-
-def _try_to_lock(file: IO[str]) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True

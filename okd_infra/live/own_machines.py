@@ -1,4 +1,4 @@
-"""Power for existing nodes, as far as SSH reaches."""
+"""Powers off and reboots the user's own machines, over SSH."""
 
 import time
 from collections.abc import Callable
@@ -12,8 +12,8 @@ _SECONDS = 1200  # a server's firmware takes its time
 
 
 def power_off(shell: Shell, node: Machine) -> None:
-    _order(shell, node, "poweroff")
-    _await(node, lambda: not shell.reaches(node), "is still on", "switch it off")
+    _systemctl(shell, node, "poweroff")
+    _await(node, lambda: not shell.reaches(node), "is still on", "power it off")
 
 
 def reboot(shell: Shell, node: Machine) -> None:
@@ -21,14 +21,14 @@ def reboot(shell: Shell, node: Machine) -> None:
         raise UserError(
             f"{node.name} does not answer\n  restart it by hand, and run okd-infra start"
         )
-    _order(shell, node, "reboot")
+    _systemctl(shell, node, "reboot")
     fix = "look at its console, and run okd-infra start"
     _await(node, lambda: _boot_id(shell, node) not in (before, None), "has not come back", fix)
 
 
-def _order(shell: Shell, node: Machine, verb: str) -> None:
-    with suppress(Unreachable):  # it is off, or has obeyed at once
-        shell.run(["sudo", "systemctl", verb], node=node)
+def _systemctl(shell: Shell, node: Machine, action: str) -> None:
+    with suppress(Unreachable):  # it was off already, or went down before it answered
+        shell.run(["sudo", "systemctl", action], node=node)
 
 
 def _boot_id(shell: Shell, node: Machine) -> str | None:

@@ -1,4 +1,4 @@
-"""What a restore does to etcd on the nodes, by each release's procedure. All can run twice."""
+"""Restores etcd on the nodes, by each release's procedure. Every step is safe to run again."""
 
 import json
 import time
@@ -11,7 +11,7 @@ from okd_infra.live import containers, etcd
 from okd_infra.live.ssh import Host, Shell
 from okd_infra.onhelper import snapshots
 
-# From this release on, one script stops a member, and the operators see to all else.
+# From this release on, one script stops a member, and the operators do the rest.
 SELF_HEALING = (4, 18)
 ASIDE = "/var/lib/etcd-backup"
 _FOLDER = "/home/core/okd-infra-restore"
@@ -32,7 +32,7 @@ _STOP_SECONDS = 600  # an API server ends its requests first
 
 
 class Restoring:
-    """`vips` are the addresses that keepalived on the nodes holds, if it does."""
+    """The steps of one restore. `vips` are the addresses that keepalived holds on the nodes."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Restoring:
         self._containers |= {pod: f"openshift-{pod}" for pod in kube_pods}
 
     def has_run_etcd(self, node: Host) -> bool:
-        """The etcd pod puts the scripts on its node."""
+        """Whether the node was ever a member: it has etcd's data, or the etcd pod's scripts."""
         has_script = "cluster-restore.sh" in self._files(node, snapshots.SCRIPTS)
         return has_script or etcd.has_data(self._shell, node)
 
@@ -65,7 +65,7 @@ class Restoring:
         return {name: ids for name, ids in found.items() if ids}
 
     def prepare(self, node: Host, archive: Path) -> None:
-        """All that can be done on the recovery node while etcd still runs."""
+        """Copies the backup to the recovery node, and does all else that needs no downtime."""
         self._say(f"copying the backup to {node.name}")
         self._sudo(node, "rm", "-rf", _FOLDER)
         self._sudo(node, "mkdir", "-m", "700", _FOLDER)
@@ -88,7 +88,7 @@ class Restoring:
             self._stop_member(other)
         self._say(f"restoring etcd on {node.name}")
         try:
-            self._stay_above(node, revision)
+            self._raise_revision(node, revision)
             self._stop_blocking_containers(node)
             # Else the revision goes back, and watchers keep stale caches. From 4.18 it is implied.
             bump = {} if self.heals_itself else {"ETCD_ETCDCTL_RESTORE_ENABLE_BUMP": "true"}
@@ -99,7 +99,7 @@ class Restoring:
                 self._sudo(node, "rm", "-rf", _FOLDER)  # it holds all of the cluster's secrets
 
     def await_ordinary_pod(self, node: Host, seconds: float) -> None:
-        """The restore pod starts only once, so until then a reboot leaves etcd down."""
+        """Waits for the operator to replace the restore pod, which would not survive a reboot."""
 
         def has_come() -> bool:
             with suppress(UserError):  # the node may reboot, to undo a later machine config
@@ -125,13 +125,13 @@ class Restoring:
                 self._sudo(node, "systemctl", "restart", "--no-block", *units)
 
     def start_keepalived(self, nodes: Sequence[Host]) -> None:
-        """No operator puts this pod back. The VIPs go to a node that can serve them."""
+        """Starts the keepalived pods that the restore stopped. No operator does that."""
         for node in nodes if self._vips and not self.heals_itself else ():
             if _KEEPALIVED in self._files(node, _STOPPED):
                 self._sudo(node, "mv", f"{_STOPPED}/{_KEEPALIVED}", _MANIFESTS)
 
-    def _stay_above(self, node: Host, revision: int) -> None:
-        """What the restore pod adds to the backup's revision is too little in a second restore."""
+    def _raise_revision(self, node: Host, revision: int) -> None:
+        """Makes etcd restart above `revision`. The default bump is too small the second time."""
         if self.heals_itself:
             if revision > self._noted_index(node):  # a restore starts the raft index anew
                 self._note(node, revision)
@@ -140,7 +140,7 @@ class Restoring:
             self._sudo(node, "sed", "-i", "-E", larger, _RESTORE_POD)
 
     def _noted_index(self, node: Host) -> int:
-        """The script moves the note aside, where the restore pod reads it."""
+        """The raft index that the restore pod will read, after the script has moved its file."""
         for folder in (etcd.DATA, ASIDE):
             if _NOTE in self._files(node, folder):
                 with suppress(ValueError, KeyError, TypeError):
@@ -167,7 +167,7 @@ class Restoring:
                 self._sudo(node, "ip", "address", "flush", "to", f"{vip}/32")
 
     def _stop_blocking_containers(self, node: Host) -> None:
-        """The kubelet must stop the static pods first, and must not start these again."""
+        """Stops those containers: after the static pods, and with the kubelet stopped."""
         if not self.blocking_containers(node):
             return
         self._stop_pods(node, self._manifests, self._containers)
@@ -201,7 +201,7 @@ class Restoring:
             self._sudo(node, "mv", *paths, folder)
 
     def _files(self, node: Host, folder: str) -> list[str]:
-        """Empty if there is no such folder."""
+        """Lists a folder on the node. A missing folder counts as empty."""
         return self._shell.run(["sudo", "ls", "-A", folder], node=node, tolerates=2).splitlines()
 
     def _script(

@@ -13,7 +13,7 @@ _SHUTDOWN_SECONDS = 900
 
 @contextmanager
 def sidelined(access: Access, node: Machine) -> Iterator[None]:
-    """A helper that is away balances nothing, and holds nothing up."""
+    """Takes a node out of the load balancer meanwhile. A helper that is down is skipped."""
 
     def tell(names: list[str]) -> None:
         seconds = access.plan.settings.cluster.drain_timeout + _SHUTDOWN_SECONDS
@@ -29,6 +29,7 @@ def sidelined(access: Access, node: Machine) -> Iterator[None]:
 
 
 def hand_over(access: Access, helper: Machine) -> None:
+    """Fails the shared address over to the other helper, if there is one."""
     if address := access.plan.shared_address:
         with suppress(UserError), access.shell(helper) as shell:
             shell.call(HAND_OVER, str(address))

@@ -172,9 +172,9 @@ def test_replace_names_what_goes_and_deletes_only_that_vm(lab, user, capsys):
 
 
 def test_replace_goes_on_where_the_claims_cannot_be_listed_and_says_so(lab, capsys):
-    lab.helper.answers["node-volumes"] = UserError("helper has an earlier okd-infra's program")
+    lab.helper.answers["node-volumes"] = UserError("the API does not answer")
     recovery.replace("data-1", yes=True)
-    assert "cannot be listed: helper has an earlier" in capsys.readouterr().out
+    assert "cannot be listed: the API does not answer" in capsys.readouterr().out
 
 
 def test_replace_spares_a_vm_that_is_locked_or_somebody_elses(lab):
@@ -222,7 +222,9 @@ def test_reinstall_names_the_edits_that_wait_and_deletes_only_the_nodes(lab, use
     user("another")
     assert "is named okd" in refusal(lab, recovery.reinstall)
     assert "is named okd" in refusal(lab, recovery.reinstall, confirm="another", yes=True)
-    assert "wait for pulumi up: workers.data.cores, sshPrivateKey" in capsys.readouterr().out
+    question = capsys.readouterr().out
+    assert re.search(r"\n~ workers.data.cores: \d -> 7\n~ sshPrivateKey: changed\n", question)
+    assert "- VM okd-data-1: id " in question
     user("OKD")
     recovery.reinstall()
     assert lab.proxmox.vm_names == ["okd-helper"]

@@ -1,14 +1,15 @@
 """What a restore deletes, stops and leaves alone, and when it only finishes an earlier one."""
 
-from dataclasses import replace
-
 import pytest
 
 from okd_infra.cli.operations.restore_plan import Seen, changes, decide, resumes
 from okd_infra.errors import UserError
+from okd_infra.hypervisors.marks import Guest
+from okd_infra.state.change_list import Change
 from tests.stacks import example_plan, plan_of
 
-MEMBER = {"vm": "vm", "is_running": True, "is_blank": False, "answers": True, "has_run_etcd": True}
+RUNNING, OFF = (Guest(100, "vm", "pve", is_running=state) for state in (True, False))
+MEMBER = {"vm": RUNNING, "is_blank": False, "answers": True, "has_run_etcd": True}
 SILENT = MEMBER | {"answers": False, "has_run_etcd": False}
 STATES = {
     "member": MEMBER,
@@ -17,11 +18,12 @@ STATES = {
     "joining": MEMBER | {"has_run_etcd": False},
     "silent": SILENT,
     "blank": SILENT | {"is_blank": True},
-    "blank-and-off": SILENT | {"is_blank": True, "is_running": False},
-    "gone": SILENT | {"vm": None, "is_running": False},
-    "twin": MEMBER | {"vm": None, "is_running": False},
+    "blank-and-off": SILENT | {"is_blank": True, "vm": OFF},
+    "gone": SILENT | {"vm": None},
+    "twin": MEMBER | {"vm": None},
 }
-NODES = plan_of().control_plane
+LAB = plan_of()
+NODES = LAB.control_plane
 
 
 def planned(states, rebuilt=(), *, is_protected=False):
@@ -49,11 +51,10 @@ def test_only_a_vm_that_the_user_has_named_is_deleted(states, rebuilt, survivors
     plan = planned(states, rebuilt)
     assert numbers(plan.survivors) == survivors
     assert numbers(seen.node for seen in plan.lost) == lost
-    said = changes(plan, "okd.lab.test", "saved", heals_itself=True)
-    deleted = [
-        node for node in NODES if any("deletes the VM" in s and node.name in s for s in said)
-    ]
-    assert numbers(deleted) == rebuilt
+    said = changes(plan, LAB, "saved", heals_itself=True)
+    deletions = [place for place, line in enumerate(said) if isinstance(line, Change)]
+    headings = [f"{NODES[number - 1].name} gets a blank VM." for number in rebuilt]
+    assert [said[place - 1] for place in deletions] == headings
 
 
 @pytest.mark.parametrize(
@@ -74,21 +75,22 @@ def test_what_is_refused(states, rebuilt, refusal):
 
 def test_protect_keeps_a_vm_and_does_not_bar_a_restore():
     assert planned("member gone member", is_protected=True).lost
-    with pytest.raises(UserError, match="protect keeps"):
+    with pytest.raises(UserError, match="is protected"):
         planned("member member member", [1], is_protected=True)
 
 
 def test_the_users_own_machine_is_erased_only_if_it_is_named():
     own = next(iter(example_plan("own-machines").existing_nodes))
-    seen = [Seen(NODES[0], **MEMBER), replace(Seen(own, **SILENT), vm=None, is_running=False)]
+    seen = [Seen(NODES[0], **MEMBER), Seen(own, **STATES["gone"])]
     with pytest.raises(UserError, match=f"{own.name} does not answer"):
         decide(seen, [], is_protected=False)
-    said = changes(decide(seen, [own.name], is_protected=False), "z", "b", heals_itself=True)
-    assert f"It powers {own.name} off, and lets its next install erase {own.install_disk}." in said
+    said = changes(decide(seen, [own.name], is_protected=False), LAB, "b", heals_itself=True)
+    erasure = said[said.index(f"It powers {own.name} off.") + 1]
+    assert erasure.effects[0] == f"Its next install erases {own.install_disk}."
 
 
 def test_a_users_container_that_must_restart_is_named():
-    said = changes(planned("crowded crowded crowded"), "z", "b", heals_itself=True)
+    said = changes(planned("crowded crowded crowded"), LAB, "b", heals_itself=True)
     assert "It restarts your own containers named etcd on control-plane-1." in said
 
 

@@ -127,7 +127,7 @@ def test_an_upgrade_ends_with_a_backup_that_restores_and_a_repeat_adds_none(lab)
     assert catalog_tag(lab) == "4.21"
     listed = lab.say("backup", "--list")
     assert len(listed.splitlines()) == 2
-    assert "has taken" in lab.say("upgrade")
+    assert "has already accepted" in lab.say("upgrade")
     assert lab.say("backup", "--list") == listed
     write(lab, "after")
     lab.okd.api.patch("Node", "compute-1", {"spec": {"unschedulable": True}})

@@ -62,7 +62,7 @@ def test_a_dry_run_says_what_a_restore_would_do_and_changes_nothing(lab):
     state = lab.state()["resources"]
     with lab.no_vm_touched():
         output = lab.say("restore", "saved", "--rebuild", MEMBERS[0], "--dry-run")
-    assert f"deletes the VM {lab.vm_name(MEMBERS[0])}" in output
+    assert f"~ VM {lab.vm_name(MEMBERS[0])}: id " in output
     assert f"restores it on {MEMBERS[1]}" in output
     assert lab.state()["resources"] == state
     assert not any(commands_with(lab, name, "okd-infra-restore") for name in MEMBERS)

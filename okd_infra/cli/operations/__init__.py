@@ -1,1 +1,1 @@
-"""The verbs that change a lab in several steps. Each can be run again after any of them."""
+"""The commands that change a lab in several steps. Each can be run again after an interruption."""

@@ -1,4 +1,4 @@
-"""Gives a lab's VMs to this stack, which learns of the cluster from them and from the helper."""
+"""`okd-infra adopt`: moves a lab into this stack, and rebuilds the record from VMs and helper."""
 
 import json
 import os
@@ -34,7 +34,7 @@ def adopt(deployment: Deployment, consent: Consent) -> None:
     record = deployment.record or _reconstructed(access, found, keys)
     consent.ask(list(_changes(deployment, found)))
     adoption = {"tag": plan.tag, "record": record and record.text(), "keys": asdict(keys)}
-    # Pulumi hands its environment on to the program. It shows on no command line.
+    # Pulumi passes its environment to the program, so the secrets are on no command line.
     os.environ[ADOPTION] = json.dumps(adoption)
     if deployment.record:
         updating.update_unasked(deployment)
@@ -54,7 +54,7 @@ def _changes(deployment: Deployment, found: Mapping[str, Guest]) -> Iterator[str
 
 
 def _labs_vms(access: Access) -> dict[str, Guest]:
-    """By the names of their machines."""
+    """Finds the lab's VMs, by machine name. Raises unless all are planned and running."""
     plan = access.plan
     found = access.hypervisor.survey([], plan.tag)
     if plan.vms and not found:
@@ -65,12 +65,13 @@ def _labs_vms(access: Access) -> dict[str, Guest]:
     planned = {machine.vm_id: machine.name for machine in plan.vms}
     if unplanned := [f"{g.name} ({g.vm_id})" for g in found.values() if g.vm_id not in planned]:
         raise UserError(
-            f"the stack file lacks {', '.join(unplanned)}, and the update would drain what it lacks"
+            f"the stack file lacks {', '.join(unplanned)}, which the update would therefore drain"
             f"\n  add each again, with bootstrap: true for the bootstrap node; "
             f"from a VM that is only a copy, remove the tag {plan.tag}"
         )
-    spent = plan.bootstrap.vm_id if plan.bootstrap else None  # okd-infra start leaves it off
-    if idle := [g.name for g in found.values() if not g.is_running and g.vm_id != spent]:
+    # okd-infra start leaves the bootstrap node off.
+    bootstrap_id = plan.bootstrap.vm_id if plan.bootstrap else None
+    if idle := [g.name for g in found.values() if not g.is_running and g.vm_id != bootstrap_id]:
         raise UserError(f"{', '.join(idle)}: not running\n  start the lab's VMs first")
     return {planned[vm_id]: guest for vm_id, guest in found.items()}
 
@@ -94,7 +95,7 @@ def _keys_on_helper(access: Access, found: Mapping[str, Guest]) -> KeyMaterial:
 
 
 def _read(shell: Shell, file: PurePath) -> dict[str, Any]:
-    """As a file, since the helper may have an earlier release's program. Empty if it is absent."""
+    """Reads a JSON file on the helper. Returns an empty mapping if there is none."""
     return dict(
         json.loads(
             shell.run(["sudo", "-n", "sh", "-c", '[ ! -e "$0" ] || cat "$0"', str(file)]) or "{}"
@@ -103,7 +104,7 @@ def _read(shell: Shell, file: PurePath) -> dict[str, Any]:
 
 
 def _reconstructed(access: Access, found: Mapping[str, Guest], keys: KeyMaterial) -> Record | None:
-    """None until the install has finished: so long, the helper is the record."""
+    """Rebuilds the record. There is none if the install has not finished."""
     plan = access.plan
     with access.shell() as shell:
         saved = _read(shell, paths.HOME / "state.json")
@@ -133,6 +134,6 @@ def _reconstructed(access: Access, found: Mapping[str, Guest], keys: KeyMaterial
 
 
 def _delete_former_images(deployment: Deployment) -> None:
-    """The stack has downloaded its own, and nothing else would delete these."""
+    """Deletes the former stack's helper images, now that this stack has downloaded its own."""
     own = {resource.get("id") for resource in exported(deployment.name)["resources"]}
     deployment.access.hypervisor.delete_images(keeping=own)

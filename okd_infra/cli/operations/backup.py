@@ -55,7 +55,7 @@ def download_scheduled(deployment: Deployment, out: Path | None = None) -> None:
 def list_scheduled(deployment: Deployment) -> None:
     found = backups.list_scheduled(deployment.reached())
     places = {
-        "helper": [*found["on_helper"], *found.get("others_on_helper", ())],
+        "helper": [*found["on_helper"], *found["others_on_helper"]],
         "backup.to": [*found["copies"], *found.get("other_copies", ())],
     }
     own, others = backups.oldest_first(found), backups.of_other_clusters(found)
@@ -65,7 +65,7 @@ def list_scheduled(deployment: Deployment) -> None:
     if found["error"]:
         raise UserError(f"the copies in backup.to cannot be listed: {found['error']}")
     if not own:
-        print("The helper has made no backup of this cluster. The setting backup makes it do so.")
+        print("The helper has made no backup of this cluster. To schedule some, set backup.")
 
 
 def _default_folder(deployment: Deployment) -> Path:

@@ -44,7 +44,7 @@ def _config(deployment: Deployment) -> redaction.Config:
 
 
 def _evidence(deployment: Deployment) -> dict[str, str]:
-    """As much as can be had: the lab is broken, or nobody would ask."""
+    """Collects the status and the helpers' logs. A helper that fails contributes its error."""
     access, plan = deployment.access, deployment.access.plan
     evidence = {"status.txt": status_screen.text(status_screen.report(access))}
     for helper in plan.helpers:

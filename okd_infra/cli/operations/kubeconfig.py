@@ -12,7 +12,7 @@ from okd_infra.render.kubeconfig import portable
 
 
 def write_kubeconfig(deployment: Deployment, out: Path) -> None:
-    """Replaces only a file that this command wrote for this lab, and that nobody has added to."""
+    """Writes the file. An existing one is replaced only if this command wrote it for this lab."""
     installers = deployment.identity()["kubeconfig"]  # which is what 0.1.0 wrote
     text = portable(installers, deployment.access.plan)
     try:
@@ -30,6 +30,6 @@ def write_kubeconfig(deployment: Deployment, out: Path) -> None:
 
 
 def _outline(kubeconfig: str) -> object:
-    """Without the certificates, which a reinstall changes, and the address, which an edit may."""
+    """Parses a kubeconfig without its certificates and address, which can change in one lab."""
     changing = r"""(-data"?: *)"?[A-Za-z0-9+/=]+"?|(\bserver"?: *)"?https://[0-9.]+:6443"?"""
     return yaml.safe_load(re.sub(changing, r"\1\2x", kubeconfig))

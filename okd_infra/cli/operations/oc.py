@@ -1,4 +1,4 @@
-"""Runs `oc` on the helper so that nothing of it stays there.
+"""Runs `oc` on the helper, and leaves no file and no log entry there.
 
 It runs without sudo, which logs its command, in a folder in memory that has its own copy of the
 kubeconfig. The files that it writes come back to the workstation.
@@ -62,7 +62,7 @@ def run_oc(shell: Shell, arguments: Sequence[str], *, has_terminal: bool) -> int
 
 
 def _send(pipe: IO[bytes], content: bytes) -> None:
-    """If the session has ended, reading from it tells why."""
+    """Writes to the session. If that has ended, the next read reports why."""
     with suppress(BrokenPipeError):
         shutil.copyfileobj(io.BytesIO(content), pipe)
 

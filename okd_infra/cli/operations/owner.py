@@ -1,4 +1,4 @@
-"""Whether a lab is still this stack's. Another stack may have adopted it."""
+"""Checks that a lab still belongs to this stack, and has not been adopted by another."""
 
 import json
 from contextlib import suppress
@@ -22,7 +22,7 @@ def refuse_anothers(deployment: Deployment) -> None:
 
 
 def other_owner(deployment: Deployment) -> str | None:
-    """The VMs say who it is. The helper is asked where there are none, or none can be read."""
+    """Names the other stack that owns the lab, if any. The VMs tell, or else the helper does."""
     if not (guests := _readable_vms(deployment)):
         return _by_helper(deployment)
     tag, made = deployment.access.plan.tag, deployment.state
@@ -35,24 +35,23 @@ def other_owner(deployment: Deployment) -> str | None:
 
 
 def note_adoption(deployment: Deployment) -> None:
-    """Has the helper name its new owner by id: the former stack may have the same name."""
+    """Records the new owner on the helper, by id, because the former stack may have its name."""
     note = json.dumps({"id": deployment.state.owner_id, "stack": _full_name(deployment)})
     with deployment.access.shell() as shell:
         shell.run(["sudo", "-n", "tee", str(_ADOPTER)], stdin=note)
 
 
 def _readable_vms(deployment: Deployment) -> list[Guest]:
-    """Those that a verb could act on: they have the lab's tag and a planned id."""
+    """The VMs that a command could act on: those with the lab's tag and a planned id."""
     plan = deployment.access.plan
     try:
         found = deployment.access.hypervisor.survey([vm.vm_id for vm in plan.vms])
-    except UserError:  # a backup needs no hypervisor, and any verb that does says so itself
+    except UserError:  # a backup needs no hypervisor, and other commands report this later
         return []
     return [g for g in found.values() if plan.tag in g.tags and g.description is not None]
 
 
 def _by_helper(deployment: Deployment) -> str | None:
-    """It is read as files, because it may have an earlier release's program."""
     with suppress(UserError), deployment.reached().shell() as shell:
         if text := shell.run(["sudo", "-n", "cat", str(_ADOPTER)], tolerates=1):
             adopter = json.loads(text)

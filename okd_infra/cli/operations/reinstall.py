@@ -1,4 +1,4 @@
-"""A new cluster on the same helper: this clears the old one away, and `pulumi up` installs."""
+"""`okd-infra reinstall`: deletes the cluster, and installs a new one with the same helper."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -13,11 +13,12 @@ from okd_infra.live import own_machines
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan, hardware_rules
 from okd_infra.state import pending
+from okd_infra.state.changes import Change, Impact, changes
 from okd_infra.state.facts import helper_seed
 from okd_infra.state.record import Remains
 from okd_infra.state.resolve import StoredPlan
 
-_GONE = "The old cluster is gone already, and reinstall goes on."
+_GONE = "The old cluster is gone already, so this continues the reinstall."
 
 
 def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> None:
@@ -26,7 +27,7 @@ def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> No
     _refuse_loss_of_helper(deployment.access.plan, plan, edits)
     install = list(_describe_install(deployment, plan, edits))
     if remains.stage != "installing":
-        _clear_away(deployment, plan, remains, install, typed, consent)
+        _delete_cluster(deployment, plan, remains, install, typed, consent)
     elif edits:
         consent.ask_for_name([_GONE, *install], _name(deployment), typed)
     else:
@@ -43,14 +44,14 @@ def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> No
             updating.save(deployment, replace(remains, stage="failed"))
         raise UserError(
             "the install did not finish\n"
-            "  pulumi up goes on with it, and okd-infra reinstall starts over"
+            "  run pulumi up to continue it, or okd-infra reinstall to start over"
         ) from None
     _retire_bootstrap(deployment.reopened(), plan)
     print(f"{plan.zone} is a new cluster. It has new credentials: run okd-infra kubeconfig.")
 
 
 def _retire_bootstrap(deployment: Deployment, wanted: Plan) -> None:
-    """If the stack file says so, and has not been edited during the install."""
+    """Removes the bootstrap node if the stack file says so, and has no other new edits."""
     if not deployment.access.plan.bootstrap:
         return
     if wanted.settings.bootstrap or _waiting_edits(deployment):
@@ -60,7 +61,7 @@ def _retire_bootstrap(deployment: Deployment, wanted: Plan) -> None:
 
 
 def _waiting_edits(deployment: Deployment) -> list[str]:
-    """Without the flag `bootstrap`, which an install sets aside."""
+    """The settings that differ from the deployed ones, except `bootstrap`: an install needs it."""
     access = deployment.access
     _, keys = pending.compare(StoredPlan.of(access.plan), deployment.document.values)
     if deployment.state.secrets.get("sshPrivateKey") not in (None, access.private_key):
@@ -69,7 +70,7 @@ def _waiting_edits(deployment: Deployment) -> list[str]:
 
 
 def _refuse_loss_of_helper(deployed: Plan, edited: Plan, edits: list[str]) -> None:
-    """A helper holds backups, volumes and the image cache, and the question names none of them."""
+    """Refuses edits that would delete a helper, with its backups, volumes and image cache."""
 
     def identity(plan: Plan, helper: Machine) -> object:
         hypervisor = None if helper.is_existing else plan.hardware.section
@@ -85,46 +86,66 @@ def _refuse_loss_of_helper(deployed: Plan, edited: Plan, edits: list[str]) -> No
         )
 
 
-def _describe_install(deployment: Deployment, plan: Plan, edits: list[str]) -> Iterator[str]:
+def _describe_install(
+    deployment: Deployment, plan: Plan, edits: list[str]
+) -> Iterator[Change | str]:
     yield f"It installs a new cluster from {deployment.document.source}."
-    if edits:
-        yield f"That applies these edits, which wait for pulumi up: {', '.join(edits)}"
+    if listed := _describe_edits(deployment, plan, edits):
+        yield "The new cluster gets these edits, which wait for pulumi up:"
+        yield from listed
     if sections := deployment.state.from_program:
         yield f"It takes these settings from your program, as it is now: {', '.join(sections)}"
     for node in plan.existing_nodes:
         yield losses.of_install(plan, node)
 
 
-def _describe_deletion(deployment: Deployment, doomed: Collection[Guest]) -> Iterator[str]:
+def _describe_edits(deployment: Deployment, plan: Plan, edits: list[str]) -> list[Change]:
+    """Lists old and new values. The effects are left out: they are those on a running cluster."""
+    found = []
+    if record := deployment.record:
+        edited = replace(plan, history=record.history)
+        found = changes(record, edited, deployment.secrets, deployment.document.encrypted_keys)
+    ignored = "bootstrap", *deployment.state.from_program
+    listed = [
+        Change(change.setting, change.old, change.new)
+        for change in found
+        if change.setting.partition(".")[0] not in ignored
+        and not (change.is_consequence or change.impact is Impact.UNKNOWN)
+    ]
+    named = {change.setting for change in listed}
+    return [*listed, *(Change(key) for key in edits if key not in named)]
+
+
+def _describe_deletion(deployment: Deployment, doomed: Collection[Guest]) -> Iterator[Change | str]:
     plan = deployment.access.plan
-    yield f"This deletes the cluster {_name(deployment)}, with all its objects and claims."
+    yield f"This deletes the cluster {_name(deployment)}, with all its objects and PVCs."
     yield from map(losses.of_vm, doomed)
     if deployment.record:
         yield from losses.of_claims(deployment.access, plan.nodes)
     if plan.existing_nodes:
-        yield f"It switches off {', '.join(node.name for node in plan.existing_nodes)}."
+        yield f"It powers off {', '.join(node.name for node in plan.existing_nodes)}."
 
 
-def _clear_away(
+def _delete_cluster(
     deployment: Deployment,
     plan: Plan,
     remains: Remains,
-    install: list[str],
+    install: list[Change | str],
     typed: str | None,
     consent: Consent,
 ) -> None:
     access, state = deployment.access, deployment.state
     if plan.settings.protect or access.plan.settings.protect:
-        raise UserError("protect keeps this cluster\n  set protect to false, and run pulumi up")
-    _refuse_what_the_install_would(deployment, plan)
+        raise UserError("this cluster is protected\n  set protect to false, and run pulumi up")
+    _check_new_install(deployment, plan)
     if deployment.record:
-        updating.next_plan(deployment)  # nothing is deleted for a program that cannot run
+        updating.next_plan(deployment)  # raises if the program cannot run
     nodes = [vm for vm in state.vms.values() if vm.is_node]
     doomed = updating.own_guests(deployment, nodes).values()
     with access.shell() as shell:
-        shell.run(["true"])
-        changes = [*_describe_deletion(deployment, doomed), *install]
-        consent.ask_for_name(changes, _name(deployment), typed)
+        shell.run(["true"])  # fail before the question if the helper is down
+        question = [*_describe_deletion(deployment, doomed), *install]
+        consent.ask_for_name(question, _name(deployment), typed)
         updating.save(deployment, replace(remains, stage="clearing"))
         updating.destroy(deployment, doomed)
         for node in access.plan.existing_nodes:  # or the old cluster would go on answering
@@ -134,8 +155,8 @@ def _clear_away(
     updating.save(deployment, replace(remains, stage="installing"))
 
 
-def _refuse_what_the_install_would(deployment: Deployment, plan: Plan) -> None:
-    """A deployed cluster is excused from these consents, and a new one is not."""
+def _check_new_install(deployment: Deployment, plan: Plan) -> None:
+    """Runs the checks that only a new cluster must pass, before the old one is deleted."""
     if problems := list(hardware_rules.other_disks(plan, is_live=True)):
         raise ConfigError(deployment.document.source, deployment.document.located(problems))
     if found := deployment.access.hypervisor.check_storage_token(plan):

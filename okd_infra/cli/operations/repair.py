@@ -1,4 +1,7 @@
-"""Brings Pulumi's state in line with the stack's VMs, and puts the helpers' files back."""
+"""`okd-infra repair`: corrects Pulumi's state, and the helpers' files and daemons.
+
+This is the only code that writes Pulumi's state other than through an update or a refresh.
+"""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -37,7 +40,7 @@ def repair(deployment: Deployment, consent: Consent) -> None:
     if failures:
         raise failures[0]
     if not (changes or other):
-        print(_strays(state, access) or "Nothing needed repair.")
+        print(_unadopted_vms(state, access) or "Nothing needed repair.")
 
 
 def offer(deployment: Deployment, consent: Consent) -> bool:
@@ -81,18 +84,18 @@ def _has_old_login(deployment: Deployment) -> bool:
 
 
 def _apply(state: StateFile, repairs: Sequence[Repair]) -> None:
-    """With no repairs this still fails while an update runs, and unlocks after a killed one."""
+    """Saves the state. Even with no repairs, that removes the lock of a killed update."""
     state.refuse_if_outdated()
     for repair in repairs:
         repair.act()
     if repairs or state.resources:
-        state.save()  # last: until now it has told of any VM that was to be deleted
+        state.save()  # last, so that a retry still finds a VM that could not be deleted
     for repair in repairs:
         print(repair.done)
 
 
 def stale_token(deployment: Deployment) -> Finding | None:
-    """The program cannot tell of this: Pulumi's refresh fails before the program starts."""
+    """Warns of an old token in the state. The program cannot: a refresh fails before it starts."""
     access = deployment.access
     if deployment.state.secrets.get("proxmoxToken") in (None, "", access.proxmox_token):
         return None
@@ -108,7 +111,7 @@ def stale_token(deployment: Deployment) -> Finding | None:
 
 
 def _renew_logins(state: StateFile, deployment: Deployment) -> Iterator[Repair]:
-    """Those of the pre-delete hooks that log in to the helper. A key that waits opens nothing."""
+    """Gives the pre-delete hooks the helper's current login, with the last deployed SSH key."""
     key = next(iter(deployment.state.private_keys), deployment.access.private_key)
     access = replace(deployment.access, private_key=key)
     today = access.packed_login(access.host_keys.get(str(access.plan.helpers[0].ip), ""))
@@ -122,7 +125,7 @@ def _renew_logins(state: StateFile, deployment: Deployment) -> Iterator[Repair]:
 def _drift(
     access: Access, helpers: Sequence[Machine]
 ) -> tuple[dict[Machine, protocol.Drift], list[UserError]]:
-    """A helper that is away must not hold up the repair of the state, which may bring it back."""
+    """Asks each helper for its drift. One that is down must not block the repair of the state."""
     drift, failures = {}, []
     for helper in helpers:
         try:
@@ -147,7 +150,7 @@ def _repair_helper(access: Access, helper: Machine) -> None:
         print(f"{helper.name}: started {unit}")
 
 
-def _strays(state: StateFile, access: Access) -> str | None:
+def _unadopted_vms(state: StateFile, access: Access) -> str | None:
     if state.steps("check-hosts") or not (found := access.hypervisor.vms()):
         return None
     return f"{len(found)} VMs of this lab exist, and are not in this stack: okd-infra adopt"

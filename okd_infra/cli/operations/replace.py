@@ -1,4 +1,4 @@
-"""Gives one machine a blank VM: this retires the old one, and `pulumi up` makes the new."""
+"""`okd-infra replace`: deletes one machine's VM, and has `pulumi up` create a blank one."""
 
 from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
@@ -11,6 +11,7 @@ from okd_infra.live.access import Access
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine
 from okd_infra.render import requests
+from okd_infra.state.change_list import Change
 from okd_infra.state.resolve import resolve
 
 
@@ -19,10 +20,10 @@ def replace(deployment: Deployment, name: str, host: str | None, consent: Consen
     begun = resolve(deployment.state.begun) if deployment.state.begun else access.plan
     joined = deployment.record.machines if deployment.record else ()
     if (own := begun.machine(name.lower())) and own.install_disk and own.name not in joined:
-        _offer_again(deployment, own, consent)
+        _retry_install(deployment, own, consent)
         return
-    record, deployed = updating.installed(deployment), _named(deployment, name)
-    # Of the edits that wait, those that say where this one machine is apply to its successor.
+    record, deployed = updating.installed(deployment), _replaceable_machine(deployment, name)
+    # The only pending edits that apply are those of this machine's host, storage, MAC or disk.
     machine = updating.next_plan(deployment, deployed.name).machine(deployed.name)
     assert machine
     if machine.is_existing:
@@ -32,7 +33,7 @@ def replace(deployment: Deployment, name: str, host: str | None, consent: Consen
     guest = updating.own_guests(deployment, vms).get(str(machine.ip))
     host = _new_host(deployment, machine, host, guest)
     if machine.role != "helper" and _is_under_way(deployment, machine, guest) and not host:
-        consent.announce([f"{machine.name} has its blank VM already. This lets it join."])
+        consent.announce([f"{machine.name} has its blank VM already. This waits for it to join."])
     else:
         changes = _describe(deployment, machine, guest, host)
         (consent.ask if guest else consent.announce)(changes)
@@ -45,31 +46,36 @@ def replace(deployment: Deployment, name: str, host: str | None, consent: Consen
             updating.destroy(deployment, [guest])
         updating.forget_deleted(deployment, [str(machine.ip)])
     updating.update_unasked(deployment, machine=machine.name)
-    print(f"{machine.name} has a new VM, and serves again.")
+    print(f"{machine.name} has a new VM, and is back in service.")
 
 
 def _describe(
     deployment: Deployment, machine: Machine, guest: Guest | None, host: str | None
-) -> list[str]:
-    access, changes = deployment.access, []
-    if guest:
-        changes.append(losses.of_vm(guest))
+) -> list[Change | str]:
+    access = deployment.access
+    storage = ", ".join(dict.fromkeys(disk.storage for disk in machine.disks))
+    blank = f"blank, on {host or machine.host} in {storage}"
+    changes: list[Change | str] = [f"{machine.name} gets a blank VM:"]
+    name = f"VM {access.plan.vm_name(machine)}"
+    changes.append(losses.of_vm(guest, blank) if guest else Change(name, new=blank))
     if machine.role != "helper":
         changes += losses.of_claims(access, [machine])
     elif guest and machine == access.plan.helpers[0]:
         changes += backup_guard.before_replacing(
             access, deployment.record, is_running=guest.is_running
         )
-    storage = ", ".join(dict.fromkeys(disk.storage for disk in machine.disks))
-    return [*changes, f"{machine.name} gets a blank VM on {host or machine.host}, in {storage}."]
+    return changes
 
 
 def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
-    """The old system is switched off, or it would keep its Node and its etcd member alive."""
+    """Reinstalls one of the user's own machines.
+
+    The old system is powered off first, because it would keep its Node and its etcd member alive.
+    """
     access, record = deployment.access, updating.installed(deployment)
     with access.shell() as shell:
         if _is_under_way(deployment, node, None):
-            _offer_again(deployment, node, consent)
+            _retry_install(deployment, node, consent)
             return
         if not (answers := shell.reaches(node)):
             _refuse_if_kubelet_runs(access, shell, node)
@@ -78,38 +84,38 @@ def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> N
             _take_down(access, node, consent)
     updating.save(deployment, updating.with_new_install(record, node))
     updating.update_unasked(deployment, machine=node.name)
-    print(f"{node.name} is installed anew, and serves again.")
+    print(f"{node.name} has been reinstalled, and is back in the cluster.")
 
 
 def _refuse_if_kubelet_runs(access: Access, shell: ssh.Shell, node: Machine) -> None:
-    """Its Node would stay, and the update would install nothing."""
+    """A running kubelet would keep its Node, and the update would then install nothing."""
     request = protocol.SomeNodes(lab=requests.lab(access.plan), nodes=[node.name])
     if not shell.call(protocol.SILENT_KUBELETS, request):
-        fix = "switch it off, and run this command again"
+        fix = "power it off, and run this command again"
         raise UserError(f"{node.name} still runs, and does not answer SSH\n  {fix}")
 
 
-def _offer_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
-    """For an existing node whose install began, and did not bring it into the cluster."""
+def _retry_install(deployment: Deployment, node: Machine, consent: Consent) -> None:
+    """Allows another install on a user's own machine that began one and did not join."""
     consent.ask([losses.of_install(deployment.access.plan, node)])
     with deployment.access.shell() as shell:
         shell.call(protocol.REOFFER, str(node.ip))
     print(f"{node.name} may be installed once more. Boot it while pulumi up waits for it.")
 
 
-def _named(deployment: Deployment, name: str) -> Machine:
+def _replaceable_machine(deployment: Deployment, name: str) -> Machine:
     plan = deployment.access.plan
-    able = (m for m in plan.machines if m.role != "bootstrap")
-    machines = {m.name: m for m in able if m.install_disk or not m.is_existing}
+    candidates = (m for m in plan.machines if m.role != "bootstrap")
+    machines = {m.name: m for m in candidates if m.install_disk or not m.is_existing}
     if not (machine := machines.get(name.lower())):
         raise UserError(f"{quoted(name)} has no VM to replace\n  use one of: {', '.join(machines)}")
     if plan.control_plane == (machine,):
         raise UserError(
-            f"{machine.name} is the whole control plane, and nothing could take its etcd over\n"
-            "  okd-infra restore returns it to a backup; okd-infra reinstall makes a new cluster"
+            f"{machine.name} is the only control-plane node, so no other has a copy of etcd\n"
+            "  run okd-infra restore to return to a backup, or okd-infra reinstall to start over"
         )
     if machine.role == "control-plane" and plan.settings.protect:
-        raise UserError(f"protect keeps {machine.name}\n  set protect to false, and run pulumi up")
+        raise UserError(f"{machine.name} is protected\n  set protect to false, and run pulumi up")
     if machine == plan.helpers[0] and plan.settings.finish.nfs:
         raise UserError(
             f"{machine.name} holds the volumes of finish.nfs\n"
@@ -121,25 +127,25 @@ def _named(deployment: Deployment, name: str) -> Machine:
 def _new_host(
     deployment: Deployment, planned: Machine, given: str | None, guest: Guest | None
 ) -> str | None:
-    """None if that stays as planned. Otherwise the VM is made where the old one is now."""
-    is_free = "host" in planned.derived and planned.role != "helper"
-    if given and not is_free and given != planned.host:
+    """Chooses the new VM's host: the given one, else the old VM's. None means the planned one."""
+    may_move = "host" in planned.derived and planned.role != "helper"
+    if given and not may_move and given != planned.host:
         key = planned.keys["host"]
         raise UserError(
             f"--host cannot move {planned.name}\n  set {key} to {quoted(given)} instead"
         )
-    host = given or (guest.host if guest and is_free else planned.host)
+    host = given or (guest.host if guest and may_move else planned.host)
     online = deployment.access.hypervisor.hosts()
     if host not in online:
-        how = "add --host with" if is_free else f"set {planned.keys['host']} to"
+        how = "add --host with" if may_move else f"set {planned.keys['host']} to"
         raise UserError(
             f"the host {quoted(host)} does not answer\n  {how} one of: {', '.join(online)}"
         )
-    return host if is_free and host != planned.host else None
+    return host if may_move and host != planned.host else None
 
 
 def _is_under_way(deployment: Deployment, node: Machine, guest: Guest | None) -> bool:
-    """Raises if the node must not be replaced now."""
+    """Whether an earlier run has made the blank VM. Raises if replacing is unsafe now."""
     with deployment.access.shell() as shell:
         standing = updating.standing(deployment, shell)
         if not standing["has_api"]:
@@ -151,7 +157,7 @@ def _is_under_way(deployment: Deployment, node: Machine, guest: Guest | None) ->
         if not (node.is_existing or (guest and guest.is_running)) and shell.reaches(node):
             raise UserError(
                 f"{node.name} has no running VM, yet a machine at {node.ip} answers as that node\n"
-                "  power that one off; if its host was given up for dead, it is still running"
+                "  power that machine off; if you took its host for dead, it is still running"
             )
         _check_quorum(deployment.access, shell, node)
     return False
@@ -164,10 +170,13 @@ def _check_quorum(access: Access, shell: ssh.Shell, node: Machine) -> None:
     others_first = sorted(nodes, key=lambda other: other == node)
     members = etcd.Etcd(shell, others_first, members_off(access)).members
     if risk := etcd.risk_of_losing(members, nodes, node):
-        raise UserError(f"{node.name} stays: {risk}\n  start or replace that one first")
+        raise UserError(
+            f"{node.name} cannot be replaced now: {risk}\n  start or replace that node first"
+        )
 
 
 def _take_down(access: Access, machine: Machine, consent: Consent) -> None:
+    """Moves traffic and pods off a machine, and shuts a node down."""
     if machine.role == "helper":
         traffic.hand_over(access, machine)
         return
@@ -179,7 +188,7 @@ def _take_down(access: Access, machine: Machine, consent: Consent) -> None:
         shell.follow(protocol.EVACUATE, request)
         consent.recheck()  # the drain may have taken minutes
         _check_quorum(access, shell, machine)
-        if shell.reaches(machine):  # a leader hands its role over as it halts
+        if shell.reaches(machine):  # a clean shutdown lets an etcd leader step down
             print(f"shutting down {machine.name}")
             if machine.is_existing:
                 own_machines.power_off(shell, machine)

@@ -1,4 +1,4 @@
-"""Returns the cluster to a backup: this restores one member, and `pulumi up` brings the others."""
+"""`okd-infra restore`: restores etcd on one node, and has `pulumi up` bring the others back."""
 
 import tempfile
 import time
@@ -12,7 +12,6 @@ from okd_infra.cli.asking import Consent
 from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import losses, restore_plan, updating
 from okd_infra.cli.operations.restore_plan import RestorePlan, Seen
-from okd_infra.engine.archive import delivery_script
 from okd_infra.errors import UserError, quoted
 from okd_infra.live import backups, etcd, own_machines, ssh
 from okd_infra.live.access import Access
@@ -36,21 +35,21 @@ def restore(
     *,
     again: bool = False,
 ) -> None:
-    """Unless `again`, it finishes an earlier restore of the same backup that has failed late."""
+    """Restores a backup. An unfinished restore of the same backup is continued, unless `again`."""
     record, access = updating.installed(deployment), deployment.reached()
     updating.next_plan(deployment)
     _check_names(access.plan, rebuilt)
-    with _located(access, backup) as (name, archive), access.shell() as shell:
+    with _opened_backup(access, backup) as (name, archive), access.shell() as shell:
         standing = updating.standing(deployment, shell)
-        about, checksum = _fit(name, archive, standing["about"], record)
+        about, checksum = _verified(name, archive, standing["about"], record)
         restoring = _restoring(shell, access.plan, about)
         unfinished = None if again else shell.call(protocol.UNFINISHED_RESTORE, None)
         if unfinished and restore_plan.resumes(unfinished, backup, checksum, rebuilt, time.time()):
             _resume(deployment, shell, unfinished, consent)
         else:
             plan = _planned(deployment, shell, restoring, standing, rebuilt)
-            zone, heals_itself = access.plan.zone, restoring.heals_itself
-            changes = restore_plan.changes(plan, zone, name, heals_itself=heals_itself)
+            heals_itself = restoring.heals_itself
+            changes = restore_plan.changes(plan, access.plan, name, heals_itself=heals_itself)
             if standing["has_api"] and (deleted := [seen.node for seen in plan.lost if seen.vm]):
                 changes += losses.of_claims(access, deleted)
             consent.ask(changes)
@@ -63,7 +62,8 @@ def restore(
                 others=[seen.node.name for seen in plan.others],
                 restored_at=time.time(),
             )
-            _prepare(shell, restoring, plan, archive)
+            # Copy first, so that a failed transfer leaves everything running.
+            restoring.prepare(plan.recovery.node, archive)
             consent.recheck()
             _restore_etcd(deployment, shell, restoring, plan)
             request = protocol.Restored(
@@ -84,7 +84,7 @@ def _check_names(plan: Plan, rebuilt: Sequence[str]) -> None:
 
 
 @contextmanager
-def _located(access: Access, backup: str) -> Iterator[tuple[str, Path]]:
+def _opened_backup(access: Access, backup: str) -> Iterator[tuple[str, Path]]:
     path = Path(backup)
     if path.exists():
         yield backup, path / snapshots.ARCHIVE if path.is_dir() else path
@@ -93,11 +93,12 @@ def _located(access: Access, backup: str) -> Iterator[tuple[str, Path]]:
         yield backups.fetch_scheduled(access, backup, archive), Path(archive.name)
 
 
-def _fit(name: str, archive: Path, running: About | None, record: Record) -> tuple[About, str]:
+def _verified(name: str, archive: Path, running: About | None, record: Record) -> tuple[About, str]:
+    """Checks that the backup is intact and of this cluster. Returns its origin and checksum."""
     try:
         about, checksum = snapshots.verify(archive)
     except (snapshots.Damaged, OSError) as error:
-        raise UserError(f"{name} is not a sound backup: {error}\n  use another") from None
+        raise UserError(f"{name} is not a usable backup: {error}\n  use another") from None
     cluster_id = running["cluster_id"] if running else record.cluster_id
     version = running["version"] if running else record.version
     if not cluster_id and _has_credentials_of(archive, record):  # 0.1.0 did not note the id
@@ -142,16 +143,14 @@ def _planned(
         stays = answers and node.name not in rebuilt  # a broken node may fail any question
         return Seen(
             node,
-            vm=guest.name if guest else None,
-            is_running=bool(guest and guest.is_running),
+            vm=guest,
             is_blank=node.name in standing["blank"],
             answers=answers,
             has_run_etcd=stays and restoring.has_run_etcd(node),
             blocking_containers=list(restoring.blocking_containers(node)) if stays else (),
-            data_disks=guest.data_disks if guest else (),
         )
 
-    # No update may be possible before the restore, so the stack file alone can lift this.
+    # `pulumi up` may be impossible before the restore, so editing the stack file is enough.
     is_protected = plan.settings.protect and deployment.document.values.get("protect") is True
     nodes = [seen(node) for node in plan.control_plane]
     return restore_plan.decide(nodes, rebuilt, is_protected=is_protected)
@@ -177,28 +176,21 @@ def _resume(
             *restore_plan.FINISHING,
         ]
     )
-    _give_up(deployment, shell, lost=[])
-
-
-def _prepare(shell: ssh.Shell, restoring: Restoring, plan: RestorePlan, archive: Path) -> None:
-    """The copies come first, so that nothing is deleted or stopped for a transfer that fails."""
-    # No update may have run since okd-infra was upgraded, and none can before the restore.
-    shell.run(["sudo", "-n", "python3", "-"], stdin=delivery_script())
-    restoring.prepare(plan.recovery.node, archive)
+    _discard(deployment, shell, lost=[])
 
 
 def _restore_etcd(
     deployment: Deployment, shell: ssh.Shell, restoring: Restoring, plan: RestorePlan
 ) -> None:
     recovery, *others = plan.survivors
-    _give_up(deployment, shell, [seen.node for seen in plan.lost])
+    _discard(deployment, shell, [seen.node for seen in plan.lost])
     shell.call(protocol.END_RESTORE, None)  # an earlier one can no longer be finished
     restoring.restore(recovery, others)
     restoring.reset_network([*plan.survivors, *deployment.access.plan.workers])
 
 
-def _give_up(deployment: Deployment, shell: ssh.Shell, lost: Sequence[Machine]) -> None:
-    """Has the next update install `lost` anew, and repeat all that it has done to the cluster."""
+def _discard(deployment: Deployment, shell: ssh.Shell, lost: Sequence[Machine]) -> None:
+    """Deletes the `lost` nodes. The next update reinstalls them, and reapplies every setting."""
     record, vms = updating.installed(deployment), deployment.state.vms
     doomed = updating.own_guests(deployment, [vms[ip] for n in lost if (ip := str(n.ip)) in vms])
     for node in (node for node in lost if str(node.ip) in doomed):
@@ -216,7 +208,7 @@ def _give_up(deployment: Deployment, shell: ssh.Shell, lost: Sequence[Machine]) 
 def _finish(
     deployment: Deployment, shell: ssh.Shell, restoring: Restoring, unfinished: UnfinishedRestore
 ) -> None:
-    """From one restored member to a healthy cluster. Each step can run twice."""
+    """Takes the cluster from one restored etcd member to full health. Safe to run again."""
     plan = deployment.access.plan
     lab, timeout = requests.lab(plan), plan.settings.cluster.install_timeout
     [recovery] = [node for node in plan.control_plane if node.name == unfinished["node"]]
@@ -229,7 +221,7 @@ def _finish(
     kubelets.renew_certificates(timeout)
     restoring.start_keepalived(others)
     with kubelets.watched():
-        if is_alone:  # the change of pods takes the API away, which would fail the update
+        if is_alone:  # the API is down while the pods are swapped, which would fail the update
             restoring.await_ordinary_pod(recovery, timeout)
         updating.update_unasked(deployment)
         if not is_alone:  # the operator may first need the Nodes of lost members to go

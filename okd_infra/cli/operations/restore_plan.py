@@ -1,13 +1,16 @@
-"""Decides what a restore does to each control-plane node, and puts that in words."""
+"""Decides what a restore does to each control-plane node, and describes it for the question."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from okd_infra.cli.operations import losses
 from okd_infra.errors import UserError
+from okd_infra.hypervisors.marks import Guest
 from okd_infra.live.backups import LATEST
 from okd_infra.live.restoring import ASIDE
 from okd_infra.onhelper.protocol import UnfinishedRestore
-from okd_infra.plan import Machine
+from okd_infra.plan import Machine, Plan
+from okd_infra.state.change_list import Change
 
 _DAY = 24 * 3600
 
@@ -17,22 +20,20 @@ class Seen:
     """What the hypervisor, the helper and the node itself say of one control-plane node."""
 
     node: Machine
-    vm: str | None  # its name, if the stack's VM still exists
-    is_running: bool
+    vm: Guest | None  # if the stack's VM still exists
     is_blank: bool  # it has never joined
     answers: bool
     has_run_etcd: bool
     blocking_containers: Collection[str] = ()
-    data_disks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class RestorePlan:
-    """A node that is in none of these is still being installed, and is left alone."""
+    """Each node's part in a restore. A node that is still being installed is left alone."""
 
     recovery: Seen  # etcd starts from the backup here
     others: Sequence[Seen]  # their members are stopped, and join again
-    lost: Sequence[Seen]  # these are installed anew
+    lost: Sequence[Seen]  # these are reinstalled
 
     @property
     def survivors(self) -> list[Machine]:
@@ -40,17 +41,22 @@ class RestorePlan:
 
 
 def decide(nodes: Sequence[Seen], rebuilt: Collection[str], *, is_protected: bool) -> RestorePlan:
-    """Two old members that came back later would make a second cluster, so none may be left."""
+    """Gives each node its part.
+
+    Every old member must be stopped or deleted: two that came back later would form a second
+    cluster.
+    """
     members, lost = [], []
     for seen in nodes:
-        name, may_run = seen.node.name, seen.node.is_existing or seen.is_running
+        name = seen.node.name
+        may_run = seen.node.is_existing or bool(seen.vm and seen.vm.is_running)
         if seen.answers and not may_run:
             raise UserError(
                 f"{name} has no running VM, yet {seen.node.ip} answers\n"
-                "  power that one off; if its host was given up for dead, it is still running"
+                "  power that machine off; if you took its host for dead, it is still running"
             )
         if name in rebuilt and seen.vm and is_protected:
-            raise UserError(f"protect keeps the VM {seen.vm}\n  set protect to false")
+            raise UserError(f"the VM {seen.vm.name} is protected\n  set protect to false")
         if name in rebuilt or not (seen.vm or seen.node.is_existing):
             lost.append(seen)
         elif seen.has_run_etcd:
@@ -61,7 +67,9 @@ def decide(nodes: Sequence[Seen], rebuilt: Collection[str], *, is_protected: boo
                 f"  start it, or add --rebuild {name} to give up what is on its disk"
             )
     if not members and any(seen.answers for seen in lost):
-        raise UserError("a backup can only be restored on a member that stays\n  rebuild fewer")
+        raise UserError(
+            "a backup can only be restored on a member that stays\n  rebuild fewer nodes"
+        )
     if not members:
         raise UserError(
             "no control-plane node is left, and a backup can only be restored on one\n"
@@ -85,13 +93,13 @@ def resumes(
     return is_same and set(rebuilt) <= set(unfinished["rebuilt"])
 
 
-def changes(plan: RestorePlan, zone: str, backup: str, *, heals_itself: bool) -> list[str]:
+def changes(plan: RestorePlan, lab: Plan, backup: str, *, heals_itself: bool) -> list[Change | str]:
     recovery = plan.recovery.node.name
     stopped = ", ".join(node.name for node in plan.survivors)
-    lines = [
-        f"This returns {zone} to {backup}. Every object made or changed since is lost, "
-        "and the API is away meanwhile. The data in volumes stays as it is now.",
-        *map(_rebuilding, plan.lost),
+    lines: list[Change | str] = [
+        f"This returns {lab.zone} to {backup}. Every object made or changed since is lost, "
+        "and the API is down meanwhile. The data in volumes stays as it is now.",
+        *(line for seen in plan.lost for line in _rebuilding(seen, lab)),
         f"It stops etcd on {stopped}, and restores it on {recovery}. "
         f"Today's data is kept there, in {ASIDE}.",
     ]
@@ -109,10 +117,8 @@ FINISHING = (
 )
 
 
-def _rebuilding(seen: Seen) -> str:
-    name = seen.node.name
+def _rebuilding(seen: Seen, lab: Plan) -> list[Change | str]:
     if seen.node.is_existing:
-        return f"It powers {name} off, and lets its next install erase {seen.node.install_disk}."
-    disks = "".join(f", and the disk {disk}" for disk in seen.data_disks)
-    deletion = f"It deletes the VM {seen.vm}, with its boot disk{disks}. " if seen.vm else ""
-    return f"{deletion}{name} gets a blank VM."
+        return [f"It powers {seen.node.name} off.", losses.of_install(lab, seen.node)]
+    heading = f"{seen.node.name} gets a blank VM."
+    return [heading, losses.of_vm(seen.vm, "blank")] if seen.vm else [heading]

@@ -1,4 +1,4 @@
-"""What the operations share: a stack that is fit to update, its own VMs, and the update."""
+"""The steps that replace, restore, upgrade and reinstall have in common."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -18,7 +18,7 @@ from okd_infra.render import requests
 from okd_infra.state.deployed import NewRecord
 from okd_infra.state.record import Record, Remains
 
-# By Cluster and edits. A verb previews before it deletes a VM, and updates right after.
+# The targets that a preview found before a VM was deleted, by Cluster, version and machine.
 _previewed: dict[tuple[str, str | None, str | None], list[str]] = {}
 
 
@@ -32,9 +32,9 @@ def installed(deployment: Deployment) -> Record:
 
 
 def next_plan(deployment: Deployment, machine: str | None = None) -> Plan:
-    """The deployed plan, with today's cluster.version and today's placement of `machine`.
+    """Returns the deployed plan with the stack file's cluster.version and placement of `machine`.
 
-    Raises if Pulumi could not apply it: nothing is deleted for an update that would then fail.
+    Raises if Pulumi's preview fails, so that nothing is deleted for an update that cannot run.
     """
     key = deployment.state.urn, None, machine
     if key not in _previewed:
@@ -46,7 +46,7 @@ def next_plan(deployment: Deployment, machine: str | None = None) -> Plan:
 
 
 def own_guests(deployment: Deployment, vms: Collection[MadeVm]) -> dict[str, Guest]:
-    """Those that still exist, by address. It refuses what could not be deleted."""
+    """Finds the VMs that still exist, by address. Raises for one that must not be deleted."""
     tag, owner = deployment.access.plan.tag, deployment.state.owner_id
     hypervisor = deployment.access.hypervisor
     found = hypervisor.survey([vm.vm_id for vm in vms])
@@ -79,7 +79,7 @@ def with_new_install(record: Record, existing_node: Machine) -> Record:
 
 
 def renewed(record: Record) -> Record:
-    """With a new attempt, the next update runs every step that looks at the cluster."""
+    """Gives the record a new `attempt`, so that the next update checks the cluster again."""
     return replace(record, attempt=datetime.now(UTC).isoformat())
 
 
@@ -103,12 +103,12 @@ def forget_deleted(deployment: Deployment, addresses: Iterable[str]) -> None:
 def update_unasked(
     deployment: Deployment, version: str | None = None, machine: str | None = None
 ) -> None:
-    """Applies the deployed settings, and of the edits that wait only the ones named here."""
+    """Applies the deployed settings, with no edit but `version` and the placement of `machine`."""
     deployed = deployment.as_deployed(version=version, machine=machine)
     urns = _previewed.pop((deployment.state.urn, version, machine), None)
     pulumi_up.run_on(deployment, deployed, urns or pulumi_up.preview(deployment, deployed, machine))
 
 
 def update_as_edited(deployment: Deployment) -> None:
-    """Applies today's stack file to the nodes of a new cluster. No helper may go with it."""
+    """Applies the stack file, for a reinstall. Refuses an update that would delete a helper."""
     pulumi_up.run_on(deployment, None, pulumi_up.preview(deployment, None))

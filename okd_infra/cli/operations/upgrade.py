@@ -1,4 +1,4 @@
-"""Takes the cluster to cluster.version, and applies no other edit."""
+"""`okd-infra upgrade`: upgrades the cluster to cluster.version, and applies no other edit."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +12,7 @@ from okd_infra.live.access import Access
 from okd_infra.onhelper import protocol, upgrades
 from okd_infra.plan import Plan
 from okd_infra.render import downloads, facts, image_cache, requests
+from okd_infra.state.change_list import Change, Impact
 
 
 def upgrade(
@@ -22,7 +23,7 @@ def upgrade(
     accepts_risks: bool,
     ignores_obstacles: bool,
 ) -> None:
-    """Run again, it goes on from wherever the cluster is."""
+    """Starts the upgrade and follows it. If it has already started, this only follows it."""
     plan, access = updating.next_plan(deployment), deployment.reached()
     wanted = plan.settings.cluster.version
     target = protocol.Target(
@@ -36,13 +37,15 @@ def upgrade(
     is_new = {found["completed"], updating.installed(deployment).version} != {wanted}
     last_steps = list(_last_steps(plan, is_new=is_new))
     if found["running"] == wanted:
-        consent.announce([f"The cluster has taken {wanted} already. This", *last_steps])
+        consent.announce([f"The cluster has already accepted {wanted}. This command:", *last_steps])
     else:
         refuse_unless_fit(
             found, wanted, accepts_risks=accepts_risks, ignores_obstacles=ignores_obstacles
         )
         first_steps = steps_to_begin(found, target, accepts_risks=accepts_risks)
-        consent.ask([*first_steps, *last_steps, "There is no way back to the old release."])
+        effects = "The cluster reboots every node in turn.", "An upgrade cannot be undone."
+        change = Change("cluster.version", found["running"], wanted, effects, Impact.RESTART)
+        consent.ask([change, *first_steps, *last_steps])
         deployment = _prepare(deployment, wanted)
         consent.recheck()
         print(f"Upgrading from {found['running']} to {wanted}. Ctrl-C does not stop the cluster.")
@@ -56,14 +59,16 @@ def upgrade(
     with deployment.reached().shell() as shell:
         shell.follow(protocol.UPGRADE, request)
     consent.recheck()
-    _conclude(deployment.reopened(), wanted, is_new=is_new)  # hours may have passed
-    print(f"The cluster runs {wanted}, and is healthy. Backups of other releases no longer fit it.")
+    _finish(deployment.reopened(), wanted, is_new=is_new)  # hours may have passed
+    print(
+        f"The cluster runs {wanted}, and is healthy. Backups of other releases cannot be restored."
+    )
 
 
 def refuse_unless_fit(
     found: protocol.Assessment, wanted: str, *, accepts_risks: bool, ignores_obstacles: bool
 ) -> None:
-    """Names all that is in the way at once, each kind with its way on."""
+    """Raises one error that lists everything which blocks the upgrade, each kind with its fix."""
     lines = _listed(
         f"the cluster cannot take {wanted}:",
         found["blockers"],
@@ -88,12 +93,12 @@ def refuse_unless_fit(
 def steps_to_begin(
     found: protocol.Assessment, target: protocol.Target, *, accepts_risks: bool
 ) -> Iterator[str]:
-    """What the user agrees to, up to the cluster's own work."""
+    """The lines of the question, up to the point where the cluster starts to upgrade itself."""
     yield from _listed("Accepted by --ignore-obstacles:", found["obstacles"])
     if accepts_risks:
         risks = [*found["doubts"], *found["open_risks"]]
         yield from _listed("Accepted by --allow-not-recommended:", risks)
-    yield f"To upgrade from {found['running']} to {target['version']}, this"
+    yield "This command:"
     yield "  writes a backup to a new folder here"
     yield "  runs pulumi up with cluster.version and no other edit, for the helper's oc and cache"
     if service := found["service"]:
@@ -105,8 +110,7 @@ def steps_to_begin(
     for repository in found["new_mirrors"]:
         yield f"  has the nodes pull {repository} through the helper's image cache"
     unchecked = ", checking no signature and no precondition" if target["is_forced"] else ""
-    yield f"  has the cluster take {found['image']}{unchecked}"
-    yield "  lets the cluster reboot every node in turn"
+    yield f"  has the cluster upgrade to {found['image']}{unchecked}"
 
 
 def _last_steps(plan: Plan, *, is_new: bool) -> Iterator[str]:
@@ -115,7 +119,7 @@ def _last_steps(plan: Plan, *, is_new: bool) -> Iterator[str]:
         yield "  has the helper make a backup of the new release unless it has one, and prunes none"
     elif is_new:
         yield "  writes a backup of the new release to a new folder here"
-    yield "  runs pulumi up with cluster.version and no other edit, so that the add-ons follow"
+    yield "  runs pulumi up with cluster.version and no other edit, to update the add-ons"
 
 
 def _listed(heading: str, items: Sequence[str], *fix: str) -> list[str]:
@@ -135,7 +139,7 @@ def _assess(access: Access, plan: Plan, target: protocol.Target) -> protocol.Ass
 
 
 def _too_old_cpus(access: Access, plan: Plan, running: str) -> Iterator[str]:
-    """A node whose new system cannot start would not come back from its reboot."""
+    """Lists the CPUs that cannot run the new release. Their nodes would not boot again."""
     cluster = plan.settings.cluster
     if cluster.cpu_level > cluster.model_copy(update={"version": running}).cpu_level:
         yield from access.hypervisor.unfit_for(plan)
@@ -154,8 +158,8 @@ def _prepare(deployment: Deployment, wanted: str) -> Deployment:
     return deployment.reopened()
 
 
-def _conclude(deployment: Deployment, wanted: str, *, is_new: bool) -> None:
-    """The backup comes first, so that an add-on's failure cannot leave the cluster without one."""
+def _finish(deployment: Deployment, wanted: str, *, is_new: bool) -> None:
+    """Backs up the new release, and only then updates the add-ons, which may fail."""
     if deployment.access.plan.settings.backup:
         ensure_scheduled_backup(deployment, wanted)
     elif is_new:

@@ -1,4 +1,4 @@
-"""Brings Pulumi's state back in line with the VMs that are really this stack's."""
+"""The repairs of Pulumi's state on Proxmox, which make it list exactly this stack's VMs."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -31,14 +31,14 @@ class Mending:
         self._state, self._plan, self._api = state, plan, Api(**login)
 
     def everything(self) -> Iterator[Repair]:
-        yield from self._settle_pending()
+        yield from self._check_pending_creates()
         yield from self._check_failed_creates()
         yield from self._check_guards()
 
-    def _settle_pending(self) -> Iterator[Repair]:
-        """A VM that came to exist is taken into the state: its node may have joined the cluster.
+    def _check_pending_creates(self) -> Iterator[Repair]:
+        """Adds the VMs that a killed update created, since their nodes may have joined.
 
-        `pulumi refresh --import-pending-creates` would drop it. Any other operation can run again.
+        `pulumi refresh --import-pending-creates` would drop them. Other operations can run again.
         """
         for operation in self._state.pending:
             resource = operation["resource"]
@@ -55,7 +55,7 @@ class Mending:
                 yield repairs.left_behind(guest, partial(guests.destroy, self._api, guest))
 
     def _check_failed_creates(self) -> Iterator[Repair]:
-        """Such a VM has no guard yet, and is another's if they took its id at the last moment."""
+        """Forgets a VM whose create failed because somebody else had just taken its id."""
         for vm in [r for r in self._state.resources if r["type"] == VM and r.get("initErrors")]:
             guest, mark = self._guest(int(vm["id"])), Mark.within(vm["inputs"]["description"])
             if not (guest and mark) or guest.description is None:
@@ -65,7 +65,7 @@ class Mending:
                 yield repairs.forgotten(guest)
 
     def _check_guards(self) -> Iterator[Repair]:
-        """A guard outlasts a refresh, and says which VM its component had."""
+        """Compares each VM with its pre-delete hook, which outlasts a refresh that drops the VM."""
         for guard in self._state.steps("guard-vm"):
             request = request_of(guard)
             guest, vm = self._guest(request["vm_id"]), self._state.vm_of(guard["parent"])
@@ -113,7 +113,7 @@ class Mending:
         yield Repair(f"return {guest.name} to the state", f"took {guest.name} back into the state")
 
     def _left_to_sweep(self, guard: Resource) -> Resource:
-        """A destroy deletes the VM by that step, and the provider fails on a VM that is gone."""
+        """The options that leave a destroy to `delete-vms`. The provider fails on a missing VM."""
         for sweep in self._state.steps("delete-vms"):
             if sweep["urn"] in guard.get("dependencies", ()):
                 [lifetime] = (urn for urn in sweep["dependencies"] if urn.endswith("-lifetime"))
@@ -160,12 +160,12 @@ def _connection(login: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _was_made_from(guest: Guest, inputs: Resource) -> bool:
-    """What 0.1.0 began has no mark on either side, and is known by its tags."""
+    """Whether these inputs created the VM. One of 0.1.0 has no owner line, only its tags."""
     return guest.mark == Mark.within(inputs["description"]) and {*inputs["tags"]} <= {*guest.tags}
 
 
 def _has_made(provider: Resource, guest: Guest, guard: Resource) -> bool:
-    """It is the one that the mark names, that of the guard's Cluster, or that of a Site."""
+    """Whether the VM was created by this provider: its owner line's, its Cluster's or a Site's."""
     if guest.mark and guest.mark.provider:
         return bool(provider["id"].endswith(guest.mark.provider))
     prefix, is_ours, _ = provider["urn"].rpartition("::")[2].rpartition("proxmox")
