@@ -16,6 +16,10 @@ def upgraded_record(saved: dict[str, Any]) -> dict[str, Any]:
     """A stored record of any format, with the fields of today's."""
     if saved["format"] == 1:
         saved = _from_format_1(saved)
+    if saved["format"] <= 2:
+        # Format 1 does not say whether finish.snapshot was on, so its snapshot counts as taken.
+        settings = saved["settings"] or {"finish": {"snapshot": True}}
+        saved["had_snapshot_step"] = settings.get("finish", {}).get("snapshot", False)
     saved = {key: value for key, value in saved.items() if key != "has_finishing"}
     if saved["settings"] and "nic_offsets" not in saved["history"]:
         saved["history"] = _with_nic_offsets(saved["settings"], History(**saved["history"]))
