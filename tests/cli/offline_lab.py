@@ -47,6 +47,8 @@ class OfflineLab:
         monkeypatch.setattr(state_file, "shutil", SimpleNamespace(which=str))
         monkeypatch.setattr(state_file, "subprocess", SimpleNamespace(run=self._pulumi))
         monkeypatch.setattr(pulumi_up, "preview", lambda *_: ["a target"])
+        receipt = {"steps": [], "diagnostics": [{"message": deployed.RECEIPT}]}
+        monkeypatch.setattr(pulumi_up, "_preview_report", lambda *_: receipt)
         monkeypatch.setattr(pulumi_up, "run_on", lambda _, given, __: self.updates.append(given))
         monkeypatch.setattr(ssh, "shell", self.helper.shell)
         monkeypatch.setattr(operation_lock._Session, "_take", lambda _: None)
@@ -107,8 +109,6 @@ class OfflineLab:
         elif words[0] == "config":
             texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self._config.items()}
             printed = json.dumps({key: {"value": text} for key, text in texts.items()})
-        elif words[0] == "preview":
-            printed = deployed.RECEIPT
         elif words[0] == "up":
             self._save_record(env)
         elif words[0] == "refresh":

@@ -8,6 +8,7 @@ from typer.main import get_command
 
 from okd_infra import Cluster
 from okd_infra.cli.verbs import command_line
+from okd_infra.engine.internals import revealed
 from tests.cli.terminal import okd_infra, run
 from tests.components import engine
 from tests.stacks import settings
@@ -62,7 +63,7 @@ class Stack:
 def _saved(values):
     def secret(value):
         mark = {key: item for key, item in value.items() if key != "value"}
-        return mark | {"plaintext": json.dumps(engine.revealed(value))}
+        return mark | {"plaintext": json.dumps(revealed(value))}
 
     return {key: secret(v) if engine.is_secret(v) else v for key, v in values.items()}
 

@@ -12,7 +12,7 @@ import pytest
 
 from okd_infra.cli.operations import pulumi_up, updating
 from okd_infra.cli.options import opened
-from okd_infra.engine import backend_lock
+from okd_infra.engine import backend_lock, targets
 from okd_infra.engine.state_file import StateFile, exported
 from okd_infra.errors import UserError
 from tests.cli.terminal import environment
@@ -110,6 +110,13 @@ def test_a_program_that_cannot_save_the_record_does_not_erase_it(deployment, pro
     with pytest.raises(UserError, match=said):
         updating.save(deployment, replace(deployment.record, attempt="another"))
     assert deployment.reopened().record == deployment.record
+
+
+def test_saving_the_record_is_refused_if_pulumi_would_delete_a_resource(deployment, monkeypatch):
+    monkeypatch.setattr(targets, "NOTHING", "**")
+    with pytest.raises(UserError, match="would delete"):
+        updating.save(deployment, deployment.record)
+    assert exported("lab")["resources"] == deployment.exported_state["resources"]
 
 
 def test_the_real_pulumis_lock_is_removed_only_once_its_holder_has_ended(deployment):

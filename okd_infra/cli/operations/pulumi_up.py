@@ -5,10 +5,11 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from okd_infra.cli.deployment import Deployment
 from okd_infra.engine import handover, targets
-from okd_infra.engine.state_file import pulumi, pulumi_with_lock
+from okd_infra.engine.state_file import pulumi_with_lock
 from okd_infra.errors import UserError
 from okd_infra.state.deployed import RECEIPT, Deployed, NewRecord
 
@@ -23,15 +24,7 @@ def preview(
     deployment: Deployment, deployed: Deployed | None, machine: str | None = None
 ) -> list[str]:
     """Returns the targets for an update with the `deployed` settings, or else the stack file's."""
-    options = ["--json", "--show-sames", *_as_options(targets.PATTERNS)]
-    with _handed_over(deployed) as added:
-        argv = _argv(deployment, "preview", "--non-interactive", *options)
-        done = subprocess.run(argv, env=os.environ | added, capture_output=True, text=True)
-    report = json.loads(done.stdout) if done.stdout.startswith("{") else {}
-    if done.returncode:
-        errors = (d["message"] for d in report.get("diagnostics", []) if d["severity"] != "warning")
-        said = "".join(errors) or done.stderr
-        raise UserError(f"pulumi preview failed:\n{said.strip()}\n  fix that, and run this again")
+    report = _preview_report(deployment, deployed, targets.PATTERNS)
     state, named = deployment.state, deployment.access.plan.machine(machine or "")
     vm = state.vms.get(str(named.ip)) if named else None
     return targets.of_cluster(
@@ -55,12 +48,16 @@ def run(deployment: Deployment, *options: str, environment: Mapping[str, str]) -
 
 def save(deployment: Deployment, record: NewRecord) -> None:
     """Saves the record by an update that changes no resource. Fails while another update runs."""
-    stack, options = deployment.name, [*deployment.config_options, *_as_options([targets.NOTHING])]
+    report = _preview_report(deployment, record, [targets.NOTHING])
+    # A program that has no Cluster would succeed, and erase the record with all other outputs.
+    if not any(RECEIPT in line["message"] for line in report.get("diagnostics", [])):
+        raise targets.cluster_is_missing(record.component)
+    # The program stops early, so only --target keeps Pulumi from deleting everything.
+    if doomed := [step["urn"] for step in report["steps"] if step["op"] == "delete"]:
+        raise UserError(f"Pulumi would delete {doomed[0]} in spite of --target\n  report this bug")
+    options = [*_UNASKED, *deployment.config_options, *_as_options([targets.NOTHING])]
     with _handed_over(record) as added:
-        # A program that has no Cluster would succeed, and erase the record with all other outputs.
-        if RECEIPT not in pulumi(stack, "preview", *options, environment=added):
-            raise targets.cluster_is_missing(record.component)
-        pulumi_with_lock(stack, "up", *_UNASKED, *options, environment=added)
+        pulumi_with_lock(deployment.name, "up", *options, environment=added)
 
 
 def refresh(deployment: Deployment, urns: Iterable[str]) -> None:
@@ -72,6 +69,21 @@ def refresh(deployment: Deployment, urns: Iterable[str]) -> None:
 def refuse_if_running(deployment: Deployment) -> None:
     """Raises while an update runs. Only a command that takes Pulumi's lock can find that out."""
     refresh(deployment, [])
+
+
+def _preview_report(
+    deployment: Deployment, given: Deployed | NewRecord | None, patterns: Iterable[str]
+) -> dict[str, Any]:
+    options = "--non-interactive", "--json", "--show-sames", *_as_options(patterns)
+    with _handed_over(given) as added:
+        argv = _argv(deployment, "preview", *options)
+        done = subprocess.run(argv, env=os.environ | added, capture_output=True, text=True)
+    report = json.loads(done.stdout) if done.stdout.startswith("{") else {}
+    if done.returncode:
+        errors = (d["message"] for d in report.get("diagnostics", []) if d["severity"] != "warning")
+        said = "".join(errors) or done.stderr
+        raise UserError(f"pulumi preview failed:\n{said.strip()}\n  fix that, and run this again")
+    return report
 
 
 @contextmanager
