@@ -1,4 +1,4 @@
-"""The ways into a cluster: kubeconfig, tunnel, ssh and oc."""
+"""The commands that give access to a cluster: kubeconfig, tunnel, ssh and oc."""
 
 import shlex
 import signal
@@ -10,14 +10,17 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from okd_infra.cli.operations.kubeconfig import write_kubeconfig
+from okd_infra.cli.operations.oc import run_oc
+from okd_infra.cli.operations.tunnel import hold_open
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, StackOption, opened
 from okd_infra.errors import UserError, quoted
 
 
 class PassesOn(TyperCommand):
-    """From the first word that is not exactly one of our options, everything is the argument's.
+    """Passes everything on to oc, from the first word that is not exactly one of our options.
 
-    Left to itself, the parser would find our -s inside oc's -ojson.
+    The usual parser would find our -s inside oc's -ojson.
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -43,8 +46,6 @@ def kubeconfig(
     ),
 ) -> None:
     """Write the administrator's kubeconfig, readable by you alone."""
-    from okd_infra.cli.operations.kubeconfig import write_kubeconfig
-
     write_kubeconfig(opened(stack, config_file, cluster), out)
     print(f"export KUBECONFIG={shlex.quote(str(out.resolve()))}")
 
@@ -56,8 +57,6 @@ def tunnel(
     port: Annotated[int, typer.Option(min=1, max=65535, help="On this machine.")] = 1080,
 ) -> None:
     """Reach the API and the console through the helper and any jump host, until Ctrl-C."""
-    from okd_infra.cli.operations.tunnel import hold_open
-
     _clean_up_when_ended()
     hold_open(opened(stack, config_file, cluster), port)
 
@@ -90,8 +89,6 @@ def oc(
     cluster: ClusterOption = None,
 ) -> None:
     """Run oc on the helper, as administrator. Local files go with it, and new ones come back."""
-    from okd_infra.cli.operations.oc import run_oc
-
     _clean_up_when_ended()
     with opened(stack, config_file, cluster).reached().shell() as shell:
         has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
@@ -99,7 +96,7 @@ def oc(
 
 
 def _clean_up_when_ended() -> None:
-    """These commands often end with their terminal, and the SSH key's temporary file must go."""
-    for ending in (each for each in signal.Signals if each.name in ("SIGHUP", "SIGTERM")):
-        if signal.getsignal(ending) == signal.SIG_DFL:  # nohup's choice stands
+    """Exits cleanly when the terminal closes, so that the SSH key's temporary file is deleted."""
+    for ending in (signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(ending) == signal.SIG_DFL:  # under nohup, it stays ignored
             signal.signal(ending, lambda number, _: sys.exit(128 + number))

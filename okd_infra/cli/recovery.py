@@ -1,4 +1,4 @@
-"""The verbs for the years: backup, restore, replace, upgrade and reinstall."""
+"""The commands that back up or rebuild a cluster: backup, restore, replace, upgrade, reinstall."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,12 @@ from typing import Annotated
 import typer
 
 from okd_infra.cli.asking import Consent
+from okd_infra.cli.operations import reinstall as reinstall_operation
+from okd_infra.cli.operations import replace as replace_operation
+from okd_infra.cli.operations import restore as restore_operation
+from okd_infra.cli.operations import upgrade as upgrade_operation
+from okd_infra.cli.operations.backup import back_up, download_scheduled, list_scheduled
+from okd_infra.cli.operations.guarding import operation
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
@@ -13,7 +19,7 @@ from okd_infra.cli.options import (
     StackOption,
     YesOption,
     opened,
-    opened_aloud,
+    opened_with_notes,
 )
 from okd_infra.errors import UserError
 
@@ -25,19 +31,16 @@ def backup(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder.")] = None,
     volumes: Annotated[bool, typer.Option("--volumes", help="The data of finish.nfs too.")] = False,
     scheduled: Annotated[
-        bool, typer.Option("--scheduled", help="Download the helper's own instead.")
+        bool, typer.Option("--scheduled", help="Download the helper's scheduled backups instead.")
     ] = False,
     lists: Annotated[bool, typer.Option("--list", help="Only list the scheduled ones.")] = False,
     dry_run: DryRunOption = False,
 ) -> None:
     """Fetch an etcd backup and the cluster's credentials, readable by you alone."""
-    from okd_infra.cli.operations.backup import back_up, download_scheduled, list_scheduled
-    from okd_infra.cli.operations.guarding import operation
-
     if sum((lists, scheduled, volumes)) > 1:
         raise UserError("--list, --scheduled and --volumes exclude each other\n  give one of them")
     if lists:
-        list_scheduled(opened_aloud(stack, config_file, cluster))
+        list_scheduled(opened_with_notes(stack, config_file, cluster))
         return
     deployment, consent = opened(stack, config_file, cluster), Consent(is_dry_run=dry_run)
     with operation("backup", deployment, consent, settles="never") as (deployment, consent):
@@ -68,13 +71,10 @@ def restore(
     dry_run: DryRunOption = False,
 ) -> None:
     """Return the cluster to a backup, also if most of its control plane is gone. Runs pulumi up."""
-    from okd_infra.cli.operations.guarding import operation
-    from okd_infra.cli.operations.restore import restore
-
     rebuilt = [name.lower() for name in rebuild or ()]
     deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("restore", deployment, consent) as (deployment, consent):
-        restore(deployment, backup, rebuilt, consent, again=again)
+        restore_operation.restore(deployment, backup, rebuilt, consent, again=again)
 
 
 def replace(
@@ -87,12 +87,9 @@ def replace(
     dry_run: DryRunOption = False,
 ) -> None:
     """Give a node a blank VM under the same name, address and MAC. Runs pulumi up."""
-    from okd_infra.cli.operations.guarding import operation
-    from okd_infra.cli.operations.replace import replace
-
     deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("replace", deployment, consent) as (deployment, consent):
-        replace(deployment, node, host, consent)
+        replace_operation.replace(deployment, node, host, consent)
 
 
 def upgrade(
@@ -112,12 +109,9 @@ def upgrade(
     dry_run: DryRunOption = False,
 ) -> None:
     """Check the cluster, back it up, and take it to cluster.version. Runs pulumi up."""
-    from okd_infra.cli.operations.guarding import operation
-    from okd_infra.cli.operations.upgrade import upgrade
-
     deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("upgrade", deployment, consent) as (deployment, consent):
-        upgrade(
+        upgrade_operation.upgrade(
             deployment,
             consent,
             is_forced=force,
@@ -137,9 +131,6 @@ def reinstall(
     dry_run: DryRunOption = False,
 ) -> None:
     """Delete the cluster, and install a new one on the same helper. Runs pulumi up."""
-    from okd_infra.cli.operations.guarding import operation
-    from okd_infra.cli.operations.reinstall import reinstall
-
     deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("reinstall", deployment, consent) as (deployment, consent):
-        reinstall(deployment, confirm, consent)
+        reinstall_operation.reinstall(deployment, confirm, consent)

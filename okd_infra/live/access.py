@@ -12,7 +12,7 @@ from okd_infra.plan import Machine, Plan
 from okd_infra.state.resolve import StoredPlan, resolve
 
 if TYPE_CHECKING:
-    from okd_infra.hypervisors.control import Hypervisor
+    from okd_infra.hypervisors.base import Hypervisor
 
 
 IF_STALE = "if the token, the endpoint or the helper is new, run: okd-infra repair"
@@ -46,9 +46,9 @@ class Access:
 
     @cached_property
     def hypervisor(self) -> "Hypervisor":
-        from okd_infra.hypervisors import control
+        from okd_infra import hypervisors
 
-        return control.of(self)
+        return hypervisors.for_lab(self)
 
     def helper_at(self, address: str) -> Machine:
         return next(helper for helper in self.plan.helpers if str(helper.ip) == address)

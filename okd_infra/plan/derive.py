@@ -18,7 +18,7 @@ from okd_infra.config.models import (
     Sizes,
     WorkerPool,
 )
-from okd_infra.hypervisors import hardware
+from okd_infra.plan import hardware
 from okd_infra.plan.machine import Disk, Machine, Nic, Role, Taint
 
 _OWN_KEYS = "name", "ip", "mac", "vmId", "host", "existing", "installDisk"

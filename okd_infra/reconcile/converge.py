@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypedDict
 
-from okd_infra import hypervisors
-from okd_infra.findings import Finding, as_text, listed
+from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors import isos
 from okd_infra.live.access import Access
 from okd_infra.live.last_result import last_result
@@ -26,7 +25,7 @@ _SNAPSHOT = "taking the snapshot"
 class Request(TypedDict):
     """A part that is None is not wanted in this lab."""
 
-    resize: hypervisors.Resize | None
+    resize: dict[str, Any] | None
     isos: protocol.Reissue | None
     uploaded_isos: UploadedIsos | None
     install: protocol.Install
@@ -60,7 +59,7 @@ def tasks(
     if request["snapshot"]:
         # Once for each install: a later snapshot would be of a used cluster.
         install = request["install"]["install_tokens"]
-        snapshot.append(Task(_SNAPSHOT, partial(_take_snapshot, access), install))
+        snapshot.append(Task(_SNAPSHOT, partial(take_snapshot, access), install))
     # A snapshot holds every attached disk, so it comes before a driver that attaches disks.
     has_disk_driver = any(each.proxmox for each in access.plan.settings.storage.values())
     return [
@@ -80,7 +79,7 @@ def _vm_tasks(
     if wanted := request["resize"]:
         # In 0.2.0 this was a command of its own, whose last result this phase has inherited.
         before = journal.result_of(RESIZE) or last_result()
-        yield Task(RESIZE, partial(hypervisors.resize, wanted, before), wanted)
+        yield Task(RESIZE, partial(access.hypervisor.resize, wanted, before), wanted)
     if reissue := request["isos"]:
         # Not in PREPARE, because only now does it show that a VM was made again.
         insert = partial(_insert_isos, access, helper, reissue)
@@ -100,7 +99,7 @@ def _joining_tasks(
         yield Task(_ADMIT_MEMBERS, make_room, helper.inputs(census), [_AWAIT_MEMBERS])
 
     def join() -> None:
-        helper.run(protocol.INSTALL, install)
+        helper.shell.follow(protocol.INSTALL, install)
 
     # It runs every time: it also takes back a worker whose removal was called off.
     yield Task("waiting for the nodes", join)
@@ -139,14 +138,9 @@ def _insert_isos(access: Access, helper: HelperLink, reissue: protocol.Reissue) 
     isos.insert(access, helper.shell.call(protocol.REISSUE, reissue))
 
 
-def _take_snapshot(access: Access) -> str:
+def take_snapshot(access: Access) -> str:
     """Of all nodes or of none, or it would restore no cluster. Returns a warning if of none."""
     nodes = access.plan.control_plane + access.plan.workers
-    # Proxmox leaves no disk out, and a rollback would take a PVC's data back in time.
-    if holders := access.hypervisor.with_claims(nodes):
-        reason = f"it would hold the claims' disks on {listed(holders)}"
-    elif unable := access.hypervisor.snapshot(SNAPSHOT_NAME, nodes):
-        reason = f"the storage of {listed(unable)} has no snapshots"
-    else:
-        return ""
-    return as_text([Finding("snapshot", "warning", f"none is taken, because {reason}")])
+    if reason := access.hypervisor.snapshot(SNAPSHOT_NAME, nodes):
+        return as_text([Finding("snapshot", "warning", f"none is taken, because {reason}")])
+    return ""

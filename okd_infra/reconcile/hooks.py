@@ -11,7 +11,6 @@ from okd_infra.hypervisors import isos
 from okd_infra.live import ssh
 from okd_infra.live.access import IF_STALE, Access
 from okd_infra.onhelper import protocol
-from okd_infra.reconcile.checks import send_program
 
 Request = Mapping[str, Any]
 
@@ -19,10 +18,10 @@ Request = Mapping[str, Any]
 def drain_node(request: Request) -> None:
     """Drains a worker whose VM is about to be deleted, and refuses for a control-plane node."""
     node = request["retire"]
-    deletion = protocol.Deletion(node=node, disks=hypervisors.data_disks(request))
+    disks = hypervisors.for_request(request).data_disks(request)
     try:
         with ssh.unpacked(request) as shell:
-            shell.call(protocol.RETIRE, deletion)
+            shell.call(protocol.RETIRE, protocol.Deletion(node=node, disks=disks))
     except (ssh.Unreachable, ssh.UnknownHost) as error:
         message = f"{node['name']} stays, as it cannot be drained: {error}"
         raise UserError(f"{message}\n  {IF_STALE}") from None
@@ -53,7 +52,6 @@ def clean_existing_helper(request: Request) -> None:
     address, owner = request["argument"]["address"], request["argument"]["owner"]
     try:
         with access.shell(access.helper_at(address)) as shell:
-            send_program(shell)  # an earlier release's program would delete the backups
             shell.call(protocol.REMOVE, owner)
     except UserError as error:
         print(f"okd-infra's files stay on {address}: {error}", file=sys.stderr)

@@ -4,6 +4,8 @@ import base64
 import hmac
 from typing import Any
 
+import bcrypt
+
 from okd_infra.config.models import Secrets
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
@@ -12,7 +14,7 @@ from okd_infra.render.installer import capabilities
 
 
 def request(plan: Plan, secrets: Secrets, seed: bytes) -> protocol.Finish:
-    """`seed` is the stack's lasting secret, from which the passwords' salts derive."""
+    """Builds the request. The password salts derive from `seed`, the stack's secret seed."""
     wanted, passwords = plan.settings.finish, secrets.admin_passwords
     server, is_default = str(plan.helpers[0].ip), not plan.default_storage_class
     nfs = protocol.Nfs(server=server, volumes=wanted.nfs_volumes, is_default=is_default)
@@ -47,8 +49,6 @@ def _catalogs(plan: Plan) -> dict[str, Any] | None:
 
 
 def _hashed(name: str, password: str, seed: bytes) -> str:
-    import bcrypt
-
     # A random salt would show as a change in every run.
     digest = hmac.digest(seed, name.encode(), "sha256")
     salt = base64.b64encode(digest, b"./")[:21] + b"e"

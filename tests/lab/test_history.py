@@ -44,7 +44,7 @@ def test_status_shows_the_programs_pool_and_names_an_edit_that_waits(lab):
 
 
 def test_a_typo_that_target_kept_from_the_disk_is_not_remembered(lab):
-    [urn] = [r["urn"] for r in lab.state()["resources"] if r["urn"].endswith("helper-check-lab")]
+    [urn] = [r["urn"] for r in lab.state()["resources"] if r["urn"].endswith("helper-check")]
     with lab.edited({"controlPlane.disk": "1200GiB"}):
         lab.up("--target", urn)
         assert lab.status()["notes"][-1].endswith("pulumi up: controlPlane.disk")

@@ -65,7 +65,7 @@ def test_outputs_hold_a_kubeconfig_that_works(lab):
     outputs = lab.outputs()
     assert outputs["apiUrl"] == f"https://api.{ZONE}:6443"
     assert f"192.168.40.15 api.{ZONE}" in outputs["hostsFile"]
-    assert f"server=/{ZONE}/192.168.40.15" in outputs["nextStep"]
+    assert f"server=/{ZONE}/192.168.40.15" in lab.say("console")
     assert "bootstrap false" in outputs["nextStep"]
 
     lab.say("kubeconfig")

@@ -1,4 +1,4 @@
-"""What we ask of Proxmox outside the Pulumi provider. Every change is a no-op once it is made."""
+"""A typed client for what we do in Proxmox without the provider. Every change is safe to repeat."""
 
 import io
 import re
@@ -73,7 +73,7 @@ class Storage:
 
     @property
     def can_allocate(self) -> bool:
-        """An iSCSI target only offers the LUNs that it has."""
+        """Whether new disks can be created. An iSCSI target only offers the LUNs that it has."""
         return self.kind not in {"iscsi", "iscsidirect"}
 
 
@@ -121,7 +121,7 @@ class Proxmox:
         return HostState.UNREPORTED if self._try(node["node"], "version") else HostState.SILENT
 
     def _try(self, host: str, what: str) -> Any:
-        """None if the host does not answer."""
+        """Asks a host, and returns None if it does not answer."""
         try:
             return self._api.get("nodes", host, what)
         except UserError:
@@ -131,11 +131,8 @@ class Proxmox:
         return str(self._api.get("nodes", host, "version")["version"])
 
     def clock(self, host: str) -> int:
-        """Seconds since the epoch."""
+        """Returns the host's time, in seconds since the epoch."""
         return int(self._api.get("nodes", host, "time")["time"])
-
-    def privileges(self, path: str) -> frozenset[str]:
-        return frozenset(self.grants(path))
 
     def grants(self, path: str) -> dict[str, bool]:
         """Whether each privilege that the token has on `path` also holds below it."""
@@ -157,7 +154,7 @@ class Proxmox:
         return {model["name"] for model in models}
 
     def pci_mappings(self) -> dict[str, list[str]]:
-        """For each, the host of every device that it stands for."""
+        """Returns the host of each device, by the name of its PCI mapping."""
         return {
             mapping["id"]: re.findall(r"(?:^|,)node=([^,]+)", ",".join(mapping["map"]))
             for mapping in self._api.get("cluster", "mapping", "pci")
@@ -184,7 +181,7 @@ class Proxmox:
             entry["storage"]: Storage(
                 name=entry["storage"],
                 kind=entry["type"],
-                content=_words(entry.get("content")) - {"none"},
+                content=words_in(entry.get("content")) - {"none"},
                 free_gib=entry.get("avail", 0) // GIB,
                 is_active=bool(entry.get("active")),
                 is_shared=bool(entry.get("shared")),
@@ -225,21 +222,11 @@ class Proxmox:
         }
 
     def is_id_free(self, vm_id: int) -> bool:
-        """Also knows of guests that the token may not see."""
-        try:
-            self._api.get("cluster", "nextid", vmid=vm_id)
-        except Refused as refusal:
-            if "already exists" not in refusal.message:
-                raise
-            return False
-        return True
+        return is_id_free(self._api, vm_id)
 
     def config(self, vm: Vm) -> dict[str, Any]:
-        """The settings, as they will be once pending changes apply."""
+        """Returns the VM's config, as it will be once pending changes apply."""
         return dict(self._api.get(*_path(vm), "config"))
-
-    def macs(self, vm: Vm) -> set[str]:
-        return macs_in(self.config(vm))
 
     def has_pending(self, vm: Vm) -> bool:
         """Whether some change waits for the VM to be powered off and on."""
@@ -247,7 +234,7 @@ class Proxmox:
         return any("pending" in entry or entry.get("delete") for entry in entries)
 
     def is_running(self, vm: Vm) -> bool:
-        """Now, whereas `Vm.is_running` is as it was when the VM was listed."""
+        """Asks for the current power state. `Vm.is_running` is from when the VM was listed."""
         return bool(self._api.get(*_path(vm), "status", "current")["status"] == "running")
 
     def start(self, vm: Vm) -> None:
@@ -276,17 +263,14 @@ class Proxmox:
     def can_snapshot(self, vm: Vm) -> bool:
         return bool(self._api.get(*_path(vm), "feature", feature="snapshot")["hasFeature"])
 
-    def snapshots(self, vm: Vm) -> set[str]:
-        """Those that are whole."""
-        return {name for name, is_whole in self._snapshots(vm).items() if is_whole}
-
-    def _snapshots(self, vm: Vm) -> dict[str, bool]:
+    def snapshots(self, vm: Vm) -> dict[str, bool]:
+        """Returns the names of the VM's snapshots, each with whether it is complete."""
         entries = self._api.get(*_path(vm), "snapshot")
         return {e["name"]: "snapstate" not in e for e in entries if e["name"] != "current"}
 
     def snapshot(self, vm: Vm, name: str, description: str) -> None:
-        """Replaces a half-made one of that name."""
-        found = self._snapshots(vm)
+        """Takes a snapshot unless it exists. An incomplete one of that name is replaced."""
+        found = self.snapshots(vm)
         if found.get(name):
             return
         if name in found:
@@ -295,12 +279,12 @@ class Proxmox:
         self._change("snapshot", vm, "post", "snapshot", snapname=name, description=description)
 
     def volumes(self, host: str, storage: str, content: str) -> set[str]:
-        """Volume ids, such as local:iso/debian.iso."""
+        """Lists volume ids, such as local:iso/debian.iso."""
         found = self._api.get("nodes", host, "storage", storage, "content", content=content)
         return {entry["volid"] for entry in found}
 
     def upload_iso(self, host: str, storage: str, name: str, path: Path, sha256: str) -> None:
-        """Replaces any ISO of that name."""
+        """Uploads an ISO, replacing any of that name."""
         # Proxmox reads the fields in this order, and names the volume after the file.
         fields = {"content": "iso", "checksum-algorithm": "sha256", "checksum": sha256}
 
@@ -327,6 +311,17 @@ class Proxmox:
         )
 
 
+def is_id_free(api: Api, vm_id: int) -> bool:
+    """Tells whether no guest has the id, including guests that the token may not see."""
+    try:
+        api.get("cluster", "nextid", vmid=vm_id)
+    except Refused as refusal:
+        if "already exists" not in refusal.message:
+            raise
+        return False
+    return True
+
+
 def macs_in(config: Mapping[str, Any]) -> set[str]:
     nics = [value for key, value in config.items() if re.fullmatch(r"net\d+", key)]
     return set(re.findall(r"(?<==)(?:[0-9A-F]{2}:){5}[0-9A-F]{2}\b", " ".join(nics).upper()))
@@ -338,7 +333,7 @@ def _vm(entry: Mapping[str, Any], is_reachable: bool) -> Vm:
         name=entry.get("name") or f"VM {entry['vmid']}",
         host=entry["node"],
         is_running=is_reachable and entry.get("status") == "running",
-        tags=_words(entry.get("tags")),
+        tags=words_in(entry.get("tags")),
         memory_mib=entry.get("maxmem", 0) // MIB,
         uptime=entry.get("uptime", 0),
         kind=entry["type"],
@@ -356,7 +351,7 @@ def _bridge(entry: Mapping[str, Any]) -> Bridge:
         kind=entry["type"],
         is_active=bool(int(entry.get("active", 0))),
         mtu=_mtu(entry),
-        ports=_words(entry.get("bridge_ports")) - {"none"},
+        ports=words_in(entry.get("bridge_ports")) - {"none"},
         vlans=_vlans(entry),
         address=IPv4Interface(address) if address and ":" not in address else None,
         gateway=IPv4Address(gateway) if gateway and ":" not in gateway else None,
@@ -371,7 +366,7 @@ def _path(vm: Vm) -> tuple[str | int, ...]:
     return "nodes", vm.host, vm.kind, vm.vm_id
 
 
-def _words(text: str | None) -> frozenset[str]:
+def words_in(text: str | None) -> frozenset[str]:
     return frozenset(re.findall(r"[^\s,;]+", text or ""))
 
 

@@ -1,30 +1,26 @@
-"""The folders that hold scheduled backups: one on the helper's disk, and one on an NFS server."""
+"""Stores scheduled backups, in a folder on the helper's disk and in one on an NFS server."""
 
 from __future__ import annotations
 
-import fcntl
 import itertools
 import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from .. import paths, snapshots
-from . import state
+from . import state, system
 from .system import Failure, delete, run, succeeds
 
 _MOUNT = paths.JOBS.parent / "okd-infra-backups"  # not below a folder that we ever delete
-_SEQUENCE = "sequence"  # a backup's place in its store; its name is only as right as the clock
+_SEQUENCE = "sequence"  # orders the backups, since their names depend on the clock
 _NAMES = "[0-9]*-[0-9]*-*"
 
 
-@contextmanager
-def locked() -> Iterator[None]:
-    with (paths.HOME / "backups.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def locked() -> AbstractContextManager[None]:
+    return system.locked("backups")
 
 
 class BackupStore:
@@ -81,7 +77,7 @@ class BackupStore:
         delete(*(self.folder / name for name in self.names()[:-keep]))
 
     def _sequence(self, name: str) -> int:
-        """0 for a backup that 0.2.0 made."""
+        """A backup's position in its store. It is 0 for a backup that 0.2.0 made."""
         try:
             return int((self.folder / name / _SEQUENCE).read_text())
         except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -94,7 +90,7 @@ def local() -> BackupStore:
 
 @contextmanager
 def remote(export: str, zone: str) -> Iterator[BackupStore]:
-    """Mounted only meanwhile, and softly, so that a server that is away hangs nothing."""
+    """Mounts the NFS export for the block. The mount is soft, so a dead server hangs nothing."""
     _MOUNT.mkdir(mode=0o700, exist_ok=True)
     succeeds("umount", "--lazy", _MOUNT)
     run("mount", "-t", "nfs", "-o", "soft,retry=0,nosuid,nodev,noexec", export, _MOUNT)

@@ -1,7 +1,8 @@
-"""Running programs, writing files and talking to the user."""
+"""Runs programs, writes files and reports progress."""
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import json
 import os
@@ -11,30 +12,33 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from .. import paths
 
 T = TypeVar("T")
+NOT_INSTALLED = 127  # as an exit code
 _SHOWN_LINES = 15
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 _RUNNING = ("active", "reloading", "refreshing")
 
 
 class Failure(Exception):
-    """Its text is all that the user needs to see."""
+    """An error whose text is shown to the user, with no traceback."""
 
 
 def say(text: str) -> None:
-    """Standard error carries progress. Standard output carries the result, which is secret."""
+    """Reports progress on standard error. Standard output carries the result, which is secret."""
     sys.stderr.write(f"{text}\n")
     sys.stderr.flush()
 
 
 def run(*argv: str | Path, environment: Mapping[str, str] = {}) -> str:
-    done = _call(argv, environment)
+    """Runs a program and returns its standard output. Raises Failure if it fails."""
+    done = attempt(*argv, environment=environment)
     if done.returncode:
         words = " ".join(map(str, argv))
         raise Failure(f"{words} failed:\n{last_lines(done.stdout + done.stderr)}")
@@ -44,31 +48,25 @@ def run(*argv: str | Path, environment: Mapping[str, str] = {}) -> str:
 def run_into(file: Path, *argv: str | Path) -> None:
     file.touch(0o600)
     with file.open("wb") as output:
-        done = _call(argv, {}, output)
+        done = attempt(*argv, output=output)
     if done.returncode:
         raise Failure(f"{' '.join(map(str, argv))} failed:\n{last_lines(done.stderr)}")
 
 
-def attempt(*argv: str | Path) -> subprocess.CompletedProcess[str]:
-    """For a program whose output counts also when it fails."""
-    return _call(argv, {})
-
-
 def succeeds(*argv: str | Path) -> bool:
-    return _call(argv, {}).returncode == 0
+    return attempt(*argv).returncode == 0
 
 
 def output_of(*argv: str | Path) -> str:
-    """All that a program prints, however it ends."""
-    done = _call(argv, {})
+    """All that a program prints, whether or not it succeeds."""
+    done = attempt(*argv)
     return done.stdout + done.stderr
 
 
-def _call(
-    argv: tuple[str | Path, ...],
-    environment: Mapping[str, str],
-    output: IO[bytes] | None = None,
+def attempt(
+    *argv: str | Path, environment: Mapping[str, str] = {}, output: IO[bytes] | None = None
 ) -> subprocess.CompletedProcess[str]:
+    """Runs a program, and leaves it to the caller to look at the exit code."""
     path = f"{paths.TOOLS}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
     try:
         return subprocess.run(
@@ -80,7 +78,7 @@ def _call(
             errors="replace",
         )
     except FileNotFoundError:
-        return subprocess.CompletedProcess(argv, 127, "", f"{argv[0]} is not installed")
+        return subprocess.CompletedProcess(argv, NOT_INSTALLED, "", f"{argv[0]} is not installed")
 
 
 def running(*units: str) -> set[str]:
@@ -89,14 +87,14 @@ def running(*units: str) -> set[str]:
 
 
 def last_lines(text: str) -> str:
-    """Of a long one both ends, since a Go program names the cause last."""
+    """The end of a program's output. A long line keeps both ends, as Go names the cause last."""
     lines = text.strip().splitlines()[-_SHOWN_LINES:]
     shown = (line if len(line) <= 500 else f"{line[:200]} ... {line[-295:]}" for line in lines)
     return "\n".join(f"  {line}" for line in shown)
 
 
 def write(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """All or nothing, even if the power fails."""
+    """Writes a file atomically, even if the power fails."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # A timer and a step may write the same file at once.
     partial = path.with_name(f".{path.name}.{threading.get_native_id()}.partial")
@@ -111,18 +109,26 @@ def write(path: Path, content: bytes, mode: int = 0o600) -> None:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    """Waits for the lock of this name, which all processes of the program share, and holds it."""
+    with (paths.HOME / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def write_json(path: Path, value: object) -> None:
     write(path, json.dumps(value).encode())
 
 
 def json_that_is_yaml(value: object) -> bytes:
-    """YAML takes no escaped emoji, as JSON writes them, and no unescaped control character."""
+    """Encodes JSON that YAML parsers accept: emoji unescaped, and control characters escaped."""
     text = json.dumps(value, ensure_ascii=False)
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
 def read_stored(path: Path, newest_format: int) -> dict[str, Any]:
-    """Empty if there is no such file. One without a format number is of the first format."""
+    """Reads a versioned JSON file. A missing file is empty, and a missing format number is 1."""
     stored: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
     if stored.get("format", 1) > newest_format:
         raise Failure(f"A newer okd-infra has written {path}. Upgrade yours.")
@@ -155,7 +161,7 @@ def wait_for(condition: Callable[[], T | None], seconds: float, interval: float 
 
 
 class Progress:
-    """Says what has changed, and now and then that nothing has."""
+    """Reports a status when it changes, and repeats it every 30 seconds."""
 
     def __init__(self) -> None:
         self._began = self._said_at = time.monotonic()
@@ -165,6 +171,26 @@ class Progress:
     def elapsed(self) -> str:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
         return f"{minutes}m{seconds:02}s"
+
+    def retry(
+        self,
+        action: Callable[[], object],
+        text: str,
+        seconds: float,
+        passing: type[Failure] = Failure,
+        interval: float = 1,
+    ) -> Failure | None:
+        """Repeats `action` while it raises `passing`. Returns its last error if time runs out."""
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                action()
+                return None
+            except passing as error:
+                if time.monotonic() >= deadline:
+                    return error
+            self.tell(text)
+            time.sleep(interval)
 
     def tell(self, text: str) -> None:
         if text != self._said or time.monotonic() - self._said_at > 30:

@@ -34,7 +34,7 @@ class Retire(Pooled):
 
 class Deletion(TypedDict):
     node: Retire
-    disks: list[str]  # of its VM, but for the one that it boots from
+    disks: list[str]  # of its VM, except the boot disk
 
 
 class Volumes(TypedDict):
@@ -43,18 +43,17 @@ class Volumes(TypedDict):
 
 class Departure(TypedDict):
     lab: Lab
-    nodes: list[str]  # they go together
+    nodes: list[str]  # they are removed together
 
 
 class NodeVolumes(TypedDict):
-    """What becomes of the bound volumes if some nodes go."""
+    """What happens to the bound volumes if some nodes are removed."""
 
     claims: dict[str, list[str]]  # by node: NAMESPACE/NAME of those that no other node can reach
     reachable: list[str]  # the names of the volumes that another node can reach
 
 
 NODE_VOLUMES = Verb[Departure, NodeVolumes]("node-volumes", "vacate")
-VACATE = Verb[Vacate, Vacated]("release", "vacate", is_job=True, must_end=True)  # as 0.1.0 named it
+VACATE = Verb[Vacate, Vacated]("release", "vacate", is_job=True, must_end=True)
 VOLUMES = Verb[Look, Volumes]("volumes", "vacate")
-# Not "retire": the program of 0.2.0 knows that name, and would look for no data.
 RETIRE = Verb[Deletion, None]("pre-delete", "vacate")

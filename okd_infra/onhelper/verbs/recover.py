@@ -1,14 +1,15 @@
-"""The cluster's side of replacing etcd members and of a restore. The workstation drives both."""
+"""The work in the cluster for replacing etcd members and for a restore, led by the workstation."""
 
 from __future__ import annotations
 
 import time
 from contextlib import suppress
+from functools import partial
 
 from ..addons import after_restore
 from ..cluster import kube, members, node_keys, quorum_guard, version
 from ..host import notes, state
-from ..host.system import Failure, Progress, say, wait_for
+from ..host.system import Failure, Progress, say
 from ..protocol import (
     END_RESTORE,
     GUARD,
@@ -61,7 +62,7 @@ def unguard(request: SomeNodes) -> None:
 
 @UNSEAT.handled_by
 def unseat(request: SomeNodes) -> None:
-    """The operator makes these secrets again, for the new members."""
+    """Deletes the removed members' etcd certificates. The operator issues new ones."""
     api = kube.reach(request["lab"])
     names = [*request["nodes"], *(f"{name}.{request['lab']['zone']}" for name in request["nodes"])]
     for name in names:
@@ -87,25 +88,14 @@ def end_restore(_: None) -> None:
 
 @RESTORED.handled_by
 def restored(request: Restored) -> None:
-    """Has the operators replace the restore pod, and add the other members."""
-    with state.changing() as saved:  # the cluster is as it was, whatever was done since
+    """Makes the operators replace the restore pod and add the other etcd members."""
+    with state.changing() as saved:  # all that was applied since the backup is undone
         saved.finished = dict.fromkeys(saved.finished, "unknown")
         saved.converged_digest = ""
-    api, progress = kube.client(request["lab"]), Progress()
-    failures = []
-
-    def has_followed_up() -> bool:
-        try:
-            _follow_up(api, request)
-        except kube.ApiError as error:
-            failures.append(error)
-            progress.tell("waiting for the API")
-            return False
-        return True
-
-    if not wait_for(has_followed_up, _PATIENCE, interval=1):
+    follow_up = partial(_follow_up, kube.client(request["lab"]), request)
+    if error := Progress().retry(follow_up, "waiting for the API", _PATIENCE, kube.ApiError):
         raise Failure(
-            f"{failures[-1]}\nSee the logs of etcd and the API server in /var/log/pods on "
+            f"{error}\nSee the logs of etcd and the API server in /var/log/pods on "
             f"{request['restore']['node']}, and run the same command again."
         )
     notes.keep("restore", request["restore"])

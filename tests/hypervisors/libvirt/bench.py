@@ -4,7 +4,7 @@ from contextlib import closing, contextmanager
 
 import yaml
 
-from okd_infra import hypervisors
+from okd_infra.live import steps
 from okd_infra.live.access import Access
 from tests.components import engine
 from tests.stacks import plan_of
@@ -43,4 +43,4 @@ def requests(access):
 def make_vms(access):
     given = requests(access)
     for node in access.plan.node_vms:
-        hypervisors.run_step("make-vm", given[f"cluster-node-{node.name}-vm"])
+        steps.run("make-vm", given[f"cluster-node-{node.name}-vm"])

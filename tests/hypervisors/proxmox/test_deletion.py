@@ -6,9 +6,9 @@ import pytest
 
 from okd_infra.engine.state_file import StateFile, secret
 from okd_infra.errors import UserError
-from okd_infra.hypervisors import run_step
 from okd_infra.hypervisors.marks import Mark, Owner, is_image_of, is_iso_of
 from okd_infra.hypervisors.proxmox import guards
+from okd_infra.live.steps import run as run_step
 
 TAG = "okd-okd-63f767"
 

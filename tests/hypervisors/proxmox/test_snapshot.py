@@ -1,10 +1,8 @@
-"""The step behind finish.snapshot."""
-
-import json
+"""The task behind finish.snapshot."""
 
 import pytest
 
-from okd_infra import workstation
+from okd_infra.reconcile import converge
 
 
 @pytest.fixture
@@ -20,18 +18,14 @@ def snapshots(lab):
     return [list(lab.server.vm(node.vm_id).snapshots) for node in lab.plan.nodes]
 
 
-def test_one_that_was_deleted_is_not_taken_again(lab, monkeypatch):
-    result = workstation.snapshot(lab.access, None)
+def test_each_node_gets_one(lab):
+    assert converge.take_snapshot(lab.access) == ""
     assert snapshots(lab) == [["clean-install"]] * 3
-    lab.server.vm(lab.plan.nodes[0].vm_id).snapshots.clear()
-    monkeypatch.setenv("PULUMI_COMMAND_STDOUT", json.dumps(result))
-    assert workstation.snapshot(lab.access, None) == result
-    assert snapshots(lab)[0] == []
 
 
 def test_none_is_taken_unless_every_node_can_have_one(lab):
     lab.server.vm(lab.plan.nodes[-1].vm_id).configure({"scsi1": "local:1"})
-    assert "the storage of control-plane-3" in workstation.snapshot(lab.access, None)["warnings"]
+    assert "the storage of control-plane-3" in converge.take_snapshot(lab.access)
     assert snapshots(lab) == [[], [], []]
 
 
@@ -39,5 +33,5 @@ def test_none_is_taken_while_a_claims_disk_is_attached(lab):
     node = lab.plan.nodes[1]
     disk = lab.server.storages["local-lvm"].allocate(node.host, 9999, 1 << 30, None, name="pvc-1")
     lab.server.vm(node.vm_id).configure({"scsi1": f"{disk.id},backup=0"})
-    assert "claims' disks on control-plane-2" in workstation.snapshot(lab.access, None)["warnings"]
+    assert "claims' disks on control-plane-2" in converge.take_snapshot(lab.access)
     assert snapshots(lab) == [[], [], []]

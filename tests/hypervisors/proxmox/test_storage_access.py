@@ -5,7 +5,7 @@ import re
 import pytest
 
 from okd_infra.errors import UserError
-from okd_infra.hypervisors import run_step
+from okd_infra.live.steps import run as run_step
 from okd_infra.plan import storage_token
 from tests.components import engine
 from tests.hypervisors.proxmox.datacenter import Lab
@@ -117,9 +117,9 @@ def test_an_update_gives_a_new_vm_the_rights_that_went_with_the_old(lab):
     }
     role = lab.server.token.roles.pop(storage_token.VM_ROLE)
     with pytest.raises(UserError, match="cannot be given its rights"):
-        run_step("fit-disks", request)
+        run_step("resize", request)
     lab.server.token.roles[storage_token.VM_ROLE] = role
-    run_step("fit-disks", request)
+    run_step("resize", request)
     assert faults(lab, before_install=False) == []
     token_of(lab).assigned.pop(f"/vms/{worker}")
     lab.follow(finding)

@@ -33,7 +33,7 @@ def program_digest() -> str:
 
 
 @cache
-def delivery_script() -> str:
+def delivery_script(*, activate: bool = True) -> str:
     unpack = (_SOURCE / "standalone/unpack.py").read_text()
     packed = base64.b64encode(bz2.compress(zipapp())).decode()
-    return f"{unpack}\nunpack({str(paths.PROGRAM)!r}, {packed!r})\n"
+    return f"{unpack}\nunpack({str(paths.PROGRAM)!r}, {packed!r}, {activate})\n"
