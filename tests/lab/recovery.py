@@ -35,6 +35,12 @@ def lose(lab, *names):
     lab.expect_new_vms(*names)
 
 
+def converge_again(lab):
+    """Runs every task of CONVERGE, as if its inputs had changed."""
+    lab.ssh(lab.helper, "sudo rm /var/lib/okd-infra/journal/converge.json")
+    lab.up("--replace", lab.urn("cluster-converge"))
+
+
 def export(lab):
     (folder := lab.network.nas / NAS / "tank/backup").mkdir(parents=True, exist_ok=True)
     return folder

@@ -1,5 +1,6 @@
 """Years of one cluster with three real etcd members. Each test goes on from the one before."""
 
+import json
 import re
 import shutil
 
@@ -69,7 +70,7 @@ def test_a_node_on_a_dead_host_is_rebuilt_on_another_and_has_no_twin(lab):
     lab.say("replace", node, "--yes")
     lab.proxmox.hosts["pve3"].online = True
     assert [vm.name for vm in lab.proxmox.vms.values() if vm.host == "pve3"] == []
-    assert {m["name"]: m["host"] for m in lab.outputs()["machines"]}[node] == "pve2"
+    assert json.loads(lab.outputs()["okdInfra:cluster"])["machines"][node]["host"] == "pve2"
     lab.assert_etcd_is_whole()
     lab.assert_converged()
 
@@ -91,12 +92,7 @@ def test_a_member_that_was_replaced_by_hand_is_accepted(lab):
     lab.okd.api.patch("Node", MEMBERS[2], old)
     uid = lab.okd.api.get("Node", MEMBERS[2])["metadata"]["uid"]
     with lab.no_vm_touched():
-        lab.up(
-            "--replace",
-            lab.urn("cluster-open-seats"),
-            "--replace",
-            lab.urn("cluster-helper-install"),
-        )
+        recovery.converge_again(lab)
     node = lab.okd.api.get("Node", MEMBERS[2])["metadata"]
     assert (node["uid"], member_ids(lab)) == (uid, ids)
     assert node["annotations"]["okd-infra/vm"] in lab.vm(MEMBERS[2]).config["smbios1"]

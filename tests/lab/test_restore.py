@@ -51,9 +51,8 @@ def test_a_blank_vm_that_has_taken_over_a_node_gets_a_new_one(lab):
     lab.okd.api.patch("Node", WORKER, {"metadata": {"annotations": old}})
     wait_until(lambda: WORKER not in lab.ready_nodes(), "a node without a network")
     before = node_uids(lab)
-    steps = "cluster-open-seats", "cluster-helper-install"
     with lab.no_vm_touched():
-        lab.up(*(word for step in steps for word in ("--replace", lab.urn(step))))
+        recovery.converge_again(lab)
     assert [name for name, uid in node_uids(lab).items() if uid != before[name]] == [WORKER]
     wait_until(lambda: WORKER in lab.ready_nodes(), "the new Node")
 
