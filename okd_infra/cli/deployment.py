@@ -1,10 +1,11 @@
-"""A stack's cluster as it is deployed, with today's ways to reach it."""
+"""Opens a stack's cluster as it is deployed, with the current credentials to reach it."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from okd_infra.cli.stack_state import ClusterState
 from okd_infra.cli.workspace import stack_document, stack_name
@@ -29,7 +30,7 @@ _MOST_KEYS_NAMED = 6
 class Deployment:
     name: str  # of the stack
     state: ClusterState
-    is_interrupted: bool  # or being updated: Pulumi has pending operations
+    exported_state: dict[str, Any] = field(repr=False)  # of the whole stack
     access: Access
     secrets: Secrets
     document: Document = field(repr=False)  # today's settings
@@ -39,6 +40,15 @@ class Deployment:
     @property
     def record(self) -> Record | None:
         return self.state.record
+
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether an update was killed, or is running now."""
+        return bool(self.exported_state.get("pending_operations"))
+
+    @property
+    def config_options(self) -> list[str]:
+        return _config_options(self.config_file)
 
     def reopened(self) -> "Deployment":
         return open_deployment(self.name, self.config_file, self.state.component)
@@ -55,7 +65,10 @@ class Deployment:
         return self.access.plan.settings.cluster.version
 
     def as_deployed(self, *, version: str | None = None, machine: str | None = None) -> Deployed:
-        """For a verb's update. It takes that release, and today's placement of that machine."""
+        """The settings for a command's own update: the deployed ones, with at most two edits.
+
+        Those are the given `version`, and the stack file's placement of `machine`.
+        """
         plan, state = self.access.plan, self.state
         settings = spelt(plan.settings)
         if version:
@@ -64,7 +77,7 @@ class Deployment:
             settings = pending.with_placement(settings, plan, machine, self.document.values)
         secrets = {
             "proxmoxToken": self.access.proxmox_token,
-            # A rotation that has begun is finished. One that waits is not begun.
+            # The last update's key: this finishes a key rotation, but never starts one.
             "sshPrivateKey": next(iter(state.private_keys), self.access.private_key),
             "storageToken": self.access.storage_token,
             "pullSecret": self.secrets.pull_secret or "",
@@ -89,7 +102,7 @@ class Deployment:
             return shell.call(IDENTITY, None)
 
     def reached(self) -> Access:
-        """Raises unless the helper is there to be asked."""
+        """Returns the access to the lab. Raises if no update has made contact with a helper yet."""
         if str(self.access.plan.helpers[0].ip) not in self.access.host_keys:
             raise UserError(f"stack {self.name} has no helper yet\n  run: pulumi up")
         return self.access
@@ -103,10 +116,14 @@ def open_deployment(
     as_edited: bool = False,
     assumed: History | None = None,
 ) -> Deployment:
-    """`as_edited` gives the plan of the next update, with `assumed` for want of a record."""
+    """Reads the stack's state and config.
+
+    The plan is the deployed one or, with `as_edited`, that of the next update. `assumed` is the
+    history to use if the stack has no record.
+    """
     name = stack_name(stack)
     document = stack_document(stack, config_file)
-    given = ["--config-file", str(config_file)] if config_file else []
+    given = _config_options(config_file)
     with ThreadPoolExecutor() as threads:
         asked = threads.submit(pulumi, name, "config", "--json", *given, "--show-secrets")
         whole, config = exported(name), json.loads(asked.result())
@@ -136,8 +153,12 @@ def open_deployment(
         tuple(filter(None, earlier_keys)),
         secrets.storage_token or "",
     )
-    is_interrupted = bool(whole.get("pending_operations"))
-    return Deployment(name, state, is_interrupted, access, secrets, document, config_file, notes)
+    return Deployment(name, state, whole, access, secrets, document, config_file, notes)
+
+
+def _config_options(config_file: Path | None) -> list[str]:
+    """For every Pulumi command that reads the config: it would create a missing stack file."""
+    return ["--config-file", str(config_file)] if config_file else []
 
 
 def _parsed(document: Document) -> tuple[Settings, list[Problem], set[str]]:

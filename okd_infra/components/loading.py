@@ -2,10 +2,11 @@
 
 import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import pulumi
 
@@ -22,7 +23,7 @@ from okd_infra.hypervisors.ownership import Past
 from okd_infra.plan import History, Plan
 from okd_infra.plan.load import Checked, load
 from okd_infra.state import edits
-from okd_infra.state.deployed import Deployed
+from okd_infra.state.deployed import RECEIPT, Deployed, NewRecord, parse_handover
 from okd_infra.state.record import ADOPTION, OUTPUT_PREFIX, Record, Remains, kept_as
 
 
@@ -30,7 +31,7 @@ class Recalled(NamedTuple):
     checked: Checked
     record: Record | None
     past: Past
-    deployed: Deployed | None = None  # if a verb runs this update
+    deployed: Deployed | None = None  # if an okd-infra command runs this update
 
 
 def recall(
@@ -40,20 +41,22 @@ def recall(
     if last.values.get(OUTPUT_PREFIX + name):
         last.keep(OUTPUT_PREFIX + name)
     with last.kept_if_refused():
-        text = handover.received()
-        if text and (deployed := Deployed.parse(text)).component == name:
-            return _as_deployed(deployed, kept_as(last.values[OUTPUT_PREFIX + name]))
+        given = parse_handover(text) if (text := handover.received()) else None
+        if isinstance(given, NewRecord):
+            _export_and_exit(given, last)
+        if given and given.component == name:
+            return _as_deployed(given, kept_as(last.values[OUTPUT_PREFIX + name]))
         document = stack_document(settings)
         record, past = _find_record(name, document, last.values)
         if past.former_names and not may_have_alias:
             raise ConfigError("The program", [renamed(past.former_names[0], name)])
         if past.remains:
-            return Recalled(_anew(document, past.remains), None, past)
+            return Recalled(_for_reinstall(document, past.remains), None, past)
         return Recalled(*_reviewed(document, record), past)
 
 
 def _refuse_undecrypted(outputs: Mapping[str, Any]) -> None:
-    """From 3.171 on, Pulumi gives such a secret as {}. Exporting that would erase the record."""
+    """Refuses a record that Pulumi could not decrypt, which it gives as {} from 3.171 on."""
     if any(key.startswith(OUTPUT_PREFIX) and value == {} for key, value in outputs.items()):
         raise pulumi.RunError(
             "Pulumi could not decrypt this stack's record of its cluster, so nothing is changed\n"
@@ -61,8 +64,19 @@ def _refuse_undecrypted(outputs: Mapping[str, Any]) -> None:
         )
 
 
+def _export_and_exit(new: NewRecord, last: LastOutputs) -> NoReturn:
+    """Saves a record for the okd-infra command, and keeps the stack's other outputs as they are.
+
+    The update has no target, so Pulumi keeps the resources that the program does not reach.
+    """
+    last.keep(*last.values)
+    pulumi.export(OUTPUT_PREFIX + new.component, pulumi.Output.secret(new.record))
+    pulumi.log.info(RECEIPT)
+    sys.exit(0)
+
+
 def _as_deployed(deployed: Deployed, record: Record | Remains) -> Recalled:
-    """No rule is asked: these settings run already, and a rule must not block their recovery."""
+    """Loads the deployed settings without validation, which must not block their recovery."""
     assert isinstance(record, Record)
     secrets = Secrets.model_validate(deployed.secrets)
     record = record.with_keys([deployed.secrets["sshPrivateKey"]])
@@ -107,8 +121,8 @@ def _plan(document: Document) -> Plan:
     return load(document, History(is_installed=True), live=True).plan
 
 
-def _anew(document: Document, remains: Remains) -> Checked:
-    """The new cluster needs a bootstrap node, which the next update retires as the flag says."""
+def _for_reinstall(document: Document, remains: Remains) -> Checked:
+    """Loads the settings with `bootstrap: true`, which every new cluster needs."""
     if remains.stage == "clearing":
         raise UserError("the old cluster is half deleted\n  run okd-infra reinstall again")
     return load(

@@ -5,19 +5,22 @@ Its state is what the program made against mocks, and its VMs are in the Proxmox
 
 import copy
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
+from unittest import mock
 
 import yaml
 
 from okd_infra.cli.operations import pulumi_up
-from okd_infra.engine import state_file
+from okd_infra.engine import handover, state_file
 from okd_infra.engine.internals import revealed
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.proxmox import api
 from okd_infra.live import operation_lock, ssh
+from okd_infra.state import deployed
 from tests.components import engine
 from tests.stacks import settings
 
@@ -31,7 +34,8 @@ SETTINGS = {
 class OfflineLab:
     def __init__(self, proxmox, folder, monkeypatch):
         self.proxmox, self._file = proxmox, folder / "Pulumi.lab.yaml"
-        self.state = copy.deepcopy(_installed(proxmox.token.text))
+        saved = json.dumps(_installed(proxmox.token.text))
+        self.state = json.loads(saved.replace(settings()["proxmox"]["endpoint"], proxmox.endpoint))
         self.pulumi_calls, self.updates, self.helper = [], [], Helper(self)
         self.token = proxmox.token.text
         self._make_vms()
@@ -43,6 +47,8 @@ class OfflineLab:
         monkeypatch.setattr(state_file, "shutil", SimpleNamespace(which=str))
         monkeypatch.setattr(state_file, "subprocess", SimpleNamespace(run=self._pulumi))
         monkeypatch.setattr(pulumi_up, "preview", lambda *_: ["a target"])
+        receipt = {"steps": [], "diagnostics": [{"message": deployed.RECEIPT}]}
+        monkeypatch.setattr(pulumi_up, "_preview_report", lambda *_: receipt)
         monkeypatch.setattr(pulumi_up, "run_on", lambda _, given, __: self.updates.append(given))
         monkeypatch.setattr(ssh, "shell", self.helper.shell)
         monkeypatch.setattr(operation_lock._Session, "_take", lambda _: None)
@@ -93,7 +99,7 @@ class OfflineLab:
             vm.configure({disk["interface"]: "local-lvm:1" for disk in made["disks"]})
         self.proxmox.journal.clear()
 
-    def _pulumi(self, argv, input, **_):
+    def _pulumi(self, argv, input, env, **_):
         words, printed = argv[2:-2], ""
         self.pulumi_calls.append(words)
         if words[:2] == ["stack", "export"]:
@@ -103,7 +109,23 @@ class OfflineLab:
         elif words[0] == "config":
             texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self._config.items()}
             printed = json.dumps({key: {"value": text} for key, text in texts.items()})
+        elif words[0] == "up":
+            self._save_record(env)
+        elif words[0] == "refresh":
+            self._drop_lost_vms(words)
         return subprocess.CompletedProcess(argv, 0, printed, "")
+
+    def _save_record(self, environment):
+        with mock.patch.dict(os.environ, environment):
+            new = deployed.parse_handover(handover.received())
+        outputs = self.state["resources"][0]["outputs"]
+        outputs[f"okdInfra:{new.component}"] = state_file.secret(new.record)
+
+    def _drop_lost_vms(self, options):
+        targeted = [r for r in self.state["resources"] if f"--target={r['urn']}" in options]
+        for vm in targeted:
+            if int(vm["id"]) not in self.proxmox.vms:
+                self.state["resources"].remove(vm)
 
 
 class Helper:

@@ -1,5 +1,7 @@
 """Each operation is killed in each of its phases, and the same command then goes on."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from tests.lab import recovery
@@ -18,15 +20,17 @@ def lab(tmp_path_factory):
 
 def killed_at_each(lab, command, phases):
     """A phase is a text that the command prints, with a hold of the lab's that keeps it there."""
-    for text, held in phases:
-        hold = held and lab.okd.hold(held)
-        run = lab.start_verb(*command)
-        run.wait_for(text)
-        if hold:
-            hold.wait()
-        lab.kill(run)
-        if hold:
-            hold.release()
+    with ExitStack() as cleanup:
+        # All are set at once, or the cluster could pass one between a kill and the next run.
+        holds = [held and cleanup.enter_context(lab.okd.hold(held)) for _, held in phases]
+        for (text, _), hold in zip(phases, holds, strict=True):
+            run = lab.start_verb(*command)
+            run.wait_for(text)
+            if hold:
+                hold.wait()
+            lab.kill(run)
+            if hold:
+                hold.release()
     return lab.say(*command)
 
 

@@ -39,12 +39,12 @@ def gather(deployment: Deployment, out: Path | None, doctors_report: str) -> Non
 
 
 def _config(deployment: Deployment) -> redaction.Config:
-    given = ["--config-file", str(deployment.config_file)] if deployment.config_file else []
-    return dict(json.loads(pulumi(deployment.name, "config", "--json", *given, "--show-secrets")))
+    words = "config", "--json", *deployment.config_options, "--show-secrets"
+    return dict(json.loads(pulumi(deployment.name, *words)))
 
 
 def _evidence(deployment: Deployment) -> dict[str, str]:
-    """As much as can be had: the lab is broken, or nobody would ask."""
+    """Collects the status and the helpers' logs. A helper that fails contributes its error."""
     access, plan = deployment.access, deployment.access.plan
     evidence = {"status.txt": status_screen.text(status_screen.report(access))}
     for helper in plan.helpers:

@@ -1,4 +1,4 @@
-"""What the operations share: a stack that is fit to update, its own VMs, and the update."""
+"""The steps that replace, restore, upgrade and reinstall have in common."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -8,16 +8,17 @@ from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.operations import pulumi_up
 from okd_infra.cli.operations.pulumi_up import UpdateFailed as UpdateFailed
 from okd_infra.cli.stack_state import MadeVm
-from okd_infra.engine.state_file import StateFile
+from okd_infra.engine.state_file import is_vm
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.marks import Guest, is_owned
 from okd_infra.live import ssh
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import requests
-from okd_infra.state.record import OUTPUT_PREFIX, Record, Remains
+from okd_infra.state.deployed import NewRecord
+from okd_infra.state.record import Record, Remains
 
-# By Cluster and edits. A verb previews before it deletes a VM, and updates right after.
+# The targets that a preview found before a VM was deleted, by Cluster, version and machine.
 _previewed: dict[tuple[str, str | None, str | None], list[str]] = {}
 
 
@@ -31,9 +32,9 @@ def installed(deployment: Deployment) -> Record:
 
 
 def next_plan(deployment: Deployment, machine: str | None = None) -> Plan:
-    """The deployed plan, with today's cluster.version and today's placement of `machine`.
+    """Returns the deployed plan with the stack file's cluster.version and placement of `machine`.
 
-    Raises if Pulumi could not apply it: nothing is deleted for an update that would then fail.
+    Raises if Pulumi's preview fails, so that nothing is deleted for an update that cannot run.
     """
     key = deployment.state.urn, None, machine
     if key not in _previewed:
@@ -45,7 +46,7 @@ def next_plan(deployment: Deployment, machine: str | None = None) -> Plan:
 
 
 def own_guests(deployment: Deployment, vms: Collection[MadeVm]) -> dict[str, Guest]:
-    """Those that still exist, by address. It refuses what could not be deleted."""
+    """Finds the VMs that still exist, by address. Raises for one that must not be deleted."""
     tag, owner = deployment.access.plan.tag, deployment.state.owner_id
     hypervisor = deployment.access.hypervisor
     found = hypervisor.survey([vm.vm_id for vm in vms])
@@ -78,28 +79,36 @@ def with_new_install(record: Record, existing_node: Machine) -> Record:
 
 
 def renewed(record: Record) -> Record:
-    """With a new attempt, the next update runs every step that looks at the cluster."""
+    """Gives the record a new `attempt`, so that the next update checks the cluster again."""
     return replace(record, attempt=datetime.now(UTC).isoformat())
 
 
-def remember(state: StateFile, deployment: Deployment, kept: Record | Remains) -> None:
-    state.set_secret_output(OUTPUT_PREFIX + deployment.state.component, kept.text())
+def save(deployment: Deployment, record: Record | Remains) -> None:
+    """Saves what a later update must know, even if this command is killed before it runs one."""
+    pulumi_up.save(deployment, NewRecord(deployment.state.component, record.text()))
 
 
-def forget(state: StateFile, deployment: Deployment, addresses: Iterable[str]) -> None:
-    for address in deployment.state.vms.keys() & set(addresses):
-        state.forget_vm(deployment.state.vms[address].component)
+def forget_deleted(deployment: Deployment, addresses: Iterable[str]) -> None:
+    """Has Pulumi notice that these machines' VMs are gone, so that the next update creates them.
+
+    Their pre-delete hooks stay. That update gives them the new VMs, and does not run them.
+    """
+    vms = deployment.state.vms
+    machines = {vms[address].component for address in addresses if address in vms}
+    resources = deployment.exported_state["resources"]
+    if urns := [r["urn"] for r in resources if is_vm(r) and r["parent"] in machines]:
+        pulumi_up.refresh(deployment, urns)
 
 
 def update_unasked(
     deployment: Deployment, version: str | None = None, machine: str | None = None
 ) -> None:
-    """Applies the deployed settings, and of the edits that wait only the ones named here."""
+    """Applies the deployed settings, with no edit but `version` and the placement of `machine`."""
     deployed = deployment.as_deployed(version=version, machine=machine)
     urns = _previewed.pop((deployment.state.urn, version, machine), None)
     pulumi_up.run_on(deployment, deployed, urns or pulumi_up.preview(deployment, deployed, machine))
 
 
 def update_as_edited(deployment: Deployment) -> None:
-    """Applies today's stack file to the nodes of a new cluster. No helper may go with it."""
+    """Applies the stack file, for a reinstall. Refuses an update that would delete a helper."""
     pulumi_up.run_on(deployment, None, pulumi_up.preview(deployment, None))

@@ -1,5 +1,6 @@
-"""Brings Pulumi's state back in line with the VMs that are really this stack's."""
+"""The repairs of Pulumi's state on Proxmox, which make it list exactly this stack's VMs."""
 
+import json
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from okd_infra.engine.state_file import (
     Repair,
     Resource,
     StateFile,
+    is_secret,
     name_of,
     renew,
     request_of,
@@ -29,14 +31,14 @@ class Mending:
         self._state, self._plan, self._api = state, plan, Api(**login)
 
     def everything(self) -> Iterator[Repair]:
-        yield from self._settle_pending()
+        yield from self._check_pending_creates()
         yield from self._check_failed_creates()
         yield from self._check_guards()
 
-    def _settle_pending(self) -> Iterator[Repair]:
-        """A VM that came to exist is taken into the state: its node may have joined the cluster.
+    def _check_pending_creates(self) -> Iterator[Repair]:
+        """Adds the VMs that a killed update created, since their nodes may have joined.
 
-        `pulumi refresh --import-pending-creates` would drop it. Any other operation can run again.
+        `pulumi refresh --import-pending-creates` would drop them. Other operations can run again.
         """
         for operation in self._state.pending:
             resource = operation["resource"]
@@ -53,7 +55,7 @@ class Mending:
                 yield repairs.left_behind(guest, partial(guests.destroy, self._api, guest))
 
     def _check_failed_creates(self) -> Iterator[Repair]:
-        """Such a VM has no guard yet, and is another's if they took its id at the last moment."""
+        """Forgets a VM whose create failed because somebody else had just taken its id."""
         for vm in [r for r in self._state.resources if r["type"] == VM and r.get("initErrors")]:
             guest, mark = self._guest(int(vm["id"])), Mark.within(vm["inputs"]["description"])
             if not (guest and mark) or guest.description is None:
@@ -63,7 +65,7 @@ class Mending:
                 yield repairs.forgotten(guest)
 
     def _check_guards(self) -> Iterator[Repair]:
-        """A guard outlasts a refresh, and says which VM its component had."""
+        """Compares each VM with its pre-delete hook, which outlasts a refresh that drops the VM."""
         for guard in self._state.steps("guard-vm"):
             request = request_of(guard)
             guest, vm = self._guest(request["vm_id"]), self._state.vm_of(guard["parent"])
@@ -74,7 +76,8 @@ class Mending:
             if not is_owned(guest, request["owner"], request["tag"], request["uuid"]):
                 self._state.forget_vm(guard["parent"])
                 yield repairs.forgotten(guest)
-            elif not vm:
+            elif not vm and (guest.uuid == request["uuid"] or guest.name == request["name"]):
+                # Otherwise a reinstall has given the id to another of our nodes.
                 yield from self._take_back(guest, guard)
 
     def _take_back(self, guest: Guest, guard: Resource) -> Iterator[Repair]:
@@ -110,7 +113,7 @@ class Mending:
         yield Repair(f"return {guest.name} to the state", f"took {guest.name} back into the state")
 
     def _left_to_sweep(self, guard: Resource) -> Resource:
-        """A destroy deletes the VM by that step, and the provider fails on a VM that is gone."""
+        """The options that leave a destroy to `delete-vms`. The provider fails on a missing VM."""
         for sweep in self._state.steps("delete-vms"):
             if sweep["urn"] in guard.get("dependencies", ()):
                 [lifetime] = (urn for urn in sweep["dependencies"] if urn.endswith("-lifetime"))
@@ -122,35 +125,47 @@ class Mending:
 
 
 def renew_credentials(state: StateFile, tag: str, login: Mapping[str, Any]) -> Iterator[Repair]:
-    """Pulumi refreshes and destroys without running the program, with the token that it saved."""
+    """Saves today's login where a refresh or a destroy reads it: neither runs the program."""
     token = login["token"]
     hooks = [
         step
         for step in state.steps("guard-vm", "retire-node", "delete-vms")
         if request_of(step).get("tag") == tag and "proxmox" in request_of(step)
     ]
-    earlier = {request_of(hook)["proxmox"]["token"] for hook in hooks} - {token}
+    earlier = [request_of(hook)["proxmox"] for hook in hooks]
+    tokens = {each["token"] for each in earlier}
     for hook in hooks:
         yield from renew(hook, {"proxmox": login})
     for step in state.steps("remove-isos"):
-        if (access := request_of(step)["access"])["proxmox_token"] in earlier:
+        if (access := request_of(step)["access"])["proxmox_token"] in tokens:
             yield from renew(step, {"access": access | {"proxmox_token": token}})
     for provider in (r for r in state.resources if r["type"] == _PROVIDER):
-        saved = provider.get("inputs", {}).get("apiToken")
-        if isinstance(saved, dict) and revealed(saved) in earlier:
-            for side in (provider["inputs"], provider.get("outputs", {})):
-                side["apiToken"] = secret(token)
+        saved = provider.get("inputs", {})
+        if not (is_secret(saved.get("apiToken")) and revealed(saved["apiToken"]) in tokens):
+            continue
+        renewed: Resource = {"apiToken": secret(token)}
+        # A provider of the user's may share the token, and have an endpoint of its own.
+        if any(_connection(each).items() <= saved.items() for each in earlier):
+            renewed |= _connection(login)
+        if saved | renewed != saved:
+            for side in (saved, provider.get("outputs", {})):
+                side.update(renewed)
             name = name_of(provider)
-            yield Repair(f"renew the token of {name}", f"gave {name} today's credentials")
+            yield Repair(f"renew the login of {name}", f"gave {name} today's credentials")
+
+
+def _connection(login: Mapping[str, Any]) -> dict[str, str]:
+    """As the provider's inputs have it, which are all strings."""
+    return {"endpoint": login["endpoint"], "insecure": json.dumps(login["insecure"])}
 
 
 def _was_made_from(guest: Guest, inputs: Resource) -> bool:
-    """What 0.1.0 began has no mark on either side, and is known by its tags."""
+    """Whether these inputs created the VM. One of 0.1.0 has no owner line, only its tags."""
     return guest.mark == Mark.within(inputs["description"]) and {*inputs["tags"]} <= {*guest.tags}
 
 
 def _has_made(provider: Resource, guest: Guest, guard: Resource) -> bool:
-    """It is the one that the mark names, that of the guard's Cluster, or that of a Site."""
+    """Whether the VM was created by this provider: its owner line's, its Cluster's or a Site's."""
     if guest.mark and guest.mark.provider:
         return bool(provider["id"].endswith(guest.mark.provider))
     prefix, is_ours, _ = provider["urn"].rpartition("::")[2].rpartition("proxmox")
