@@ -138,8 +138,8 @@ class Hypervisor(ABC):
 
     @staticmethod
     @abstractmethod
-    def data_disks(request: Request) -> list[str]:
-        """Lists the data disks of the node that a retire-node request is about to delete."""
+    def data_disks(request: Request) -> list[str] | None:
+        """Lists the data disks of a retire-node request's node. None if its VM is gone."""
 
     @staticmethod
     @abstractmethod

@@ -81,6 +81,10 @@ class Guest:
     def mark(self) -> Mark | None:
         return Mark.within(self.description or "")
 
+    def is_of_another_node(self, name: str) -> bool:
+        """Whether it is another machine's VM. A reinstall can give a removed node's id away."""
+        return self.mark is not None and self.mark.place != f"node/{name}"
+
     @property
     def data_disks(self) -> list[str]:
         """Every disk except the boot disk, as `SLOT (VOLUME)`."""

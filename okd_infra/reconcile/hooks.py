@@ -21,8 +21,12 @@ def drain_node(request: Request) -> None:
     disks = hypervisors.for_request(request).data_disks(request)
     try:
         with ssh.unpacked(request) as shell:
-            shell.call(protocol.RETIRE, protocol.Deletion(node=node, disks=disks))
-    except (ssh.Unreachable, ssh.UnknownHost) as error:
+            shell.call(protocol.RETIRE, protocol.Deletion(node=node, disks=disks or []))
+    except UserError as error:
+        if disks is None:
+            return  # the VM is gone, and after a reinstall the saved login may not even work
+        if not isinstance(error, ssh.Unreachable | ssh.UnknownHost):
+            raise
         message = f"{node['name']} stays, as it cannot be drained: {error}"
         raise UserError(f"{message}\n  {IF_STALE}") from None
 

@@ -141,3 +141,15 @@ def test_a_member_that_the_agent_installed_is_replaced(example, tmp_path):
         assert not any(file.endswith(".iso") for file in lab.proxmox.files())
         lab.assert_etcd_is_whole()
         lab.assert_converged()
+
+
+def test_reinstall_gives_a_removed_nodes_id_to_another_with_data_disks(tmp_path):
+    """The removed node's pre-delete hooks run at the end, and must not take that VM for theirs."""
+    pool = {"count": 1, "firstIp": "192.168.40.95", "extraDisks": [{"size": "8GiB"}]}
+    with Rehearsal("minimal", tmp_path, {"controlPlane.count": 1, "workers.old": pool}) as lab:
+        lab.up()
+        lab.edit("workers", {"new": pool})
+        assert "+ workers.new" in lab.say("reinstall", "--confirm", "okd")
+        assert lab.ready_nodes() == {"control-plane-1", "new-1"}
+        assert not any("old-1" in resource["urn"] for resource in lab.state()["resources"])
+        lab.up("--expect-no-changes")

@@ -159,7 +159,7 @@ class LibvirtHypervisor(Hypervisor):
         return steps.fit_vms(request, done.get("vms", {}))
 
     @staticmethod
-    def data_disks(request: Request) -> list[str]:
+    def data_disks(request: Request) -> list[str] | None:
         return steps.data_disks(request)
 
     @staticmethod

@@ -60,10 +60,12 @@ def delete_vm(request: Request) -> object:
     return {}
 
 
-def data_disks(request: Request) -> list[str]:
+def data_disks(request: Request) -> list[str] | None:
     """Lists the data disks of a node that is about to be deleted."""
     guest = domains.survey(Virsh(**request["libvirt"]), request["tag"], {}).get(request["vm_id"])
-    return guest.data_disks if guest else []
+    if not guest or guest.is_of_another_node(request["retire"]["name"]):
+        return None
+    return guest.data_disks
 
 
 def fit_vms(request: Request, done: Request) -> object:

@@ -173,7 +173,7 @@ class ProxmoxHypervisor(Hypervisor):
         return guards.fit_disks(request, done.get("vms", {}))
 
     @staticmethod
-    def data_disks(request: Request) -> list[str]:
+    def data_disks(request: Request) -> list[str] | None:
         return guards.data_disks(request)
 
     @staticmethod

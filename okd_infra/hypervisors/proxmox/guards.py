@@ -35,10 +35,12 @@ def fit_disks(request: Request, done: Request) -> object:
     return {"vms": wanted}
 
 
-def data_disks(request: Request) -> list[str]:
+def data_disks(request: Request) -> list[str] | None:
     """Lists the data disks of a node that is about to be deleted, unless its VM is foreign."""
-    guest = _look_up(request, request["retire"]["name"])
-    return guest.data_disks if guest and (guest.mark or request["tag"] in guest.tags) else []
+    guest = _look_up(request, name := request["retire"]["name"])
+    if not guest or guest.is_of_another_node(name):
+        return None
+    return guest.data_disks if guest.mark or request["tag"] in guest.tags else []
 
 
 def guard_vm(request: Request) -> object:
@@ -47,6 +49,8 @@ def guard_vm(request: Request) -> object:
         return {}
     host_is_down = guest.description is None and request["tag"] in guest.tags
     if host_is_down or is_owned(guest, request["owner"], request["tag"], request["uuid"]):
+        if not host_is_down and guest.uuid != request["uuid"] and guest.name != name:
+            return {}  # this hook's VM is gone, and a reinstall has given its id to another node
         deletion.refuse_unless_deletable(guest)  # the guard runs only once, so it fails early
         if made := request.get("disks"):
             deletion.refuse_others_disks(guest, made)

@@ -30,6 +30,8 @@ def test_a_disk_and_a_nic_attached_by_hand_outlast_an_edit(host, monkeypatch):  
     assert sizes == {"sdb": 1 << 20, "sdc": 3 << 30}
     assert THEIR_MAC in host.virsh("domiflist", name)
     located = request | {"tag": birth["tag"], "vm_id": birth["vm_id"]}
+    assert steps.data_disks(located | {"retire": {"name": "another"}}) is None
+    located["retire"] = {"name": "control-plane-1"}
     assert steps.data_disks(located) == [f"{t} ({targets[t]})" for t in ("sdb", "sdc")]
 
 
