@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from okd_infra.cli.verbs import command_line
+from okd_infra.cli.commands import command_line
 from okd_infra.hypervisors.proxmox.privileges import needs
 from tests.cli.terminal import okd_infra
 from tests.stacks import example_plan

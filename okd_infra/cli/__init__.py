@@ -3,9 +3,9 @@
 import io
 import sys
 
-from okd_infra.cli.asking import DryRunEnded
-from okd_infra.cli.verbs import command_line
+from okd_infra.cli.commands import command_line
 from okd_infra.errors import UserError
+from okd_infra.operations.consent import DryRunEnded
 
 
 def main() -> None:

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from okd_infra.cli.deployment import Deployment
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption, opened
 from okd_infra.onhelper.protocol import LDAP_PROVIDER, OIDC_PROVIDER
+from okd_infra.operations.deployment import Deployment
 from okd_infra.plan import Plan
 from okd_infra.render import records
 

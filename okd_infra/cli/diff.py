@@ -3,10 +3,10 @@
 import json
 import sys
 
-from okd_infra.cli.deployment import open_deployment
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
 from okd_infra.config.keys import public_half
 from okd_infra.errors import ConfigError
+from okd_infra.operations.deployment import open_deployment
 from okd_infra.state import edits
 from okd_infra.state.changes import changes, format_changes
 

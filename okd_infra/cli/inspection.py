@@ -9,13 +9,6 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from okd_infra.cli import status_screen
-from okd_infra.cli.asking import Consent
-from okd_infra.cli.deployment import Deployment
-from okd_infra.cli.operations import gather as gather_operation
-from okd_infra.cli.operations import repair as repair_operation
-from okd_infra.cli.operations.guarding import alone
-from okd_infra.cli.operations.repair import stale_token
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
@@ -28,6 +21,13 @@ from okd_infra.cli.options import (
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors.power import why_no_api
+from okd_infra.operations import gather as gather_operation
+from okd_infra.operations import repair as repair_operation
+from okd_infra.operations import status_report
+from okd_infra.operations.consent import Consent
+from okd_infra.operations.deployment import Deployment
+from okd_infra.operations.guarding import locked
+from okd_infra.operations.repair import stale_token
 from okd_infra.preflight import engine
 from okd_infra.preflight.checks import every_check
 
@@ -72,7 +72,7 @@ def repair(
 ) -> None:
     """Put back the helper's files, start its daemons, and bring the state in line with the VMs."""
     deployment = opened(stack, config_file, cluster)
-    with alone("repair", deployment, Consent(yes, dry_run)) as consent:
+    with locked("repair", deployment, Consent(yes, dry_run)) as consent:
         repair_operation.repair(opened(stack, config_file, cluster), consent)
 
 
@@ -87,7 +87,7 @@ def status(
     deployment = opened(stack, config_file, cluster)
     stale = stale_token(deployment)
     while True:
-        report = status_screen.report(deployment.access)
+        report = status_report.report(deployment.access)
         if report["phase"] == "API down":
             report["notes"].append(_why_no_api(deployment))
         report["notes"] += deployment.notes
@@ -95,7 +95,7 @@ def status(
         if as_json:
             print(json.dumps(report, indent=None if watch else 2))
         else:
-            screen = status_screen.text(report)
+            screen = status_report.text(report)
             _show(
                 screen, clear=watch, bold=r"\A.*", dim="^expected now.*", red=r"  (off|absent|no$)"
             )

@@ -14,9 +14,9 @@ from typing import Any
 
 import yaml
 
-from okd_infra.cli.workspace import backend_url
 from okd_infra.config.project import SUFFIXES, Project
 from okd_infra.config.stackfile import Document
+from okd_infra.engine.workspace import backend_url
 from okd_infra.errors import NAMESPACE, UserError, quoted
 from okd_infra.plan import Plan
 from okd_infra.plan.load import load

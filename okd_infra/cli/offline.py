@@ -15,14 +15,14 @@ import typer
 
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
 from okd_infra.cli.output_folder import replace_output
-from okd_infra.cli.stack_state import ClusterState
-from okd_infra.cli.table import table
-from okd_infra.cli.workspace import backend_url, stack_document, stack_name
 from okd_infra.config.parsing import UNREADABLE
 from okd_infra.config.project import Project
 from okd_infra.config.stackfile import Document
 from okd_infra.engine.state_file import exported
+from okd_infra.engine.workspace import backend_url, stack_document, stack_name
 from okd_infra.errors import ConfigError, UserError, counted, report
+from okd_infra.operations.stack_state import ClusterState
+from okd_infra.operations.table import table
 from okd_infra.plan import History, Machine, Plan
 from okd_infra.plan.load import load
 from okd_infra.render import everything

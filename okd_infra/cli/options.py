@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from okd_infra.cli.deployment import Deployment, open_deployment
+from okd_infra.operations.deployment import Deployment, open_deployment
 
 StackOption = Annotated[
     str | None,

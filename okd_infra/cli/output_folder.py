@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from okd_infra.cli import git_ignore
 from okd_infra.errors import UserError, quoted
+from okd_infra.operations import git_ignore
 from okd_infra.render import File
 
 RECORD = ".okd-infra-render.json"  # each file that we wrote, with its checksum

@@ -5,13 +5,6 @@ from typing import Annotated
 
 import typer
 
-from okd_infra.cli.asking import Consent
-from okd_infra.cli.operations import reinstall as reinstall_operation
-from okd_infra.cli.operations import replace as replace_operation
-from okd_infra.cli.operations import restore as restore_operation
-from okd_infra.cli.operations import upgrade as upgrade_operation
-from okd_infra.cli.operations.backup import back_up, download_scheduled, list_scheduled
-from okd_infra.cli.operations.guarding import operation
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
@@ -22,6 +15,13 @@ from okd_infra.cli.options import (
     opened_with_notes,
 )
 from okd_infra.errors import UserError
+from okd_infra.operations import reinstall as reinstall_operation
+from okd_infra.operations import replace as replace_operation
+from okd_infra.operations import restore as restore_operation
+from okd_infra.operations import upgrade as upgrade_operation
+from okd_infra.operations.backup import back_up, download_scheduled, list_scheduled
+from okd_infra.operations.consent import Consent
+from okd_infra.operations.guarding import operation
 
 
 def backup(

@@ -8,9 +8,9 @@ from okd_infra.components.helper_node import HelperNode
 from okd_infra.components.site import Site
 from okd_infra.engine import internals
 from okd_infra.errors import UserError
-from okd_infra.live import backup_guard, backups, ssh
-from okd_infra.live.access import Access
 from okd_infra.plan import Plan
+from okd_infra.remote import backup_guard, backups, ssh
+from okd_infra.remote.access import Access
 from okd_infra.state.facts import helper_seed
 from okd_infra.state.record import Record
 from okd_infra.state.resolve import StoredPlan, resolve

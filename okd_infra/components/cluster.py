@@ -6,7 +6,7 @@ from typing import Any
 
 import pulumi
 
-from okd_infra.components import backup_guard, inputs, loading, memory
+from okd_infra.components import backup_guard, inputs, loading, saving
 from okd_infra.components.args import Args
 from okd_infra.components.helper_node import HelperNode
 from okd_infra.components.okd_node import OkdNode
@@ -17,7 +17,7 @@ from okd_infra.engine.last_outputs import LastOutputs
 from okd_infra.engine.steps import Step
 from okd_infra.errors import set_command
 from okd_infra.plan import Machine, Plan
-from okd_infra.render import extras, kubeconfig, records, requests, serving
+from okd_infra.render import addon_requests, kubeconfig, records, requests, serving
 from okd_infra.state.changes import changes, format_changes
 
 _LONG_OUTPUTS = "machines", "dnsRecords"
@@ -38,18 +38,18 @@ class Cluster(pulumi.ComponentResource):
     ) -> None:
         may_have_alias = bool(opts and (opts.aliases or opts.parent))  # a parent's are inherited
         last = LastOutputs()
-        loaded = loading.recall(name, settings, last, may_have_alias=may_have_alias)
-        record, past, deployed = loaded.record, loaded.past, loaded.deployed
+        loaded = loading.load_cluster(name, settings, last, may_have_alias=may_have_alias)
+        record, previous, deployed = loaded.record, loaded.previous, loaded.deployed
         super().__init__("okd-infra:index:Cluster", name, None, opts)
         self._prefix, self._record = name, record
-        kept = record or past.remains
+        kept = record or previous.reinstall_state
         self.site = Site(
             name,
             loaded.checked,
             parent=self,
             # Until the install is done, each update checks again, and looks at the certificates.
             attempt=record.attempt if record else datetime.now(UTC).isoformat(),
-            past=past,
+            previous=previous,
             given=inputs.with_values(settings) if deployed else settings,
             keys=kept.keys if kept else None,
             unfinished_update=deployed.requests.get("begun") if deployed else None,
@@ -75,13 +75,18 @@ class Cluster(pulumi.ComponentResource):
 
         self.kubeconfig: pulumi.Output[str] = self._credential(converged, "kubeconfig")
         # A new kubeconfig can replace all that a program of 0.1.0's has made with it.
-        if past.names_images or self.plan.settings.certificates:
+        if previous.names_images or self.plan.settings.certificates:
             self.kubeconfig = self.kubeconfig.apply(
                 lambda text: text and kubeconfig.portable(text, self.plan)
             )
         self.kubeadmin_password = self._credential(converged, "kubeadmin_password")
-        memory.save_record(
-            name, self.site, self.helpers, prepared, converged, is_by_verb=deployed is not None
+        saving.save_record(
+            name,
+            self.site,
+            self.helpers,
+            prepared,
+            converged,
+            is_run_by_command=deployed is not None,
         )
         # The okd-infra command does not look for these sections in the stack file.
         from_program = sorted(deployed.from_program if deployed else settings or ())
@@ -146,7 +151,7 @@ class Cluster(pulumi.ComponentResource):
         ownership = self.site.whole_ownership
         cleanup = self.site.steps.on_workstation(
             f"{self._prefix}-remove-isos-on-destroy",
-            self.site.request(argument=ownership.once_granted(ownership.id)),
+            self.site.request(argument=ownership.after_check(ownership.id)),
             delete="remove-isos",
             sees_last_result=False,
             parent=self,
@@ -156,7 +161,7 @@ class Cluster(pulumi.ComponentResource):
     def _make_node(self, machine: Machine, prepared: Step) -> OkdNode:
         iso = None
         # The ISO that installed a node is gone by the time that it gets another VM.
-        if self.plan.settings.cluster.boot == "iso" and self.site.past.is_unfinished(machine):
+        if self.plan.settings.cluster.boot == "iso" and self.site.previous.is_unfinished(machine):
             uploaded = prepared.result.apply(lambda result: result.get("isos") or {"volumes": {}})
             volume = uploaded.apply(lambda isos: isos["volumes"].get(machine.name, ""))
             iso = pulumi.Output.unsecret(volume)
@@ -176,7 +181,9 @@ class Cluster(pulumi.ComponentResource):
     def _add_drain_hook(self, node: OkdNode) -> None:
         """Drains a worker whose VM is about to be deleted, and refuses for a control-plane node."""
         helper = self.helpers[0]
-        retire = node.instance.apply(lambda vm: requests.retire(self.plan, node.machine, vm))
+        retire = node.instance.apply(
+            lambda vm: requests.node_to_delete(self.plan, node.machine, vm)
+        )
         self.site.steps.before_deleting(
             f"{self._prefix}-node-{node.machine.name}-drain",
             "retire-node",
@@ -193,7 +200,7 @@ class Cluster(pulumi.ComponentResource):
         self.site.steps.before_deleting(
             f"{self._prefix}-remove-extras",
             "remove-extras",
-            helper.login_with(removal=extras.removal(self.plan)),
+            helper.login_with(removal=addon_requests.removal(self.plan)),
             pulumi.Output.from_input(""),
             after=[helper.checked],
             parent=self,

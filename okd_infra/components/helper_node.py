@@ -8,12 +8,12 @@ import pulumi
 
 from okd_infra.components.site import Site
 from okd_infra.engine.steps import Step
-from okd_infra.live.archive import program_digest
-from okd_infra.live.ssh import program_line
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine
 from okd_infra.reconcile import configure
 from okd_infra.reconcile.key_rotation import INSTALL_KEY
+from okd_infra.remote.archive import program_digest
+from okd_infra.remote.ssh import program_line
 
 TYPE = "okd-infra:index:HelperNode"
 
@@ -41,7 +41,7 @@ class HelperNode(pulumi.ComponentResource):
         self.vm: pulumi.CustomResource | None = None
         resize = None
         if self.machine.is_existing:
-            uuid = ownership.once_granted(pulumi.Output.from_input(""))
+            uuid = ownership.after_check(pulumi.Output.from_input(""))
         else:
             self.vm, uuid, _ = ownership.helper(
                 name,
@@ -75,7 +75,7 @@ class HelperNode(pulumi.ComponentResource):
 
     def configure(
         self,
-        cluster: pulumi.Output[protocol.Recall] | None = None,
+        cluster: pulumi.Output[protocol.StoreCredentials] | None = None,
         after: Sequence[Step] = (),
         aliases: Sequence[pulumi.Alias] = (),
     ) -> None:
@@ -144,7 +144,7 @@ class HelperNode(pulumi.ComponentResource):
                 parent=self,
             )
             after.append(cleanup)
-        install_key = site.past.record.node_key if site.past.record else None
+        install_key = site.previous.record.node_key if site.previous.record else None
         step = site.steps.on_workstation(
             f"{self._prefix}-check",
             site.request(

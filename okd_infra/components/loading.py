@@ -18,25 +18,25 @@ from okd_infra.config.stackfile import Document
 from okd_infra.engine import handover
 from okd_infra.engine.last_outputs import LastOutputs
 from okd_infra.errors import ConfigError, UserError
-from okd_infra.hypervisors.marks import renamed
-from okd_infra.hypervisors.ownership import Past
+from okd_infra.hypervisors.owner_tags import renamed
+from okd_infra.hypervisors.ownership import PreviousState
 from okd_infra.plan import History, Plan
 from okd_infra.plan.load import Checked, load
 from okd_infra.state import edits
 from okd_infra.state.deployed import RECEIPT, Deployed, NewRecord, parse_handover
-from okd_infra.state.record import ADOPTION, OUTPUT_PREFIX, Record, Remains, kept_as
+from okd_infra.state.record import ADOPTION, OUTPUT_PREFIX, Record, ReinstallState, parse_stored
 
 
-class Recalled(NamedTuple):
+class Loaded(NamedTuple):
     checked: Checked
     record: Record | None
-    past: Past
+    previous: PreviousState
     deployed: Deployed | None = None  # if an okd-infra command runs this update
 
 
-def recall(
+def load_cluster(
     name: str, settings: Args | None, last: LastOutputs, *, may_have_alias: bool
-) -> Recalled:
+) -> Loaded:
     _refuse_undecrypted(last.values)
     if last.values.get(OUTPUT_PREFIX + name):
         last.keep(OUTPUT_PREFIX + name)
@@ -45,14 +45,14 @@ def recall(
         if isinstance(given, NewRecord):
             _export_and_exit(given, last)
         if given and given.component == name:
-            return _as_deployed(given, kept_as(last.values[OUTPUT_PREFIX + name]))
+            return _as_deployed(given, parse_stored(last.values[OUTPUT_PREFIX + name]))
         document = stack_document(settings)
-        record, past = _find_record(name, document, last.values)
-        if past.former_names and not may_have_alias:
-            raise ConfigError("The program", [renamed(past.former_names[0], name)])
-        if past.remains:
-            return Recalled(_for_reinstall(document, past.remains), None, past)
-        return Recalled(*_reviewed(document, record), past)
+        record, previous = _find_record(name, document, last.values)
+        if previous.former_names and not may_have_alias:
+            raise ConfigError("The program", [renamed(previous.former_names[0], name)])
+        if previous.reinstall_state:
+            return Loaded(_for_reinstall(document, previous.reinstall_state), None, previous)
+        return Loaded(*_reviewed(document, record), previous)
 
 
 def _refuse_undecrypted(outputs: Mapping[str, Any]) -> None:
@@ -75,33 +75,37 @@ def _export_and_exit(new: NewRecord, last: LastOutputs) -> NoReturn:
     sys.exit(0)
 
 
-def _as_deployed(deployed: Deployed, record: Record | Remains) -> Recalled:
+def _as_deployed(deployed: Deployed, record: Record | ReinstallState) -> Loaded:
     """Loads the deployed settings without validation, which must not block their recovery."""
     assert isinstance(record, Record)
     secrets = Secrets.model_validate(deployed.secrets)
     record = record.with_keys([deployed.secrets["sshPrivateKey"]])
     checked = Checked(deployed.plan(record.history), secrets, warnings=())
     takes_over = json.loads(os.environ.get(ADOPTION, "{}")).get("tag") == checked.plan.tag
-    return Recalled(checked, record, _past(record, takes_over=takes_over), deployed)
+    return Loaded(checked, record, _previous_state(record, takes_over=takes_over), deployed)
 
 
-def _past(record: Record, former_names: Sequence[str] = (), *, takes_over: bool = False) -> Past:
+def _previous_state(
+    record: Record, former_names: Sequence[str] = (), *, takes_over: bool = False
+) -> PreviousState:
     nfs_host_key = record.host_key if record.nfs_helper else None
-    return Past(
+    return PreviousState(
         former_names, takes_over, record.names_images, record.machines, nfs_host_key, record=record
     )
 
 
 def _find_record(
     name: str, document: Document, outputs: Mapping[str, Any]
-) -> tuple[Record | None, Past]:
+) -> tuple[Record | None, PreviousState]:
     stored = {
-        key.removeprefix(OUTPUT_PREFIX): kept_as(text)
+        key.removeprefix(OUTPUT_PREFIX): parse_stored(text)
         for key, text in outputs.items()
         if key.startswith(OUTPUT_PREFIX) and text
     }
-    if isinstance(remains := stored.get(name), Remains):
-        return None, Past(names_images=remains.names_images, machines=(), remains=remains)
+    if isinstance(reinstall_state := stored.get(name), ReinstallState):
+        return None, PreviousState(
+            names_images=reinstall_state.names_images, machines=(), reinstall_state=reinstall_state
+        )
     records = {other: kept for other, kept in stored.items() if isinstance(kept, Record)}
     record, former = records.get(name), []
     if not record:
@@ -113,21 +117,21 @@ def _find_record(
     if takes_over and adoption["record"] and not record:
         record = Record.parse(adoption["record"])
     if not record:
-        return None, Past(former, takes_over, machines=())
-    return record, _past(record, former, takes_over=takes_over)
+        return None, PreviousState(former, takes_over, machines=())
+    return record, _previous_state(record, former, takes_over=takes_over)
 
 
 def _plan(document: Document) -> Plan:
     return load(document, History(is_installed=True), live=True).plan
 
 
-def _for_reinstall(document: Document, remains: Remains) -> Checked:
+def _for_reinstall(document: Document, reinstall_state: ReinstallState) -> Checked:
     """Loads the settings with `bootstrap: true`, which every new cluster needs."""
-    if remains.stage == "clearing":
+    if reinstall_state.stage == "clearing":
         raise UserError("the old cluster is half deleted\n  run okd-infra reinstall again")
     return load(
         replace(document, values={**document.values, "bootstrap": True}),
-        remains.history,
+        reinstall_state.history,
         live=True,
         now=datetime.now(UTC),
     )

@@ -38,7 +38,7 @@ class OkdNode(pulumi.ComponentResource):
         if self.machine.is_existing:
             install = pulumi.Output.from_input(site.plan.install_of(self.machine))
             self.instance, self.token = (
-                ownership.once_granted(install),
+                ownership.after_check(install),
                 pulumi.Output.from_input(token),
             )
         else:

@@ -14,7 +14,7 @@ from okd_infra.config.keys import public_half
 from okd_infra.engine.steps import After, Step, combined
 from okd_infra.onhelper import authorized_keys, protocol
 from okd_infra.reconcile import converge, prepare
-from okd_infra.render import extras, finishing, nodes, requests
+from okd_infra.render import addon_requests, finishing, nodes, requests
 from okd_infra.state.deployed import Deployed
 from okd_infra.state.facts import frozen_facts
 from okd_infra.state.key_material import KeyMaterial
@@ -31,15 +31,15 @@ class Phases:
     ) -> None:
         """With `deployed`, a command such as `replace` runs this update, and applies no edit."""
         self._name, self._cluster, self._site, self._helpers = name, cluster, site, helpers
-        self._plan, self._record, self._deployed = site.plan, site.past.record, deployed
+        self._plan, self._record, self._deployed = site.plan, site.previous.record, deployed
 
     def add_configure(self) -> None:
         helper, record = self._helpers[0], self._record
 
-        def cluster(known: list[Any]) -> protocol.Recall:
+        def cluster(known: list[Any]) -> protocol.StoreCredentials:
             instance, keys = known
             finished = record.to_inherit(instance) if record else None
-            return protocol.Recall(
+            return protocol.StoreCredentials(
                 keys=keys,
                 identity=record.identity if record and finished is not None else None,
                 finished=finished or {},
@@ -73,7 +73,7 @@ class Phases:
             uploaded_isos=prepared.result.apply(lambda result: result.get("isos")),
             keys=self._keys,
             material=site.keys,
-            authorities=site.proxmox_authorities,
+            authorities=site.proxmox_cas,
         )
         step = site.steps.on_workstation(
             f"{self._name}-converge",
@@ -100,9 +100,9 @@ class Phases:
     def has_addons(self) -> bool:
         """Whether the cluster gets an add-on, a certificate or a login."""
         if not self._deployed:
-            return self._plan.has_extras
+            return self._plan.has_addons
         saved = self._deployed.requests.get("extras")
-        return bool(saved and protocol.has_extras(saved))
+        return bool(saved and protocol.has_addons(saved))
 
     def _converge_request(
         self,
@@ -122,14 +122,14 @@ class Phases:
             registry = saved.get("await-registry")  # a PVC that never bound must block no recovery
         else:
             # Also with no add-on: a restore can bring back what a setting once made.
-            with_authorities = replace(plan, proxmox_authorities=authorities)
-            addons = extras.request(with_authorities, secrets, material.private_ca_seed)
+            with_cas = replace(plan, proxmox_cas=authorities)
+            addons = addon_requests.request(with_cas, secrets, material.private_ca_seed)
         return converge.Request(
             resize=resize,
             isos=requests.reissue(plan, vms) if plan.settings.cluster.boot == "iso" else None,
             uploaded_isos=uploaded_isos,
             install=requests.install(plan, vms, tokens),
-            nics=nodes.cards(plan),
+            nics=nodes.nics(plan),
             keys={"current": keys["current"], "former": keys["former"]},
             finish=saved.get("finish")
             or finishing.request(plan, secrets, bytes.fromhex(material.seed)),

@@ -21,14 +21,14 @@ from okd_infra.engine import internals
 from okd_infra.engine.steps import Step, Steps, combined
 from okd_infra.errors import UserError, report
 from okd_infra.findings import Finding
-from okd_infra.hypervisors.ownership import Claim, Ground, Ownership, Past
-from okd_infra.live import ssh
-from okd_infra.live.access import Access, secrets_from_environment
-from okd_infra.live.archive import program_digest
+from okd_infra.hypervisors.ownership import ComponentVms, LabContext, Ownership, PreviousState
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine
 from okd_infra.plan.load import Checked, load
 from okd_infra.preflight import engine
+from okd_infra.remote import ssh
+from okd_infra.remote.access import Access, secrets_from_environment
+from okd_infra.remote.archive import program_digest
 from okd_infra.render import requests
 from okd_infra.render.credentials import Credentials
 from okd_infra.state.key_material import KeyMaterial
@@ -43,7 +43,7 @@ class Site:
         *,
         parent: pulumi.Resource | None = None,
         attempt: str = "",
-        past: Past | None = None,
+        previous: PreviousState | None = None,
         given: object = None,
         keys: KeyMaterial | None = None,
         unfinished_update: object = None,
@@ -56,7 +56,7 @@ class Site:
         self.attempt = attempt
         self.owner = f"{pulumi.get_project()}/{pulumi.get_stack()}"
         self.is_of_cluster = parent is not None
-        self.past = past or Past()
+        self.previous = previous or PreviousState()
         assert self.secrets.ssh_private_key
         self.access = Access(
             self.plan,
@@ -121,7 +121,7 @@ class Site:
 
     def show_warnings_of(self, step: Step) -> None:
         """Pulumi forgets a command's output once it succeeds, so the program repeats these."""
-        finished_update = self.past.record.update_id if self.past.record else None
+        finished_update = self.previous.record.update_id if self.previous.record else None
 
         def show(result: dict[str, Any]) -> None:
             if result.get("warnings") and result.get("update_id") not in (None, finished_update):
@@ -152,7 +152,7 @@ class Site:
         return self.preflight.result.apply(first)
 
     @cached_property
-    def proxmox_authorities(self) -> pulumi.Input[str]:
+    def proxmox_cas(self) -> pulumi.Input[str]:
         """For the storage driver. Other stacks' previews need not wait for the first step."""
         if not any(each.proxmox for each in self.plan.settings.storage.values()):
             return ""
@@ -165,14 +165,14 @@ class Site:
     @cached_property
     def has_volumes(self) -> bool:
         """Turning finish.nfs off fails while claims use it, and must then leave the protection."""
-        host_key = self.past.nfs_host_key
+        host_key = self.previous.nfs_host_key
         if self.plan.settings.finish.nfs or not host_key:
             return self.plan.settings.finish.nfs
         return internals.awaited(self.steps.ask(self._are_volumes_in_use, host_key)) is not False
 
     def _are_volumes_in_use(self, host_key: str) -> bool:
         """Where that cannot be told, they count as in use."""
-        look = protocol.Look(lab=requests.lab(self.plan))
+        look = protocol.LabRequest(lab=requests.lab(self.plan))
         with suppress(UserError), ssh.unpacked(self.access.packed_login(host_key)) as shell:
             return shell.call(protocol.VOLUMES, look)["are_in_use"]
         return True
@@ -202,8 +202,8 @@ class Site:
         return self._ownership(self._name, self.plan.vms, self.preflight.resource, self._parent)
 
     @cached_property
-    def _ground(self) -> Ground:
-        return Ground(
+    def _lab(self) -> LabContext:
+        return LabContext(
             self._name,
             self._parent,
             self.plan,
@@ -211,7 +211,7 @@ class Site:
             self._serial_key,
             self.steps,
             self.preflight,
-            self.past,
+            self.previous,
             access=self.access if self.is_of_cluster else None,
             lifetime=self.lifetime if self.is_of_cluster else None,
         )
@@ -223,7 +223,7 @@ class Site:
         anchor: pulumi.CustomResource,
         component: pulumi.Resource,
     ) -> Ownership:
-        claim = Claim(self._ground, name, component, machines, anchor)
+        claim = ComponentVms(self._lab, name, component, machines, anchor)
         return self.access.hypervisor.ownership()(claim)
 
 

@@ -26,14 +26,14 @@ class Folder:
 
 
 @dataclass
-class Reading:
+class ReadResult:
     folder: Folder = field(default_factory=Folder)
     manifests: list[Manifest] = field(default_factory=list)  # as written, before any patch
     errors: list[Invalid] = field(default_factory=list)
     warnings: list[Invalid] = field(default_factory=list)
 
 
-def read_folder(path: Path) -> Reading:
+def read_folder(path: Path) -> ReadResult:
     path = folders.absolute(path)
     if not path.is_dir():
         raise Invalid(f"{quoted(path)} is no folder", "name one, relative to the stack file")
@@ -63,10 +63,10 @@ def _readable() -> Iterator[None]:
         ) from None
 
 
-def _kustomization(path: Path) -> Reading:
+def _kustomization(path: Path) -> ReadResult:
     inputs = kustomizations.Inputs(path)
     files, top = _contents(path, inputs.files)
-    reading = Reading(Folder(files, kustomization=top), errors=inputs.problems)
+    reading = ReadResult(Folder(files, kustomization=top), errors=inputs.problems)
     for place in inputs.manifests:
         try:
             reading.manifests += split(inputs.shown(place), folders.text_of(inputs.files[place]))
@@ -75,7 +75,7 @@ def _kustomization(path: Path) -> Reading:
     return reading
 
 
-def _chart(path: Path) -> Reading:
+def _chart(path: Path) -> ReadResult:
     """Reads a chart, and the charts in other folders that it depends on."""
     charts = [path]
     for chart in charts:
@@ -87,7 +87,7 @@ def _chart(path: Path) -> Reading:
             local = (s.removeprefix("file://") for s in sources if s.startswith("file://"))
             charts += {folders.absolute(chart / each) for each in local}.difference(charts)
     files, top = _contents(path, {f: f for chart in charts for f in folders.files_below(chart)})
-    return Reading(Folder(files, chart=top))
+    return ReadResult(Folder(files, chart=top))
 
 
 def _contents(path: Path, files: Mapping[Path, Path]) -> tuple[dict[str, str], str]:
@@ -103,9 +103,9 @@ def _contents(path: Path, files: Mapping[Path, Path]) -> tuple[dict[str, str], s
     return contents, path.relative_to(top).as_posix()
 
 
-def _plain_folder(path: Path) -> Reading:
+def _plain_folder(path: Path) -> ReadResult:
     files: dict[str, str] = {}
-    reading = Reading(Folder(files))
+    reading = ReadResult(Folder(files))
     found = list(islice(_candidates(path, path, reading.warnings), folders.MOST_FILES + 1))
     folders.refuse_if_too_large(found)
     for file in found:

@@ -29,7 +29,7 @@ def parsed(text: str) -> list[Certificate]:
     return list(dict.fromkeys(map(_loaded, bodies)))
 
 
-def authorities(bundle: str) -> list[Certificate]:
+def ca_certificates(bundle: str) -> list[Certificate]:
     """The CA certificates of a bundle. Unreadable ones are skipped: they may be unused roots."""
     found = []
     for body in _BLOCK.findall(bundle):
@@ -61,7 +61,7 @@ def fault(
     That trusts the public roots, the cluster's trust bundle, and a root in the chain itself.
     """
     leaf, *issuers = chain
-    if _is_authority(leaf):
+    if _is_ca(leaf):
         return "is a CA's certificate (CA:TRUE), and no server's"
     if any(map(_excludes_servers, chain)):
         return "is not for servers: an extended key usage in its chain lacks serverAuth"
@@ -69,7 +69,7 @@ def fault(
         return None
     if _is_self_signed(leaf):
         return "is self-signed, and not in cluster.trustBundle"
-    roots = [*filter(_is_self_signed, issuers), *trusted, *authorities(certifi.contents())]
+    roots = [*filter(_is_self_signed, issuers), *trusted, *ca_certificates(certifi.contents())]
     if not any(_has_issued(root, each) for root in roots for each in chain):
         return f"lacks the certificate of its CA, {chain[-1].issuer.rfc4514_string()}"
     if any(each.signature_algorithm_oid == SignatureAlgorithmOID.ED25519 for each in chain):
@@ -108,7 +108,7 @@ def _is_self_signed(certificate: Certificate) -> bool:
     return certificate.subject == certificate.issuer
 
 
-def _is_authority(certificate: Certificate) -> bool:
+def _is_ca(certificate: Certificate) -> bool:
     values = (extension.value for extension in certificate.extensions)
     return any(isinstance(value, x509.BasicConstraints) and value.ca for value in values)
 

@@ -24,7 +24,7 @@ _SET_KEY = f"run: {set_command('tlsKey', secret=True)} < KEY_FILE"
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenCertificate:
     """The user's certificate chain, leaf first, with its key and cluster.trustBundle."""
 
     chain: list[x509.Certificate]
@@ -55,7 +55,7 @@ class Given:
         return certificate_chain.fault(self.chain, self.trusted, f"oauth-openshift.apps.{zone}", at)
 
 
-def read(chain: str, key: str, trust_bundle: str | None) -> Given | Problem:
+def read(chain: str, key: str, trust_bundle: str | None) -> GivenCertificate | Problem:
     """Reads the chain and the key. Any order works, and either text may hold both."""
     try:
         certificates = certificate_chain.parsed(chain)
@@ -65,12 +65,12 @@ def read(chain: str, key: str, trust_bundle: str | None) -> Given | Problem:
         return Problem("tlsKey", "is not a PEM private key without a passphrase", _SET_KEY)
     if not (leaf := next((each for each in certificates if _is_pair(each, private)), None)):
         return Problem("tlsKey", "is not the key of a certificate in tlsCertificate", _SET_KEY)
-    trusted = certificate_chain.authorities(trust_bundle or "")
-    return Given(certificate_chain.linked(leaf, certificates, trusted), private, trusted)
+    trusted = certificate_chain.ca_certificates(trust_bundle or "")
+    return GivenCertificate(certificate_chain.linked(leaf, certificates, trusted), private, trusted)
 
 
 def problems(
-    given: Given, zone: str, now: datetime | None, *, is_installed: bool
+    given: GivenCertificate, zone: str, now: datetime | None, *, is_installed: bool
 ) -> Iterator[Problem]:
     """Checks the certificate. On an installed cluster, a bad date or chain is only a warning.
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from okd_infra.config import cluster_services, keys, urls
 from okd_infra.config import cluster_values as c
-from okd_infra.config import extras, keys, urls
 from okd_infra.config import on_change as on
 from okd_infra.config import values as v
 from okd_infra.config.addons import Addon
@@ -528,7 +528,7 @@ class Settings(Section):
     finish: FinishSettings = Field(default_factory=FinishSettings)
     """Steps after the install. Each can be changed later."""
     storage: Annotated[
-        dict[v.Label, extras.StorageClass],
+        dict[v.Label, cluster_services.StorageClass],
         on.creates(
             "Creates this StorageClass, and installs its CSI driver if need be.",
             "Deletes this StorageClass; its volumes stay. The last class of a CSI driver "
@@ -537,7 +537,7 @@ class Settings(Section):
     ] = Field(default_factory=dict)
     """Storage classes that provision a volume for each PVC, by name."""
     certificates: Annotated[
-        extras.CertificateSettings | None,
+        cluster_services.CertificateSettings | None,
         on.update(
             "The routers and the API get a new certificate.",
             "The routers and the API go back to the cluster's own certificates.",
@@ -545,7 +545,7 @@ class Settings(Section):
     ] = None
     """Certificates of the routers and the API. Default: the cluster's own."""
     publish: Annotated[
-        extras.PublishSettings | None,
+        cluster_services.PublishSettings | None,
         on.update(
             "HAProxy on the helper opens two ports for these domains.",
             "HAProxy on the helper closes the published ports.",

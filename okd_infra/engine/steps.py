@@ -16,9 +16,9 @@ from pulumi_command import local, remote
 
 from okd_infra.engine import internals
 from okd_infra.engine.interpreter import interpreter
-from okd_infra.live.access import Access
-from okd_infra.live.ssh import Destination
 from okd_infra.plan import Machine
+from okd_infra.remote.access import Access
+from okd_infra.remote.ssh import Destination
 
 Given = ParamSpec("Given")
 Answer = TypeVar("Answer")

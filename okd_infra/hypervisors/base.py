@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from okd_infra.engine.state_file import Repair, Resource, StateFile
 from okd_infra.findings import Finding
-from okd_infra.hypervisors.marks import Guest
-from okd_infra.live.access import Access
+from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.plan import Machine, Plan
+from okd_infra.remote.access import Access
 
 if TYPE_CHECKING:
-    from okd_infra.hypervisors.ownership import Claim, Ownership
+    from okd_infra.hypervisors.ownership import ComponentVms, Ownership
 
 Request = Mapping[str, Any]  # the input of a workstation step, as Pulumi's state keeps it
 Steps = Mapping[str, Callable[[Request], object]]
@@ -61,7 +61,7 @@ class Hypervisor(ABC):
         """The hypervisor's name in messages."""
 
     @abstractmethod
-    def ownership(self) -> Callable[["Claim"], "Ownership"]:
+    def ownership(self) -> Callable[["ComponentVms"], "Ownership"]:
         """Returns what declares the VMs as Pulumi resources. Only this may import Pulumi."""
 
     @abstractmethod
@@ -73,7 +73,7 @@ class Hypervisor(ABC):
         """Finds what would stop a new cluster with this plan from getting its storage classes."""
 
     @abstractmethod
-    def unfit_for(self, plan: Plan) -> Iterable[str]:
+    def why_unsuitable(self, plan: Plan) -> Iterable[str]:
         """Gives the reasons why the nodes' CPUs could not run the release of this later plan."""
 
     @abstractmethod
@@ -89,7 +89,7 @@ class Hypervisor(ABC):
         """Returns the planned VMs that exist, by machine name."""
 
     @abstractmethod
-    def survey(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
+    def list_guests(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
         """Lists the guests that have one of the ids or the tag, whoever owns them."""
 
     @abstractmethod
@@ -117,7 +117,7 @@ class Hypervisor(ABC):
         """Deletes the lab's helper images, except those with these resource ids."""
 
     @abstractmethod
-    def mend_state(self, state: StateFile) -> Iterable[Repair]:
+    def repair_state(self, state: StateFile) -> Iterable[Repair]:
         """Makes `state` match the VMs that the stack really owns. This changes no VM."""
 
     @abstractmethod

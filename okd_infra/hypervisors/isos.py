@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from okd_infra.errors import UserError
-from okd_infra.hypervisors.marks import is_iso_of
-from okd_infra.live.access import Access
-from okd_infra.live.ssh import Shell
+from okd_infra.hypervisors.owner_tags import is_iso_of
 from okd_infra.onhelper import paths
 from okd_infra.plan import Machine
+from okd_infra.remote.access import Access
+from okd_infra.remote.ssh import Shell
 
 
 def upload(access: Access, labels: Mapping[str, str]) -> dict[str, str]:
@@ -69,5 +69,7 @@ def remove(access: Access, owner_id: str | None = None) -> None:
 def _has_other_owner(access: Access, owner_id: str) -> bool:
     """Earlier releases saved an empty id. But a destroy has deleted its own nodes by now."""
     nodes = {node.vm_id for node in access.plan.node_vms}
-    found = access.hypervisor.survey([], access.plan.tag)
-    return any(g.mark and g.mark.owner.id != owner_id for g in found.values() if g.vm_id in nodes)
+    found = access.hypervisor.list_guests([], access.plan.tag)
+    return any(
+        g.owner_tag and g.owner_tag.owner.id != owner_id for g in found.values() if g.vm_id in nodes
+    )

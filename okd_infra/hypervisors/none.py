@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from okd_infra.engine.state_file import Repair, Resource, StateFile
 from okd_infra.findings import Finding, listed
 from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm
-from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.plan import Machine, Plan
 
 if TYPE_CHECKING:
-    from okd_infra.hypervisors.ownership import Claim, Ownership
+    from okd_infra.hypervisors.ownership import ComponentVms, Ownership
 
 _NO_VMS = "a lab without a hypervisor has no VM"
 
@@ -21,7 +21,7 @@ class NoHypervisor(Hypervisor):
 
     title = "The lab"
 
-    def ownership(self) -> Callable[["Claim"], "Ownership"]:
+    def ownership(self) -> Callable[["ComponentVms"], "Ownership"]:
         from okd_infra.hypervisors.ownership import OwnershipWithoutVms
 
         return OwnershipWithoutVms
@@ -32,7 +32,7 @@ class NoHypervisor(Hypervisor):
     def check_storage_token(self, plan: Plan) -> list[Finding]:
         return []
 
-    def unfit_for(self, plan: Plan) -> list[str]:
+    def why_unsuitable(self, plan: Plan) -> list[str]:
         return []
 
     def authorities(self) -> str:
@@ -44,7 +44,7 @@ class NoHypervisor(Hypervisor):
     def vms(self) -> dict[str, Vm]:
         return {}
 
-    def survey(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
+    def list_guests(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
         return {}
 
     def destroy(self, guest: Guest) -> None:
@@ -65,7 +65,7 @@ class NoHypervisor(Hypervisor):
     def delete_images(self, keeping: Collection[str]) -> None:
         pass
 
-    def mend_state(self, state: StateFile) -> list[Repair]:
+    def repair_state(self, state: StateFile) -> list[Repair]:
         return []
 
     def renew_credentials(self, state: StateFile) -> list[Repair]:

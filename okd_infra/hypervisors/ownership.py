@@ -12,17 +12,24 @@ from okd_infra.engine import internals
 from okd_infra.engine.steps import Step, Steps
 from okd_infra.errors import Problem, UserError, report
 from okd_infra.hypervisors import removal
-from okd_infra.hypervisors.marks import ID_LENGTH, Applicant, Guest, Mark, Owner, Wanted
-from okd_infra.live.access import Access
+from okd_infra.hypervisors.owner_tags import (
+    ID_LENGTH,
+    Guest,
+    Owner,
+    OwnershipCheck,
+    OwnerTag,
+    PlannedVm,
+)
 from okd_infra.plan import Machine, Plan
+from okd_infra.remote.access import Access
 from okd_infra.state import edits, removals
-from okd_infra.state.record import Record, Remains
+from okd_infra.state.record import Record, ReinstallState
 
 MANAGED = "Managed by okd-infra."
 
 
 @dataclass(frozen=True)
-class Past:
+class PreviousState:
     """What the stack's last outputs say of the lab's VMs."""
 
     former_names: Sequence[str] = ()
@@ -30,7 +37,7 @@ class Past:
     names_images: bool = True  # after their owner, which 0.1.0 did not
     machines: Collection[str] | None = None  # None for parts that stand alone, and keep no record
     nfs_host_key: str | None = None  # of the helper's VM, if it holds volumes
-    remains: Remains | None = None
+    reinstall_state: ReinstallState | None = None
     record: Record | None = None
 
     def is_unfinished(self, machine: Machine) -> bool:
@@ -38,7 +45,7 @@ class Past:
 
 
 @dataclass(frozen=True, eq=False)
-class Ground:
+class LabContext:
     """What all the components of one lab build on."""
 
     name: str
@@ -48,27 +55,27 @@ class Ground:
     serial_key: str  # the public key that the helpers' serial numbers were made from
     steps: Steps
     preflight: Step
-    past: Past
+    previous: PreviousState
     # These two only in a Cluster. A part that stands alone keeps no record of what it removes.
     access: Access | None = None
     lifetime: pulumi.Resource | None = None  # is deleted only when the whole lab is
 
 
-class Claim(NamedTuple):
-    ground: Ground
+class ComponentVms(NamedTuple):
+    lab: LabContext
     name: str
     component: pulumi.Resource
     machines: Sequence[Machine]  # its VMs
     anchor: pulumi.CustomResource
 
 
-class Made(NamedTuple):
+class CreatedVm(NamedTuple):
     vm: pulumi.CustomResource
     instance: pulumi.Output[str]  # new whenever the VM is, even under the same name and address
     token: pulumi.Output[str]
 
 
-def identity(anchor: pulumi.CustomResource) -> pulumi.Output[str]:
+def owner_id_of(anchor: pulumi.CustomResource) -> pulumi.Output[str]:
     """Pulumi keeps a resource's id through a stack's rename and an alias, and gives it no other."""
     return anchor.id.apply(lambda whole: whole[-ID_LENGTH:])
 
@@ -76,14 +83,14 @@ def identity(anchor: pulumi.CustomResource) -> pulumi.Output[str]:
 class Ownership(ABC):
     """Declares a component's VMs as Pulumi resources. Each hypervisor has a subclass."""
 
-    def __init__(self, claim: Claim) -> None:
-        self.id = identity(claim.anchor)
-        self._ground, self._component, self._machines = claim.ground, claim.name, claim.machines
-        self._plan, self._steps = claim.ground.plan, claim.ground.steps
-        self._preflight, self._past = claim.ground.preflight, claim.ground.past
+    def __init__(self, claim: ComponentVms) -> None:
+        self.id = owner_id_of(claim.anchor)
+        self._lab, self._component, self._machines = claim.lab, claim.name, claim.machines
+        self._plan, self._steps = claim.lab.plan, claim.lab.steps
+        self._preflight, self._previous = claim.lab.preflight, claim.lab.previous
         self._stack = f"{pulumi.get_project()}/{pulumi.get_stack()}"
-        self._at_start = asyncio.ensure_future(self._survey(claim.machines))
-        self._granted = asyncio.ensure_future(self._grant())
+        self._at_start = asyncio.ensure_future(self._list_guests(claim.machines))
+        self._checked = asyncio.ensure_future(self._check_ownership())
 
     @abstractmethod
     def helper(
@@ -94,7 +101,7 @@ class Ownership(ABC):
         parent: pulumi.Resource,
         after: Sequence[pulumi.Resource],
         holds_volumes: bool,
-    ) -> Made:
+    ) -> CreatedVm:
         """Declares a helper's VM, which boots a cloud image."""
 
     @abstractmethod
@@ -107,7 +114,7 @@ class Ownership(ABC):
         after: Sequence[pulumi.Resource],
         token: pulumi.Input[str],
         iso: pulumi.Input[str | None],
-    ) -> Made:
+    ) -> CreatedVm:
         """Declares a node's VM, which keeps the `token` and the `iso` that it was made with."""
 
     @abstractmethod
@@ -118,19 +125,19 @@ class Ownership(ABC):
     def locator(self, machine: Machine) -> dict[str, Any]:
         """What a step that takes no plan needs to find the machine's VM."""
 
-    def once_granted(self, value: pulumi.Output[str]) -> pulumi.Output[str]:
+    def after_check(self, value: pulumi.Output[str]) -> pulumi.Output[str]:
         """An input that holds its resource back until no planned VM is known to be another's."""
-        return held_back(self._granted, value)
+        return held_back(self._checked, value)
 
     @abstractmethod
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         """Lists the guests that have these machines' ids, and the lab's other VMs."""
 
     @abstractmethod
-    async def _settle(self, applicant: Applicant, guests: Mapping[int, Guest]) -> None:
+    async def _take_ownership(self, check: OwnershipCheck, guests: Mapping[int, Guest]) -> None:
         """Comes once nothing speaks against the claim, and before any VM is made."""
 
-    async def _survey(self, machines: Sequence[Machine]) -> dict[int, Guest]:
+    async def _list_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         try:
             return await self._steps.ask(self._find_guests, machines) or {}
         except (UserError, OSError) as error:
@@ -139,26 +146,26 @@ class Ownership(ABC):
             pulumi.log.warn(f"this preview cannot tell whose the VMs are: {error}")
             return {}
 
-    async def _grant(self) -> dict[int, Guest]:
+    async def _check_ownership(self) -> dict[int, Guest]:
         """Returns what stood in the planned places when this update began."""
-        guests, applicant = await self._at_start, await self._applicant()
-        refuse(self._objections(applicant, self._machines, guests))
-        refuse(list(self._moved(applicant, guests)))
-        refuse(await self._data_losses(applicant, guests))
+        guests, check = await self._at_start, await self._ownership_check()
+        refuse(self._objections(check, self._machines, guests))
+        refuse(list(self._moved(check, guests)))
+        refuse(await self._data_losses(check, guests))
         try:
-            await self._settle(applicant, guests)
+            await self._take_ownership(check, guests)
         except (UserError, OSError) as error:
             raise pulumi.RunError(str(error)) from None
         return guests
 
     async def _data_losses(
-        self, applicant: Applicant, guests: Mapping[int, Guest]
+        self, check: OwnershipCheck, guests: Mapping[int, Guest]
     ) -> list[Problem]:
         """What the machines that this update removes would take with them, without consent."""
-        plan, record, access = self._plan, self._past.record, self._ground.access
+        plan, record, access = self._plan, self._previous.record, self._lab.access
         if not access:
             return []
-        leaving = removal.leaving(plan, record, applicant.owner.id, guests)
+        leaving = removal.leaving(plan, record, check.owner.id, guests)
         leaving, volumes = removals.without_consent(plan, record, leaving), None
         if record and (workers := [machine.name for machine in leaving if machine.pool]):
             volumes = await self._steps.ask(
@@ -166,46 +173,46 @@ class Ownership(ABC):
             )
         return list(removals.problems(plan, leaving, volumes))
 
-    async def _applicant(self) -> Applicant:
+    async def _ownership_check(self) -> OwnershipCheck:
         checked = await internals.value_of(self._preflight.result)
         # In a preview the check may be still to run. The update itself then decides.
         has_run_before = bool(await internals.value_of(self._preflight.resource.id))
-        return Applicant(
+        return OwnershipCheck(
             Owner(await internals.value_of(self.id), self._stack, self._component),
             self._plan.tag,
             predates_marks=checked.get("predates_marks", True) if checked else has_run_before,
-            takes_over=self._past.takes_over,
-            former_names=self._past.former_names,
+            takes_over=self._previous.takes_over,
+            former_names=self._previous.former_names,
         )
 
     def _objections(
-        self, applicant: Applicant, machines: Sequence[Machine], guests: Mapping[int, Guest]
+        self, check: OwnershipCheck, machines: Sequence[Machine], guests: Mapping[int, Guest]
     ) -> list[Problem]:
-        return applicant.objections([self._wanted(machine) for machine in machines], guests)
+        return check.objections([self._wanted(machine) for machine in machines], guests)
 
-    def _wanted(self, machine: Machine) -> Wanted:
+    def _wanted(self, machine: Machine) -> PlannedVm:
         name, place = self._plan.vm_name(machine), self._place(machine)
-        return Wanted(machine.vm_id, name, place, "cluster.name", is_by_name=True)
+        return PlannedVm(machine.vm_id, name, place, "cluster.name", is_by_name=True)
 
-    def _moved(self, applicant: Applicant, guests: Mapping[int, Guest]) -> Iterator[Problem]:
+    def _moved(self, check: OwnershipCheck, guests: Mapping[int, Guest]) -> Iterator[Problem]:
         """A worker whose update did not end is in no record, but its VM says how it was made."""
         made = {
-            mark.place: {"ip": mark.ip, "mac": guest.mac, "vmId": guest.vm_id}
+            owner_tag.place: {"ip": owner_tag.ip, "mac": guest.mac, "vmId": guest.vm_id}
             for guest in guests.values()
-            if (mark := guest.mark) and mark.owner.id == applicant.owner.id
+            if (owner_tag := guest.owner_tag) and owner_tag.owner.id == check.owner.id
         }
-        for machine in self._machines if self._past.machines else ():
-            is_new = machine.role == "worker" and self._past.is_unfinished(machine)
+        for machine in self._machines if self._previous.machines else ():
+            is_new = machine.role == "worker" and self._previous.is_unfinished(machine)
             if is_new and (was := made.get(self._place(machine))):
                 yield from edits.moved(machine, was)
 
-    def _mark(self, machine: Machine, owner_id: str, provider_id: str = "") -> Mark:
+    def _owner_tag(self, machine: Machine, owner_id: str, provider_id: str = "") -> OwnerTag:
         owner = Owner(owner_id, self._stack, self._component)
-        return Mark(owner, self._place(machine), str(machine.ip), provider_id)
+        return OwnerTag(owner, self._place(machine), str(machine.ip), provider_id)
 
     def _description(self, machine: Machine, owner_id: str, provider_id: str = "") -> str:
         text = f"{machine.fqdn} at {machine.ip}. {MANAGED}"
-        return self._mark(machine, owner_id, provider_id).added_to(text)
+        return self._owner_tag(machine, owner_id, provider_id).added_to(text)
 
     def _place(self, machine: Machine) -> str:
         """As the VM's resource is named: a helper by its number, and a node by its name."""
@@ -217,10 +224,10 @@ class Ownership(ABC):
 class OwnershipWithoutVms(Ownership):
     """For a lab in which every machine exists already."""
 
-    def helper(self, name: str, machine: Machine, **_: Any) -> Made:
+    def helper(self, name: str, machine: Machine, **_: Any) -> CreatedVm:
         raise AssertionError(f"{machine.name} has no VM")
 
-    def node(self, name: str, machine: Machine, **_: Any) -> Made:
+    def node(self, name: str, machine: Machine, **_: Any) -> CreatedVm:
         raise AssertionError(f"{machine.name} has no VM")
 
     def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> None:
@@ -232,7 +239,7 @@ class OwnershipWithoutVms(Ownership):
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         return {}
 
-    async def _settle(self, applicant: Applicant, guests: Mapping[int, Guest]) -> None:
+    async def _take_ownership(self, check: OwnershipCheck, guests: Mapping[int, Guest]) -> None:
         return
 
 

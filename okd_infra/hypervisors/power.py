@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 from typing import Protocol
 
 from okd_infra.errors import UserError, quoted
-from okd_infra.live import etcd, own_machines, traffic
-from okd_infra.live.access import Access
-from okd_infra.live.ssh import Unreachable
 from okd_infra.onhelper import protocol
-from okd_infra.onhelper.protocol import ClusterView, Look, Maintain, Verb
+from okd_infra.onhelper.protocol import ClusterView, LabRequest, Rpc, TimedNodesRequest
 from okd_infra.plan import Machine, Plan
+from okd_infra.remote import etcd, own_machines, traffic
+from okd_infra.remote.access import Access
+from okd_infra.remote.ssh import Unreachable
 from okd_infra.render import requests
 
 HALT_SECONDS = 600
@@ -22,8 +22,8 @@ _RESTART_SECONDS = 30
 _DAY = 24 * 3600
 
 
-class Consent(Protocol):
-    """The part of the command's `Consent` that is used here."""
+class Announcer(Protocol):
+    """The part of the command's `Announcer` that is used here."""
 
     def announce(self, changes: Sequence[str]) -> None: ...
 
@@ -47,7 +47,7 @@ def quorum_risk(plan: Plan, node: Machine, cluster: ClusterView) -> str | None:
 def members_off(access: Access) -> set[str]:
     """Lists the control-plane nodes whose VM is known to be gone or stopped."""
     members = [node for node in access.plan.control_plane if not node.is_existing]
-    found = access.hypervisor.survey([node.vm_id for node in members])
+    found = access.hypervisor.list_guests([node.vm_id for node in members])
     return {
         node.name
         for node in members
@@ -63,7 +63,7 @@ def why_no_api(access: Access) -> UserError:
 
 
 class Power:
-    def __init__(self, access: Access, consent: Consent, say: Callable[[str], None]) -> None:
+    def __init__(self, access: Access, consent: Announcer, say: Callable[[str], None]) -> None:
         self._access, self._plan, self._consent, self._say = access, access.plan, consent, say
         vms = access.hypervisor.vms()
         self._vms = {name: vm for name, vm in vms.items() if vm.is_reachable}
@@ -108,9 +108,9 @@ class Power:
             raise UserError(f"stopping before {node.name}: {why_no_api(self._access)}")
         if risk := quorum_risk(self._plan, node, cluster):
             raise UserError(f"stopping before {node.name}: {risk}\n  see okd-infra status")
-        with traffic.sidelined(self._access, node):
+        with traffic.out_of_load_balancer(self._access, node):
             if len(self._members) > 1:
-                self._follow(protocol.EVACUATE, [node], self._plan.settings.cluster.drain_timeout)
+                self._follow(protocol.DRAIN, [node], self._plan.settings.cluster.drain_timeout)
             if node.is_existing:
                 self._consent.recheck()
                 self._say(f"rebooting {node.name}")
@@ -122,7 +122,7 @@ class Power:
         self._follow(protocol.REJOIN, [node], self._plan.settings.cluster.install_timeout)
 
     def _restart_helper(self, helper: Machine) -> None:
-        traffic.hand_over(self._access, helper)
+        traffic.fail_over(self._access, helper)
         self._shut_down([helper])
         self._boot([helper])
         self._await_login(helper)
@@ -160,7 +160,7 @@ class Power:
 
     def _check_certificates(self, force: bool) -> None:
         with self._access.shell() as shell:
-            times = shell.call(protocol.CERTIFICATES, Look(lab=self._lab))
+            times = shell.call(protocol.CERTIFICATES, LabRequest(lab=self._lab))
         if time.time() < (rotated := times["installed_at"] + _DAY):
             warning = f"the cluster replaces its first certificates by {_date(rotated)}"
             if not force:
@@ -238,10 +238,14 @@ class Power:
 
     def _cluster(self) -> ClusterView:
         with self._access.shell() as shell:
-            return shell.call(protocol.OBSERVE, Look(lab=self._lab)).cluster
+            return shell.call(protocol.OBSERVE, LabRequest(lab=self._lab)).cluster
 
-    def _follow(self, verb: Verb[Maintain, None], nodes: Sequence[Machine], timeout: int) -> None:
-        request = Maintain(lab=self._lab, nodes=[node.name for node in nodes], timeout=timeout)
+    def _follow(
+        self, verb: Rpc[TimedNodesRequest, None], nodes: Sequence[Machine], timeout: int
+    ) -> None:
+        request = TimedNodesRequest(
+            lab=self._lab, nodes=[node.name for node in nodes], timeout=timeout
+        )
         with self._access.shell() as shell:
             shell.follow(verb, request)
 

@@ -4,9 +4,9 @@ from okd_infra.engine.state_file import Resource
 from okd_infra.hypervisors.base import Hypervisor, Request
 from okd_infra.hypervisors.libvirt.control import LibvirtHypervisor
 from okd_infra.hypervisors.none import NoHypervisor
-from okd_infra.hypervisors.proxmox import state as proxmox_state
+from okd_infra.hypervisors.proxmox import state_repair as proxmox_state
 from okd_infra.hypervisors.proxmox.control import ProxmoxHypervisor
-from okd_infra.live.access import Access
+from okd_infra.remote.access import Access
 
 # The key is the section of the stack file. A saved request has its login under the same key.
 _BY_SECTION: dict[str, type[Hypervisor]] = {

@@ -5,20 +5,20 @@ from contextlib import suppress
 from ipaddress import IPv4Address
 
 from okd_infra.errors import UserError
-from okd_infra.hypervisors.marks import Guest
-from okd_infra.live import ssh
-from okd_infra.live.access import Access
+from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan, derive
+from okd_infra.remote import ssh
+from okd_infra.remote.access import Access
 from okd_infra.render import requests
 from okd_infra.state import removals
 from okd_infra.state.record import Record
-from okd_infra.state.removals import Leaving
+from okd_infra.state.removals import RemovedMachine
 
 
 def leaving(
     plan: Plan, record: Record | None, owner_id: str | None, guests: Mapping[int, Guest]
-) -> list[Leaving]:
+) -> list[RemovedMachine]:
     """Lists the machines that this update removes, with their VMs' current disks if known."""
     found = []
     for machine in removals.recorded(plan, record):
@@ -30,15 +30,17 @@ def leaving(
     return [*found, *_unrecorded(plan, owner_id, others)]
 
 
-def _unrecorded(plan: Plan, owner_id: str | None, guests: Iterable[Guest]) -> Iterator[Leaving]:
+def _unrecorded(
+    plan: Plan, owner_id: str | None, guests: Iterable[Guest]
+) -> Iterator[RemovedMachine]:
     """Finds the VMs of an unfinished update. A clone has the owner tag too, but another id."""
     for guest in guests:
-        if not (mark := guest.mark) or mark.owner.id != owner_id:
+        if not (owner_tag := guest.owner_tag) or owner_tag.owner.id != owner_id:
             continue
-        if guest.vm_id == derive.vm_id(plan.settings, IPv4Address(mark.ip)):
+        if guest.vm_id == derive.vm_id(plan.settings, IPv4Address(owner_tag.ip)):
             name = guest.name.removeprefix(f"{plan.settings.cluster.name}-")
             pool = removals.pool_of(plan, name, guest.mac)
-            yield Leaving(name, guest.vm_id, pool, guest.data_disks)
+            yield RemovedMachine(name, guest.vm_id, pool, guest.data_disks)
 
 
 def volumes_of_nodes(
@@ -48,7 +50,7 @@ def volumes_of_nodes(
 
     The helper checks again before it drains a node.
     """
-    request = protocol.Departure(lab=requests.lab(access.plan), nodes=nodes)
+    request = protocol.NodeRemoval(lab=requests.lab(access.plan), nodes=nodes)
     with suppress(UserError), ssh.unpacked(access.packed_login(host_key)) as shell:
         return shell.call(protocol.NODE_VOLUMES, request)
     return None

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from okd_infra.engine.state_file import Repair
-from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.owner_tags import Guest
 
 
-def taken_in(guest: Guest, finish: Callable[[], None] = lambda: None) -> Repair:
+def imported(guest: Guest, finish: Callable[[], None] = lambda: None) -> Repair:
     """Adds a VM that a killed update created to the state."""
     return Repair(
         f"add {guest.name}, which a killed update has made, to the state",
@@ -25,7 +25,7 @@ def left_behind(guest: Guest, delete: Callable[[], None]) -> Repair:
     )
 
 
-def forgotten(guest: Guest) -> Repair:
+def dropped_from_state(guest: Guest) -> Repair:
     """Removes a VM from the state because a foreign VM now has its id."""
     return Repair(
         f"remove VM {guest.vm_id} from the state, and leave {guest} as it is",

@@ -1,1 +1,1 @@
-"""SSH to a running helper, and through it to the nodes."""
+"""Holds only `steps`, whose module path is stored in the Pulumi state of every stack."""

@@ -10,10 +10,10 @@ import sys
 from typing import Any
 
 from okd_infra import hypervisors
+from okd_infra.engine.last_result import last_result
 from okd_infra.errors import UserError
-from okd_infra.live import backup_guard, status_line
-from okd_infra.live.last_result import last_result
-from okd_infra.reconcile import checks, converge, hooks, prepare
+from okd_infra.reconcile import checks, converge, hooks, prepare, status_line
+from okd_infra.remote import backup_guard
 
 
 def run(name: str, request: Any) -> object:

@@ -4,5 +4,5 @@ It uses the distribution's `cryptography` (36 or later), `urllib3` (1.26) and Py
 `setup` installs. So `probe`, `setup`, `recall`, `files` and `remove` must import none of them.
 
 The modules beside this one are pure, and are the only ones that the workstation imports. The
-packages import one way: verbs, addons, cluster, boot, host.
+packages import one way: handlers, addons, cluster, boot, host.
 """

@@ -1,4 +1,4 @@
-"""`python3 onhelper VERB`: a JSON request on standard input, a JSON result on standard output."""
+"""`python3 onhelper NAME`: a JSON request on standard input, a JSON result on standard output."""
 
 from __future__ import annotations
 
@@ -12,36 +12,36 @@ from typing import Any
 from . import paths
 from .host import jobs
 from .host.system import Failure, write_json
-from .protocol import VERBS, Request, Verb
+from .protocol import RPCS, Request, Rpc
 
 
 def main() -> None:
     os.umask(0o022)
-    if not (verb := VERBS.get("".join(sys.argv[1:2]))):
-        sys.exit(f"The helper's program takes one of these verbs: {', '.join(VERBS)}.")
-    job = jobs.Job(verb)
+    if not (rpc := RPCS.get("".join(sys.argv[1:2]))):
+        sys.exit(f"The helper's program takes one of these calls: {', '.join(RPCS)}.")
+    job = jobs.Job(rpc)
     if sys.argv[2:] == [jobs.INSIDE]:
-        write_json(job.outcome, _attempt(verb, job.take_request()))
+        write_json(job.outcome, _attempt(rpc, job.take_request()))
         return
     request = json.load(sys.stdin)
-    outcome = job.see_through(request) if verb.is_job else _attempt(verb, request)
+    outcome = job.run_to_end(request) if rpc.is_job else _attempt(rpc, request)
     if "failure" in outcome:
         sys.exit(outcome["failure"])
     json.dump(outcome["result"], sys.stdout, default=vars)
 
 
-def _attempt(verb: Verb[Request, Any], request: Request) -> dict[str, Any]:
+def _attempt(rpc: Rpc[Request, Any], request: Request) -> dict[str, Any]:
     try:
-        importlib.import_module(f".verbs.{verb.module}", __package__)
+        importlib.import_module(f".handlers.{rpc.module}", __package__)
         paths.HOME.mkdir(mode=0o700, exist_ok=True)
-        return {"result": verb.handler(request) or {}}
+        return {"result": rpc.handler(request) or {}}
     except ModuleNotFoundError as error:  # an update delivers the program before its packages
         return {"failure": f"The helper lacks the Python library {error.name}. Run pulumi up."}
     except (Failure, OSError) as error:
         text = str(error)
         if os.strerror(errno.ENOSPC) in text:
             text += "\nThe helper's disk is full. Free some of it, or raise helper.disk."
-        return {"failure": f"The helper's step '{verb.name}' failed: {text}"}
+        return {"failure": f"The helper's step '{rpc.name}' failed: {text}"}
 
 
 if __name__ == "__main__":

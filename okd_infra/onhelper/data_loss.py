@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from .protocol import NodeVolumes
 
-OF_A_CLAIM = "-pvc-"  # in the name of a storage driver's disk
+OF_A_PVC = "-pvc-"  # in the name of a storage driver's disk
 
 
 def describe(node: str, disks: Iterable[str], volumes: NodeVolumes | None) -> str:
@@ -16,7 +16,7 @@ def describe(node: str, disks: Iterable[str], volumes: NodeVolumes | None) -> st
     """
 
     def can_move(disk: str) -> bool:
-        return OF_A_CLAIM in disk and (
+        return OF_A_PVC in disk and (
             volumes is None or any(name in disk for name in volumes["reachable"])
         )
 

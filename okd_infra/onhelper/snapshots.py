@@ -15,7 +15,7 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from .protocol import About, Identity
+from .protocol import ClusterCredentials, ClusterInfo
 
 ARCHIVE = "etcd.tar"
 SCRIPTS = "/usr/local/bin"
@@ -59,7 +59,7 @@ def commands(folder: str, *, has_proxy: bool) -> Commands:
     )
 
 
-def credentials(identity: Identity) -> dict[str, str]:
+def credentials(identity: ClusterCredentials) -> dict[str, str]:
     """The credential files that are stored beside the archive, by name."""
     return {
         "kubeconfig": identity["kubeconfig"],
@@ -67,7 +67,7 @@ def credentials(identity: Identity) -> dict[str, str]:
     }
 
 
-def verify(path: Path) -> tuple[About, str]:
+def verify(path: Path) -> tuple[ClusterInfo, str]:
     """Checks an archive. Returns its cluster's id and version, and its snapshot's checksum."""
     try:
         with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
@@ -103,7 +103,7 @@ def _checksum(content: mmap.mmap, start: int, end: int) -> str:
     return found.hex()
 
 
-def _about(content: mmap.mmap, start: int, end: int) -> About:
+def _about(content: mmap.mmap, start: int, end: int) -> ClusterInfo:
     """Reads the newest ClusterVersion in a snapshot, which also holds older revisions of it."""
     records = _RECORD.finditer(content, start, end)
     found = [(_number(each[1]), each.end(), _number(each[2])) for each in records]
@@ -111,7 +111,7 @@ def _about(content: mmap.mmap, start: int, end: int) -> About:
         with suppress(ValueError, KeyError):
             version = json.loads(content[offset : offset + size])
             cluster_id, running = version["spec"]["clusterID"], version["status"]["desired"]
-            return About(cluster_id=cluster_id, version=running["version"])
+            return ClusterInfo(cluster_id=cluster_id, version=running["version"])
     raise Damaged("its snapshot holds no cluster version")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from okd_infra.config.addon_files import Reading, read_folder, read_values
+from okd_infra.config.addon_files import ReadResult, read_folder, read_values
 from okd_infra.config.stackfile import Document
 from okd_infra.errors import Invalid, Location, Problem
 from okd_infra.plan import Plan, manifest_rules
@@ -46,7 +46,7 @@ def with_addons(plan: Plan, document: Document) -> tuple[Plan, list[Problem]]:
     return replace(plan, addon_folders=folders, addon_values=values), problems
 
 
-def _problems(plan: Plan, key: str, reading: Reading) -> Iterator[Problem]:
+def _problems(plan: Plan, key: str, reading: ReadResult) -> Iterator[Problem]:
     yield from (Problem(key, str(each), each.fix) for each in reading.errors)
     yield from (Problem(key, str(each), each.fix, is_warning=True) for each in reading.warnings)
     is_patched = reading.folder.kustomization is not None

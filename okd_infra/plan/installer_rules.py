@@ -15,7 +15,7 @@ from okd_infra.plan import Plan
 _AGENT = ("cluster.installer",)
 _OR_UPI = "or set cluster.installer: upi"
 _LONGEST_BUNDLE = 65535
-_CACHE_AUTHORITY = 700  # characters, at most
+_CACHE_CA = 700  # characters, at most
 _PATH_PART = r"[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*"
 # The hosts that assisted-service's URL pattern lets through, with W for a letter or digit.
 _PROXY_HOST = r"(W[-a-z0-9]*W([-.]?W)*|www\.|W([-.]?W)*W\.W+)?W(-{0,2}W)*(\.[a-z]+)?"
@@ -147,7 +147,7 @@ def ssh_keys(plan: Plan) -> Iterator[Problem]:
 
 
 def trust_bundle(plan: Plan) -> Iterator[Problem]:
-    room = _LONGEST_BUNDLE - _CACHE_AUTHORITY * plan.settings.helper.image_cache
+    room = _LONGEST_BUNDLE - _CACHE_CA * plan.settings.helper.image_cache
     if (length := len(plan.settings.cluster.trust_bundle or "")) > room:
         yield Problem(
             "cluster.trustBundle",

@@ -21,7 +21,7 @@ from okd_infra.plan import (
     addon_rules,
     addressing,
     capabilities,
-    extra_rules,
+    cluster_service_rules,
     hardware_rules,
     installer_rules,
     login_rules,
@@ -39,7 +39,7 @@ _RULES = (
     *installer_rules.RULES,
     *node_rules.RULES,
     addon_rules.addons,
-    *extra_rules.RULES,
+    *cluster_service_rules.RULES,
     *login_rules.RULES,
     capabilities.rules,
 )
@@ -98,7 +98,7 @@ def load(
             settings, secrets, is_missing=live and not given.get("gitopsCredentials")
         ),
         *_given_certificate(plan, secrets, now),
-        *extra_rules.acme_credentials(plan, given.get("acmeCredentials")),
+        *cluster_service_rules.acme_credentials(plan, given.get("acmeCredentials")),
         *public_servers(settings),
         *plain_secrets(document),
         *tolerated.warnings(settings, secrets, given),
@@ -168,7 +168,7 @@ def _missing_secrets(plan: Plan, given: Mapping[str, Any]) -> Iterator[Problem]:
     needed = dict.fromkeys(plan.hardware.secrets, "") | {"sshPrivateKey": " < PRIVATE_KEY_FILE"}
     if settings.cluster.distribution == "openshift":
         needed["pullSecret"] = " < pull-secret.txt"
-    for key, source in (needed | extra_rules.needed_secrets(settings)).items():
+    for key, source in (needed | cluster_service_rules.needed_secrets(settings)).items():
         if not given.get(key):
             yield Problem(key, "is not set", f"run: {set_command(key, secret=True)}{source}")
     passwords = given.get("adminPasswords")

@@ -30,7 +30,7 @@ class Plan:
     addon_folders: Mapping[str, Folder] = field(default_factory=dict)
     # Written in place, or the text of a file.
     addon_values: Mapping[str, dict[str, Any] | str] = field(default_factory=dict)
-    proxmox_authorities: str = ""  # by which the workstation trusts the endpoint, once it has asked
+    proxmox_cas: str = ""  # by which the workstation trusts the endpoint, once it has asked
 
     @cached_property
     def hardware(self) -> hardware.Hardware:
@@ -234,7 +234,7 @@ class Plan:
         )
 
     @property
-    def has_extras(self) -> bool:
+    def has_addons(self) -> bool:
         given = self.settings
         sections = given.addons, given.storage, given.certificates, given.publish, given.login
         return any((*sections, given.gitops, given.cluster.capabilities))

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, blocker
-from okd_infra.live.access import Access
 from okd_infra.preflight import dhcp_check
 from okd_infra.preflight.route_check import check_route
+from okd_infra.remote.access import Access
 
 
 def before_vms(access: Access) -> list[Finding]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from okd_infra.findings import Finding, Level, waived
-from okd_infra.live.ssh import Shell
 from okd_infra.onhelper.protocol import DRIFT, PROBE, Probe
 from okd_infra.plan import Machine, Plan
 from okd_infra.preflight import dhcp_check, dns_checks
+from okd_infra.remote.ssh import Shell
 from okd_infra.render import facts
 
 _RELEASE_REGISTRY = "quay.io"
@@ -63,7 +63,7 @@ def _request(plan: Plan, helper: Machine, questions: list[dns_checks.Question]) 
         ping=[] if "mtu" in skip else [str(plan.gateway), *others[:_MOST_PINGS]],
         mtu=plan.settings.network.mtu,
         times_disk="disk-latency" not in skip,
-        web=facts.web(plan),
+        web=facts.internet_access(plan),
     )
 
 

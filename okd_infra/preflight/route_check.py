@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ipaddress import IPv4Address
 
 from okd_infra.findings import Finding, waived
-from okd_infra.live.access import Access
+from okd_infra.remote.access import Access
 
 _JUMP = "add a route, or set helper.jumpHost to a machine that has one"
 _GATEWAY_PORTS = (22, 53, 443)

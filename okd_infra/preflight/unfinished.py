@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from okd_infra.errors import UserError
-from okd_infra.live.access import Access
+from okd_infra.remote.access import Access
 from okd_infra.state.facts import helper_seed
 
 
@@ -20,7 +20,10 @@ def guard(
         "vm_ids": [node.vm_id for node in plan.control_plane],
     }
     has_changed = last_time and all(last_time[key] != now[key] for key in ("attempt", "helper"))
-    if has_changed and access.hypervisor.survey([], last_time["tag"]).keys() & last_time["vm_ids"]:
+    if (
+        has_changed
+        and access.hypervisor.list_guests([], last_time["tag"]).keys() & last_time["vm_ids"]
+    ):
         raise UserError(
             "cluster.name, cluster.baseDomain, network, helper or sshPrivateKey has changed, "
             "and that would replace the helper, which alone holds these nodes' credentials\n"

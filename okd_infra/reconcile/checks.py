@@ -10,16 +10,16 @@ from importlib.resources import files
 from typing import Any
 
 from okd_infra.config.keys import public_half
+from okd_infra.engine.last_result import last_result
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
-from okd_infra.live.access import Access
-from okd_infra.live.archive import delivery_script
-from okd_infra.live.last_result import last_result
-from okd_infra.live.ssh import Shell
 from okd_infra.onhelper.tasks import Journal, Task
 from okd_infra.preflight import checks, lab_checks, unfinished
 from okd_infra.reconcile import key_rotation
 from okd_infra.reconcile.converge import RESIZE
+from okd_infra.remote.access import Access
+from okd_infra.remote.archive import delivery_script
+from okd_infra.remote.ssh import Shell
 from okd_infra.state.key_material import KeyMaterial
 from okd_infra.state.migrate import keys_from_ssh_key
 from okd_infra.state.record import ADOPTION

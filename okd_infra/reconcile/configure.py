@@ -14,14 +14,14 @@ def request(
     machine: Machine,
     credentials: Credentials,
     attempt: str,
-    cluster: protocol.Recall | None,
+    cluster: protocol.StoreCredentials | None,
 ) -> protocol.Configure:
     """`cluster` is given to the one helper that looks after the cluster."""
     return protocol.Configure(
         attempt=attempt,
         packages=requests.setup(plan, machine, credentials),
         credentials=cluster,
-        drains=requests.vacate(plan) if cluster else None,
+        drains=requests.drain_removed(plan) if cluster else None,
         files=requests.files(plan, machine, credentials),
     )
 

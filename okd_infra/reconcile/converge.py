@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypedDict
 
+from okd_infra.engine.last_result import last_result
 from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors import isos
-from okd_infra.live.access import Access
-from okd_infra.live.last_result import last_result
 from okd_infra.onhelper import protocol
 from okd_infra.onhelper.tasks import Journal, Task
 from okd_infra.reconcile import etcd_members, key_rotation, nics
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.reconcile.prepare import UploadedIsos
 from okd_infra.reconcile.session import Session, connected
+from okd_infra.remote.access import Access
 
 SNAPSHOT_NAME = "clean-install"
 RESIZE = "resizing VMs"
@@ -32,7 +32,7 @@ class Request(TypedDict):
     nics: dict[str, Any]
     keys: key_rotation.PublicKeys
     finish: protocol.Finish
-    addons: protocol.Extras | None
+    addons: protocol.ApplyAddons | None
     registry: protocol.RegistryWait | None
     snapshot: bool
 
@@ -42,7 +42,9 @@ def run(session: Session, request: Request) -> object:
         journal = helper.journal("converge")
         earlier_warning = journal.result_of(_SNAPSHOT)
         journal.run(tasks(request, access, helper, journal, session["attempt"]))
-        summary = helper.shell.call(protocol.SUMMARY, protocol.Look(lab=request["install"]["lab"]))
+        summary = helper.shell.call(
+            protocol.SUMMARY, protocol.LabRequest(lab=request["install"]["lab"])
+        )
     warning = journal.result_of(_SNAPSHOT)
     return {
         "journal": journal.entries,
@@ -94,9 +96,9 @@ def _joining_tasks(
     lab: protocol.Lab = {**install["lab"], "nodes": members}
     if len(members) > 1:
         vms = {node["name"]: install["vms"][node["name"]] for node in members}
-        census = protocol.Census(lab=lab, vms=vms)
-        make_room = partial(etcd_members.make_room, shell, census)
-        yield Task(_ADMIT_MEMBERS, make_room, helper.inputs(census), [_AWAIT_MEMBERS])
+        node_vms = protocol.NodeVms(lab=lab, vms=vms)
+        make_room = partial(etcd_members.remove_replaced, shell, node_vms)
+        yield Task(_ADMIT_MEMBERS, make_room, helper.inputs(node_vms), [_AWAIT_MEMBERS])
 
     def join() -> None:
         helper.shell.follow(protocol.INSTALL, install)
@@ -128,7 +130,9 @@ def _node_tasks(
 
 def _addon_tasks(request: Request, helper: HelperLink) -> Iterator[Task]:
     if addons := request["addons"]:
-        yield helper.task("applying add-ons, certificates and logins", protocol.EXTRAS, addons)
+        yield helper.task(
+            "applying add-ons, certificates and logins", protocol.APPLY_ADDONS, addons
+        )
     if registry := request["registry"]:
         # After the add-ons, since one of them may bring the PVC's storage class.
         yield helper.task("waiting for the registry's PVC", protocol.AWAIT_REGISTRY, registry)

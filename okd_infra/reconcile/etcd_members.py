@@ -6,32 +6,32 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from okd_infra.errors import UserError
-from okd_infra.live import etcd, ssh
-from okd_infra.live.kubelets import Kubelets
 from okd_infra.onhelper import protocol
-from okd_infra.onhelper.protocol import Look
+from okd_infra.onhelper.protocol import LabRequest
+from okd_infra.remote import etcd, ssh
+from okd_infra.remote.kubelets import Kubelets
 
 _ELECTION_SECONDS = 30
 
 
-def make_room(shell: ssh.Shell, census: protocol.Census) -> bool:
+def remove_replaced(shell: ssh.Shell, node_vms: protocol.NodeVms) -> bool:
     """Deletes the Nodes of earlier machines, and lets the etcd operator add members.
 
     Returns whether the quorum guard is off now, which `await_quorum` turns on again.
     """
-    lab = census["lab"]
-    standing = shell.call(protocol.STANDING, census)
-    names = standing["blank"] + standing["joining"]
+    lab = node_vms["lab"]
+    membership = shell.call(protocol.MEMBERSHIP, node_vms)
+    names = membership["blank"] + membership["joining"]
     members = _peers(protocol.control_plane(lab))
     new = [node for node in members if node.name in names] if len(members) > 1 else []
-    if vacant := _without_member(shell, members, new, standing["blank"]):
-        shell.call(protocol.UNGUARD, protocol.SomeNodes(lab=lab, nodes=vacant))
-    if names and (standing["has_api"] or vacant):
-        for name in shell.call(protocol.DELETE_STALE_NODES, census):
+    if vacant := _without_member(shell, members, new, membership["blank"]):
+        shell.call(protocol.DISABLE_QUORUM_GUARD, protocol.NodesRequest(lab=lab, nodes=vacant))
+    if names and (membership["has_api"] or vacant):
+        for name in shell.call(protocol.DELETE_STALE_NODES, node_vms):
             _say(f"deleted the Node {name}")
         nodes = [node for node in _peers(lab["nodes"]) if node.name in names]
         Kubelets(shell, lab, nodes, _say).replace_foreign_nodes()
-    return bool(vacant or standing["unguarded_for"])
+    return bool(vacant or membership["unguarded_for"])
 
 
 def _without_member(
@@ -42,7 +42,7 @@ def _without_member(
         return []
     asked = sorted(nodes, key=new.__contains__)
     off = [node.name for node in new if node.name in blank]
-    return etcd.unseated(etcd.reach(shell, asked, _ELECTION_SECONDS, off).members, new)
+    return etcd.without_member(etcd.reach(shell, asked, _ELECTION_SECONDS, off).members, new)
 
 
 def await_quorum(shell: ssh.Shell, lab: protocol.Lab, timeout: int) -> None:
@@ -63,7 +63,7 @@ def await_quorum(shell: ssh.Shell, lab: protocol.Lab, timeout: int) -> None:
         # the others have been in touch for 5 s.
         try:
             cluster = etcd.Etcd(shell, sorted(nodes, key=lambda node: node.name in missing))
-            missing, trouble = etcd.unseated(cluster.members, nodes), ""
+            missing, trouble = etcd.without_member(cluster.members, nodes), ""
             _remove_lost_members(shell, lab, cluster, [n for n in nodes if n.name in missing])
         except UserError as error:
             trouble = f": {str(error).splitlines()[0].removesuffix(':')}"
@@ -72,7 +72,7 @@ def await_quorum(shell: ssh.Shell, lab: protocol.Lab, timeout: int) -> None:
         said = missing
         if missing:
             time.sleep(1)
-    shell.call(protocol.GUARD, Look(lab=lab))
+    shell.call(protocol.ENABLE_QUORUM_GUARD, LabRequest(lab=lab))
 
 
 def _remove_lost_members(
@@ -82,7 +82,10 @@ def _remove_lost_members(
     started = {member.address: member for member in cluster.members if member.has_started}
     for node in nodes:
         if node.ip in started and _has_data(shell, node) is False:
-            shell.call(protocol.UNSEAT, protocol.SomeNodes(lab=lab, nodes=[node.name]))
+            shell.call(
+                protocol.DELETE_MEMBER_CERTIFICATES,
+                protocol.NodesRequest(lab=lab, nodes=[node.name]),
+            )
             cluster.remove(started[node.ip])
             _say(f"removed the etcd member of {node.name}")
 

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any
 
-from okd_infra.live import ssh
-from okd_infra.live.last_result import last_result
+from okd_infra.engine.last_result import last_result
 from okd_infra.onhelper import protocol
-from okd_infra.onhelper.protocol import Request, Verb
+from okd_infra.onhelper.protocol import Request, Rpc
 from okd_infra.onhelper.tasks import Journal, Task
+from okd_infra.remote import ssh
 
 
 class HelperLink:
@@ -25,9 +25,9 @@ class HelperLink:
         on_helper = self.shell.call(protocol.LOAD_JOURNAL, phase)
         return Journal(on_helper or last_result().get("journal", {}), save)
 
-    def task(self, name: str, verb: Verb[Request, Any], request: Request) -> Task:
+    def task(self, name: str, rpc: Rpc[Request, Any], request: Request) -> Task:
         """A task that runs on the helper, and once more on each new helper."""
-        return Task(name, partial(self.shell.follow, verb, request), self.inputs(request))
+        return Task(name, partial(self.shell.follow, rpc, request), self.inputs(request))
 
     def inputs(self, request: object) -> object:
         return [request, self._instance, self._attempt]

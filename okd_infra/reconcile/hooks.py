@@ -8,9 +8,9 @@ from typing import Any
 from okd_infra import hypervisors
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import isos
-from okd_infra.live import ssh
-from okd_infra.live.access import IF_STALE, Access
 from okd_infra.onhelper import protocol
+from okd_infra.remote import ssh
+from okd_infra.remote.access import IF_STALE, Access
 
 Request = Mapping[str, Any]
 
@@ -21,7 +21,7 @@ def drain_node(request: Request) -> None:
     disks = hypervisors.for_request(request).data_disks(request)
     try:
         with ssh.unpacked(request) as shell:
-            shell.call(protocol.RETIRE, protocol.Deletion(node=node, disks=disks or []))
+            shell.call(protocol.PRE_DELETE, protocol.Deletion(node=node, disks=disks or []))
     except UserError as error:
         if disks is None:
             return  # the VM is gone, and after a reinstall the saved login may not even work
@@ -34,7 +34,7 @@ def drain_node(request: Request) -> None:
 def fail_over(request: Request) -> None:
     """Moves the shared address to the other helper. One that is unreachable has lost it already."""
     with suppress(UserError), ssh.unpacked(request) as shell:
-        shell.call(protocol.HAND_OVER, request["address"])
+        shell.call(protocol.FAIL_OVER, request["address"])
 
 
 def remove_addons(request: Request) -> None:
@@ -42,7 +42,7 @@ def remove_addons(request: Request) -> None:
     # If the helper is new, CONVERGE has waited for the cluster and removed them.
     with suppress(ssh.UnknownHost), ssh.unpacked(request) as shell:
         shell.run(["true"])
-        shell.follow(protocol.REMOVE_EXTRAS, request["removal"])
+        shell.follow(protocol.REMOVE_ADDONS, request["removal"])
 
 
 def remove_isos(request: Request) -> None:

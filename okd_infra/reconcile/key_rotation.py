@@ -14,10 +14,10 @@ from typing import TypedDict
 
 from okd_infra.config.keys import public_half
 from okd_infra.errors import UserError, set_command
-from okd_infra.live import ssh
-from okd_infra.live.access import Access
 from okd_infra.onhelper import authorized_keys, protocol
 from okd_infra.plan import Machine
+from okd_infra.remote import ssh
+from okd_infra.remote.access import Access
 
 # Holds the key of a 0.2.0 install, if that stack has had another since.
 INSTALL_KEY = "OKD_INFRA_INSTALL_KEY"

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from okd_infra.errors import UserError
-from okd_infra.live import ssh
+from okd_infra.remote import ssh
 
 _FOLDER = "/etc/NetworkManager/system-connections"
 _UP_SECONDS = 60

@@ -4,13 +4,13 @@ from functools import partial
 from typing import Any, TypedDict
 
 from okd_infra.hypervisors import isos
-from okd_infra.live.access import Access
 from okd_infra.onhelper import protocol
 from okd_infra.onhelper.tasks import Journal, Task
 from okd_infra.plan import Plan
 from okd_infra.reconcile import nics
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.reconcile.session import Session, connected
+from okd_infra.remote.access import Access
 from okd_infra.render import downloads, nodes, requests
 from okd_infra.render.credentials import Credentials
 
@@ -33,7 +33,7 @@ def request(plan: Plan, credentials: Credentials) -> Request:
     return Request(
         downloads=downloads.request(plan),
         boot_files=requests.prepare(plan, credentials),
-        nics=nodes.cards(plan),
+        nics=nodes.nics(plan),
     )
 
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypedDict
 
-from okd_infra.live.access import Access
 from okd_infra.reconcile.helper_link import HelperLink
+from okd_infra.remote.access import Access
 
 
 class Session(TypedDict):

@@ -1,7 +1,7 @@
 """Turns a plan into files and requests. Nothing here opens a socket or reads a clock."""
 
 from okd_infra.plan import Plan
-from okd_infra.render import balancer, helper, installer, records
+from okd_infra.render import helper, installer, load_balancer, records
 from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import File
 
@@ -19,5 +19,5 @@ def everything(plan: Plan) -> dict[str, File]:
     if plan.settings.dns.mode == "external":
         yours |= {f"external/{origin}.zone": text for origin, text in records.zones(plan).items()}
     if plan.entry_mode == "external":
-        yours["external/haproxy.cfg"] = balancer.for_own_balancer(plan)
+        yours["external/haproxy.cfg"] = load_balancer.for_own_balancer(plan)
     return rendered | {path: File(path, text) for path, text in yours.items()}

@@ -14,28 +14,28 @@ def install_disk(plan: Plan, node: Machine) -> str:
 
 
 def kernel_arguments(plan: Plan, node: Machine) -> str:
-    card = _as_card(node.mac) if node.nics or node.is_existing else ""
+    nic = _as_nic(node.mac) if node.nics or node.is_existing else ""
     # The address is static, so that a router that also answers DHCP cannot change it.
-    address = (node.ip, "", plan.gateway, plan.cidr.netmask, node.name, card, "none")
+    address = (node.ip, "", plan.gateway, plan.cidr.netmask, node.name, nic, "none")
     return " ".join(
         [
             f"coreos.inst.install_dev={install_disk(plan, node)}",
             f"coreos.inst.ignition_url={plan.boot_url}/ignition/{_IGNITION[node.role]}.ign",
             f"ip={':'.join(map(str, address))}:{plan.settings.network.mtu}",
-            *map(_further_card, node.nics),
+            *map(_extra_nic, node.nics),
             *(f"nameserver={resolver}" for resolver in plan.resolvers),
         ]
     )
 
 
-def _further_card(nic: Nic) -> str:
+def _extra_nic(nic: Nic) -> str:
     """The argument for an extra NIC. Without it, DHCP might add a second default route."""
     if not nic.address:
-        return f"ip={_as_card(nic.mac)}:off"
-    return f"ip={nic.address.ip}:::{nic.address.netmask}::{_as_card(nic.mac)}:none:{nic.mtu}"
+        return f"ip={_as_nic(nic.mac)}:off"
+    return f"ip={nic.address.ip}:::{nic.address.netmask}::{_as_nic(nic.mac)}:none:{nic.mtu}"
 
 
-def _as_card(mac: str) -> str:
+def _as_nic(mac: str) -> str:
     """A MAC in the form that NetworkManager accepts instead of a NIC's name."""
     return mac.lower().replace(":", "-")
 

@@ -3,7 +3,7 @@
 from okd_infra.distros import DISTROS
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
-from okd_infra.render.facts import web
+from okd_infra.render.facts import internet_access
 
 # The last nmstate release with a binary. Its project publishes no list of checksums.
 _NMSTATE = "https://github.com/nmstate/nmstate/releases/download/v2.2.55"
@@ -21,7 +21,7 @@ def request(plan: Plan) -> protocol.Download:
         release_url=release_url(plan),
         mirror=mirror,
         nmstatectl=nmstatectl if needs_nmstate(plan) and not is_packaged else None,
-        web=web(plan),
+        web=internet_access(plan),
     )
 
 

@@ -27,17 +27,19 @@ def _node(plan: Plan, node: Machine) -> protocol.Node:
         is_infra=node.is_infra,
     )
     if node.install_disk:
-        facts["existing"] = protocol.Erasure(disk=node.install_disk, install=plan.install_of(node))
+        facts["existing"] = protocol.InstallPermission(
+            disk=node.install_disk, install=plan.install_of(node)
+        )
     return facts
 
 
-def web(plan: Plan) -> protocol.Web:
+def internet_access(plan: Plan) -> protocol.InternetAccess:
     cluster, environment = plan.settings.cluster, {}
     if proxy := cluster.proxy:
         given = {"http_proxy": proxy.http, "https_proxy": proxy.https}
         environment = {name: url for name, url in given.items() if url}
         environment["no_proxy"] = installer.no_proxy(plan)
-    return protocol.Web(proxy_environment=environment, trust_bundle=cluster.trust_bundle)
+    return protocol.InternetAccess(proxy_environment=environment, trust_bundle=cluster.trust_bundle)
 
 
 def backup(plan: Plan) -> protocol.Backup | None:

@@ -19,7 +19,7 @@ def request(plan: Plan, secrets: Secrets, seed: bytes) -> protocol.Finish:
     server, is_default = str(plan.helpers[0].ip), not plan.default_storage_class
     nfs = protocol.Nfs(server=server, volumes=wanted.nfs_volumes, is_default=is_default)
     admins = {name: passwords[name] for name in sorted(wanted.admins)}
-    steps = protocol.Finishing(
+    steps = protocol.FinishSteps(
         nfs=nfs if wanted.nfs else None,
         registry=wanted.registry,
         catalogs=_catalogs(plan),

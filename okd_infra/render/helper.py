@@ -6,7 +6,7 @@ from dataclasses import replace
 from okd_infra.distros import DISTROS, Distro
 from okd_infra.onhelper import paths
 from okd_infra.plan import Machine, Plan
-from okd_infra.render import balancer, boot, image_cache, records, timers
+from okd_infra.render import boot, image_cache, load_balancer, records, timers
 from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import UNITS, File, Part, Service, template
 
@@ -21,7 +21,7 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, 
         daemons += image_cache.parts(plan, credentials, distro)
         daemons += [_web(plan, credentials, distro), *_nfs(plan, distro)]
         daemons += timers.parts(plan, distro)
-    daemons += balancer.parts(plan, helper, credentials, distro)
+    daemons += load_balancer.parts(plan, helper, credentials, distro)
     # The resolver is last: the helper asks its own dnsmasq only once that answers.
     every = (*_firewall(plan, daemons, distro), *daemons, *_nic_dns(plan), _resolver(plan, distro))
     return tuple(

@@ -2,29 +2,29 @@
 
 from typing import Any
 
-from okd_infra.onhelper.protocol import Dress
+from okd_infra.onhelper.protocol import NodeMetadata
 from okd_infra.plan import Machine, Plan
 from okd_infra.render.addons.proxmox import REGION
 from okd_infra.render.files import template
 
 
-def dresses(plan: Plan) -> dict[str, Dress]:
+def metadata(plan: Plan) -> dict[str, NodeMetadata]:
     """The labels, taints and annotations of each node that has any."""
     has_disks = any(each.proxmox for each in plan.settings.storage.values())
     found = {}
     for node in plan.control_plane + plan.workers:
         taints = [{k: v for k, v in taint._asdict().items() if v} for taint in node.taints]
-        dress = Dress(labels=dict(node.labels), annotations={}, taints=taints)
+        node_metadata = NodeMetadata(labels=dict(node.labels), annotations={}, taints=taints)
         if has_disks and not node.is_existing:
             # The CSI driver finds a VM by these, because its name differs from the Node's.
             topology = {
                 "topology.kubernetes.io/region": REGION,
                 "topology.kubernetes.io/zone": node.host,
             }
-            dress["labels"] |= topology
-            dress["annotations"]["proxmox.sinextra.dev/instance-id"] = str(node.vm_id)
-        if any(dress.values()):
-            found[node.name] = dress
+            node_metadata["labels"] |= topology
+            node_metadata["annotations"]["proxmox.sinextra.dev/instance-id"] = str(node.vm_id)
+        if any(node_metadata.values()):
+            found[node.name] = node_metadata
     return found
 
 
@@ -36,7 +36,7 @@ def connections(node: Machine) -> dict[str, str]:
     }
 
 
-def cards(plan: Plan) -> dict[str, Any]:
+def nics(plan: Plan) -> dict[str, Any]:
     """The extra NICs of each node, for the tasks that configure them."""
     return {
         node.name: {

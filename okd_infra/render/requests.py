@@ -7,8 +7,8 @@ from okd_infra.onhelper import paths, protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import boot, downloads, helper, installer, nodes
 from okd_infra.render.credentials import Credentials
+from okd_infra.render.facts import internet_access
 from okd_infra.render.facts import lab as lab
-from okd_infra.render.facts import web
 from okd_infra.render.files import File, Part, Service
 from okd_infra.state.facts import frozen_facts
 
@@ -45,7 +45,7 @@ def setup(plan: Plan, machine: Machine, credentials: Credentials) -> protocol.Se
         trust=_services(_trust(plan)),
         commands=commands,
         daemons=sorted(units & _WHOLLY_OURS),
-        web=web(plan),
+        web=internet_access(plan),
     )
 
 
@@ -87,8 +87,8 @@ def _services(parts: Iterable[Part]) -> list[protocol.Service]:
     ]
 
 
-def vacate(plan: Plan) -> protocol.Vacate:
-    return protocol.Vacate(
+def drain_removed(plan: Plan) -> protocol.DrainRemoved:
+    return protocol.DrainRemoved(
         lab=lab(plan),
         placement=_placement(plan),
         keeps_nfs=plan.settings.finish.nfs,
@@ -103,9 +103,9 @@ def core(plan: Plan) -> protocol.Lab:
     return {**whole, "nodes": protocol.control_plane(whole), "ingress": []}
 
 
-def retire(plan: Plan, node: Machine, vm: str) -> protocol.Retire:
+def node_to_delete(plan: Plan, node: Machine, vm: str) -> protocol.NodeToDelete:
     timeout = plan.settings.cluster.drain_timeout
-    return protocol.Retire(
+    return protocol.NodeToDelete(
         lab=core(plan), name=node.name, role=node.role, pool=node.pool, vm=vm, timeout=timeout
     )
 
@@ -132,7 +132,7 @@ def prepare(plan: Plan, credentials: Credentials) -> protocol.Prepare:
         frozen=frozen_facts(plan),
         iso_arguments=_iso_arguments(plan),
         mirror=downloads.mirror_url(plan),
-        web=web(plan),
+        web=internet_access(plan),
     )
 
 
@@ -148,7 +148,7 @@ def reissue(plan: Plan, vms: dict[str, str]) -> protocol.Reissue:
         vms=vms,
         iso_arguments=arguments,
         mirror=downloads.mirror_url(plan),
-        web=web(plan),
+        web=internet_access(plan),
     )
 
 
@@ -158,8 +158,8 @@ def install(plan: Plan, vms: dict[str, str], tokens: Iterable[str]) -> protocol.
         vms=vms,
         install_tokens=sorted(set(tokens)),
         placement=_placement(plan),
-        dresses=nodes.dresses(plan),
+        dresses=nodes.metadata(plan),
         mirror=downloads.mirror_url(plan),
-        web=web(plan),
+        web=internet_access(plan),
         timeout=plan.settings.cluster.install_timeout,
     )

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from okd_infra.config.given_certificate import Given, read
+from okd_infra.config.given_certificate import GivenCertificate, read
 from okd_infra.config.models import Secrets
 from okd_infra.errors import Problem
 from okd_infra.onhelper import protocol
@@ -82,9 +82,9 @@ def authority(plan: Plan, seed: str) -> list[str]:
     return [root.public_bytes(pem).decode(), private.decode()]
 
 
-def seed_of(authority_key: str) -> str:
+def seed_of(ca_key: str) -> str:
     """The seed that gives this key of the private CA."""
-    key = formats.load_pem_private_key(authority_key.encode(), None)
+    key = formats.load_pem_private_key(ca_key.encode(), None)
     assert isinstance(key, ec.EllipticCurvePrivateKey)
     return f"{key.private_numbers().private_value - 1:x}"
 
@@ -93,7 +93,7 @@ def _mode(plan: Plan) -> str | None:
     return plan.settings.certificates.mode if plan.settings.certificates else None
 
 
-def _given(plan: Plan, secrets: Secrets) -> Given | None:
+def _given(plan: Plan, secrets: Secrets) -> GivenCertificate | None:
     """The user's own certificate. None in other modes, and without the secrets, as in `render`."""
     if not (_mode(plan) == "given" and secrets.tls_certificate and secrets.tls_key):
         return None

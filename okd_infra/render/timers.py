@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from okd_infra.distros import Distro
 from okd_infra.onhelper import paths, protocol
-from okd_infra.onhelper.protocol import Request, Verb
+from okd_infra.onhelper.protocol import Request, Rpc
 from okd_infra.plan import Plan
 from okd_infra.render import facts, nodes
 from okd_infra.render.files import UNITS, File, Part, Service, template
@@ -21,8 +21,8 @@ def backup_period(schedule: str) -> int:
 
 def parts(plan: Plan, distro: Distro) -> Iterator[Part]:
     lab = facts.lab(plan)
-    tend = protocol.Tend(lab=lab, dresses=nodes.dresses(plan))
-    yield timer(protocol.TEND, tend, "Approve planned nodes' renewals")
+    tend = protocol.ApproveCsrs(lab=lab, dresses=nodes.metadata(plan))
+    yield timer(protocol.APPROVE_CSRS, tend, "Approve planned nodes' renewals")
     if plan.settings.certificates or plan.settings.publish:
         yield timer(protocol.RENEW, None, "Renew certificates", "daily")
     if (login := plan.settings.login) and login.ldap and login.ldap.groups_dn:
@@ -34,17 +34,17 @@ def parts(plan: Plan, distro: Distro) -> Iterator[Part]:
         yield replace(part, packages=distro.packages["nfs-client"] if settings.to else ())
 
 
-def timer(verb: Verb[Request, None], request: Request, job: str, calendar: str = "") -> Part:
+def timer(rpc: Rpc[Request, None], request: Request, job: str, calendar: str = "") -> Part:
     """A timer for one call. Without a `calendar`, it runs every 30 seconds."""
-    unit, stdin = f"okd-infra-{verb.name}", f"{paths.CONFIG}/{verb.name}.json"
+    unit, stdin = f"okd-infra-{rpc.name}", f"{paths.CONFIG}/{rpc.name}.json"
     last_run = f"/var/lib/systemd/timers/stamp-{unit}.timer"
     values = {"job": job, "calendar": calendar}
-    service = template("verb.service", program=paths.PROGRAM, verb=verb.name, stdin=stdin, **values)
+    service = template("rpc.service", program=paths.PROGRAM, rpc=rpc.name, stdin=stdin, **values)
     return Part(
-        Service(verb.name, f"{unit}.timer", after_removal=(("rm", "-f", last_run),)),
+        Service(rpc.name, f"{unit}.timer", after_removal=(("rm", "-f", last_run),)),
         (
             File(stdin, json.dumps(request, indent=2) + "\n", 0o600),
             File(f"{UNITS}/{unit}.service", service),
-            File(f"{UNITS}/{unit}.timer", template("verb.timer", **values), needs_restart=True),
+            File(f"{UNITS}/{unit}.timer", template("rpc.timer", **values), needs_restart=True),
         ),
     )

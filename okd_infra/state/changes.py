@@ -15,7 +15,7 @@ from okd_infra.plan.machine import Disk, Role
 from okd_infra.state import addon_changes, digests, facts, removals
 from okd_infra.state.change_list import HIDDEN, Change, Impact, format_changes, listed
 from okd_infra.state.machine_changes import MachineChanges, erasures
-from okd_infra.state.record import MadeMachine, Record
+from okd_infra.state.record import Record, RecordedMachine
 from okd_infra.state.resolve import StoredPlan, resolve
 from okd_infra.state.setting_changes import SettingChanges, described
 
@@ -98,7 +98,7 @@ def _deployed(record: Record, plan: Plan) -> Plan:
     return _RecordedPlan(known.settings, history=record.history, recorded=machines)
 
 
-def _as_made(machine: Machine, made: MadeMachine) -> Machine:
+def _as_made(machine: Machine, made: RecordedMachine) -> Machine:
     return replace(
         machine,
         ip=IPv4Address(made["ip"]),
@@ -109,7 +109,7 @@ def _as_made(machine: Machine, made: MadeMachine) -> Machine:
     )
 
 
-def _unplanned(name: str, made: MadeMachine, plan: Plan) -> Machine:
+def _unplanned(name: str, made: RecordedMachine, plan: Plan) -> Machine:
     """A machine that only a record without settings knows. Its role has to be worked out."""
     for same in plan.helpers + plan.control_plane:  # renamed: these cannot change their address
         if str(same.ip) == made["ip"]:

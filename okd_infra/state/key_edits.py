@@ -34,7 +34,7 @@ def _removed_by_old_key(plan: Plan, record: Record) -> Iterator[str]:
         return
     before = resolve(StoredPlan(record.settings, record.history))
     yield from (node.name for node in before.workers if not plan.machine(node.name))
-    if before.has_extras and not plan.has_extras:
+    if before.has_addons and not plan.has_addons:
         yield "the last add-on, certificate or login"
     if before.settings.helper.existing:
         yield from (helper.name for helper in before.helpers[len(plan.helpers) :])

@@ -11,7 +11,7 @@ from okd_infra.config.on_change import Rule
 from okd_infra.config.parsing import parse
 from okd_infra.plan import Machine, Plan
 from okd_infra.state.changes import between
-from okd_infra.state.resolve import StoredPlan, resolve, spelt
+from okd_infra.state.resolve import StoredPlan, as_written, resolve
 
 
 def compare(applied: StoredPlan, given: Mapping[str, Any]) -> tuple[StoredPlan, list[str]]:
@@ -22,7 +22,7 @@ def compare(applied: StoredPlan, given: Mapping[str, Any]) -> tuple[StoredPlan, 
     if problems:  # a typo must not keep anybody from a cluster that runs
         return applied, [problem.key for problem in problems]
     before = resolve(applied).settings
-    was, now = spelt(before), spelt(settings)
+    was, now = as_written(before), as_written(settings)
     in_both = {key for key, _, _ in settings_with(before, Rule.AT_ONCE)}  # unless a hypervisor goes
     in_both &= {key for key, _, _ in settings_with(settings, Rule.AT_ONCE)}
     for section, name in (key.split(".") for key in sorted(in_both)):
@@ -42,7 +42,7 @@ def with_placement(
     if not (was and now):
         return settings
     result = copy.deepcopy(settings)
-    own, todays = _own_section(result, was), _own_section(spelt(today), now)
+    own, todays = _own_section(result, was), _own_section(as_written(today), now)
     if own is not None and todays is not None:
         for key in _taken_by_replace(was):
             _copy(key, todays, own)

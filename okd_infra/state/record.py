@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 
 from okd_infra.config.models import Secrets
 from okd_infra.errors import UserError
-from okd_infra.onhelper.protocol import About, Identity
+from okd_infra.onhelper.protocol import ClusterCredentials, ClusterInfo
 from okd_infra.plan import History, Machine, Plan
 from okd_infra.state import digests, facts, migrate
 from okd_infra.state.key_material import KeyMaterial
@@ -22,7 +22,7 @@ OUTPUT_PREFIX = "okdInfra:"
 ADOPTION = "OKD_INFRA_ADOPT"
 
 
-class MadeMachine(TypedDict):
+class RecordedMachine(TypedDict):
     ip: str
     mac: str
     vmId: int  # 0 for an existing node
@@ -33,12 +33,12 @@ class MadeMachine(TypedDict):
 
 @dataclass(frozen=True)
 class Record:
-    identity: Identity = field(repr=False)
+    identity: ClusterCredentials = field(repr=False)
     attempt: str  # of the update that finished the install
     # The last update that ran to its end. Format 1 kept only the facts below.
     settings: dict[str, Any] | None = field(repr=False)
     history: History
-    machines: dict[str, MadeMachine]
+    machines: dict[str, RecordedMachine]
     version: str | None  # that the cluster last said it runs
     finished: dict[str, str]  # as the helper keeps them: each finishing step with its digest
     keys: KeyMaterial | None  # None in an earlier format, until `with_keys` has derived it
@@ -101,10 +101,10 @@ class Record:
         earlier: "Record | None",
         *,
         keys: KeyMaterial,
-        identity: Identity,
+        identity: ClusterCredentials,
         helper: str,
         attempt: str,
-        about: About | None = None,
+        about: ClusterInfo | None = None,
         finished: Mapping[str, str] = {},
         names_images: bool = True,
         secrets: Secrets | None = None,
@@ -187,7 +187,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Remains:
+class ReinstallState:
     """The reinstall state. It replaces the record meanwhile, and keeps the helpers unchanged."""
 
     history: History
@@ -198,7 +198,7 @@ class Remains:
     format: int = FORMAT
 
     @classmethod
-    def of(cls, plan: Plan, record: Record | None) -> "Remains":
+    def of(cls, plan: Plan, record: Record | None) -> "ReinstallState":
         hosts = {helper.name: helper.host for helper in plan.helpers}
         return cls(
             History(hosts=hosts, helper_disk_gib=plan.helpers[0].disk_gib),
@@ -215,10 +215,10 @@ class Remains:
         return json.dumps(asdict(self), sort_keys=True)
 
 
-def kept_as(text: str) -> Record | Remains:
+def parse_stored(text: str) -> Record | ReinstallState:
     saved = json.loads(text)
     if "stage" in saved and saved["format"] <= FORMAT:
-        return Remains(**_with_values(saved))
+        return ReinstallState(**_with_values(saved))
     return Record.parse(text)
 
 
@@ -227,8 +227,8 @@ def _with_values(saved: dict[str, Any]) -> dict[str, Any]:
     return saved | {"history": History(**saved["history"]), "keys": keys, "format": FORMAT}
 
 
-def _made(machine: Machine) -> MadeMachine:
-    return MadeMachine(
+def _made(machine: Machine) -> RecordedMachine:
+    return RecordedMachine(
         ip=str(machine.ip),
         mac=machine.mac,
         vmId=machine.vm_id,

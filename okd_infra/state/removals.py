@@ -12,7 +12,7 @@ from okd_infra.state.record import Record
 from okd_infra.state.resolve import StoredPlan, resolve
 
 
-class Leaving(NamedTuple):
+class RemovedMachine(NamedTuple):
     """A machine that exists, and that the plan drops or makes anew."""
 
     name: str
@@ -21,7 +21,7 @@ class Leaving(NamedTuple):
     disks: Sequence[str]  # all but the one that it boots from
 
 
-def recorded(plan: Plan, record: Record | None) -> list[Leaving]:
+def recorded(plan: Plan, record: Record | None) -> list[RemovedMachine]:
     """The machines that leave, by the record. It knows of no disk that was attached by hand."""
     if not record:
         return []
@@ -29,7 +29,7 @@ def recorded(plan: Plan, record: Record | None) -> list[Leaving]:
     pools = {node.name: node.pool for node in applied.workers} if applied else {}
     vm_ids = {vm.vm_id for vm in plan.vms} - (_remade_helpers(plan, applied) if applied else set())
     return [
-        Leaving(
+        RemovedMachine(
             name,
             made["vmId"],
             pools.get(name) or pool_of(plan, name, made["mac"]),
@@ -56,7 +56,9 @@ def pool_of(plan: Plan, name: str, mac: str) -> str | None:
     return next((pool for pool in pools if derive.mac(plan.settings, pool, name) == mac), None)
 
 
-def without_consent(plan: Plan, record: Record | None, leaving: Iterable[Leaving]) -> list[Leaving]:
+def without_consent(
+    plan: Plan, record: Record | None, leaving: Iterable[RemovedMachine]
+) -> list[RemovedMachine]:
     """The machines whose pool lacks deleteData. A removed pool keeps its last value."""
     applied = _applied(record) if record else None
     pools = (applied.settings.workers if applied else {}) | plan.settings.workers
@@ -65,7 +67,7 @@ def without_consent(plan: Plan, record: Record | None, leaving: Iterable[Leaving
 
 
 def problems(
-    plan: Plan, leaving: Iterable[Leaving], volumes: NodeVolumes | None
+    plan: Plan, leaving: Iterable[RemovedMachine], volumes: NodeVolumes | None
 ) -> Iterator[Problem]:
     """Refuses to remove these machines, which have no consent, if they hold data."""
     for machine in leaving:

@@ -28,14 +28,14 @@ class StoredPlan:
             installs=plan.history.installs,
             nic_offsets=derive.nic_offsets(plan.settings, plan.history),
         )
-        return cls(spelt(plan.settings), history)
+        return cls(as_written(plan.settings), history)
 
     @classmethod
     def parse(cls, saved: dict[str, Any]) -> "StoredPlan":
         return cls(saved["settings"], History(**saved["history"]))
 
 
-def spelt(settings: Settings) -> dict[str, Any]:
+def as_written(settings: Settings) -> dict[str, Any]:
     return settings.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
 

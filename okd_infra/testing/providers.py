@@ -8,7 +8,7 @@ from typing import Any
 import pulumi
 
 from okd_infra.engine.internals import READ_OUTPUTS, is_secret, revealed
-from okd_infra.hypervisors.proxmox.state import VM
+from okd_infra.hypervisors.proxmox.state_repair import VM
 from okd_infra.reconcile.converge import RESIZE
 from okd_infra.state.facts import digest
 from okd_infra.state.key_material import KeyMaterial

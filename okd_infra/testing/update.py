@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from okd_infra.engine.internals import revealed
-from okd_infra.hypervisors.proxmox.state import VM
+from okd_infra.hypervisors.proxmox.state_repair import VM
 
 _STACK = "pulumi:pulumi:Stack"
 

@@ -14,12 +14,12 @@ from unittest import mock
 
 import yaml
 
-from okd_infra.cli.operations import pulumi_up
 from okd_infra.engine import handover, state_file
 from okd_infra.engine.internals import revealed
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.proxmox import api
-from okd_infra.live import operation_lock, ssh
+from okd_infra.operations import pulumi_up
+from okd_infra.remote import operation_lock, ssh
 from okd_infra.state import deployed
 from tests.components import engine
 from tests.stacks import settings
@@ -133,9 +133,9 @@ class Helper:
 
     def __init__(self, lab):
         self._lab, self.is_up, self.changes, self.files = lab, True, [], {}
-        standing = {"has_api": True, "about": None, "blank": [], "joining": []}
+        membership = {"has_api": True, "about": None, "blank": [], "joining": []}
         self.answers = {
-            "standing": standing | {"unguarded_for": None},
+            "membership": membership | {"unguarded_for": None},
             "node-volumes": {"claims": {}, "reachable": []},
             "drift": {"edited": [], "stopped": []},
         }

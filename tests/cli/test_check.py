@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from okd_infra.cli.workspace import stack_document
+from okd_infra.engine.workspace import stack_document
 from okd_infra.errors import UserError
 from tests.cli.terminal import environment, okd_infra, run
 from tests.stacks import EXAMPLES

@@ -7,7 +7,7 @@ import yaml
 from typer.main import get_command
 
 from okd_infra import Cluster
-from okd_infra.cli.verbs import command_line
+from okd_infra.cli.commands import command_line
 from okd_infra.engine.internals import revealed
 from tests.cli.terminal import okd_infra, run
 from tests.components import engine

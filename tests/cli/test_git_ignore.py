@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from okd_infra.cli.operations.kubeconfig import write_kubeconfig
 from okd_infra.cli.output_folder import replace_output
-from okd_infra.cli.private_files import private_file, private_folder
 from okd_infra.errors import UserError
+from okd_infra.operations.kubeconfig import write_kubeconfig
+from okd_infra.operations.private_files import private_file, private_folder
 from tests.stacks import plan_of
 from tests.testbed import tools
 

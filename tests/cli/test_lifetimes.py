@@ -1,7 +1,7 @@
 import pytest
 
-from okd_infra.cli import lifetimes
 from okd_infra.onhelper.protocol import ClusterView, Observation
+from okd_infra.operations import expiry
 from tests.stacks import plan_of
 
 NOW, HOUR = 1_800_000_000, 3600
@@ -13,7 +13,7 @@ def warnings(changes="", hours=None, is_copied=True, **fields):
     seen = Observation(
         True, False, True, True, {}, {}, [], {}, ClusterView(), last_backup=last, **fields
     )
-    return " ".join(lifetimes.warnings(plan_of(changes), seen, NOW))
+    return " ".join(expiry.warnings(plan_of(changes), seen, NOW))
 
 
 @pytest.mark.parametrize(

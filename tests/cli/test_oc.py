@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 
-from okd_infra.cli.oc_arguments import rewritten
-from okd_infra.cli.operations import oc as operation
 from okd_infra.errors import UserError
 from okd_infra.onhelper import paths
+from okd_infra.operations import oc as operation
+from okd_infra.operations.oc_arguments import rewritten
 from tests.onhelper.conftest import helper  # noqa: F401 (a fixture)
 from tests.onhelper.local_shell import LocalShell
 from tests.testbed import tools

@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 
 import okd_infra
-from okd_infra.cli import inspection, recovery, upkeep
-from okd_infra.cli.asking import DryRunEnded
-from okd_infra.cli.operations import owner, repair
+from okd_infra.cli import inspection, maintenance, recovery
 from okd_infra.cli.options import opened
 from okd_infra.config.keys import new_private_key
 from okd_infra.engine.state_file import request_of, revealed
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import isos
-from okd_infra.live import operation_lock
 from okd_infra.onhelper.protocol import ClusterView, Observation
+from okd_infra.operations import owner, repair
+from okd_infra.operations.consent import DryRunEnded
+from okd_infra.remote import operation_lock
 from tests.cli.offline_lab import OfflineLab
 from tests.components import engine
 from tests.stacks import settings
@@ -27,9 +27,9 @@ VERBS = {
     "replace": partial(recovery.replace, "data-1", yes=True),
     "reinstall": partial(recovery.reinstall, yes=True),
     "backup": recovery.backup,
-    "restart": partial(upkeep.restart, ["data-1"]),
-    "stop": upkeep.stop,
-    "start": upkeep.start,
+    "restart": partial(maintenance.restart, ["data-1"]),
+    "stop": maintenance.stop,
+    "start": maintenance.start,
 }
 ALL_VERBS = VERBS | {
     "restore": partial(recovery.restore, "latest", yes=True),
@@ -113,7 +113,7 @@ def test_none_acts_on_a_lab_that_another_stack_has_adopted(lab):
 
 def test_none_runs_beside_another_operation(lab):
     with operation_lock.held(deployed().access, "restore"):
-        for verb in (*ALL_VERBS.values(), inspection.repair, upkeep.adopt):
+        for verb in (*ALL_VERBS.values(), inspection.repair, maintenance.adopt):
             assert "is running: okd-infra restore" in refusal(lab, verb)
 
 
@@ -165,7 +165,7 @@ def test_replace_names_what_goes_and_deletes_only_that_vm(lab, user, capsys):
     user("y")
     recovery.replace("data-1")
     assert destroyed(lab) == ["okd-data-1"]
-    assert "evacuate" in lab.helper.changes
+    assert "drain" in lab.helper.changes
     left = {name: lab.resource(f"cluster-node-{name}-vm") for name in ("data-1", "data-2")}
     assert [name for name, vm in left.items() if vm] == ["data-2"]
     assert [update.settings["workers"]["data"]["count"] for update in lab.updates] == [2]
@@ -229,7 +229,7 @@ def test_reinstall_names_the_edits_that_wait_and_deletes_only_the_nodes(lab, use
     recovery.reinstall()
     assert lab.proxmox.vm_names == ["okd-helper"]
     assert list(deployed().state.vms) == [str(deployed().access.plan.helpers[0].ip)]
-    assert (deployed().state.remains.stage, lab.updates) == ("installing", [None])
+    assert (deployed().state.reinstall_state.stage, lab.updates) == ("installing", [None])
 
 
 @pytest.mark.parametrize(

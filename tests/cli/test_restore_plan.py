@@ -2,9 +2,9 @@
 
 import pytest
 
-from okd_infra.cli.operations.restore_plan import Seen, changes, decide, resumes
 from okd_infra.errors import UserError
-from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.owner_tags import Guest
+from okd_infra.operations.restore_plan import ObservedNode, changes, decide, resumes
 from okd_infra.state.change_list import Change
 from tests.stacks import example_plan, plan_of
 
@@ -27,7 +27,10 @@ NODES = LAB.control_plane
 
 
 def planned(states, rebuilt=(), *, is_protected=False):
-    seen = [Seen(node, **STATES[state]) for node, state in zip(NODES, states.split(), strict=True)]
+    seen = [
+        ObservedNode(node, **STATES[state])
+        for node, state in zip(NODES, states.split(), strict=True)
+    ]
     return decide(seen, [NODES[number - 1].name for number in rebuilt], is_protected=is_protected)
 
 
@@ -81,7 +84,7 @@ def test_protect_keeps_a_vm_and_does_not_bar_a_restore():
 
 def test_the_users_own_machine_is_erased_only_if_it_is_named():
     own = next(iter(example_plan("own-machines").existing_nodes))
-    seen = [Seen(NODES[0], **MEMBER), Seen(own, **STATES["gone"])]
+    seen = [ObservedNode(NODES[0], **MEMBER), ObservedNode(own, **STATES["gone"])]
     with pytest.raises(UserError, match=f"{own.name} does not answer"):
         decide(seen, [], is_protected=False)
     said = changes(decide(seen, [own.name], is_protected=False), LAB, "b", heals_itself=True)

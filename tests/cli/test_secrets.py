@@ -6,12 +6,12 @@ import os
 
 import pytest
 
-from okd_infra.cli import redaction
-from okd_infra.cli.private_files import private_file
-from okd_infra.cli.redaction import redacted
 from okd_infra.config.models import Secrets
 from okd_infra.config.values import ENCRYPTED
 from okd_infra.errors import UserError
+from okd_infra.operations import redaction
+from okd_infra.operations.private_files import private_file
+from okd_infra.operations.redaction import redacted
 
 LOGIN = base64.b64encode(b"robot:registry-password").decode()
 SECRETS = Secrets.model_validate(

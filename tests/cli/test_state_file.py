@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from okd_infra.cli.operations import pulumi_up, updating
 from okd_infra.cli.options import opened
 from okd_infra.engine import backend_lock, targets
 from okd_infra.engine.state_file import StateFile, exported
 from okd_infra.errors import UserError
+from okd_infra.operations import pulumi_up, updating
 from tests.cli.terminal import environment
 from tests.cli.test_deployed import Stack
 from tests.components import engine

@@ -2,8 +2,8 @@
 
 import pytest
 
-from okd_infra.cli.operations.upgrade import refuse_unless_fit, steps_to_begin
 from okd_infra.errors import UserError
+from okd_infra.operations.upgrade import refuse_unless_upgradeable, steps_to_begin
 
 WANTED = "4.22.1"
 FIT = {
@@ -20,7 +20,7 @@ def test_each_flag_waives_its_own_kind_and_none_a_blocker(accepts_risks, ignores
     found = FIT | {"blockers": ["no runc"], "obstacles": ["a budget"], "doubts": ["eats disks"]}
     flags = {"accepts_risks": accepts_risks, "ignores_obstacles": ignores_obstacles}
     with pytest.raises(UserError, match="no runc") as refused:
-        refuse_unless_fit(found, WANTED, **flags)
+        refuse_unless_upgradeable(found, WANTED, **flags)
     assert ("a budget" in str(refused.value)) != ignores_obstacles
     assert ("eats disks" in str(refused.value)) != accepts_risks
 

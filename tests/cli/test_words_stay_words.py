@@ -10,12 +10,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from okd_infra.cli import entry
-from okd_infra.cli.oc_arguments import rewritten
-from okd_infra.cli.operations import oc as operation
-from okd_infra.cli.verbs import command_line
+from okd_infra.cli import access
+from okd_infra.cli.commands import command_line
 from okd_infra.errors import ConfigError
-from okd_infra.live.access import Access
+from okd_infra.operations import oc as operation
+from okd_infra.operations.oc_arguments import rewritten
+from okd_infra.remote.access import Access
 from tests.stacks import plan_of
 from tests.testbed import tools
 
@@ -34,9 +34,9 @@ def oc(*words):
     """The stack that is opened, and the arguments that the helper's shell gives oc."""
     deployment = SimpleNamespace(reached=lambda: ACCESS)
     with (
-        patch.object(entry, "opened", return_value=deployment) as opened,
-        patch.object(entry, "_clean_up_when_ended"),
-        patch.object(entry, "run_oc", return_value=0) as run_oc,
+        patch.object(access, "opened", return_value=deployment) as opened,
+        patch.object(access, "_clean_up_when_ended"),
+        patch.object(access, "run_oc", return_value=0) as run_oc,
     ):
         CliRunner().invoke(command_line(), ["oc", *words], catch_exceptions=False)
     line = operation._line(rewritten(run_oc.call_args.args[1], PurePosixPath("/top")))

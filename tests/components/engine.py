@@ -11,7 +11,7 @@ from okd_infra.config.keys import new_private_key
 from okd_infra.config.stackfile import read_stack_file
 from okd_infra.engine.internals import is_secret
 from okd_infra.engine.steps import Steps
-from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.testing.providers import IDENTITY as IDENTITY
 from okd_infra.testing.providers import OWNER
 from tests.stacks import EXAMPLES, settings
@@ -104,15 +104,15 @@ def _domains_made_by(update):
     steps = update.of(LOCAL) if update else ()
     requests = (step.request for step in steps if step.inputs.get("create") == "make-vm")
     return {
-        birth["vm_id"]: Guest(
-            birth["vm_id"],
-            birth["name"],
-            tags=[birth["tag"]],
+        create_spec["vm_id"]: Guest(
+            create_spec["vm_id"],
+            create_spec["name"],
+            tags=[create_spec["tag"]],
             description=request["description"],
-            birth=birth,
+            create_spec=create_spec,
         )
         for request in requests
-        if (birth := request["birth"])
+        if (create_spec := request["birth"])
     }
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from okd_infra.live import archive
 from okd_infra.onhelper import __main__ as entry
 from okd_infra.onhelper.standalone.unpack import unpack
+from okd_infra.remote import archive
 from tests.testbed.tools import find
 
 SOURCE = Path(entry.__file__).parent
@@ -31,7 +31,7 @@ import onhelper
 for module in pkgutil.walk_packages(onhelper.__path__, "onhelper."):
     print(importlib.import_module(module.name).__name__)
 for verb in sys.modules["onhelper.protocol"].VERBS.values():
-    assert verb.handler.__module__ == f"onhelper.verbs.{verb.module}"
+    assert verb.handler.__module__ == f"onhelper.handlers.{verb.module}"
 """
 
 

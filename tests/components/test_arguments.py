@@ -10,7 +10,7 @@ from pulumi_command import local
 
 from okd_infra import Cluster, OkdNode, Site
 from okd_infra.config.keys import new_private_key, public_half
-from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.owner_tags import Guest
 from tests.components import engine
 from tests.components.engine import IMAGE, VM, attempt, up
 from tests.stacks import settings

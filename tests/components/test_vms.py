@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from okd_infra.hypervisors.marks import Mark, Owner
+from okd_infra.hypervisors.owner_tags import Owner, OwnerTag
 from tests.components.engine import IDENTITY, IMAGE, OWNER, VM, id_of, up
 from tests.stacks import ON_PROXMOX, example_plan
 
@@ -93,7 +93,7 @@ def test_a_node_keeps_what_it_was_created_with(first_up):
 
 
 def test_every_vm_names_its_owner_and_is_deleted_before_it_is_made_again(first_up, name):
-    marks = [Mark.within(vm.inputs["description"]) for vm in first_up(name).of(VM)]
+    marks = [OwnerTag.within(vm.inputs["description"]) for vm in first_up(name).of(VM)]
     assert {mark.owner for mark in marks} == {Owner(OWNER, "okd-infra/lab", "cluster")}
     assert len({mark.place for mark in marks}) == len(marks)
     assert all(vm.options.deleteBeforeReplace for vm in first_up(name).of(VM))

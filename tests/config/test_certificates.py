@@ -219,7 +219,7 @@ class Secrets(dict):
         """Returns the chain that the routers get."""
         plan = load(document, INSTALLED).plan
         request = request or request_for(document, INSTALLED)
-        certificates.renew(self, facts.lab(plan), request, facts.web(plan))
+        certificates.renew(self, facts.lab(plan), request, facts.internet_access(plan))
         data = self["/api/v1/namespaces/openshift-ingress/secrets/okd-infra-certificate"]["data"]
         return base64.b64decode(data["tls.crt"]).decode()
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from okd_infra.hypervisors import isos
-from okd_infra.live.access import Access
+from okd_infra.remote.access import Access
 from tests.hypervisors.libvirt import bench
 from tests.hypervisors.proxmox.datacenter import Lab
 from tests.stacks import example_plan, plan_of, settings
@@ -45,8 +45,8 @@ def test_every_back_end_keeps_the_contract(access, tmp_path):
     hypervisor, plan = access.hypervisor, access.plan
     vms, ids = hypervisor.vms(), {machine.vm_id for machine in plan.vms}
     assert sorted(vms) == (NODES if plan.hardware.section else [])
-    assert hypervisor.survey([], plan.tag).keys() == hypervisor.survey(ids).keys() == ids
-    assert hypervisor.survey([], "okd-another-000000") == {}
+    assert hypervisor.list_guests([], plan.tag).keys() == hypervisor.list_guests(ids).keys() == ids
+    assert hypervisor.list_guests([], "okd-another-000000") == {}
     assert [f for f in hypervisor.check(before_install=False) if f.level == "error"] == []
 
     (file := tmp_path / "any.iso").write_bytes(bytes(4096))
@@ -67,7 +67,7 @@ def test_every_back_end_keeps_the_contract(access, tmp_path):
         isos.remove(access)
     assert not any(vm.medium() for vm in list(vms.values())[:1])
 
-    for guest in hypervisor.survey(ids).values():
+    for guest in hypervisor.list_guests(ids).values():
         assert guest.obstacle is None
         hypervisor.destroy(guest)
-    assert hypervisor.survey(ids, plan.tag) == hypervisor.vms() == {}
+    assert hypervisor.list_guests(ids, plan.tag) == hypervisor.vms() == {}

@@ -9,7 +9,7 @@ from okd_infra import hypervisors
 from okd_infra.engine.state_file import secret
 from okd_infra.hypervisors.base import Hypervisor
 from okd_infra.hypervisors.none import NoHypervisor
-from okd_infra.live.access import Access
+from okd_infra.remote.access import Access
 from tests.cli.terminal import run
 from tests.components import engine
 from tests.stacks import example_plan

@@ -3,7 +3,7 @@
 import pytest
 
 from okd_infra.hypervisors import removal
-from okd_infra.hypervisors.marks import Guest, Mark, Owner
+from okd_infra.hypervisors.owner_tags import Guest, Owner, OwnerTag
 from okd_infra.state import removals
 from tests.stacks import plan_of
 from tests.state.test_edits import recorded
@@ -17,7 +17,7 @@ DRIVERS = "zfs:vm-9999-pvc-1234,size=1G"
 
 def guest_of(plan, name, vm_id=None, **disks):
     machine = plan.machine(name)
-    description = Mark(OWNER, f"node/{name}", str(machine.ip)).added_to("")
+    description = OwnerTag(OWNER, f"node/{name}", str(machine.ip)).added_to("")
     return Guest(
         vm_id or machine.vm_id,
         plan.vm_name(machine),

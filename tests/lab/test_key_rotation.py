@@ -23,7 +23,7 @@ NODES = "control-plane-1", "compute-1"
 CACHE_CERTIFICATE = "sudo cat /etc/okd-infra/image-cache.pem"
 OPENS = """\
 import json, sys
-from okd_infra.live import ssh
+from okd_infra.remote import ssh
 login, key, node = json.load(sys.stdin)
 with ssh.shell(ssh.Login(*login), key, None) as shell:
     shell.run(["true"], node=node and ssh.Peer(*node))

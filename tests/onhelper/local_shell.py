@@ -4,8 +4,8 @@ import importlib
 import json
 import os
 
-from okd_infra.live import ssh
 from okd_infra.onhelper import paths
+from okd_infra.remote import ssh
 
 
 class LocalShell(ssh.Shell):
@@ -28,8 +28,8 @@ class LocalShell(ssh.Shell):
         path = f"PATH={paths.TOOLS}:{os.environ['PATH']}"
         return ["env", "-C", str(self._root), path, "sh", "-c", script]
 
-    def call(self, verb, request):
-        importlib.import_module(f"okd_infra.onhelper.verbs.{verb.module}")
-        return json.loads(json.dumps(verb.handler(request)))
+    def call(self, rpc, request):
+        importlib.import_module(f"okd_infra.onhelper.handlers.{rpc.module}")
+        return json.loads(json.dumps(rpc.handler(request)))
 
     follow = call

@@ -13,16 +13,16 @@ from unittest.mock import Mock
 
 import pytest
 
-from okd_infra.cli.operations import backup as commands
 from okd_infra.errors import UserError
-from okd_infra.live import backup_guard, ssh
-from okd_infra.live import backups as live_backups
 from okd_infra.onhelper import paths, snapshots
 from okd_infra.onhelper.cluster import backups
+from okd_infra.onhelper.handlers import backups as verbs
+from okd_infra.onhelper.handlers import remove, reset
 from okd_infra.onhelper.host import backup_store, notes, state
 from okd_infra.onhelper.host.system import Failure
-from okd_infra.onhelper.verbs import backups as verbs
-from okd_infra.onhelper.verbs import forget, remove
+from okd_infra.operations import backup as commands
+from okd_infra.remote import backup_guard, ssh
+from okd_infra.remote import backups as live_backups
 from okd_infra.render import facts
 from tests.onhelper.local_shell import LocalShell
 from tests.stacks import plan_of
@@ -244,7 +244,7 @@ def test_one_that_has_rotted_since_does_not_hold_up_the_copies(bed):
 def test_after_a_reinstall_the_old_ones_are_listed_as_another_clusters(bed, capsys):
     bed.update(keep=1, to=TO)
     [old] = bed.local
-    forget.forget(None)
+    reset.reset(None)
     commands.list_scheduled(bed.deployment)
     assert f"{old}  helper, backup.to  (of another cluster)" in capsys.readouterr().out
     bed.install("ffffffff00000000")

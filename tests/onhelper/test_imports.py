@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from okd_infra import onhelper
-from okd_infra.onhelper.protocol import FILES, PROBE, RECALL, REMOVE, SETUP
+from okd_infra.onhelper.protocol import FILES, PROBE, REMOVE, SETUP, STORE_CREDENTIALS
 
 
 def imports(*modules):
@@ -16,6 +16,6 @@ def imports(*modules):
 
 
 def test_the_first_calls_need_no_library():
-    modules = [f"verbs.{verb.module}" for verb in (PROBE, SETUP, RECALL, FILES, REMOVE)]
+    modules = [f"handlers.{rpc.module}" for rpc in (PROBE, SETUP, STORE_CREDENTIALS, FILES, REMOVE)]
     assert imports("__main__", *modules)
     assert not imports("cluster.kube")

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 PREAMBLE = """\
 import pulumi
 from okd_infra.engine.steps import Link, Steps
-from okd_infra.live.ssh import Shell
+from okd_infra.remote.ssh import Shell
 from okd_infra.onhelper import protocol as p
 shell: Shell; steps: Steps; link: Link; parent: pulumi.Resource
 lab: p.Lab; look: p.Look; install: p.Install

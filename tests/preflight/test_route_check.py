@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from okd_infra.live.access import Access
 from okd_infra.preflight.route_check import check_route
+from okd_infra.remote.access import Access
 from tests.stacks import plan_of
 from tests.testbed import netns, tools
 

@@ -4,11 +4,11 @@ import subprocess
 import sys
 from collections import defaultdict
 
-from okd_infra.live.access import Access
+from okd_infra.onhelper.handlers import configure as on_helper
 from okd_infra.onhelper.tasks import Journal
-from okd_infra.onhelper.verbs import configure as on_helper
 from okd_infra.reconcile import configure, converge, prepare
 from okd_infra.reconcile.helper_link import HelperLink
+from okd_infra.remote.access import Access
 from okd_infra.render import nodes, requests
 from okd_infra.render.credentials import Credentials
 from tests.stacks import plan_of
@@ -27,7 +27,7 @@ def converge_tasks(changes=None, former_keys=()):
         isos=requests.reissue(plan, vms) if plan.settings.cluster.boot == "iso" else None,
         uploaded_isos=None,
         install=requests.install(plan, vms, ["token"]),
-        nics=nodes.cards(plan),
+        nics=nodes.nics(plan),
         keys={"current": "today's", "former": list(former_keys)},
         finish={},
         addons={"addons": []},

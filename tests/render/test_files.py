@@ -8,7 +8,7 @@ import pytest
 
 from okd_infra.distros import DISTROS
 from okd_infra.plan import History
-from okd_infra.render import balancer, boot, installer
+from okd_infra.render import boot, installer, load_balancer
 from okd_infra.render import helper as render_helper
 
 from .stacks import plan_of, with_credentials
@@ -32,14 +32,18 @@ def parts_of(example, changes=None):
     ],
 )
 def test_ingress_covers_every_node_that_can_host_a_router(workers, routers):
-    sections = balancer.for_own_balancer(plan_of("minimal", {"workers": workers})).split("\n\n")
+    sections = load_balancer.for_own_balancer(plan_of("minimal", {"workers": workers})).split(
+        "\n\n"
+    )
     ingress = [text for text in sections if re.search(r"(?m)^(listen|backend) ingress", text)]
     assert [re.findall(r"(?m)^ +server ([\w-]+) ", text) for text in ingress] == [routers] * 3
 
 
 def test_streams_may_be_silent_for_hours():
     defaults = (
-        balancer.for_own_balancer(plan_of("minimal")).partition("\ndefaults")[2].split("\n\n")[0]
+        load_balancer.for_own_balancer(plan_of("minimal"))
+        .partition("\ndefaults")[2]
+        .split("\n\n")[0]
     )
     assert re.findall(r"timeout (?:client|server) (\S+)", defaults) == ["24h", "24h"]
 
@@ -85,6 +89,7 @@ def test_an_existing_machines_firewall_is_not_turned_on():
 def test_ingress_keeps_the_nodes_that_ran_routers_before_an_infra_pool():
     plan = plan_of("minimal", {"workers.a": {"count": 2, "infra": True}})
     plan = dataclasses.replace(plan, history=History(routers=("control-plane-1",)))
-    assert f"server control-plane-1 {plan.control_plane[0].ip}:443" in balancer.for_own_balancer(
-        plan
+    assert (
+        f"server control-plane-1 {plan.control_plane[0].ip}:443"
+        in load_balancer.for_own_balancer(plan)
     )

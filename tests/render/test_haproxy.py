@@ -10,8 +10,8 @@ import dns.resolver
 import pytest
 
 from okd_infra.plan import History
-from okd_infra.render.balancer import for_own_balancer as haproxy
 from okd_infra.render.files import File
+from okd_infra.render.load_balancer import for_own_balancer as haproxy
 from tests.testbed.waiting import wait_until
 
 from .nodes import Connection, Node, connect_to, many_addresses, served_by

@@ -126,7 +126,7 @@ def test_the_examples_are_taken(lab):
 def test_the_caches_authority_fits_the_room_that_is_kept_for_it():
     changes = SHORT | {"cluster.name": "n" * 54, "helper.imageCache": True}
     own = image_cache.authority(*with_credentials("minimal", changes))
-    assert 0 < len(own) <= installer_rules._CACHE_AUTHORITY
+    assert 0 < len(own) <= installer_rules._CACHE_CA
 
 
 MIRRORED = {

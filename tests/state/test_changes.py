@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from okd_infra.cli.asking import Consent
 from okd_infra.config.keys import new_private_key
 from okd_infra.config.models import Secrets
 from okd_infra.config.stackfile import Document, read_stack_file
+from okd_infra.operations.consent import Consent
 from okd_infra.plan.load import load
 from okd_infra.state.changes import Change, Impact, changes, format_changes
 from okd_infra.state.record import Record

@@ -59,7 +59,7 @@ class OnLibvirt:
         return next(n for n in names if not any(domain.startswith(f"{n}-") for domain in used))
 
     def avoid_collisions(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
-        if domains.survey(self._virsh, plan.tag, {}):
+        if domains.list_guests(self._virsh, plan.tag, {}):
             raise UserError(
                 f"libvirt already has the VMs of {plan.zone} on {plan.cidr}\n"
                 "  choose another --name, or go on with the stack that made them"

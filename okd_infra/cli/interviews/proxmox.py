@@ -12,7 +12,7 @@ from okd_infra.cli.interviews import free_addresses
 from okd_infra.cli.interviews.questions import Questions, from_file, one_of, parsed, prompt
 from okd_infra.config import keys, values
 from okd_infra.errors import UserError
-from okd_infra.hypervisors.proxmox import neighbours
+from okd_infra.hypervisors.proxmox import collisions
 from okd_infra.hypervisors.proxmox.api import Untrusted
 from okd_infra.hypervisors.proxmox.client import TUNNEL_MTU, Bridge, Proxmox
 from okd_infra.plan import Plan
@@ -25,7 +25,7 @@ class OnProxmox:
     # These are set as the questions are answered.
     _api: Proxmox
     _online: list[str]
-    _guests: list[neighbours.Guest]
+    _guests: list[collisions.OtherGuest]
     _bridges: dict[str, Bridge]  # the chosen one, by host
 
     def __init__(
@@ -47,8 +47,8 @@ class OnProxmox:
                 "  choose another --name, or go on with the stack that made them"
             )
         proxmox = plan.proxmox
-        taken = neighbours.holders(self._guests, self._bridges, proxmox.bridge, proxmox.vlan)
-        for finding in neighbours.unread_labs(self._guests):
+        taken = collisions.holders(self._guests, self._bridges, proxmox.bridge, proxmox.vlan)
+        for finding in collisions.unread_labs(self._guests):
             print(f"warning: {finding.message}")
         return free_addresses.placed(settings, plan, taken.keys())
 
@@ -71,7 +71,7 @@ class OnProxmox:
             print(f"{error.message}\n  {error.fix}")
             typer.confirm("Or go on without verifying it?", abort=True)
             return self._connect(endpoint, token, insecure=True)
-        self._guests = neighbours.guests(self._api, self._api.vms().values())
+        self._guests = collisions.guests(self._api, self._api.vms().values())
         return {"endpoint": endpoint, **({"insecure": True} if insecure else {})}
 
     def _hosts(self) -> list[str]:

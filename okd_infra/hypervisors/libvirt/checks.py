@@ -53,8 +53,8 @@ class _Host:
         self._plan, self._virsh, self._others = plan, virsh, {}
         own = set()
         for name, domain in domains.described(virsh).items():
-            if (birth := xml.birth_of(domain)) and birth["tag"] == plan.tag:
-                own.add(birth["vm_id"])
+            if (create_spec := xml.create_spec_of(domain)) and create_spec["tag"] == plan.tag:
+                own.add(create_spec["vm_id"])
             else:
                 self._others[name] = domain
         self.new = [machine for machine in plan.vms if machine.vm_id not in own]
@@ -126,8 +126,8 @@ class _Host:
     def macs(self) -> Iterator[Finding]:
         planned = {machine.mac.lower(): machine for machine in self._plan.machines}
         for name, domain in self._others.items():
-            for card in domain.iterfind("devices/interface/mac"):
-                if machine := planned.get(card.attrib["address"]):
+            for nic in domain.iterfind("devices/interface/mac"):
+                if machine := planned.get(nic.attrib["address"]):
                     message = f"MAC {machine.mac} of {machine.name} is taken by {name}"
                     yield Finding("ids", "error", message, "give that VM another")
 

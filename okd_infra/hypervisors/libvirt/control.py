@@ -15,12 +15,12 @@ from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm
 from okd_infra.hypervisors.libvirt import checks, domains, steps, xml
 from okd_infra.hypervisors.libvirt.pools import Pool
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
-from okd_infra.hypervisors.marks import Guest, is_iso_of
-from okd_infra.live.access import Access
+from okd_infra.hypervisors.owner_tags import Guest, is_iso_of
 from okd_infra.plan import Machine, Plan
+from okd_infra.remote.access import Access
 
 if TYPE_CHECKING:
-    from okd_infra.hypervisors.ownership import Claim, Ownership
+    from okd_infra.hypervisors.ownership import ComponentVms, Ownership
 
 
 class LibvirtVm(Vm):
@@ -46,7 +46,7 @@ class LibvirtVm(Vm):
 
     def has_pending(self) -> bool:
         now, later = (self._virsh.read("dumpxml", self._name, *how) for how in ((), ["--inactive"]))
-        return xml.shape_of(now) != xml.shape_of(later)
+        return xml.hardware_of(now) != xml.hardware_of(later)
 
     def medium(self) -> str | None:
         drives = xml.files(self._virsh.read("dumpxml", "--inactive", self._name), "cdrom")
@@ -72,7 +72,7 @@ class LibvirtHypervisor(Hypervisor):
         self._virsh = Virsh(access.plan.settings.libvirt.uri)
         self._pool = Pool(self._virsh, access.plan.hardware.storage)
 
-    def ownership(self) -> Callable[["Claim"], "Ownership"]:
+    def ownership(self) -> Callable[["ComponentVms"], "Ownership"]:
         from okd_infra.hypervisors.libvirt.ownership import LibvirtOwnership
 
         return partial(LibvirtOwnership, login={"uri": self._virsh.uri})
@@ -89,19 +89,19 @@ class LibvirtHypervisor(Hypervisor):
     def hosts(self) -> list[str]:
         return [domains.HOST]
 
-    def unfit_for(self, plan: Plan) -> Iterator[str]:
+    def why_unsuitable(self, plan: Plan) -> Iterator[str]:
         if lack := checks.too_old(self._virsh, plan.settings.cluster):
             yield lack.message
 
     def vms(self) -> dict[str, Vm]:
-        own = domains.survey(self._virsh, self.plan.tag, {})
+        own = domains.list_guests(self._virsh, self.plan.tag, {})
         return {
             m.name: LibvirtVm(self._virsh, own[m.vm_id]) for m in self.plan.vms if m.vm_id in own
         }
 
-    def survey(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
+    def list_guests(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
         names = {self.plan.vm_name(m): m.vm_id for m in self.plan.vms if m.vm_id in vm_ids}
-        found = domains.survey(self._virsh, tag or self.plan.tag, names)
+        found = domains.list_guests(self._virsh, tag or self.plan.tag, names)
         return {vm_id: guest for vm_id, guest in found.items() if tag or vm_id in vm_ids}
 
     def destroy(self, guest: Guest) -> None:
@@ -124,7 +124,7 @@ class LibvirtHypervisor(Hypervisor):
     def delete_images(self, keeping: Collection[str]) -> None:
         """Does nothing: the image becomes the helper's disk, so no copy is kept."""
 
-    def mend_state(self, state: StateFile) -> Iterator[Repair]:
+    def repair_state(self, state: StateFile) -> Iterator[Repair]:
         """Adds a domain that a killed update made to the state, as its node may have joined."""
         for operation in state.pending:
             resource = operation["resource"]
@@ -139,7 +139,7 @@ class LibvirtHypervisor(Hypervisor):
                     "stdout": secret(json.dumps(steps.result_for(guest)))
                 }
                 state.add(resource | {"id": guest.uuid, "outputs": outputs})
-                yield repairs.taken_in(guest, partial(self._finish_making, guest))
+                yield repairs.imported(guest, partial(self._finish_making, guest))
             else:
                 yield repairs.left_behind(guest, partial(self._delete_leftover, guest, request))
 
@@ -149,14 +149,14 @@ class LibvirtHypervisor(Hypervisor):
     @staticmethod
     def steps() -> Steps:
         return {
-            "make-vm": steps.make_vm,
+            "make-vm": steps.create_vm,
             "delete-vm": steps.delete_vm,
             "sweep": steps.sweep,
         }
 
     @staticmethod
     def resize(request: Request, done: Request) -> object:
-        return steps.fit_vms(request, done.get("vms", {}))
+        return steps.resize_vms(request, done.get("vms", {}))
 
     @staticmethod
     def data_disks(request: Request) -> list[str] | None:

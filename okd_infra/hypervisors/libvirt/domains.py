@@ -12,7 +12,7 @@ from typing import cast
 from okd_infra.hypervisors.libvirt import helper_image, pools, xml
 from okd_infra.hypervisors.libvirt.pools import Pool
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
-from okd_infra.hypervisors.marks import Guest, is_iso_of
+from okd_infra.hypervisors.owner_tags import Guest, is_iso_of
 
 HOST = "libvirt"
 
@@ -37,7 +37,7 @@ def find(virsh: Virsh, name: str) -> Guest | None:
     return None if domain is None else _guest(domain, 0, name in virsh.names("list"))
 
 
-def survey(virsh: Virsh, tag: str, wanted: Mapping[str, int]) -> dict[int, Guest]:
+def list_guests(virsh: Virsh, tag: str, wanted: Mapping[str, int]) -> dict[int, Guest]:
     """Lists the lab's domains by VM id. A foreign one with a `wanted` name gets that name's id."""
     start = tag.removeprefix("okd-").rpartition("-")[0]  # their names start with this
     running, found = virsh.names("list"), {}
@@ -57,18 +57,18 @@ def describe(virsh: Virsh, descriptions: Mapping[str, str]) -> None:
 
 
 def _guest(domain: ET.Element, vm_id: int, is_running: bool) -> Guest:
-    birth = xml.birth_of(domain)
+    create_spec = xml.create_spec_of(domain)
     return Guest(
-        vm_id=vm_id or (birth["vm_id"] if birth else 0),
+        vm_id=vm_id or (create_spec["vm_id"] if create_spec else 0),
         name=domain.findtext("name", ""),
         host=HOST,
-        tags=[birth["tag"]] if birth else [],
+        tags=[create_spec["tag"]] if create_spec else [],
         is_running=is_running,
         description=domain.findtext("description", ""),
         uuid=domain.findtext("uuid", ""),
         mac=xml.attribute(domain, "devices/interface/mac", "address").upper(),
         disks=xml.files(domain, "disk") | xml.files(domain, "lun"),
-        birth=birth or {},
+        create_spec=create_spec or {},
     )
 
 
@@ -76,48 +76,49 @@ def has_kvm(capabilities: ET.Element) -> bool:
     return capabilities.find("guest/arch[@name='x86_64']/domain[@type='kvm']") is not None
 
 
-def make(virsh: Virsh, birth: xml.Birth, description: str) -> None:
+def create(virsh: Virsh, create_spec: xml.CreateSpec, description: str) -> None:
     """Creates a domain and its disks. With no UUID given, libvirt refuses a name that is taken."""
-    disks, medium = birth["shape"]["disks"], birth["iso"]
+    disks, medium = create_spec["shape"]["disks"], create_spec["iso"]
     try:
-        if birth["image"]:
-            medium = _import(Pool(virsh, disks[0]["storage"]), birth)
+        if create_spec["image"]:
+            medium = _import(Pool(virsh, disks[0]["storage"]), create_spec)
         elif medium and not any(_holds(pool, medium) for pool in pools.every(virsh)):
             medium = None  # the install is over; a later step brings another
         files = [
-            Pool(virsh, disk["storage"]).create(_volume(birth, index), disk["size_gib"])
+            Pool(virsh, disk["storage"]).create(_volume(create_spec, index), disk["size_gib"])
             for index, disk in enumerate(disks)
         ]
         is_accelerated = has_kvm(virsh.read("capabilities"))
         virsh.run(
-            "define", xml=xml.domain(birth, description, files, medium, has_kvm=is_accelerated)
+            "define",
+            xml=xml.domain(create_spec, description, files, medium, has_kvm=is_accelerated),
         )
     except Exception:
-        _delete_volumes_of(virsh, birth)
+        _delete_volumes_of(virsh, create_spec)
         raise
 
 
-def _import(pool: Pool, birth: xml.Birth) -> str:
+def _import(pool: Pool, create_spec: xml.CreateSpec) -> str:
     """Uploads the helper's image and cloud-init seed, and returns the seed's path."""
-    image, size_gib = birth["image"], birth["shape"]["disks"][0]["size_gib"]
+    image, size_gib = create_spec["image"], create_spec["shape"]["disks"][0]["size_gib"]
     assert image
     with tempfile.TemporaryDirectory(prefix="okd-infra-") as folder:
         helper_image.download(image["url"], image["sha256"], disk := Path(folder, "disk"))
         helper_image.write_seed(image["seed"], seed := Path(folder, "seed"))
-        pool.store(_volume(birth, 0), disk, "qcow2", size_gib)
-        return pool.store(f"{_volume_prefix(birth)}seed.iso", seed, "raw")
+        pool.store(_volume(create_spec, 0), disk, "qcow2", size_gib)
+        return pool.store(f"{_volume_prefix(create_spec)}seed.iso", seed, "raw")
 
 
 def _holds(pool: Pool, path: str) -> bool:
     return PurePosixPath(path).name in pool.volumes()
 
 
-def _volume_prefix(birth: xml.Birth) -> str:
-    return f"{birth['tag']}.{birth['name']}.{birth['nonce']}."
+def _volume_prefix(create_spec: xml.CreateSpec) -> str:
+    return f"{create_spec['tag']}.{create_spec['name']}.{create_spec['nonce']}."
 
 
-def _volume(birth: xml.Birth, index: int) -> str:
-    return f"{_volume_prefix(birth)}{index}.qcow2"
+def _volume(create_spec: xml.CreateSpec, index: int) -> str:
+    return f"{_volume_prefix(create_spec)}{index}.qcow2"
 
 
 def is_volume_of(tag: str, name: str) -> bool:
@@ -126,22 +127,26 @@ def is_volume_of(tag: str, name: str) -> bool:
     return bool(re.fullmatch(re.escape(tag) + disk, name)) or is_iso_of(tag, name)
 
 
-def fit(virsh: Virsh, name: str, wanted: xml.Shape, before: xml.Shape | None) -> None:
+def resize(
+    virsh: Virsh, name: str, wanted: xml.HardwareSpec, before: xml.HardwareSpec | None
+) -> None:
     """Changes a domain's hardware: disks at once, and the rest at the next power-on.
 
     `before` is the previous `wanted`. No disk is removed or shrunk. A disk or a NIC that somebody
     else has attached stays as it is.
     """
     domain = virsh.read("dumpxml", "--inactive", "--domain", name)
-    birth, files = xml.birth_of(domain), xml.files(domain, "disk")
-    assert birth
-    former = [card["mac"] for shape in (birth["shape"], before) if shape for card in shape["cards"]]
-    if xml.shape_of(new := xml.reshaped(domain, wanted, former)) != xml.shape_of(domain):
+    create_spec, files = xml.create_spec_of(domain), xml.files(domain, "disk")
+    assert create_spec
+    former = [
+        nic["mac"] for shape in (create_spec["shape"], before) if shape for nic in shape["cards"]
+    ]
+    if xml.hardware_of(new := xml.with_hardware(domain, wanted, former)) != xml.hardware_of(domain):
         virsh.run("define", xml=new)
     taken = {drive.get("dev") for drive in domain.iterfind("devices/disk/target")}
     free = (number for number in itertools.count(1) if xml.target(number) not in taken)
     for index, disk in enumerate(wanted["disks"]):
-        volume, size = _volume(birth, index), disk["size_gib"]
+        volume, size = _volume(create_spec, index), disk["size_gib"]
         if target := _target_of(files, volume) if index else xml.target(0):
             _grow(virsh, name, target, files[target], size)
         else:
@@ -180,11 +185,11 @@ def destroy(virsh: Virsh, guest: Guest) -> None:
     if guest.name in virsh.names("list", "--all"):
         everything = "--nvram", "--managed-save", "--snapshots-metadata", "--checkpoints-metadata"
         virsh.run("undefine", "--domain", guest.name, *everything)
-    _delete_volumes_of(virsh, cast("xml.Birth", guest.birth))
+    _delete_volumes_of(virsh, cast("xml.CreateSpec", guest.create_spec))
 
 
-def _delete_volumes_of(virsh: Virsh, birth: xml.Birth) -> None:
-    prefix, tag = _volume_prefix(birth), birth["tag"]
+def _delete_volumes_of(virsh: Virsh, create_spec: xml.CreateSpec) -> None:
+    prefix, tag = _volume_prefix(create_spec), create_spec["tag"]
     delete_volumes(virsh, lambda name: name.startswith(prefix) and is_volume_of(tag, name))
 
 

@@ -16,14 +16,14 @@ from okd_infra.engine.steps import Step
 from okd_infra.errors import Problem
 from okd_infra.hypervisors.libvirt import domains, networks, xml
 from okd_infra.hypervisors.libvirt.virsh import Virsh
-from okd_infra.hypervisors.marks import Applicant, Guest
-from okd_infra.hypervisors.ownership import Claim, Made, Ownership, refuse
+from okd_infra.hypervisors.owner_tags import Guest, OwnershipCheck
+from okd_infra.hypervisors.ownership import ComponentVms, CreatedVm, Ownership, refuse
 from okd_infra.plan import Machine, Plan
 from okd_infra.state.facts import digest, helper_seed
 
 
 class LibvirtOwnership(Ownership):
-    def __init__(self, claim: Claim, login: Mapping[str, Any]) -> None:
+    def __init__(self, claim: ComponentVms, login: Mapping[str, Any]) -> None:
         self._login, self._parent = {"libvirt": login}, claim.component
         super().__init__(claim)
 
@@ -35,15 +35,15 @@ class LibvirtOwnership(Ownership):
         parent: pulumi.Resource,
         after: Sequence[pulumi.Resource],
         holds_volumes: bool,
-    ) -> Made:
-        plan, key = self._plan, self._ground.public_key
+    ) -> CreatedVm:
+        plan, key = self._plan, self._lab.public_key
         given = plan.settings.helper
         url, sha256 = distros.helper_image(given.os, given.image_url, given.image_sha256)
         image = {"url": url, "sha256": sha256, "seed": _cloud_init(plan, machine, key)}
-        seed = digest(plan.tag, helper_seed(plan, machine, self._ground.serial_key))
-        birth = self._birth(machine, seed) | {"firmware": "bios", "image": image}
+        seed = digest(plan.tag, helper_seed(plan, machine, self._lab.serial_key))
+        create_spec = self._create_spec(machine, seed) | {"firmware": "bios", "image": image}
         return self._make(
-            name, machine, pulumi.Output.from_input(birth), seed, parent, after, holds_volumes
+            name, machine, pulumi.Output.from_input(create_spec), seed, parent, after, holds_volumes
         )
 
     def node(
@@ -55,13 +55,13 @@ class LibvirtOwnership(Ownership):
         after: Sequence[pulumi.Resource],
         token: pulumi.Input[str],
         iso: pulumi.Input[str | None],
-    ) -> Made:
+    ) -> CreatedVm:
         seed = digest(self._plan.tag, machine.places, self._plan.hardware.firmware)
-        birth = pulumi.Output.all(token=token, iso=iso).apply(
-            lambda known: self._birth(machine, seed) | known
+        create_spec = pulumi.Output.all(token=token, iso=iso).apply(
+            lambda known: self._create_spec(machine, seed) | known
         )
         is_protected = self._plan.settings.protect and machine.role == "control-plane"
-        return self._make(name, machine, birth, seed, parent, after, is_protected)
+        return self._make(name, machine, create_spec, seed, parent, after, is_protected)
 
     def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> pulumi.Output[Any]:
         def request(known: list[Any]) -> dict[str, Any]:
@@ -77,9 +77,9 @@ class LibvirtOwnership(Ownership):
     def locator(self, machine: Machine) -> dict[str, Any]:
         return {**self._login, "tag": self._plan.tag, "vm_id": machine.vm_id}
 
-    def _birth(self, machine: Machine, seed: str) -> dict[str, Any]:
+    def _create_spec(self, machine: Machine, seed: str) -> dict[str, Any]:
         plan = self._plan
-        birth = xml.Birth(
+        create_spec = xml.CreateSpec(
             nonce=secrets.token_hex(4),
             seed=seed,
             tag=plan.tag,
@@ -92,7 +92,7 @@ class LibvirtOwnership(Ownership):
             iso=None,
             image=None,
         )
-        return dict(birth)
+        return dict(create_spec)
 
     def _make(
         self,
@@ -103,13 +103,15 @@ class LibvirtOwnership(Ownership):
         parent: pulumi.Resource,
         after: Sequence[pulumi.Resource],
         is_protected: bool,
-    ) -> Made:
+    ) -> CreatedVm:
         async def kept() -> Any:
-            guest = (await self._granted).get(machine.vm_id)
-            return guest.birth if guest and guest.birth.get("seed") == seed else None
+            guest = (await self._checked).get(machine.vm_id)
+            return guest.create_spec if guest and guest.create_spec.get("seed") == seed else None
 
-        birth = pulumi.Output.from_input(kept()).apply(lambda found: found or new)
-        request = pulumi.Output.all(owner=self.id, birth=birth, network=_network(self._plan)).apply(
+        create_spec = pulumi.Output.from_input(kept()).apply(lambda found: found or new)
+        request = pulumi.Output.all(
+            owner=self.id, birth=create_spec, network=_network(self._plan)
+        ).apply(
             lambda known: (
                 known | self._login | {"description": self._description(machine, known["owner"])}
             )
@@ -126,12 +128,12 @@ class LibvirtOwnership(Ownership):
             delete_before_replace=True,
         )
         uuid, token = (step.public(key) for key in ("uuid", "token"))
-        return Made(step.resource, uuid, token)
+        return CreatedVm(step.resource, uuid, token)
 
     @cached_property
     def _sweep(self) -> Step:
         """It comes before every domain, and so goes after the last."""
-        tag = self.once_granted(pulumi.Output.from_input(self._plan.tag))
+        tag = self.after_check(pulumi.Output.from_input(self._plan.tag))
         return self._steps.on_workstation(
             f"{self._component}-sweep",
             tag.apply(lambda known: self._login | {"tag": known}),
@@ -143,22 +145,22 @@ class LibvirtOwnership(Ownership):
 
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         names = {self._plan.vm_name(machine): machine.vm_id for machine in machines}
-        return domains.survey(Virsh(**self._login["libvirt"]), self._plan.tag, names)
+        return domains.list_guests(Virsh(**self._login["libvirt"]), self._plan.tag, names)
 
-    async def _settle(self, applicant: Applicant, guests: Mapping[int, Guest]) -> None:
-        made = [m for m in self._machines if m.name in (self._past.machines or ())]
+    async def _take_ownership(self, check: OwnershipCheck, guests: Mapping[int, Guest]) -> None:
+        made = [m for m in self._machines if m.name in (self._previous.machines or ())]
         # One VM that is gone may be the work of okd-infra replace.
         if len(made) > 1 and not guests and not pulumi.runtime.is_dry_run():
             message = "leads to a libvirt that has none of this lab's VMs"
             fix = "correct it; if they are really gone, run pulumi destroy and pulumi up"
             refuse([Problem("libvirt.uri", message, fix)])
-        if not (owner := applicant.owner.id) or pulumi.runtime.is_dry_run():
+        if not (owner := check.owner.id) or pulumi.runtime.is_dry_run():
             return
         descriptions = {
-            guest.name: mark.added_to(guest.description or "")
+            guest.name: owner_tag.added_to(guest.description or "")
             for machine in self._machines
             if (guest := guests.get(machine.vm_id))
-            and guest.mark != (mark := self._mark(machine, owner))
+            and guest.owner_tag != (owner_tag := self._owner_tag(machine, owner))
         }
         if descriptions:
             await self._steps.ask(domains.describe, Virsh(**self._login["libvirt"]), descriptions)
@@ -179,17 +181,17 @@ def _network(plan: Plan) -> xml.Network | None:
     )
 
 
-def _shape(plan: Plan, machine: Machine) -> xml.Shape:
+def _shape(plan: Plan, machine: Machine) -> xml.HardwareSpec:
     is_nat, mtu = plan.hardware.is_nat, plan.settings.network.mtu
     kind, source = ("network", plan.tag) if is_nat else ("bridge", plan.hardware.switch)
-    cards = [
+    nics = [
         (kind, source, machine.mac, mtu),
         *(("bridge", n.bridge, n.mac, n.mtu) for n in machine.nics),
     ]
-    return xml.Shape(
+    return xml.HardwareSpec(
         cores=machine.cores,
         memory_mib=machine.memory_mib,
-        cards=[xml.Card(kind=k, source=s, mac=mac.lower(), mtu=size) for k, s, mac, size in cards],
+        cards=[xml.Nic(kind=k, source=s, mac=mac.lower(), mtu=size) for k, s, mac, size in nics],
         disks=[xml.Disk(storage=disk.storage, size_gib=disk.size_gib) for disk in machine.disks],
     )
 
@@ -211,7 +213,7 @@ def _cloud_init(plan: Plan, helper: Machine, public_key: str) -> dict[str, str]:
         "dns_nameservers": [str(server) for server in plan.upstream_dns[:3]],
         "dns_search": [plan.zone],
     }
-    card = {
+    nic = {
         "type": "physical",
         "name": "eth0",
         "mac_address": helper.mac.lower(),
@@ -220,5 +222,5 @@ def _cloud_init(plan: Plan, helper: Machine, public_key: str) -> dict[str, str]:
     return {
         "meta-data": json.dumps({"instance-id": name}),
         "user-data": f"#cloud-config\n{json.dumps(user_data)}",
-        "network-config": json.dumps({"version": 1, "config": [card]}),
+        "network-config": json.dumps({"version": 1, "config": [nic]}),
     }

@@ -5,21 +5,21 @@ A delete runs with the inputs that were saved, so it checks the owner itself.
 
 import sys
 
+from okd_infra.engine.last_result import last_result
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.base import Request
 from okd_infra.hypervisors.libvirt import domains, networks
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
-from okd_infra.hypervisors.marks import Guest, is_owned
-from okd_infra.live.last_result import last_result
+from okd_infra.hypervisors.owner_tags import Guest, is_owned
 
 
-def make_vm(request: Request) -> object:
-    virsh, birth = Virsh(**request["libvirt"]), request["birth"]
-    name = birth["name"]
+def create_vm(request: Request) -> object:
+    virsh, create_spec = Virsh(**request["libvirt"]), request["birth"]
+    name = create_spec["name"]
     if request["network"]:
         networks.bring_up(virsh, request["network"])
     if is_new := not (guest := domains.find(virsh, name)):
-        domains.make(virsh, birth, request["description"])
+        domains.create(virsh, create_spec, request["description"])
         guest = domains.find(virsh, name)
     if not (guest and is_made_by(guest, request)):
         raise UserError(
@@ -39,13 +39,13 @@ def make_vm(request: Request) -> object:
 
 
 def result_for(guest: Guest) -> dict[str, object]:
-    return {"vm_id": guest.vm_id, "uuid": guest.uuid, "token": guest.birth["token"]}
+    return {"vm_id": guest.vm_id, "uuid": guest.uuid, "token": guest.create_spec["token"]}
 
 
 def is_made_by(guest: Guest, request: Request) -> bool:
     """Tells whether a request created this domain, even if its description was erased."""
-    has_other_owner = guest.mark and guest.mark.owner.id != request["owner"]
-    return not has_other_owner and guest.birth.get("nonce") == request["birth"]["nonce"]
+    has_other_owner = guest.owner_tag and guest.owner_tag.owner.id != request["owner"]
+    return not has_other_owner and guest.create_spec.get("nonce") == request["birth"]["nonce"]
 
 
 def delete_vm(request: Request) -> object:
@@ -54,7 +54,7 @@ def delete_vm(request: Request) -> object:
         return {}
     if is_made_by(guest, request):
         domains.destroy(virsh, guest)
-        _delete_unused_network(virsh, guest.birth["tag"])  # a new helper may need its range
+        _delete_unused_network(virsh, guest.create_spec["tag"])  # a new helper may need its range
     else:
         print(f"{guest.name} stays, as it is no longer this stack's", file=sys.stderr)
     return {}
@@ -62,28 +62,30 @@ def delete_vm(request: Request) -> object:
 
 def data_disks(request: Request) -> list[str] | None:
     """Lists the data disks of a node that is about to be deleted."""
-    guest = domains.survey(Virsh(**request["libvirt"]), request["tag"], {}).get(request["vm_id"])
+    guest = domains.list_guests(Virsh(**request["libvirt"]), request["tag"], {}).get(
+        request["vm_id"]
+    )
     if not guest or guest.is_of_another_node(request["retire"]["name"]):
         return None
     return guest.data_disks
 
 
-def fit_vms(request: Request, done: Request) -> object:
+def resize_vms(request: Request, done: Request) -> object:
     """Applies new sizes to the VMs whose request has changed, and returns what was applied."""
     virsh, wanted = Virsh(**request["libvirt"]), request["vms"]
-    found = domains.survey(virsh, request["tag"], {})
+    found = domains.list_guests(virsh, request["tag"], {})
     for name, vm in wanted.items():
         guest = found.get(vm["vm_id"])
         is_ours = guest and is_owned(guest, request["owner"], request["tag"], vm["uuid"])
         if guest and is_ours and done.get(name) != vm:
-            domains.fit(virsh, guest.name, vm, done.get(name))
+            domains.resize(virsh, guest.name, vm, done.get(name))
     return {"vms": wanted}
 
 
 def sweep(request: Request) -> object:
     """Deletes the lab's network and leftover volumes, once the lab has no domain left."""
     virsh, tag = Virsh(**request["libvirt"]), request["tag"]
-    if domains.survey(virsh, tag, {}):
+    if domains.list_guests(virsh, tag, {}):
         return {}
     domains.delete_volumes(virsh, lambda name: domains.is_volume_of(tag, name))
     _delete_unused_network(virsh, tag)

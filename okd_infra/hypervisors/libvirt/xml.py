@@ -12,7 +12,7 @@ _NAMESPACE = "urn:okd-infra"
 ET.register_namespace("okd", _NAMESPACE)
 
 
-class Card(TypedDict):
+class Nic(TypedDict):
     kind: str  # network or bridge
     source: str
     mac: str
@@ -24,16 +24,16 @@ class Disk(TypedDict):
     size_gib: int
 
 
-class Shape(TypedDict):
+class HardwareSpec(TypedDict):
     """The hardware spec: what may change during a domain's life."""
 
     cores: int
     memory_mib: int
-    cards: list[Card]
+    cards: list[Nic]
     disks: list[Disk]
 
 
-class Birth(TypedDict):
+class CreateSpec(TypedDict):
     """The create spec. The domain stores it, so that the same request can be repeated exactly."""
 
     nonce: str  # in its volumes' names, so that it never finds an earlier one's disk
@@ -41,7 +41,7 @@ class Birth(TypedDict):
     tag: str
     vm_id: int
     name: str
-    shape: Shape
+    shape: HardwareSpec
     firmware: str
     boots_iso: bool
     token: str
@@ -64,31 +64,38 @@ def _element(tag: str, *children: ET.Element | str | None, **attributes: object)
     return element
 
 
-def birth_of(domain: ET.Element) -> Birth | None:
+def create_spec_of(domain: ET.Element) -> CreateSpec | None:
     """Returns the stored create spec, or None for a foreign domain or a clone."""
-    birth: Birth | None = json.loads(domain.findtext(f"metadata/{{{_NAMESPACE}}}birth") or "null")
-    return birth if birth and birth["name"] == domain.findtext("name") else None
+    create_spec: CreateSpec | None = json.loads(
+        domain.findtext(f"metadata/{{{_NAMESPACE}}}birth") or "null"
+    )
+    return create_spec if create_spec and create_spec["name"] == domain.findtext("name") else None
 
 
 def domain(
-    birth: Birth, description: str, files: Sequence[str], medium: str | None, *, has_kvm: bool
+    create_spec: CreateSpec,
+    description: str,
+    files: Sequence[str],
+    medium: str | None,
+    *,
+    has_kvm: bool,
 ) -> ET.Element:
-    is_helper = bool(birth["image"])
+    is_helper = bool(create_spec["image"])
     # A blank disk falls through to the installer; an installed one never does.
-    drive, cards = cd_drive(medium), [card(each) for each in birth["shape"]["cards"]]
+    drive, nics = cd_drive(medium), [interface(each) for each in create_spec["shape"]["cards"]]
     if not is_helper:
-        (drive if birth["boots_iso"] else cards[0]).append(_element("boot", order=2))
+        (drive if create_spec["boots_iso"] else nics[0]).append(_element("boot", order=2))
     agent = _element(
         "channel", _element("target", type="virtio", name="org.qemu.guest_agent.0"), type="unix"
     )
     return _element(
         "domain",
-        _element("name", birth["name"]),
+        _element("name", create_spec["name"]),
         _element("description", description),
-        _element("metadata", _element(f"{{{_NAMESPACE}}}birth", json.dumps(birth))),
-        _element("memory", str(birth["shape"]["memory_mib"]), unit="MiB"),
-        _element("vcpu", str(birth["shape"]["cores"])),
-        _firmware(birth["firmware"]),
+        _element("metadata", _element(f"{{{_NAMESPACE}}}birth", json.dumps(create_spec))),
+        _element("memory", str(create_spec["shape"]["memory_mib"]), unit="MiB"),
+        _element("vcpu", str(create_spec["shape"]["cores"])),
+        _firmware(create_spec["firmware"]),
         _element("features", _element("acpi"), _element("apic")),
         _element("cpu", mode="host-passthrough" if has_kvm else "maximum"),
         _element(
@@ -96,7 +103,7 @@ def domain(
             _element("controller", type="scsi", model="virtio-scsi"),
             *(disk(index, file) for index, file in enumerate(files)),
             drive,
-            *cards,
+            *nics,
             _element("serial", type="pty"),
             _element("graphics", _element("listen", type="none"), type="vnc"),
             _element("rng", _element("backend", "/dev/urandom", model="random"), model="virtio"),
@@ -152,7 +159,7 @@ def cd_drive(file: str | None) -> ET.Element:
     )
 
 
-def card(wanted: Card) -> ET.Element:
+def interface(wanted: Nic) -> ET.Element:
     return _element(
         "interface",
         _element("mac", address=wanted["mac"]),
@@ -179,9 +186,9 @@ def _source(drive: ET.Element) -> str:
     return next(filter(None, names), "")
 
 
-def shape_of(domain: ET.Element) -> tuple[object, ...]:
+def hardware_of(domain: ET.Element) -> tuple[object, ...]:
     """Returns the hardware that changes only at power-on, in a form that can be compared."""
-    cards = [
+    nics = [
         (
             attribute(each, "mac", "address"),
             attribute(each, "source", "network") or attribute(each, "source", "bridge"),
@@ -189,10 +196,12 @@ def shape_of(domain: ET.Element) -> tuple[object, ...]:
         )
         for each in domain.iterfind("devices/interface")
     ]
-    return domain.findtext("vcpu"), domain.findtext("memory"), cards
+    return domain.findtext("vcpu"), domain.findtext("memory"), nics
 
 
-def reshaped(domain: ET.Element, wanted: Shape, former_macs: Collection[str]) -> ET.Element:
+def with_hardware(
+    domain: ET.Element, wanted: HardwareSpec, former_macs: Collection[str]
+) -> ET.Element:
     """Returns a copy with the wanted cores, memory and NICs. NICs that were added by hand stay."""
     copy = ET.fromstring(ET.tostring(domain))
     kibibytes = wanted["memory_mib"] * 1024
@@ -208,7 +217,7 @@ def reshaped(domain: ET.Element, wanted: Shape, former_macs: Collection[str]) ->
     for old in present.values():
         devices.remove(old)
     for each in wanted["cards"]:
-        devices.append(new := card(each))
+        devices.append(new := interface(each))
         new.extend(part for part in present.get(each["mac"], ()) if part.tag in ("boot", "address"))
     ours = {*former_macs, *(each["mac"] for each in wanted["cards"])}
     devices.extend(element for mac, element in present.items() if mac not in ours)

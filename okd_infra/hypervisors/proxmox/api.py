@@ -100,7 +100,7 @@ def _record_chains(context: ssl.SSLContext, chains: list[list[str]]) -> None:
     context.sslsocket_class = Socket
 
 
-def authorities_of(endpoint: str, token: str) -> str:
+def ca_certificates_of(endpoint: str, token: str) -> str:
     """Returns only those CAs of this machine that it needs to trust the endpoint, in PEM."""
     chains: list[list[str]] = []
     _record_chains(context := _system_trust(), chains)

@@ -21,7 +21,7 @@ TUNNEL_MTU = 1450  # of a VXLAN or EVPN zone that sets none, over ordinary Ether
 
 
 @dataclass(frozen=True)
-class Vm:
+class ListedVm:
     vm_id: int
     name: str
     host: str
@@ -202,7 +202,7 @@ class Proxmox:
                     )
         return found
 
-    def vms(self) -> dict[int, Vm]:
+    def vms(self) -> dict[int, ListedVm]:
         """Every guest that the token may see.
 
         The cluster's list lags: a new VM has no name in it, and a stopped one still runs. So each
@@ -224,26 +224,26 @@ class Proxmox:
     def is_id_free(self, vm_id: int) -> bool:
         return is_id_free(self._api, vm_id)
 
-    def config(self, vm: Vm) -> dict[str, Any]:
+    def config(self, vm: ListedVm) -> dict[str, Any]:
         """Returns the VM's config, as it will be once pending changes apply."""
         return dict(self._api.get(*_path(vm), "config"))
 
-    def has_pending(self, vm: Vm) -> bool:
+    def has_pending(self, vm: ListedVm) -> bool:
         """Whether some change waits for the VM to be powered off and on."""
         entries = self._api.get(*_path(vm), "pending")
         return any("pending" in entry or entry.get("delete") for entry in entries)
 
-    def is_running(self, vm: Vm) -> bool:
+    def is_running(self, vm: ListedVm) -> bool:
         """Asks for the current power state. `Vm.is_running` is from when the VM was listed."""
         return bool(self._api.get(*_path(vm), "status", "current")["status"] == "running")
 
-    def start(self, vm: Vm) -> None:
+    def start(self, vm: ListedVm) -> None:
         def request() -> Any:
             return self.is_running(vm) or self._api.send("post", *_path(vm), "status", "start")
 
         self._api.change(f"start {vm.name}", request, is_repeatable=True)
 
-    def shut_down(self, vm: Vm, timeout: int) -> None:
+    def shut_down(self, vm: ListedVm, timeout: int) -> None:
         """Asks the guest to halt, and cuts its power after `timeout` seconds."""
         path, limits = (*_path(vm), "status", "shutdown"), {"timeout": int(timeout), "forceStop": 1}
         self._api.change(
@@ -253,22 +253,22 @@ class Proxmox:
             is_repeatable=True,
         )
 
-    def insert(self, vm: Vm, slot: str, volume: str) -> None:
+    def insert(self, vm: ListedVm, slot: str, volume: str) -> None:
         self._api.change(
             f"change the CD of {vm.name}",
             lambda: self._api.send("put", *_path(vm), "config", **{slot: f"{volume},media=cdrom"}),
             is_repeatable=True,
         )
 
-    def can_snapshot(self, vm: Vm) -> bool:
+    def can_snapshot(self, vm: ListedVm) -> bool:
         return bool(self._api.get(*_path(vm), "feature", feature="snapshot")["hasFeature"])
 
-    def snapshots(self, vm: Vm) -> dict[str, bool]:
+    def snapshots(self, vm: ListedVm) -> dict[str, bool]:
         """Returns the names of the VM's snapshots, each with whether it is complete."""
         entries = self._api.get(*_path(vm), "snapshot")
         return {e["name"]: "snapstate" not in e for e in entries if e["name"] != "current"}
 
-    def snapshot(self, vm: Vm, name: str, description: str) -> None:
+    def snapshot(self, vm: ListedVm, name: str, description: str) -> None:
         """Takes a snapshot unless it exists. An incomplete one of that name is replaced."""
         found = self.snapshots(vm)
         if found.get(name):
@@ -305,7 +305,9 @@ class Proxmox:
 
         self._api.change(f"delete {volume}", request, is_repeatable=True)
 
-    def _change(self, verb: str, vm: Vm, method: Method, *path: str, **parameters: str) -> None:
+    def _change(
+        self, verb: str, vm: ListedVm, method: Method, *path: str, **parameters: str
+    ) -> None:
         self._api.change(
             f"{verb} {vm.name}", lambda: self._api.send(method, *_path(vm), *path, **parameters)
         )
@@ -327,8 +329,8 @@ def macs_in(config: Mapping[str, Any]) -> set[str]:
     return set(re.findall(r"(?<==)(?:[0-9A-F]{2}:){5}[0-9A-F]{2}\b", " ".join(nics).upper()))
 
 
-def _vm(entry: Mapping[str, Any], is_reachable: bool) -> Vm:
-    return Vm(
+def _vm(entry: Mapping[str, Any], is_reachable: bool) -> ListedVm:
+    return ListedVm(
         vm_id=int(entry["vmid"]),
         name=entry.get("name") or f"VM {entry['vmid']}",
         host=entry["node"],
@@ -362,7 +364,7 @@ def _mtu(entry: Mapping[str, Any]) -> int | None:
     return int(entry.get("mtu") or 0) or None
 
 
-def _path(vm: Vm) -> tuple[str | int, ...]:
+def _path(vm: ListedVm) -> tuple[str | int, ...]:
     return "nodes", vm.host, vm.kind, vm.vm_id
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from okd_infra.engine.state_file import Repair, Resource, StateFile
 from okd_infra.findings import Finding, listed
 from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm
-from okd_infra.hypervisors.marks import Guest, is_image_of, is_iso_of
+from okd_infra.hypervisors.owner_tags import Guest, is_image_of, is_iso_of
 from okd_infra.hypervisors.proxmox import (
     client,
     deletion,
@@ -17,21 +17,21 @@ from okd_infra.hypervisors.proxmox import (
     host_rules,
     storage_access,
 )
-from okd_infra.hypervisors.proxmox.api import Api, authorities_of
+from okd_infra.hypervisors.proxmox.api import Api, ca_certificates_of
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
-from okd_infra.hypervisors.proxmox.state import Mending, renew_credentials
-from okd_infra.live.access import Access
-from okd_infra.onhelper.data_loss import OF_A_CLAIM
+from okd_infra.hypervisors.proxmox.state_repair import StateRepair, renew_credentials
+from okd_infra.onhelper.data_loss import OF_A_PVC
 from okd_infra.plan import Machine, Plan, storage_token
+from okd_infra.remote.access import Access
 
 if TYPE_CHECKING:
-    from okd_infra.hypervisors.ownership import Claim, Ownership
+    from okd_infra.hypervisors.ownership import ComponentVms, Ownership
 
 _IS_OURS = {"iso": is_iso_of, "import": is_image_of}  # by content type
 
 
 class ProxmoxVm(Vm):
-    def __init__(self, proxmox: client.Proxmox, listed: client.Vm) -> None:
+    def __init__(self, proxmox: client.Proxmox, listed: client.ListedVm) -> None:
         self._proxmox, self.listed = proxmox, listed
         self.host, self.was_running = listed.host, listed.is_running
         self.is_reachable = listed.is_reachable
@@ -73,7 +73,7 @@ class ProxmoxHypervisor(Hypervisor):
     def _proxmox(self) -> client.Proxmox:
         return client.Proxmox(**self.login)
 
-    def ownership(self) -> Callable[["Claim"], "Ownership"]:
+    def ownership(self) -> Callable[["ComponentVms"], "Ownership"]:
         from okd_infra.hypervisors.proxmox.ownership import ProxmoxOwnership
 
         return partial(ProxmoxOwnership, login=self.login)
@@ -93,12 +93,12 @@ class ProxmoxHypervisor(Hypervisor):
     def authorities(self) -> str:
         if self.login["insecure"] or not storage_token.needs(self.plan.settings):
             return ""
-        return authorities_of(self.login["endpoint"], self.login["token"])
+        return ca_certificates_of(self.login["endpoint"], self.login["token"])
 
     def hosts(self) -> list[str]:
         return sorted(name for name, answers in self._proxmox.hosts().items() if answers)
 
-    def unfit_for(self, plan: Plan) -> Iterator[str]:
+    def why_unsuitable(self, plan: Plan) -> Iterator[str]:
         vms = self.vms()
         nodes = [vms[node.name] for node in plan.control_plane + plan.workers if node.name in vms]
         for host in sorted({vm.host for vm in nodes}):
@@ -115,9 +115,9 @@ class ProxmoxHypervisor(Hypervisor):
             m.name: ProxmoxVm(self._proxmox, own[m.vm_id]) for m in self.plan.vms if m.vm_id in own
         }
 
-    def survey(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
+    def list_guests(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
         api = Api(**self.login)
-        found = guests.survey(api, vm_ids, tag)
+        found = guests.list_guests(api, vm_ids, tag)
         return {vm_id: guests.with_current_power(api, guest) for vm_id, guest in found.items()}
 
     def destroy(self, guest: Guest) -> None:
@@ -154,8 +154,8 @@ class ProxmoxHypervisor(Hypervisor):
         for host in {helper.host for helper in self.plan.helpers if not helper.is_existing}:
             self._delete(host, "import", keeping)
 
-    def mend_state(self, state: StateFile) -> Iterator[Repair]:
-        return Mending(state, self.plan, self.login).everything()
+    def repair_state(self, state: StateFile) -> Iterator[Repair]:
+        return StateRepair(state, self.plan, self.login).everything()
 
     def renew_credentials(self, state: StateFile) -> Iterator[Repair]:
         return renew_credentials(state, self.plan.tag, self.login)
@@ -170,7 +170,7 @@ class ProxmoxHypervisor(Hypervisor):
 
     @staticmethod
     def resize(request: Request, done: Request) -> object:
-        return guards.fit_disks(request, done.get("vms", {}))
+        return guards.resize_disks(request, done.get("vms", {}))
 
     @staticmethod
     def data_disks(request: Request) -> list[str] | None:
@@ -180,9 +180,9 @@ class ProxmoxHypervisor(Hypervisor):
     def identity(vm: Resource) -> tuple[int, str]:
         return int(vm["id"]), (vm["outputs"].get("smbios") or {}).get("uuid") or ""
 
-    def _has_pvc_disk(self, vm: client.Vm) -> bool:
+    def _has_pvc_disk(self, vm: client.ListedVm) -> bool:
         config = self._proxmox.config(vm)
-        return any(OF_A_CLAIM in str(config[key]) for key in config if key.startswith("scsi"))
+        return any(OF_A_PVC in str(config[key]) for key in config if key.startswith("scsi"))
 
     def _is_shared(self, host: str) -> bool:
         return self._proxmox.storages(host)[self._settings.image_storage].is_shared

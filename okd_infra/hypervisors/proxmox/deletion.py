@@ -10,14 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from okd_infra.engine.last_result import last_result
 from okd_infra.engine.state_file import exported
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.base import Request
-from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.hypervisors.proxmox import disks, guests
 from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
-from okd_infra.live.access import IF_STALE
-from okd_infra.live.last_result import last_result
+from okd_infra.remote.access import IF_STALE
 
 
 def note_vms(request: Request) -> dict[str, dict[str, str]]:
@@ -28,7 +28,7 @@ def note_vms(request: Request) -> dict[str, dict[str, str]]:
 def delete_vms(request: Request) -> object:
     api, names = Api(**request["proxmox"]), note_vms(request)["vms"]
     try:
-        found = guests.survey(api, [int(vm_id) for vm_id in names])
+        found = guests.list_guests(api, [int(vm_id) for vm_id in names])
     except UserError as error:
         raise UserError(f"the VMs stay: {error}\n  {IF_STALE}") from None
     own = [g for g in found.values() if _is_own(g, names[str(g.vm_id)], request)]
@@ -41,8 +41,8 @@ def delete_vms(request: Request) -> object:
 
 def _is_own(guest: Guest, name: str, request: Request) -> bool:
     """Tells whether the VM is ours. One that the token cannot see is not."""
-    if mark := guest.mark:
-        return bool(mark.owner.id == request["owner"])
+    if owner_tag := guest.owner_tag:
+        return bool(owner_tag.owner.id == request["owner"])
     return request["tag"] in guest.tags and (guest.description is None or guest.name == name)
 
 
@@ -95,8 +95,8 @@ def unguarded_foreign_vms(
     """
     taken = {
         vm_id: guest
-        for vm_id, guest in guests.survey(api, former_ids).items()
-        if not (guest.mark.owner.id == owner_id if guest.mark else tag in guest.tags)
+        for vm_id, guest in guests.list_guests(api, former_ids).items()
+        if not (guest.owner_tag.owner.id == owner_id if guest.owner_tag else tag in guest.tags)
     }
     if not taken:
         return []

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from okd_infra.errors import UserError
-from okd_infra.onhelper.data_loss import OF_A_CLAIM
+from okd_infra.onhelper.data_loss import OF_A_PVC
 
 _SLOTS = [f"scsi{index}" for index in range(31)]
 _OUR_OPTIONS = {"discard": "on", "iothread": "1", "ssd": "1"}
@@ -75,7 +75,7 @@ def _own_slots(present: Mapping[str, str], made: int) -> dict[int, str]:
         serial = options.get("serial", "")
         if serial.startswith(_SERIAL) and (number := serial.removeprefix(_SERIAL)).isdigit():
             own.setdefault(int(number), slot)
-        elif options.items() >= _OUR_OPTIONS.items() and OF_A_CLAIM not in volume:
+        elif options.items() >= _OUR_OPTIONS.items() and OF_A_PVC not in volume:
             unnumbered.append(slot)
     unplaced = [index for index in range(1, made) if index not in own]
     return own | dict(zip(unplaced, unnumbered, strict=False))

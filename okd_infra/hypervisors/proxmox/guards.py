@@ -6,17 +6,17 @@ the VM is deleted, whatever flags Pulumi was given.
 
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.base import Request
-from okd_infra.hypervisors.marks import Guest, is_owned
+from okd_infra.hypervisors.owner_tags import Guest, is_owned
 from okd_infra.hypervisors.proxmox import deletion, disks, guests, storage_access
 from okd_infra.hypervisors.proxmox.api import Api
-from okd_infra.live.access import IF_STALE
+from okd_infra.remote.access import IF_STALE
 
 
-def fit_disks(request: Request, done: Request) -> object:
+def resize_disks(request: Request, done: Request) -> object:
     """Applies new disks to the VMs whose request has changed, and returns what was applied."""
     api, wanted = Api(**request["proxmox"]), request["vms"]
     stale = {name: vm for name, vm in wanted.items() if done.get(name) != vm}
-    found = guests.survey(api, [vm["vm_id"] for vm in stale.values()])
+    found = guests.list_guests(api, [vm["vm_id"] for vm in stale.values()])
     for name, vm in stale.items():
         guest = found.get(vm["vm_id"])
         if guest and is_owned(guest, request["owner"], request["tag"], vm["uuid"]):
@@ -40,7 +40,7 @@ def data_disks(request: Request) -> list[str] | None:
     guest = _look_up(request, name := request["retire"]["name"])
     if not guest or guest.is_of_another_node(name):
         return None
-    return guest.data_disks if guest.mark or request["tag"] in guest.tags else []
+    return guest.data_disks if guest.owner_tag or request["tag"] in guest.tags else []
 
 
 def guard_vm(request: Request) -> object:
@@ -60,7 +60,7 @@ def guard_vm(request: Request) -> object:
             f"{name} stays, because the token cannot see who has its VM id, {vm_id}\n"
             "  okd-infra doctor prints the pveum line that grants what is missing"
         )
-    owner = f"the stack {guest.mark.owner.stack}" if guest.mark else "somebody else"
+    owner = f"the stack {guest.owner_tag.owner.stack}" if guest.owner_tag else "somebody else"
     raise UserError(
         f"VM {vm_id} stays: it is {guest}, and belongs to {owner}\n"
         "  run okd-infra repair, which makes this stack forget it, and try again"
@@ -69,6 +69,8 @@ def guard_vm(request: Request) -> object:
 
 def _look_up(request: Request, name: str) -> Guest | None:
     try:
-        return guests.survey(Api(**request["proxmox"]), [request["vm_id"]]).get(request["vm_id"])
+        return guests.list_guests(Api(**request["proxmox"]), [request["vm_id"]]).get(
+            request["vm_id"]
+        )
     except UserError as error:
         raise UserError(f"{name} stays: {error}\n  {IF_STALE}") from None

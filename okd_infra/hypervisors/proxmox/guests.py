@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from okd_infra.hypervisors.marks import Guest
+from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.hypervisors.proxmox.api import Api, Refused, unlock_advice
 from okd_infra.hypervisors.proxmox.client import PARALLEL_READS, is_id_free, words_in
 from okd_infra.hypervisors.proxmox.disks import Change
 
 
-def survey(api: Api, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
+def list_guests(api: Api, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
     """Lists the guests that have one of the ids or the tag. A free id is left out."""
     listed = {entry["vmid"]: entry for entry in api.get("cluster", "resources", type="vm")}
     tagged = {vm_id for vm_id, entry in listed.items() if tag in words_in(entry.get("tags"))}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 
 from okd_infra.findings import Finding, waived
-from okd_infra.hypervisors.proxmox import extra_rules, neighbours, privilege_rules, storage_access
+from okd_infra.hypervisors.proxmox import collisions, device_rules, privilege_rules, storage_access
 from okd_infra.hypervisors.proxmox import host_rules as rules
 from okd_infra.hypervisors.proxmox.api import Api, Refused
 from okd_infra.hypervisors.proxmox.client import PARALLEL_READS, Bridge, Proxmox
@@ -99,9 +99,9 @@ class _Checks:
             yield from rule(host) if host in self._required else _as_warnings(rule(host))
 
     @cached_property
-    def _neighbours(self) -> list[neighbours.Guest]:
+    def _neighbours(self) -> list[collisions.OtherGuest]:
         others = (vm for vm_id, vm in self._vms.items() if vm_id not in self._own)
-        return neighbours.guests(self._proxmox, others)
+        return collisions.guests(self._proxmox, others)
 
     @cached_property
     def _taken_ids(self) -> set[int]:
@@ -158,10 +158,10 @@ class _Checks:
         yield from _as_warnings(judged([h for h in self._hosts if h not in self._required]))
         if any(each.proxmox for each in self._plan.settings.storage.values()):
             everywhere = {host: self._proxmox.storages(host) for host in self._hosts}
-            yield from extra_rules.classes(self._plan, everywhere)
+            yield from device_rules.classes(self._plan, everywhere)
 
     def devices(self) -> Iterator[Finding]:
-        return extra_rules.devices(self._plan, self._proxmox.pci_mappings())
+        return device_rules.devices(self._plan, self._proxmox.pci_mappings())
 
     def storage_token(self, token: str) -> Iterator[Finding]:
         settings = self._plan.proxmox
@@ -172,7 +172,7 @@ class _Checks:
         yield from excess if self._before_install else _as_warnings(excess)
 
     def bridge(self) -> Iterator[Finding]:
-        yield from self._on_each(lambda h: extra_rules.cards(self._plan, h, self._bridges(h)))
+        yield from self._on_each(lambda h: device_rules.nics(self._plan, h, self._bridges(h)))
         yield from self._on_each(lambda host: rules.bridge(self._plan, host, self._bridges(host)))
         is_proven = any(vm.is_running for vm in self._own.values())
         for vnet in self._our_bridge.values():
@@ -182,7 +182,7 @@ class _Checks:
                 yield from rules.unstated_mtu(self._plan, vnet, token_id)
 
     def ids(self) -> Iterator[Finding]:
-        return neighbours.ids(self._plan, self._neighbours, self._taken_ids, self._free_ids())
+        return collisions.ids(self._plan, self._neighbours, self._taken_ids, self._free_ids())
 
     def _free_ids(self) -> Iterator[int]:
         """Yields free VM ids that are followed by another free one, for a second helper."""
@@ -194,17 +194,17 @@ class _Checks:
 
     def addresses(self) -> Iterator[Finding]:
         settings = self._plan.proxmox
-        taken = neighbours.holders(
+        taken = collisions.holders(
             self._neighbours, self._our_bridge, settings.bridge, settings.vlan
         )
         if not self._before_install:
             # A machine that exists cannot move, and must not keep a new one from being made.
             existing = {vm.ip for vm in self._plan.vms if vm.vm_id in self._own} & taken.keys()
             shared = {address: taken.pop(address) for address in existing}
-            yield from _as_warnings(neighbours.addresses(self._plan, shared))
-        yield from neighbours.addresses(self._plan, taken)
+            yield from _as_warnings(collisions.addresses(self._plan, shared))
+        yield from collisions.addresses(self._plan, taken)
         if self.new:
-            yield from neighbours.unread_labs(self._neighbours)
+            yield from collisions.unread_labs(self._neighbours)
 
     def memory(self) -> Iterator[Finding]:
         return self._on_each(lambda host: rules.memory(self._plan, self._host(host), self._vms))

@@ -8,7 +8,14 @@ from datetime import UTC, datetime
 from okd_infra.config.models import ClusterSettings
 from okd_infra.findings import Finding, Level, blocker, listed
 from okd_infra.hypervisors.cpu import too_old
-from okd_infra.hypervisors.proxmox.client import TUNNEL_MTU, Bridge, Host, HostState, Storage, Vm
+from okd_infra.hypervisors.proxmox.client import (
+    TUNNEL_MTU,
+    Bridge,
+    Host,
+    HostState,
+    ListedVm,
+    Storage,
+)
 from okd_infra.hypervisors.proxmox.privileges import grant_command, image_hosts, iso_hosts, need
 from okd_infra.plan import Machine, Plan
 
@@ -20,11 +27,11 @@ _FILE_GIB = {"import": 1, "iso": 2}
 _SKEW_WARNING, _SKEW_ERROR = 30, 240  # the agent installer refuses clocks four minutes apart
 
 
-def own_vms(plan: Plan, vms: Mapping[int, Vm]) -> dict[int, Vm]:
+def own_vms(plan: Plan, vms: Mapping[int, ListedVm]) -> dict[int, ListedVm]:
     return {vm_id: vm for vm_id, vm in vms.items() if plan.tag in vm.tags}
 
 
-def _to_create(plan: Plan, vms: Mapping[int, Vm]) -> list[Machine]:
+def _to_create(plan: Plan, vms: Mapping[int, ListedVm]) -> list[Machine]:
     own = own_vms(plan, vms)
     return [machine for machine in plan.vms if machine.vm_id not in own]
 
@@ -77,7 +84,7 @@ def version(host: str, running: str) -> Iterator[Finding]:
 def storage(
     plan: Plan,
     storages: Mapping[str, Mapping[str, Storage]],
-    vms: Mapping[int, Vm],
+    vms: Mapping[int, ListedVm],
     *,
     before_install: bool,
 ) -> Iterator[Finding]:
@@ -215,7 +222,7 @@ def unstated_mtu(plan: Plan, vnet: Bridge, token_id: str | None) -> Iterator[Fin
     yield Finding("bridge", "error", f"{message}, under network.mtu {mtu}", fix)
 
 
-def memory(plan: Plan, host: Host, vms: Mapping[int, Vm]) -> Iterator[Finding]:
+def memory(plan: Plan, host: Host, vms: Mapping[int, ListedVm]) -> Iterator[Finding]:
     planned = [machine for machine in plan.vms if machine.host == host.name]
     running = {i: vm for i, vm in vms.items() if vm.is_running and vm.host == host.name}
     own = own_vms(plan, running)

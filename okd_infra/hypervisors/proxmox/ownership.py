@@ -14,31 +14,31 @@ from okd_infra.engine import internals
 from okd_infra.engine.steps import Step
 from okd_infra.errors import Problem, UserError
 from okd_infra.findings import as_text
-from okd_infra.hypervisors.marks import Applicant, Guest, Mark, Wanted
+from okd_infra.hypervisors.owner_tags import Guest, OwnershipCheck, OwnerTag, PlannedVm
 from okd_infra.hypervisors.ownership import (
     MANAGED,
-    Claim,
-    Ground,
-    Made,
+    ComponentVms,
+    CreatedVm,
+    LabContext,
     Ownership,
     held_back,
-    identity,
+    owner_id_of,
     refuse,
     reported,
 )
-from okd_infra.hypervisors.proxmox import deletion, mending, storage_access, vms
+from okd_infra.hypervisors.proxmox import deletion, storage_access, vm_updates, vms
 from okd_infra.hypervisors.proxmox.api import Api
-from okd_infra.hypervisors.proxmox.guests import survey
+from okd_infra.hypervisors.proxmox.guests import list_guests
 from okd_infra.plan import Machine, storage_token
 
 # Parts that stand alone share their site's provider and images.
-_FACTORIES: WeakKeyDictionary[Ground, vms.Factory] = WeakKeyDictionary()
+_FACTORIES: WeakKeyDictionary[LabContext, vms.Factory] = WeakKeyDictionary()
 
 
 class ProxmoxOwnership(Ownership):
-    def __init__(self, claim: Claim, login: Mapping[str, Any]) -> None:
+    def __init__(self, claim: ComponentVms, login: Mapping[str, Any]) -> None:
         self._login, self._given_provider = login, vms.provider_in_options_of(claim.component)
-        self._factory = _FACTORIES.setdefault(claim.ground, vms.Factory(claim.ground, login))
+        self._factory = _FACTORIES.setdefault(claim.lab, vms.Factory(claim.lab, login))
         self._second_looks: dict[frozenset[pulumi.Resource], asyncio.Future[None]] = {}
         self._parent = claim.component
         super().__init__(claim)
@@ -51,13 +51,11 @@ class ProxmoxOwnership(Ownership):
         parent: pulumi.Resource,
         after: Sequence[pulumi.Resource],
         holds_volumes: bool,
-    ) -> Made:
+    ) -> CreatedVm:
         checked = [self._preflight.resource]
-        ending = identity(checked[0]).apply(lambda owner_id: f"-{owner_id}")
-        ending = ending if self._past.names_images else pulumi.Output.from_input("")
-        image = self._factory.image(
-            machine.host, self.once_granted(ending), checked, self._provider
-        )
+        ending = owner_id_of(checked[0]).apply(lambda owner_id: f"-{owner_id}")
+        ending = ending if self._previous.names_images else pulumi.Output.from_input("")
+        image = self._factory.image(machine.host, self.after_check(ending), checked, self._provider)
         vm = self._factory.helper(
             f"{name}-vm",
             machine,
@@ -79,7 +77,7 @@ class ProxmoxOwnership(Ownership):
         after: Sequence[pulumi.Resource],
         token: pulumi.Input[str],
         iso: pulumi.Input[str | None],
-    ) -> Made:
+    ) -> CreatedVm:
         vm = self._factory.node(
             f"{name}-vm",
             machine,
@@ -118,20 +116,20 @@ class ProxmoxOwnership(Ownership):
     @cached_property
     def _storage_token(self) -> str:
         """Empty unless a storage class is on Proxmox."""
-        access = self._ground.access
+        access = self._lab.access
         return access.storage_token if access and storage_token.needs(self._plan.settings) else ""
 
     @cached_property
     def _sweep(self) -> list[pulumi.Resource]:
         """A Cluster's step that deletes its VMs in a destroy. It comes first, and so goes last."""
-        if not (lifetime := self._ground.lifetime):
+        if not (lifetime := self._lab.lifetime):
             return []
         names = {str(machine.vm_id): self._plan.vm_name(machine) for machine in self._machines}
         disks = {str(machine.vm_id): len(machine.disks) for machine in self._machines}
         request = {"proxmox": self._login, "tag": self._plan.tag, "vms": names, "disks": disks}
         step = self._steps.on_workstation(
             f"{self._component}-sweep",
-            self.once_granted(self.id).apply(lambda owner_id: request | {"owner": owner_id}),
+            self.after_check(self.id).apply(lambda owner_id: request | {"owner": owner_id}),
             create="note-vms",
             delete="delete-vms",
             parent=self._parent,
@@ -181,11 +179,13 @@ class ProxmoxOwnership(Ownership):
         """The description, once, with all in `after` done, the id is seen to be free or ours."""
         if (key := frozenset(after)) not in self._second_looks:
             self._second_looks[key] = asyncio.ensure_future(self._look_again(after))
-        ids = pulumi.Output.all(self.id, identity(self._provider) if self._provider else "")
+        ids = pulumi.Output.all(self.id, owner_id_of(self._provider) if self._provider else "")
         marked = ids.apply(lambda known: self._description(machine, *known))
         return held_back(self._second_looks[key], marked)
 
-    def _guarded(self, name: str, machine: Machine, vm: vms.Vm, parent: pulumi.Resource) -> Made:
+    def _guarded(
+        self, name: str, machine: Machine, vm: vms.Vm, parent: pulumi.Resource
+    ) -> CreatedVm:
         """Its instance is known once the guard stands, and it has proved to be the one we made."""
         vms.warn_unless_sized(vm, machine)
         # A replacement of the sweep deletes the VMs too, so it must pass their guards.
@@ -199,43 +199,43 @@ class ProxmoxOwnership(Ownership):
         )
         confirmed = asyncio.ensure_future(self._confirm(machine, vm.description, guard))
         # All that builds on the VM goes before its guard, which so outlasts their refusals.
-        return Made(vm, held_back(confirmed, _after(uuid, guard.resource)), vms.serial_of(vm))
+        return CreatedVm(vm, held_back(confirmed, _after(uuid, guard.resource)), vms.serial_of(vm))
 
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
-        return survey(self._api, [machine.vm_id for machine in machines], self._plan.tag)
+        return list_guests(self._api, [machine.vm_id for machine in machines], self._plan.tag)
 
-    def _wanted(self, machine: Machine) -> Wanted:
+    def _wanted(self, machine: Machine) -> PlannedVm:
         name = self._plan.vm_name(machine)
-        return Wanted(machine.vm_id, name, self._place(machine), _id_setting(machine))
+        return PlannedVm(machine.vm_id, name, self._place(machine), _id_setting(machine))
 
     async def _may_use_given_provider(self) -> bool:
         await asyncio.wait([self._at_start])
-        if self._at_start.exception() or self._past.takes_over:  # a failure holds every VM back
+        if self._at_start.exception() or self._previous.takes_over:  # a failure holds every VM back
             return True
         return self._providers_in(self._at_start.result()) != {""}
 
     def _providers_in(self, guests: Mapping[int, Guest]) -> set[str]:
         own = (guests[m.vm_id] for m in self._machines if m.vm_id in guests)
         legible = (guest for guest in own if guest.description is not None)
-        return {guest.mark.provider if guest.mark else "" for guest in legible}
+        return {guest.owner_tag.provider if guest.owner_tag else "" for guest in legible}
 
-    async def _settle(self, applicant: Applicant, guests: Mapping[int, Guest]) -> None:
+    async def _take_ownership(self, check: OwnershipCheck, guests: Mapping[int, Guest]) -> None:
         uses_given = self._given_provider and await self._may_use_given_provider()
         provider = self._given_provider if uses_given else None
-        provider_id = await internals.value_of(identity(provider)) if provider else ""
+        provider_id = await internals.value_of(owner_id_of(provider)) if provider else ""
         refuse(list(self._other_provider(provider_id, guests)))
         await self._refuse_exposed_storage()
-        if applicant.owner.id and not pulumi.runtime.is_dry_run():
-            await self._mend(applicant.owner.id, provider_id or "", guests)
+        if check.owner.id and not pulumi.runtime.is_dry_run():
+            await self._update_vms(check.owner.id, provider_id or "", guests)
         planned = [guests[m.vm_id] for m in self._machines if m.vm_id in guests]
-        if warnings := list(mending.unset_pools(self._plan, planned)):
+        if warnings := list(vm_updates.unset_pools(self._plan, planned)):
             pulumi.log.warn(reported(warnings))
 
     async def _refuse_exposed_storage(self) -> None:
         """For the classes that are new. `doctor` judges the others."""
-        if not self._storage_token or self._past.takes_over:
+        if not self._storage_token or self._previous.takes_over:
             return
-        record = self._past.record
+        record = self._previous.record
         applied = record.settings.get("storage", {}) if record and record.settings else {}
         new = [
             name
@@ -249,26 +249,30 @@ class ProxmoxOwnership(Ownership):
             raise pulumi.RunError(as_text(found))
 
     async def _look_again(self, after: Sequence[pulumi.Resource]) -> None:
-        guests = await self._granted
+        guests = await self._checked
         absent = [machine for machine in self._machines if machine.vm_id not in guests]
         if absent and not pulumi.runtime.is_dry_run():
             for resource in after:
                 await internals.value_of(resource.urn)
-            refuse(self._objections(await self._applicant(), absent, await self._survey(absent)))
+            refuse(
+                self._objections(
+                    await self._ownership_check(), absent, await self._list_guests(absent)
+                )
+            )
 
     async def _confirm(
         self, machine: Machine, description: pulumi.Output[str | None], guard: Step
     ) -> None:
         """Between the last look and the create lies a moment, in which another may take the id."""
-        if machine.vm_id in await self._granted or pulumi.runtime.is_dry_run():
+        if machine.vm_id in await self._checked or pulumi.runtime.is_dry_run():
             return
         await internals.value_of(guard.resource.urn)
         text, owner_id = (
             await internals.value_of(description) or "",
             await internals.value_of(self.id),
         )
-        mark = Mark.within(text)
-        is_ours = mark.owner.id == owner_id if mark else MANAGED in text
+        owner_tag = OwnerTag.within(text)
+        is_ours = owner_tag.owner.id == owner_id if owner_tag else MANAGED in text
         if (
             await internals.value_of(guard.resource.id) and not is_ours
         ):  # else --target has left it out
@@ -279,7 +283,7 @@ class ProxmoxOwnership(Ownership):
             )
 
     def _other_provider(self, today: str | None, guests: Mapping[int, Guest]) -> Iterator[Problem]:
-        is_known = today is not None and not self._past.takes_over
+        is_known = today is not None and not self._previous.takes_over
         if is_known and self._providers_in(guests) - {today, ""}:
             yield Problem(
                 "",
@@ -288,17 +292,19 @@ class ProxmoxOwnership(Ownership):
                 "give that provider again; if it has a new name, give it an alias with the old one",
             )
 
-    async def _mend(self, owner_id: str, provider_id: str, guests: Mapping[int, Guest]) -> None:
+    async def _update_vms(
+        self, owner_id: str, provider_id: str, guests: Mapping[int, Guest]
+    ) -> None:
         changes = [
             (guest, change)
             for machine in self._machines
             if (guest := guests.get(machine.vm_id))
-            for change in mending.changes(
-                self._plan, machine, guest, self._mark(machine, owner_id, provider_id)
+            for change in vm_updates.changes(
+                self._plan, machine, guest, self._owner_tag(machine, owner_id, provider_id)
             )
         ]
         if changes:
-            failed = await self._steps.ask(mending.mend, self._api, changes) or {}
+            failed = await self._steps.ask(vm_updates.apply, self._api, changes) or {}
             if "resize" in failed:
                 raise pulumi.RunError(failed["resize"])
             if "config" in failed:

@@ -9,9 +9,9 @@ import pulumi
 import pulumi_proxmoxve as proxmox
 
 from okd_infra.distros import helper_image
-from okd_infra.hypervisors.ownership import Ground
+from okd_infra.hypervisors.ownership import LabContext
 from okd_infra.hypervisors.proxmox.client import EMPTY_DRIVE, SLOT
-from okd_infra.hypervisors.proxmox.state import VM
+from okd_infra.hypervisors.proxmox.state_repair import VM
 from okd_infra.plan import Machine
 from okd_infra.plan.machine import Nic
 from okd_infra.state.facts import helper_seed
@@ -53,13 +53,13 @@ def warn_unless_sized(vm: Vm, machine: Machine) -> None:
 
 
 class Factory:
-    def __init__(self, ground: Ground, login: Mapping[str, Any]) -> None:
-        self._name, self._parent = ground.name, ground.parent
-        self._plan, self._settings = ground.plan, ground.plan.proxmox
-        self._token, self._public_key = login["token"], ground.public_key
-        self._serial_key = ground.serial_key
-        self._unfinished = ground.past.is_unfinished
-        self._lifetime = ground.lifetime
+    def __init__(self, lab: LabContext, login: Mapping[str, Any]) -> None:
+        self._name, self._parent = lab.name, lab.parent
+        self._plan, self._settings = lab.plan, lab.plan.proxmox
+        self._token, self._public_key = login["token"], lab.public_key
+        self._serial_key = lab.serial_key
+        self._unfinished = lab.previous.is_unfinished
+        self._lifetime = lab.lifetime
         self._images: dict[str, proxmox.download.File] = {}
 
     @cached_property

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 from .. import placeholders
 from ..cluster import kube
 from ..host.system import Failure, Progress, digest, say
-from ..protocol import Addon, Extras
-from . import charts, claims, kinds, manifests, objects, operators, readiness, waves
+from ..protocol import Addon, ApplyAddons
+from . import charts, kinds, manifests, objects, operators, pvcs, readiness, waves
 from .discovery import Discovery, Place
 from .identity import (
     CRD,
@@ -48,7 +48,9 @@ class Run:
     Each object is added to the inventory before it is applied, so an interrupted run forgets none.
     """
 
-    def __init__(self, discovery: Discovery, request: Extras, addon: Addon, was: Entry) -> None:
+    def __init__(
+        self, discovery: Discovery, request: ApplyAddons, addon: Addon, was: Entry
+    ) -> None:
         self._discovery, self._api, self._request = discovery, discovery.api, request
         self.addon, self.was = addon, was
         self.entry = replace(
@@ -96,8 +98,8 @@ class Run:
             self._apply_manifests()
             with ExitStack() as tidy:
                 for name in self.addon["classes"]:
-                    tidy.callback(claims.give_up, self._api, name)
-                    self._retry(partial(claims.prove, self._api, name))
+                    tidy.callback(pvcs.delete_test_pvcs, self._api, name)
+                    self._retry(partial(pvcs.verify_class, self._api, name))
         finally:
             self.is_busy = False
         say(f"{self._progress.elapsed} {self.entry.setting}: ready")
@@ -123,7 +125,7 @@ class Run:
         if not entry.has_chart:
             entry.has_chart, entry.is_release_foreign = True, release.exists
             entry.save(self._api)
-            release.take_stock(is_ours=False)
+            release.read_existing(is_ours=False)
         for place, manifest in self._retry(partial(release.install, addon, chart)):
             self.of_chart.add(place.identity)
             if not charts.is_hook(manifest):

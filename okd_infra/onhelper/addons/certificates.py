@@ -10,7 +10,7 @@ from cryptography import x509
 from ..cluster import kube, served
 from ..host import published
 from ..host.system import Failure, Progress, digest, say, wait_for
-from ..protocol import CERTIFICATE_SECRET, Certificates, Lab, Web
+from ..protocol import CERTIFICATE_SECRET, Certificates, InternetAccess, Lab
 from . import inventory, issuing, roots
 from .issuing import Pair
 
@@ -20,9 +20,9 @@ _NAMESPACES = {served.ROUTERS: "openshift-ingress", served.API: "openshift-confi
 _SERVED_SECONDS = 1800  # the API servers restart one after the other
 
 
-def renew(api: kube.Api, lab: Lab, request: Certificates, web: Web) -> dict[str, Pair]:
+def renew(api: kube.Api, lab: Lab, request: Certificates, web: InternetAccess) -> dict[str, Pair]:
     """Renews the certificates that are due. Returns what the routers and the API should serve."""
-    inventory.make_room(api)
+    inventory.ensure_namespace(api)
     names = {served.ROUTERS: f"*.apps.{lab['zone']}", served.API: f"api.{lab['zone']}"}
     users = [user for user, name in names.items() if name in request["names"]]
     pairs = {}
@@ -70,7 +70,12 @@ def remove_unused(api: kube.Api, lab: Lab, request: Certificates | None) -> None
 
 
 def _current(
-    api: kube.Api, request: Certificates, names: list[str], namespace: str, secret: str, web: Web
+    api: kube.Api,
+    request: Certificates,
+    names: list[str],
+    namespace: str,
+    secret: str,
+    web: InternetAccess,
 ) -> Pair:
     """The certificate in the Secret, which is replaced first if it is missing, wrong or due."""
     acme = request["acme"]
@@ -93,7 +98,9 @@ def _current(
     return pair
 
 
-def _acceptable(pair: Pair, present: Pair | None, request: Certificates, web: Web) -> Pair:
+def _acceptable(
+    pair: Pair, present: Pair | None, request: Certificates, web: InternetAccess
+) -> Pair:
     """The certificate to store. Refuses one that would degrade a cluster that is still healthy."""
     if fault := request.get("fault"):
         if not (present and _first(present.chain) == _first(pair.chain)):

@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import placeholders
 from ..host.system import Failure, json_that_is_yaml, write
-from ..protocol import Addon, Chart, Extras
+from ..protocol import Addon, ApplyAddons, Chart
 from . import manifests, objects
 from .discovery import Discovery, Place
 from .identity import annotated, annotations_of
@@ -23,7 +23,9 @@ _ECHO_CHART = {
 
 
 class Release:
-    def __init__(self, discovery: Discovery, request: Extras, name: str, namespace: str) -> None:
+    def __init__(
+        self, discovery: Discovery, request: ApplyAddons, name: str, namespace: str
+    ) -> None:
         self._discovery, self._api, self._request = discovery, discovery.api, request
         self._name, self._namespace = name, namespace
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
@@ -41,7 +43,7 @@ class Release:
         last = address.rpartition("/")[2]
         return bool(last == chart or (last.startswith(f"{chart}-") and last.endswith(".tgz")))
 
-    def take_stock(self, *, is_ours: bool) -> list[Place]:
+    def read_existing(self, *, is_ours: bool) -> list[Place]:
         """Lists the release's objects, and annotates each so that no Helm upgrade deletes it."""
         places = []
         for revision in self._revisions():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 OLM, RBAC = "operators.coreos.com", "rbac.authorization.k8s.io"
 NAMESPACE = "", "Namespace"
 CRD = "apiextensions.k8s.io", "CustomResourceDefinition"
-CLAIM = "", "PersistentVolumeClaim"
+PVC = "", "PersistentVolumeClaim"
 STATEFUL_SET = "apps", "StatefulSet"
 JOB = "batch", "Job"
 SUBSCRIPTION = OLM, "Subscription"

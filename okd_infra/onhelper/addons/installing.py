@@ -9,31 +9,31 @@ from graphlib import TopologicalSorter
 from .. import placeholders
 from ..cluster import kube
 from ..host.system import Failure, digest, say
-from ..protocol import Addon, Extras
-from . import charts, claims, inventory, objects, pruning, renames
+from ..protocol import Addon, ApplyAddons
+from . import charts, inventory, objects, pruning, pvcs, renames
 from .applying import Run
 from .discovery import Discovery
 from .identity import NAMESPACE, Identity
 from .inventory import Entry
 
 
-def converge(api: kube.Api, request: Extras) -> None:
+def converge(api: kube.Api, request: ApplyAddons) -> None:
     """Applies all changed add-ons, and prunes afterwards, because an object may have moved."""
     discovery = Discovery(api)
     addons, entries = {each["name"]: each for each in request["addons"]}, inventory.load(discovery)
     leaving = [entry for name, entry in entries.items() if not (name in addons or entry.is_removed)]
     for driver in filter(None, (entry.driver for entry in leaving)):
-        claims.refuse_if_used(api, driver)
+        pvcs.refuse_if_used(api, driver)
     due = _due(addons, entries, leaving)
     for entry in (*leaving, *(entries[name] for name in due if name in entries)):
-        _take_stock(discovery, request, entry)
+        _read_existing(discovery, request, entry)
     runs = {n: Run(discovery, request, addons[n], entries.get(n) or Entry(n)) for n in due}
     for run in runs.values():
         run.all_runs = list(runs.values())
     _in_parallel(runs, Run.build)
     renames.refuse_if_data_is_stranded(discovery, request, runs.values(), leaving)
     if runs:
-        inventory.make_room(api)
+        inventory.ensure_namespace(api)
     _in_parallel(runs, Run.apply, follows_after=True)
 
     entries |= {name: run.entry for name, run in runs.items()}
@@ -74,10 +74,10 @@ def _due(
     ]
 
 
-def _take_stock(discovery: Discovery, request: Extras, entry: Entry) -> None:
+def _read_existing(discovery: Discovery, request: ApplyAddons, entry: Entry) -> None:
     if entry.has_chart:
         release = charts.Release(discovery, request, entry.name, entry.namespace)
-        places = release.take_stock(is_ours=not entry.is_release_foreign)
+        places = release.read_existing(is_ours=not entry.is_release_foreign)
         entry.of_chart |= {place.identity for place in places}
         entry.objects |= entry.of_chart
         entry.save(discovery.api)
@@ -112,7 +112,7 @@ def _in_parallel(
 
 def _let_go(
     discovery: Discovery,
-    request: Extras,
+    request: ApplyAddons,
     entry: Entry,
     run: Run | None,
     wanted: Collection[Identity],

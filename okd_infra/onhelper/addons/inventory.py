@@ -63,7 +63,7 @@ class Entry:
         return next((fault.text for fault in faults), unfinished)
 
 
-def make_room(api: kube.Api) -> None:
+def ensure_namespace(api: kube.Api) -> None:
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
     api.apply("/api/v1/namespaces", namespace)
 

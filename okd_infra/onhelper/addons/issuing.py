@@ -15,7 +15,7 @@ from .. import paths
 from ..cluster import served
 from ..host import tools
 from ..host.system import Failure, run, say
-from ..protocol import Certificates, Web
+from ..protocol import Certificates, InternetAccess
 
 _DAYS = 397  # the longest lifetime that every browser accepts
 _SIGNS_ONLY = x509.KeyUsage(
@@ -36,7 +36,7 @@ class Pair(NamedTuple):
     key: str
 
 
-def obtain(request: Certificates, names: list[str], web: Web) -> Pair:
+def obtain(request: Certificates, names: list[str], web: InternetAccess) -> Pair:
     if request["acme"]:
         return _by_acme(request, names, web)
     if request["given"] and set(names) <= set(request["covered"]):
@@ -80,7 +80,7 @@ def _signed(names: list[str], authority: list[str] | None) -> Pair:
     return Pair(leaf.public_bytes(pem).decode() + root, private.decode())
 
 
-def _by_acme(request: Certificates, names: list[str], web: Web) -> Pair:
+def _by_acme(request: Certificates, names: list[str], web: InternetAccess) -> Pair:
     acme = request["acme"]
     assert acme
     tools.install(acme["lego"], web)

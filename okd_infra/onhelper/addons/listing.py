@@ -9,7 +9,7 @@ from ..cluster import kube
 from . import kinds, objects
 from .discovery import Discovery, Resource
 from .identity import ALIASES, CRD, NAMESPACE, Identity, annotations_of
-from .prune_rules import Live
+from .prune_rules import LiveObject
 
 # These only show other objects, or are records that expire.
 _VIEWS = "metrics.k8s.io", "packages.operators.coreos.com", "events.k8s.io", "oauth.openshift.io"
@@ -26,9 +26,9 @@ _KNOWN_WRITERS = (
 )
 
 
-def everything(discovery: Discovery) -> tuple[list[Live], list[str]]:
+def everything(discovery: Discovery) -> tuple[list[LiveObject], list[str]]:
     """Returns all objects, and the API groups that could not be listed."""
-    found: list[Live] = []
+    found: list[LiveObject] = []
     unread = []
     definitions = discovery.api.metadata("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
     defined = {each["metadata"]["name"] for each in definitions}
@@ -48,7 +48,7 @@ def _is_stored(resource: Resource) -> bool:
     return {"list", "delete"} <= set(resource.verbs) and not is_view
 
 
-def _of_kind(api: kube.Api, resource: Resource, defined: set[str]) -> Iterator[Live]:
+def _of_kind(api: kube.Api, resource: Resource, defined: set[str]) -> Iterator[LiveObject]:
     crd = Identity(*CRD, "", f"{resource.plural}.{resource.group}")
     for found in api.metadata(resource.path()):
         metadata = found["metadata"]
@@ -57,7 +57,7 @@ def _of_kind(api: kube.Api, resource: Resource, defined: set[str]) -> Iterator[L
         )
         if name.group_kind == NAMESPACE and "deletionTimestamp" in metadata:
             continue
-        yield Live(
+        yield LiveObject(
             name,
             metadata["uid"],
             owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences") or ()),

@@ -8,12 +8,12 @@ from typing import Any
 from ..cluster import admins, kube, login, users
 from ..host import notes
 from ..host.system import Failure
-from ..protocol import LDAP_PROVIDER, OIDC_PROVIDER, Ldap, Login, Web
+from ..protocol import LDAP_PROVIDER, OIDC_PROVIDER, InternetAccess, Ldap, Login
 from . import directory, groups, oidc
 
 
 def prepare(
-    api: kube.Api, request: Login | None, last: Login | None, zone: str, web: Web
+    api: kube.Api, request: Login | None, last: Login | None, zone: str, web: InternetAccess
 ) -> list[Any]:
     """Tests the identity providers, syncs their groups, and returns them for the OAuth config.
 

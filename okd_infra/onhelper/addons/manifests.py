@@ -16,7 +16,7 @@ from .. import paths, placeholders
 from ..cluster import kube
 from ..host import packages, tools
 from ..host.system import Failure, digest, run, write
-from ..protocol import Addon, Extras
+from ..protocol import Addon, ApplyAddons
 from .discovery import Discovery
 from .identity import NAMESPACE, annotations_of, group_kind, identity_of
 from .objects import KEPT_BY_US, MADE
@@ -38,7 +38,7 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def build(addon: Addon, request: Extras, discovery: Discovery) -> list[Any]:
+def build(addon: Addon, request: ApplyAddons, discovery: Discovery) -> list[Any]:
     """Returns an add-on's objects. If two have the same name, the later wins, as in `oc apply`."""
     if not addon["files"]:
         return []
@@ -95,7 +95,7 @@ def parsed(text: str) -> list[Any]:
         return _read(file)
 
 
-def helm(request: Extras, *words: str | Path) -> str:
+def helm(request: ApplyAddons, *words: str | Path) -> str:
     with _installing:
         tools.install(request["helm"], request["web"])
     return _run(request, "helm", *words)
@@ -107,7 +107,7 @@ def _is_all_text(mapping: Any) -> bool:
     )
 
 
-def _build_in(folder: Path, addon: Addon, request: Extras, discovery: Discovery) -> list[Any]:
+def _build_in(folder: Path, addon: Addon, request: ApplyAddons, discovery: Discovery) -> list[Any]:
     if addon["kustomization"] is not None:
         return parsed(_kustomize(folder / addon["kustomization"], request, discovery))
     if "chart_folder" in addon:
@@ -121,7 +121,7 @@ def _build_in(folder: Path, addon: Addon, request: Extras, discovery: Discovery)
     return _read(folder)
 
 
-def _kustomize(top: Path, request: Extras, discovery: Discovery) -> str:
+def _kustomize(top: Path, request: ApplyAddons, discovery: Discovery) -> str:
     """Builds a kustomization. Installs Helm or Git if kustomize reports that it needs them."""
     words = ["oc", "kustomize", str(top), "--enable-helm"]
     if "--helm-api-versions" in run("oc", "kustomize", "--help"):  # only a recent oc has it
@@ -170,7 +170,7 @@ def _read(path: Path) -> list[Any]:
     return found
 
 
-def _run(request: Extras, *words: str | Path) -> str:
+def _run(request: ApplyAddons, *words: str | Path) -> str:
     environment = {"KUBECONFIG": str(paths.KUBECONFIG), **request["web"]["proxy_environment"]}
     with _programs:
         return run(*words, environment=environment)

@@ -11,10 +11,10 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from ..host import downloads
 from ..host.system import Failure, say
-from ..protocol import OIDC_PROVIDER, Web
+from ..protocol import OIDC_PROVIDER, InternetAccess
 
 
-def scopes(client: Any, zone: str, web: Web, *, are_the_users: bool) -> list[str]:
+def scopes(client: Any, zone: str, web: InternetAccess, *, are_the_users: bool) -> list[str]:
     """The scopes to ask for. `client` is the openID part of an identity provider."""
     described, wanted = _discover(client["issuer"], web), list(client["extraScopes"])
 
@@ -36,7 +36,7 @@ def scopes(client: Any, zone: str, web: Web, *, are_the_users: bool) -> list[str
     return wanted
 
 
-def _discover(issuer: str, web: Web) -> Any:
+def _discover(issuer: str, web: InternetAccess) -> Any:
     """Fetches and checks the provider's metadata, as cluster-authentication-operator does."""
     url = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
     try:
@@ -57,7 +57,9 @@ def _discover(issuer: str, web: Web) -> Any:
     return described
 
 
-def _refusal(endpoint: str, client: str, wanted: list[str], zone: str, web: Web) -> str | None:
+def _refusal(
+    endpoint: str, client: str, wanted: list[str], zone: str, web: InternetAccess
+) -> str | None:
     """Why the provider refuses these scopes, if it does. It says so in a redirect at login."""
     query = {
         "client_id": client,

@@ -12,13 +12,13 @@ from .. import upgrades
 from ..cluster import kube, version
 from ..host import registry
 from ..host.system import Failure, say
-from ..protocol import Addon, Web
+from ..protocol import Addon, InternetAccess
 from . import operators
 
 _FIRST_TAG = (4, 18)
 
 
-def with_existing_tag(api: kube.Api, addon: Addon, web: Web) -> Addon:
+def with_existing_tag(api: kube.Api, addon: Addon, web: InternetAccess) -> Addon:
     [catalog] = addon["objects"]
     repository, _, pinned = catalog["spec"]["image"].partition(":")
     deployed = api.find(f"{operators.CATALOGS}/{catalog['metadata']['name']}")

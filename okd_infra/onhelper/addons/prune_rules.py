@@ -19,7 +19,7 @@ _LAST = SUBSCRIPTION, CSV, OPERATOR_GROUP, CATALOG, CRD, NAMESPACE
 
 
 @dataclass(frozen=True)
-class Live:
+class LiveObject:
     """An object in the cluster."""
 
     identity: Identity
@@ -32,15 +32,15 @@ class Live:
     is_automatic: bool = False  # the cluster creates it in every namespace
 
 
-class Stay(NamedTuple):
+class KeptObject(NamedTuple):
     reason: str
     is_for_data: bool = False  # deleteData would let it go
     is_final: bool = False  # the object now belongs to the user, and leaves the inventory
 
 
 class Decision(NamedTuple):
-    delete: list[Live]
-    stay: dict[Identity, Stay]
+    delete: list[LiveObject]
+    stay: dict[Identity, KeptObject]
 
 
 class Cluster:
@@ -52,7 +52,7 @@ class Cluster:
 
     def __init__(
         self,
-        objects: Iterable[Live],
+        objects: Iterable[LiveObject],
         needs: Mapping[Identity, Collection[Identity]] = {},
         unread: Collection[str] = (),
     ) -> None:
@@ -61,8 +61,8 @@ class Cluster:
         for user in sorted(needs.keys() & self.objects.keys()):
             for needed in needs[user]:
                 self.needed_by[needed].append(user)
-        self._dependents: dict[str, list[Live]] = defaultdict(list)
-        self._contents: dict[Identity | None, list[Live]] = defaultdict(list)
+        self._dependents: dict[str, list[LiveObject]] = defaultdict(list)
+        self._contents: dict[Identity | None, list[LiveObject]] = defaultdict(list)
         for each in self.objects.values():
             for owner in each.owners:
                 self._dependents[owner].append(each)
@@ -70,10 +70,10 @@ class Cluster:
             self._contents[Identity(*NAMESPACE, "", each.identity.namespace)].append(each)
 
     def going_with(
-        self, roots: Iterable[Live], *, has_contents: bool = True
-    ) -> dict[Identity, Live]:
+        self, roots: Iterable[LiveObject], *, has_contents: bool = True
+    ) -> dict[Identity, LiveObject]:
         """`roots` and all that is deleted with them. Without contents, only what they own."""
-        found: dict[Identity, Live] = {}
+        found: dict[Identity, LiveObject] = {}
         waiting = list(roots)
         while waiting:
             if (each := waiting.pop()).identity not in found:
@@ -89,7 +89,7 @@ def decide(
     """Splits `unwanted` into what to delete and what to keep. A true value allows data loss."""
     listed = (cluster.objects.get(each) for each in sorted(unwanted) if each not in wanted)
     doomed = {each.identity: each for each in listed if each and each.is_ours}
-    stay: dict[Identity, Stay] = {}
+    stay: dict[Identity, KeptObject] = {}
     while True:  # keeping one object may be a reason to keep another
         judge = _Judge(cluster, wanted, unwanted, doomed, stay)
         spared = {name: reason for name, each in doomed.items() if (reason := judge.spares(each))}
@@ -99,10 +99,10 @@ def decide(
         doomed = {name: each for name, each in doomed.items() if name not in spared}
 
 
-def first_to_go(doomed: Collection[Live]) -> list[Live]:
+def first_to_go(doomed: Collection[LiveObject]) -> list[LiveObject]:
     """The objects to delete in the next round: custom resources first, and namespaces last."""
 
-    def turn(each: Live) -> int:
+    def turn(each: LiveObject) -> int:
         if each.identity.group_kind in _LAST:
             return 2 + _LAST.index(each.identity.group_kind)
         return 0 if each.crd else 1
@@ -119,41 +119,41 @@ class _Judge:
         cluster: Cluster,
         wanted: Collection[Identity],
         consent: Mapping[Identity, bool],
-        doomed: Mapping[Identity, Live],
-        stay: Mapping[Identity, Stay],
+        doomed: Mapping[Identity, LiveObject],
+        stay: Mapping[Identity, KeptObject],
     ) -> None:
         self._cluster, self._wanted, self._consent = cluster, wanted, consent
         self._doomed, self._stay = doomed, stay
         self._made_for_ours = cluster.going_with(doomed.values(), has_contents=False)
 
-    def spares(self, root: Live) -> Stay | None:
+    def spares(self, root: LiveObject) -> KeptObject | None:
         name = root.identity
         if root.is_pinned:
-            return Stay("its annotations say to keep it", is_final=True)
+            return KeptObject("its annotations say to keep it", is_final=True)
         if root.holds_data and not self._consent[name]:
-            return Stay("it may hold data", is_for_data=True)
+            return KeptObject("it may hold data", is_for_data=True)
         if self._cluster.unread and _may_own_any_kind(name):
-            return Stay(f"the objects of {min(self._cluster.unread)} cannot be listed now")
+            return KeptObject(f"the objects of {min(self._cluster.unread)} cannot be listed now")
         for user in self._cluster.needed_by.get(name, ()):
             if user not in self._doomed:
-                return self._stay.get(user, Stay(""))._replace(reason=f"{user} needs it")
+                return self._stay.get(user, KeptObject(""))._replace(reason=f"{user} needs it")
         others = [each for each in self._cluster.going_with([root]).values() if each is not root]
         losses = sorted(filter(None, (self._loss(each, name) for each in others)))
         return max(losses, key=lambda loss: (loss.is_final, loss.is_for_data), default=None)
 
-    def _loss(self, other: Live, root: Identity) -> Stay | None:
+    def _loss(self, other: LiveObject, root: Identity) -> KeptObject | None:
         name = other.identity
         if name in self._wanted:
-            return Stay(f"{name} would go with it, and an add-on wants that")
+            return KeptObject(f"{name} would go with it, and an add-on wants that")
         if name in self._stay:
             return self._stay[name]._replace(reason=f"{name} would go with it")
         if name in self._doomed:
             return None
         is_derived = name in self._made_for_ours or (other.owners and not other.holds_data)
         if other.is_pinned or not (is_derived or other.is_automatic):
-            return Stay(f"{name} would go with it, and is not ours to delete", is_final=True)
+            return KeptObject(f"{name} would go with it, and is not ours to delete", is_final=True)
         if other.holds_data and not self._consent[root]:
-            return Stay(f"{name} would go with it, and may hold data", is_for_data=True)
+            return KeptObject(f"{name} would go with it, and may hold data", is_for_data=True)
         return None
 
 

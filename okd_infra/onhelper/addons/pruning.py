@@ -11,7 +11,7 @@ from . import listing, objects, prune_rules, relations
 from .discovery import Discovery
 from .identity import NAMESPACE, Identity, identity_of
 from .inventory import Entry
-from .prune_rules import Cluster, Live, Stay
+from .prune_rules import Cluster, KeptObject, LiveObject
 
 _INTERVAL = 0.5
 
@@ -21,7 +21,7 @@ def prune(discovery: Discovery, entries: Collection[Entry], wanted: set[Identity
     if not (entries := [entry for entry in entries if entry.leftovers]):
         return
     for entry in entries:
-        _add_offspring(discovery, entry, wanted)
+        _add_dependents(discovery, entry, wanted)
     consent: dict[Identity, bool] = {}
     for entry in entries:
         consent |= {
@@ -39,17 +39,17 @@ def prune(discovery: Discovery, entries: Collection[Entry], wanted: set[Identity
         _conclude(discovery, entry, cluster, decision.stay)
 
 
-def _add_offspring(discovery: Discovery, entry: Entry, wanted: set[Identity]) -> None:
+def _add_dependents(discovery: Discovery, entry: Entry, wanted: set[Identity]) -> None:
     """Adds the leftovers' PVCs and operators, while the parents that identify them exist."""
     parents = list(entry.leftovers)
-    for child in (child for name in parents for child in relations.offspring(discovery, name)):
+    for child in (child for name in parents for child in relations.dependents(discovery, name)):
         if (name := identity_of(child)) not in wanted and (path := discovery.path(name)):
             objects.annotate(discovery.api, path, {objects.MADE: ""}, objects.MANAGER)
             entry.leftovers.add(name)
     entry.save(discovery.api)
 
 
-def _delete(discovery: Discovery, doomed: list[Live]) -> None:
+def _delete(discovery: Discovery, doomed: list[LiveObject]) -> None:
     for each in doomed:
         try:
             if path := discovery.path(each.identity):
@@ -59,7 +59,9 @@ def _delete(discovery: Discovery, doomed: list[Live]) -> None:
         say(f"deleted {each.identity}")
 
 
-def _await_end(discovery: Discovery, cluster: Cluster, doomed: list[Live], timeout: int) -> None:
+def _await_end(
+    discovery: Discovery, cluster: Cluster, doomed: list[LiveObject], timeout: int
+) -> None:
     """Waits until the objects are gone, and also the PVCs and custom resources that they own."""
     going = cluster.going_with(doomed, has_contents=False).values()
     awaited = {*doomed, *(each for each in going if each.holds_data)}
@@ -77,7 +79,7 @@ def _await_end(discovery: Discovery, cluster: Cluster, doomed: list[Live], timeo
 
 
 def _conclude(
-    discovery: Discovery, entry: Entry, cluster: Cluster, stay: Mapping[Identity, Stay]
+    discovery: Discovery, entry: Entry, cluster: Cluster, stay: Mapping[Identity, KeptObject]
 ) -> None:
     for name in sorted(entry.leftovers):
         if name in stay:

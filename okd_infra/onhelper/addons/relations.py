@@ -11,20 +11,20 @@ from . import objects
 from .discovery import Discovery
 from .identity import (
     CATALOG,
-    CLAIM,
     CSV,
     OLM,
     OPERATOR_GROUP,
+    PVC,
     STATEFUL_SET,
     SUBSCRIPTION,
     Identity,
     identity_of,
 )
 from .inventory import Entry
-from .prune_rules import Live
+from .prune_rules import LiveObject
 
 
-def offspring(discovery: Discovery, parent: Identity) -> Iterator[Any]:
+def dependents(discovery: Discovery, parent: Identity) -> Iterator[Any]:
     """A StatefulSet's PVCs, or a Subscription's operator, if we created the parent."""
     if parent.group_kind not in (STATEFUL_SET, SUBSCRIPTION):
         return
@@ -34,8 +34,8 @@ def offspring(discovery: Discovery, parent: Identity) -> Iterator[Any]:
         claims = discovery.api.items(
             f"/api/v1/namespaces/{parent.namespace}/persistentvolumeclaims"
         )
-        children = [each for each in claims if _is_claim_of(found, each["metadata"]["name"])]
-        children = [{"apiVersion": "v1", "kind": CLAIM[1], **each} for each in children]
+        children = [each for each in claims if _is_pvc_of(found, each["metadata"]["name"])]
+        children = [{"apiVersion": "v1", "kind": PVC[1], **each} for each in children]
     else:
         children = [discovery.find(name) for name in _installed_by(found)]
     since = found["metadata"]["creationTimestamp"]
@@ -45,16 +45,16 @@ def offspring(discovery: Discovery, parent: Identity) -> Iterator[Any]:
 
 
 def needs(
-    discovery: Discovery, live: Collection[Live], entries: Collection[Entry]
+    discovery: Discovery, live: Collection[LiveObject], entries: Collection[Entry]
 ) -> dict[Identity, set[Identity]]:
     """For each object, the objects that must stay as long as it does."""
     found: dict[Identity, set[Identity]] = defaultdict(set)
     unwanted = {name for entry in entries for name in entry.leftovers}
-    claims = [name for name in unwanted if name.group_kind == CLAIM]
+    claims = [name for name in unwanted if name.group_kind == PVC]
     for each in discovery.api.items("/apis/apps/v1/statefulsets") if claims else ():
         user = Identity(*STATEFUL_SET, each["metadata"]["namespace"], each["metadata"]["name"])
         near = (name for name in claims if name.namespace == user.namespace)
-        found[user].update(name for name in near if _is_claim_of(each, name.name))
+        found[user].update(name for name in near if _is_pvc_of(each, name.name))
 
     groups = [each.identity for each in live if each.identity.group_kind == OPERATOR_GROUP]
     operators: dict[str, set[Identity]] = defaultdict(set)  # by the CRDs that they serve
@@ -91,7 +91,7 @@ def _possible_operators(
             yield from (name for name in entry.leftovers if name.group_kind == SUBSCRIPTION)
 
 
-def _is_claim_of(stateful_set: Any, claim: str) -> bool:
+def _is_pvc_of(stateful_set: Any, claim: str) -> bool:
     templates = stateful_set["spec"].get("volumeClaimTemplates") or ()
     stems = (f"{each['metadata']['name']}-{stateful_set['metadata']['name']}" for each in templates)
     return any(re.fullmatch(rf"{re.escape(stem)}-\d+", claim) for stem in stems)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..host.system import Failure
-from ..protocol import Extras
+from ..protocol import ApplyAddons
 from . import charts, kinds
 from .applying import Run
 from .discovery import Discovery
@@ -14,7 +14,7 @@ from .inventory import Entry
 
 
 def refuse_if_data_is_stranded(
-    discovery: Discovery, request: Extras, runs: Collection[Run], leaving: Collection[Entry]
+    discovery: Discovery, request: ApplyAddons, runs: Collection[Run], leaving: Collection[Entry]
 ) -> None:
     for run in runs:
         for former in (run.was, *leaving):

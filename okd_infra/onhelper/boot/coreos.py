@@ -9,7 +9,7 @@ from typing import Any
 
 from ..host import downloads
 from ..host.system import Failure, run
-from ..protocol import Fetching
+from ..protocol import DownloadSource
 from . import offers
 
 _PXE_FILES = ("kernel", "initramfs", "rootfs")
@@ -20,16 +20,16 @@ def installers_stream() -> Any:
     return json.loads(run("openshift-install", "coreos", "print-stream-json"))
 
 
-def pxe_files(stream: Any, source: Fetching) -> dict[str, Path]:
+def pxe_files(stream: Any, source: DownloadSource) -> dict[str, Path]:
     return {name: _fetch(_formats(stream)["pxe"][name], source) for name in _PXE_FILES}
 
 
-def publish(stream: Any, source: Fetching) -> None:
+def publish(stream: Any, source: DownloadSource) -> None:
     for name, file in pxe_files(stream, source).items():
         offers.publish(file, offers.COREOS / name)
 
 
-def live_iso(stream: Any, source: Fetching) -> Path:
+def live_iso(stream: Any, source: DownloadSource) -> Path:
     return _fetch(_formats(stream)["iso"]["disk"], source)
 
 
@@ -37,7 +37,7 @@ def _formats(stream: Any) -> Any:
     return stream["architectures"]["x86_64"]["artifacts"]["metal"]["formats"]
 
 
-def _fetch(artifact: dict[str, str], source: Fetching) -> Path:
+def _fetch(artifact: dict[str, str], source: DownloadSource) -> Path:
     url, mirror = artifact["location"], source["mirror"]
     url = f"{mirror}/{url.rpartition('/')[2]}" if mirror else url
     return downloads.cached(url, artifact["sha256"], source["web"])

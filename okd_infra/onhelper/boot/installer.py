@@ -8,14 +8,14 @@ import yaml
 
 from .. import paths
 from ..host.system import Failure, delete, run, say, write
-from ..protocol import Identity, Prepare
+from ..protocol import ClusterCredentials, Prepare
 from . import offers, public_roots
 
 AGENT_ISO = "agent"
 _SCHEDULER = paths.INSTALL / "manifests/cluster-scheduler-02-config.yml"
 
 
-def generate(request: Prepare, install_token: str) -> Identity:
+def generate(request: Prepare, install_token: str) -> ClusterCredentials:
     lab = request["lab"]
     # The installer reuses whatever it finds, old certificates included.
     delete(paths.INSTALL, paths.ISOS, offers.IGNITION, offers.AGENT)
@@ -33,7 +33,7 @@ def generate(request: Prepare, install_token: str) -> Identity:
         paths.ISOS.mkdir()
         (paths.INSTALL / "agent.x86_64.iso").replace(paths.ISOS / f"{AGENT_ISO}.iso")
     os.sync()
-    return Identity(
+    return ClusterCredentials(
         token=install_token,
         kubeconfig=(paths.INSTALL / "auth/kubeconfig").read_text(),
         kubeadmin_password=(paths.INSTALL / "auth/kubeadmin-password").read_text().strip(),

@@ -28,11 +28,11 @@ def renew(address: str) -> None:
     delete(paths.TAKEN / address)
 
 
-def is_spent(node: Node) -> bool:
+def is_used(node: Node) -> bool:
     return "existing" in node and (paths.TAKEN / node["ip"]).exists()
 
 
-def settle(members: Iterable[Node]) -> None:
+def withdraw_if_used(members: Iterable[Node]) -> None:
     """Records these nodes as installed. A machine that has left the plan may return as new."""
     existing = {node["ip"]: node for node in members if "existing" in node}
     delete(*(file for file in _PERMITS.glob("*") if file.name not in existing))
@@ -47,4 +47,4 @@ def _stamp(node: Node) -> str:
 
 def to_boot(lab: Lab, joined: Collection[str]) -> list[Node]:
     existing = (node for node in lab["nodes"] if "existing" in node)
-    return [node for node in existing if node["name"] not in joined and not is_spent(node)]
+    return [node for node in existing if node["name"] not in joined and not is_used(node)]

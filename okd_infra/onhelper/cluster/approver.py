@@ -10,7 +10,7 @@ from typing import Any
 
 from ..host.system import say
 from ..protocol import Lab
-from . import csr, health, kube, members
+from . import csr, health, kube, owned_nodes
 
 _POLL_SECONDS = 0.5
 _NEXT_REQUEST_SECONDS = 3
@@ -44,7 +44,7 @@ def approve_pending(api: kube.Api, lab: Lab) -> None:
 def _consider(api: kube.Api, lab: Lab, request: Any) -> bool:
     if not csr.is_pending(request) or csr.judge(request, lab, ready=()).objection:
         return False
-    verdict = csr.judge(request, lab, health.ready(members.by_name(api, lab)))
+    verdict = csr.judge(request, lab, health.ready(owned_nodes.by_name(api, lab)))
     if verdict.objection:
         return False
     approval = {"type": "Approved", "status": "True", "reason": "PlannedNode"}

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..host.system import Failure, Progress, wait_for
-from . import health, kube, members
+from . import health, kube, owned_nodes
 
 REMOVAL, MAINTENANCE = "removal", "maintenance"  # the values of the annotation below
 _CORDONED = "okd-infra/cordoned"
@@ -21,13 +21,13 @@ def cordon(api: kube.Api, node: Any, reason: str) -> None:
     """Cordons a node and records why. A node that the user has cordoned is left as it is."""
     if not node["spec"].get("unschedulable"):
         change = {"metadata": {"annotations": {_CORDONED: reason}}, "spec": {"unschedulable": True}}
-        api.patch(members.path(node), change)
+        api.patch(owned_nodes.path(node), change)
 
 
 def uncordon(api: kube.Api, node: Any, reason: str) -> None:
     if node["metadata"].get("annotations", {}).get(_CORDONED) == reason:
         change = {"metadata": {"annotations": {_CORDONED: None}}, "spec": {"unschedulable": None}}
-        api.patch(members.path(node), change)
+        api.patch(owned_nodes.path(node), change)
 
 
 def is_cordoned_by_owner(node: Any) -> bool:
@@ -87,7 +87,7 @@ def drain(
         return
     for node in nodes:
         with suppress(kube.ApiError):
-            uncordon(api, api.get(members.path(node)), reason)
+            uncordon(api, api.get(owned_nodes.path(node)), reason)
     lines = "".join(f"  {text}\n" for text in obstacles[:20])
     raise Failure(
         f"{names} could not be drained in {timeout} s, and stays as it is:\n{lines}"

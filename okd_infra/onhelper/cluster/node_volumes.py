@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..protocol import Lab, NodeVolumes
-from . import drain, kube, members
+from . import drain, kube, owned_nodes
 
 
 def look_up(api: kube.Api, lab: Lab, leaving: Collection[str]) -> NodeVolumes:
-    return without(leaving, members.by_name(api, lab), api.items("/api/v1/persistentvolumes"))
+    return without(leaving, owned_nodes.by_name(api, lab), api.items("/api/v1/persistentvolumes"))
 
 
 def without(leaving: Collection[str], nodes: Mapping[str, Any], volumes: list[Any]) -> NodeVolumes:

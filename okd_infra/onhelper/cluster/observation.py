@@ -11,7 +11,7 @@ from typing import Any
 from ..boot import offers
 from ..host import downloads, state
 from ..protocol import ClusterView, Lab, Observation
-from . import backups, csr, drain, health, kube, members, served, version
+from . import backups, csr, drain, health, kube, owned_nodes, served, version
 
 _BOOTSTRAP = "/api/v1/namespaces/kube-system/configmaps/bootstrap"
 _CERTIFICATES_SECONDS = 24 * 3600
@@ -40,7 +40,7 @@ def everything(lab: Lab) -> Observation:
 
 
 def _add_lifetimes(seen: Observation, api: kube.Api, lab: Lab) -> None:
-    about = version.about(api)
+    about = version.cluster_info(api)
     seen.version, seen.expiries = about["version"] if about else None, served.expiries(lab)
     with suppress(kube.ApiError):
         seen.age = time.time() - version.installed_at(api)
@@ -52,7 +52,7 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
     """The cluster's state, and the Nodes from which it was read."""
     was_bootstrapped = state.load().is_bootstrapped
     try:
-        nodes = members.by_name(api, lab)
+        nodes = owned_nodes.by_name(api, lab)
         requests = api.items(csr.CSRS)
         operators = api.items(f"{kube.CONFIG}/clusteroperators")
         release = api.find(version.PATH) or {}
@@ -61,7 +61,7 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
     except kube.ApiError as error:
         return ClusterView(str(error), was_bootstrapped), {}
     ready = health.ready(nodes)
-    new = {name: node for name, node in nodes.items() if not members.has_joined(node)}
+    new = {name: node for name, node in nodes.items() if not owned_nodes.has_joined(node)}
     cordoned = sorted(name for name, node in nodes.items() if drain.is_cordoned_by_owner(node))
     held = _held_pools(pools, nodes, cordoned)
     cause = f"not Updated while {', '.join(cordoned)} stays cordoned; see okd-infra oc adm uncordon"

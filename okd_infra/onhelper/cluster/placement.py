@@ -8,7 +8,7 @@ from typing import Any
 
 from ..host.system import Progress, say, wait_for
 from ..protocol import Node, Placement
-from . import kube, members
+from . import kube, owned_nodes
 
 _ROUTERS = (
     "/apis/operator.openshift.io/v1/namespaces/openshift-ingress-operator"
@@ -20,7 +20,7 @@ _APPLIED = "okd-infra/placement"
 _ROLLOUT_SECONDS = 300
 
 
-def open_masters(api: kube.Api, placement: Placement) -> None:
+def make_masters_schedulable(api: kube.Api, placement: Placement) -> None:
     if placement["masters_schedulable"]:
         api.patch(_SCHEDULER, {"spec": {"mastersSchedulable": True}})
 
@@ -42,10 +42,10 @@ def apply(api: kube.Api, placement: Placement) -> bool:
     applied = routers["metadata"].get("annotations", {}).get(_APPLIED)
     if applied == wanted:
         return True
-    open_masters(api, placement)
+    make_masters_schedulable(api, placement)
     spec: dict[str, object] = {"replicas": placement["router_count"]}
     if placement["routers_on_infra"]:
-        where: dict[str, object] = {"nodeSelector": {"matchLabels": {members.INFRA: ""}}}
+        where: dict[str, object] = {"nodeSelector": {"matchLabels": {owned_nodes.INFRA: ""}}}
         if "tolerations" in f"{wanted}{applied}":
             where["tolerations"] = placement.get("tolerations")
         spec["nodePlacement"] = where
@@ -76,7 +76,7 @@ def _have_settled(wanted: Any, deployment: Any) -> bool:
     deployed = spec["template"]["spec"].get("nodeSelector", {})
     counts = {status.get(key, 0) for key in ("replicas", "updatedReplicas", "availableReplicas")}
     return (
-        (members.INFRA in selector) == (members.INFRA in deployed)
+        (owned_nodes.INFRA in selector) == (owned_nodes.INFRA in deployed)
         and status.get("observedGeneration") == deployment["metadata"]["generation"]
         and counts == {spec["replicas"]} == {wanted.get("replicas", spec["replicas"])}
     )

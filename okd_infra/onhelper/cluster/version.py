@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..host import notes
-from ..protocol import About
+from ..protocol import ClusterInfo
 from . import kube
 
 PATH = f"{kube.CONFIG}/clusterversions/version"
@@ -16,14 +16,14 @@ _SIGNER = (
 )
 
 
-def about(api: kube.Api) -> About | None:
+def cluster_info(api: kube.Api) -> ClusterInfo | None:
     """The cluster's id and version. If the API is down, as in a restore, the last ones seen."""
     with suppress(kube.ApiError, KeyError):
         found = api.get(PATH)
         # An upgrade that has begun counts, since there is no way back from it.
         running = found["status"]["desired"]["version"]
-        notes.keep("about", About(cluster_id=found["spec"]["clusterID"], version=running))
-    known: About | None = notes.read("about")
+        notes.keep("about", ClusterInfo(cluster_id=found["spec"]["clusterID"], version=running))
+    known: ClusterInfo | None = notes.read("about")
     return known
 
 

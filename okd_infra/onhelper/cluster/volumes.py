@@ -55,7 +55,7 @@ def provide(api: kube.Api, nfs: Nfs | None) -> None:
         }
         volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
         if has_data(folder) and not api.find(f"{_VOLUMES}/{name}"):
-            api.call("POST", _VOLUMES, {**volume, "spec": {**spec, "claimRef": _no_claim()}})
+            api.call("POST", _VOLUMES, {**volume, "spec": {**spec, "claimRef": _no_pvc()}})
         api.apply(_VOLUMES, {**volume, "spec": spec})
     protect_data(api)
     if lost:
@@ -68,10 +68,10 @@ def protect_data(api: kube.Api) -> None:
     for volume in found:
         if not volume["spec"].get("claimRef") and has_data(_folder(volume)):
             name, version = (volume["metadata"][key] for key in ("name", "resourceVersion"))
-            change = {"metadata": {"resourceVersion": version}, "spec": {"claimRef": _no_claim()}}
+            change = {"metadata": {"resourceVersion": version}, "spec": {"claimRef": _no_pvc()}}
             api.patch(f"{_VOLUMES}/{name}", change)
             say(f"note: the volume {name} holds an earlier claim's data, and is now Released")
-    _follow_claims([volume for volume in found if _is_bound(volume)])
+    _follow_pvcs([volume for volume in found if _is_bound(volume)])
 
 
 def has_data(folder: Path) -> bool:
@@ -87,12 +87,12 @@ def set_aside(folders: list[Path]) -> Path:
     return aside
 
 
-def _no_claim() -> dict[str, str]:
+def _no_pvc() -> dict[str, str]:
     """A reference to a PVC that does not exist. It makes a volume Released, so nothing binds it."""
     return {"namespace": "okd-infra", "name": "earlier-data", "uid": str(uuid.uuid4())}
 
 
-def _follow_claims(bound: list[Any]) -> None:
+def _follow_pvcs(bound: list[Any]) -> None:
     """Records each volume's PVCs, and moves the data aside if a restore revives an earlier one."""
     history: dict[str, list[list[str]]] = notes.read("volume-claims") or {}
     for volume in bound:
@@ -123,12 +123,12 @@ def _make(folder: Path) -> None:
         folder.chmod(0o777)  # pods run as arbitrary users
 
 
-def claims(api: kube.Api) -> list[str]:
+def pvcs(api: kube.Api) -> list[str]:
     return [_claim(volume) for volume in _ours(api) if _is_bound(volume)]
 
 
 def refuse_if_bound(api: kube.Api) -> None:
-    if names := ", ".join(claims(api)):
+    if names := ", ".join(pvcs(api)):
         raise Failure(f"finish.nfs is off, but these claims use it: {names}. Delete them first.")
 
 

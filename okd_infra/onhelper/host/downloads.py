@@ -16,11 +16,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from .. import paths
-from ..protocol import Web
+from ..protocol import InternetAccess
 from .system import Failure, attempt, run, say
 
 CACHE = paths.HOME / "cache"
-DIRECT = Web(proxy_environment={}, trust_bundle=None)
+DIRECT = InternetAccess(proxy_environment={}, trust_bundle=None)
 _PAUSES = (0.2, 1, 2, 4, 8)
 _CHECK_RELEASE = "Check cluster.version and cluster.downloadMirror."
 _CURL = (
@@ -37,7 +37,7 @@ class _Unredirected(urllib.request.HTTPRedirectHandler):
 
 
 def open_url(
-    url: str, web: Web, *, timeout: int = 30, follows_redirects: bool = True
+    url: str, web: InternetAccess, *, timeout: int = 30, follows_redirects: bool = True
 ) -> http.client.HTTPResponse:
     """Needs no package and no trust store of ours, so it also works before `setup` has run."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -54,7 +54,7 @@ def open_url(
     return response
 
 
-def proxies_for(url: str, web: Web) -> dict[str, str]:
+def proxies_for(url: str, web: InternetAccess) -> dict[str, str]:
     """The proxy for each scheme. urllib and curl before 7.86 ignore networks in `no_proxy`."""
     environment, host = web["proxy_environment"], urlsplit(url).hostname or ""
     for entry in environment.get("no_proxy", "").split(","):
@@ -67,14 +67,14 @@ def proxies_for(url: str, web: Web) -> dict[str, str]:
     return {scheme: environment[name] for scheme, name in names.items() if name in environment}
 
 
-def read(url: str, web: Web, hint: str = _CHECK_RELEASE) -> bytes:
+def read(url: str, web: InternetAccess, hint: str = _CHECK_RELEASE) -> bytes:
     """Fetches a small file. `hint` is added to the error if the file does not exist."""
     with tempfile.TemporaryDirectory(dir=paths.HOME) as folder:
         _download(url, file := Path(folder, "file"), web, None, hint)
         return file.read_bytes()
 
 
-def cached(url: str, sha256: str, web: Web) -> Path:
+def cached(url: str, sha256: str, web: InternetAccess) -> Path:
     """The path of the file with this checksum, which is downloaded unless the cache has it."""
     target, partial = CACHE / sha256, CACHE / f"{sha256}.partial"
     if not target.exists():
@@ -86,7 +86,7 @@ def cached(url: str, sha256: str, web: Web) -> Path:
     return target
 
 
-def _download(url: str, file: Path, web: Web, sha256: str | None, hint: str) -> None:
+def _download(url: str, file: Path, web: InternetAccess, sha256: str | None, hint: str) -> None:
     """Completes `file`. curl's own retries would begin again, and would also repeat a 404.
 
     curl trusts the system's CAs, to which `setup` has added cluster.trustBundle.

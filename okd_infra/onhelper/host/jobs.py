@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import paths
-from ..protocol import Verb
+from ..protocol import Rpc
 from .system import Failure, delete, digest, run, running, say, succeeds, write, write_json
 
 INSIDE = "--inside-unit"
@@ -18,10 +18,10 @@ _REPLAYED_BYTES = 2000
 
 
 class Job:
-    def __init__(self, verb: Verb[Any, Any]) -> None:
-        self._verb = verb
-        self._unit = f"okd-infra-{verb.name}.service"
-        self._folder = paths.JOBS / verb.name
+    def __init__(self, rpc: Rpc[Any, Any]) -> None:
+        self._rpc = rpc
+        self._unit = f"okd-infra-{rpc.name}.service"
+        self._folder = paths.JOBS / rpc.name
         self._request = self._folder / "request"
         self._digest = self._folder / "digest"
         self._log = self._folder / "log"
@@ -32,11 +32,11 @@ class Job:
         self._request.unlink()
         return request
 
-    def see_through(self, request: dict[str, Any]) -> dict[str, Any]:
+    def run_to_end(self, request: dict[str, Any]) -> dict[str, Any]:
         """Follow the job if it runs with this request; else start it, then follow."""
         wanted = digest(request)
         paths.JOBS.mkdir(mode=0o700, exist_ok=True)
-        with (paths.JOBS / f"{self._verb.name}.lock").open("w") as lock:
+        with (paths.JOBS / f"{self._rpc.name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             is_running = self._digest.exists() and not self.outcome.exists() and self._is_alive()
             if not (is_running and self._digest.read_text() == wanted):
@@ -48,7 +48,7 @@ class Job:
         return bool(running(self._unit))
 
     def _make_way(self, is_running: bool) -> None:
-        if is_running and self._verb.must_end:
+        if is_running and self._rpc.must_end:
             say("waiting for an earlier run of this step")
             self._follow()
         self.stop()
@@ -68,7 +68,7 @@ class Job:
             run(
                 *("systemd-run", "--quiet", "--collect", f"--unit={self._unit}"),
                 f"--property=StandardError=append:{self._log}",
-                *(sys.executable, program, self._verb.name, INSIDE),
+                *(sys.executable, program, self._rpc.name, INSIDE),
             )
         except Failure:
             delete(self._request)  # it holds secrets, and no job will take it
@@ -90,7 +90,7 @@ class Job:
                 sys.stderr.flush()
         if not self.outcome.exists():
             return {
-                "failure": f"The helper's step '{self._verb.name}' was cut short. Run pulumi up."
+                "failure": f"The helper's step '{self._rpc.name}' was cut short. Run pulumi up."
             }
         outcome: dict[str, Any] = json.loads(self.outcome.read_text())
         return outcome

@@ -13,7 +13,7 @@ from contextlib import suppress
 from cryptography.fernet import Fernet, InvalidToken
 
 from .. import paths
-from ..protocol import Borrow
+from ..protocol import CopyCertificate
 from . import downloads
 from .system import Failure, delete, relabel, run, write
 
@@ -27,7 +27,7 @@ def serve(pem: str) -> None:
         relabel(paths.SEALED)
 
 
-def borrow(request: Borrow) -> None:
+def copy_from_first_helper(request: CopyCertificate) -> None:
     # The first helper may be down, have no certificate yet, or not have been updated yet.
     with suppress(OSError, http.client.HTTPException, InvalidToken):
         encrypted = downloads.open_url(request["url"], downloads.DIRECT, timeout=5).read()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 
-from ..protocol import Web
+from ..protocol import InternetAccess
 from .system import Failure, run
 
 
-def amd64_digest(image: str, web: Web) -> str | None:
+def amd64_digest(image: str, web: InternetAccess) -> str | None:
     """The digest of the amd64 image, also from a manifest list. None if there is no such image."""
     words = "image", "info", "--filter-by-os=linux/amd64", "--output=json", image
     try:

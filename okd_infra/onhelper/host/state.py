@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .. import paths
-from ..protocol import Identity
+from ..protocol import ClusterCredentials
 from .system import Failure, delete, locked, read_stored, write, write_json
 
 FORMAT = 1
@@ -26,7 +26,7 @@ _KEYS = {
 class State:
     format: int = FORMAT
     owner: str = ""  # the stack; only it may uninstall this helper
-    identity: Identity | None = None
+    identity: ClusterCredentials | None = None
     generated_at: float = 0  # this and the next two describe the installer's last run
     inputs_digest: str = ""
     node_addresses: dict[str, str] = field(default_factory=dict)
@@ -49,7 +49,7 @@ def as_stored(state: State) -> dict[str, Any]:
     return {_KEYS.get(name, name): value for name, value in asdict(state).items()}
 
 
-def identity() -> Identity:
+def identity() -> ClusterCredentials:
     if not (known := load().identity):
         raise Failure("The cluster has no credentials yet. Run pulumi up.")
     return known
@@ -61,7 +61,7 @@ def reset() -> None:
     delete(paths.KUBECONFIG)
 
 
-def write_kubeconfig(known: Identity) -> None:
+def write_kubeconfig(known: ClusterCredentials) -> None:
     """Writes a kubeconfig for `api-int`, whose certificate users cannot replace."""
     write(
         paths.KUBECONFIG, known["kubeconfig"].replace("https://api.", "https://api-int.").encode()

@@ -7,12 +7,12 @@ import shutil
 import tarfile
 
 from .. import paths
-from ..protocol import Tool, Web
+from ..protocol import InternetAccess, Tool
 from . import downloads
 from .system import Failure, delete, write
 
 
-def install(tool: Tool, web: Web) -> None:
+def install(tool: Tool, web: InternetAccess) -> None:
     target = paths.TOOLS / tool["member"].rpartition("/")[2]
     stamp = target.with_suffix(".version")
     if stamp.exists() and stamp.read_text() == tool["version"]:

@@ -3,12 +3,12 @@
 Pulumi's state and the helper's timers store verb names and requests, so those must stay readable.
 """
 
+from .addon_calls import *
 from .addons import *
 from .backups import *
 from .base import *
 from .certificates import *
 from .draining import *
-from .extras import *
 from .finishing import *
 from .helper import *
 from .installing import *

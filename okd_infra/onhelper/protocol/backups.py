@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypedDict
 
-from .base import Lab, Verb
+from .base import Lab, Rpc
 
 
 class Backup(TypedDict):
@@ -70,7 +70,7 @@ def newer_than_copies(on_helper: Sequence[str], copies: Sequence[str]) -> list[s
     return list(on_helper[max(copied, default=-1) + 1 :])
 
 
-BACK_UP = Verb[ScheduledBackUp, None]("back-up", "backups")
-ENSURE_BACKUP = Verb[EnsureBackup, None]("ensure-backup", "backups", is_job=True)
-LIST_BACKUPS = Verb[BackupStores, BackupList]("shelved", "backups")
-RETRIEVE = Verb[Retrieve, Retrieved]("retrieve", "backups")
+BACK_UP = Rpc[ScheduledBackUp, None]("back-up", "backups")
+ENSURE_BACKUP = Rpc[EnsureBackup, None]("ensure-backup", "backups", is_job=True)
+LIST_BACKUPS = Rpc[BackupStores, BackupList]("shelved", "backups")
+RETRIEVE = Rpc[Retrieve, Retrieved]("retrieve", "backups")

@@ -7,11 +7,11 @@ from typing import Any, Generic, TypedDict, TypeVar
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
-VERBS: dict[str, Verb[Any, Any]] = {}
+RPCS: dict[str, Rpc[Any, Any]] = {}
 
 
-class Verb(Generic[Request, Result]):
-    handler: Callable[[Request], Result]  # once its module in verbs/ is imported
+class Rpc(Generic[Request, Result]):
+    handler: Callable[[Request], Result]  # once its module in handlers/ is imported
 
     def __init__(
         self,
@@ -24,25 +24,25 @@ class Verb(Generic[Request, Result]):
     ) -> None:
         self.name, self.module, self.decode = name, module or name, decode
         self.is_job, self.must_end = is_job, must_end
-        VERBS[name] = self
+        RPCS[name] = self
 
     def handled_by(self, handler: Callable[[Request], Result]) -> Callable[[Request], Result]:
         self.handler = handler
         return handler
 
 
-class Erasure(TypedDict):
+class InstallPermission(TypedDict):
     """One permission to install a machine of the user's."""
 
     disk: str
     install: str
 
 
-class MayExist(TypedDict, total=False):
-    existing: Erasure
+class WithInstallPermission(TypedDict, total=False):
+    existing: InstallPermission
 
 
-class Node(MayExist):
+class Node(WithInstallPermission):
     name: str
     role: str
     pool: str
@@ -69,19 +69,19 @@ def control_plane(lab: Lab) -> list[Node]:
     return [node for node in lab["nodes"] if node["role"] == "control-plane"]
 
 
-class Web(TypedDict):
+class InternetAccess(TypedDict):
     """How to reach the internet."""
 
     proxy_environment: dict[str, str]
     trust_bundle: str | None
 
 
-class Fetching(TypedDict):
+class DownloadSource(TypedDict):
     mirror: str | None  # of the release's files
-    web: Web
+    web: InternetAccess
 
 
-class Identity(TypedDict):
+class ClusterCredentials(TypedDict):
     """All that a new helper must be told of an installed cluster."""
 
     token: str  # names the install, and is the serial number of each VM made for it
@@ -89,16 +89,16 @@ class Identity(TypedDict):
     kubeadmin_password: str
 
 
-class About(TypedDict):
+class ClusterInfo(TypedDict):
     cluster_id: str
     version: str
 
 
-class Look(TypedDict):
+class LabRequest(TypedDict):
     lab: Lab
 
 
-class Maintain(TypedDict):
+class TimedNodesRequest(TypedDict):
     lab: Lab
     nodes: list[str]
     timeout: int

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .base import Lab, Look, Verb
+from .base import Lab, LabRequest, Rpc
 from .installing import Placement
 
 
-class Vacate(TypedDict):
+class DrainRemoved(TypedDict):
     lab: Lab
     placement: Placement
     keeps_nfs: bool
@@ -16,15 +16,15 @@ class Vacate(TypedDict):
     timeout: int
 
 
-class Vacated(TypedDict, total=False):
+class DrainResult(TypedDict, total=False):
     drained_at: float  # only if a node was drained
 
 
-class Pooled(TypedDict, total=False):
+class WithPool(TypedDict, total=False):
     pool: str  # not in a request that 0.2.0 saved
 
 
-class Retire(Pooled):
+class NodeToDelete(WithPool):
     lab: Lab
     name: str
     role: str
@@ -33,7 +33,7 @@ class Retire(Pooled):
 
 
 class Deletion(TypedDict):
-    node: Retire
+    node: NodeToDelete
     disks: list[str]  # of its VM, except the boot disk
 
 
@@ -41,7 +41,7 @@ class Volumes(TypedDict):
     are_in_use: bool
 
 
-class Departure(TypedDict):
+class NodeRemoval(TypedDict):
     lab: Lab
     nodes: list[str]  # they are removed together
 
@@ -53,7 +53,9 @@ class NodeVolumes(TypedDict):
     reachable: list[str]  # the names of the volumes that another node can reach
 
 
-NODE_VOLUMES = Verb[Departure, NodeVolumes]("node-volumes", "vacate")
-VACATE = Verb[Vacate, Vacated]("release", "vacate", is_job=True, must_end=True)
-VOLUMES = Verb[Look, Volumes]("volumes", "vacate")
-RETIRE = Verb[Deletion, None]("pre-delete", "vacate")
+NODE_VOLUMES = Rpc[NodeRemoval, NodeVolumes]("node-volumes", "node_removal")
+DRAIN_REMOVED = Rpc[DrainRemoved, DrainResult](
+    "release", "node_removal", is_job=True, must_end=True
+)
+VOLUMES = Rpc[LabRequest, Volumes]("volumes", "node_removal")
+PRE_DELETE = Rpc[Deletion, None]("pre-delete", "node_removal")

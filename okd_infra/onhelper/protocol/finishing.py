@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 from .backups import Backup
-from .base import Lab, Verb
+from .base import Lab, Rpc
 
 
 class Nfs(TypedDict):
@@ -14,7 +14,7 @@ class Nfs(TypedDict):
     is_default: bool
 
 
-class Finishing(TypedDict):
+class FinishSteps(TypedDict):
     nfs: Nfs | None
     registry: str | None
     catalogs: dict[str, Any] | None
@@ -30,12 +30,12 @@ class WithCapabilities(TypedDict, total=False):
 
 class Finish(WithCapabilities):
     lab: Lab
-    steps: Finishing
+    steps: FinishSteps
 
 
 class RegistryWait(TypedDict):
     lab: Lab
 
 
-FINISH = Verb[Finish, None]("finish", is_job=True)
-AWAIT_REGISTRY = Verb[RegistryWait, None]("await-registry", "finish", is_job=True)
+FINISH = Rpc[Finish, None]("finish", is_job=True)
+AWAIT_REGISTRY = Rpc[RegistryWait, None]("await-registry", "finish", is_job=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Optional, TypedDict
 
-from .base import Identity, Lab, Verb, Web
+from .base import ClusterCredentials, InternetAccess, Lab, Rpc
 
 
 class File(TypedDict):
@@ -32,7 +32,7 @@ class Packages(TypedDict):
     mirror: str | None
     repositories: dict[str, str]
     daemons: list[str]  # units whose whole configuration is ours
-    web: Web
+    web: InternetAccess
 
 
 class Setup(Packages):
@@ -61,10 +61,10 @@ class AuthorizeKey(TypedDict):
     revokes_former: bool
 
 
-class Recall(TypedDict):
+class StoreCredentials(TypedDict):
     keys: Keys
     owner: str  # the stack
-    identity: Identity | None
+    identity: ClusterCredentials | None
     finished: dict[str, str]  # by the helper before this one
     frozen: dict[str, str]
 
@@ -78,7 +78,7 @@ class Probe(TypedDict):
     ping: list[str]
     mtu: int
     times_disk: bool
-    web: Web
+    web: InternetAccess
 
 
 class Measurements(TypedDict):
@@ -91,13 +91,13 @@ class Measurements(TypedDict):
     sync_ms: float | None
 
 
-SETUP = Verb[Setup, None]("setup")
-PROBE = Verb[Probe, Measurements]("probe")
-RECALL = Verb[Recall, None]("recall")
-FILES = Verb[Files, None]("files")
-AUTHORIZE_KEY = Verb[AuthorizeKey, None]("authorize-key", "node_keys")
-REMOVE = Verb[Optional[str], None]("remove")  # the stack that asks; None overrules any owner
-IDENTITY = Verb[None, Identity]("identity", "recall")
-DRIFT = Verb[None, Drift]("drift", "files")
-REPAIR = Verb[None, Drift]("repair", "files")
-FORGET = Verb[None, None]("forget")
+SETUP = Rpc[Setup, None]("setup")
+PROBE = Rpc[Probe, Measurements]("probe")
+STORE_CREDENTIALS = Rpc[StoreCredentials, None]("store-credentials", "credentials")
+FILES = Rpc[Files, None]("files")
+AUTHORIZE_KEY = Rpc[AuthorizeKey, None]("authorize-key", "node_keys")
+REMOVE = Rpc[Optional[str], None]("remove")  # the stack that asks; None overrules any owner
+READ_CREDENTIALS = Rpc[None, ClusterCredentials]("read-credentials", "credentials")
+DRIFT = Rpc[None, Drift]("drift", "files")
+REPAIR = Rpc[None, Drift]("repair", "files")
+RESET = Rpc[None, None]("reset")

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .base import Fetching, Identity, Lab, Verb
+from .base import ClusterCredentials, DownloadSource, Lab, Rpc
 
 
-class Dress(TypedDict):
+class NodeMetadata(TypedDict):
     labels: dict[str, str]
     annotations: dict[str, str]
     taints: list[dict[str, str]]
 
 
-class Tolerating(TypedDict, total=False):
+class WithTolerations(TypedDict, total=False):
     tolerations: list[dict[str, str]]  # of the routers, for a tainted infra pool
 
 
-class Placement(Tolerating):
+class Placement(WithTolerations):
     masters_schedulable: bool
     routers_on_infra: bool
     router_count: int
 
 
-class Prepare(Fetching):
+class Prepare(DownloadSource):
     lab: Lab
     version: str
     inputs: dict[str, str]
@@ -38,28 +38,28 @@ class Prepared(TypedDict):
     made_at: float  # so that ISOs which were made again are uploaded again
 
 
-class Reissue(Fetching):
+class Reissue(DownloadSource):
     lab: Lab
     vms: dict[str, str]
     iso_arguments: dict[str, str]
 
 
-class Install(Fetching):
+class Install(DownloadSource):
     lab: Lab
     vms: dict[str, str]  # node name to a value that is new with each VM
     install_tokens: list[str]  # those that the VMs bear
     placement: Placement
-    dresses: dict[str, Dress]
+    dresses: dict[str, NodeMetadata]
     timeout: int
 
 
-class Tend(TypedDict):
+class ApproveCsrs(TypedDict):
     lab: Lab
-    dresses: dict[str, Dress]
+    dresses: dict[str, NodeMetadata]
 
 
-PREPARE = Verb[Prepare, Prepared]("prepare", is_job=True)
-REISSUE = Verb[Reissue, dict[str, str]]("reissue", "prepare")  # as Prepared.isos
-INSTALL = Verb[Install, Identity]("install", is_job=True)
-TEND = Verb[Tend, None]("tend", "unattended")
-REOFFER = Verb[str, None]("reoffer", "prepare")  # to the existing node at that address
+PREPARE = Rpc[Prepare, Prepared]("prepare", is_job=True)
+REISSUE = Rpc[Reissue, dict[str, str]]("reissue", "prepare")  # as Prepared.isos
+INSTALL = Rpc[Install, ClusterCredentials]("install", is_job=True)
+APPROVE_CSRS = Rpc[ApproveCsrs, None]("tend", "csr_timer")
+REOFFER = Rpc[str, None]("reoffer", "prepare")  # to the existing node at that address

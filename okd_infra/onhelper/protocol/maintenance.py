@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .base import Look, Maintain, Verb
+from .base import LabRequest, Rpc, TimedNodesRequest
 
 
-class Lifetimes(TypedDict):
+class CertificateDates(TypedDict):
     installed_at: float
     expire_at: float | None  # the kubelets' signer
 
 
-class Sideline(TypedDict):
+class DisableBackends(TypedDict):
     nodes: list[str]
     seconds: int  # after which they are put back into the load balancer in any case
 
 
-HAND_OVER = Verb[str, None]("hand-over", "traffic")
-CERTIFICATES = Verb[Look, Lifetimes]("certificates", "maintenance")
-CORDON = Verb[Maintain, None]("cordon", "maintenance")
-EVACUATE = Verb[Maintain, None]("evacuate", "maintenance")
-REJOIN = Verb[Maintain, None]("rejoin", "maintenance")
-SIDELINE = Verb[Sideline, None]("sideline", "traffic")
+FAIL_OVER = Rpc[str, None]("fail-over", "traffic")
+CERTIFICATES = Rpc[LabRequest, CertificateDates]("certificates", "maintenance")
+CORDON = Rpc[TimedNodesRequest, None]("cordon", "maintenance")
+DRAIN = Rpc[TimedNodesRequest, None]("drain", "maintenance")
+REJOIN = Rpc[TimedNodesRequest, None]("rejoin", "maintenance")
+DISABLE_BACKENDS = Rpc[DisableBackends, None]("disable-backends", "traffic")

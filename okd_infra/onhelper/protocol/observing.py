@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .backups import LastBackup
-from .base import Look, Verb
+from .base import LabRequest, Rpc
 
 
 @dataclass
@@ -51,5 +51,5 @@ class Observation:
         return cls(**{**given, "cluster": ClusterView(**given["cluster"])})
 
 
-OBSERVE = Verb[Look, Observation]("observe", decode=Observation.from_json)
-GATHER = Verb[Look, dict[str, str]]("gather", "observe")  # file name to content
+OBSERVE = Rpc[LabRequest, Observation]("observe", decode=Observation.from_json)
+GATHER = Rpc[LabRequest, dict[str, str]]("gather", "observe")  # file name to content

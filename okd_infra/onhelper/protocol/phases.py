@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
-from .base import About, Identity, Look, Verb
-from .draining import Vacate
-from .helper import Files, Recall, Setup
+from .base import ClusterCredentials, ClusterInfo, LabRequest, Rpc
+from .draining import DrainRemoved
+from .helper import Files, Setup, StoreCredentials
 
 
 class Configure(TypedDict):
     attempt: str  # a new one makes every task run
     packages: Setup
     # These two only for the first helper of a Cluster.
-    credentials: Recall | None
-    drains: Vacate | None
+    credentials: StoreCredentials | None
+    drains: DrainRemoved | None
     files: Files
 
 
@@ -32,12 +32,12 @@ class PhaseJournal(TypedDict):
 
 
 class Summary(TypedDict):
-    identity: Identity
-    about: About | None  # None if the cluster has never answered this helper
+    identity: ClusterCredentials
+    about: ClusterInfo | None  # None if the cluster has never answered this helper
     finished: dict[str, str]
 
 
-CONFIGURE = Verb[Configure, None]("configure", is_job=True, must_end=True)
-LOAD_JOURNAL = Verb[str, JournalEntries]("load-journal", "journal")
-SAVE_JOURNAL = Verb[PhaseJournal, None]("save-journal", "journal")
-SUMMARY = Verb[Look, Summary]("summary")
+CONFIGURE = Rpc[Configure, None]("configure", is_job=True, must_end=True)
+LOAD_JOURNAL = Rpc[str, JournalEntries]("load-journal", "journal")
+SAVE_JOURNAL = Rpc[PhaseJournal, None]("save-journal", "journal")
+SUMMARY = Rpc[LabRequest, Summary]("summary")

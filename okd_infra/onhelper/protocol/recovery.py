@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from typing import Optional, TypedDict
 
-from .base import About, Lab, Look, Maintain, Verb
+from .base import ClusterInfo, Lab, LabRequest, Rpc, TimedNodesRequest
 
 
-class Census(TypedDict):
+class NodeVms(TypedDict):
     lab: Lab
     vms: dict[str, str]  # of the nodes that are asked about
 
 
-class Standing(TypedDict):
+class Membership(TypedDict):
     has_api: bool
-    about: About | None
+    about: ClusterInfo | None
     blank: list[str]  # nodes whose VM has never joined
     joining: list[str]
     unguarded_for: str | None  # the nodes that are being replaced, or the snapshot being restored
 
 
-class SomeNodes(TypedDict):
+class NodesRequest(TypedDict):
     lab: Lab
     nodes: list[str]
 
@@ -54,17 +54,17 @@ class Restored(TypedDict):
     redeploys: bool  # all of the control plane and the network, and not only etcd
 
 
-STANDING = Verb[Census, Standing]("standing", "recover")
-UNGUARD = Verb[SomeNodes, None]("unguard", "recover")
-UNSEAT = Verb[SomeNodes, None]("unseat", "recover")
-GUARD = Verb[Look, None]("guard", "recover")
-RESTORED = Verb[Restored, None]("restored", "recover")
-UNFINISHED_RESTORE = Verb[None, Optional[UnfinishedRestore]](
-    "unfinished-restore", "recover", decode=lambda found: found or None
+MEMBERSHIP = Rpc[NodeVms, Membership]("membership", "recovery")
+DISABLE_QUORUM_GUARD = Rpc[NodesRequest, None]("disable-quorum-guard", "recovery")
+DELETE_MEMBER_CERTIFICATES = Rpc[NodesRequest, None]("delete-member-certificates", "recovery")
+ENABLE_QUORUM_GUARD = Rpc[LabRequest, None]("enable-quorum-guard", "recovery")
+RESTORED = Rpc[Restored, None]("restored", "recovery")
+UNFINISHED_RESTORE = Rpc[None, Optional[UnfinishedRestore]](
+    "unfinished-restore", "recovery", decode=lambda found: found or None
 )
-END_RESTORE = Verb[None, None]("end-restore", "recover")
-DELETE_STALE_NODES = Verb[Census, list[str]]("delete-stale-nodes", "kubelets", decode=list)
-REGISTRATIONS = Verb[Look, Registrations]("registrations", "kubelets")
-DELETE_FOREIGN_NODE = Verb[DeleteNode, None]("delete-foreign-node", "kubelets")
-SILENT_KUBELETS = Verb[SomeNodes, list[str]]("silent-kubelets", "kubelets", decode=list)
-AWAIT_KUBELETS = Verb[Maintain, None]("await-kubelets", "kubelets")
+END_RESTORE = Rpc[None, None]("end-restore", "recovery")
+DELETE_STALE_NODES = Rpc[NodeVms, list[str]]("delete-stale-nodes", "kubelets", decode=list)
+REGISTRATIONS = Rpc[LabRequest, Registrations]("registrations", "kubelets")
+DELETE_FOREIGN_NODE = Rpc[DeleteNode, None]("delete-foreign-node", "kubelets")
+SILENT_KUBELETS = Rpc[NodesRequest, list[str]]("silent-kubelets", "kubelets", decode=list)
+AWAIT_KUBELETS = Rpc[TimedNodesRequest, None]("await-kubelets", "kubelets")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .base import Fetching, Lab, Verb, Web
+from .base import DownloadSource, InternetAccess, Lab, Rpc
 
 
 class PinnedFile(TypedDict):
@@ -12,7 +12,7 @@ class PinnedFile(TypedDict):
     sha256: str
 
 
-class Download(Fetching):
+class Download(DownloadSource):
     installer: str
     version: str
     release_url: str
@@ -28,7 +28,7 @@ class UpdateService(TypedDict):
 
 class Target(TypedDict):
     lab: Lab
-    web: Web
+    web: InternetAccess
     version: str
     is_forced: bool
     cached: dict[str, str]  # the image cache's name for each of the release's repositories
@@ -57,6 +57,6 @@ class Upgrade(Target):
     timeout: int  # without progress
 
 
-DOWNLOAD = Verb[Download, None]("download", is_job=True)
-ASSESS = Verb[Assess, Assessment]("assess-upgrade", "upgrade")
-UPGRADE = Verb[Upgrade, None]("upgrade", is_job=True)
+DOWNLOAD = Rpc[Download, None]("download", is_job=True)
+ASSESS = Rpc[Assess, Assessment]("assess-upgrade", "upgrade")
+UPGRADE = Rpc[Upgrade, None]("upgrade", is_job=True)

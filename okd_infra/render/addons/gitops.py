@@ -56,7 +56,7 @@ def _access(url: str, credentials: str | None, authorities: str | None) -> Itera
         )
     if authorities and url.startswith("https:"):
         data = {urlsplit(url).hostname: authorities}
-        yield parts.thing("v1", "ConfigMap", GIT_TRUST, _ARGO, data=data)
+        yield parts.kubernetes_object("v1", "ConfigMap", GIT_TRUST, _ARGO, data=data)
 
 
 def _root(given: GitOpsSettings) -> Any:
@@ -67,4 +67,4 @@ def _root(given: GitOpsSettings) -> Any:
         "destination": {"server": "https://kubernetes.default.svc", "namespace": _ARGO},
         "syncPolicy": {"automated": {"selfHeal": True}, "retry": {"limit": 10}},
     }
-    return parts.thing("argoproj.io/v1alpha1", "Application", "root", _ARGO, spec=spec)
+    return parts.kubernetes_object("argoproj.io/v1alpha1", "Application", "root", _ARGO, spec=spec)

@@ -40,7 +40,9 @@ def addons(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
             parts.secret(_OIDC, _NAMESPACE, {"clientSecret": secrets.oidc_client_secret or ""})
         )
     if bundle := plan.settings.cluster.trust_bundle:
-        objects.append(parts.thing("v1", "ConfigMap", LOGIN_TRUST, data={"ca.crt": bundle}))
+        objects.append(
+            parts.kubernetes_object("v1", "ConfigMap", LOGIN_TRUST, data={"ca.crt": bundle})
+        )
     if given.admin_group:
         group = {"apiGroup": parts.RBAC, "kind": "Group", "name": given.admin_group}
         objects.append(parts.binding("okd-infra-admin-group", "cluster-admin", group))

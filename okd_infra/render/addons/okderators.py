@@ -21,7 +21,9 @@ def addons(plan: Plan, others: Sequence[Addon]) -> Iterator[Addon]:
         "updateStrategy": {"registryPoll": {"interval": "1h"}},
         "grpcPodConfig": {"securityContextConfig": "restricted"},
     }
-    catalog = parts.thing("operators.coreos.com/v1alpha1", "CatalogSource", NAME, spec=spec)
+    catalog = parts.kubernetes_object(
+        "operators.coreos.com/v1alpha1", "CatalogSource", NAME, spec=spec
+    )
     yield parts.addon(NAME, "the catalog okderators", _NAMESPACE) | {
         "after": ["capabilities"],
         "objects": [catalog],

@@ -32,14 +32,16 @@ def addon(name: str, setting: str, namespace: str) -> Addon:
     )
 
 
-def thing(api_version: str, kind: str, name: str, namespace: str = "", **body: Any) -> Any:
+def kubernetes_object(
+    api_version: str, kind: str, name: str, namespace: str = "", **body: Any
+) -> Any:
     place = {"name": name, "namespace": namespace} if namespace else {"name": name}
     metadata = place | body.get("metadata", {})
     return {"apiVersion": api_version, "kind": kind, **body, "metadata": metadata}
 
 
 def namespace(name: str) -> Any:
-    return thing("v1", "Namespace", name)
+    return kubernetes_object("v1", "Namespace", name)
 
 
 def privileged_namespace(name: str) -> Any:
@@ -48,12 +50,12 @@ def privileged_namespace(name: str) -> Any:
     labels = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in modes}
     labels["security.openshift.io/scc.podSecurityLabelSync"] = "false"
     metadata = {"labels": labels, "annotations": {"openshift.io/node-selector": ""}}
-    return thing("v1", "Namespace", name, metadata=metadata)
+    return kubernetes_object("v1", "Namespace", name, metadata=metadata)
 
 
 def secret(name: str, namespace: str, texts: Mapping[str, str], **metadata: Any) -> Any:
     data = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
-    return thing("v1", "Secret", name, namespace, data=data, metadata=metadata)
+    return kubernetes_object("v1", "Secret", name, namespace, data=data, metadata=metadata)
 
 
 def account(name: str, namespace: str) -> Any:
@@ -63,7 +65,7 @@ def account(name: str, namespace: str) -> Any:
 def binding(name: str, role: str, subject: Any, namespace: str = "") -> Any:
     kind = "RoleBinding" if namespace else "ClusterRoleBinding"
     to = {"apiGroup": RBAC, "kind": "ClusterRole", "name": role}
-    return thing(f"{RBAC}/v1", kind, name, namespace, roleRef=to, subjects=[subject])
+    return kubernetes_object(f"{RBAC}/v1", kind, name, namespace, roleRef=to, subjects=[subject])
 
 
 def may_use_scc(scc: str, name: str, namespace: str) -> Any:
@@ -79,4 +81,4 @@ def storage_class(plan: Plan, name: str, driver: str, **body: Any) -> Any:
     body["reclaimPolicy"] = given.reclaim_policy
     if given.mount_options:
         body["mountOptions"] = list(given.mount_options)
-    return thing("storage.k8s.io/v1", "StorageClass", name, **body)
+    return kubernetes_object("storage.k8s.io/v1", "StorageClass", name, **body)

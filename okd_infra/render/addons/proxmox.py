@@ -20,7 +20,7 @@ def addons(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
     if not storages:
         return
     config = json.dumps(driver_config(plan, secrets.storage_token or ""))
-    authorities = (plan.settings.cluster.trust_bundle or "") + plan.proxmox_authorities
+    authorities = (plan.settings.cluster.trust_bundle or "") + plan.proxmox_cas
     files = {"config.yaml": config, "authorities.crt": authorities}
     yield parts.addon("proxmox-storage", "storage (proxmox)", _NAMESPACE) | {
         "first": [

@@ -13,7 +13,9 @@ _CONFIG = "config.openshift.io/v1"
 
 def capabilities(plan: Plan, _: Secrets) -> Iterator[Addon]:
     if wanted := installer.capabilities(plan):
-        version = parts.thing(_CONFIG, "ClusterVersion", "version", spec={"capabilities": wanted})
+        version = parts.kubernetes_object(
+            _CONFIG, "ClusterVersion", "version", spec={"capabilities": wanted}
+        )
         yield parts.addon("capabilities", "cluster.capabilities", "default") | {
             "objects": [version]
         }
@@ -25,11 +27,15 @@ def certificates(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
     secret, api = {"name": CERTIFICATE_SECRET}, f"api.{plan.zone}"
     routers = {"defaultCertificate": secret}
     objects = [
-        parts.thing("operator.openshift.io/v1", "IngressController", "default", spec=routers)
+        parts.kubernetes_object(
+            "operator.openshift.io/v1", "IngressController", "default", spec=routers
+        )
     ]
     if api in names:
         named = {"namedCertificates": [{"names": [api], "servingCertificate": secret}]}
-        objects.append(parts.thing(_CONFIG, "APIServer", "cluster", spec={"servingCerts": named}))
+        objects.append(
+            parts.kubernetes_object(_CONFIG, "APIServer", "cluster", spec={"servingCerts": named})
+        )
     yield parts.addon("certificates", "certificates", "openshift-ingress-operator") | {
         "objects": objects
     }

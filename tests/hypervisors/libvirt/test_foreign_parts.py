@@ -13,23 +13,23 @@ THEIR_MAC = "52:54:00:00:00:01"
 
 def test_a_disk_and_a_nic_attached_by_hand_outlast_an_edit(host, monkeypatch):  # noqa: F811
     request = bench.requests(bench.access(host, SMALL))[VM]
-    birth, made = request["birth"], run_step("make-vm", request)
-    host.virsh("destroy", name := birth["name"])
+    create_spec, made = request["birth"], run_step("make-vm", request)
+    host.virsh("destroy", name := create_spec["name"])
     host.virsh("vol-create-as", "default", "theirs", "1M")
     host.virsh("attach-disk", name, host.pool / "theirs", "sdb", "--config")
     host.virsh("attach-interface", name, "bridge", "br0", "--mac", THEIR_MAC, "--config")
 
     for size in (2, 3):
-        disks = [*birth["shape"]["disks"], {"storage": "default", "size_gib": size}]
-        vm = birth["shape"] | made | {"disks": disks, "cores": size}
-        result = run_step("resize", request | {"tag": birth["tag"], "vms": {"node": vm}})
+        disks = [*create_spec["shape"]["disks"], {"storage": "default", "size_gib": size}]
+        vm = create_spec["shape"] | made | {"disks": disks, "cores": size}
+        result = run_step("resize", request | {"tag": create_spec["tag"], "vms": {"node": vm}})
         monkeypatch.setenv("PULUMI_COMMAND_STDOUT", json.dumps(result))
     domain = Virsh(host.uri).read("dumpxml", name)
     targets = xml.files(domain, "disk")
     sizes = {t: int(host.virsh("domblkinfo", name, t).split()[1]) for t in targets if t != "vda"}
     assert sizes == {"sdb": 1 << 20, "sdc": 3 << 30}
     assert THEIR_MAC in host.virsh("domiflist", name)
-    located = request | {"tag": birth["tag"], "vm_id": birth["vm_id"]}
+    located = request | {"tag": create_spec["tag"], "vm_id": create_spec["vm_id"]}
     assert steps.data_disks(located | {"retire": {"name": "another"}}) is None
     located["retire"] = {"name": "control-plane-1"}
     assert steps.data_disks(located) == [f"{t} ({targets[t]})" for t in ("sdb", "sdc")]

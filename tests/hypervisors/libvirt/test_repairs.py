@@ -30,15 +30,17 @@ def test_its_own_domain_is_taken_in_or_deleted_and_only_once_that_is_agreed(tmp_
         vm = hypervisor.vms()["control-plane-1"]
         vm.shut_down(timeout=0)
 
-        assert list(hypervisor.mend_state(killed_while_making(request | {"owner": "other"}))) == []
+        assert (
+            list(hypervisor.repair_state(killed_while_making(request | {"owner": "other"}))) == []
+        )
 
-        [taking] = hypervisor.mend_state(state := killed_while_making(request, NODE))
+        [taking] = hypervisor.repair_state(state := killed_while_making(request, NODE))
         assert state.find("vm")
         assert not (vm.is_running() or taking.deletes_vm)
         taking.act()
         assert vm.is_running()
 
-        [deleting] = hypervisor.mend_state(killed_while_making(request))
+        [deleting] = hypervisor.repair_state(killed_while_making(request))
         assert deleting.deletes_vm
         assert NAME in host.leftovers()
         deleting.act()

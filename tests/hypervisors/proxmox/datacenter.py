@@ -4,7 +4,7 @@ from okd_infra.errors import UserError
 from okd_infra.hypervisors.proxmox.api import Api
 from okd_infra.hypervisors.proxmox.client import Proxmox
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
-from okd_infra.live.access import Access
+from okd_infra.remote.access import Access
 
 VERSIONS = ("8.4.21", "9.2.11")
 
@@ -63,12 +63,12 @@ class Lab:
 
 def _config(plan, machine):
     settings = plan.settings.proxmox
-    card = f"virtio={machine.mac},bridge={settings.bridge},mtu={plan.settings.network.mtu}"
+    nic = f"virtio={machine.mac},bridge={settings.bridge},mtu={plan.settings.network.mtu}"
     return {
         "name": plan.vm_name(machine),
         "description": f"{machine.fqdn} at {machine.ip}. Managed by okd-infra.\nMore.",
         "tags": f"okd-infra;{plan.tag};{machine.role}",
         "memory": machine.memory_mib,
         "cpu": settings.cpu_type,
-        "net0": f"{card},tag={settings.vlan}" if settings.vlan else card,
+        "net0": f"{nic},tag={settings.vlan}" if settings.vlan else nic,
     }

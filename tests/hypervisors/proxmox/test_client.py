@@ -10,7 +10,7 @@ import pytest
 
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.proxmox import api as proxmox_api
-from okd_infra.hypervisors.proxmox.client import Proxmox, Vm
+from okd_infra.hypervisors.proxmox.client import ListedVm, Proxmox
 from tests.hypervisors.proxmox.datacenter import VERSIONS
 from tests.stacks import settings
 from tests.testbed import proxmox as stand_in
@@ -51,7 +51,7 @@ def upload(api, folder, content=b"iso", sha256=None):
 
 
 def test_vms_are_listed(vm):
-    assert vm == Vm(500, "web", "pve", False, frozenset("ab"), 2048, 0)
+    assert vm == ListedVm(500, "web", "pve", False, frozenset("ab"), 2048, 0)
 
 
 def test_the_list_does_not_lag_as_the_clusters_does(server, api, vm):

@@ -6,7 +6,7 @@ import pytest
 
 from okd_infra.engine.state_file import StateFile, secret
 from okd_infra.errors import UserError
-from okd_infra.hypervisors.marks import Mark, Owner, is_image_of, is_iso_of
+from okd_infra.hypervisors.owner_tags import Owner, OwnerTag, is_image_of, is_iso_of
 from okd_infra.hypervisors.proxmox import guards
 from okd_infra.live.steps import run as run_step
 
@@ -14,7 +14,7 @@ TAG = "okd-okd-63f767"
 
 
 def marked(owner_id):
-    return Mark(Owner(owner_id, "infra/lab", "cluster"), "node/a", "192.168.7.31").added_to("")
+    return OwnerTag(Owner(owner_id, "infra/lab", "cluster"), "node/a", "192.168.7.31").added_to("")
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_a_vm_that_repair_takes_back_is_deleted_once_in_a_destroy(lab, has_sweep
     }
     resources = [provider, sweep, guard] if has_sweep else [provider, guard]
     state = StateFile("lab", {"deployment": {"resources": resources}})
-    [repair] = lab.access.hypervisor.mend_state(state)
+    [repair] = lab.access.hypervisor.repair_state(state)
     assert repair.done == "took okd-a back into the state"
     vm = state.vm_of(guard["parent"])
     assert vm.get("deletedWith") == (f"{TAG}-lifetime" if has_sweep else None)

@@ -5,9 +5,9 @@ from okd_infra.findings import Finding, as_text, blocker
 from okd_infra.hypervisors.proxmox import host_rules
 from okd_infra.hypervisors.proxmox.client import Bridge
 from okd_infra.hypervisors.proxmox.privileges import needs
-from okd_infra.live.access import Access
 from okd_infra.plan import History, Plan
 from okd_infra.preflight import checks
+from okd_infra.remote.access import Access
 from tests.hypervisors.proxmox.datacenter import VERSIONS
 from tests.stacks import ON_PROXMOX, plan_of
 from tests.testbed import proxmox as stand_in

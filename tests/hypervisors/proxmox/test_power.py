@@ -2,11 +2,11 @@
 
 import pytest
 
-from okd_infra.cli.asking import Consent
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import isos
 from okd_infra.hypervisors.power import Power
-from okd_infra.live.ssh import Unreachable
+from okd_infra.operations.consent import Consent
+from okd_infra.remote.ssh import Unreachable
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_a_start_right_after_a_stop_starts_everything(lab):
 
 def test_the_verbs_see_a_vms_power_as_it_is_now(lab):
     def surveyed():
-        found = lab.access.hypervisor.survey([], lab.access.plan.tag)
+        found = lab.access.hypervisor.list_guests([], lab.access.plan.tag)
         return sorted(guest.name for guest in found.values() if guest.is_running)
 
     everything = running(lab)

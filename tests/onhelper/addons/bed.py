@@ -13,7 +13,7 @@ from okd_infra.onhelper import paths
 from okd_infra.onhelper.addons import installing, manifests
 from okd_infra.onhelper.cluster import kube
 from okd_infra.plan.load import load
-from okd_infra.render import extras
+from okd_infra.render import addon_requests
 from tests import stacks
 from tests.testbed import tools
 from tests.testbed.okd import wire
@@ -71,7 +71,7 @@ class Bed:
         for name in ("oc", "helm"):
             (paths.TOOLS / name).symlink_to(tools.find(name))
         (paths.TOOLS / "helm.version").write_text(
-            extras.removal(stacks.plan_of())["helm"]["version"]
+            addon_requests.removal(stacks.plan_of())["helm"]["version"]
         )
         paths.KUBECONFIG.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(plane.kubeconfig, paths.KUBECONFIG)
@@ -101,7 +101,7 @@ class Bed:
     def request(self, addons):
         document = Document("stack", stacks.settings({"addons": addons}), folders=(self.directory,))
         secrets = Secrets.model_construct(addon_secrets=self.secrets)
-        return json.loads(json.dumps(extras.request(load(document).plan, secrets, "1")))
+        return json.loads(json.dumps(addon_requests.request(load(document).plan, secrets, "1")))
 
     def up(self, **addons):
         installing.converge(self.client, self.request(addons))

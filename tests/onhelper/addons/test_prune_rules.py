@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from okd_infra.onhelper.addons import kinds
-from okd_infra.onhelper.addons.identity import CLAIM, CRD, NAMESPACE, SUBSCRIPTION, Identity
-from okd_infra.onhelper.addons.prune_rules import Cluster, Live, decide, first_to_go
+from okd_infra.onhelper.addons.identity import CRD, NAMESPACE, PVC, SUBSCRIPTION, Identity
+from okd_infra.onhelper.addons.prune_rules import Cluster, LiveObject, decide, first_to_go
 
 DATABASE, ITS_CRD = ("db.example", "Database"), Identity(*CRD, "", "databases.db.example")
-KINDS = ("", "ConfigMap"), ("apps", "Deployment"), CLAIM, DATABASE, SUBSCRIPTION
+KINDS = ("", "ConfigMap"), ("apps", "Deployment"), PVC, DATABASE, SUBSCRIPTION
 NAMES = [
     ITS_CRD,
     *(Identity(*NAMESPACE, "", namespace) for namespace in "ab"),
@@ -22,7 +22,7 @@ quick = settings(derandomize=True, max_examples=300, deadline=None)
 def live(name, owners=(), **flags):
     crd = ITS_CRD if name.group_kind == DATABASE else None
     flags = {"is_ours": True, "holds_data": not kinds.is_stateless(*name.group_kind)} | flags
-    return Live(name, str(name), tuple(map(str, owners)), crd, **flags)
+    return LiveObject(name, str(name), tuple(map(str, owners)), crd, **flags)
 
 
 @st.composite

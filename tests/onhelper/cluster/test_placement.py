@@ -6,8 +6,8 @@ The records of `loadBalancer.mode: dns` are the hardest test: each must lead to 
 import json
 from contextlib import closing
 
+from okd_infra.onhelper.handlers import install, node_removal
 from okd_infra.onhelper.host import state
-from okd_infra.onhelper.verbs import install, vacate
 from okd_infra.plan import History
 from okd_infra.render import requests
 from tests.onhelper.hollow_cluster import HollowCluster
@@ -41,7 +41,7 @@ def shape(masters, workers=0, infra=0, earlier=None):
 def update(cluster, plan):
     """The steps of `pulumi up` that concern routers. Returns the nodes that then run one."""
     with cluster.as_helper():
-        vacate.vacate(requests.vacate(plan))
+        node_removal.drain_removed(requests.drain_removed(plan))
         cluster.adjust_to(plan)
         install.install(requests.install(plan, {node.name: "vm" for node in plan.nodes}, []))
     routers = cluster.router_nodes

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from okd_infra.onhelper import paths
+from okd_infra.onhelper.handlers import download
 from okd_infra.onhelper.host import downloads, state
 from okd_infra.onhelper.host.downloads import DIRECT
 from okd_infra.onhelper.host.system import Failure
-from okd_infra.onhelper.verbs import download
 
 CONTENT = random.Random(1).randbytes(10_000)
 SHA256 = hashlib.sha256(CONTENT).hexdigest()

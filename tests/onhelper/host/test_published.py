@@ -19,7 +19,7 @@ def borrow(helper, web):
     web.files["/published"] = paths.SEALED.read_bytes()
 
     def borrow():
-        published.borrow({"url": f"{web.url}/published"})
+        published.copy_from_first_helper({"url": f"{web.url}/published"})
         return issued.read_text() if issued.exists() else None
 
     return borrow

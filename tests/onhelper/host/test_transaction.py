@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from okd_infra.onhelper import paths
+from okd_infra.onhelper.handlers.files import repair
 from okd_infra.onhelper.host import transaction
 from okd_infra.onhelper.host.system import Failure
-from okd_infra.onhelper.verbs.files import repair
 
 GROUP = grp.getgrgid(os.getgid()).gr_name
 

@@ -1,0 +1,76 @@
+"""The list of commands, in the groups in which `--help` shows them."""
+
+from collections.abc import Callable
+from importlib.metadata import distributions
+from typing import Annotated
+
+import typer
+
+from okd_infra.cli import access, console, diff, init, inspection, maintenance, offline, recovery
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Before pulumi up": [
+        init.init,
+        offline.check,
+        offline.plan,
+        offline.render,
+        diff.diff,
+        inspection.doctor,
+    ],
+    "Inspection and access": [
+        inspection.status,
+        inspection.gather,
+        console.console,
+        access.kubeconfig,
+        access.tunnel,
+        access.ssh,
+        access.oc,
+    ],
+    "Maintenance": [
+        maintenance.restart,
+        maintenance.stop,
+        maintenance.start,
+        recovery.backup,
+        recovery.upgrade,
+    ],
+    "Recovery": [
+        inspection.repair,
+        recovery.replace,
+        recovery.restore,
+        recovery.reinstall,
+        maintenance.adopt,
+    ],
+}
+
+
+def command_line() -> typer.Typer:
+    app = typer.Typer(
+        callback=_options,
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+    )
+    for group, commands in _COMMANDS.items():
+        for command in commands:
+            parser = access.PassesOn if command is access.oc else None
+            app.command(rich_help_panel=group, cls=parser)(command)
+    return app
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        versions = (found.version for found in distributions(name="okd-infra"))
+        print("okd-infra", next(versions, "(not installed)"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """OKD and OpenShift clusters on Proxmox VE, from one short Pulumi stack file."""

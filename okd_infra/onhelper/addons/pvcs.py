@@ -1,0 +1,78 @@
+"""Tests a storage class with a PVC, and refuses to remove a driver that volumes still need."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from ..cluster import health, kube
+from ..host.system import Failure
+from . import inventory, objects, readiness
+
+_CLAIMS = f"/api/v1/namespaces/{inventory.NAMESPACE}/persistentvolumeclaims"
+_VOLUMES = "/api/v1/persistentvolumes"
+_NODE, _SINCE = "volume.kubernetes.io/selected-node", "okd-infra/selected-at"
+_ZONE = "topology.kubernetes.io/zone"
+_SECONDS_PER_HOST = 5
+
+
+def verify_class(api: kube.Api, name: str) -> None:
+    """Creates a test PVC. Raises NotYet until it is bound, and then deletes it."""
+    path = f"{_CLAIMS}/proof-{name}"
+    if not (found := api.find(path)):
+        size = {"requests": {"storage": "1Gi"}}
+        spec = {"storageClassName": name, "accessModes": ["ReadWriteOnce"], "resources": size}
+        metadata = {"name": f"proof-{name}", "annotations": _next_host(api, None)}
+        found = api.call("POST", _CLAIMS, {"metadata": metadata, "spec": spec})
+    if found["status"]["phase"] != "Bound" or "deletionTimestamp" in found["metadata"]:
+        reason, marks = readiness.last_warning(api, found), found["metadata"].get("annotations", {})
+        # The storage may exist on only some hosts, so try the next one.
+        if reason and time.time() - float(marks.get(_SINCE, 0)) > _SECONDS_PER_HOST:
+            api.patch(path, {"metadata": {"annotations": _next_host(api, marks.get(_NODE))}})
+        reason = reason or "its driver has not answered"
+        raise objects.NotYet(f"a claim of the class {name} is not bound: {reason}")
+    delete_test_pvcs(api, name)
+
+
+def delete_test_pvcs(api: kube.Api, name: str) -> None:
+    """Deletes the test PVC and the volumes of all tests, whatever the reclaim policy is."""
+    proof = f"proof-{name}"
+    for volume in api.items(_VOLUMES):
+        spec, claim = volume["spec"], volume["spec"].get("claimRef", {})
+        is_proof = claim.get("namespace") == inventory.NAMESPACE and claim["name"] == proof
+        # A volume that was made by hand can bind to the claim too, and may hold data.
+        is_made_for_it = volume["metadata"]["name"] == f"pvc-{claim.get('uid')}"
+        if is_proof and is_made_for_it and spec["persistentVolumeReclaimPolicy"] != "Delete":
+            change = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
+            api.patch(f"{_VOLUMES}/{volume['metadata']['name']}", change)
+    api.delete(f"{_CLAIMS}/{proof}")
+
+
+def refuse_if_used(api: kube.Api, driver: str) -> None:
+    users = [
+        "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
+        for volume in api.items(_VOLUMES)
+        if volume["spec"].get("csi", {}).get("driver") == driver
+        and volume.get("status", {}).get("phase") == "Bound"
+        and volume["spec"]["claimRef"]["namespace"] != inventory.NAMESPACE
+    ]
+    if names := ", ".join(sorted(users)):
+        raise Failure(f"These claims still need {driver}: {names}. Delete them first.")
+
+
+def _next_host(api: kube.Api, last: str | None) -> dict[str, str]:
+    """Annotations that select a node, as the scheduler does for a class that waits for a pod."""
+    nodes = _one_per_host({node["metadata"]["name"]: node for node in api.items(kube.NODES)})
+    if not nodes:
+        raise objects.NotYet("no node is Ready")
+    index = nodes.index(last) + 1 if last in nodes else 0
+    return {_NODE: nodes[index % len(nodes)], _SINCE: str(time.time())}
+
+
+def _one_per_host(nodes: dict[str, Any]) -> list[str]:
+    by_zone: dict[str | None, str] = {}
+    ready = sorted(health.ready(nodes))
+    for name in sorted(ready, key=lambda name: bool(nodes[name]["spec"].get("taints"))):
+        by_zone.setdefault(nodes[name]["metadata"].get("labels", {}).get(_ZONE), name)
+    # An existing machine is in no zone, and so can have no disk of the hypervisor's.
+    return [name for zone, name in by_zone.items() if zone] or list(by_zone.values())

@@ -1,0 +1,113 @@
+"""Tells which Nodes belong to this stack, by the labels and annotations that we put on them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..host import state
+from ..protocol import Lab, Node, planned
+from . import kube, leases
+
+_POOL = "okd-infra/pool"
+_VM = "okd-infra/vm"
+_JOINING = "okd-infra/joining"  # until the Node is Ready and has its certificates
+_MADE_INFRA = "okd-infra/infra"
+INFRA = "node-role.kubernetes.io/infra"
+
+
+def by_name(api: kube.Api, lab: Lab) -> dict[str, Any]:
+    """The Nodes by their names in the plan. A node may have registered with its full name."""
+    nodes = api.get(kube.NODES)["items"]
+    return {node["metadata"]["name"].removesuffix(f".{lab['zone']}"): node for node in nodes}
+
+
+def path(found: Any) -> str:
+    return f"{kube.NODES}/{found['metadata']['name']}"
+
+
+def vm_of(found: Any) -> str | None:
+    """The UUID of the Node's VM, from our annotation. None if the Node has none."""
+    vm: str | None = found["metadata"].get("annotations", {}).get(_VM)
+    return vm
+
+
+def is_on(found: Any, vm: str) -> bool:
+    """Whether the Node runs on this VM, by our annotation (which may be old) or its kubelet."""
+    return vm_of(found) in (None, vm) or _reports(found, vm)
+
+
+def _reports(found: Any, vm: str) -> bool:
+    reported: str = found.get("status", {}).get("nodeInfo", {}).get("systemUUID", "")
+    return reported.lower() == vm.lower() != ""
+
+
+def stale(api: kube.Api, lab: Lab, nodes: dict[str, Any], vms: dict[str, str]) -> set[str]:
+    """The Nodes of earlier VMs. If a Node's kubelet is alive, only its VM's UUID has changed."""
+    suspects = [name for name in vms.keys() & nodes.keys() if not is_on(nodes[name], vms[name])]
+    return leases.silent(api, lab, suspects, nodes)
+
+
+def delete_unchanged(api: kube.Api, found: Any) -> bool:
+    """Deletes a Node. Returns False if it has changed since it was read, as by a new kubelet."""
+    preconditions = {key: found["metadata"][key] for key in ("uid", "resourceVersion")}
+    try:
+        api.call("DELETE", path(found), {"preconditions": preconditions})
+    except kube.ApiError as error:
+        if error.status not in (404, 409):
+            raise
+        return error.status == 404
+    return True
+
+
+def departed(lab: Lab, nodes: dict[str, Any]) -> dict[str, Any]:
+    staying = {node["name"] for node in lab["nodes"]}
+    return {k: node for k, node in nodes.items() if k not in staying and vm_of(node) is not None}
+
+
+def is_joining(found: Any, vm: str) -> bool:
+    return vm_of(found) != vm or _JOINING in found["metadata"]["annotations"]
+
+
+def is_unchanged(found: Any) -> bool:
+    """Whether the Node has joined, and its kubelet still reports the VM that it joined from."""
+    return has_joined(found) and _reports(found, vm_of(found) or "")
+
+
+def has_joined(found: Any) -> bool:
+    return vm_of(found) is not None and _JOINING not in found["metadata"]["annotations"]
+
+
+def known(lab: Lab) -> set[str]:
+    nodes, noted = _members(lab)
+    return nodes.keys() | noted.keys()
+
+
+def blank(lab: Lab, vms: dict[str, str]) -> list[Node]:
+    """The nodes that need an install: they have never joined, or their VM was recreated."""
+    nodes, noted = _members(lab)
+    joined = nodes.keys() - stale(kube.client(lab), lab, nodes, vms)
+    joined |= {name for name, vm in noted.items() if name not in nodes and vm == vms.get(name)}
+    return [node for node in planned(lab) if node["name"] not in joined]
+
+
+def _members(lab: Lab) -> tuple[dict[str, Any], dict[str, str]]:
+    """The cluster's Nodes, and each member's VM as the helper has recorded it.
+
+    The helper's record is needed while the cluster is down, and for a deleted Node, whose machine
+    the cluster cannot tell from a blank one.
+    """
+    noted = state.load().members
+    api = kube.reach(lab) if noted is None else kube.client(lab)
+    nodes = by_name(api, lab) if noted is None or api.answers() else {}
+    return nodes, {name: vm for name, vm in (noted or {}).items() if vm}
+
+
+def annotate(api: kube.Api, node: Node, found: Any, vm: str, *, is_joining: bool) -> None:
+    metadata = {"labels": {}, "annotations": {}} | found["metadata"]
+    labels = {_POOL: node["pool"], _MADE_INFRA: "" if node["is_infra"] else None}
+    # The infra label is taken away only from a node that got it from us.
+    if node["is_infra"] or _MADE_INFRA in metadata["labels"]:
+        labels[INFRA] = labels[_MADE_INFRA]
+    marks = {"labels": labels, "annotations": {_VM: vm, _JOINING: "" if is_joining else None}}
+    if any(metadata[kind].get(k) != v for kind in marks for k, v in marks[kind].items()):
+        api.patch(path(found), {"metadata": marks})

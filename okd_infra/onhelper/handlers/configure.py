@@ -1,0 +1,45 @@
+"""The phase CONFIGURE, which makes a machine serve as a helper. It runs there as one job."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from ..protocol import (
+    CONFIGURE,
+    DRAIN_REMOVED,
+    FILES,
+    SETUP,
+    STORE_CREDENTIALS,
+    Configure,
+    Request,
+    Rpc,
+)
+from ..tasks import Task
+from . import journal
+
+
+@CONFIGURE.handled_by
+def configure(request: Configure) -> None:
+    journal.of_phase("configure").run(tasks(request))
+
+
+def tasks(request: Configure) -> list[Task]:
+    def task(name: str, rpc: Rpc[Request, Any], given: Request) -> Task:
+        return Task(name, lambda: _handle(rpc, given), inputs=[given, request["attempt"]])
+
+    found = [task("installing packages", SETUP, request["packages"])]
+    if credentials := request["credentials"]:
+        found.append(task("checking the cluster's credentials", STORE_CREDENTIALS, credentials))
+    if drains := request["drains"]:
+        # Before the files, so that DNS and HAProxy still serve the nodes that are drained.
+        found.append(task("draining workers that leave", DRAIN_REMOVED, drains))
+    found.append(task("applying the HAProxy and DNS files", FILES, request["files"]))
+    return found
+
+
+def _handle(rpc: Rpc[Request, Any], request: Request) -> None:
+    # Only now, because the module may need a library that the first task has just installed.
+    importlib.invalidate_caches()
+    importlib.import_module(f".{rpc.module}", __package__)
+    rpc.handler(request)

@@ -1,0 +1,51 @@
+"""Brings a new helper up to date on an installed cluster, and guards one that is installing."""
+
+from __future__ import annotations
+
+from .. import paths
+from ..boot import offers
+from ..host import state
+from ..host.system import Failure, say, write_json
+from ..protocol import READ_CREDENTIALS, STORE_CREDENTIALS, ClusterCredentials, StoreCredentials
+
+
+@STORE_CREDENTIALS.handled_by
+def store_credentials(request: StoreCredentials) -> None:
+    saved = state.load()
+    if known := request["identity"]:
+        _restore(known, request["finished"])
+    # Until the first update has ended, the stack has no record to refuse these edits by.
+    before, now = saved.frozen, request["frozen"]
+    edits = [
+        f"  {what} was {before[what]}, and is now {now[what]}"
+        for what in sorted(before.keys() & now.keys())
+        if before[what] != now[what]
+    ]
+    if edits and offers.has_begun():
+        advice = "Set that back, or start over with okd-infra reinstall."
+        if saved.owner not in ("", request["owner"]):
+            advice = f"This helper serves the stack {saved.owner}. Give helper.ip another machine."
+        raise Failure("\n".join(["Nodes have booted with other settings:", *edits, advice]))
+    # It has this lab's VMs, or no step would run. So another name is this stack's new one.
+    with state.changing() as saved:
+        saved.owner = request["owner"]
+    write_json(paths.KEYS, request["keys"])
+
+
+def _restore(known: ClusterCredentials, finished: dict[str, str]) -> None:
+    with state.changing() as saved:
+        if not saved.identity:
+            say("this helper is new to an installed cluster: restoring its credentials")
+            saved.identity, saved.members = known, None
+            saved.has_begun = saved.is_bootstrapped = saved.is_installed = True
+            # The volumes' folders were on the old disk. Who may log in is not taken on trust.
+            saved.finished = {**finished, "nfs": "unknown", "admins": "unknown"}
+            if "backup" in finished:  # so was its key
+                saved.finished["backup"] = "unknown"
+        elif saved.identity["token"] != known["token"]:
+            raise Failure("This helper serves another cluster. Give helper.ip another machine.")
+
+
+@READ_CREDENTIALS.handled_by
+def read_credentials(_: None) -> ClusterCredentials:
+    return state.identity()

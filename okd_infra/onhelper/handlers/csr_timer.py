@@ -1,0 +1,32 @@
+"""The task that a timer runs on the helper every 30 seconds."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from ..cluster import approver, kube, node_keys, node_metadata, owned_nodes, version, volumes
+from ..host import state
+from ..protocol import APPROVE_CSRS, ApproveCsrs
+
+
+@APPROVE_CSRS.handled_by
+def approve_csrs(request: ApproveCsrs) -> None:
+    """Approves known nodes' CSRs, as after a long shutdown, and repairs some drift."""
+    if not (saved := state.load()).is_installed:
+        return
+    api = kube.client(lab := request["lab"])
+    with suppress(kube.ApiError):
+        # Only an update admits a new node, because it adds the annotations that a drain needs.
+        known = {*owned_nodes.by_name(api, lab), *(saved.members or ())}
+        returning = [node for node in lab["nodes"] if node["name"] in known]
+        approver.approve_pending(api, {**lab, "nodes": returning})
+        version.cluster_info(api)
+        # A Node that was deleted registers again without its labels and taints.
+        dresses = request["dresses"]
+        for name, found in owned_nodes.by_name(api, lab).items() if dresses else ():
+            if name in dresses and owned_nodes.vm_of(found) is None:
+                node_metadata.apply(api, found, dresses[name])
+        # A restore brings the old SSH key back, and may have been interrupted before fixing that.
+        node_keys.authorize(api, revokes_former=False)
+        if "nfs" in saved.finished:
+            volumes.protect_data(api)

@@ -1,0 +1,141 @@
+"""Waits for every planned node to join the cluster, at the install and after each change."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, NamedTuple
+
+from .. import diagnosis, paths, readiness
+from ..boot import offers, once
+from ..cluster import drain, joining, kube, node_metadata, owned_nodes, placement, waiting
+from ..host import state
+from ..host.system import Failure, delete, digest, say
+from ..protocol import INSTALL, ClusterCredentials, ClusterView, Install, Node, planned
+
+_ROUTER_CA = "/api/v1/namespaces/openshift-config-managed/configmaps/default-ingress-cert"
+
+
+class Decision(NamedTuple):
+    obsolete: set[str]  # Nodes of machines that have left the plan, or were made again
+    awaited: set[str]  # nodes that are still joining
+    offered: list[Node]
+    may_place: bool  # no router may leave a node before another can take it
+    is_done: bool
+
+
+@INSTALL.handled_by
+def install(request: Install) -> ClusterCredentials:
+    lab, saved, vms = request["lab"], state.load(), _vms(request)
+    if set(request["install_tokens"]) - {state.identity()["token"]}:
+        raise Failure(
+            "These nodes were made for an install that this helper does not know: the helper was "
+            "lost before the first pulumi up had ended. Run okd-infra reinstall."
+        )
+    if planned(lab) == lab["nodes"]:
+        delete(paths.INSTALL / "bootstrap.ign")
+    goal = digest([planned(lab), vms, request["placement"], *request["dresses"].items()])
+    # A cluster that is down must not block an edit that leaves its nodes alone.
+    if (is_new := goal != saved.converged_digest) or kube.client(lab).answers():
+        _converge(request, awaits_routers=is_new)
+    with state.changing() as saved:
+        saved.members, saved.converged_digest = vms, goal
+    offers.withdraw_all_but([])
+    once.withdraw_if_used(planned(lab))
+    # These hold the cluster's keys, and every pod can ask for them from its node's address.
+    delete(offers.BOOTSTRAP_IGNITION, paths.ISOS, offers.AGENT, paths.INSTALL / "boot-artifacts")
+    return state.identity()
+
+
+def decide(
+    request: Install,
+    saved: state.State,
+    cluster: ClusterView,
+    nodes: dict[str, Any],
+    replaced: set[str],  # the Nodes of earlier VMs
+) -> Decision:
+    lab, vms = request["lab"], _vms(request)
+    present = vms.keys() & nodes.keys()
+    new = {
+        name for name in vms if name not in nodes or owned_nodes.is_joining(nodes[name], vms[name])
+    }
+    # A VM that has joined before is not waited for, even if its Node was deleted by hand.
+    new -= {name for name, vm in (saved.members or {}).items() if vms.get(name) == vm}
+    unready = replaced | (new & readiness.missing(lab, cluster).keys())
+    awaited = unready | (new & readiness.uncertified(cluster).keys())
+    found = readiness.conditions(lab, cluster, is_installed=saved.is_installed)
+    # An old node's trouble, or an operator's, must not block edits to an installed cluster.
+    is_healthy = saved.is_installed or not any(condition.faults for condition in found)
+    return Decision(
+        obsolete=replaced | owned_nodes.departed(lab, nodes).keys(),
+        awaited=awaited,
+        offered=offers.due(lab, present - replaced, is_bootstrapped=cluster.is_bootstrapped),
+        may_place=not unready,
+        is_done=is_healthy and not (awaited or cluster.approvable),
+    )
+
+
+def _vms(request: Install) -> dict[str, str]:
+    return {node["name"]: request["vms"][node["name"]] for node in planned(request["lab"])}
+
+
+def _converge(request: Install, *, awaits_routers: bool) -> None:
+    lab, is_installed = request["lab"], state.load().is_installed
+    api = kube.reach(lab) if is_installed else kube.client(lab)
+    if is_installed and lab["boot"] == "pxe":
+        blank = owned_nodes.blank(lab, request["vms"])
+        if unoffered := [node for node in blank if not offers.offer_to(node).exists()]:
+            joining.offer(request, unoffered)
+    _ask_for_boots(request)
+    cluster = waiting.until(api, lab, request["timeout"], partial(_advance, api, request))
+    missing = readiness.missing(lab, cluster)
+    if awaits_routers and not missing:  # a router may need the node that is away
+        placement.await_routers(api)
+    for name, text in (missing | readiness.unhealthy(cluster)).items():
+        say(f"note: {name} is {text}")
+
+
+def _ask_for_boots(request: Install) -> None:
+    lab, saved = request["lab"], state.load()
+    if not (existing := [node for node in lab["nodes"] if "existing" in node]):
+        return
+    due = (
+        owned_nodes.blank(lab, request["vms"])
+        if saved.is_installed
+        else offers.due(lab, (), is_bootstrapped=saved.is_bootstrapped)
+    )
+    for node in (node for node in existing if node in due):
+        say(diagnosis.boot_order(lab, node, saved.is_installed, is_spent=once.is_used(node)))
+
+
+def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[str, Any]) -> bool:
+    with state.changing() as saved:
+        saved.has_begun, saved.is_bootstrapped = True, cluster.is_bootstrapped
+    replaced = owned_nodes.stale(api, request["lab"], nodes, _vms(request))
+    decision = decide(request, saved, cluster, nodes, replaced)
+    for name in sorted(decision.obsolete):
+        if not owned_nodes.delete_unchanged(api, nodes[name]):
+            return False
+        say(f"deleted the Node {name}")
+    for node in planned(request["lab"]):
+        if (name := node["name"]) in nodes.keys() - decision.obsolete:
+            vm = request["vms"][name]
+            node_metadata.apply(api, nodes[name], request["dresses"].get(name))
+            owned_nodes.annotate(api, node, nodes[name], vm, is_joining=name in decision.awaited)
+            drain.uncordon(api, nodes[name], drain.REMOVAL)
+            if owned_nodes.vm_of(nodes[name]) != vm:  # it has taken over the Node of a drained VM
+                drain.uncordon(api, nodes[name], drain.MAINTENANCE)
+    if cluster.is_bootstrapped:
+        delete(offers.BOOTSTRAP_IGNITION)
+    offers.withdraw_all_but(decision.offered)
+    is_placed = decision.may_place and placement.apply(api, request["placement"])
+    if is_placed and decision.is_done and not saved.is_installed:
+        _conclude_install(api)
+    return is_placed and decision.is_done
+
+
+def _conclude_install(api: kube.Api) -> None:
+    """Records the install as done. Adds the routers' CA to the kubeconfig, for `oc login`."""
+    routers, known = api.get(_ROUTER_CA)["data"]["ca-bundle.crt"], state.identity()
+    with state.changing() as saved:
+        saved.identity = {**known, "kubeconfig": kube.also_trusting(known["kubeconfig"], routers)}
+        saved.is_installed = True

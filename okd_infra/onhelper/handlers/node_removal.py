@@ -1,0 +1,134 @@
+"""Drains the nodes that leave the plan, while DNS and the load balancer still serve them."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+from typing import Any
+
+from .. import data_loss
+from ..cluster import drain, kube, node_volumes, owned_nodes, placement, volumes
+from ..host import consent, state
+from ..host.system import Failure
+from ..protocol import (
+    DRAIN_REMOVED,
+    NODE_VOLUMES,
+    PRE_DELETE,
+    VOLUMES,
+    Deletion,
+    DrainRemoved,
+    DrainResult,
+    LabRequest,
+    NodeRemoval,
+    NodeVolumes,
+    Volumes,
+    planned,
+)
+
+
+@DRAIN_REMOVED.handled_by
+def drain_removed(request: DrainRemoved) -> DrainResult:
+    lab, saved = request["lab"], state.load()
+    consent.update(request["delete_data"], [node["name"] for node in lab["nodes"]])
+    if not saved.is_installed:
+        return {}
+    drops_nfs = "nfs" in saved.finished and not request["keeps_nfs"]
+    drops_nodes = bool((saved.members or {}).keys() - {node["name"] for node in lab["nodes"]})
+    api = kube.reach(lab) if drops_nfs or drops_nodes else kube.client(lab)
+    if not api.answers():
+        return {}  # a cluster that is down may be waiting for this very helper
+    if drops_nfs:
+        volumes.refuse_if_bound(api)
+    nodes = owned_nodes.by_name(api, lab)
+    departed = owned_nodes.departed(lab, nodes)
+    for name in nodes.keys() - departed.keys():
+        drain.uncordon(api, nodes[name], drain.REMOVAL)  # its removal was cancelled
+    if not departed:
+        return {}
+    bound = node_volumes.look_up(api, lab, departed)
+    pools = {name: _pool_of(node) for name, node in departed.items()}
+    refusals = [_refusal(name, pool, [], bound) for name, pool in pools.items()]
+    if any(refusals):
+        raise Failure("\n".join(filter(None, refusals)))
+    # The pods need somewhere to go.
+    placement.make_masters_schedulable(api, request["placement"])
+    staying = [node for node in planned(lab) if node["name"] in nodes]
+    move_routers = partial(placement.apply, api, placement.among(staying, request["placement"]))
+    drain.drain(api, list(departed.values()), drain.REMOVAL, request["timeout"], move_routers)
+    with state.changing() as saved:
+        saved.converged_digest = ""
+    return {"drained_at": time.time()}
+
+
+@VOLUMES.handled_by
+def volumes_in_use(request: LabRequest) -> Volumes:
+    return Volumes(are_in_use=bool(volumes.pvcs(kube.client(request["lab"]))))
+
+
+@NODE_VOLUMES.handled_by
+def volumes_of_nodes(request: NodeRemoval) -> NodeVolumes:
+    return node_volumes.look_up(kube.client(request["lab"]), request["lab"], request["nodes"])
+
+
+@PRE_DELETE.handled_by
+def pre_delete(deletion: Deletion) -> None:
+    """The pre-delete hook of a node's VM. It refuses to lose data, and drains the Node."""
+    request = deletion["node"]
+    lab, name = request["lab"], request["name"]
+    if not state.load().is_installed:
+        return
+    api = kube.reach(lab)
+    found = owned_nodes.by_name(api, lab).get(name)
+    if found and owned_nodes.vm_of(found) not in (None, request["vm"]):
+        found = None  # that Node is another VM's
+    if request["role"] == "worker":
+        _refuse_to_lose_data(api, deletion, found)
+    elif found:
+        raise Failure(
+            f"{name} stays: it is in the control plane, whose quorum must be checked first. "
+            f"Run pulumi up without --replace, and then okd-infra replace {name}."
+        )
+    if not found:
+        return
+    # Should the VM stay after all, the next update uncordons it.
+    with state.changing() as saved:
+        saved.converged_digest = ""
+    drain.drain(api, [found], drain.REMOVAL, request["timeout"])
+    if owned_nodes.vm_of(found) is None:  # its update was cut short, and no later one would know it
+        api.delete(owned_nodes.path(found))
+
+
+def _refuse_to_lose_data(api: kube.Api, deletion: Deletion, found: Any) -> None:
+    request, given = deletion["node"], consent.load()
+    name, pool = request["name"], request.get("pool") or _pool_of(found)
+    if given.is_given_for(pool):
+        return
+    # The update that took a node out of the plan has looked at its disks.
+    if "pool" not in request and not given.has_left_the_plan(name):
+        raise Failure(
+            f"{name} stays: an earlier okd-infra saved its guard, which cannot see whether its "
+            "disks need deleteData. Run pulumi up without --replace or --target first."
+        )
+    if found:  # or two nodes that leave together could each count as the one that stays
+        drain.cordon(api, found, drain.REMOVAL)
+    bound = node_volumes.look_up(api, request["lab"], [name] if found else [])
+    if refusal := _refusal(name, pool, deletion["disks"], bound):
+        if found:
+            drain.uncordon(api, api.get(owned_nodes.path(found)), drain.REMOVAL)
+        raise Failure(refusal)
+
+
+def _refusal(name: str, pool: str | None, disks: list[str], bound: NodeVolumes) -> str:
+    """The error if removing the node would lose data without deleteData. Otherwise empty."""
+    loss = data_loss.describe(name, disks, bound)
+    if not loss or consent.load().is_given_for(pool):
+        return ""
+    return (
+        f"{loss}, so it stays. To lose that data, set workers.{pool or 'POOL'}.deleteData to true "
+        "and run pulumi up without --target. To remove the pool, also set its count: 0."
+    )
+
+
+def _pool_of(found: Any) -> str | None:
+    pool: str | None = found and found["metadata"].get("labels", {}).get("okd-infra/pool")
+    return pool

@@ -1,0 +1,13 @@
+"""Tells the stack what to keep in its record at the end of an update."""
+
+from __future__ import annotations
+
+from ..cluster import kube, version
+from ..host import state
+from ..protocol import SUMMARY, LabRequest, Summary
+
+
+@SUMMARY.handled_by
+def summary(request: LabRequest) -> Summary:
+    about = version.cluster_info(kube.client(request["lab"]))
+    return Summary(identity=state.identity(), about=about, finished=state.load().finished)

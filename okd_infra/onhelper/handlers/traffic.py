@@ -1,0 +1,70 @@
+"""Moves new connections away from a node or a helper that is about to go down."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .. import paths
+from ..cluster import observation
+from ..host.system import run, running, succeeds
+from ..protocol import DISABLE_BACKENDS, FAIL_OVER, DisableBackends
+
+_SOCKET = paths.HOME.parent / "haproxy/stats"
+_READMIT = "okd-infra-readmit"
+_TABLE = "inet okd_infra"
+_SHORT_REQUEST_SECONDS = 0.4
+_TAKEOVER_SECONDS = 0.5
+
+
+@DISABLE_BACKENDS.handled_by
+def disable_backends(request: DisableBackends) -> None:
+    """Takes exactly these nodes out of the load balancer. Their health checks continue."""
+    succeeds("systemctl", "stop", f"{_READMIT}.timer")
+    if not running("haproxy"):
+        return
+    if request["nodes"]:
+        # In case the workstation never returns, schedule a reload, which resets these states.
+        delay = f"--on-active={request['seconds']}"
+        reload = "systemctl", "try-reload-or-restart", "haproxy"
+        run("systemd-run", "--quiet", "--collect", f"--unit={_READMIT}", delay, *reload)
+    for server, states in observation.backends().items():
+        wanted = "drain" if server in request["nodes"] else "ready"
+        for backend in (name for name, now in states.items() if wanted == "drain" or now != "UP"):
+            _tell_haproxy(f"set server {backend}/{server} state {wanted}")
+    if request["nodes"]:
+        time.sleep(_SHORT_REQUEST_SECONDS)
+
+
+def _tell_haproxy(command: str) -> None:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(5)
+        connection.connect(str(_SOCKET))
+        connection.sendall(f"{command}\n".encode())
+        connection.recv(4096)
+
+
+@FAIL_OVER.handled_by
+def fail_over(address: str) -> None:
+    """Fails the shared address over to the other helper. If that is down, the address returns."""
+    if not run("ip", "-oneline", "address", "show", "to", address):
+        return
+    with _new_connections_ignored(address):
+        time.sleep(_SHORT_REQUEST_SECONDS)
+        run("systemctl", "stop", "keepalived")
+    time.sleep(_TAKEOVER_SECONDS)
+    run("systemctl", "start", "keepalived")
+
+
+@contextmanager
+def _new_connections_ignored(address: str) -> Iterator[None]:
+    """Drops new connections. Their clients retry after a second, and reach the other helper."""
+    rule = f"ip daddr {address} tcp flags & (syn | ack) == syn drop"
+    chain = f"chain hold {{ type filter hook input priority -10; {rule}; }}"
+    run("nft", f"table {_TABLE} {{ {chain}; }}")
+    try:
+        yield
+    finally:
+        run("nft", f"delete table {_TABLE}")

@@ -1,0 +1,140 @@
+"""`okd-infra adopt`: moves a lab into this stack, and rebuilds the record from VMs and helper."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import Any
+
+from okd_infra.config.keys import public_half
+from okd_infra.engine.state_file import exported
+from okd_infra.errors import UserError
+from okd_infra.hypervisors.owner_tags import Guest
+from okd_infra.onhelper import paths
+from okd_infra.operations import pulumi_up, updating
+from okd_infra.operations.consent import Consent
+from okd_infra.operations.deployment import Deployment
+from okd_infra.plan import History
+from okd_infra.remote.access import Access
+from okd_infra.remote.ssh import Shell
+from okd_infra.render import serving
+from okd_infra.state.key_material import KeyMaterial
+from okd_infra.state.migrate import keys_from_ssh_key
+from okd_infra.state.record import ADOPTION, Record
+
+
+def adopt(deployment: Deployment, consent: Consent) -> None:
+    if deployment.record:
+        deployment = deployment.reopened()  # as it is deployed, without the edits that wait
+    access, plan = deployment.access, deployment.access.plan
+    found = _labs_vms(access)
+    keys = _keys_on_helper(access, found)
+    record = deployment.record or _reconstructed(access, found, keys)
+    consent.ask(list(_changes(deployment, found)))
+    adoption = {"tag": plan.tag, "record": record and record.text(), "keys": asdict(keys)}
+    # Pulumi passes its environment to the program, so the secrets are on no command line.
+    os.environ[ADOPTION] = json.dumps(adoption)
+    if deployment.record:
+        updating.update_unasked(deployment)
+    else:
+        pulumi_up.run(deployment, "--yes", "--skip-preview", environment={})
+    _delete_former_images(deployment)
+
+
+def _changes(deployment: Deployment, found: Mapping[str, Guest]) -> Iterator[str]:
+    owners = sorted({guest.owner_tag.owner.stack for guest in found.values() if guest.owner_tag})
+    yield f"Taking {len(found)} VMs from {', '.join(owners) or 'a stack that they do not name'}."
+    yield "That stack can then neither change nor delete them. Its helper image is deleted."
+    if new := [machine.name for machine in deployment.access.plan.vms if machine.name not in found]:
+        yield f"These have no VM, and get a new one: {', '.join(new)}."
+    if not deployment.record:
+        yield f"Pulumi then runs the whole program, and applies {deployment.document.source}."
+
+
+def _labs_vms(access: Access) -> dict[str, Guest]:
+    """Finds the lab's VMs, by machine name. Raises unless all are planned and running."""
+    plan = access.plan
+    found = access.hypervisor.list_guests([], plan.tag)
+    if plan.vms and not found:
+        raise UserError(
+            f"{access.hypervisor.title} has no VM with this lab's tag, {plan.tag}\n"
+            "  use the cluster.name, cluster.baseDomain and network.cidr that it was made with"
+        )
+    planned = {machine.vm_id: machine.name for machine in plan.vms}
+    if unplanned := [f"{g.name} ({g.vm_id})" for g in found.values() if g.vm_id not in planned]:
+        raise UserError(
+            f"the stack file lacks {', '.join(unplanned)}, which the update would therefore drain"
+            f"\n  add each again, with bootstrap: true for the bootstrap node; "
+            f"from a VM that is only a copy, remove the tag {plan.tag}"
+        )
+    # okd-infra start leaves the bootstrap node off.
+    bootstrap_id = plan.bootstrap.vm_id if plan.bootstrap else None
+    if idle := [g.name for g in found.values() if not g.is_running and g.vm_id != bootstrap_id]:
+        raise UserError(f"{', '.join(idle)}: not running\n  start the lab's VMs first")
+    return {planned[vm_id]: guest for vm_id, guest in found.items()}
+
+
+def _keys_on_helper(access: Access, found: Mapping[str, Guest]) -> KeyMaterial:
+    plan, helper = access.plan, access.plan.helpers[0]
+    if helper in plan.vms and helper.name not in found:
+        raise UserError(
+            "the helper is gone, and it alone had the cluster's credentials\n"
+            "  restore its VM from a backup, or delete the lab's VMs by hand"
+        )
+    with access.shell() as shell:
+        if stored := _read(shell, paths.KEYS):
+            return KeyMaterial(**stored["material"])
+        certificates = _read(shell, paths.FOR_TIMERS).get("certificates") or {}
+    # An earlier release set this helper up. Its private CA may be from a key that is gone.
+    keys = keys_from_ssh_key(access.private_key, plan.zone)
+    if authority := certificates.get("authority"):
+        return replace(keys, private_ca_seed=serving.seed_of(authority[1]))
+    return keys
+
+
+def _read(shell: Shell, file: PurePath) -> dict[str, Any]:
+    """Reads a JSON file on the helper. Returns an empty mapping if there is none."""
+    return dict(
+        json.loads(
+            shell.run(["sudo", "-n", "sh", "-c", '[ ! -e "$0" ] || cat "$0"', str(file)]) or "{}"
+        )
+    )
+
+
+def _reconstructed(access: Access, found: Mapping[str, Guest], keys: KeyMaterial) -> Record | None:
+    """Rebuilds the record. There is none if the install has not finished."""
+    plan = access.plan
+    with access.shell() as shell:
+        saved = _read(shell, paths.HOME / "state.json")
+        if not saved.get("is_installed"):
+            return None
+        oc = f"sudo -n {paths.TOOLS}/oc --kubeconfig {paths.KUBECONFIG} get -o json"
+        scheduler = json.loads(shell.run([*shlex.split(oc), "scheduler", "cluster"]))
+    history = History(
+        hosts={name: guest.host for name, guest in found.items()},
+        bootstrap_retired=not (
+            plan.bootstrap and (plan.bootstrap.is_existing or plan.bootstrap.name in found)
+        ),
+        installs={n.name: (saved["members"] or {}).get(n.name, "") for n in plan.existing_nodes},
+        masters_schedulable=bool(scheduler["spec"].get("mastersSchedulable")),
+        is_installed=True,
+    )
+    return Record.after_update(
+        replace(plan, history=history),
+        public_half(access.private_key),
+        None,
+        keys=keys,
+        identity=saved["identity"],
+        helper="unknown",
+        attempt=datetime.now(UTC).isoformat(),
+        finished=saved["finished"],
+    )
+
+
+def _delete_former_images(deployment: Deployment) -> None:
+    """Deletes the former stack's helper images, now that this stack has downloaded its own."""
+    own = {resource.get("id") for resource in exported(deployment.name)["resources"]}
+    deployment.access.hypervisor.delete_images(keeping=own)

@@ -1,0 +1,162 @@
+"""What Pulumi's state holds of one Cluster."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from okd_infra.config.stackfile import Document
+from okd_infra.engine.state_file import Resource, is_vm, name_of, request_of, revealed
+from okd_infra.errors import UserError, quoted
+from okd_infra.hypervisors import vm_identity
+from okd_infra.hypervisors.owner_tags import ID_LENGTH
+from okd_infra.state.record import OUTPUT_PREFIX, Record, ReinstallState, parse_stored
+from okd_infra.state.resolve import StoredPlan
+
+_CLUSTER, _HELPER, _NODE = (f"okd-infra:index:{t}" for t in ("Cluster", "HelperNode", "OkdNode"))
+
+
+class StoredVm(NamedTuple):
+    component: str  # its URN
+    is_node: bool
+    address: str
+    vm_id: int
+    uuid: str
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    host_keys: dict[str, str]  # by address
+    urn: str = ""
+    owner_id: str = ""  # as the VMs' marks have it
+    record: Record | None = None
+    reinstall_state: ReinstallState | None = None
+    begun: StoredPlan | None = None  # by the latest update, which need not have ended
+    secrets: dict[str, str] = field(default_factory=dict)  # that this update was given
+    private_keys: Sequence[str] = field(default=(), repr=False)  # for SSH, the latest first
+    requests: dict[str, Any] = field(default_factory=dict, repr=False)  # as last applied, by step
+    from_program: Sequence[str] = ()  # the sections that Cluster(name, settings) gives
+    vms: dict[str, StoredVm] = field(default_factory=dict)  # by address
+
+    @classmethod
+    def within(cls, deployment: Mapping[str, Any], name: str | None) -> "ClusterState":
+        """`name` is a Cluster's in the program, or its cluster.name. The only one needs none."""
+        resources = deployment.get("resources") or []
+        outputs = resources[0].get("outputs", {}) if resources else {}
+        found = {
+            name_of(cluster): cls._of(
+                cluster, _below(cluster, resources), outputs.get(OUTPUT_PREFIX + name_of(cluster))
+            )
+            for cluster in resources
+            if cluster["type"] == _CLUSTER
+        }
+        if not found:  # nothing yet, or parts that stand alone
+            return cls(_host_keys(resources))
+        if name in found:
+            return found[name]
+        fitting = [state for state in found.values() if name in (None, state._cluster_name)]
+        if len(fitting) != 1:
+            fault = "several Clusters" if fitting else f"no Cluster named {quoted(name)}"
+            raise UserError(
+                f"this stack has {fault}\n  use --cluster with one of: {', '.join(sorted(found))}"
+            )
+        return fitting[0]
+
+    @classmethod
+    def _of(cls, cluster: Resource, parts: list[Resource], output: Any) -> "ClusterState":
+        steps = {name_of(part).removeprefix(f"{name_of(cluster)}-"): part for part in parts}
+        requests = _requests(steps)
+        access = requests["begun"]["access"] if "begun" in requests else None
+        stored = parse_stored(text) if (text := output and revealed(output)) else None
+        keys = [*_authorized_keys(steps), *([access["private_key"]] if access else [])]
+        return cls(
+            private_keys=keys,
+            requests=requests,
+            urn=cluster["urn"],
+            owner_id=steps.get("check-hosts", {}).get("id", "")[-ID_LENGTH:],
+            record=stored.with_keys(keys) if isinstance(stored, Record) else None,
+            reinstall_state=stored if isinstance(stored, ReinstallState) else None,
+            begun=StoredPlan.parse(access) if access else None,
+            secrets=(
+                {"proxmoxToken": access["proxmox_token"], "sshPrivateKey": access["private_key"]}
+                if access
+                else {}
+            ),
+            from_program=cluster.get("outputs", {}).get("fromProgram", []),
+            host_keys=_host_keys(parts),
+            vms={vm.address: vm for vm in _vms(parts)},
+        )
+
+    @property
+    def component(self) -> str:
+        return self.urn.split("::", 3)[3]
+
+    @property
+    def _cluster_name(self) -> str | None:
+        return str(self.begun.settings["cluster"]["name"]) if self.begun else None
+
+    def completed(self, document: Document) -> Document:
+        """With what the program gave last time, in place of those sections of the files."""
+        if not (self.begun and self.from_program):
+            return document
+        given = self.begun.settings | self.secrets
+        values = {key: v for key, v in document.values.items() if key not in self.from_program}
+        values |= {key: given[key] for key in self.from_program if key in given}
+        return document.resolved(values, self.from_program)
+
+
+def _below(top: Resource, resources: list[Resource]) -> list[Resource]:
+    urns = {top["urn"]}
+    for resource in resources:  # a parent comes before its children
+        if resource.get("parent") in urns:
+            urns.add(resource["urn"])
+    return [resource for resource in resources if resource.get("parent") in urns]
+
+
+def _authorized_keys(steps: Mapping[str, Resource]) -> list[str]:
+    result = steps.get("helper-check", {}).get("outputs", {}).get("stdout")
+    return list(json.loads(revealed(result))["keys"]) if result else []
+
+
+def _requests(steps: Mapping[str, Resource]) -> dict[str, Any]:
+    """What was last applied of the settings that hold secrets or folders, which no record keeps.
+
+    "begun" has the plan of the latest update, which need not have ended.
+    """
+    found = {}
+    # 0.2.0 had a command for each. They stay in the state until an update has run to its end.
+    for key in ("finish", "extras"):
+        if step := steps.get(f"helper-{key}"):
+            found[key] = request_of(step)
+    if (step := steps.get("converge")) and step["inputs"]["create"] == "converge":
+        phase = request_of(step)["phase"]
+        found = {
+            "finish": phase["finish"],
+            "extras": phase["addons"],
+            "await-registry": phase["registry"],
+        }
+    if step := steps.get("check-hosts"):
+        request = request_of(step)
+        if "begun" not in request and "begun" in steps:  # 0.2.0 had a command for this too
+            request = request_of(steps["begun"])
+        found["begun"] = request.get("begun") or {"access": request["access"]}
+    return found
+
+
+def _vms(parts: list[Resource]) -> list[StoredVm]:
+    machines = {r["urn"]: r for r in parts if r["type"] in (_HELPER, _NODE) and r.get("outputs")}
+    return [
+        StoredVm(
+            machine["urn"],
+            machine["type"] == _NODE,
+            machine["outputs"]["address"],
+            *vm_identity(vm),
+        )
+        for vm in parts
+        if is_vm(vm) and (machine := machines.get(vm["parent"]))
+    ]
+
+
+def _host_keys(resources: list[Resource]) -> dict[str, str]:
+    helpers = [r["outputs"] for r in resources if r["type"] == _HELPER and r.get("outputs")]
+    return {helper["address"]: helper["hostKey"] for helper in helpers}

@@ -1,0 +1,168 @@
+"""`okd-infra upgrade`: upgrades the cluster to cluster.version, and applies no other edit."""
+
+from collections.abc import Iterator, Sequence
+
+from okd_infra.errors import UserError
+from okd_infra.hypervisors import cpu
+from okd_infra.onhelper import protocol, upgrades
+from okd_infra.operations import updating
+from okd_infra.operations.backup import back_up, ensure_scheduled_backup
+from okd_infra.operations.consent import Consent
+from okd_infra.operations.deployment import Deployment
+from okd_infra.plan import Plan
+from okd_infra.remote.access import Access
+from okd_infra.render import downloads, facts, image_cache, requests
+from okd_infra.state.change_list import Change, Impact
+
+
+def upgrade(
+    deployment: Deployment,
+    consent: Consent,
+    *,
+    is_forced: bool,
+    accepts_risks: bool,
+    ignores_obstacles: bool,
+) -> None:
+    """Starts the upgrade and follows it. If it has already started, this only follows it."""
+    plan, access = updating.next_plan(deployment), deployment.reached()
+    wanted = plan.settings.cluster.version
+    target = protocol.Target(
+        lab=requests.lab(access.plan),
+        web=facts.internet_access(plan),
+        version=wanted,
+        is_forced=is_forced,
+        cached=image_cache.mirrors(plan),
+    )
+    found = _assess(access, plan, target)
+    is_new = {found["completed"], updating.installed(deployment).version} != {wanted}
+    last_steps = list(_last_steps(plan, is_new=is_new))
+    if found["running"] == wanted:
+        consent.announce([f"The cluster has already accepted {wanted}. This command:", *last_steps])
+    else:
+        refuse_unless_upgradeable(
+            found, wanted, accepts_risks=accepts_risks, ignores_obstacles=ignores_obstacles
+        )
+        first_steps = steps_to_begin(found, target, accepts_risks=accepts_risks)
+        effects = "The cluster reboots every node in turn.", "An upgrade cannot be undone."
+        change = Change("cluster.version", found["running"], wanted, effects, Impact.RESTART)
+        consent.ask([change, *first_steps, *last_steps])
+        deployment = _prepare(deployment, wanted)
+        consent.recheck()
+        print(f"Upgrading from {found['running']} to {wanted}. Ctrl-C does not stop the cluster.")
+    request = protocol.Upgrade(
+        **target,
+        image=found["image"],
+        service=found["service"],
+        checks_risks=bool(found["open_risks"]) and not accepts_risks,
+        timeout=plan.settings.cluster.install_timeout,
+    )
+    with deployment.reached().shell() as shell:
+        shell.follow(protocol.UPGRADE, request)
+    consent.recheck()
+    _finish(deployment.reopened(), wanted, is_new=is_new)  # hours may have passed
+    print(
+        f"The cluster runs {wanted}, and is healthy. Backups of other releases cannot be restored."
+    )
+
+
+def refuse_unless_upgradeable(
+    found: protocol.Assessment, wanted: str, *, accepts_risks: bool, ignores_obstacles: bool
+) -> None:
+    """Raises one error that lists everything which blocks the upgrade, each kind with its fix."""
+    lines = _listed(
+        f"the cluster cannot take {wanted}:",
+        found["blockers"],
+        "fix that, and run okd-infra upgrade again",
+    )
+    if not ignores_obstacles:
+        lines += _listed(
+            f"an upgrade to {wanted} may get stuck:",
+            found["obstacles"],
+            "fix that, or accept it with --ignore-obstacles",
+        )
+    if not accepts_risks:
+        lines += _listed(
+            f"the update service does not recommend {wanted}:",
+            found["doubts"],
+            "choose another release, or add --allow-not-recommended",
+        )
+    if lines:
+        raise UserError("\n".join(lines))
+
+
+def steps_to_begin(
+    found: protocol.Assessment, target: protocol.Target, *, accepts_risks: bool
+) -> Iterator[str]:
+    """The lines of the question, up to the point where the cluster starts to upgrade itself."""
+    yield from _listed("Accepted by --ignore-obstacles:", found["obstacles"])
+    if accepts_risks:
+        risks = [*found["doubts"], *found["open_risks"]]
+        yield from _listed("Accepted by --allow-not-recommended:", risks)
+    yield "This command:"
+    yield "  writes a backup to a new folder here"
+    yield "  runs pulumi up with cluster.version and no other edit, for the helper's oc and cache"
+    if service := found["service"]:
+        upstream = f" of {service['upstream']}" if service["upstream"] else ""
+        yield f"  sets the cluster's update channel to {service['channel']}{upstream}"
+    if found["open_risks"] and not accepts_risks:
+        yield "  sets it back and stops, if the cluster finds that one of these risks applies:"
+        yield from (f"    {risk}" for risk in found["open_risks"])
+    for repository in found["new_mirrors"]:
+        yield f"  has the nodes pull {repository} through the helper's image cache"
+    unchecked = ", checking no signature and no precondition" if target["is_forced"] else ""
+    yield f"  has the cluster upgrade to {found['image']}{unchecked}"
+
+
+def _last_steps(plan: Plan, *, is_new: bool) -> Iterator[str]:
+    yield "  waits until the cluster is healthy"
+    if plan.settings.backup:
+        yield "  has the helper make a backup of the new release unless it has one, and prunes none"
+    elif is_new:
+        yield "  writes a backup of the new release to a new folder here"
+    yield "  runs pulumi up with cluster.version and no other edit, to update the add-ons"
+
+
+def _listed(heading: str, items: Sequence[str], *fix: str) -> list[str]:
+    return [heading, *(f"  {line}" for line in (*items, *fix))] if items else []
+
+
+def _assess(access: Access, plan: Plan, target: protocol.Target) -> protocol.Assessment:
+    request = protocol.Assess(**target, release_url=downloads.release_url(plan))
+    with access.shell() as shell:
+        found = shell.call(protocol.ASSESS, request)
+    running, wanted = found["running"], target["version"]
+    if wrong := upgrades.wrong_step(running, wanted):
+        raise UserError(f"cluster.version is {wanted}, and the cluster runs {running}: {wrong}")
+    if running != wanted:
+        found["blockers"] += _too_old_cpus(access, plan, found["completed"])
+    return found
+
+
+def _too_old_cpus(access: Access, plan: Plan, running: str) -> Iterator[str]:
+    """Lists the CPUs that cannot run the new release. Their nodes would not boot again."""
+    cluster = plan.settings.cluster
+    if cluster.cpu_level > cluster.model_copy(update={"version": running}).cpu_level:
+        yield from access.hypervisor.why_unsuitable(plan)
+        with access.shell() as shell:
+            for node in (n for n in access.plan.existing_nodes if n.role != "bootstrap"):
+                flags = shell.run(["grep", "-m1", "^flags", "/proc/cpuinfo"], node=node).split()
+                if lack := cpu.too_old(cluster, node.name, "your own machine", set(flags)):
+                    yield lack.message
+
+
+def _prepare(deployment: Deployment, wanted: str) -> Deployment:
+    back_up(deployment)
+    if deployment.access.plan.settings.cluster.version == wanted:
+        return deployment
+    updating.update_unasked(deployment, version=wanted)
+    return deployment.reopened()
+
+
+def _finish(deployment: Deployment, wanted: str, *, is_new: bool) -> None:
+    """Backs up the new release, and only then updates the add-ons, which may fail."""
+    if deployment.access.plan.settings.backup:
+        ensure_scheduled_backup(deployment, wanted)
+    elif is_new:
+        back_up(deployment)
+    updating.save(deployment, updating.renewed(updating.installed(deployment)))
+    updating.update_unasked(deployment, version=wanted)

@@ -1,0 +1,1 @@
+"""SSH to a running helper, and through it to the nodes."""

@@ -1,0 +1,99 @@
+"""Brings kubelets back into a cluster whose Nodes or signers are older than their machines."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from okd_infra.errors import UserError
+from okd_infra.onhelper import protocol
+from okd_infra.remote.ssh import Host, Shell
+
+_WATCH_SECONDS = 30
+
+
+class Kubelets:
+    def __init__(
+        self, shell: Shell, lab: protocol.Lab, nodes: Sequence[Host], say: Callable[[str], None]
+    ) -> None:
+        self._shell, self._lab, self._nodes, self._say = shell, lab, nodes, say
+        self._renewed: set[str] = set()
+
+    def restart(self) -> None:
+        """Restarts the kubelets, which register their Nodes and fill their caches only then."""
+        for node in self._nodes:
+            self._restart(node)
+
+    def replace_foreign_nodes(self) -> None:
+        """Gives a new Node to each machine whose Node was registered by an earlier install.
+
+        OVN-Kubernetes lets no Node's chassis id change, so that machine's pods get no network.
+        """
+        found = self._shell.call(protocol.REGISTRATIONS, protocol.LabRequest(lab=self._lab))
+        for node in self._nodes:
+            registered = found["chassis_ids"].get(node.name)
+            if registered and self._chassis_id(node) not in (None, registered):
+                request = protocol.DeleteNode(lab=self._lab, name=node.name, chassis_id=registered)
+                self._shell.call(protocol.DELETE_FOREIGN_NODE, request)
+                self._say(f"deleted the Node {node.name}, which an earlier machine had registered")
+                self._restart(node)
+            elif node.name in found["unregistered"]:
+                self._restart(node)
+
+    def renew_certificates(self, timeout: int) -> None:
+        """Gets new certificates for the kubelets that the API refuses, and waits for them."""
+        if renewed := self._renew(self._silent()):
+            request = protocol.TimedNodesRequest(lab=self._lab, nodes=renewed, timeout=timeout)
+            self._shell.follow(protocol.AWAIT_KUBELETS, request)
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Keeps renewing refused certificates in the background.
+
+        A refusal can come late: an API server trusts the newer signer until it syncs with etcd.
+        """
+        is_over = threading.Event()
+
+        def watch() -> None:
+            while not is_over.wait(_WATCH_SECONDS):
+                with suppress(UserError):  # the API comes and goes
+                    silent = self._silent()
+                    if not is_over.is_set():
+                        self._renew(silent)
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+
+    def _silent(self) -> list[Host]:
+        names = [node.name for node in self._nodes if node.name not in self._renewed]
+        request = protocol.NodesRequest(lab=self._lab, nodes=names)
+        silent = self._shell.call(protocol.SILENT_KUBELETS, request)
+        return [node for node in self._nodes if node.name in silent]
+
+    def _renew(self, nodes: Sequence[Host]) -> list[str]:
+        """Deletes the certificates: a kubelet asks for new ones only when it has none."""
+        names = []
+        for node in filter(self._shell.reaches, nodes):
+            self._say(f"the kubelet of {node.name} renews no lease: removing its certificates")
+            words = ["sudo", "find", "/var/lib/kubelet/pki", "-name", "*.pem", "-delete"]
+            self._shell.run(words, node=node)
+            self._restart(node)
+            names.append(node.name)
+        self._renewed.update(names)
+        return names
+
+    def _chassis_id(self, node: Host) -> str | None:
+        """The node's OVN chassis id, or None if it cannot be read."""
+        question = "--if-exists", "get", "Open_vSwitch", ".", "external_ids:system-id"
+        with suppress(UserError):
+            answer = self._shell.run(["sudo", "ovs-vsctl", "--timeout=15", *question], node=node)
+            return answer.strip().strip('"') or None
+        return None
+
+    def _restart(self, node: Host) -> None:
+        try:
+            self._shell.run(["sudo", "systemctl", "restart", "kubelet"], node=node)
+        except UserError as error:
+            self._say(f"note: restart {node.name} once it is back: {str(error).splitlines()[0]}")

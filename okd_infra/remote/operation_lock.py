@@ -1,0 +1,215 @@
+"""Lets one operation at a time change a lab, from any workstation.
+
+The lock is a flock on each helper, held by an SSH session, so it ends with its holder. A helper
+that is down holds none, and is locked as soon as it answers again. A second flock, on the
+workstation, covers that time for the operations that start there.
+"""
+
+import fcntl
+import getpass
+import json
+import secrets
+import shlex
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
+
+from okd_infra.errors import UserError
+from okd_infra.plan import Machine
+from okd_infra.remote.access import Access
+
+_FILE = "/run/okd-infra-operation.lock"
+_HEARTBEAT_SECONDS = 2
+_PATIENCE_SECONDS = 60  # after which a helper frees the lock of a silent workstation
+_SSH_FAILED = 255
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under an id that has no name
+        return "somebody"
+
+
+@dataclass(frozen=True)
+class Holder:
+    verb: str
+    place: str = field(default_factory=lambda: f"{_user()}@{socket.gethostname()}")
+    since: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC")
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    @classmethod
+    def parse(cls, text: str) -> "Holder | None":
+        try:
+            saved = json.loads(text)
+            return cls(saved["verb"], saved["place"], saved["since"], saved["id"])
+        except (ValueError, KeyError):
+            return None
+
+    def text(self) -> str:
+        return json.dumps(asdict(self))
+
+    def __str__(self) -> str:
+        return f"okd-infra {self.verb}, begun by {self.place} at {self.since}"
+
+
+class Busy(UserError):
+    def __init__(self, other: Holder | None) -> None:
+        super().__init__(
+            f"another operation is running{f': {other}' if other else ''}\n"
+            "  wait for it, and run this command again; "
+            "the lock of one that was killed ends by itself within a minute"
+        )
+
+
+class OperationLock:
+    def __init__(self, sessions: Sequence["_Session"]) -> None:
+        self._sessions = sessions
+
+    def recheck(self) -> None:
+        """Raises if another operation runs, or has run since this one began."""
+        for session in self._sessions:
+            session.renew()
+
+
+@contextmanager
+def held(access: Access, verb: str) -> Iterator[OperationLock]:
+    holder = Holder(verb)
+    with ExitStack() as cleanup:
+        cleanup.enter_context(_on_workstation(access.plan.tag, holder))
+        sessions = []
+        # Always in the same order, so that two operations cannot each get one helper.
+        for helper in access.plan.helpers:
+            sessions.append(session := _Session(access, helper, holder))
+            cleanup.callback(session.close)
+            session.open()
+        yield OperationLock(sessions)
+
+
+class _Session:
+    """The lock on one helper."""
+
+    def __init__(self, access: Access, helper: Machine, holder: Holder) -> None:
+        # No host key is pinned: an operation may replace the helper, and this sends no secret.
+        self._access, self._helper, self._holder = replace(access, host_keys={}), helper, holder
+        self._ssh: subprocess.Popen[bytes] | None = None
+        self._is_first_try = True
+        self._overtaken_by: Holder | None = None
+        self._turn, self._closed = threading.Lock(), threading.Event()
+
+    def open(self) -> None:
+        self.renew()
+        threading.Thread(target=self._keep_alive, daemon=True).start()
+
+    def renew(self) -> None:
+        with self._turn:
+            if not (self._answers_heartbeat() or self._closed.is_set()):
+                self._take()
+        if self._overtaken_by:
+            raise UserError(
+                f"another operation ran while {self._helper.name} was out of reach: "
+                f"{self._overtaken_by}\n  see okd-infra status, and run this command again"
+            )
+
+    def close(self) -> None:
+        self._closed.set()
+        if ssh := self._ssh:
+            ssh.kill()  # which also frees a thread that waits for a helper that is off
+        with self._turn:
+            self._hang_up()
+
+    def _keep_alive(self) -> None:
+        while not self._closed.wait(_HEARTBEAT_SECONDS):
+            with suppress(UserError):  # the operation learns of it by its next recheck
+                self.renew()
+
+    def _answers_heartbeat(self) -> bool:
+        if not (self._ssh and self._ssh.stdin):
+            return False
+        with suppress(OSError):
+            self._ssh.stdin.write(b"\n")
+            if self._read_line():
+                return True
+        self._hang_up()
+        return False
+
+    def _take(self) -> None:
+        is_first_try, self._is_first_try = self._is_first_try, False
+        if not (line := self._connect()):
+            if self._hang_up() != _SSH_FAILED and is_first_try:
+                print(f"warning: {self._helper.name} cannot hold the lock", file=sys.stderr)
+            return
+        answer = json.loads(line)
+        other = Holder.parse(answer["other"])
+        if not answer["is_taken"]:
+            self._hang_up()
+            if other != self._holder:  # else our own last session has not timed out yet
+                raise Busy(other)
+        elif other not in (None, self._holder) and not is_first_try:
+            self._overtaken_by = other
+
+    def _connect(self) -> bytes:
+        """Returns the helper's answer, or nothing if it gives none."""
+        script = files("okd_infra.onhelper").joinpath("standalone/hold_lock.py").read_text()
+        arguments = _FILE, str(_PATIENCE_SECONDS), self._holder.text()
+        command = shlex.join(["sudo", "-n", "python3", "-c", script, *arguments])
+        with self._access.shell(self._helper) as shell:
+            program, *options = shell.argv(command)
+            self._ssh = subprocess.Popen(
+                [program, "-o", "ServerAliveInterval=5", *options],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+            # A login script may print lines of its own first.
+            return next((line for line in iter(self._read_line, b"") if b"is_taken" in line), b"")
+
+    def _read_line(self) -> bytes:
+        """Reads with a timeout: a helper whose disk hangs accepts the login and then is silent."""
+        assert self._ssh
+        assert self._ssh.stdout
+        timer = threading.Timer(_PATIENCE_SECONDS / 2, self._ssh.kill)
+        timer.daemon = True
+        timer.start()
+        try:
+            return self._ssh.stdout.readline()
+        finally:
+            timer.cancel()
+
+    def _hang_up(self) -> int | None:
+        """Returns the exit status of ssh."""
+        if not (ssh := self._ssh):
+            return None
+        self._ssh = None
+        with ssh:
+            try:
+                ssh.communicate(timeout=1)
+            except subprocess.TimeoutExpired:
+                ssh.kill()
+        return ssh.returncode
+
+
+@contextmanager
+def _on_workstation(tag: str, holder: Holder) -> Iterator[None]:
+    path = Path.home() / ".cache/okd-infra" / f"{tag}.lock"
+    with ExitStack() as cleanup:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = cleanup.enter_context(path.open("a"))
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.write_text(holder.text())
+        except BlockingIOError:
+            raise Busy(Holder.parse(path.read_text())) from None
+        except OSError as error:
+            raise UserError(
+                f"{path} cannot be locked: {error.strerror}\n  make that folder writable"
+            ) from None
+        yield

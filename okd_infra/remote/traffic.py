@@ -1,0 +1,35 @@
+"""Keeps new connections away from a machine before it goes down."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from okd_infra.errors import UserError
+from okd_infra.onhelper.protocol import DISABLE_BACKENDS, FAIL_OVER, DisableBackends
+from okd_infra.plan import Machine
+from okd_infra.remote.access import Access
+
+_SHUTDOWN_SECONDS = 900
+
+
+@contextmanager
+def out_of_load_balancer(access: Access, node: Machine) -> Iterator[None]:
+    """Takes a node out of the load balancer meanwhile. A helper that is down is skipped."""
+
+    def tell(names: list[str]) -> None:
+        seconds = access.plan.settings.cluster.drain_timeout + _SHUTDOWN_SECONDS
+        for helper in access.plan.helpers if access.plan.entry_mode == "helper" else ():
+            with suppress(UserError), access.shell(helper) as shell:
+                shell.call(DISABLE_BACKENDS, DisableBackends(nodes=names, seconds=seconds))
+
+    try:
+        tell([node.name])
+        yield
+    finally:
+        tell([])
+
+
+def fail_over(access: Access, helper: Machine) -> None:
+    """Fails the shared address over to the other helper, if there is one."""
+    if address := access.plan.shared_address:
+        with suppress(UserError), access.shell(helper) as shell:
+            shell.call(FAIL_OVER, str(address))

@@ -1,0 +1,84 @@
+"""Configures HAProxy, and keepalived for the address that two helpers share."""
+
+import hmac
+from collections.abc import Iterator
+from importlib import resources
+
+from okd_infra.distros import Distro
+from okd_infra.onhelper import paths, protocol
+from okd_infra.plan import Machine, Plan
+from okd_infra.render import certificates, timers
+from okd_infra.render.credentials import PLACEHOLDER, Credentials
+from okd_infra.render.files import UNITS, File, Part, Service, template
+
+_PORTS = (6443, 22623, 80, 443, 9000)
+
+
+def parts(plan: Plan, helper: Machine, credentials: Credentials, distro: Distro) -> Iterator[Part]:
+    balances, publish = plan.entry_mode == "helper", plan.settings.publish
+    if not (balances or publish):
+        return
+    ports = list(_PORTS) if balances else []
+    if publish:
+        ports += [publish.http_port, publish.https_port]
+    text = template(
+        "haproxy.cfg", plan=plan, balances=balances, publish=publish, certificates=paths.PUBLISHED
+    )
+    yield Part(
+        Service("haproxy", "haproxy", listens=(9000,), opens=tuple(f"{p}/tcp" for p in ports)),
+        (
+            File("/etc/haproxy/haproxy.cfg", text, checker=("haproxy", "-c", "-f")),
+            *(_for_publishing(plan, credentials) if publish else ()),
+        ),
+        distro.packages["balancer"],
+    )
+    if plan.shared_address:
+        yield _keepalived(plan, helper, distro)
+        yield _watchdog()
+    if publish and helper != plan.helpers[0]:
+        source = protocol.CopyCertificate(url=f"{plan.boot_url}/{paths.SEALED.name}")
+        yield timers.timer(
+            protocol.COPY_CERTIFICATE, source, "Fetch the published names' certificate"
+        )
+
+
+def for_own_balancer(plan: Plan) -> str:
+    return template("haproxy.cfg", plan=plan, balances=True, publish=None)
+
+
+def _for_publishing(plan: Plan, credentials: Credentials) -> Iterator[File]:
+    """The files for `publish`. HAProxy starts with a stopgap certificate, until one is issued."""
+    yield File(
+        f"{paths.PUBLISHED}/stopgap.pem", certificates.derive(plan, credentials).server, 0o600
+    )
+    if plan.helpers[1:]:
+        seed = credentials.seed
+        seal = hmac.digest(seed, b"seal", "sha256").hex() if seed else PLACEHOLDER
+        yield File(str(paths.SEAL), f"{seal}\n", 0o600)
+
+
+def _watchdog() -> Part:
+    unit, script = "okd-infra-watchdog", f"{paths.LIBRARY}/watchdog.py"
+    source = resources.files("okd_infra.onhelper").joinpath("standalone/watchdog.py").read_text()
+    text = template("watchdog.service", script=script)
+    return Part(
+        Service("watchdog", unit),
+        (
+            File(script, source, needs_restart=True),
+            File(f"{UNITS}/{unit}.service", text, needs_restart=True),
+        ),
+    )
+
+
+def _keepalived(plan: Plan, helper: Machine, distro: Distro) -> Part:
+    text = template("keepalived.conf", plan=plan, helper=helper)
+    return Part(
+        Service("keepalived", "keepalived", opens=("vrrp",)),
+        (
+            File("/etc/keepalived/keepalived.conf", text, checker=("keepalived", "-t", "-f")),
+            File(f"{UNITS}/keepalived.service.d/okd-infra.conf", template("keepalived.service")),
+            File(f"{UNITS}/haproxy.service.d/okd-infra.conf", template("haproxy.service")),
+            File("/etc/systemd/network/70-okd-infra.link", template("eth0.link", helper=helper)),
+        ),
+        distro.packages["failover"],
+    )
