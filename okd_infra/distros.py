@@ -1,4 +1,4 @@
-"""How the helper's distributions differ. Nothing else in the project names one."""
+"""The differences between the helper's Linux distributions. No other module names one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,9 +8,9 @@ from typing import Literal
 @dataclass(frozen=True)
 class Distro:
     image_url: str
-    image_sha256: str | None  # an image named "latest" changes, and so has none
+    image_sha256: str | None  # None for an image named "latest", whose content changes
     package_manager: Literal["apt", "dnf"]
-    packages: Mapping[str, tuple[str, ...]]  # by the job that they do
+    packages: Mapping[str, tuple[str, ...]]  # by purpose
     time_unit: str
     repositories: Mapping[str, str]  # dnf's ids, and their paths below a package mirror
     chrony_conf: str
@@ -20,7 +20,7 @@ class Distro:
     trust_folder: str
     trust_command: str
     resolver: Literal["resolved", "networkmanager"]
-    has_selinux: bool  # and firewalld
+    has_selinux: bool  # such a distribution also has firewalld
 
 
 _DEBIAN = Distro(
@@ -92,7 +92,8 @@ _ALMALINUX = Distro(
     has_selinux=True,
 )
 
-# Users and groups that an image has, where cloud-init makes no login, or that our daemons need.
+# Names that helper.user cannot have: the users and groups that an image already has, for which
+# cloud-init creates no login, and those that our daemons need.
 SYSTEM_ACCOUNTS = (
     r"_.*|systemd-.*|adm|audio|backup|bin|cdrom|chrony|clock|daemon|dbus|dhcpcd|dialout|dip|disk"
     r"|dnsmasq|docker-registry|fax|floppy|ftp|games|halt|haproxy|input|irc|kmem|kvm|list|lock|lp"
@@ -124,5 +125,5 @@ DISTROS = {
 
 
 def helper_image(os: str, url: str | None, sha256: str | None) -> tuple[str, str | None]:
-    """The address and the checksum, given the helper's settings of those names."""
+    """Returns the URL and checksum of the helper's image: the given ones, or the distribution's."""
     return (url, sha256) if url else (DISTROS[os].image_url, sha256 or DISTROS[os].image_sha256)

@@ -13,14 +13,16 @@ Location = tuple[int | str, ...]
 
 @dataclass(frozen=True)
 class Problem:
+    """An error or a warning about one setting, with advice on how to fix it."""
+
     key: str
     message: str
     fix: str
     is_warning: bool = False
     line: int | None = None
-    # Other keys that the finding rests on. If one is itself wrong, the finding is an echo.
+    # Other keys that this problem depends on. If one of them is invalid, this one is not reported.
     rests_on: tuple[str, ...] = ()
-    file: str = ""  # that of the line, unless it is the stack file
+    file: str = ""  # the file that `line` is in; empty for the stack file
 
     def __str__(self) -> str:
         label = "warning: " if self.is_warning else ""
@@ -41,7 +43,7 @@ class ConfigError(UserError):
 
 
 class Invalid(ValueError):
-    """One value is wrong. Whoever catches this knows its key."""
+    """One value is wrong. The caller that catches this error adds the setting's key."""
 
     def __init__(self, message: str, fix: str) -> None:
         super().__init__(message)
@@ -49,11 +51,12 @@ class Invalid(ValueError):
 
 
 def report(source: str, problems: Iterable[Problem]) -> str:
+    """Formats the problems of one file: a summary line, then the errors, then the warnings."""
     ordered = sorted(problems, key=lambda problem: (problem.is_warning, problem.line or 0))
     warnings = sum(problem.is_warning for problem in ordered)
     counts = {"problem": len(ordered) - warnings, "warning": warnings}
-    tally = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
-    return "\n".join([f"{source}: {tally or 'no problems'}", *map(str, ordered)])
+    summary = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
+    return "\n".join([f"{source}: {summary or 'no problems'}", *map(str, ordered)])
 
 
 def counted(number: int, noun: str) -> str:
@@ -61,7 +64,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def quoted(value: object) -> str:
-    """A user's value, fit for a message: on one line, short, and without what may be secret."""
+    """Formats a user's value for a message: on one line, short, and with secrets masked."""
     if isinstance(value, dict | list):
         return "a list" if isinstance(value, list) else "a mapping"
     text = str(value).lower() if isinstance(value, bool) else str(value)
@@ -77,13 +80,13 @@ def quoted(value: object) -> str:
 
 
 def dotted(location: Location) -> str:
-    """The key by which messages name a place among the settings."""
+    """Formats a setting's location as the key that messages show, such as `dns.servers[0]`."""
     parts = (f"[{part}]" if isinstance(part, int) else f".{quoted(part)}" for part in location)
     return "".join(parts).lstrip(".")
 
 
 def set_command(*location: int | str, secret: bool = False) -> str:
-    """The command that sets a setting. Without the namespace, it would set the project's key."""
+    """Returns the command that sets a setting. Without our namespace, Pulumi uses the project's."""
     section, *parts = map(str, location)
     path = "".join(f".{p}" if re.fullmatch(r"[A-Za-z][\w-]*", p) else f'["{p}"]' for p in parts)
     flags = ["--secret"] if secret else []
@@ -93,7 +96,7 @@ def set_command(*location: int | str, secret: bool = False) -> str:
 
 
 def lineage(key: str) -> Iterator[str]:
-    """The key, then each section around it. In lower case, as pools may be typed in any."""
+    """Yields the key and then its parent sections, in lower case, since pool names ignore case."""
     key = key.lower()
     while key:
         yield key
@@ -101,10 +104,10 @@ def lineage(key: str) -> Iterator[str]:
 
 
 def located(problems: Iterable[Problem], lines: Mapping[str, int]) -> list[Problem]:
-    """Each problem with its key's line, or that of the nearest section that the file has."""
-    folded = {key.lower(): line for key, line in lines.items()}
+    """Adds to each problem the line of its key, or of the nearest parent section in the file."""
+    lower_case_lines = {key.lower(): line for key, line in lines.items()}
 
     def line_of(key: str) -> int | None:
-        return lines.get(key) or next(filter(None, map(folded.get, lineage(key))), None)
+        return lines.get(key) or next(filter(None, map(lower_case_lines.get, lineage(key))), None)
 
     return [replace(problem, line=problem.line or line_of(problem.key)) for problem in problems]

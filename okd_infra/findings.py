@@ -1,4 +1,4 @@
-"""What a live check found, and how that is told."""
+"""The results of live checks, and how they are printed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,11 +14,11 @@ class Finding:
     level: Level
     message: str
     fix: str = ""
-    is_waivable: bool = True  # False where the update would fail, or do harm, all the same
+    is_waivable: bool = True  # False if the update would fail or do harm when the check is skipped
 
 
 def blocker(check: str, message: str, fix: str) -> Finding:
-    """An error that no waiver gets round."""
+    """Returns an error that preflight.skip cannot turn off."""
     return Finding(check, "error", message, fix, is_waivable=False)
 
 
@@ -31,9 +31,9 @@ def waived(check: str) -> Finding:
 
 
 def as_text(findings: Iterable[Finding]) -> str:
-    """One entry for each finding, then how to waive the failed checks, if that would help."""
+    """Formats the findings, and says how to skip the failed checks if all of them allow that."""
     lines = []
-    failed: dict[str, bool] = {}  # whether each can be waived
+    failed: dict[str, bool] = {}  # for each failed check, whether it can be skipped
     for finding in findings:
         lines.append(f"{finding.level:<8} {finding.check}: {finding.message}")
         if finding.fix:

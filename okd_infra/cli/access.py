@@ -10,29 +10,30 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from okd_infra.cli.options import ClusterOption, ConfigFileOption, StackOption, opened
+from okd_infra.cli.options import ClusterOption, ConfigFileOption, StackOption
 from okd_infra.errors import UserError, quoted
+from okd_infra.operations.deployment import open_deployment
 from okd_infra.operations.kubeconfig import write_kubeconfig
 from okd_infra.operations.oc import run_oc
-from okd_infra.operations.tunnel import hold_open
+from okd_infra.operations.tunnel import run_tunnel
 
 
-class PassesOn(TyperCommand):
-    """Passes everything on to oc, from the first word that is not exactly one of our options.
+class OcCommand(TyperCommand):
+    """Parses `okd-infra oc`. From the first argument that is not our option, all go to oc.
 
-    The usual parser would find our -s inside oc's -ojson.
+    Typer's own parser would find our -s inside oc's -ojson.
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        ours = 0
-        while ours < len(args):
-            option, has_value, _ = args[ours].partition("=")
+        index = 0
+        while index < len(args):
+            option, has_value, _ = args[index].partition("=")
             if option in ("-s", "--stack", "--config-file", "--cluster"):
-                ours += 1 if has_value else 2
+                index += 1 if has_value else 2
             elif option in ("-h", "--help"):
-                ours += 1
+                index += 1
             else:
-                args = [*args[:ours], "--", *args[ours + (option == "--") :]]
+                args = [*args[:index], "--", *args[index + (option == "--") :]]
                 break
         return super().parse_args(ctx, args)
 
@@ -46,7 +47,7 @@ def kubeconfig(
     ),
 ) -> None:
     """Write the administrator's kubeconfig, readable by you alone."""
-    write_kubeconfig(opened(stack, config_file, cluster), out)
+    write_kubeconfig(open_deployment(stack, config_file, cluster), out)
     print(f"export KUBECONFIG={shlex.quote(str(out.resolve()))}")
 
 
@@ -54,11 +55,11 @@ def tunnel(
     stack: StackOption = None,
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="On this machine.")] = 1080,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The local port.")] = 1080,
 ) -> None:
-    """Reach the API and the console through the helper and any jump host, until Ctrl-C."""
-    _clean_up_when_ended()
-    hold_open(opened(stack, config_file, cluster), port)
+    """Open a proxy to the API and console through the helper and any jump host, until Ctrl-C."""
+    _exit_cleanly_on_signals()
+    run_tunnel(open_deployment(stack, config_file, cluster), port)
 
 
 def ssh(
@@ -69,10 +70,10 @@ def ssh(
     cluster: ClusterOption = None,
 ) -> None:
     """Log in to a machine, through the helper and any jump host."""
-    _clean_up_when_ended()
-    access = opened(stack, config_file, cluster).reached()
-    by_role = access.plan.helpers[0] if name.lower() == "helper" else None
-    if not (machine := access.plan.machine(name.lower()) or by_role):
+    _exit_cleanly_on_signals()
+    access = open_deployment(stack, config_file, cluster).require_helper()
+    first_helper = access.plan.helpers[0] if name.lower() == "helper" else None
+    if not (machine := access.plan.machine(name.lower()) or first_helper):
         names = ", ".join(machine.name for machine in access.plan.machines)
         raise UserError(f"no machine is named {quoted(name)}\n  use one of: {names}")
     is_helper = machine.role == "helper"
@@ -83,20 +84,20 @@ def ssh(
 
 
 def oc(
-    arguments: Annotated[list[str] | None, typer.Argument(help="As for oc.")] = None,
+    arguments: Annotated[list[str] | None, typer.Argument(help="The arguments of oc.")] = None,
     stack: StackOption = None,
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
 ) -> None:
-    """Run oc on the helper, as administrator. Local files go with it, and new ones come back."""
-    _clean_up_when_ended()
-    with opened(stack, config_file, cluster).reached().shell() as shell:
+    """Run oc on the helper, as administrator. Its input and output files are local."""
+    _exit_cleanly_on_signals()
+    with open_deployment(stack, config_file, cluster).require_helper().shell() as shell:
         has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
         raise typer.Exit(run_oc(shell, arguments or [], has_terminal=has_terminal))
 
 
-def _clean_up_when_ended() -> None:
+def _exit_cleanly_on_signals() -> None:
     """Exits cleanly when the terminal closes, so that the SSH key's temporary file is deleted."""
-    for ending in (signal.SIGHUP, signal.SIGTERM):
-        if signal.getsignal(ending) == signal.SIG_DFL:  # under nohup, it stays ignored
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    for signal_number in (signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(signal_number) == signal.SIG_DFL:  # under nohup, it stays ignored
+            signal.signal(signal_number, lambda number, _: sys.exit(128 + number))

@@ -49,17 +49,17 @@ def command_line() -> typer.Typer:
         add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"]},
         no_args_is_help=True,
-        pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+        pretty_exceptions_enable=False,  # they would print local variables, including secrets
     )
     for group, commands in _COMMANDS.items():
         for command in commands:
-            parser = access.PassesOn if command is access.oc else None
+            parser = access.OcCommand if command is access.oc else None
             app.command(rich_help_panel=group, cls=parser)(command)
     return app
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
         versions = (found.version for found in distributions(name="okd-infra"))
         print("okd-infra", next(versions, "(not installed)"))
         raise typer.Exit

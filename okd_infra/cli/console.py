@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption, opened
+from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
 from okd_infra.onhelper.protocol import LDAP_PROVIDER, OIDC_PROVIDER
-from okd_infra.operations.deployment import Deployment
+from okd_infra.operations.deployment import Deployment, open_deployment
 from okd_infra.plan import Plan
 from okd_infra.render import records
 
@@ -27,8 +27,8 @@ def console(
     as_json: JsonOption = False,
 ) -> None:
     """Print the web console's address, and how to reach it and log in."""
-    deployment = opened(stack, config_file, cluster)
-    plan = deployment.reached().plan
+    deployment = open_deployment(stack, config_file, cluster)
+    plan = deployment.require_helper().plan
     options = f" {given}" if (given := deployment.document.pulumi_options) else ""
     if cluster:
         options += f" --cluster {shlex.quote(cluster)}"
@@ -37,7 +37,7 @@ def console(
     if _has_kubeadmin(deployment):
         kubeadmin = {"provider": "kube:admin", "user": "kubeadmin"}
         if show_password:
-            kubeadmin["password"] = deployment.identity()["kubeadmin_password"]
+            kubeadmin["password"] = deployment.credentials()["kubeadmin_password"]
         else:
             kubeadmin["passwordCommand"] = f"okd-infra console --show-password{options}"
         logins.append(kubeadmin)
@@ -56,13 +56,13 @@ def console(
 
 
 def _has_kubeadmin(deployment: Deployment) -> bool:
-    """Once removed, kubeadmin stays removed, even if the setting is taken out again."""
+    """Whether kubeadmin exists. Once removed it stays removed, even if the setting is reverted."""
     was_removed = deployment.record and "kubeadmin" in deployment.record.finished
     return not (was_removed or deployment.access.plan.settings.finish.remove_kubeadmin)
 
 
 def _configured_logins(plan: Plan) -> Iterator[dict[str, str]]:
-    """Each `provider` is the name of a button on the login page."""
+    """Lists the logins in the settings. Each `provider` names a button on the login page."""
     for name in plan.settings.finish.admins:
         yield {"provider": ADMINS_PROVIDER, "user": name, "passwordSecret": "adminPasswords"}
     login = plan.settings.login

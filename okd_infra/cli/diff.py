@@ -20,17 +20,17 @@ def diff(
     """List what pulumi up would change, and the effects. Exits with 2 if it would refuse."""
     deployment = open_deployment(stack, config_file, cluster, as_edited=True)
     document, record, plan = deployment.document, deployment.record, deployment.access.plan
-    # Only the program knows today's values of the sections that it passes to Cluster.
+    # Only the program knows the current values of the sections that it passes to Cluster.
     from_program = deployment.state.from_program
-    found = [
+    listed_changes = [
         change
         for change in changes(record, plan, deployment.secrets, document.encrypted_keys)
         if not record or change.setting.partition(".")[0] not in from_program
     ]
     if as_json:
-        print(json.dumps({"changes": [change.as_json() for change in found]}, indent=2))
+        print(json.dumps({"changes": [change.as_json() for change in listed_changes]}, indent=2))
     else:
-        print(format_changes(found, is_whole=True))
+        print(format_changes(listed_changes, is_whole=True))
     if from_program:
         sections = ", ".join(from_program)
         print(f"note: the program sets {sections}; pulumi preview compares those", file=sys.stderr)

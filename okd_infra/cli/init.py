@@ -18,12 +18,12 @@ def init(
         str | None, typer.Option(metavar="URI", help="Instead of Proxmox, such as qemu:///system.")
     ] = None,
     token_file: Annotated[
-        Path | None, typer.Option(help="Holds the API token. Or set PROXMOX_VE_API_TOKEN.")
+        Path | None, typer.Option(help="A file with the API token. Or set PROXMOX_VE_API_TOKEN.")
     ] = None,
     insecure: Annotated[
         bool, typer.Option("--insecure", help="Do not verify the certificate of Proxmox.")
     ] = False,
-    hosts: Annotated[str | None, typer.Option(help="Proxmox hosts, with commas.")] = None,
+    hosts: Annotated[str | None, typer.Option(help="Proxmox hosts, separated by commas.")] = None,
     storage: Annotated[str | None, typer.Option(help="Storage for VM disks.")] = None,
     image_storage: Annotated[str | None, typer.Option(help="Storage for images.")] = None,
     bridge: Annotated[str | None, typer.Option(help="The bridge of the lab network.")] = None,
@@ -51,24 +51,24 @@ def init(
         Path | None, typer.Option(help="A private key to use. Default: make one.")
     ] = None,
     claims: Annotated[
-        str | None, typer.Option(help="Storage for claims: none, proxmox, or SERVER:/PATH for NFS.")
+        str | None, typer.Option(help="Storage for PVCs: none, proxmox, or SERVER:/PATH for NFS.")
     ] = None,
     certificates: Annotated[str | None, typer.Option(help="none, private or acme.")] = None,
-    email: Annotated[str | None, typer.Option(help="For acme: the account's address.")] = None,
-    dns_provider: Annotated[str | None, typer.Option(help="For acme: lego's code for it.")] = None,
+    email: Annotated[str | None, typer.Option(help="For acme: your e-mail address.")] = None,
+    dns_provider: Annotated[
+        str | None, typer.Option(help="For acme: the DNS provider, as lego names it.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Take defaults; ask nothing.")] = False,
 ) -> None:
     """Make a new stack, and a Pulumi project if this folder has none."""
-    new = NewStack(stack)
+    new_stack = NewStack(stack)
     if endpoint and libvirt:
-        raise UserError(
-            "--endpoint is for Proxmox, and --libvirt is instead of it\n  leave one out"
-        )
+        raise UserError("--endpoint and --libvirt exclude each other\n  leave one out")
     # Each question looks up its answer by the name of its option.
     flags = {name.replace("_", "-"): value for name, value in context.params.items()}
     interview = Interview(flags, takes_defaults=yes)
     settings, secrets = interview.conduct(token_file, ssh_key, insecure=insecure)
-    settings = interview.avoid_collisions(settings, new.check(settings))
-    new.check(settings)
-    passphrase = interview.passphrase() if new.lacks_passphrase() else None
-    print("\n".join(new.create(settings, secrets, passphrase)))
+    settings = interview.avoid_collisions(settings, new_stack.check(settings))
+    new_stack.check(settings)
+    passphrase = interview.passphrase() if new_stack.lacks_passphrase() else None
+    new_stack.create(settings, secrets, passphrase)

@@ -16,7 +16,6 @@ from okd_infra.cli.options import (
     JsonOption,
     StackOption,
     YesOption,
-    opened,
 )
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
@@ -25,9 +24,8 @@ from okd_infra.operations import gather as gather_operation
 from okd_infra.operations import repair as repair_operation
 from okd_infra.operations import status_report
 from okd_infra.operations.consent import Consent
-from okd_infra.operations.deployment import Deployment
+from okd_infra.operations.deployment import Deployment, open_deployment
 from okd_infra.operations.guarding import locked
-from okd_infra.operations.repair import stale_token
 from okd_infra.preflight import engine
 from okd_infra.preflight.checks import every_check
 
@@ -38,7 +36,7 @@ def doctor(
     stack: StackOption = None, config_file: ConfigFileOption = None, cluster: ClusterOption = None
 ) -> None:
     """Check the hosts, the network and the helper, and change nothing. Exits with 2 on errors."""
-    findings = _findings(opened(stack, config_file, cluster, as_edited=True))
+    findings = _findings(open_deployment(stack, config_file, cluster, as_edited=True))
     _show(as_text(findings), green="^ok", yellow="^warning", red="^error")
     if any(finding.level == "error" for finding in findings):
         raise typer.Exit(2)
@@ -56,7 +54,7 @@ def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
 
 def _findings(deployment: Deployment) -> list[Finding]:
     findings = every_check(deployment.access)
-    findings += filter(None, [engine.outdated(), stale_token(deployment)])
+    findings += filter(None, [engine.outdated(), repair_operation.stale_token(deployment)])
     if deployment.is_interrupted:
         message = "an update is running, or was killed while it changed something"
         findings.append(Finding("state", "warning", message, "if it was killed: okd-infra repair"))
@@ -70,28 +68,29 @@ def repair(
     yes: YesOption = False,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Put back the helper's files, start its daemons, and bring the state in line with the VMs."""
-    deployment = opened(stack, config_file, cluster)
+    """Restore the helper's files, start its daemons, and make Pulumi's state match the VMs."""
+    deployment = open_deployment(stack, config_file, cluster)
     with locked("repair", deployment, Consent(yes, dry_run)) as consent:
-        repair_operation.repair(opened(stack, config_file, cluster), consent)
+        repair_operation.repair(open_deployment(stack, config_file, cluster), consent)
 
 
 def status(
     stack: StackOption = None,
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
-    watch: Annotated[bool, typer.Option("--watch", help="Keep it up to date.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Refresh until Ctrl-C.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the phase, each machine, and what holds the cluster up."""
-    deployment = opened(stack, config_file, cluster)
-    stale = stale_token(deployment)
+    """Show the phase, each machine, and what the cluster is waiting for."""
+    deployment = open_deployment(stack, config_file, cluster)
+    stale = repair_operation.stale_token(deployment)
     while True:
         report = status_report.report(deployment.access)
         if report["phase"] == "API down":
             report["notes"].append(_why_no_api(deployment))
         report["notes"] += deployment.notes
-        report["notes"] += [f"warning: {stale.message}\n  {stale.fix}"] if stale else []
+        if stale:
+            report["notes"].append(f"warning: {stale.message}\n  {stale.fix}")
         if as_json:
             print(json.dumps(report, indent=None if watch else 2))
         else:
@@ -103,7 +102,7 @@ def status(
             return
         time.sleep(_WATCH_SECONDS)
         if not deployment.access.host_keys:
-            deployment = opened(stack, config_file, cluster)
+            deployment = open_deployment(stack, config_file, cluster)
 
 
 def _why_no_api(deployment: Deployment) -> str:
@@ -120,5 +119,5 @@ def gather(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="The archive to write.")] = None,
 ) -> None:
     """Save a support archive of logs and state. It holds addresses and names, but no secret."""
-    deployment = opened(stack, config_file, cluster)
+    deployment = open_deployment(stack, config_file, cluster)
     gather_operation.gather(deployment, out, as_text(_findings(deployment)))

@@ -13,13 +13,12 @@ from okd_infra.cli.options import (
     DryRunOption,
     StackOption,
     YesOption,
-    opened,
 )
 from okd_infra.hypervisors.power import Power
 from okd_infra.operations import adopt as adopt_operation
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment, open_deployment
-from okd_infra.operations.guarding import When, adoption, operation
+from okd_infra.operations.guarding import IfInterrupted, adoption, operation
 from okd_infra.plan import History
 
 
@@ -30,24 +29,26 @@ def adopt(
     yes: YesOption = False,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Take this lab's cluster into the stack, after Pulumi's state was lost. Runs pulumi up."""
-    assumed = History(is_installed=True)
-    opener = partial(open_deployment, stack, config_file, cluster, as_edited=True, assumed=assumed)
+    """Import an existing cluster into this stack, after Pulumi's state was lost. Runs pulumi up."""
+    history = History(is_installed=True)
+    opener = partial(
+        open_deployment, stack, config_file, cluster, as_edited=True, default_history=history
+    )
     with adoption(opener, Consent(yes, dry_run)) as (deployment, consent):
         adopt_operation.adopt(deployment, consent)
 
 
 def restart(
     names: Annotated[
-        list[str] | None, typer.Argument(help="Default: those with changes waiting.")
+        list[str] | None, typer.Argument(help="Default: the machines with pending changes.")
     ] = None,
     stack: StackOption = None,
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Apply new cores and memory: drain, power off and on, and await health, one at a time."""
-    with _power("restart", opened(stack, config_file, cluster), dry_run) as power:
+    """Apply new cores and memory, one machine at a time: drain, power-cycle, wait until healthy."""
+    with _power("restart", open_deployment(stack, config_file, cluster), dry_run) as power:
         power.restart(names or [])
 
 
@@ -59,7 +60,7 @@ def stop(
     dry_run: DryRunOption = False,
 ) -> None:
     """Shut down the workers, the control plane and the helpers, in that order."""
-    with _power("stop", opened(stack, config_file, cluster), dry_run) as power:
+    with _power("stop", open_deployment(stack, config_file, cluster), dry_run) as power:
         power.stop(force=force)
 
 
@@ -69,15 +70,15 @@ def start(
     cluster: ClusterOption = None,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Start what is off, approve the planned nodes' certificate renewals, and await health."""
-    with _power("start", opened(stack, config_file, cluster), dry_run) as power:
+    """Start the stopped machines, approve the planned nodes' CSRs, and wait until healthy."""
+    with _power("start", open_deployment(stack, config_file, cluster), dry_run) as power:
         power.start()
 
 
 @contextmanager
-def _power(verb: str, deployment: Deployment, is_dry_run: bool) -> Iterator[Power]:
-    # Nothing in Pulumi's state may keep a lab from being started.
-    settles: When = "never" if verb == "start" else "if interrupted"
+def _power(command: str, deployment: Deployment, is_dry_run: bool) -> Iterator[Power]:
+    # Starting a lab must work whatever Pulumi's state holds.
+    if_interrupted: IfInterrupted = "ignore" if command == "start" else "refuse"
     consent = Consent(is_dry_run=is_dry_run)
-    with operation(verb, deployment, consent, settles=settles) as (deployment, consent):
+    with operation(command, deployment, consent, if_interrupted) as (deployment, consent):
         yield Power(deployment.access, consent, say=print)

@@ -32,14 +32,14 @@ _PULUMI_TIMEOUT = 120
 
 class NewStack:
     def __init__(self, name: str) -> None:
-        """Refuses at once what would otherwise fail after all the questions."""
+        """Checks the name and the environment first, so that init fails before its questions."""
         if not re.fullmatch(r"(\w[\w.-]*/){0,2}\w[\w.-]{0,99}", name, re.ASCII):
             raise UserError(
                 f"{quoted(name)} is not a stack name\n  use letters, digits and hyphens"
             )
         self._name = name
-        here = (Path(f"Pulumi{suffix}") for suffix in SUFFIXES)
-        self._project = Project.nearest() if any(map(Path.is_file, here)) else Project()
+        project_files = (Path(f"Pulumi{suffix}") for suffix in SUFFIXES)
+        self._project = Project.nearest() if any(map(Path.is_file, project_files)) else Project()
         self._file = self._project.stack_file(name)
         self._environment = dict(os.environ)
         if os.path.lexists(self._file):
@@ -62,8 +62,8 @@ class NewStack:
 
     def create(
         self, settings: Mapping[str, Any], secrets: Mapping[str, str], passphrase: str | None
-    ) -> list[str]:
-        """Creates the stack, and returns the lines that say what was done and what comes next."""
+    ) -> None:
+        """Creates the stack, and prints what was done and what to do next."""
         if passphrase is not None:
             self._environment["PULUMI_CONFIG_PASSPHRASE"] = passphrase
         files = {} if self._project.file.path.exists() else _project_files()
@@ -73,23 +73,22 @@ class NewStack:
             for path, content in files.items():
                 _write_new(path, content, undo)
             if is_local:
-                self._pulumi("login", f"file://{Path.home()}")
+                self._pulumi("login", f"file://{Path.virtualenv()}")
             self._make_stack(undo)
             for key, secret in secrets.items():
                 command = "config", "set", "--secret", "--stack", self._name, f"{NAMESPACE}:{key}"
                 self._pulumi(*command, stdin=secret)
             undo.pop_all()
-        return [
-            f"Wrote {', '.join(map(str, files))}.",
-            f"Stored as secrets: {', '.join(secrets)}.",
-            *(["Pulumi keeps its state on this machine, in ~/.pulumi."] if is_local else []),
-            "",
-            "Next:",
-            *(["  export PULUMI_CONFIG_PASSPHRASE=..."] if passphrase is not None else []),
-            "  okd-infra plan      # the machines and their addresses",
-            "  okd-infra doctor    # is the hypervisor ready?",
-            "  pulumi up",
-        ]
+        print(f"Wrote {', '.join(map(str, files))}.")
+        print(f"Stored as secrets: {', '.join(secrets)}.")
+        if is_local:
+            print("Pulumi keeps its state on this machine, in ~/.pulumi.")
+        print("\nNext:")
+        if passphrase is not None:
+            print("  export PULUMI_CONFIG_PASSPHRASE=...")
+        print("  okd-infra plan      # the machines and their addresses")
+        print("  okd-infra doctor    # is the hypervisor ready?")
+        print("  pulumi up")
 
     def _make_stack(self, undo: ExitStack) -> None:
         stacks = json.loads(self._pulumi("stack", "ls", "--json"))
@@ -98,12 +97,14 @@ class NewStack:
                 f"Pulumi already has a stack named {self._name}\n  name a new one with --stack"
             )
         for selected in (stack["name"] for stack in stacks if stack["current"]):
-            undo.callback(self._try, "stack", "select", selected)
+            undo.callback(self._pulumi_ignoring_errors, "stack", "select", selected)
         # Without --force, Pulumi removes no stack that holds a resource.
-        undo.callback(self._try, "stack", "rm", "--yes", "--preserve-config", self._name)
+        undo.callback(
+            self._pulumi_ignoring_errors, "stack", "rm", "--yes", "--preserve-config", self._name
+        )
         self._pulumi("stack", "init", self._name)
 
-    def _try(self, *arguments: str) -> None:
+    def _pulumi_ignoring_errors(self, *arguments: str) -> None:
         with suppress(UserError):
             self._pulumi(*arguments)
 
@@ -146,9 +147,10 @@ def _yaml(document: Mapping[str, Any]) -> str:
 def _project_files() -> dict[Path, str]:
     runtime: dict[str, Any] = {"name": "python"}
     if sys.prefix != sys.base_prefix:
-        home = Path(sys.prefix)
-        where = home.relative_to(Path.cwd()) if home.is_relative_to(Path.cwd()) else home
-        runtime["options"] = {"virtualenv": str(where)}
+        virtualenv = Path(sys.prefix)
+        if virtualenv.is_relative_to(Path.cwd()):
+            virtualenv = virtualenv.relative_to(Path.cwd())
+        runtime["options"] = {"virtualenv": str(virtualenv)}
     description = "OKD and OpenShift clusters on Proxmox VE"
     files = {
         Path("Pulumi.yaml"): _yaml(

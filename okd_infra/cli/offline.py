@@ -1,6 +1,6 @@
 """The commands that need no secret, no Pulumi and no network: check, plan and render.
 
-They read the stack's state only for --cluster. render also reads it whenever it can.
+They read Pulumi's state if --cluster is given. render also reads the state whenever it can.
 """
 
 import json
@@ -27,13 +27,13 @@ from okd_infra.plan import History, Machine, Plan
 from okd_infra.plan.load import load
 from okd_infra.render import everything
 
-_STATE_SECONDS = 15
+_STATE_TIMEOUT_SECONDS = 15
 
 
 def check(
     stack: StackOption = None, config_file: ConfigFileOption = None, cluster: ClusterOption = None
 ) -> None:
-    """Name every problem in the stack file. Exits with 2 if there are errors."""
+    """List every problem in the stack file. Exits with 2 if there are errors."""
     document, history = _read(stack, config_file, cluster)
     print(report(document.source, load(document, history, now=datetime.now(UTC)).warnings))
 
@@ -67,21 +67,22 @@ def render(
 def _read(
     stack: str | None, config_file: Path | None, cluster: str | None, *, tries_state: bool = False
 ) -> tuple[Document, History | None]:
+    """Reads the stack file, and the cluster's history if Pulumi's state is read too."""
     document = stack_document(stack, config_file)
     names_a_stack = stack or not config_file
     if not (cluster or (tries_state and names_a_stack and backend_url(Project.nearest()))):
         return document, None
     try:
-        deployment = exported(stack_name(stack), None if cluster else _STATE_SECONDS)
+        deployment = exported(stack_name(stack), None if cluster else _STATE_TIMEOUT_SECONDS)
     except UserError as error:
         if cluster:
             raise
         if "no stack named" not in str(error):
-            note = "note: this is for a new cluster, and an installed one's may differ"
+            note = "note: this is for a new cluster; the files of an installed one may differ"
             print(f"{note}: {error}", file=sys.stderr)
         return document, None
-    state = ClusterState.within(deployment, cluster)
-    return state.completed(document), state.record.history if state.record else None
+    state = ClusterState.find(deployment, cluster)
+    return state.with_program_settings(document), state.record.history if state.record else None
 
 
 def _plan(document: Document, history: History | None) -> Plan:
@@ -98,17 +99,21 @@ def _plan(document: Document, history: History | None) -> Plan:
 
 def _machine_table(plan: Plan) -> str:
     def row(machine: Machine) -> tuple[object, ...]:
-        who = machine.name, machine.role, machine.ip
+        identity = machine.name, machine.role, machine.ip
         if machine.install_disk:
-            return *who, machine.mac, "-", "(existing)", "-", "-", machine.install_disk
+            return *identity, machine.mac, "-", "(existing)", "-", "-", machine.install_disk
         if machine.is_existing:
-            return *who, "(existing)", *"-----"
+            return *identity, "(existing)", "-", "-", "-", "-", "-"
         disks = "+".join(str(disk.size_gib) for disk in machine.disks)
-        where = machine.mac, "-" if "vmId" in plan.hardware.lacks else machine.vm_id, machine.host
-        return *who, *where, machine.cores, _gib(machine.memory_mib), f"{disks} GiB"
+        placement = (
+            machine.mac,
+            "-" if "vmId" in plan.hardware.lacks else machine.vm_id,
+            machine.host,
+        )
+        return *identity, *placement, machine.cores, _gib(machine.memory_mib), f"{disks} GiB"
 
-    heads = "NAME", "ROLE", "IP", "MAC", "VM ID", "HOST", "CORES", "MEMORY", "DISK"
-    return table([heads, *map(row, plan.machines)], numbers=3)
+    headings = "NAME", "ROLE", "IP", "MAC", "VM ID", "HOST", "CORES", "MEMORY", "DISK"
+    return table([headings, *map(row, plan.machines)], numbers=3)
 
 
 def _host_table(plan: Plan) -> str:

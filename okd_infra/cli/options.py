@@ -1,12 +1,9 @@
 """The options that the commands share."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
-
-from okd_infra.operations.deployment import Deployment, open_deployment
 
 StackOption = Annotated[
     str | None,
@@ -27,19 +24,3 @@ DryRunOption = Annotated[
     bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-def opened(
-    stack: str | None, config_file: Path | None, cluster: str | None, *, as_edited: bool = False
-) -> Deployment:
-    return open_deployment(stack, config_file, cluster, as_edited=as_edited)
-
-
-def opened_with_notes(
-    stack: str | None, config_file: Path | None, cluster: str | None
-) -> Deployment:
-    """Opens the deployment, and prints the edits that wait for `pulumi up`."""
-    deployment = opened(stack, config_file, cluster)
-    for note in deployment.notes:
-        print(note, file=sys.stderr)
-    return deployment

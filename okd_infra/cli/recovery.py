@@ -11,8 +11,6 @@ from okd_infra.cli.options import (
     DryRunOption,
     StackOption,
     YesOption,
-    opened,
-    opened_with_notes,
 )
 from okd_infra.errors import UserError
 from okd_infra.operations import reinstall as reinstall_operation
@@ -21,6 +19,7 @@ from okd_infra.operations import restore as restore_operation
 from okd_infra.operations import upgrade as upgrade_operation
 from okd_infra.operations.backup import back_up, download_scheduled, list_scheduled
 from okd_infra.operations.consent import Consent
+from okd_infra.operations.deployment import open_deployment
 from okd_infra.operations.guarding import operation
 
 
@@ -29,24 +28,29 @@ def backup(
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder.")] = None,
-    volumes: Annotated[bool, typer.Option("--volumes", help="The data of finish.nfs too.")] = False,
+    volumes: Annotated[
+        bool, typer.Option("--volumes", help="Also back up the volumes of finish.nfs.")
+    ] = False,
     scheduled: Annotated[
         bool, typer.Option("--scheduled", help="Download the helper's scheduled backups instead.")
     ] = False,
-    lists: Annotated[bool, typer.Option("--list", help="Only list the scheduled ones.")] = False,
+    only_list: Annotated[
+        bool, typer.Option("--list", help="Only list the scheduled backups.")
+    ] = False,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Fetch an etcd backup and the cluster's credentials, readable by you alone."""
-    if sum((lists, scheduled, volumes)) > 1:
+    """Download an etcd backup and the cluster's credentials, readable by you alone."""
+    if sum((only_list, scheduled, volumes)) > 1:
         raise UserError("--list, --scheduled and --volumes exclude each other\n  give one of them")
-    if lists:
-        list_scheduled(opened_with_notes(stack, config_file, cluster))
+    deployment, consent = open_deployment(stack, config_file, cluster), Consent(is_dry_run=dry_run)
+    if only_list:
+        deployment.print_notes()
+        list_scheduled(deployment)
         return
-    deployment, consent = opened(stack, config_file, cluster), Consent(is_dry_run=dry_run)
-    with operation("backup", deployment, consent, settles="never") as (deployment, consent):
+    with operation("backup", deployment, consent, if_interrupted="ignore") as (deployment, consent):
         folder = out or "a new folder here"
         if scheduled:
-            note = "It notes on the helper that they have a copy."
+            note = "It marks them as downloaded on the helper."
             consent.announce([f"This downloads the helper's backups to {folder}. {note}"])
             download_scheduled(deployment, out)
         else:
@@ -56,12 +60,13 @@ def backup(
 
 
 def restore(
-    backup: Annotated[str, typer.Argument(help="A folder, a scheduled one's name, or latest.")],
+    backup: Annotated[str, typer.Argument(help="A folder, a scheduled backup, or latest.")],
     stack: StackOption = None,
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
     rebuild: Annotated[
-        list[str] | None, typer.Option(metavar="NODE", help="Give this member a blank VM.")
+        list[str] | None,
+        typer.Option(metavar="NODE", help="Give this control-plane node a blank VM."),
     ] = None,
     again: Annotated[
         bool,
@@ -70,9 +75,9 @@ def restore(
     yes: YesOption = False,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Return the cluster to a backup, also if most of its control plane is gone. Runs pulumi up."""
+    """Restore the cluster from a backup, even if etcd has lost its quorum. Runs pulumi up."""
     rebuilt = [name.lower() for name in rebuild or ()]
-    deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
+    deployment, consent = open_deployment(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("restore", deployment, consent) as (deployment, consent):
         restore_operation.restore(deployment, backup, rebuilt, consent, again=again)
 
@@ -82,12 +87,12 @@ def replace(
     stack: StackOption = None,
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
-    host: Annotated[str | None, typer.Option(metavar="NAME", help="Rebuild it there.")] = None,
+    host: Annotated[str | None, typer.Option(metavar="NAME", help="The new VM's host.")] = None,
     yes: YesOption = False,
     dry_run: DryRunOption = False,
 ) -> None:
     """Give a node a blank VM under the same name, address and MAC. Runs pulumi up."""
-    deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
+    deployment, consent = open_deployment(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("replace", deployment, consent) as (deployment, consent):
         replace_operation.replace(deployment, node, host, consent)
 
@@ -108,8 +113,8 @@ def upgrade(
     yes: YesOption = False,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Check the cluster, back it up, and take it to cluster.version. Runs pulumi up."""
-    deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
+    """Check the cluster, back it up, and upgrade it to cluster.version. Runs pulumi up."""
+    deployment, consent = open_deployment(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("upgrade", deployment, consent) as (deployment, consent):
         upgrade_operation.upgrade(
             deployment,
@@ -125,12 +130,12 @@ def reinstall(
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
     confirm: Annotated[
-        str | None, typer.Option(metavar="NAME", help="cluster.name, instead of typing it.")
+        str | None, typer.Option(metavar="NAME", help="The cluster's name, to skip the question.")
     ] = None,
     yes: YesOption = False,
     dry_run: DryRunOption = False,
 ) -> None:
     """Delete the cluster, and install a new one on the same helper. Runs pulumi up."""
-    deployment, consent = opened(stack, config_file, cluster), Consent(yes, dry_run)
+    deployment, consent = open_deployment(stack, config_file, cluster), Consent(yes, dry_run)
     with operation("reinstall", deployment, consent) as (deployment, consent):
         reinstall_operation.reinstall(deployment, confirm, consent)

@@ -1,4 +1,4 @@
-"""`okd-infra adopt`: moves a lab into this stack, and rebuilds the record from VMs and helper."""
+"""`okd-infra adopt`: moves a lab into this stack, and rebuilds the record from its machines."""
 
 import json
 import os
@@ -28,43 +28,45 @@ from okd_infra.state.record import ADOPTION, Record
 
 def adopt(deployment: Deployment, consent: Consent) -> None:
     if deployment.record:
-        deployment = deployment.reopened()  # as it is deployed, without the edits that wait
+        deployment = deployment.reopened()  # as it is deployed, without pending edits
     access, plan = deployment.access, deployment.access.plan
-    found = _labs_vms(access)
-    keys = _keys_on_helper(access, found)
-    record = deployment.record or _reconstructed(access, found, keys)
-    consent.ask(list(_changes(deployment, found)))
+    guests = _find_vms(access)
+    keys = _keys_on_helper(access, guests)
+    record = deployment.record or _rebuild_record(access, guests, keys)
+    consent.ask(list(_describe(deployment, guests)))
     adoption = {"tag": plan.tag, "record": record and record.text(), "keys": asdict(keys)}
     # Pulumi passes its environment to the program, so the secrets are on no command line.
     os.environ[ADOPTION] = json.dumps(adoption)
     if deployment.record:
-        updating.update_unasked(deployment)
+        updating.update_as_deployed(deployment)
     else:
         pulumi_up.run(deployment, "--yes", "--skip-preview", environment={})
     _delete_former_images(deployment)
 
 
-def _changes(deployment: Deployment, found: Mapping[str, Guest]) -> Iterator[str]:
-    owners = sorted({guest.owner_tag.owner.stack for guest in found.values() if guest.owner_tag})
-    yield f"Taking {len(found)} VMs from {', '.join(owners) or 'a stack that they do not name'}."
+def _describe(deployment: Deployment, guests: Mapping[str, Guest]) -> Iterator[str]:
+    owners = sorted({guest.owner_tag.owner.stack for guest in guests.values() if guest.owner_tag})
+    yield f"Taking {len(guests)} VMs from {', '.join(owners) or 'a stack that they do not name'}."
     yield "That stack can then neither change nor delete them. Its helper image is deleted."
-    if new := [machine.name for machine in deployment.access.plan.vms if machine.name not in found]:
+    if new := [
+        machine.name for machine in deployment.access.plan.vms if machine.name not in guests
+    ]:
         yield f"These have no VM, and get a new one: {', '.join(new)}."
     if not deployment.record:
         yield f"Pulumi then runs the whole program, and applies {deployment.document.source}."
 
 
-def _labs_vms(access: Access) -> dict[str, Guest]:
-    """Finds the lab's VMs, by machine name. Raises unless all are planned and running."""
+def _find_vms(access: Access) -> dict[str, Guest]:
+    """Finds the lab's VMs, by machine name. Raises unless all are in the plan and running."""
     plan = access.plan
-    found = access.hypervisor.list_guests([], plan.tag)
-    if plan.vms and not found:
+    guests = access.hypervisor.list_guests([], plan.tag)
+    if plan.vms and not guests:
         raise UserError(
             f"{access.hypervisor.title} has no VM with this lab's tag, {plan.tag}\n"
             "  use the cluster.name, cluster.baseDomain and network.cidr that it was made with"
         )
     planned = {machine.vm_id: machine.name for machine in plan.vms}
-    if unplanned := [f"{g.name} ({g.vm_id})" for g in found.values() if g.vm_id not in planned]:
+    if unplanned := [f"{g.name} ({g.vm_id})" for g in guests.values() if g.vm_id not in planned]:
         raise UserError(
             f"the stack file lacks {', '.join(unplanned)}, which the update would therefore drain"
             f"\n  add each again, with bootstrap: true for the bootstrap node; "
@@ -72,51 +74,50 @@ def _labs_vms(access: Access) -> dict[str, Guest]:
         )
     # okd-infra start leaves the bootstrap node off.
     bootstrap_id = plan.bootstrap.vm_id if plan.bootstrap else None
-    if idle := [g.name for g in found.values() if not g.is_running and g.vm_id != bootstrap_id]:
-        raise UserError(f"{', '.join(idle)}: not running\n  start the lab's VMs first")
-    return {planned[vm_id]: guest for vm_id, guest in found.items()}
+    if stopped := [g.name for g in guests.values() if not g.is_running and g.vm_id != bootstrap_id]:
+        raise UserError(f"{', '.join(stopped)}: not running\n  start the lab's VMs first")
+    return {planned[vm_id]: guest for vm_id, guest in guests.items()}
 
 
-def _keys_on_helper(access: Access, found: Mapping[str, Guest]) -> KeyMaterial:
+def _keys_on_helper(access: Access, guests: Mapping[str, Guest]) -> KeyMaterial:
     plan, helper = access.plan, access.plan.helpers[0]
-    if helper in plan.vms and helper.name not in found:
+    if helper in plan.vms and helper.name not in guests:
         raise UserError(
-            "the helper is gone, and it alone had the cluster's credentials\n"
+            "the helper is gone, and it had the only copy of the cluster's credentials\n"
             "  restore its VM from a backup, or delete the lab's VMs by hand"
         )
     with access.shell() as shell:
-        if stored := _read(shell, paths.KEYS):
+        if stored := _read_json(shell, paths.KEYS):
             return KeyMaterial(**stored["material"])
-        certificates = _read(shell, paths.FOR_TIMERS).get("certificates") or {}
-    # An earlier release set this helper up. Its private CA may be from a key that is gone.
+        certificates = _read_json(shell, paths.FOR_TIMERS).get("certificates") or {}
+    # An earlier release set this helper up. Its private CA may derive from a former SSH key.
     keys = keys_from_ssh_key(access.private_key, plan.zone)
-    if authority := certificates.get("authority"):
-        return replace(keys, private_ca_seed=serving.seed_of(authority[1]))
+    if private_ca := certificates.get("authority"):
+        return replace(keys, private_ca_seed=serving.seed_of(private_ca[1]))
     return keys
 
 
-def _read(shell: Shell, file: PurePath) -> dict[str, Any]:
+def _read_json(shell: Shell, file: PurePath) -> dict[str, Any]:
     """Reads a JSON file on the helper. Returns an empty mapping if there is none."""
-    return dict(
-        json.loads(
-            shell.run(["sudo", "-n", "sh", "-c", '[ ! -e "$0" ] || cat "$0"', str(file)]) or "{}"
-        )
-    )
+    text = shell.run(["sudo", "-n", "sh", "-c", '[ ! -e "$0" ] || cat "$0"', str(file)])
+    return dict(json.loads(text or "{}"))
 
 
-def _reconstructed(access: Access, found: Mapping[str, Guest], keys: KeyMaterial) -> Record | None:
-    """Rebuilds the record. There is none if the install has not finished."""
+def _rebuild_record(
+    access: Access, guests: Mapping[str, Guest], keys: KeyMaterial
+) -> Record | None:
+    """Rebuilds the record. Returns None if the install has not finished."""
     plan = access.plan
     with access.shell() as shell:
-        saved = _read(shell, paths.HOME / "state.json")
+        saved = _read_json(shell, paths.HOME / "state.json")
         if not saved.get("is_installed"):
             return None
         oc = f"sudo -n {paths.TOOLS}/oc --kubeconfig {paths.KUBECONFIG} get -o json"
         scheduler = json.loads(shell.run([*shlex.split(oc), "scheduler", "cluster"]))
     history = History(
-        hosts={name: guest.host for name, guest in found.items()},
+        hosts={name: guest.host for name, guest in guests.items()},
         bootstrap_retired=not (
-            plan.bootstrap and (plan.bootstrap.is_existing or plan.bootstrap.name in found)
+            plan.bootstrap and (plan.bootstrap.is_existing or plan.bootstrap.name in guests)
         ),
         installs={n.name: (saved["members"] or {}).get(n.name, "") for n in plan.existing_nodes},
         masters_schedulable=bool(scheduler["spec"].get("mastersSchedulable")),
@@ -135,6 +136,6 @@ def _reconstructed(access: Access, found: Mapping[str, Guest], keys: KeyMaterial
 
 
 def _delete_former_images(deployment: Deployment) -> None:
-    """Deletes the former stack's helper images, now that this stack has downloaded its own."""
-    own = {resource.get("id") for resource in exported(deployment.name)["resources"]}
-    deployment.access.hypervisor.delete_images(keeping=own)
+    """Deletes the former stack's helper images, after this stack has downloaded its own."""
+    own_ids = {resource.get("id") for resource in exported(deployment.name)["resources"]}
+    deployment.access.hypervisor.delete_images(keeping=own_ids)

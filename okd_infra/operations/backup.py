@@ -13,25 +13,25 @@ _BACKUP_FILES = {snapshots.ARCHIVE, "kubeconfig", "kubeadmin-password"}
 
 
 def back_up(deployment: Deployment, out: Path | None = None, *, volumes: bool = False) -> None:
-    access, identity = deployment.reached(), deployment.identity()
+    access, credentials = deployment.require_helper(), deployment.credentials()
     if volumes and not access.plan.settings.finish.nfs:
         raise UserError("the helper has no volumes, as finish.nfs is off\n  leave --volumes out")
     out = out or _default_folder(deployment)
     with private_folder(out):
-        for name, text in snapshots.credentials(identity).items():
+        for name, text in snapshots.credentials(credentials).items():
             with private_file(out / name) as file:
                 file.write(text.encode())
         with private_file(out / snapshots.ARCHIVE) as file:
             node = backups.fetch_etcd(access, file)
-    if volumes:  # should this fail, the etcd backup is still worth having
+    if volumes:  # outside private_folder, so that the etcd backup is kept if this fails
         with private_file(out / "volumes.tar") as file:
             backups.fetch_volumes(access, file)
     print(f"Wrote {out}, with etcd from {node.name}. Every file in it is a secret.")
 
 
 def ensure_scheduled_backup(deployment: Deployment, version: str) -> None:
-    """Has the helper make a backup now, unless its last one is of `version`. Nothing is pruned."""
-    access = deployment.reached()
+    """Makes a backup on the helper, unless its last one is of `version`. Nothing is pruned."""
+    access = deployment.require_helper()
     if backup := facts.backup(access.plan):
         request = protocol.EnsureBackup(lab=facts.lab(access.plan), backup=backup, version=version)
         with access.shell() as shell:
@@ -39,31 +39,31 @@ def ensure_scheduled_backup(deployment: Deployment, version: str) -> None:
 
 
 def download_scheduled(deployment: Deployment, out: Path | None = None) -> None:
-    """Copies every backup on the helper's disk, after which the helper may get a new VM."""
+    """Downloads every backup on the helper's disk. After that, the helper's VM may be replaced."""
     out = out or _default_folder(deployment)
-    with deployment.reached().shell() as shell:
+    with deployment.require_helper().shell() as shell:
         if not (on_helper := backup_guard.files_on_helper(shell)):
             raise UserError("the helper has no backups\n  leave --scheduled out to make a new one")
         with private_folder(out):
             for name, files in on_helper.items():
                 _download(shell, name, files, out / name)
-        marks = [str(paths.BACKUPS / name / paths.BACKUP_DOWNLOADED) for name in on_helper]
-        shell.run(["sudo", "-n", "xargs", "-0", "touch"], stdin="\0".join(marks))
+        marker_files = [str(paths.BACKUPS / name / paths.BACKUP_DOWNLOADED) for name in on_helper]
+        shell.run(["sudo", "-n", "xargs", "-0", "touch"], stdin="\0".join(marker_files))
     print(f"Wrote {counted(len(on_helper), 'backup')} to {out}. Every file in it is a secret.")
 
 
 def list_scheduled(deployment: Deployment) -> None:
-    found = backups.list_scheduled(deployment.reached())
+    listing = backups.list_scheduled(deployment.require_helper())
     places = {
-        "helper": [*found["on_helper"], *found["others_on_helper"]],
-        "backup.to": [*found["copies"], *found.get("other_copies", ())],
+        "helper": [*listing["on_helper"], *listing["others_on_helper"]],
+        "backup.to": [*listing["copies"], *listing["other_copies"]],
     }
-    own, others = backups.oldest_first(found), backups.of_other_clusters(found)
+    own, others = backups.oldest_first(listing), backups.of_other_clusters(listing)
     for name in others + own:
         where = ", ".join(place for place, listed in places.items() if name in listed)
         print(f"{name}  {where}" + ("  (of another cluster)" if name in others else ""))
-    if found["error"]:
-        raise UserError(f"the copies in backup.to cannot be listed: {found['error']}")
+    if listing["error"]:
+        raise UserError(f"the copies in backup.to cannot be listed: {listing['error']}")
     if not own:
         print("The helper has made no backup of this cluster. To schedule some, set backup.")
 
@@ -79,5 +79,5 @@ def _download(shell: ssh.Shell, name: str, files: set[str], folder: Path) -> Non
                 shell.run(["sudo", "-n", "cat", str(paths.BACKUPS / name / file)], into=copy)
     try:
         snapshots.verify(folder / snapshots.ARCHIVE)
-    except snapshots.Damaged as error:  # it must not keep the others from being saved
+    except snapshots.Damaged as error:  # the other backups must still be saved
         print(f"note: {name} is damaged, and cannot be restored: {error}")

@@ -15,28 +15,28 @@ class DryRunEnded(Exception):
 class Consent:
     is_given: bool = False  # by --yes
     is_dry_run: bool = False
-    # Runs when the command may begin to change things.
+    # Called once the command has permission to make changes.
     on_granted: Callable[[], None] = lambda: None
-    # Raises if another operation has taken over. For a destructive act after a long wait.
+    # Raises if another operation has taken the lock. Call it after a long wait, before deleting.
     recheck: Callable[[], None] = lambda: None
 
     def announce(self, changes: Sequence[Change | str]) -> None:
-        """Prints the changes, before a command makes the first. A dry run ends here."""
+        """Prints the changes, for a command that needs no confirmation. A dry run ends here."""
         self._show(changes)
         self.on_granted()
 
     def ask(self, changes: Sequence[Change | str]) -> None:
         """Prints the changes and asks, for a command that deletes or cannot be undone."""
         self._show(changes)
-        if not self.is_given and answer("Go on? [y/N] ", "--yes").lower() not in ("y", "yes"):
+        if not self.is_given and _prompt("Go on? [y/N] ", "--yes").lower() not in ("y", "yes"):
             raise UserError("nothing was changed")
         self.on_granted()
 
     def ask_for_name(self, changes: Sequence[Change | str], name: str, typed: str | None) -> None:
-        """Prints the changes and asks for the cluster's name. A wrong name outweighs --yes."""
+        """Prints the changes and asks for the cluster's name. A wrong name fails despite --yes."""
         self._show(changes)
         if typed is None and not self.is_given:
-            typed = answer("Type the cluster's name to go on: ", f"--confirm {name}, or --yes")
+            typed = _prompt("Type the cluster's name to go on: ", f"--confirm {name}, or --yes")
         if typed is not None and typed.lower() != name:
             raise UserError(
                 f"the cluster is named {name}, not {quoted(typed)}; nothing was changed"
@@ -51,7 +51,7 @@ class Consent:
             raise DryRunEnded
 
 
-def answer(question: str, option: str) -> str:
+def _prompt(question: str, option: str) -> str:
     try:
         return input(question).strip()
     except EOFError:

@@ -10,46 +10,51 @@ from okd_infra.plan import Plan
 from okd_infra.render.timers import backup_period
 
 _HOUR, _DAY = 3600, 24 * 3600
-# The cluster renews its own with a fifth of their life left, which is 6 days at the least.
-_SOON = 5 * _DAY
+# The cluster renews its certificates when a fifth of their lifetime is left: 6 days or more.
+_WARNING_SECONDS = 5 * _DAY
 
 
-def report(seen: Observation) -> dict[str, Any]:
-    last = seen.last_backup
+def report(observed: Observation) -> dict[str, Any]:
+    last = observed.last_backup
     backup = None
     if last and last["made_at"]:
         made_at = _timestamp(last["made_at"])
         backup = {"name": last["name"], "madeAt": made_at, "isCopied": last["is_copied"]}
-    expiries = {name: _timestamp(expiry) for name, expiry in seen.expiries.items()}
-    return {"version": seen.version, "certificatesExpire": expiries, "lastBackup": backup}
+    expiries = {name: _timestamp(expiry) for name, expiry in observed.expiries.items()}
+    return {"version": observed.version, "certificatesExpire": expiries, "lastBackup": backup}
 
 
-def lines(found: Mapping[str, Any], now: float) -> Iterator[str]:
-    if version := found.get("version"):
+def lines(status: Mapping[str, Any], now: float) -> Iterator[str]:
+    if version := status.get("version"):
         yield f"version: {version}"
-    if expiries := found.get("certificatesExpire"):
+    if expiries := status.get("certificatesExpire"):
         yield "certificates expire: " + ", ".join(f"{k} {v[:10]}" for k, v in expiries.items())
-    if backup := found.get("lastBackup"):
+    if backup := status.get("lastBackup"):
         age = _age(now - datetime.fromisoformat(backup["madeAt"]).timestamp())
         yield f"last good backup: {age} ago, {backup['name']}"
 
 
-def warnings(plan: Plan, seen: Observation, now: float) -> Iterator[str]:
-    wanted, settings, last = plan.settings.cluster.version, plan.settings.backup, seen.last_backup
-    if seen.version not in (None, wanted):
-        yield f"note: cluster.version is {wanted}; okd-infra upgrade takes the cluster there"
-    for name, expiry in seen.expiries.items():
+def warnings(plan: Plan, observed: Observation, now: float) -> Iterator[str]:
+    wanted, settings, last = (
+        plan.settings.cluster.version,
+        plan.settings.backup,
+        observed.last_backup,
+    )
+    if observed.version not in (None, wanted):
+        yield f"note: cluster.version is {wanted}; to apply it, run okd-infra upgrade"
+    for name, expiry in observed.expiries.items():
         # A new cluster's first certificates last a day by design.
-        if expiry - now < _SOON and seen.age > _DAY:
-            yield f"warning: the certificate of {name} ends on {_timestamp(expiry)[:10]}"
-    if not (settings and last and seen.is_installed):
+        if expiry - now < _WARNING_SECONDS and observed.age > _DAY:
+            yield f"warning: the certificate of {name} expires on {_timestamp(expiry)[:10]}"
+    if not (settings and last and observed.is_installed):
         return
     period = backup_period(settings.schedule)
     if not last["made_at"] or now - last["made_at"] > period + _HOUR:
         yield "warning: a backup is overdue"
-    if seen.version and (made_on := last.get("version", seen.version)) != seen.version:
+    made_on = last.get("version", observed.version)
+    if observed.version and made_on != observed.version:
         fix = "run okd-infra backup"
-        yield f"warning: the last backup is of {made_on}, and cannot restore {seen.version}; {fix}"
+        yield f"warning: the last backup is of {made_on}, and cannot restore {observed.version}; {fix}"
     if last["error"]:
         yield f"warning: the last attempt at a backup failed: {last['error']}"
     if last["made_at"] and not last["is_copied"]:
@@ -62,6 +67,7 @@ def _timestamp(seconds: float) -> str:
 
 
 def _age(seconds: float) -> str:
-    units = ((_DAY, "day"), (_HOUR, "hour"))
-    size, unit = next((each for each in units if seconds >= 2 * each[0]), (60, "minute"))
-    return counted(max(int(seconds // size), 0), unit)
+    for size, unit in ((_DAY, "day"), (_HOUR, "hour")):
+        if seconds >= 2 * size:
+            return counted(int(seconds // size), unit)
+    return counted(max(int(seconds // 60), 0), "minute")

@@ -24,13 +24,13 @@ def gather(deployment: Deployment, out: Path | None, doctors_report: str) -> Non
         raise UserError(f"{out} exists\n  move it away, or choose another --out")
     encrypted = redaction.encrypted_values(_config(deployment), deployment.document.written)
     settings = deployment.access.plan.settings.model_dump(mode="json", by_alias=True)
-    evidence = {
+    files = {
         "settings.json": json.dumps(redaction.masked_settings(settings, encrypted), indent=2),
         "doctor.txt": doctors_report,
-        **_evidence(deployment),
+        **_collect(deployment),
     }
     with private_file(out, git_pattern) as file, tarfile.open(fileobj=file, mode="w:gz") as archive:
-        for name, text in sorted(evidence.items()):
+        for name, text in sorted(files.items()):
             content = redaction.redacted(text, deployment.secrets, encrypted.values()).encode()
             entry = tarfile.TarInfo(f"okd-infra/{name}")
             entry.size, entry.mtime = len(content), time.time()
@@ -43,15 +43,15 @@ def _config(deployment: Deployment) -> redaction.Config:
     return dict(json.loads(pulumi(deployment.name, *words)))
 
 
-def _evidence(deployment: Deployment) -> dict[str, str]:
+def _collect(deployment: Deployment) -> dict[str, str]:
     """Collects the status and the helpers' logs. A helper that fails contributes its error."""
     access, plan = deployment.access, deployment.access.plan
-    evidence = {"status.txt": status_report.text(status_report.report(access))}
+    files = {"status.txt": status_report.text(status_report.report(access))}
     for helper in plan.helpers:
         try:
-            with deployment.reached().shell(helper) as shell:
-                found = shell.call(GATHER, LabRequest(lab=requests.lab(plan)))
+            with deployment.require_helper().shell(helper) as shell:
+                logs = shell.call(GATHER, LabRequest(lab=requests.lab(plan)))
         except UserError as error:
-            found = {"error.txt": str(error)}
-        evidence |= {f"{helper.name}/{name}": text for name, text in found.items()}
-    return evidence
+            logs = {"error.txt": str(error)}
+        files |= {f"{helper.name}/{name}": text for name, text in logs.items()}
+    return files

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from okd_infra.config.project import SUFFIXES
 
-# A Pulumi project that has no repository yet is about to get one.
-_SIGNS_OF_PROJECT = (".git", *(f"Pulumi{suffix}" for suffix in SUFFIXES))
+# A Pulumi project counts even without a repository, because it will probably get one.
+_PROJECT_MARKERS = (".git", *(f"Pulumi{suffix}" for suffix in SUFFIXES))
 
 
 def ignore_new_folder(folder: Path) -> None:
@@ -18,21 +18,21 @@ def ignore_new_folder(folder: Path) -> None:
 
 
 def ignore(folder: Path, names: Sequence[str], pattern: str | None = None) -> None:
-    """Adds to the folder's .gitignore those of its files that Git does not ignore yet.
+    """Adds the named files to the folder's .gitignore, unless Git ignores them already.
 
-    A `pattern` is added in their place, to cover later files of the same kind too.
+    A `pattern` is added instead of the names, to cover later files of the same kind too.
     """
     places = [folder.resolve(), *folder.resolve().parents]
-    if not any((place / sign).exists() for place in places for sign in _SIGNS_OF_PROJECT):
+    if not any((place / marker).exists() for place in places for marker in _PROJECT_MARKERS):
         return
     ignored = _git(folder, "check-ignore", "--no-index", "-z", "--stdin", stdin="\0".join(names))
     exposed = [name for name in names if name not in ignored.split("\0")]
     wanted = [f"/{pattern}"] if pattern and exposed else [f"/{_escaped(name)}" for name in exposed]
     file = folder / ".gitignore"
     text = file.read_text(errors="replace") if file.exists() else ""
-    # Only a line after the last `!` one is sure to be in force.
-    in_force = re.split(r"(?m)^!.*$", text)[-1].splitlines()
-    if missing := [line for line in wanted if line not in in_force]:
+    # A `!` line can cancel any line before it, so only the lines after the last one count.
+    effective = re.split(r"(?m)^!.*$", text)[-1].splitlines()
+    if missing := [line for line in wanted if line not in effective]:
         with file.open("a", errors="surrogateescape") as appending:
             if text and not text.endswith("\n"):
                 appending.write("\n")

@@ -1,6 +1,5 @@
 """The checks around every command that changes something: its lock, the owner and the state."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,37 +14,36 @@ from okd_infra.operations.deployment import Deployment
 from okd_infra.remote import operation_lock
 
 Operation = tuple[Deployment, Consent]
-When = Literal["always", "if interrupted", "never"]
+IfInterrupted = Literal["repair", "refuse", "ignore"]
 
 
 @contextmanager
-def locked(verb: str, deployment: Deployment, consent: Consent) -> Iterator[Consent]:
+def locked(command: str, deployment: Deployment, consent: Consent) -> Iterator[Consent]:
     """Holds the operation lock. A dry run takes no lock, so it blocks nobody."""
     if consent.is_dry_run:
         yield consent
         return
-    with operation_lock.held(deployment.access, verb) as lock:
+    with operation_lock.held(deployment.access, command) as lock:
         yield replace(consent, on_granted=lock.recheck, recheck=lock.recheck)
 
 
 @contextmanager
 def operation(
-    verb: str, deployment: Deployment, consent: Consent, *, settles: When = "always"
+    command: str, deployment: Deployment, consent: Consent, if_interrupted: IfInterrupted = "repair"
 ) -> Iterator[Operation]:
     """Guards a command that acts on the stack's own lab. Use the values that it yields.
 
-    `settles` says when the command needs Pulumi's state to be at rest: "always" if it runs Pulumi
-    itself, and "if interrupted" if it only must not act in the middle of an update.
+    `if_interrupted` says what to do about an update that is running or was killed. A command that
+    runs Pulumi itself needs "repair". One that only must not act during an update needs "refuse".
     """
-    deployment.reached()
-    with locked(verb, deployment, consent) as consent:
+    deployment.require_helper()
+    with locked(command, deployment, consent) as consent:
         deployment = deployment.reopened()  # another operation may have ended since it was read
-        owner.refuse_anothers(deployment)
-        for note in deployment.notes:
-            print(note, file=sys.stderr)
-        if settles == "always":
+        owner.refuse_if_other_owner(deployment)
+        deployment.print_notes()
+        if if_interrupted == "repair":
             deployment, consent = _ready_to_update(deployment, deployment.reopened, consent)
-        elif settles == "if interrupted" and deployment.is_interrupted:
+        elif if_interrupted == "refuse" and deployment.is_interrupted:
             raise UserError(
                 "an update is running, or was killed, so nothing was changed\n"
                 "  wait for it to end; if it was killed, run okd-infra repair"
@@ -54,17 +52,17 @@ def operation(
 
 
 @contextmanager
-def adoption(open_anew: Callable[[], Deployment], consent: Consent) -> Iterator[Operation]:
+def adoption(reopen: Callable[[], Deployment], consent: Consent) -> Iterator[Operation]:
     """Guards `adopt`, the one command that acts on another stack's lab."""
-    with locked("adopt", open_anew(), consent) as consent:
-        yield _ready_to_update(open_anew(), open_anew, consent)
-        owner.note_adoption(open_anew())
+    with locked("adopt", reopen(), consent) as consent:
+        yield _ready_to_update(reopen(), reopen, consent)
+        owner.record_adoption(reopen())
 
 
 def _ready_to_update(
     deployment: Deployment, reopen: Callable[[], Deployment], consent: Consent
 ) -> Operation:
-    """Offers a repair if the state needs one. The consent then also checks that no update runs."""
+    """Offers a repair if the state needs one. The new Consent also checks that no update runs."""
     if repair.offer(deployment, consent):
         deployment = reopen()
 

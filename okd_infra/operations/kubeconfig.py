@@ -13,11 +13,14 @@ from okd_infra.render.kubeconfig import portable
 
 def write_kubeconfig(deployment: Deployment, out: Path) -> None:
     """Writes the file. An existing one is replaced only if this command wrote it for this lab."""
-    installers = deployment.identity()["kubeconfig"]  # which is what 0.1.0 wrote
-    text = portable(installers, deployment.access.plan)
+    from_installer = deployment.credentials()["kubeconfig"]  # 0.1.0 wrote this text unchanged
+    text = portable(from_installer, deployment.access.plan)
     try:
         old = out.read_text(errors="replace") if out.is_file() else ""
-        is_ours = not old or _outline(old) in (_outline(text), _outline(installers))
+        is_ours = not old or _stable_parts(old) in (
+            _stable_parts(text),
+            _stable_parts(from_installer),
+        )
     except (OSError, yaml.YAMLError):
         is_ours = False
     if not is_ours:
@@ -29,7 +32,7 @@ def write_kubeconfig(deployment: Deployment, out: Path) -> None:
         file.write(text.encode())
 
 
-def _outline(kubeconfig: str) -> object:
-    """Parses a kubeconfig without its certificates and address, which can change in one lab."""
+def _stable_parts(kubeconfig: str) -> object:
+    """Parses a kubeconfig without its certificates and address, which can change for one lab."""
     changing = r"""(-data"?: *)"?[A-Za-z0-9+/=]+"?|(\bserver"?: *)"?https://[0-9.]+:6443"?"""
     return yaml.safe_load(re.sub(changing, r"\1\2x", kubeconfig))

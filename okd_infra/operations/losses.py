@@ -1,4 +1,4 @@
-"""Describes the disks and volumes that a command is about to delete, for its question."""
+"""Describes the disks and volumes that a command is about to delete, before it asks the user."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from okd_infra.state.change_list import Change, Impact
 
 
 def of_vm(guest: Guest, successor: str | None = None) -> Change:
-    """The deletion of a VM. `successor` describes the VM that takes its place."""
+    """Describes the deletion of a VM. `successor` describes the VM that replaces it."""
     effects = ["Deletes the VM with its boot disk."]
     effects += [f"Deletes the disk {disk}." for disk in guest.data_disks]
     impact = Impact.DATA_LOSS if guest.data_disks else Impact.DELETION
@@ -21,7 +21,7 @@ def of_vm(guest: Guest, successor: str | None = None) -> Change:
 
 
 def of_install(plan: Plan, node: Machine) -> Change:
-    """What an install erases on one of the user's own machines."""
+    """Describes what an install erases on one of the user's own machines."""
     effects = [f"Its next install erases {node.install_disk}."]
     if plan.is_agent and not plan.history.is_installed:
         effects.append("It also clears the boot sector of every other bootable disk.")
@@ -29,7 +29,7 @@ def of_install(plan: Plan, node: Machine) -> Change:
 
 
 def of_pvcs(access: Access, nodes: Sequence[Machine]) -> list[Change]:
-    """The PVCs whose volumes only these nodes can reach."""
+    """Lists the PVCs whose volumes only these nodes can reach."""
     request = protocol.NodeRemoval(lab=requests.lab(access.plan), nodes=[n.name for n in nodes])
     try:
         with access.shell() as shell:
@@ -40,6 +40,6 @@ def of_pvcs(access: Access, nodes: Sequence[Machine]) -> list[Change]:
         return [Change("PVCs", effects=effects, impact=Impact.DATA_LOSS)]
     effect = "No remaining node can reach its volume."
     return [
-        Change(f"PVC {claim}", effects=(effect,), impact=Impact.DATA_LOSS)
-        for claim in sorted({claim for found in by_node.values() for claim in found})
+        Change(f"PVC {pvc}", effects=(effect,), impact=Impact.DATA_LOSS)
+        for pvc in sorted({pvc for pvcs in by_node.values() for pvc in pvcs})
     ]

@@ -1,7 +1,7 @@
 """Runs `oc` on the helper, and leaves no file and no log entry there.
 
-It runs without sudo, which logs its command, in a folder in memory that has its own copy of the
-kubeconfig. The files that it writes come back to the workstation.
+oc runs without sudo, because sudo logs its command line. It runs in a folder in memory that has its
+own copy of the kubeconfig. The files that oc writes are copied back to the workstation.
 """
 
 import io
@@ -20,12 +20,12 @@ from okd_infra.config import folders
 from okd_infra.errors import UserError
 from okd_infra.onhelper import paths
 from okd_infra.operations import oc_arguments
-from okd_infra.operations.oc_arguments import MIRROR, OWN_OC, Command
+from okd_infra.operations.oc_arguments import MIRROR, USE_OWN_OC, Command
 from okd_infra.remote.ssh import Shell
 
 _IN_MEMORY = PurePosixPath("/dev/shm")
-_MOST_BYTES = 256 * 1024**2
-# The folder lasts as long as this session, so it also goes if the workstation's end is killed.
+_MAX_BYTES = 256 * 1024**2
+# This SSH session creates the folder and deletes it on exit, even if the local process is killed.
 _SESSION = f"""
 umask 077 && mkdir "$1" || exit
 trap 'rm -rf "$1"' EXIT
@@ -36,11 +36,11 @@ read -r oc_has_ended && tar -C "$1/{MIRROR}" -cf - .
 
 
 def run_oc(shell: Shell, arguments: Sequence[str], *, has_terminal: bool) -> int:
-    """Returns oc's exit status."""
-    top = _IN_MEMORY / f"okd-infra-oc-{secrets.token_hex(8)}"
-    command = oc_arguments.rewritten(arguments, top)
-    packed = _packed(command)
-    words = ["sh", "-c", _SESSION, "sh", str(top), str(paths.KUBECONFIG), str(len(packed))]
+    """Runs oc with these arguments, and returns its exit status."""
+    root = _IN_MEMORY / f"okd-infra-oc-{secrets.token_hex(8)}"
+    command = oc_arguments.rewritten(arguments, root)
+    packed = _pack_inputs(command)
+    words = ["sh", "-c", _SESSION, "sh", str(root), str(paths.KUBECONFIG), str(len(packed))]
     pipe = subprocess.PIPE
     with subprocess.Popen(
         shell.argv(shlex.join(words)), stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
@@ -48,15 +48,15 @@ def run_oc(shell: Shell, arguments: Sequence[str], *, has_terminal: bool) -> int
         assert session.stdin and session.stdout and session.stderr
         _send(session.stdin, packed)
         if not session.stdout.readline():
-            shell.run(["true"])  # names what is wrong with the connection, if that is the cause
+            shell.run(["true"])  # raises a clearer error if the connection is the cause
             reason = session.stderr.read().decode(errors="replace").strip()
             raise UserError(f"oc cannot run on the helper: {reason}\n  see okd-infra status")
-        status = subprocess.run(shell.argv(_line(command), tty=has_terminal)).returncode
+        status = subprocess.run(shell.argv(_command_line(command), tty=has_terminal)).returncode
         _send(session.stdin, b"\n")
         try:
-            _bring_back(session.stdout, command, overwrites="--confirm" in arguments)
+            _download_outputs(session.stdout, command, overwrites="--confirm" in arguments)
         except tarfile.TarError:
-            fix = "any files that oc wrote are not here; run it again"
+            fix = "files that oc wrote were not downloaded; run the command again"
             raise UserError(f"the connection to the helper broke\n  {fix}") from None
     return status
 
@@ -67,19 +67,20 @@ def _send(pipe: IO[bytes], content: bytes) -> None:
         shutil.copyfileobj(io.BytesIO(content), pipe)
 
 
-def _line(command: Command) -> str:
-    places = [f"{name}={command.top}" for name in ("HOME", "TMPDIR", "XDG_RUNTIME_DIR")]
-    program = ["env", *places, f"KUBECONFIG={command.top}/kubeconfig", str(paths.TOOLS / "oc")]
+def _command_line(command: Command) -> str:
+    variables = [f"{name}={command.root}" for name in ("HOME", "TMPDIR", "XDG_RUNTIME_DIR")]
+    program = ["env", *variables, f"KUBECONFIG={command.root}/kubeconfig", str(paths.TOOLS / "oc")]
     folder = shlex.quote(str(command.mirrored(Path.cwd())))
     return f"umask 077 && cd {folder} && exec {shlex.join([*program, *command.words])}"
 
 
-def _packed(command: Command) -> bytes:
-    if sum(file.stat().st_size for file in command.inputs.values()) > _MOST_BYTES:
-        raise UserError(f"those files hold over 256 MiB\n  {OWN_OC}")
+def _pack_inputs(command: Command) -> bytes:
+    """Returns a tar archive of oc's input files, secret values and empty output folders."""
+    if sum(file.stat().st_size for file in command.inputs.values()) > _MAX_BYTES:
+        raise UserError(f"those files hold over 256 MiB\n  {USE_OWN_OC}")
 
     def entry(path: Path) -> str:
-        return str(command.mirrored(path).relative_to(command.top))
+        return str(command.mirrored(path).relative_to(command.root))
 
     try:
         files = {entry(place): file.read_bytes() for place, file in command.inputs.items()}
@@ -97,7 +98,7 @@ def _packed(command: Command) -> bytes:
     return packed.getvalue()
 
 
-def _bring_back(stream: IO[bytes], command: Command, *, overwrites: bool) -> None:
+def _download_outputs(stream: IO[bytes], command: Command, *, overwrites: bool) -> None:
     """Writes oc's new files where the user asked for them, readable by the user alone."""
     failures = []
     with tarfile.open(fileobj=stream, mode="r|") as archive:
@@ -118,4 +119,6 @@ def _bring_back(stream: IO[bytes], command: Command, *, overwrites: bool) -> Non
                 failures.append(f"{path} was not written: {error.strerror}")
     stream.read()  # tar's padding
     if failures:
-        raise UserError("\n".join([*failures, "  move that away, or write to another folder"]))
+        raise UserError(
+            "\n".join([*failures, "  move the existing file away, or write to another folder"])
+        )

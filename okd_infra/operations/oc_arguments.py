@@ -16,7 +16,7 @@ from okd_infra.config import folders, kustomizations
 from okd_infra.errors import Invalid, UserError
 
 MIRROR = "files"
-OWN_OC = "use okd-infra kubeconfig, and your own oc"
+USE_OWN_OC = "use okd-infra kubeconfig, and your own oc"
 _INPUTS = (
     *("-f", "--filename", "-k", "--kustomize", "--patch-file", "--param-file", "--sync-config"),
     *("--from-file", "--from-env-file", "--from-dir", "--cert", "--key", "--ca-cert"),
@@ -24,7 +24,7 @@ _INPUTS = (
 _OUTPUTS = "--to", "--dest-dir", "--to-dir", "--dir"
 _REGISTRY_LOGIN = "--docker-server", "--docker-username", "--docker-password", "--docker-email"
 _LOGINS = "--token", "--auth-basic"
-# The other options whose value may be the next word, as far as it could be taken for an operand.
+# Options that take the next argument as their value, which must not be mistaken for an operand.
 _WITH_VALUE = (
     *("-n", "--namespace", "--context", "--cluster", "--user", "--kubeconfig", "--as", "-v"),
     *("--as-group", "--request-timeout", "--loglevel", "-l", "--selector", "-o", "--output"),
@@ -51,30 +51,33 @@ class _Argument:
 
 @dataclass
 class Command:
-    top: PurePosixPath  # the private folder
+    root: PurePosixPath  # the private folder
     words: list[str] = field(default_factory=list)
-    inputs: dict[Path, Path] = field(default_factory=dict)  # each file's real path, by its place
+    inputs: dict[Path, Path] = field(default_factory=dict)  # real paths, by the path that oc uses
     outputs: list[Path] = field(default_factory=list)  # where oc may write
-    secrets: dict[str, bytes] = field(default_factory=dict)  # by their files' names in `top`
+    secrets: dict[str, bytes] = field(default_factory=dict)  # by file name in `root`
 
     def mirrored(self, path: Path) -> PurePosixPath:
-        return self.top.joinpath(MIRROR, *folders.absolute(path).parts[1:])
+        return self.root.joinpath(MIRROR, *folders.absolute(path).parts[1:])
 
-    def hide(self, secret: str) -> PurePosixPath:
+    def add_secret_file(self, secret: str) -> PurePosixPath:
+        """Adds a file that holds the secret, and returns its path on the helper."""
         name = f"value-{len(self.secrets) + 1}"
         self.secrets[name] = os.fsencode(secret)
-        return self.top / name
+        return self.root / name
 
 
-def rewritten(words: Sequence[str], top: PurePosixPath) -> Command:
+def rewritten(words: Sequence[str], root: PurePosixPath) -> Command:
     end = words.index("--") if "--" in words else len(words)
     name = _operands(list(_parsed(words[:end], _WITH_VALUE)))[:2]
-    with_value = [*_WITH_VALUE, *(("-p", "--patch") if name[:1] == ["patch"] else ())]
+    with_value = list(_WITH_VALUE)
+    if name[:1] == ["patch"]:
+        with_value += ["-p", "--patch"]
     if name[:1] == ["logs"] or name == ["adm", "node-logs"]:  # there, -f means to follow
         with_value.remove("-f")
     arguments = list(_parsed(words[:end], with_value))
     _refuse_logins_and_config_edits(arguments)
-    command = Command(top, outputs=[Path.cwd()])
+    command = Command(root, outputs=[Path.cwd()])
     login = {each.option: each.value for each in arguments if each.option in _REGISTRY_LOGIN}
     hides_login = {"--docker-username", "--docker-password"} <= login.keys()
     is_recursive = any(each.typed[0] in _RECURSIVE for each in arguments)
@@ -82,8 +85,10 @@ def rewritten(words: Sequence[str], top: PurePosixPath) -> Command:
         if not (hides_login and argument.option in login):
             command.words += _rewrite(argument, name, command, is_recursive=is_recursive)
     if hides_login:
-        command.words.append(f"--from-file=.dockerconfigjson={command.hide(_docker_config(login))}")
-    if name[:1] == ["new-project"]:  # or it would say that it has switched to that project
+        command.words.append(
+            f"--from-file=.dockerconfigjson={command.add_secret_file(_docker_config(login))}"
+        )
+    if name[:1] == ["new-project"]:  # otherwise oc says that it has switched to that project
         command.words.append("--skip-config-write")
     command.words += words[end:]
     return command
@@ -116,17 +121,17 @@ def _refuse_logins_and_config_edits(arguments: Sequence[_Argument]) -> None:
     if is_config_edit or name in ("login", "logout") or (name == "project" and operand):
         raise UserError(
             f"oc {name} would change the helper's kubeconfig, which is shared\n"
-            f"  add -n NAMESPACE to each command; or {OWN_OC}"
+            f"  add -n NAMESPACE to each command; or {USE_OWN_OC}"
         )
-    typed = (word for argument in arguments for word in argument.typed)
-    takes_variables = name in _WITH_VARIABLES or (name, operand) == ("set", "env")
-    for variable in filter(None, map(_SECRET_VARIABLE.search, typed if takes_variables else ())):
-        raise UserError(
-            f"the value of {variable[1]} would show in the helper's list of processes\n"
-            f"  put it in a Secret, or in the file of --param-file; or {OWN_OC}"
-        )
-    for option in (argument.option for argument in arguments if argument.option in _LOGINS):
-        raise UserError(f"{option} would show in the helper's list of processes\n  {OWN_OC}")
+    exposed = "would show in the helper's list of processes"
+    if name in _WITH_VARIABLES or (name, operand) == ("set", "env"):
+        for word in (word for argument in arguments for word in argument.typed):
+            if variable := _SECRET_VARIABLE.search(word):
+                fix = f"put it in a Secret, or in the file of --param-file; or {USE_OWN_OC}"
+                raise UserError(f"the value of {variable[1]} {exposed}\n  {fix}")
+    for argument in arguments:
+        if argument.option in _LOGINS:
+            raise UserError(f"{argument.option} {exposed}\n  {USE_OWN_OC}")
 
 
 def _rewrite(
@@ -137,22 +142,22 @@ def _rewrite(
         key, has_key, secret = value.partition("=")
         if not (key and has_key):
             raise UserError("a literal value has no key\n  write --from-literal=KEY=VALUE")
-        return [f"--from-file={key}={command.hide(secret)}"]
+        return [f"--from-file={key}={command.add_secret_file(secret)}"]
     if option in ("-p", "--patch"):
-        return [f"--patch-file={command.hide(value)}"]
+        return [f"--patch-file={command.add_secret_file(value)}"]
     if option in (*_INPUTS, "-Rf") or (not option and name == ["kustomize", value]):
         path = value if os.path.exists(value) else value.partition("=")[2]  # noqa: PTH110
-        if os.path.exists(path):  # noqa: PTH110 (which takes any text, and not "" for ".")
+        if os.path.exists(path):  # noqa: PTH110 (Path rejects some text, and takes "" for ".")
             try:
                 command.inputs |= _read_by_oc(option, folders.absolute(Path(path)), is_recursive)
             except (Invalid, OSError) as error:
                 raise UserError(
-                    f"{path} cannot be sent to the helper: {error}\n  {OWN_OC}"
+                    f"{path} cannot be sent to the helper: {error}\n  {USE_OWN_OC}"
                 ) from None
             return argument.with_value(f"{value.removesuffix(path)}{command.mirrored(Path(path))}")
     if option in _OUTPUTS or (not option and name[0] in ("cp", "rsync") and ":" not in value):
         command.outputs.append(folders.absolute(Path(value)))
-        if Path(value).is_absolute():  # a relative one leads into the mirror by itself
+        if Path(value).is_absolute():  # a relative path already points into the mirror
             return argument.with_value(str(command.mirrored(Path(value))))
     return argument.typed
 
@@ -160,7 +165,7 @@ def _rewrite(
 def _read_by_oc(option: str, path: Path, is_recursive: bool) -> dict[Path, Path]:
     if not path.is_dir():
         return {path: path}
-    if option in ("", "-k", "--kustomize"):  # oc names what is wrong with it
+    if option in ("", "-k", "--kustomize"):  # oc itself reports an invalid kustomization
         return kustomizations.Inputs(path).files if kustomizations.kustomization_in(path) else {}
     is_deep = is_recursive or option == "--from-dir"
     files = folders.files_below(path) if is_deep else folders.files_in(path)

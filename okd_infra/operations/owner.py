@@ -9,40 +9,42 @@ from okd_infra.hypervisors.owner_tags import Guest, is_owned
 from okd_infra.onhelper import paths
 from okd_infra.operations.deployment import Deployment
 
-_ADOPTER = paths.HOME / "adopter.json"
-_UNNAMED = "a stack that it does not name"
+_ADOPTER_FILE = paths.HOME / "adopter.json"
+_UNKNOWN_STACK = "a stack that it does not name"
 
 
-def refuse_anothers(deployment: Deployment) -> None:
+def refuse_if_other_owner(deployment: Deployment) -> None:
     if other := other_owner(deployment):
         raise UserError(
             f"this lab belongs to {other}, so nothing was changed\n"
-            "  run this command in that stack; to take the lab over for good: okd-infra adopt"
+            "  run this command in that stack, or move the lab to this stack with okd-infra adopt"
         )
 
 
 def other_owner(deployment: Deployment) -> str | None:
-    """Names the other stack that owns the lab, if any. The VMs tell, or else the helper does."""
+    """Names the other stack that owns the lab, if any. Reads the VMs, or else the helper."""
     if not (guests := _readable_vms(deployment)):
-        return _by_helper(deployment)
-    tag, made = deployment.access.plan.tag, deployment.state
-    uuids = {vm.vm_id: vm.uuid for vm in made.vms.values()}
+        return _other_owner_on_helper(deployment)
+    tag, state = deployment.access.plan.tag, deployment.state
+    uuids = {vm.vm_id: vm.uuid for vm in state.vms.values()}
     for guest in guests:
-        if not is_owned(guest, made.owner_id, tag, uuids.get(guest.vm_id, "")):
-            whose = f"the stack {guest.owner_tag.owner.stack}" if guest.owner_tag else _UNNAMED
-            return f"{whose} (see the description of the VM {guest.name})"
+        if not is_owned(guest, state.owner_id, tag, uuids.get(guest.vm_id, "")):
+            owner = (
+                f"the stack {guest.owner_tag.owner.stack}" if guest.owner_tag else _UNKNOWN_STACK
+            )
+            return f"{owner} (see the description of the VM {guest.name})"
     return None
 
 
-def note_adoption(deployment: Deployment) -> None:
-    """Records the new owner on the helper, by id, because the former stack may have its name."""
-    note = json.dumps({"id": deployment.state.owner_id, "stack": _full_name(deployment)})
+def record_adoption(deployment: Deployment) -> None:
+    """Records the new owner on the helper, by id: the former stack may have the same name."""
+    adopter = json.dumps({"id": deployment.state.owner_id, "stack": _full_name(deployment)})
     with deployment.access.shell() as shell:
-        shell.run(["sudo", "-n", "tee", str(_ADOPTER)], stdin=note)
+        shell.run(["sudo", "-n", "tee", str(_ADOPTER_FILE)], stdin=adopter)
 
 
 def _readable_vms(deployment: Deployment) -> list[Guest]:
-    """The VMs that a command could act on: those with the lab's tag and a planned id."""
+    """Lists the VMs that a command could act on: those with the lab's tag and a planned id."""
     plan = deployment.access.plan
     try:
         found = deployment.access.hypervisor.list_guests([vm.vm_id for vm in plan.vms])
@@ -51,9 +53,9 @@ def _readable_vms(deployment: Deployment) -> list[Guest]:
     return [g for g in found.values() if plan.tag in g.tags and g.description is not None]
 
 
-def _by_helper(deployment: Deployment) -> str | None:
-    with suppress(UserError), deployment.reached().shell() as shell:
-        if text := shell.run(["sudo", "-n", "cat", str(_ADOPTER)], tolerates=1):
+def _other_owner_on_helper(deployment: Deployment) -> str | None:
+    with suppress(UserError), deployment.require_helper().shell() as shell:
+        if text := shell.run(["sudo", "-n", "cat", str(_ADOPTER_FILE)], tolerates=1):
             adopter = json.loads(text)
             is_own = adopter["id"] == deployment.state.owner_id
             return None if is_own else f"the stack {adopter['stack']}, which has adopted it"

@@ -44,7 +44,7 @@ def private_file(path: Path, git_pattern: str | None = None) -> Iterator[IO[byte
 
 @contextmanager
 def private_folder(path: Path) -> Iterator[None]:
-    """Makes a new folder to be filled. It is deleted if that fails, so that a retry can work."""
+    """Creates a folder. It is deleted if the `with` block fails, so that a retry can work."""
     try:
         path.mkdir(mode=0o700, parents=True)
         git_ignore.ignore_new_folder(path)

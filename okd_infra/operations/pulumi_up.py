@@ -13,7 +13,7 @@ from okd_infra.errors import UserError
 from okd_infra.operations.deployment import Deployment
 from okd_infra.state.deployed import RECEIPT, Deployed, NewRecord
 
-_UNASKED = "--yes", "--skip-preview", "--suppress-outputs"
+_NO_PROMPT = "--yes", "--skip-preview", "--suppress-outputs"
 
 
 class UpdateFailed(UserError):
@@ -23,10 +23,10 @@ class UpdateFailed(UserError):
 def preview(
     deployment: Deployment, deployed: Deployed | None, machine: str | None = None
 ) -> list[str]:
-    """Returns the targets for an update with the `deployed` settings, or else the stack file's."""
+    """Previews an update with `deployed`, or else the stack file. Returns its --target URNs."""
     report = _preview_report(deployment, deployed, targets.PATTERNS)
-    state, named = deployment.state, deployment.access.plan.machine(machine or "")
-    vm = state.vms.get(str(named.ip)) if named else None
+    state, planned = deployment.state, deployment.access.plan.machine(machine or "")
+    vm = state.vms.get(str(planned.ip)) if planned else None
     return targets.of_cluster(
         report["steps"],
         state.urn,
@@ -35,9 +35,9 @@ def preview(
     )
 
 
-def run_on(deployment: Deployment, deployed: Deployed | None, urns: Iterable[str]) -> None:
-    with _handed_over(deployed) as added:
-        run(deployment, *_UNASKED, *_as_options(urns), environment=added)
+def run_targeted(deployment: Deployment, deployed: Deployed | None, urns: Iterable[str]) -> None:
+    with _environment_with(deployed) as environment:
+        run(deployment, *_NO_PROMPT, *_target_options(urns), environment=environment)
 
 
 def run(deployment: Deployment, *options: str, environment: Mapping[str, str]) -> None:
@@ -53,52 +53,56 @@ def save(deployment: Deployment, record: NewRecord) -> None:
     if not any(RECEIPT in line["message"] for line in report.get("diagnostics", [])):
         raise targets.cluster_is_missing(record.component)
     # The program stops early, so only --target keeps Pulumi from deleting everything.
-    if doomed := [step["urn"] for step in report["steps"] if step["op"] == "delete"]:
-        raise UserError(f"Pulumi would delete {doomed[0]} in spite of --target\n  report this bug")
-    options = [*_UNASKED, *deployment.config_options, *_as_options([targets.NOTHING])]
-    with _handed_over(record) as added:
-        pulumi_with_lock(deployment.name, "up", *options, environment=added)
+    if to_delete := [step["urn"] for step in report["steps"] if step["op"] == "delete"]:
+        raise UserError(
+            f"Pulumi would delete {to_delete[0]} in spite of --target\n  report this bug"
+        )
+    options = [*_NO_PROMPT, *deployment.config_options, *_target_options([targets.NOTHING])]
+    with _environment_with(record) as environment:
+        pulumi_with_lock(deployment.name, "up", *options, environment=environment)
 
 
 def refresh(deployment: Deployment, urns: Iterable[str]) -> None:
-    """Has Pulumi read these resources again, and drop those that no longer exist."""
-    options = [*deployment.config_options, *_as_options([targets.NOTHING, *urns])]
-    pulumi_with_lock(deployment.name, "refresh", *_UNASKED, *options)
+    """Refreshes these resources, so that Pulumi drops those that no longer exist."""
+    options = [*deployment.config_options, *_target_options([targets.NOTHING, *urns])]
+    pulumi_with_lock(deployment.name, "refresh", *_NO_PROMPT, *options)
 
 
 def refuse_if_running(deployment: Deployment) -> None:
-    """Raises while an update runs. Only a command that takes Pulumi's lock can find that out."""
+    """Raises while an update runs. An empty refresh finds that out by taking Pulumi's lock."""
     refresh(deployment, [])
 
 
 def _preview_report(
-    deployment: Deployment, given: Deployed | NewRecord | None, patterns: Iterable[str]
+    deployment: Deployment, payload: Deployed | NewRecord | None, patterns: Iterable[str]
 ) -> dict[str, Any]:
-    options = "--non-interactive", "--json", "--show-sames", *_as_options(patterns)
-    with _handed_over(given) as added:
+    options = "--non-interactive", "--json", "--show-sames", *_target_options(patterns)
+    with _environment_with(payload) as environment:
         argv = _argv(deployment, "preview", *options)
-        done = subprocess.run(argv, env=os.environ | added, capture_output=True, text=True)
+        done = subprocess.run(argv, env=os.environ | environment, capture_output=True, text=True)
     report = json.loads(done.stdout) if done.stdout.startswith("{") else {}
     if done.returncode:
         errors = (d["message"] for d in report.get("diagnostics", []) if d["severity"] != "warning")
-        said = "".join(errors) or done.stderr
-        raise UserError(f"pulumi preview failed:\n{said.strip()}\n  fix that, and run this again")
+        message = "".join(errors) or done.stderr
+        raise UserError(
+            f"pulumi preview failed:\n{message.strip()}\n  fix that, and run this again"
+        )
     return report
 
 
 @contextmanager
-def _handed_over(given: Deployed | NewRecord | None) -> Iterator[dict[str, str]]:
-    """Yields what to add to Pulumi's environment, so that the program finds `given`."""
-    if given is None:
+def _environment_with(payload: Deployed | NewRecord | None) -> Iterator[dict[str, str]]:
+    """Yields what to add to Pulumi's environment, so that the program receives `payload`."""
+    if payload is None:
         yield {}
         return
-    with handover.offered(given.text()) as added:
-        yield added
+    with handover.offered(payload.text()) as environment:
+        yield environment
 
 
 def _argv(deployment: Deployment, command: str, *options: str) -> list[str]:
     return ["pulumi", command, "--stack", deployment.name, *deployment.config_options, *options]
 
 
-def _as_options(urns: Iterable[str]) -> list[str]:
+def _target_options(urns: Iterable[str]) -> list[str]:
     return [f"--target={urn}" for urn in urns]

@@ -1,4 +1,4 @@
-"""Takes a stack's secrets out of text, in the forms in which logs may hold them."""
+"""Masks a stack's secrets in text, in every encoding in which logs may hold them."""
 
 import base64
 import json
@@ -14,23 +14,23 @@ from okd_infra.errors import NAMESPACE, Location
 
 Config = Mapping[str, Mapping[str, Any]]  # as `pulumi config --json --show-secrets` prints it
 _MASK = "[secret]"
-_SHORTEST = 4  # a shorter value is in any text by chance
+_MIN_LENGTH = 4  # a shorter value would match any text by chance
 
 
 def encrypted_values(config: Config, written: Mapping[str, Any]) -> dict[Location, str]:
     """Returns the values that Pulumi encrypts, by location. `written` is the stack file.
 
-    Pulumi marks a whole key as secret. Unless the file shows which part is encrypted, all of it
-    counts.
+    Pulumi marks a whole key as secret. Unless the file shows which part is encrypted, the whole
+    value counts as secret.
     """
     found = {}
     for key, entry in config.items():
         name = key.removeprefix(f"{NAMESPACE}:")
-        # The parts of our own secrets are known, and some are no secret, such as a region.
+        # `_values_of` handles our own secrets. Some of their parts, such as a region, are public.
         if entry.get("secret") and name not in SECRET_KEYS:
             marked = [at for at, value in walk(written.get(name), (name,)) if value is ENCRYPTED]
             for at, value in _leaves(_decoded(entry), (name,)):
-                if any(at[: len(mark)] == mark for mark in marked or [(name,)]):
+                if any(at[: len(prefix)] == prefix for prefix in marked or [(name,)]):
                     found[at] = str(value)
     return found
 
@@ -50,8 +50,8 @@ def masked_settings(value: Any, encrypted: Iterable[Location], at: Location = ()
 
 
 def redacted(text: str, secrets: Secrets, others: Iterable[str] = ()) -> str:
-    values = [*_values_of(secrets), *(value for value in others if len(value) >= _SHORTEST)]
-    forms = {form for value in filter(None, values) for form in _forms(value)}
+    values = [*_values_of(secrets), *(value for value in others if len(value) >= _MIN_LENGTH)]
+    forms = {form for value in filter(None, values) for form in _encodings(value)}
     for form in sorted(forms, key=len, reverse=True):
         text = text.replace(form, _MASK)
     text = re.sub(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?PRIVATE KEY-----", _MASK, text, flags=re.S)
@@ -78,7 +78,7 @@ def _values_of(secrets: Secrets) -> list[str | None]:
     ]
 
 
-def _forms(value: str) -> set[str]:
+def _encodings(value: str) -> set[str]:
     """Returns the value as plain text, JSON, a URL and a Kubernetes Secret would hold it."""
     return {
         value.strip() or value,

@@ -10,6 +10,7 @@ from okd_infra.onhelper import protocol
 from okd_infra.operations import losses, updating
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
+from okd_infra.operations.pulumi_up import UpdateFailed
 from okd_infra.plan import Machine, Plan, hardware_rules
 from okd_infra.remote import own_machines
 from okd_infra.state import pending
@@ -18,22 +19,22 @@ from okd_infra.state.facts import helper_seed
 from okd_infra.state.record import ReinstallState
 from okd_infra.state.resolve import StoredPlan
 
-_GONE = "The old cluster is gone already, so this continues the reinstall."
+_ALREADY_DELETED = "The old cluster is gone already, so this continues the reinstall."
 
 
-def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> None:
+def reinstall(deployment: Deployment, typed_name: str | None, consent: Consent) -> None:
     reinstall_state = deployment.state.reinstall_state or ReinstallState.of(
         deployment.access.plan, deployment.record
     )
-    plan, edits = deployment.loaded(reinstall_state.history).plan, _waiting_edits(deployment)
+    plan, edits = deployment.load_edited(reinstall_state.history).plan, _pending_edits(deployment)
     _refuse_loss_of_helper(deployment.access.plan, plan, edits)
     install = list(_describe_install(deployment, plan, edits))
     if reinstall_state.stage != "installing":
-        _delete_cluster(deployment, plan, reinstall_state, install, typed, consent)
+        _delete_cluster(deployment, plan, reinstall_state, install, typed_name, consent)
     elif edits:
-        consent.ask_for_name([_GONE, *install], _name(deployment), typed)
+        consent.ask_for_name([_ALREADY_DELETED, *install], _cluster_name(deployment), typed_name)
     else:
-        consent.announce([_GONE, *install])
+        consent.announce([_ALREADY_DELETED, *install])
     if deployment.reopened().document.values != deployment.document.values:
         raise UserError(
             f"{deployment.document.source} was edited after the question\n"
@@ -41,10 +42,9 @@ def reinstall(deployment: Deployment, typed: str | None, consent: Consent) -> No
         )
     try:
         updating.update_as_edited(deployment)
-    except updating.UpdateFailed:
-        if (
-            deployment.reopened().state.reinstall_state
-        ):  # else it failed after the install was recorded
+    except UpdateFailed:
+        # Without a reinstall state, the update failed after it had recorded the install.
+        if deployment.reopened().state.reinstall_state:
             updating.save(deployment, replace(reinstall_state, stage="failed"))
         raise UserError(
             "the install did not finish\n"
@@ -58,14 +58,14 @@ def _retire_bootstrap(deployment: Deployment, wanted: Plan) -> None:
     """Removes the bootstrap node if the stack file says so, and has no other new edits."""
     if not deployment.access.plan.bootstrap:
         return
-    if wanted.settings.bootstrap or _waiting_edits(deployment):
+    if wanted.settings.bootstrap or _pending_edits(deployment):
         print(f"Retire the bootstrap node: {set_command('bootstrap')} false && pulumi up")
     else:
         updating.update_as_edited(deployment)
 
 
-def _waiting_edits(deployment: Deployment) -> list[str]:
-    """The settings that differ from the deployed ones, except `bootstrap`: an install needs it."""
+def _pending_edits(deployment: Deployment) -> list[str]:
+    """Lists the edited settings. `bootstrap` is left out, because an install needs that node."""
     access = deployment.access
     _, keys = pending.compare(StoredPlan.of(access.plan), deployment.document.values)
     if deployment.state.secrets.get("sshPrivateKey") not in (None, access.private_key):
@@ -83,9 +83,9 @@ def _refuse_loss_of_helper(deployed: Plan, edited: Plan, edits: list[str]) -> No
     kept = [identity(edited, helper) for helper in edited.helpers]
     if lost := [h.name for h in deployed.helpers if identity(deployed, h) not in kept]:
         raise UserError(
-            f"reinstall keeps the helpers, but edits that wait would cost the helper {lost[0]}, "
-            f"with all that is on its disk: {', '.join(edits)}\n"
-            "  revert those that change a helper, or apply them with pulumi up first; "
+            f"reinstall keeps the helpers, but pending edits would delete the helper {lost[0]} "
+            f"and all data on its disk: {', '.join(edits)}\n"
+            "  revert the edits that change a helper, or apply them with pulumi up first; "
             "for another name, domain, network or hypervisor, run pulumi destroy and pulumi up"
         )
 
@@ -104,7 +104,7 @@ def _describe_install(
 
 
 def _describe_edits(deployment: Deployment, plan: Plan, edits: list[str]) -> list[Change]:
-    """Lists old and new values. The effects are left out: they are those on a running cluster."""
+    """Lists old and new values. The effects are left out: they apply to a running cluster."""
     found = []
     if record := deployment.record:
         edited = replace(plan, history=record.history)
@@ -120,10 +120,12 @@ def _describe_edits(deployment: Deployment, plan: Plan, edits: list[str]) -> lis
     return [*listed, *(Change(key) for key in edits if key not in named)]
 
 
-def _describe_deletion(deployment: Deployment, doomed: Collection[Guest]) -> Iterator[Change | str]:
+def _describe_deletion(
+    deployment: Deployment, to_delete: Collection[Guest]
+) -> Iterator[Change | str]:
     plan = deployment.access.plan
-    yield f"This deletes the cluster {_name(deployment)}, with all its objects and PVCs."
-    yield from map(losses.of_vm, doomed)
+    yield f"This deletes the cluster {_cluster_name(deployment)}, with all its objects and PVCs."
+    yield from map(losses.of_vm, to_delete)
     if deployment.record:
         yield from losses.of_pvcs(deployment.access, plan.nodes)
     if plan.existing_nodes:
@@ -135,7 +137,7 @@ def _delete_cluster(
     plan: Plan,
     reinstall_state: ReinstallState,
     install: list[Change | str],
-    typed: str | None,
+    typed_name: str | None,
     consent: Consent,
 ) -> None:
     access, state = deployment.access, deployment.state
@@ -145,14 +147,14 @@ def _delete_cluster(
     if deployment.record:
         updating.next_plan(deployment)  # raises if the program cannot run
     nodes = [vm for vm in state.vms.values() if vm.is_node]
-    doomed = updating.own_guests(deployment, nodes).values()
+    to_delete = updating.own_guests(deployment, nodes).values()
     with access.shell() as shell:
         shell.run(["true"])  # fail before the question if the helper is down
-        question = [*_describe_deletion(deployment, doomed), *install]
-        consent.ask_for_name(question, _name(deployment), typed)
+        question = [*_describe_deletion(deployment, to_delete), *install]
+        consent.ask_for_name(question, _cluster_name(deployment), typed_name)
         updating.save(deployment, replace(reinstall_state, stage="clearing"))
-        updating.destroy(deployment, doomed)
-        for node in access.plan.existing_nodes:  # or the old cluster would go on answering
+        updating.delete_vms(deployment, to_delete)
+        for node in access.plan.existing_nodes:  # otherwise the old cluster keeps running
             own_machines.power_off(shell, node)
         shell.follow(protocol.RESET, None)
     updating.forget_deleted(deployment, (vm.address for vm in nodes))
@@ -167,5 +169,5 @@ def _check_new_install(deployment: Deployment, plan: Plan) -> None:
         raise UserError(as_text(found))
 
 
-def _name(deployment: Deployment) -> str:
+def _cluster_name(deployment: Deployment) -> str:
     return deployment.access.plan.settings.cluster.name

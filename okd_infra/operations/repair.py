@@ -20,33 +20,39 @@ from okd_infra.remote.access import Access
 
 def repair(deployment: Deployment, consent: Consent) -> None:
     access, state = deployment.access, StateFile.read(deployment.name)
-    other = owner.other_owner(deployment) if access.host_keys else None
-    helpers = [] if other else [h for h in access.plan.helpers if str(h.ip) in access.host_keys]
+    other_owner = owner.other_owner(deployment) if access.host_keys else None
+    helpers = (
+        [] if other_owner else [h for h in access.plan.helpers if str(h.ip) in access.host_keys]
+    )
     repairs = _state_repairs(state, deployment)
     drift, failures = _drift(access, helpers)
     changes = [f"This will {repair.planned}." for repair in repairs]
-    if refreshes := bool(repairs and state.resources):
+    if needs_refresh := bool(repairs and state.resources):
         changes.append("This will then run pulumi refresh.")
-    changes += [f"This will {change}." for found in drift.items() for change in _planned(*found)]
-    (consent.ask if any(repair.deletes_vm for repair in repairs) else consent.announce)(changes)
+    for helper, found in drift.items():
+        changes += _describe_drift(helper, found)
+    if any(repair.deletes_vm for repair in repairs):
+        consent.ask(changes)
+    else:
+        consent.announce(changes)
     _apply(state, repairs)
-    if refreshes:
+    if needs_refresh:
         pulumi(deployment.name, "refresh", "--yes", "--skip-preview", *deployment.config_options)
         print("Now run pulumi up, or pulumi destroy.")
     for helper in drift:
         _repair_helper(access, helper)
-    if other:
-        print(f"This lab belongs to {other}, so its helper was left alone.")
+    if other_owner:
+        print(f"This lab belongs to {other_owner}, so its helper was left alone.")
     if failures:
         raise failures[0]
-    if not (changes or other):
+    if not (changes or other_owner):
         print(_unadopted_vms(state, access) or "Nothing needed repair.")
 
 
 def offer(deployment: Deployment, consent: Consent) -> bool:
-    """Repairs the state, after asking, if another command could not run Pulumi on it as it is.
+    """Offers to repair the state, if a command cannot run Pulumi on it as it is.
 
-    Returns whether it did.
+    Returns whether the state was repaired.
     """
     if deployment.is_interrupted:
         reason = "An update is running, or was killed. If it was killed, the state needs a repair."
@@ -62,7 +68,7 @@ def offer(deployment: Deployment, consent: Consent) -> bool:
 
 
 def _state_repairs(state: StateFile, deployment: Deployment) -> list[Repair]:
-    """Repairs the state in memory, and lists what that took. `_apply` saves it."""
+    """Repairs the state in memory, and lists the repairs. `_apply` saves the state."""
     access, repairs = deployment.access, []
     if state.put_in_order():
         done = "put the state's resources back in order"
@@ -114,18 +120,18 @@ def _renew_logins(state: StateFile, deployment: Deployment) -> Iterator[Repair]:
     """Gives the pre-delete hooks the helper's current login, with the last deployed SSH key."""
     key = next(iter(deployment.state.private_keys), deployment.access.private_key)
     access = replace(deployment.access, private_key=key)
-    today = access.packed_login(access.host_keys.get(str(access.plan.helpers[0].ip), ""))
+    login = access.packed_login(access.host_keys.get(str(access.plan.helpers[0].ip), ""))
     for step in state.steps("retire-node", "guard-backups"):
         request = request_of(step)
         lab = request["retire"]["lab"] if "retire" in request else request["stores"]
         if lab["zone"] == access.plan.zone:
-            yield from renew(step, today)
+            yield from renew(step, login)
 
 
 def _drift(
     access: Access, helpers: Sequence[Machine]
 ) -> tuple[dict[Machine, protocol.Drift], list[UserError]]:
-    """Asks each helper for its drift. One that is down must not block the repair of the state."""
+    """Asks each helper for its drift. A helper that is down must not block the other repairs."""
     drift, failures = {}, []
     for helper in helpers:
         try:
@@ -136,9 +142,11 @@ def _drift(
     return drift, failures
 
 
-def _planned(helper: Machine, drift: protocol.Drift) -> Iterator[str]:
-    yield from (f"overwrite {path} on {helper.name}, which was edited" for path in drift["edited"])
-    yield from (f"start {unit} on {helper.name}" for unit in drift["stopped"])
+def _describe_drift(helper: Machine, drift: protocol.Drift) -> Iterator[str]:
+    for path in drift["edited"]:
+        yield f"This will overwrite {path} on {helper.name}, which was edited."
+    for unit in drift["stopped"]:
+        yield f"This will start {unit} on {helper.name}."
 
 
 def _repair_helper(access: Access, helper: Machine) -> None:

@@ -1,4 +1,4 @@
-"""`okd-infra replace`: deletes one machine's VM, and has `pulumi up` create a blank one."""
+"""`okd-infra replace`: deletes one machine's VM, and runs `pulumi up` to create a blank one."""
 
 from okd_infra.errors import UserError, quoted
 from okd_infra.hypervisors.owner_tags import Guest
@@ -16,36 +16,45 @@ from okd_infra.state.resolve import resolve
 
 
 def replace(deployment: Deployment, name: str, host: str | None, consent: Consent) -> None:
-    access = deployment.reached()
-    begun = resolve(deployment.state.begun) if deployment.state.begun else access.plan
+    access = deployment.require_helper()
+    latest_plan = (
+        resolve(deployment.state.latest_plan) if deployment.state.latest_plan else access.plan
+    )
     joined = deployment.record.machines if deployment.record else ()
-    if (own := begun.machine(name.lower())) and own.install_disk and own.name not in joined:
-        _retry_install(deployment, own, consent)
+    if (
+        (own_machine := latest_plan.machine(name.lower()))
+        and own_machine.install_disk
+        and own_machine.name not in joined
+    ):
+        _retry_install(deployment, own_machine, consent)
         return
-    record, deployed = updating.installed(deployment), _replaceable_machine(deployment, name)
+    record, deployed = updating.require_record(deployment), _replaceable_machine(deployment, name)
     # The only pending edits that apply are those of this machine's host, storage, MAC or disk.
     machine = updating.next_plan(deployment, deployed.name).machine(deployed.name)
     assert machine
     if machine.is_existing:
-        _install_again(deployment, machine, consent)
+        _reinstall_own_machine(deployment, machine, consent)
         return
     vms = [vm for vm in deployment.state.vms.values() if vm.address == str(machine.ip)]
     guest = updating.own_guests(deployment, vms).get(str(machine.ip))
     host = _new_host(deployment, machine, host, guest)
-    if machine.role != "helper" and _is_under_way(deployment, machine, guest) and not host:
+    if machine.role != "helper" and _is_being_replaced(deployment, machine, guest) and not host:
         consent.announce([f"{machine.name} has its blank VM already. This waits for it to join."])
     else:
         changes = _describe(deployment, machine, guest, host)
-        (consent.ask if guest else consent.announce)(changes)
+        if guest:
+            consent.ask(changes)
+        else:
+            consent.announce(changes)
         if host:
             updating.save(deployment, record.on_host(machine.name, host))
         if guest:
             if guest.is_running:
                 _take_down(access, machine, consent)
             consent.recheck()
-            updating.destroy(deployment, [guest])
+            updating.delete_vms(deployment, [guest])
         updating.forget_deleted(deployment, [str(machine.ip)])
-    updating.update_unasked(deployment, machine=machine.name)
+    updating.update_as_deployed(deployment, machine=machine.name)
     print(f"{machine.name} has a new VM, and is back in service.")
 
 
@@ -67,14 +76,14 @@ def _describe(
     return changes
 
 
-def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> None:
+def _reinstall_own_machine(deployment: Deployment, node: Machine, consent: Consent) -> None:
     """Reinstalls one of the user's own machines.
 
     The old system is powered off first, because it would keep its Node and its etcd member alive.
     """
-    access, record = deployment.access, updating.installed(deployment)
+    access, record = deployment.access, updating.require_record(deployment)
     with access.shell() as shell:
-        if _is_under_way(deployment, node, None):
+        if _is_being_replaced(deployment, node, None):
             _retry_install(deployment, node, consent)
             return
         if not (answers := shell.reaches(node)):
@@ -83,12 +92,12 @@ def _install_again(deployment: Deployment, node: Machine, consent: Consent) -> N
         if answers:
             _take_down(access, node, consent)
     updating.save(deployment, updating.with_new_install(record, node))
-    updating.update_unasked(deployment, machine=node.name)
+    updating.update_as_deployed(deployment, machine=node.name)
     print(f"{node.name} has been reinstalled, and is back in the cluster.")
 
 
 def _refuse_if_kubelet_runs(access: Access, shell: ssh.Shell, node: Machine) -> None:
-    """A running kubelet would keep its Node, and the update would then install nothing."""
+    """Raises if the kubelet runs. It would keep its Node, so the update would install nothing."""
     request = protocol.NodesRequest(lab=requests.lab(access.plan), nodes=[node.name])
     if not shell.call(protocol.SILENT_KUBELETS, request):
         fix = "power it off, and run this command again"
@@ -96,7 +105,7 @@ def _refuse_if_kubelet_runs(access: Access, shell: ssh.Shell, node: Machine) -> 
 
 
 def _retry_install(deployment: Deployment, node: Machine, consent: Consent) -> None:
-    """Allows another install on a user's own machine that began one and did not join."""
+    """Allows another install on a user's own machine that began an install and never joined."""
     consent.ask([losses.of_install(deployment.access.plan, node)])
     with deployment.access.shell() as shell:
         shell.call(protocol.REOFFER, str(node.ip))
@@ -127,7 +136,7 @@ def _replaceable_machine(deployment: Deployment, name: str) -> Machine:
 def _new_host(
     deployment: Deployment, planned: Machine, given: str | None, guest: Guest | None
 ) -> str | None:
-    """Chooses the new VM's host: the given one, else the old VM's. None means the planned one."""
+    """Chooses the new VM's host: the given one, else the old VM's. None means the planned host."""
     may_move = "host" in planned.derived and planned.role != "helper"
     if given and not may_move and given != planned.host:
         key = planned.keys["host"]
@@ -144,20 +153,20 @@ def _new_host(
     return host if may_move and host != planned.host else None
 
 
-def _is_under_way(deployment: Deployment, node: Machine, guest: Guest | None) -> bool:
+def _is_being_replaced(deployment: Deployment, node: Machine, guest: Guest | None) -> bool:
     """Whether an earlier run has made the blank VM. Raises if replacing is unsafe now."""
     with deployment.access.shell() as shell:
         membership = updating.membership(deployment, shell)
         if not membership["has_api"]:
             raise why_no_api(deployment.access)
         unfinished = *membership["blank"], *membership["joining"]
-        is_there = guest or node.is_existing
-        if is_there and node.name in (*unfinished, *(membership["unguarded_for"] or "").split()):
+        exists = guest or node.is_existing
+        if exists and node.name in (*unfinished, *(membership["unguarded_for"] or "").split()):
             return True
         if not (node.is_existing or (guest and guest.is_running)) and shell.reaches(node):
             raise UserError(
                 f"{node.name} has no running VM, yet a machine at {node.ip} answers as that node\n"
-                "  power that machine off; if you took its host for dead, it is still running"
+                "  power that machine off; its host may seem down, but it is still running"
             )
         _check_quorum(deployment.access, shell, node)
     return False

@@ -1,4 +1,4 @@
-"""`okd-infra restore`: restores etcd on one node, and has `pulumi up` bring the others back."""
+"""`okd-infra restore`: restores etcd on one node, and runs `pulumi up` to rejoin the others."""
 
 import tempfile
 import time
@@ -19,12 +19,12 @@ from okd_infra.plan import Machine, Plan
 from okd_infra.remote import backups, etcd, own_machines, ssh
 from okd_infra.remote.access import Access
 from okd_infra.remote.kubelets import Kubelets
-from okd_infra.remote.restoring import Restoring
+from okd_infra.remote.restoring import EtcdRestore
 from okd_infra.render import requests
 from okd_infra.state.record import Record
 
 _RESTART_SECONDS = 60  # the operator restarts the restored member as the others join
-_KEYS_SECONDS = 300  # a node may get the backup's SSH keys, until the helper's edit reaches it
+_LOGIN_SECONDS = 300  # a node may have the backup's SSH keys until the helper corrects them
 
 
 def restore(
@@ -36,30 +36,32 @@ def restore(
     again: bool = False,
 ) -> None:
     """Restores a backup. An unfinished restore of the same backup is continued, unless `again`."""
-    record, access = updating.installed(deployment), deployment.reached()
+    record, access = updating.require_record(deployment), deployment.require_helper()
     updating.next_plan(deployment)
     _check_names(access.plan, rebuilt)
     with _opened_backup(access, backup) as (name, archive), access.shell() as shell:
         membership = updating.membership(deployment, shell)
-        about, checksum = _verified(name, archive, membership["about"], record)
-        restoring = _restoring(shell, access.plan, about)
+        cluster_info, checksum = _verify(name, archive, membership["about"], record)
+        restoring = _new_restore(shell, access.plan, cluster_info)
         unfinished = None if again else shell.call(protocol.UNFINISHED_RESTORE, None)
         if unfinished and restore_plan.resumes(unfinished, backup, checksum, rebuilt, time.time()):
             _resume(deployment, shell, unfinished, consent)
         else:
-            plan = _planned(deployment, shell, restoring, membership, rebuilt)
-            heals_itself = restoring.heals_itself
-            changes = restore_plan.changes(plan, access.plan, name, heals_itself=heals_itself)
-            if membership["has_api"] and (deleted := [seen.node for seen in plan.lost if seen.vm]):
+            plan = _plan_restore(deployment, shell, restoring, membership, rebuilt)
+            is_self_healing = restoring.is_self_healing
+            changes = restore_plan.changes(plan, access.plan, name, is_self_healing=is_self_healing)
+            if membership["has_api"] and (
+                deleted := [observed.node for observed in plan.lost if observed.vm]
+            ):
                 changes += losses.of_pvcs(access, deleted)
             consent.ask(changes)
             unfinished = UnfinishedRestore(
                 backup=name,
                 checksum=checksum,
                 was_latest=backup == backups.LATEST,
-                rebuilt=[seen.node.name for seen in plan.lost],
+                rebuilt=[observed.node.name for observed in plan.lost],
                 node=plan.recovery.node.name,
-                others=[seen.node.name for seen in plan.others],
+                others=[observed.node.name for observed in plan.others],
                 restored_at=time.time(),
             )
             # Copy first, so that a failed transfer leaves everything running.
@@ -67,7 +69,7 @@ def restore(
             consent.recheck()
             _restore_etcd(deployment, shell, restoring, plan)
             request = protocol.Restored(
-                lab=requests.lab(access.plan), restore=unfinished, redeploys=not heals_itself
+                lab=requests.lab(access.plan), restore=unfinished, redeploys=not is_self_healing
             )
             shell.follow(protocol.RESTORED, request)
         _finish(deployment, shell, restoring, unfinished)
@@ -93,29 +95,29 @@ def _opened_backup(access: Access, backup: str) -> Iterator[tuple[str, Path]]:
         yield backups.fetch_scheduled(access, backup, archive), Path(archive.name)
 
 
-def _verified(
+def _verify(
     name: str, archive: Path, running: ClusterInfo | None, record: Record
 ) -> tuple[ClusterInfo, str]:
-    """Checks that the backup is intact and of this cluster. Returns its origin and checksum."""
+    """Checks that the backup is intact and of this cluster. Returns its cluster and checksum."""
     try:
-        about, checksum = snapshots.verify(archive)
+        cluster_info, checksum = snapshots.verify(archive)
     except (snapshots.Damaged, OSError) as error:
         raise UserError(f"{name} is not a usable backup: {error}\n  use another") from None
     cluster_id = running["cluster_id"] if running else record.cluster_id
     version = running["version"] if running else record.version
-    if not cluster_id and _has_credentials_of(archive, record):  # 0.1.0 did not note the id
-        cluster_id, version = about["cluster_id"], about["version"]
-    if about["cluster_id"] != cluster_id:
+    if not cluster_id and _has_credentials_of(archive, record):  # 0.1.0 recorded no id
+        cluster_id, version = cluster_info["cluster_id"], cluster_info["version"]
+    if cluster_info["cluster_id"] != cluster_id:
         raise UserError(
-            f"{name} is of another cluster, {about['cluster_id']}\n"
+            f"{name} is of another cluster, {cluster_info['cluster_id']}\n"
             "  use one that was made since this cluster was installed"
         )
-    if about["version"] != version:
+    if cluster_info["version"] != version:
         raise UserError(
-            f"{name} was made on {about['version']}, and the nodes run {version}\n"
+            f"{name} was made on {cluster_info['version']}, and the nodes run {version}\n"
             f"  use one that was made on {version}; a restore cannot undo an upgrade"
         )
-    return about, checksum
+    return cluster_info, checksum
 
 
 def _has_credentials_of(archive: Path, record: Record) -> bool:
@@ -123,38 +125,40 @@ def _has_credentials_of(archive: Path, record: Record) -> bool:
     return file.is_file() and file.read_text(errors="replace") == record.identity["kubeconfig"]
 
 
-def _restoring(shell: ssh.Shell, plan: Plan, about: ClusterInfo) -> Restoring:
-    balancer, has_proxy = plan.settings.load_balancer, bool(plan.settings.cluster.proxy)
-    vips = [str(vip) for vip in (balancer.api_vip, balancer.ingress_vip) if vip]
-    return Restoring(shell, upgrades.minor(about["version"]), print, has_proxy=has_proxy, vips=vips)
+def _new_restore(shell: ssh.Shell, plan: Plan, cluster_info: ClusterInfo) -> EtcdRestore:
+    load_balancer, has_proxy = plan.settings.load_balancer, bool(plan.settings.cluster.proxy)
+    vips = [str(vip) for vip in (load_balancer.api_vip, load_balancer.ingress_vip) if vip]
+    return EtcdRestore(
+        shell, upgrades.minor(cluster_info["version"]), print, has_proxy=has_proxy, vips=vips
+    )
 
 
-def _planned(
+def _plan_restore(
     deployment: Deployment,
     shell: ssh.Shell,
-    restoring: Restoring,
+    restoring: EtcdRestore,
     membership: Membership,
     rebuilt: Sequence[str],
 ) -> RestorePlan:
     plan, vms = deployment.access.plan, deployment.state.vms
-    made = [vms[ip] for node in plan.control_plane if (ip := str(node.ip)) in vms]
-    guests = updating.own_guests(deployment, made)
+    stored_vms = [vms[ip] for node in plan.control_plane if (ip := str(node.ip)) in vms]
+    guests = updating.own_guests(deployment, stored_vms)
 
-    def seen(node: Machine) -> ObservedNode:
+    def observe(node: Machine) -> ObservedNode:
         guest, answers = guests.get(str(node.ip)), shell.reaches(node)
-        stays = answers and node.name not in rebuilt  # a broken node may fail any question
+        is_kept = answers and node.name not in rebuilt  # a broken node may fail any command
         return ObservedNode(
             node,
             vm=guest,
             is_blank=node.name in membership["blank"],
             answers=answers,
-            has_run_etcd=stays and restoring.has_run_etcd(node),
-            blocking_containers=list(restoring.blocking_containers(node)) if stays else (),
+            has_run_etcd=is_kept and restoring.has_run_etcd(node),
+            blocking_containers=list(restoring.blocking_containers(node)) if is_kept else (),
         )
 
     # `pulumi up` may be impossible before the restore, so editing the stack file is enough.
     is_protected = plan.settings.protect and deployment.document.values.get("protect") is True
-    nodes = [seen(node) for node in plan.control_plane]
+    nodes = [observe(node) for node in plan.control_plane]
     return restore_plan.decide(nodes, rebuilt, is_protected=is_protected)
 
 
@@ -162,75 +166,77 @@ def _resume(
     deployment: Deployment, shell: ssh.Shell, unfinished: UnfinishedRestore, consent: Consent
 ) -> None:
     when = f"{datetime.fromtimestamp(unfinished['restored_at'], UTC):%Y-%m-%d %H:%M} UTC"
-    begun = f"etcd was restored to {unfinished['backup']} at {when}"
+    restored = f"etcd was restored to {unfinished['backup']} at {when}"
     nodes = sorted(deployment.access.plan.control_plane, key=lambda n: n.name != unfinished["node"])
     try:
         etcd.reach(shell, nodes, _RESTART_SECONDS)
     except etcd.Unavailable:
         raise UserError(
-            f"{begun}, and does not answer now\n"
+            f"{restored}, and does not answer now\n"
             "  if its nodes are off, start them; else add --again to restore it once more"
         ) from None
     consent.announce(
         [
-            f"{begun}. This finishes that restore. etcd is not restored again, so what was "
+            f"{restored}. This finishes that restore. etcd is not restored again, so what was "
             "written since stays; --again would restore it once more.",
             *restore_plan.FINISHING,
         ]
     )
-    _discard(deployment, shell, lost=[])
+    _discard_lost_nodes(deployment, shell, lost=[])
 
 
 def _restore_etcd(
-    deployment: Deployment, shell: ssh.Shell, restoring: Restoring, plan: RestorePlan
+    deployment: Deployment, shell: ssh.Shell, restoring: EtcdRestore, plan: RestorePlan
 ) -> None:
     recovery, *others = plan.survivors
-    _discard(deployment, shell, [seen.node for seen in plan.lost])
-    shell.call(protocol.END_RESTORE, None)  # an earlier one can no longer be finished
+    _discard_lost_nodes(deployment, shell, [observed.node for observed in plan.lost])
+    shell.call(protocol.END_RESTORE, None)  # an earlier restore cannot be finished after this
     restoring.restore(recovery, others)
     restoring.reset_network([*plan.survivors, *deployment.access.plan.workers])
 
 
-def _discard(deployment: Deployment, shell: ssh.Shell, lost: Sequence[Machine]) -> None:
+def _discard_lost_nodes(deployment: Deployment, shell: ssh.Shell, lost: Sequence[Machine]) -> None:
     """Deletes the `lost` nodes. The next update reinstalls them, and reapplies every setting."""
-    record, vms = updating.installed(deployment), deployment.state.vms
-    doomed = updating.own_guests(deployment, [vms[ip] for n in lost if (ip := str(n.ip)) in vms])
-    for node in (node for node in lost if str(node.ip) in doomed):
-        record = record.on_host(node.name, doomed[str(node.ip)].host)
+    record, vms = updating.require_record(deployment), deployment.state.vms
+    to_delete = updating.own_guests(deployment, [vms[ip] for n in lost if (ip := str(n.ip)) in vms])
+    for node in (node for node in lost if str(node.ip) in to_delete):
+        record = record.on_host(node.name, to_delete[str(node.ip)].host)
     for node in (node for node in lost if node.is_existing):
         record = updating.with_new_install(record, node)
     unknown = dict.fromkeys(record.finished, "unknown")
-    updating.save(deployment, replace(updating.renewed(record), finished=unknown))
+    updating.save(deployment, replace(updating.with_new_attempt(record), finished=unknown))
     for node in (node for node in lost if node.is_existing):
         own_machines.power_off(shell, node)
-    updating.destroy(deployment, doomed.values())
+    updating.delete_vms(deployment, to_delete.values())
     updating.forget_deleted(deployment, (str(node.ip) for node in lost))
 
 
 def _finish(
-    deployment: Deployment, shell: ssh.Shell, restoring: Restoring, unfinished: UnfinishedRestore
+    deployment: Deployment, shell: ssh.Shell, restoring: EtcdRestore, unfinished: UnfinishedRestore
 ) -> None:
-    """Takes the cluster from one restored etcd member to full health. Safe to run again."""
+    """Makes the cluster healthy, starting from one restored etcd member. Safe to run again."""
     plan = deployment.access.plan
     lab, timeout = requests.lab(plan), plan.settings.cluster.install_timeout
     [recovery] = [node for node in plan.control_plane if node.name == unfinished["node"]]
     others = [node for node in plan.control_plane if node.name in unfinished["others"]]
-    nodes, is_alone = [recovery, *others, *plan.workers], len(plan.control_plane) == 1
-    shell.login_seconds = _KEYS_SECONDS
+    nodes, is_single_node = [recovery, *others, *plan.workers], len(plan.control_plane) == 1
+    shell.login_seconds = _LOGIN_SECONDS
     kubelets = Kubelets(shell, lab, nodes, print)
     kubelets.restart()
     kubelets.replace_foreign_nodes()
     kubelets.renew_certificates(timeout)
     restoring.start_keepalived(others)
     with kubelets.watched():
-        if is_alone:  # the API is down while the pods are swapped, which would fail the update
-            restoring.await_ordinary_pod(recovery, timeout)
-        updating.update_unasked(deployment)
-        if not is_alone:  # the operator may first need the Nodes of lost members to go
-            restoring.await_ordinary_pod(recovery, timeout)
+        if (
+            is_single_node
+        ):  # the API is down while the pods are swapped, which would fail the update
+            restoring.wait_for_regular_pod(recovery, timeout)
+        updating.update_as_deployed(deployment)
+        if not is_single_node:  # the operator may wait until the lost members' Nodes are deleted
+            restoring.wait_for_regular_pod(recovery, timeout)
         print("Waiting for a healthy cluster.")
-        everyone = [node.name for node in plan.control_plane + plan.workers]
+        names = [node.name for node in plan.control_plane + plan.workers]
         shell.follow(
-            protocol.REJOIN, protocol.TimedNodesRequest(lab=lab, nodes=everyone, timeout=timeout)
+            protocol.REJOIN, protocol.TimedNodesRequest(lab=lab, nodes=names, timeout=timeout)
         )
     shell.call(protocol.END_RESTORE, None)

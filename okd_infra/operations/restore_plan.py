@@ -1,4 +1,4 @@
-"""Decides what a restore does to each control-plane node, and describes it for the question."""
+"""Decides what a restore does to each control-plane node, and describes that to the user."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from okd_infra.onhelper.protocol import UnfinishedRestore
 from okd_infra.operations import losses
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote.backups import LATEST
-from okd_infra.remote.restoring import ASIDE
+from okd_infra.remote.restoring import OLD_DATA
 from okd_infra.state.change_list import Change
 
 _DAY = 24 * 3600
@@ -17,7 +17,7 @@ _DAY = 24 * 3600
 
 @dataclass(frozen=True)
 class ObservedNode:
-    """What the hypervisor, the helper and the node itself say of one control-plane node."""
+    """The state of one control-plane node, from the hypervisor, the helper and the node itself."""
 
     node: Machine
     vm: Guest | None  # if the stack's VM still exists
@@ -29,7 +29,7 @@ class ObservedNode:
 
 @dataclass(frozen=True)
 class RestorePlan:
-    """Each node's part in a restore. A node that is still being installed is left alone."""
+    """Each node's role in a restore. A node that is still being installed is left alone."""
 
     recovery: ObservedNode  # etcd starts from the backup here
     others: Sequence[ObservedNode]  # their members are stopped, and join again
@@ -37,47 +37,47 @@ class RestorePlan:
 
     @property
     def survivors(self) -> list[Machine]:
-        return [seen.node for seen in (self.recovery, *self.others)]
+        return [observed.node for observed in (self.recovery, *self.others)]
 
 
 def decide(
     nodes: Sequence[ObservedNode], rebuilt: Collection[str], *, is_protected: bool
 ) -> RestorePlan:
-    """Gives each node its part.
+    """Chooses each node's role in the restore.
 
     Every old member must be stopped or deleted: two that came back later would form a second
     cluster.
     """
     members, lost = [], []
-    for seen in nodes:
-        name = seen.node.name
-        may_run = seen.node.is_existing or bool(seen.vm and seen.vm.is_running)
-        if seen.answers and not may_run:
+    for observed in nodes:
+        name = observed.node.name
+        may_run = observed.node.is_existing or bool(observed.vm and observed.vm.is_running)
+        if observed.answers and not may_run:
             raise UserError(
-                f"{name} has no running VM, yet {seen.node.ip} answers\n"
-                "  power that machine off; if you took its host for dead, it is still running"
+                f"{name} has no running VM, yet {observed.node.ip} answers\n"
+                "  power that machine off; its host may seem down, but it is still running"
             )
-        if name in rebuilt and seen.vm and is_protected:
-            raise UserError(f"the VM {seen.vm.name} is protected\n  set protect to false")
-        if name in rebuilt or not (seen.vm or seen.node.is_existing):
-            lost.append(seen)
-        elif seen.has_run_etcd:
-            members.append(seen)
-        elif not (seen.answers or (seen.is_blank and may_run)):
+        if name in rebuilt and observed.vm and is_protected:
+            raise UserError(f"the VM {observed.vm.name} is protected\n  set protect to false")
+        if name in rebuilt or not (observed.vm or observed.node.is_existing):
+            lost.append(observed)
+        elif observed.has_run_etcd:
+            members.append(observed)
+        elif not (observed.answers or (observed.is_blank and may_run)):
             raise UserError(
-                f"{name} {'has a VM, but ' if seen.vm else ''}does not answer\n"
-                f"  start it, or add --rebuild {name} to give up what is on its disk"
+                f"{name} {'has a VM, but ' if observed.vm else ''}does not answer\n"
+                f"  start it, or add --rebuild {name} to discard the data on its disk"
             )
-    if not members and any(seen.answers for seen in lost):
+    if not members and any(observed.answers for observed in lost):
         raise UserError(
             "a backup can only be restored on a member that stays\n  rebuild fewer nodes"
         )
     if not members:
         raise UserError(
             "no control-plane node is left, and a backup can only be restored on one\n"
-            "  restore one's VM from the hypervisor's own backup, or run okd-infra reinstall"
+            "  restore a control-plane VM from the hypervisor's backup, or run okd-infra reinstall"
         )
-    recovery, *others = sorted(members, key=lambda seen: bool(seen.blocking_containers))
+    recovery, *others = sorted(members, key=lambda observed: bool(observed.blocking_containers))
     return RestorePlan(recovery, others, lost)
 
 
@@ -95,19 +95,21 @@ def resumes(
     return is_same and set(rebuilt) <= set(unfinished["rebuilt"])
 
 
-def changes(plan: RestorePlan, lab: Plan, backup: str, *, heals_itself: bool) -> list[Change | str]:
+def changes(
+    plan: RestorePlan, lab: Plan, backup: str, *, is_self_healing: bool
+) -> list[Change | str]:
     recovery = plan.recovery.node.name
     stopped = ", ".join(node.name for node in plan.survivors)
     lines: list[Change | str] = [
         f"This returns {lab.zone} to {backup}. Every object made or changed since is lost, "
         "and the API is down meanwhile. The data in volumes stays as it is now.",
-        *(line for seen in plan.lost for line in _rebuilding(seen, lab)),
+        *(line for observed in plan.lost for line in _describe_rebuild(observed, lab)),
         f"It stops etcd on {stopped}, and restores it on {recovery}. "
-        f"Today's data is kept there, in {ASIDE}.",
+        f"The current data is kept on that node, in {OLD_DATA}.",
     ]
     if names := ", ".join(plan.recovery.blocking_containers):
         lines.append(f"It restarts your own containers named {names} on {recovery}.")
-    if not heals_itself:
+    if not is_self_healing:
         lines.append("It restarts the control plane's other pods, and every node's network.")
     return [*lines, *FINISHING]
 
@@ -119,8 +121,8 @@ FINISHING = (
 )
 
 
-def _rebuilding(seen: ObservedNode, lab: Plan) -> list[Change | str]:
-    if seen.node.is_existing:
-        return [f"It powers {seen.node.name} off.", losses.of_install(lab, seen.node)]
-    heading = f"{seen.node.name} gets a blank VM."
-    return [heading, losses.of_vm(seen.vm, "blank")] if seen.vm else [heading]
+def _describe_rebuild(observed: ObservedNode, lab: Plan) -> list[Change | str]:
+    if observed.node.is_existing:
+        return [f"It powers {observed.node.name} off.", losses.of_install(lab, observed.node)]
+    heading = f"{observed.node.name} gets a blank VM."
+    return [heading, losses.of_vm(observed.vm, "blank")] if observed.vm else [heading]

@@ -1,4 +1,4 @@
-"""What Pulumi's state holds of one Cluster."""
+"""Reads one Cluster's record, VMs and saved requests from Pulumi's exported state."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -28,43 +28,45 @@ class StoredVm(NamedTuple):
 class ClusterState:
     host_keys: dict[str, str]  # by address
     urn: str = ""
-    owner_id: str = ""  # as the VMs' marks have it
+    owner_id: str = ""  # as in the VMs' owner tags
     record: Record | None = None
     reinstall_state: ReinstallState | None = None
-    begun: StoredPlan | None = None  # by the latest update, which need not have ended
-    secrets: dict[str, str] = field(default_factory=dict)  # that this update was given
+    latest_plan: StoredPlan | None = None  # of the latest update, which may be unfinished
+    secrets: dict[str, str] = field(default_factory=dict)  # that the latest update was given
     private_keys: Sequence[str] = field(default=(), repr=False)  # for SSH, the latest first
     requests: dict[str, Any] = field(default_factory=dict, repr=False)  # as last applied, by step
     from_program: Sequence[str] = ()  # the sections that Cluster(name, settings) gives
     vms: dict[str, StoredVm] = field(default_factory=dict)  # by address
 
     @classmethod
-    def within(cls, deployment: Mapping[str, Any], name: str | None) -> "ClusterState":
-        """`name` is a Cluster's in the program, or its cluster.name. The only one needs none."""
-        resources = deployment.get("resources") or []
+    def find(cls, exported_state: Mapping[str, Any], name: str | None) -> "ClusterState":
+        """Finds a Cluster by its resource name or its cluster.name. None finds the only one."""
+        resources = exported_state.get("resources") or []
         outputs = resources[0].get("outputs", {}) if resources else {}
         found = {
-            name_of(cluster): cls._of(
-                cluster, _below(cluster, resources), outputs.get(OUTPUT_PREFIX + name_of(cluster))
+            name_of(cluster): cls._parse(
+                cluster,
+                _descendants(cluster, resources),
+                outputs.get(OUTPUT_PREFIX + name_of(cluster)),
             )
             for cluster in resources
             if cluster["type"] == _CLUSTER
         }
-        if not found:  # nothing yet, or parts that stand alone
+        if not found:  # an empty stack, or components that are used without a Cluster
             return cls(_host_keys(resources))
         if name in found:
             return found[name]
-        fitting = [state for state in found.values() if name in (None, state._cluster_name)]
-        if len(fitting) != 1:
-            fault = "several Clusters" if fitting else f"no Cluster named {quoted(name)}"
+        matching = [state for state in found.values() if name in (None, state._name_in_settings)]
+        if len(matching) != 1:
+            fault = "several Clusters" if matching else f"no Cluster named {quoted(name)}"
             raise UserError(
                 f"this stack has {fault}\n  use --cluster with one of: {', '.join(sorted(found))}"
             )
-        return fitting[0]
+        return matching[0]
 
     @classmethod
-    def _of(cls, cluster: Resource, parts: list[Resource], output: Any) -> "ClusterState":
-        steps = {name_of(part).removeprefix(f"{name_of(cluster)}-"): part for part in parts}
+    def _parse(cls, cluster: Resource, children: list[Resource], output: Any) -> "ClusterState":
+        steps = {name_of(child).removeprefix(f"{name_of(cluster)}-"): child for child in children}
         requests = _requests(steps)
         access = requests["begun"]["access"] if "begun" in requests else None
         stored = parse_stored(text) if (text := output and revealed(output)) else None
@@ -76,15 +78,15 @@ class ClusterState:
             owner_id=steps.get("check-hosts", {}).get("id", "")[-ID_LENGTH:],
             record=stored.with_keys(keys) if isinstance(stored, Record) else None,
             reinstall_state=stored if isinstance(stored, ReinstallState) else None,
-            begun=StoredPlan.parse(access) if access else None,
+            latest_plan=StoredPlan.parse(access) if access else None,
             secrets=(
                 {"proxmoxToken": access["proxmox_token"], "sshPrivateKey": access["private_key"]}
                 if access
                 else {}
             ),
             from_program=cluster.get("outputs", {}).get("fromProgram", []),
-            host_keys=_host_keys(parts),
-            vms={vm.address: vm for vm in _vms(parts)},
+            host_keys=_host_keys(children),
+            vms={vm.address: vm for vm in _vms(children)},
         )
 
     @property
@@ -92,21 +94,21 @@ class ClusterState:
         return self.urn.split("::", 3)[3]
 
     @property
-    def _cluster_name(self) -> str | None:
-        return str(self.begun.settings["cluster"]["name"]) if self.begun else None
+    def _name_in_settings(self) -> str | None:
+        return str(self.latest_plan.settings["cluster"]["name"]) if self.latest_plan else None
 
-    def completed(self, document: Document) -> Document:
-        """With what the program gave last time, in place of those sections of the files."""
-        if not (self.begun and self.from_program):
+    def with_program_settings(self, document: Document) -> Document:
+        """Replaces the sections that the program sets with the values that it last gave."""
+        if not (self.latest_plan and self.from_program):
             return document
-        given = self.begun.settings | self.secrets
+        given = self.latest_plan.settings | self.secrets
         values = {key: v for key, v in document.values.items() if key not in self.from_program}
         values |= {key: given[key] for key in self.from_program if key in given}
         return document.resolved(values, self.from_program)
 
 
-def _below(top: Resource, resources: list[Resource]) -> list[Resource]:
-    urns = {top["urn"]}
+def _descendants(ancestor: Resource, resources: list[Resource]) -> list[Resource]:
+    urns = {ancestor["urn"]}
     for resource in resources:  # a parent comes before its children
         if resource.get("parent") in urns:
             urns.add(resource["urn"])
@@ -143,8 +145,8 @@ def _requests(steps: Mapping[str, Resource]) -> dict[str, Any]:
     return found
 
 
-def _vms(parts: list[Resource]) -> list[StoredVm]:
-    machines = {r["urn"]: r for r in parts if r["type"] in (_HELPER, _NODE) and r.get("outputs")}
+def _vms(children: list[Resource]) -> list[StoredVm]:
+    machines = {r["urn"]: r for r in children if r["type"] in (_HELPER, _NODE) and r.get("outputs")}
     return [
         StoredVm(
             machine["urn"],
@@ -152,7 +154,7 @@ def _vms(parts: list[Resource]) -> list[StoredVm]:
             machine["outputs"]["address"],
             *vm_identity(vm),
         )
-        for vm in parts
+        for vm in children
         if is_vm(vm) and (machine := machines.get(vm["parent"]))
     ]
 

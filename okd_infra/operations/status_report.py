@@ -12,7 +12,7 @@ from okd_infra.plan import Plan
 from okd_infra.remote.access import Access
 from okd_infra.render import requests
 
-_SHORT = {
+_BACKEND_LABELS = {
     "api": "api",
     "machine-config": "config",
     "ingress-http": "http",
@@ -35,44 +35,44 @@ def report(access: Access) -> dict[str, Any]:
         m.name: {"name": m.name, "role": m.role, "ip": str(m.ip), "power": power[m.name]}
         for m in plan.machines
     }
-    found = {"cluster": plan.zone, "phase": "no helper yet", "machines": list(machines.values())}
+    status = {"cluster": plan.zone, "phase": "no helper yet", "machines": list(machines.values())}
     if str(plan.helpers[0].ip) not in access.host_keys:
-        return found | {"notes": notes}
+        return status | {"notes": notes}
     lab = requests.lab(plan)
     try:
         with access.shell() as shell:
-            seen = shell.call(OBSERVE, LabRequest(lab=lab))
+            observed = shell.call(OBSERVE, LabRequest(lab=lab))
     except UserError as error:
-        return found | {"phase": "unknown", "notes": [*notes, str(error)]}
+        return status | {"phase": "unknown", "notes": [*notes, str(error)]}
     for node in lab["nodes"]:
-        machines[node["name"]].update(_node(lab, node, seen))
+        machines[node["name"]].update(_node_status(lab, node, observed))
     running = {name: state not in ("off", "absent") for name, state in power.items()}
-    return found | {
-        "phase": readiness.phase_of(lab, seen),
-        "counts": readiness.counts(lab, seen.cluster),
+    return status | {
+        "phase": readiness.phase_of(lab, observed),
+        "counts": readiness.counts(lab, observed.cluster),
         "conditions": [
             {"name": name, "holds": not faults, "faults": faults}
             for name, _, faults in readiness.conditions(
-                lab, seen.cluster, is_installed=seen.is_installed
+                lab, observed.cluster, is_installed=observed.is_installed
             )
         ],
         "pendingCsrs": [
             {"name": name, "node": node, "objection": objection}
-            for name, node, objection in seen.cluster.pending
+            for name, node, objection in observed.cluster.pending
         ],
-        "unhealthy": readiness.unhealthy(seen.cluster),
-        **expiry.report(seen),
-        "extras": seen.extras,
-        "names": _names(plan),
+        "unhealthy": readiness.unhealthy(observed.cluster),
+        **expiry.report(observed),
+        "extras": observed.extras,  # the add-ons
+        "names": _dns_names(plan),
         "notes": [
             *notes,
-            *diagnosis.explain(lab, seen, running),
-            *expiry.warnings(plan, seen, time.time()),
+            *diagnosis.explain(lab, observed, running),
+            *expiry.warnings(plan, observed, time.time()),
         ],
     }
 
 
-def _names(plan: Plan) -> dict[str, str]:
+def _dns_names(plan: Plan) -> dict[str, str]:
     """Returns the user's own DNS names, each with where it points."""
     names = dict(plan.settings.dns.records)
     if publish := plan.settings.publish:
@@ -82,21 +82,26 @@ def _names(plan: Plan) -> dict[str, str]:
     return names
 
 
-def _node(lab: Lab, node: Node, seen: Observation) -> dict[str, Any]:
-    nodes = seen.cluster.nodes
-    is_seen = "existing" in node and node["ip"] in seen.answering
-    return {
-        **({"power": "on"} if is_seen else {}),
-        "hasLease": seen.leases.get(node["ip"]) == node["mac"],
-        "bootFiles": diagnosis.boot_files(node, seen),
-        "backends": seen.backends.get(node["name"], {}),
+def _node_status(lab: Lab, node: Node, observed: Observation) -> dict[str, Any]:
+    nodes = observed.cluster.nodes
+    status: dict[str, Any] = {}
+    if "existing" in node and node["ip"] in observed.answering:
+        status["power"] = "on"
+    return status | {
+        "hasLease": observed.leases.get(node["ip"]) == node["mac"],
+        "bootFiles": diagnosis.boot_files(node, observed),
+        "backends": observed.backends.get(node["name"], {}),
         "isReady": not nodes[node["name"]] if node["name"] in nodes else None,
     }
 
 
-def text(found: dict[str, Any]) -> str:
+def text(status: dict[str, Any]) -> str:
     def row(machine: dict[str, Any]) -> tuple[object, ...]:
-        up = [_SHORT[name] for name, state in machine.get("backends", {}).items() if state == "UP"]
+        up = [
+            _BACKEND_LABELS[name]
+            for name, state in machine.get("backends", {}).items()
+            if state == "UP"
+        ]
         return (
             machine["name"],
             machine["ip"],
@@ -107,15 +112,15 @@ def text(found: dict[str, Any]) -> str:
             {True: "yes", False: "no", None: "-"}[machine.get("isReady")],
         )
 
-    title = f"{found['cluster']}: {found['phase']}"
-    if "counts" in found:
-        title += f" ({found['counts']})"
+    title = f"{status['cluster']}: {status['phase']}"
+    if "counts" in status:
+        title += f" ({status['counts']})"
     for label, holds in (("met", True), ("not met", False)):
-        if names := [c["name"] for c in found.get("conditions", ()) if c["holds"] == holds]:
+        if names := [c["name"] for c in status.get("conditions", ()) if c["holds"] == holds]:
             title += f"\n  {label}: {', '.join(names)}"
-    title += "".join(f"\n  {line}" for line in expiry.lines(found, time.time()))
-    for name, text in (found.get("extras", {}) | found.get("names", {})).items():
-        title += f"\n  {name}: {text or 'ready'}"
-    heads = "NAME", "IP", "POWER", "LEASE", "BOOT FILES", "BACKENDS UP", "READY"
-    parts = title, table([heads, *map(row, found["machines"])]), "\n".join(found["notes"])
+    title += "".join(f"\n  {line}" for line in expiry.lines(status, time.time()))
+    for name, detail in (status.get("extras", {}) | status.get("names", {})).items():
+        title += f"\n  {name}: {detail or 'ready'}"
+    headings = "NAME", "IP", "POWER", "LEASE", "BOOT FILES", "BACKENDS UP", "READY"
+    parts = title, table([headings, *map(row, status["machines"])]), "\n".join(status["notes"])
     return "\n\n".join(filter(None, parts))

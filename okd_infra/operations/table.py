@@ -1,4 +1,4 @@
-"""Formats plain tables, which survive a pipe and a paste."""
+"""Formats tables as plain text, so that they can be piped and pasted."""
 
 from collections.abc import Sequence
 

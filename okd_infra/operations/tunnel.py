@@ -9,9 +9,9 @@ from okd_infra.operations.deployment import Deployment
 from okd_infra.render.kubeconfig import portable
 
 
-def hold_open(deployment: Deployment, port: int) -> None:
-    access, proxy = deployment.reached(), f"socks5://127.0.0.1:{port}"
-    text = portable(deployment.identity()["kubeconfig"], access.plan, proxy)
+def run_tunnel(deployment: Deployment, port: int) -> None:
+    access, proxy = deployment.require_helper(), f"socks5://127.0.0.1:{port}"
+    text = portable(deployment.credentials()["kubeconfig"], access.plan, proxy)
     with access.shell() as shell, tempfile.NamedTemporaryFile("w", prefix="kubeconfig-") as file:
         shell.run(["true"])
         print(text, file=file, flush=True)

@@ -10,7 +10,6 @@ from okd_infra.hypervisors.owner_tags import Guest, is_owned
 from okd_infra.onhelper import protocol
 from okd_infra.operations import pulumi_up
 from okd_infra.operations.deployment import Deployment
-from okd_infra.operations.pulumi_up import UpdateFailed as UpdateFailed
 from okd_infra.operations.stack_state import StoredVm
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote import ssh
@@ -18,11 +17,11 @@ from okd_infra.render import requests
 from okd_infra.state.deployed import NewRecord
 from okd_infra.state.record import Record, ReinstallState
 
-# The targets that a preview found before a VM was deleted, by Cluster, version and machine.
+# The targets from a preview that ran before a VM was deleted, by Cluster, version and machine.
 _previewed: dict[tuple[str, str | None, str | None], list[str]] = {}
 
 
-def installed(deployment: Deployment) -> Record:
+def require_record(deployment: Deployment) -> Record:
     if not deployment.record:
         raise UserError(
             f"stack {deployment.name} has not finished an install\n"
@@ -42,7 +41,7 @@ def next_plan(deployment: Deployment, machine: str | None = None) -> Plan:
             deployment, deployment.as_deployed(machine=machine), machine
         )
     deployed = deployment.as_deployed(version=deployment.wanted_version, machine=machine)
-    return deployed.plan(installed(deployment).history)
+    return deployed.plan(require_record(deployment).history)
 
 
 def own_guests(deployment: Deployment, vms: Collection[StoredVm]) -> dict[str, Guest]:
@@ -61,13 +60,14 @@ def own_guests(deployment: Deployment, vms: Collection[StoredVm]) -> dict[str, G
     return own
 
 
-def destroy(deployment: Deployment, doomed: Iterable[Guest]) -> None:
-    for guest in doomed:
+def delete_vms(deployment: Deployment, to_delete: Iterable[Guest]) -> None:
+    for guest in to_delete:
         print(f"deleting the VM {guest.name}")
         deployment.access.hypervisor.destroy(guest)
 
 
 def membership(deployment: Deployment, shell: ssh.Shell) -> protocol.Membership:
+    """Asks the helper which nodes are blank or still joining, and whether the API answers."""
     plan, vms = deployment.access.plan, deployment.state.vms
     uuids = {m.name: vms[str(m.ip)].uuid if str(m.ip) in vms else "" for m in plan.nodes}
     uuids |= {node.name: plan.install_of(node) for node in plan.existing_nodes}
@@ -78,7 +78,7 @@ def with_new_install(record: Record, existing_node: Machine) -> Record:
     return record.with_install(existing_node.name, f"existing since {datetime.now(UTC):%FT%T}")
 
 
-def renewed(record: Record) -> Record:
+def with_new_attempt(record: Record) -> Record:
     """Gives the record a new `attempt`, so that the next update checks the cluster again."""
     return replace(record, attempt=datetime.now(UTC).isoformat())
 
@@ -89,9 +89,10 @@ def save(deployment: Deployment, record: Record | ReinstallState) -> None:
 
 
 def forget_deleted(deployment: Deployment, addresses: Iterable[str]) -> None:
-    """Has Pulumi notice that these machines' VMs are gone, so that the next update creates them.
+    """Drops these machines' deleted VMs from the state, so that the next update creates them.
 
-    Their pre-delete hooks stay. That update gives them the new VMs, and does not run them.
+    Their pre-delete hooks stay in the state. That update points the hooks at the new VMs, and does
+    not run them.
     """
     vms = deployment.state.vms
     machines = {vms[address].component for address in addresses if address in vms}
@@ -100,15 +101,17 @@ def forget_deleted(deployment: Deployment, addresses: Iterable[str]) -> None:
         pulumi_up.refresh(deployment, urns)
 
 
-def update_unasked(
+def update_as_deployed(
     deployment: Deployment, version: str | None = None, machine: str | None = None
 ) -> None:
     """Applies the deployed settings, with no edit but `version` and the placement of `machine`."""
     deployed = deployment.as_deployed(version=version, machine=machine)
     urns = _previewed.pop((deployment.state.urn, version, machine), None)
-    pulumi_up.run_on(deployment, deployed, urns or pulumi_up.preview(deployment, deployed, machine))
+    pulumi_up.run_targeted(
+        deployment, deployed, urns or pulumi_up.preview(deployment, deployed, machine)
+    )
 
 
 def update_as_edited(deployment: Deployment) -> None:
     """Applies the stack file, for a reinstall. Refuses an update that would delete a helper."""
-    pulumi_up.run_on(deployment, None, pulumi_up.preview(deployment, None))
+    pulumi_up.run_targeted(deployment, None, pulumi_up.preview(deployment, None))

@@ -24,7 +24,7 @@ def upgrade(
     ignores_obstacles: bool,
 ) -> None:
     """Starts the upgrade and follows it. If it has already started, this only follows it."""
-    plan, access = updating.next_plan(deployment), deployment.reached()
+    plan, access = updating.next_plan(deployment), deployment.require_helper()
     wanted = plan.settings.cluster.version
     target = protocol.Target(
         lab=requests.lab(access.plan),
@@ -33,30 +33,32 @@ def upgrade(
         is_forced=is_forced,
         cached=image_cache.mirrors(plan),
     )
-    found = _assess(access, plan, target)
-    is_new = {found["completed"], updating.installed(deployment).version} != {wanted}
+    assessment = _assess(access, plan, target)
+    is_new = {assessment["completed"], updating.require_record(deployment).version} != {wanted}
     last_steps = list(_last_steps(plan, is_new=is_new))
-    if found["running"] == wanted:
+    if assessment["running"] == wanted:
         consent.announce([f"The cluster has already accepted {wanted}. This command:", *last_steps])
     else:
         refuse_unless_upgradeable(
-            found, wanted, accepts_risks=accepts_risks, ignores_obstacles=ignores_obstacles
+            assessment, wanted, accepts_risks=accepts_risks, ignores_obstacles=ignores_obstacles
         )
-        first_steps = steps_to_begin(found, target, accepts_risks=accepts_risks)
+        first_steps = steps_to_begin(assessment, target, accepts_risks=accepts_risks)
         effects = "The cluster reboots every node in turn.", "An upgrade cannot be undone."
-        change = Change("cluster.version", found["running"], wanted, effects, Impact.RESTART)
+        change = Change("cluster.version", assessment["running"], wanted, effects, Impact.RESTART)
         consent.ask([change, *first_steps, *last_steps])
         deployment = _prepare(deployment, wanted)
         consent.recheck()
-        print(f"Upgrading from {found['running']} to {wanted}. Ctrl-C does not stop the cluster.")
+        print(
+            f"Upgrading from {assessment['running']} to {wanted}. Ctrl-C does not stop the cluster."
+        )
     request = protocol.Upgrade(
         **target,
-        image=found["image"],
-        service=found["service"],
-        checks_risks=bool(found["open_risks"]) and not accepts_risks,
+        image=assessment["image"],
+        service=assessment["service"],
+        checks_risks=bool(assessment["open_risks"]) and not accepts_risks,
         timeout=plan.settings.cluster.install_timeout,
     )
-    with deployment.reached().shell() as shell:
+    with deployment.require_helper().shell() as shell:
         shell.follow(protocol.UPGRADE, request)
     consent.recheck()
     _finish(deployment.reopened(), wanted, is_new=is_new)  # hours may have passed
@@ -66,24 +68,24 @@ def upgrade(
 
 
 def refuse_unless_upgradeable(
-    found: protocol.Assessment, wanted: str, *, accepts_risks: bool, ignores_obstacles: bool
+    assessment: protocol.Assessment, wanted: str, *, accepts_risks: bool, ignores_obstacles: bool
 ) -> None:
     """Raises one error that lists everything which blocks the upgrade, each kind with its fix."""
-    lines = _listed(
+    lines = _section(
         f"the cluster cannot take {wanted}:",
-        found["blockers"],
+        assessment["blockers"],
         "fix that, and run okd-infra upgrade again",
     )
     if not ignores_obstacles:
-        lines += _listed(
+        lines += _section(
             f"an upgrade to {wanted} may get stuck:",
-            found["obstacles"],
+            assessment["obstacles"],
             "fix that, or accept it with --ignore-obstacles",
         )
     if not accepts_risks:
-        lines += _listed(
+        lines += _section(
             f"the update service does not recommend {wanted}:",
-            found["doubts"],
+            assessment["doubts"],
             "choose another release, or add --allow-not-recommended",
         )
     if lines:
@@ -91,26 +93,26 @@ def refuse_unless_upgradeable(
 
 
 def steps_to_begin(
-    found: protocol.Assessment, target: protocol.Target, *, accepts_risks: bool
+    assessment: protocol.Assessment, target: protocol.Target, *, accepts_risks: bool
 ) -> Iterator[str]:
-    """The lines of the question, up to the point where the cluster starts to upgrade itself."""
-    yield from _listed("Accepted by --ignore-obstacles:", found["obstacles"])
+    """Describes the steps to the user, up to the point where the cluster upgrades itself."""
+    yield from _section("Accepted by --ignore-obstacles:", assessment["obstacles"])
     if accepts_risks:
-        risks = [*found["doubts"], *found["open_risks"]]
-        yield from _listed("Accepted by --allow-not-recommended:", risks)
+        risks = [*assessment["doubts"], *assessment["open_risks"]]
+        yield from _section("Accepted by --allow-not-recommended:", risks)
     yield "This command:"
     yield "  writes a backup to a new folder here"
     yield "  runs pulumi up with cluster.version and no other edit, for the helper's oc and cache"
-    if service := found["service"]:
+    if service := assessment["service"]:
         upstream = f" of {service['upstream']}" if service["upstream"] else ""
         yield f"  sets the cluster's update channel to {service['channel']}{upstream}"
-    if found["open_risks"] and not accepts_risks:
+    if assessment["open_risks"] and not accepts_risks:
         yield "  sets it back and stops, if the cluster finds that one of these risks applies:"
-        yield from (f"    {risk}" for risk in found["open_risks"])
-    for repository in found["new_mirrors"]:
+        yield from (f"    {risk}" for risk in assessment["open_risks"])
+    for repository in assessment["new_mirrors"]:
         yield f"  has the nodes pull {repository} through the helper's image cache"
     unchecked = ", checking no signature and no precondition" if target["is_forced"] else ""
-    yield f"  has the cluster upgrade to {found['image']}{unchecked}"
+    yield f"  has the cluster upgrade to {assessment['image']}{unchecked}"
 
 
 def _last_steps(plan: Plan, *, is_new: bool) -> Iterator[str]:
@@ -122,20 +124,20 @@ def _last_steps(plan: Plan, *, is_new: bool) -> Iterator[str]:
     yield "  runs pulumi up with cluster.version and no other edit, to update the add-ons"
 
 
-def _listed(heading: str, items: Sequence[str], *fix: str) -> list[str]:
+def _section(heading: str, items: Sequence[str], *fix: str) -> list[str]:
     return [heading, *(f"  {line}" for line in (*items, *fix))] if items else []
 
 
 def _assess(access: Access, plan: Plan, target: protocol.Target) -> protocol.Assessment:
     request = protocol.Assess(**target, release_url=downloads.release_url(plan))
     with access.shell() as shell:
-        found = shell.call(protocol.ASSESS, request)
-    running, wanted = found["running"], target["version"]
+        assessment = shell.call(protocol.ASSESS, request)
+    running, wanted = assessment["running"], target["version"]
     if wrong := upgrades.wrong_step(running, wanted):
         raise UserError(f"cluster.version is {wanted}, and the cluster runs {running}: {wrong}")
     if running != wanted:
-        found["blockers"] += _too_old_cpus(access, plan, found["completed"])
-    return found
+        assessment["blockers"] += _too_old_cpus(access, plan, assessment["completed"])
+    return assessment
 
 
 def _too_old_cpus(access: Access, plan: Plan, running: str) -> Iterator[str]:
@@ -154,7 +156,7 @@ def _prepare(deployment: Deployment, wanted: str) -> Deployment:
     back_up(deployment)
     if deployment.access.plan.settings.cluster.version == wanted:
         return deployment
-    updating.update_unasked(deployment, version=wanted)
+    updating.update_as_deployed(deployment, version=wanted)
     return deployment.reopened()
 
 
@@ -164,5 +166,5 @@ def _finish(deployment: Deployment, wanted: str, *, is_new: bool) -> None:
         ensure_scheduled_backup(deployment, wanted)
     elif is_new:
         back_up(deployment)
-    updating.save(deployment, updating.renewed(updating.installed(deployment)))
-    updating.update_unasked(deployment, version=wanted)
+    updating.save(deployment, updating.with_new_attempt(updating.require_record(deployment)))
+    updating.update_as_deployed(deployment, version=wanted)

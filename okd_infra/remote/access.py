@@ -1,4 +1,4 @@
-"""A plan with all that it takes to reach its machines."""
+"""A plan together with the credentials that reach its machines."""
 
 import os
 from collections.abc import Mapping
@@ -29,10 +29,11 @@ class Access:
     proxmox_token: str = field(repr=False)
     private_key: str = field(repr=False)
     host_keys: Mapping[str, str] = field(default_factory=dict)  # by address
-    earlier_keys: tuple[str, ...] = field(default=(), repr=False)  # which machines may still want
+    earlier_keys: tuple[str, ...] = field(default=(), repr=False)  # a machine may still need one
     storage_token: str = field(default="", repr=False)
 
     def packed(self) -> dict[str, Any]:
+        """Returns the plan and the credentials as JSON values, for a step's request."""
         secrets = {"proxmox_token": self.proxmox_token, "private_key": self.private_key}
         if self.storage_token:
             secrets["storage_token"] = self.storage_token
@@ -46,7 +47,7 @@ class Access:
 
     @cached_property
     def hypervisor(self) -> "Hypervisor":
-        from okd_infra import hypervisors
+        from okd_infra import hypervisors  # not at the top, because hypervisors imports this module
 
         return hypervisors.for_lab(self)
 
@@ -58,7 +59,7 @@ class Access:
         return ssh.Login(helper.name, str(helper.ip), settings.user, settings.jump_host)
 
     def packed_login(self, host_key: str, helper: Machine | None = None) -> dict[str, Any]:
-        """For a step that reaches a helper, the first by default, and takes no plan."""
+        """Returns a helper's login, by default the first's, for a step that takes no plan."""
         login = asdict(self.login(helper))
         return {"login": login, "private_key": self.private_key, "host_key": host_key}
 

@@ -1,4 +1,4 @@
-"""Packs `onhelper` as a zipapp. The same source always gives the same bytes, so no false diff."""
+"""Packs `onhelper` as a zipapp. The same source always gives the same bytes, and so no diff."""
 
 import base64
 import bz2
@@ -18,7 +18,7 @@ def zipapp() -> bytes:
     sources = {f"onhelper/{name}": (_SOURCE / name).read_text() for name in names}
     sources["__main__.py"] = "from onhelper.__main__ import main\n\nmain()\n"
     content = io.BytesIO()
-    # Stored, because zlib's output differs between versions. bzip2's does not.
+    # Not compressed, because zlib's output differs between versions. bzip2, used below, is stable.
     with zipfile.ZipFile(content, "w", zipfile.ZIP_STORED) as archive:
         for name, text in sources.items():
             entry = zipfile.ZipInfo(name)
@@ -34,6 +34,7 @@ def program_digest() -> str:
 
 @cache
 def delivery_script(*, activate: bool = True) -> str:
+    """Returns a Python script that installs the helper's program when it runs on the helper."""
     unpack = (_SOURCE / "standalone/unpack.py").read_text()
     packed = base64.b64encode(bz2.compress(zipapp())).decode()
     return f"{unpack}\nunpack({str(paths.PROGRAM)!r}, {packed!r}, {activate})\n"

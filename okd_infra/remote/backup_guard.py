@@ -25,7 +25,7 @@ def may_have_backups(plan: Plan, record: Record | None) -> bool:
 
 
 def files_on_helper(shell: ssh.Shell) -> dict[str, set[str]]:
-    """The names of the files in each backup on the helper's disk, whichever cluster it is of."""
+    """Lists the files of each backup on the helper's disk, including other clusters' backups."""
     listed = shell.run(["sudo", "-n", "sh", "-c", _LIST_FILES, "sh", str(paths.BACKUPS)])
     found: dict[str, set[str]] = {}
     for path in map(PurePosixPath, sorted(listed.splitlines())):
@@ -44,7 +44,7 @@ def refuse_if_only_copy(shell: ssh.Shell, stores: protocol.BackupStores) -> None
     at_risk = [name for name, files in on_helper.items() if paths.BACKUP_DOWNLOADED not in files]
     if at_risk and stores["to"]:
         found = shell.call(protocol.LIST_BACKUPS, stores)
-        copies = {*found["copies"], *found.get("other_copies", ())}
+        copies = {*found["copies"], *found["other_copies"]}
         at_risk = [name for name in at_risk if name not in copies]
     if at_risk:
         raise UserError(
@@ -55,7 +55,7 @@ def refuse_if_only_copy(shell: ssh.Shell, stores: protocol.BackupStores) -> None
 
 
 def _refuse_if_volumes_hold_data(shell: ssh.Shell) -> None:
-    """Those of finish.nfs keep their data when their claims and that setting have gone."""
+    """Raises if a finish.nfs volume holds data. The data outlives its PVC and that setting."""
     listed = shell.run(["sudo", "-n", "sh", "-c", _LIST_USED_FOLDERS, "sh", str(paths.VOLUMES)])
     if folders := sorted(listed.splitlines()):
         on_helper = f"okd-infra ssh {shell.login.name} -- sudo"
@@ -67,7 +67,7 @@ def _refuse_if_volumes_hold_data(shell: ssh.Shell) -> None:
 
 
 def before_replacing(access: Access, record: Record | None, *, is_running: bool) -> list[str]:
-    """For a command that asks before it deletes the first helper's VM: what its question adds."""
+    """Raises if deleting the first helper's VM is unsafe. Returns warnings to show the user."""
     try:
         with access.shell() as shell:
             refuse_if_only_copy(shell, backups.stores(access.plan))
@@ -76,7 +76,7 @@ def before_replacing(access: Access, record: Record | None, *, is_running: bool)
         if may_have_backups(access.plan, record) and not is_running:
             raise UserError(
                 f"{name} is off, and may hold the only copy of a backup\n"
-                "  run okd-infra start; if its VM cannot start, delete that in the hypervisor"
+                "  run okd-infra start; if its VM cannot start, delete the VM in the hypervisor"
             ) from None
         if may_have_backups(access.plan, record):
             return [
@@ -87,7 +87,7 @@ def before_replacing(access: Access, record: Record | None, *, is_running: bool)
 
 
 def guard_backups(request: Mapping[str, Any]) -> object:
-    """The pre-delete hook of the first helper's VM. A helper that is only off still has them."""
+    """The pre-delete hook of the first helper's VM. A helper that is off may still have backups."""
     try:
         with ssh.unpacked(request) as shell:
             refuse_if_only_copy(shell, request["stores"])
@@ -98,6 +98,7 @@ def guard_backups(request: Mapping[str, Any]) -> object:
 
 
 def cannot_tell(helper: str, cause: UserError) -> UserError:
+    """Returns the error for a helper whose backups cannot be checked."""
     reason = str(cause).partition("\n")[0]
     return UserError(
         f"{helper} cannot get a new VM: it may hold the only copy of a backup, and {reason}\n"

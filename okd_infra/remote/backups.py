@@ -1,4 +1,4 @@
-"""Brings a backup to the workstation: a new one, or one that the helper's timer has made."""
+"""Downloads a backup to the workstation: a new one, or one that the helper's timer has made."""
 
 import secrets
 from contextlib import suppress
@@ -52,43 +52,44 @@ def list_scheduled(access: Access) -> protocol.BackupList:
         return shell.call(protocol.LIST_BACKUPS, stores(access.plan))
 
 
-def oldest_first(found: protocol.BackupList) -> list[str]:
-    """This cluster's backups in both stores. The order is the stores' own, and not the clock's."""
-    newer = protocol.newer_than_copies(found["on_helper"], found["copies"])
-    known = [*found["copies"], *newer]
-    return [name for name in found["on_helper"] if name not in known] + known
+def oldest_first(listing: protocol.BackupList) -> list[str]:
+    """Lists this cluster's backups in both stores, in the stores' own order and not by time."""
+    newer = protocol.newer_than_copies(listing["on_helper"], listing["copies"])
+    known = [*listing["copies"], *newer]
+    return [name for name in listing["on_helper"] if name not in known] + known
 
 
-def of_other_clusters(found: protocol.BackupList) -> list[str]:
-    return sorted({*found["others_on_helper"], *found.get("other_copies", ())})
+def of_other_clusters(listing: protocol.BackupList) -> list[str]:
+    return sorted({*listing["others_on_helper"], *listing["other_copies"]})
 
 
 def fetch_scheduled(access: Access, name: str, archive: IO[bytes]) -> str:
     """Writes a scheduled backup's etcd archive, and returns the name that `name` stands for."""
-    found = list_scheduled(access)
-    names = oldest_first(found)
-    if name in of_other_clusters(found):
+    listing = list_scheduled(access)
+    names = oldest_first(listing)
+    if name in of_other_clusters(listing):
         raise UserError(
             f"{name} is of another cluster\n"
             "  use one that was made since this cluster was installed"
         )
-    if found["error"] and name not in found["on_helper"]:  # a newer one may be among them
+    if listing["error"] and name not in listing["on_helper"]:  # backup.to may hold a newer backup
         raise UserError(
-            f"the copies in backup.to cannot be listed: {found['error']}\n"
-            f"  fix that, or name one on the helper: {', '.join(found['on_helper']) or 'none'}"
+            f"the copies in backup.to cannot be listed: {listing['error']}\n"
+            f"  fix that, or name one on the helper: {', '.join(listing['on_helper']) or 'none'}"
         )
     name = names[-1] if name == LATEST and names else name
     if name not in names:
         fix = "name a folder that okd-infra backup wrote"
-        fix += f", {LATEST}, or one of: {', '.join(names[-10:])}" if names else ""
+        if names:
+            fix += f", {LATEST}, or one of: {', '.join(names[-10:])}"
         raise UserError(f"there is no backup {quoted(name)}\n  {fix}")
     with access.shell() as shell:
-        scratch = None
-        if name not in found["on_helper"]:
+        temporary_folder = None
+        if name not in listing["on_helper"]:
             request = protocol.Retrieve(**stores(access.plan), name=name)
-            scratch = shell.call(protocol.RETRIEVE, request)["folder"]
-        file = f"{scratch or paths.BACKUPS}/{name}/{snapshots.ARCHIVE}"
+            temporary_folder = shell.call(protocol.RETRIEVE, request)["folder"]
+        file = f"{temporary_folder or paths.BACKUPS}/{name}/{snapshots.ARCHIVE}"
         shell.run(["sudo", "-n", "cat", file], into=archive)
-        if scratch:
-            shell.run(["sudo", "-n", "rm", "-rf", scratch])
+        if temporary_folder:
+            shell.run(["sudo", "-n", "rm", "-rf", temporary_folder])
     return name

@@ -4,7 +4,7 @@ from okd_infra.remote.ssh import Host, Shell
 
 
 def running(shell: Shell, node: Host, name: str, namespace: str | None = None) -> list[str]:
-    """The ids of the containers with that name. Without a namespace, those of any user's pod."""
+    """Returns the ids of the containers with that name, in `namespace` or else in any."""
     labels = ["--label", f"io.kubernetes.container.name={name}"]
     if namespace:
         labels += ["--label", f"io.kubernetes.pod.namespace={namespace}"]
@@ -12,7 +12,7 @@ def running(shell: Shell, node: Host, name: str, namespace: str | None = None) -
 
 
 def outside(shell: Shell, node: Host, name: str, namespace: str) -> list[str]:
-    """The ids of the containers with that name in every other namespace."""
+    """Returns the ids of the containers with that name in every namespace but this one."""
     found = running(shell, node, name)
     inside = running(shell, node, name, namespace) if found else []
     return [container for container in found if container not in inside]

@@ -23,11 +23,11 @@ class Member:
     address: str
     is_voter: bool
     is_healthy: bool
-    has_started: bool = True  # so its machine once held its data
+    has_started: bool = True  # if so, its machine once held etcd data
 
 
 class Unavailable(UserError):
-    """No member has answered from within a quorum. There may still be one."""
+    """No member that is part of a quorum has answered. A quorum may still exist."""
 
 
 class QuorumLost(Unavailable):
@@ -35,35 +35,36 @@ class QuorumLost(Unavailable):
 
 
 class _Down(UserError):
-    """The node has answered, and is in no quorum."""
+    """The node answers over SSH, and its member is not part of a quorum."""
 
 
 class Etcd:
     def __init__(self, shell: Shell, nodes: Sequence[Host], off: Collection[str] = ()) -> None:
-        """Asks the first node that is in a quorum.
+        """Reads the members from the first node that is part of a quorum.
 
         `nodes` is the whole control plane. Those named in `off` are known to run no member.
         """
         self._shell, down, reasons = shell, set(off), dict.fromkeys(off, "it is off or blank")
-        for self._node in (node for node in nodes if node.name not in off):
+        for node in (node for node in nodes if node.name not in off):
+            self._node = node
             try:
                 self.members = self._members()
                 return
             except UserError as error:
-                reasons[self._node.name] = str(error).splitlines()[0]
+                reasons[node.name] = str(error).splitlines()[0]
                 if isinstance(error, _Down):
-                    down.add(self._node.name)
+                    down.add(node.name)
         raise _no_answer([node.name for node in nodes], down, reasons)
 
     def remove(self, member: Member) -> None:
         self._shell.run([*self._etcdctl, "member", "remove", f"{member.id:x}"], node=self._node)
 
     def _members(self) -> list[Member]:
-        # After a restore, the pod has no container named etcdctl. This one has its settings too.
+        # After a restore, the pod has no container named etcdctl. The etcd container works too.
         if not (found := containers.running(self._shell, self._node, "etcd", NAMESPACE)):
             raise _Down("it runs no etcd")
         self._etcdctl = _etcdctl_in(found[0])
-        healths = self._of_endpoints("health", "--cluster")
+        healths = self._query_endpoints("health", "--cluster")
         if not (healthy := {_host(each["endpoint"]) for each in healths if each["health"]}):
             if self._has_no_leader():
                 raise _Down("its member has no leader")
@@ -82,14 +83,14 @@ class Etcd:
         ]
 
     def _has_no_leader(self) -> bool:
-        """Asks directly, since the health check also fails for a full database or a certificate."""
+        """Checks the leader. A failed health check may also mean a full database or bad TLS."""
         return any(
             _host(each["Endpoint"]) == str(self._node.ip) and not each["Status"].get("leader")
-            for each in self._of_endpoints("status")
+            for each in self._query_endpoints("status")
         )
 
-    def _of_endpoints(self, *question: str) -> list[Any]:
-        return _ask_endpoints(self._shell, self._node, self._etcdctl, *question)
+    def _query_endpoints(self, *arguments: str) -> list[Any]:
+        return _run_endpoint_command(self._shell, self._node, self._etcdctl, *arguments)
 
 
 def reach(shell: Shell, nodes: Sequence[Host], seconds: float, off: Collection[str] = ()) -> Etcd:
@@ -105,7 +106,7 @@ def reach(shell: Shell, nodes: Sequence[Host], seconds: float, off: Collection[s
 
 
 def why_no_api(shell: Shell, nodes: Sequence[Host], off: Collection[str]) -> UserError:
-    """The error to raise when the API does not answer, with what etcd says of it."""
+    """Returns the error for an API that does not answer, including the state of etcd."""
     try:
         Etcd(shell, nodes, off)
     except Unavailable as error:
@@ -123,18 +124,18 @@ def has_data(shell: Shell, node: Host) -> bool:
 
 
 def highest_revision(shell: Shell, nodes: Sequence[Host]) -> int | None:
-    """The highest revision among the members that still answer. This needs no quorum."""
+    """Returns the highest revision among the members that answer. This needs no quorum."""
     revisions = (
         each["Status"]["header"]["revision"]
         for node in nodes
         for container in containers.running(shell, node, "etcd", NAMESPACE)
-        for each in _ask_endpoints(shell, node, _etcdctl_in(container), "status")
+        for each in _run_endpoint_command(shell, node, _etcdctl_in(container), "status")
     )
     return max(revisions, default=None)
 
 
 def without_member(members: Collection[Member], nodes: Sequence[Host]) -> list[str]:
-    """The nodes that have no healthy voting etcd member."""
+    """Names the nodes that have no healthy voting etcd member."""
     healthy = {member.address for member in members if member.is_voter and member.is_healthy}
     return [node.name for node in nodes if str(node.ip) not in healthy]
 
@@ -151,11 +152,13 @@ def _etcdctl_in(container: str) -> list[str]:
     return ["sudo", "crictl", "exec", container, "etcdctl"]
 
 
-def _ask_endpoints(shell: Shell, node: Host, etcdctl: Sequence[str], *question: str) -> list[Any]:
+def _run_endpoint_command(
+    shell: Shell, node: Host, etcdctl: Sequence[str], *arguments: str
+) -> list[Any]:
     """Runs `etcdctl endpoint`. It fails if a member is unhealthy, but still prints results."""
     with tempfile.TemporaryFile() as printed:
         with suppress(UserError):
-            shell.run([*etcdctl, "endpoint", *question, "-w", "json"], node=node, into=printed)
+            shell.run([*etcdctl, "endpoint", *arguments, "-w", "json"], node=node, into=printed)
         printed.seek(0)
         return list(json.loads(printed.read().strip() or "[]") or ())
 

@@ -1,4 +1,4 @@
-"""Brings kubelets back into a cluster whose Nodes or signers are older than their machines."""
+"""Reconnects kubelets to a cluster whose Node objects or CAs are older than the machines."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -19,14 +19,15 @@ class Kubelets:
         self._renewed: set[str] = set()
 
     def restart(self) -> None:
-        """Restarts the kubelets, which register their Nodes and fill their caches only then."""
+        """Restarts the kubelets. A kubelet registers its Node and fills its cache only at start."""
         for node in self._nodes:
             self._restart(node)
 
     def replace_foreign_nodes(self) -> None:
         """Gives a new Node to each machine whose Node was registered by an earlier install.
 
-        OVN-Kubernetes lets no Node's chassis id change, so that machine's pods get no network.
+        OVN-Kubernetes does not let a Node's chassis id change, so with the old Node the machine's
+        pods get no network.
         """
         found = self._shell.call(protocol.REGISTRATIONS, protocol.LabRequest(lab=self._lab))
         for node in self._nodes:
@@ -49,24 +50,25 @@ class Kubelets:
     def watched(self) -> Iterator[None]:
         """Keeps renewing refused certificates in the background.
 
-        A refusal can come late: an API server trusts the newer signer until it syncs with etcd.
+        A refusal can come late: an API server trusts the newer CA until it syncs with etcd.
         """
-        is_over = threading.Event()
+        stopped = threading.Event()
 
         def watch() -> None:
-            while not is_over.wait(_WATCH_SECONDS):
-                with suppress(UserError):  # the API comes and goes
+            while not stopped.wait(_WATCH_SECONDS):
+                with suppress(UserError):  # the API is down at times
                     silent = self._silent()
-                    if not is_over.is_set():
+                    if not stopped.is_set():
                         self._renew(silent)
 
         threading.Thread(target=watch, daemon=True).start()
         try:
             yield
         finally:
-            is_over.set()
+            stopped.set()
 
     def _silent(self) -> list[Host]:
+        """Lists the nodes whose kubelet renews no lease, except those already handled."""
         names = [node.name for node in self._nodes if node.name not in self._renewed]
         request = protocol.NodesRequest(lab=self._lab, nodes=names)
         silent = self._shell.call(protocol.SILENT_KUBELETS, request)
@@ -86,9 +88,9 @@ class Kubelets:
 
     def _chassis_id(self, node: Host) -> str | None:
         """The node's OVN chassis id, or None if it cannot be read."""
-        question = "--if-exists", "get", "Open_vSwitch", ".", "external_ids:system-id"
+        arguments = "--if-exists", "get", "Open_vSwitch", ".", "external_ids:system-id"
         with suppress(UserError):
-            answer = self._shell.run(["sudo", "ovs-vsctl", "--timeout=15", *question], node=node)
+            answer = self._shell.run(["sudo", "ovs-vsctl", "--timeout=15", *arguments], node=node)
             return answer.strip().strip('"') or None
         return None
 

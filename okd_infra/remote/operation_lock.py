@@ -1,8 +1,8 @@
 """Lets one operation at a time change a lab, from any workstation.
 
-The lock is a flock on each helper, held by an SSH session, so it ends with its holder. A helper
-that is down holds none, and is locked as soon as it answers again. A second flock, on the
-workstation, covers that time for the operations that start there.
+The lock is a flock on each helper, held by an SSH session, so it ends when the command ends. A
+helper that is down holds no lock, and is locked as soon as it answers again. During that time, a
+second flock on the workstation still excludes other operations from the same workstation.
 """
 
 import fcntl
@@ -27,7 +27,7 @@ from okd_infra.remote.access import Access
 
 _FILE = "/run/okd-infra-operation.lock"
 _HEARTBEAT_SECONDS = 2
-_PATIENCE_SECONDS = 60  # after which a helper frees the lock of a silent workstation
+_TIMEOUT_SECONDS = 60  # a helper frees the lock after this long without a heartbeat
 _SSH_FAILED = 255
 
 
@@ -40,7 +40,9 @@ def _user() -> str:
 
 @dataclass(frozen=True)
 class Holder:
-    verb: str
+    """Who holds the lock. The fields are the keys of the JSON in the lock file."""
+
+    verb: str  # the okd-infra command
     place: str = field(default_factory=lambda: f"{_user()}@{socket.gethostname()}")
     since: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC")
     id: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -80,8 +82,8 @@ class OperationLock:
 
 
 @contextmanager
-def held(access: Access, verb: str) -> Iterator[OperationLock]:
-    holder = Holder(verb)
+def held(access: Access, command: str) -> Iterator[OperationLock]:
+    holder = Holder(command)
     with ExitStack() as cleanup:
         cleanup.enter_context(_on_workstation(access.plan.tag, holder))
         sessions = []
@@ -101,33 +103,33 @@ class _Session:
         self._access, self._helper, self._holder = replace(access, host_keys={}), helper, holder
         self._ssh: subprocess.Popen[bytes] | None = None
         self._is_first_try = True
-        self._overtaken_by: Holder | None = None
-        self._turn, self._closed = threading.Lock(), threading.Event()
+        self._other_holder: Holder | None = None
+        self._mutex, self._closed = threading.Lock(), threading.Event()
 
     def open(self) -> None:
         self.renew()
         threading.Thread(target=self._keep_alive, daemon=True).start()
 
     def renew(self) -> None:
-        with self._turn:
+        with self._mutex:
             if not (self._answers_heartbeat() or self._closed.is_set()):
-                self._take()
-        if self._overtaken_by:
+                self._acquire()
+        if self._other_holder:
             raise UserError(
                 f"another operation ran while {self._helper.name} was out of reach: "
-                f"{self._overtaken_by}\n  see okd-infra status, and run this command again"
+                f"{self._other_holder}\n  see okd-infra status, and run this command again"
             )
 
     def close(self) -> None:
         self._closed.set()
         if ssh := self._ssh:
-            ssh.kill()  # which also frees a thread that waits for a helper that is off
-        with self._turn:
-            self._hang_up()
+            ssh.kill()  # this also wakes a thread that waits for a helper that is off
+        with self._mutex:
+            self._disconnect()
 
     def _keep_alive(self) -> None:
         while not self._closed.wait(_HEARTBEAT_SECONDS):
-            with suppress(UserError):  # the operation learns of it by its next recheck
+            with suppress(UserError):  # the operation's next recheck raises it again
                 self.renew()
 
     def _answers_heartbeat(self) -> bool:
@@ -137,28 +139,28 @@ class _Session:
             self._ssh.stdin.write(b"\n")
             if self._read_line():
                 return True
-        self._hang_up()
+        self._disconnect()
         return False
 
-    def _take(self) -> None:
+    def _acquire(self) -> None:
         is_first_try, self._is_first_try = self._is_first_try, False
         if not (line := self._connect()):
-            if self._hang_up() != _SSH_FAILED and is_first_try:
+            if self._disconnect() != _SSH_FAILED and is_first_try:
                 print(f"warning: {self._helper.name} cannot hold the lock", file=sys.stderr)
             return
         answer = json.loads(line)
         other = Holder.parse(answer["other"])
         if not answer["is_taken"]:
-            self._hang_up()
-            if other != self._holder:  # else our own last session has not timed out yet
+            self._disconnect()
+            if other != self._holder:  # otherwise our own last session has not timed out yet
                 raise Busy(other)
         elif other not in (None, self._holder) and not is_first_try:
-            self._overtaken_by = other
+            self._other_holder = other
 
     def _connect(self) -> bytes:
-        """Returns the helper's answer, or nothing if it gives none."""
+        """Starts the session that takes the lock. Returns the helper's answer, or b"" if none."""
         script = files("okd_infra.onhelper").joinpath("standalone/hold_lock.py").read_text()
-        arguments = _FILE, str(_PATIENCE_SECONDS), self._holder.text()
+        arguments = _FILE, str(_TIMEOUT_SECONDS), self._holder.text()
         command = shlex.join(["sudo", "-n", "python3", "-c", script, *arguments])
         with self._access.shell(self._helper) as shell:
             program, *options = shell.argv(command)
@@ -176,7 +178,7 @@ class _Session:
         """Reads with a timeout: a helper whose disk hangs accepts the login and then is silent."""
         assert self._ssh
         assert self._ssh.stdout
-        timer = threading.Timer(_PATIENCE_SECONDS / 2, self._ssh.kill)
+        timer = threading.Timer(_TIMEOUT_SECONDS / 2, self._ssh.kill)
         timer.daemon = True
         timer.start()
         try:
@@ -184,8 +186,8 @@ class _Session:
         finally:
             timer.cancel()
 
-    def _hang_up(self) -> int | None:
-        """Returns the exit status of ssh."""
+    def _disconnect(self) -> int | None:
+        """Ends the session, and returns the exit status of ssh."""
         if not (ssh := self._ssh):
             return None
         self._ssh = None

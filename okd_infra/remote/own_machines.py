@@ -8,12 +8,12 @@ from okd_infra.errors import UserError
 from okd_infra.plan import Machine
 from okd_infra.remote.ssh import Shell, Unreachable
 
-_SECONDS = 1200  # a server's firmware takes its time
+_TIMEOUT_SECONDS = 1200  # a server's firmware can be slow to boot
 
 
 def power_off(shell: Shell, node: Machine) -> None:
     _systemctl(shell, node, "poweroff")
-    _await(node, lambda: not shell.reaches(node), "is still on", "power it off")
+    _wait_until(node, lambda: not shell.reaches(node), "is still on", "power it off")
 
 
 def reboot(shell: Shell, node: Machine) -> None:
@@ -23,7 +23,7 @@ def reboot(shell: Shell, node: Machine) -> None:
         )
     _systemctl(shell, node, "reboot")
     fix = "look at its console, and run okd-infra start"
-    _await(node, lambda: _boot_id(shell, node) not in (before, None), "has not come back", fix)
+    _wait_until(node, lambda: _boot_id(shell, node) not in (before, None), "has not come back", fix)
 
 
 def _systemctl(shell: Shell, node: Machine, action: str) -> None:
@@ -38,8 +38,8 @@ def _boot_id(shell: Shell, node: Machine) -> str | None:
         return None
 
 
-def _await(node: Machine, is_done: Callable[[], bool], fault: str, fix: str) -> None:
-    deadline = time.monotonic() + _SECONDS
+def _wait_until(node: Machine, is_done: Callable[[], bool], fault: str, fix: str) -> None:
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not is_done():
         if time.monotonic() > deadline:
             raise UserError(f"{node.name} {fault}\n  {fix}")

@@ -13,8 +13,8 @@ from okd_infra.remote.ssh import Host, Shell
 
 # From this release on, one script stops a member, and the operators do the rest.
 SELF_HEALING = (4, 18)
-ASIDE = "/var/lib/etcd-backup"
-_FOLDER = "/home/core/okd-infra-restore"
+OLD_DATA = "/var/lib/etcd-backup"  # where the restore scripts keep etcd's former data
+_UPLOAD_FOLDER = "/home/core/okd-infra-restore"
 _MANIFESTS, _STOPPED = "/etc/kubernetes/manifests", "/home/core/assets/manifests-stopped"
 _KEEPALIVED = "keepalived.yaml"
 _KUBE_PODS = "kube-apiserver", "kube-controller-manager", "kube-scheduler"
@@ -23,15 +23,15 @@ _ETCD_CONTAINERS = (
     *("etcd-readyz", "etcd-rev", "etcd-backup-server"),
 )
 # From 4.18, the restore pod adds 1.2 times the raft index in this file to the backup's revision.
-_NOTE, _INDEX = "revision.json", "maxRaftIndex"
+_REVISION_FILE, _INDEX_KEY = "revision.json", "maxRaftIndex"
 _UNKNOWN_REVISION = 10**9  # what that pod adds without the file, and always before 4.18
 _RESTORE_POD = (
     "/etc/kubernetes/static-pod-resources/etcd-certs/configmaps/restore-etcd-pod/pod.yaml"
 )
-_STOP_SECONDS = 600  # an API server ends its requests first
+_STOP_SECONDS = 600  # an API server finishes its requests before it stops
 
 
-class Restoring:
+class EtcdRestore:
     """The steps of one restore. `vips` are the addresses that keepalived holds on the nodes."""
 
     def __init__(
@@ -44,9 +44,9 @@ class Restoring:
         vips: Sequence[str] = (),
     ) -> None:
         self._shell, self._say, self._has_proxy, self._vips = shell, say, has_proxy, vips
-        self.heals_itself = release >= SELF_HEALING
+        self.is_self_healing = release >= SELF_HEALING
         # The static pods that the release's scripts stop, and their containers' namespaces.
-        kube_pods = () if self.heals_itself else _KUBE_PODS
+        kube_pods = () if self.is_self_healing else _KUBE_PODS
         self._manifests = [f"{pod}-pod.yaml" for pod in ("etcd", *kube_pods)]
         self._containers = dict.fromkeys(_ETCD_CONTAINERS, etcd.NAMESPACE)
         self._containers |= {pod: f"openshift-{pod}" for pod in kube_pods}
@@ -57,7 +57,7 @@ class Restoring:
         return has_script or etcd.has_data(self._shell, node)
 
     def blocking_containers(self, node: Host) -> dict[str, list[str]]:
-        """Users' containers, by name, that the scripts would take for etcd's and wait for."""
+        """Finds users' containers that the scripts would mistake for etcd's and wait for."""
         found = {
             name: containers.outside(self._shell, node, name, namespace)
             for name, namespace in self._containers.items()
@@ -65,18 +65,21 @@ class Restoring:
         return {name: ids for name, ids in found.items() if ids}
 
     def prepare(self, node: Host, archive: Path) -> None:
-        """Copies the backup to the recovery node, and does all else that needs no downtime."""
+        """Copies the backup to the recovery node, and does the steps that need no downtime."""
         self._say(f"copying the backup to {node.name}")
-        self._sudo(node, "rm", "-rf", _FOLDER)
-        self._sudo(node, "mkdir", "-m", "700", _FOLDER)
+        self._sudo(node, "rm", "-rf", _UPLOAD_FOLDER)
+        self._sudo(node, "mkdir", "-m", "700", _UPLOAD_FOLDER)
         with archive.open("rb") as content:
-            self._shell.run(["sudo", "tar", "-C", _FOLDER, "-xf", "-"], node=node, source=content)
+            self._shell.run(
+                ["sudo", "tar", "-C", _UPLOAD_FOLDER, "-xf", "-"], node=node, source=content
+            )
         # Up to 4.22 any other file fails the restore. A member that has rejoined leaves one.
-        expected = {"member", _NOTE} if self.heals_itself else {"member"}
+        expected = {"member", _REVISION_FILE} if self.is_self_healing else {"member"}
         extra = [name for name in self._files(node, etcd.DATA) if name not in expected]
         paths = [f"{etcd.DATA}/{name}" for name in extra]
-        if "member" in self._files(node, ASIDE):  # an earlier restore's; the script would delete it
-            paths.append(f"{ASIDE}/member")
+        # The script would delete the data that an earlier restore has kept.
+        if "member" in self._files(node, OLD_DATA):
+            paths.append(f"{OLD_DATA}/member")
         self._move_aside(node, paths)
 
     def restore(self, node: Host, others: Sequence[Host]) -> None:
@@ -90,18 +93,21 @@ class Restoring:
         try:
             self._raise_revision(node, revision)
             self._stop_blocking_containers(node)
-            # Else the revision goes back, and watchers keep stale caches. From 4.18 it is implied.
-            bump = {} if self.heals_itself else {"ETCD_ETCDCTL_RESTORE_ENABLE_BUMP": "true"}
-            self._script(node, "cluster-restore.sh", _FOLDER, environment=bump)
+            # Without a bump the revision goes back, and watchers keep stale caches. From 4.18, the
+            # script always bumps it.
+            bump = {} if self.is_self_healing else {"ETCD_ETCDCTL_RESTORE_ENABLE_BUMP": "true"}
+            self._script(node, "cluster-restore.sh", _UPLOAD_FOLDER, environment=bump)
         finally:
             with suppress(UserError):
                 self._sudo(node, "systemctl", "restart", "kubelet")
-                self._sudo(node, "rm", "-rf", _FOLDER)  # it holds all of the cluster's secrets
+                self._sudo(
+                    node, "rm", "-rf", _UPLOAD_FOLDER
+                )  # it holds all of the cluster's secrets
 
-    def await_ordinary_pod(self, node: Host, seconds: float) -> None:
+    def wait_for_regular_pod(self, node: Host, seconds: float) -> None:
         """Waits for the operator to replace the restore pod, which would not survive a reboot."""
 
-        def has_come() -> bool:
+        def is_running() -> bool:
             with suppress(UserError):  # the node may reboot, to undo a later machine config
                 # The restore pod has no such container.
                 if containers.running(self._shell, node, "etcdctl", etcd.NAMESPACE):
@@ -109,56 +115,72 @@ class Restoring:
             return False
 
         self._say(f"waiting for the ordinary etcd pod on {node.name}")
-        if not _wait_for(has_come, seconds):
+        if not _wait_for(is_running, seconds):
             raise UserError(
                 f"the etcd operator has not replaced the restore pod on {node.name}\n"
                 "  do not reboot that node; see okd-infra status, and run this command again"
             )
 
     def reset_network(self, nodes: Sequence[Host]) -> None:
-        """Before 4.18, each node's OVN databases must be built anew from the restored objects."""
-        for node in () if self.heals_itself else nodes:
+        """Rebuilds each node's OVN databases from the restored objects, as needed before 4.18."""
+        if self.is_self_healing:
+            return
+        for node in nodes:
             with suppress(UserError):  # a cluster with another network plugin has no such folder
                 self._sudo(node, "find", "/var/lib/ovn-ic/etc", "-name", "*.db", "-delete")
-                # The node's own address is on that switch, so this must not wait for it.
+                # The node's own address is on that switch, so SSH must not wait for the restart.
                 units = "ovs-vswitchd", "ovsdb-server"
                 self._sudo(node, "systemctl", "restart", "--no-block", *units)
 
     def start_keepalived(self, nodes: Sequence[Host]) -> None:
         """Starts the keepalived pods that the restore stopped. No operator does that."""
-        for node in nodes if self._vips and not self.heals_itself else ():
+        if self.is_self_healing or not self._vips:
+            return
+        for node in nodes:
             if _KEEPALIVED in self._files(node, _STOPPED):
                 self._sudo(node, "mv", f"{_STOPPED}/{_KEEPALIVED}", _MANIFESTS)
 
     def _raise_revision(self, node: Host, revision: int) -> None:
         """Makes etcd restart above `revision`. The default bump is too small the second time."""
-        if self.heals_itself:
-            if revision > self._noted_index(node):  # a restore starts the raft index anew
-                self._note(node, revision)
+        if self.is_self_healing:
+            if revision > self._read_raft_index(node):  # a restore resets the raft index
+                self._write_raft_index(node, revision)
         elif revision > _UNKNOWN_REVISION:
             larger = f"s/--bump-revision [0-9]+/--bump-revision {revision + _UNKNOWN_REVISION}/"
             self._sudo(node, "sed", "-i", "-E", larger, _RESTORE_POD)
 
-    def _noted_index(self, node: Host) -> int:
-        """The raft index that the restore pod will read, after the script has moved its file."""
-        for folder in (etcd.DATA, ASIDE):
-            if _NOTE in self._files(node, folder):
+    def _read_raft_index(self, node: Host) -> int:
+        """Returns the raft index that the restore pod will read, once the script moves its file."""
+        for folder in (etcd.DATA, OLD_DATA):
+            if _REVISION_FILE in self._files(node, folder):
                 with suppress(ValueError, KeyError, TypeError):
-                    return int(json.loads(self._sudo(node, "cat", f"{folder}/{_NOTE}"))[_INDEX])
+                    return int(
+                        json.loads(self._sudo(node, "cat", f"{folder}/{_REVISION_FILE}"))[
+                            _INDEX_KEY
+                        ]
+                    )
                 return 0
         return _UNKNOWN_REVISION
 
-    def _note(self, node: Host, revision: int) -> None:
-        self._stop_member(node)  # its pod keeps rewriting the note
-        words = ["sudo", "install", "-D", "-m", "600", "/dev/stdin", f"{etcd.DATA}/{_NOTE}"]
-        self._shell.run(words, node=node, stdin=json.dumps({_INDEX: revision}))
+    def _write_raft_index(self, node: Host, revision: int) -> None:
+        self._stop_member(node)  # a running etcd pod keeps rewriting that file
+        words = [
+            "sudo",
+            "install",
+            "-D",
+            "-m",
+            "600",
+            "/dev/stdin",
+            f"{etcd.DATA}/{_REVISION_FILE}",
+        ]
+        self._shell.run(words, node=node, stdin=json.dumps({_INDEX_KEY: revision}))
 
     def _stop_member(self, node: Host) -> None:
-        if self.heals_itself and not self.blocking_containers(node):
+        if self.is_self_healing and not self.blocking_containers(node):
             self._script(node, "disable-etcd.sh")
             return
         self._stop_pods(node, self._manifests, self._containers)
-        if self.heals_itself:
+        if self.is_self_healing:
             return
         self._move_aside(node, [f"{etcd.DATA}/{name}" for name in self._files(node, etcd.DATA)])
         if self._vips:  # they must move to the only node with an API server
@@ -167,7 +189,7 @@ class Restoring:
                 self._sudo(node, "ip", "address", "flush", "to", f"{vip}/32")
 
     def _stop_blocking_containers(self, node: Host) -> None:
-        """Stops those containers: after the static pods, and with the kubelet stopped."""
+        """Stops the users' blocking containers, after the static pods and the kubelet."""
         if not self.blocking_containers(node):
             return
         self._stop_pods(node, self._manifests, self._containers)
@@ -184,19 +206,19 @@ class Restoring:
         for manifest in (manifest for manifest in manifests if manifest in present):
             self._sudo(node, "mv", f"{_MANIFESTS}/{manifest}", _STOPPED)
 
-        def left() -> list[str]:
+        def still_running() -> list[str]:
             running = containers.running
             return [name for name, at in namespaces.items() if running(self._shell, node, name, at)]
 
-        if not _wait_for(lambda: not left(), _STOP_SECONDS):
+        if not _wait_for(lambda: not still_running(), _STOP_SECONDS):
             raise UserError(
-                f"{', '.join(left())} does not stop on {node.name}\n"
+                f"{', '.join(still_running())} does not stop on {node.name}\n"
                 "  restart that node, and run this command again"
             )
 
     def _move_aside(self, node: Host, paths: Sequence[str]) -> None:
         if paths:
-            folder = f"{ASIDE}/before-{time.time_ns()}"
+            folder = f"{OLD_DATA}/before-{time.time_ns()}"
             self._sudo(node, "mkdir", "-p", "-m", "700", folder)
             self._sudo(node, "mv", *paths, folder)
 

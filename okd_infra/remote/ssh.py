@@ -24,9 +24,9 @@ from okd_infra.remote import archive
 _SSH_FAILED = 255
 _SHOWN_LINES = 15
 _LS_FOUND_NOTHING = 2
-# Pulumi hands a command's last progress to its next run in one environment variable, and Linux
-# starts no program that has one of 128 KiB.
-_MOST_PROGRESS_BYTES = 96 * 1024
+# Pulumi passes a command's progress output to its next run in one environment variable, and Linux
+# cannot start a program with a variable of 128 KiB or more.
+_MAX_PROGRESS_BYTES = 96 * 1024
 
 
 class Destination(NamedTuple):
@@ -103,7 +103,7 @@ class Shell:
         self, folder: Path, login: Login, keys: Sequence[str], host_key: str | None
     ) -> None:
         self.login, self._progress_bytes = login, 0
-        self.login_seconds = 0  # for how long `run` tries again while a node denies our keys
+        self.login_seconds = 0  # how long `run` retries while a node denies our keys
         self._config, self._known_hosts = folder / "config", folder / "known"
         config = self._config_text(folder, is_pinned=bool(host_key))
         for number, key in enumerate(dict.fromkeys(keys)):
@@ -118,9 +118,11 @@ class Shell:
         return " ".join(self._known_hosts.read_text().split()[1:3])
 
     def argv(self, line: str = "", *, node: Host | None = None, tty: bool = False) -> list[str]:
-        target = ["-o", f"HostName={node.ip}", "node"] if node else ["helper"]
-        terminal, command = ["-t"] if tty else [], [line] if line else []
-        return ["ssh", "-F", str(self._config), *terminal, *target, *command]
+        argv = ["ssh", "-F", str(self._config)]
+        if tty:
+            argv.append("-t")
+        argv += ["-o", f"HostName={node.ip}", "node"] if node else ["helper"]
+        return [*argv, line] if line else argv
 
     def run(
         self,
@@ -160,9 +162,11 @@ class Shell:
         )
         output = (done.stdout or b"").decode(errors="replace")
         if done.returncode != tolerates:
-            # A node's scripts print errors on standard output, but a helper's has secrets.
+            # A node's scripts print errors on standard output. A helper's output may hold secrets.
             shown = output.strip().splitlines()[-_SHOWN_LINES:] if node else []
-            self._check(done.returncode, done.stderr.decode(errors="replace"), shown, node)
+            self._raise_if_failed(
+                done.returncode, done.stderr.decode(errors="replace"), shown, node
+            )
         return output
 
     def reaches(self, node: Host) -> bool:
@@ -189,7 +193,7 @@ class Shell:
                 process.stdin.write(json.dumps(request))
             for line in process.stderr:
                 self._progress_bytes += len(line.encode())
-                if self._progress_bytes < _MOST_PROGRESS_BYTES:
+                if self._progress_bytes < _MAX_PROGRESS_BYTES:
                     print(line, end="", file=sys.stderr, flush=True)
                 else:
                     unshown.append(line)
@@ -201,10 +205,10 @@ class Shell:
 
     @cached_property
     def _program(self) -> list[str]:
-        """The command line of this version's program, which is uploaded if the helper lacks it.
+        """Returns the command line of this version's program, and uploads it if it is missing.
 
         After an upgrade of okd-infra, the helper has only the old program, and `pulumi up` may be
-        impossible until the cluster is restored. The helper's timers keep the old one until then.
+        impossible until the cluster is restored. Until then, the timers run the old program.
         """
         folder = f"{paths.PROGRAM}-{archive.program_digest()}"
         if not self.run(["sudo", "-n", "ls", "-d", folder], tolerates=_LS_FOUND_NOTHING):
@@ -230,13 +234,16 @@ class Shell:
             time.sleep(0.2)
 
     def jump_host_error(self, gateway: str) -> str | None:
+        """Returns the reason why the login to the jump host fails, or None if it works."""
         argv = ["ssh", "-F", str(self._config), "-W", f"{gateway}:22", "jump"]
         done = subprocess.run(argv, input="", capture_output=True, text=True, errors="replace")
         # Once logged in, only the forwarding can fail, and the gateway need not run sshd.
         has_logged_in = not done.returncode or "stdio forwarding failed" in done.stderr
         return None if has_logged_in else " ".join(done.stderr.split())
 
-    def _check(self, status: int, errors: str, output: Sequence[str], node: Host | None) -> None:
+    def _raise_if_failed(
+        self, status: int, errors: str, output: Sequence[str], node: Host | None
+    ) -> None:
         stderr = errors.strip()
         name, address = (node.name, str(node.ip)) if node else (self.login.name, self.login.address)
         if status == _SSH_FAILED and "Host key verification failed" in stderr:
@@ -247,7 +254,7 @@ class Shell:
         if status == _SSH_FAILED:
             reason = stderr.splitlines()[0] if stderr else "the connection broke"
             kind = LoginDenied if "Permission denied" in stderr else Unreachable
-            raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._fix(stderr)}")
+            raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._advice(stderr)}")
         if status and (library := re.search(r"No module named '(\w+)'", stderr)):
             raise UserError(
                 f"{name} lacks a Python library that this version of okd-infra needs\n"
@@ -257,7 +264,7 @@ class Shell:
             shown = "\n".join([*output, stderr]).strip()
             raise UserError(shown or f"a command on {name} ended with status {status}")
 
-    def _fix(self, stderr: str) -> str:
+    def _advice(self, stderr: str) -> str:
         if "Permission denied" in stderr:
             return "check that sshPrivateKey logs in there, and helper.user"
         if self.login.jump_host:
@@ -281,7 +288,7 @@ class Shell:
             "node": {"User": "core", "ProxyJump": "helper", **unchecked},
         }
         if self.login.jump_host:
-            # It only carries the session with the helper, whose key is checked end to end.
+            # The jump host only forwards the session. The helper's key is checked end to end.
             user, host, port = Destination.parse(self.login.jump_host)
             hosts["jump"] = {"HostName": host, "User": user, "Port": port, **unchecked}
             hosts["helper"]["ProxyJump"] = "jump"

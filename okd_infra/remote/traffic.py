@@ -13,19 +13,21 @@ _SHUTDOWN_SECONDS = 900
 
 @contextmanager
 def out_of_load_balancer(access: Access, node: Machine) -> Iterator[None]:
-    """Takes a node out of the load balancer meanwhile. A helper that is down is skipped."""
+    """Takes a node out of the load balancer during the block. A helper that is down is skipped."""
 
-    def tell(names: list[str]) -> None:
+    def set_disabled(names: list[str]) -> None:
+        if access.plan.entry_mode != "helper":
+            return
         seconds = access.plan.settings.cluster.drain_timeout + _SHUTDOWN_SECONDS
-        for helper in access.plan.helpers if access.plan.entry_mode == "helper" else ():
+        for helper in access.plan.helpers:
             with suppress(UserError), access.shell(helper) as shell:
                 shell.call(DISABLE_BACKENDS, DisableBackends(nodes=names, seconds=seconds))
 
     try:
-        tell([node.name])
+        set_disabled([node.name])
         yield
     finally:
-        tell([])
+        set_disabled([])
 
 
 def fail_over(access: Access, helper: Machine) -> None:

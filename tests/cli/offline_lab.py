@@ -1,4 +1,4 @@
-"""A deployed stack for the verbs' unit tests, with no Pulumi and no SSH.
+"""A deployed stack for the commands' unit tests, with no Pulumi and no SSH.
 
 Its state is what the program made against mocks, and its VMs are in the Proxmox stand-in.
 """
@@ -49,12 +49,14 @@ class OfflineLab:
         monkeypatch.setattr(pulumi_up, "preview", lambda *_: ["a target"])
         receipt = {"steps": [], "diagnostics": [{"message": deployed.RECEIPT}]}
         monkeypatch.setattr(pulumi_up, "_preview_report", lambda *_: receipt)
-        monkeypatch.setattr(pulumi_up, "run_on", lambda _, given, __: self.updates.append(given))
+        monkeypatch.setattr(
+            pulumi_up, "run_targeted", lambda _, given, __: self.updates.append(given)
+        )
         monkeypatch.setattr(ssh, "shell", self.helper.shell)
-        monkeypatch.setattr(operation_lock._Session, "_take", lambda _: None)
+        monkeypatch.setattr(operation_lock._Session, "_acquire", lambda _: None)
 
     def edit(self, changes):
-        """In place of any earlier edits."""
+        """Edits the stack file. Earlier edits are dropped."""
         values = settings(SETTINGS | {"proxmox.endpoint": self.proxmox.endpoint} | changes)
         values = engine.SECRETS | {"proxmoxToken": self.token} | values
         self._config = {f"okd-infra:{key}": value for key, value in values.items()}
@@ -64,7 +66,7 @@ class OfflineLab:
         return next((r for r in self.state["resources"] if r["urn"].endswith(f"::{name}")), None)
 
     def interrupt_creation(self, machine):
-        """As if Pulumi had been killed just after Proxmox made that VM."""
+        """Leaves the state as if Pulumi had been killed just after Proxmox made that VM."""
         vm = self.resource(f"cluster-node-{machine}-vm")
         self.state["resources"] = [
             r for r in self.state["resources"] if r.get("parent") != vm["parent"]
@@ -129,7 +131,7 @@ class OfflineLab:
 
 
 class Helper:
-    """Stands for `ssh.Shell`. Its `answers` are by verb, and an error among them is raised."""
+    """Stands for `ssh.Shell`. Its `answers` are by RPC name, and an error among them is raised."""
 
     def __init__(self, lab):
         self._lab, self.is_up, self.changes, self.files = lab, True, [], {}
@@ -153,12 +155,12 @@ class Helper:
             raise UserError("No such file or directory")
         return self.files.get(words[-1], "")
 
-    def call(self, verb, request):
+    def call(self, rpc, request):
         self._connect()
-        if verb.name not in self.answers:
-            self.changes.append(verb.name)
+        if rpc.name not in self.answers:
+            self.changes.append(rpc.name)
             return self.answers["drift"]
-        if isinstance(answer := self.answers[verb.name], Exception):
+        if isinstance(answer := self.answers[rpc.name], Exception):
             raise answer
         return answer
 

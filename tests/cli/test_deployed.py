@@ -1,4 +1,4 @@
-"""Verbs beside the real Pulumi, whose state is what a run of the program against mocks made."""
+"""The commands, with the real Pulumi and a state that the program made against mocks."""
 
 import json
 
@@ -62,8 +62,8 @@ class Stack:
 
 def _saved(values):
     def secret(value):
-        mark = {key: item for key, item in value.items() if key != "value"}
-        return mark | {"plaintext": json.dumps(revealed(value))}
+        signature = {key: item for key, item in value.items() if key != "value"}
+        return signature | {"plaintext": json.dumps(revealed(value))}
 
     return {key: secret(v) if engine.is_secret(v) else v for key, v in values.items()}
 
@@ -120,6 +120,6 @@ def test_of_two_clusters_none_is_guessed(stack):
     assert (planned[-1]["name"], planned[-1]["ip"][:10]) == ("coded-1", "192.168.8.")
 
 
-def test_every_verb_takes_cluster():
+def test_every_command_takes_cluster():
     for name, command in get_command(command_line()).commands.items():
         assert any("--cluster" in option.opts for option in command.params), name

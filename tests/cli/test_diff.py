@@ -1,4 +1,4 @@
-"""`okd-infra diff` beside the real Pulumi, whose state a run against mocks has made."""
+"""`okd-infra diff` with the real Pulumi, whose state a run against mocks has made."""
 
 import json
 

@@ -48,7 +48,7 @@ def write(name, pattern=None):
 def deployment(data="b25l", changes=""):
     plan = plan_of(changes)
     identity = {"kubeconfig": INSTALLERS.format(data=data, zone=plan.zone)}
-    return SimpleNamespace(identity=lambda: identity, access=SimpleNamespace(plan=plan))
+    return SimpleNamespace(credentials=lambda: identity, access=SimpleNamespace(plan=plan))
 
 
 @pytest.mark.parametrize("has_repository", [True, False])
@@ -104,7 +104,7 @@ def test_a_link_stays_a_link_and_its_target_is_ignored():
 
 def test_a_kubeconfig_of_ours_is_replaced_after_a_reinstall_or_an_edit():
     out = Path("kubeconfig")
-    out.write_text(deployment().identity()["kubeconfig"])
+    out.write_text(deployment().credentials()["kubeconfig"])
     write_kubeconfig(deployment(), out)
     write_kubeconfig(deployment("dHdv", "helper.ip: 192.168.7.9"), out)
     assert "dHdv" in out.read_text()

@@ -98,7 +98,7 @@ def test_a_newcomer_answers_questions(server, tmp_path):
         ("gateway [10.1.0.1]", ""),
         ("answer DHCP on that network: yes, no [yes]", "maybe"),
         ("use one of: yes, no", ""),
-        ("Storage for claims", "nas:/tank/okd"),
+        ("Storage for PVCs", "nas:/tank/okd"),
         ("Certificates", "private"),
         ("Passphrase", "open sesame"),
         ("Repeat", "open sesame"),
@@ -164,7 +164,11 @@ def test_no_stack_is_overwritten_and_another_can_join(init, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "variables", "message"),
     [
-        (["--bridge", "vmbr9"], {}, "--bridge: vmbr9 is not on offer\n  use one of: vmbr0"),
+        (
+            ["--bridge", "vmbr9"],
+            {},
+            "--bridge: vmbr9 is not one of the choices\n  use one of: vmbr0",
+        ),
         (["--vlan", "40"], {}, "--network has no default"),
         (["--hosts", "pve2"], {}, "--network has no default"),
         (["--network", "10.129.0.0/24"], {}, "10.128.0.0/14 overlaps network.cidr"),

@@ -107,7 +107,7 @@ def test_nothing_stays_when_the_command_is_interrupted(shell, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(operation, "_line", interrupted)
+    monkeypatch.setattr(operation, "_command_line", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run(shell, "create", "secret", "generic", "s", f"--from-literal=a={SECRET}")
 

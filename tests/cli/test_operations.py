@@ -1,4 +1,4 @@
-"""The verbs that delete VMs or edit Pulumi's state: what they ask, and what they then do."""
+"""The commands that delete VMs or edit Pulumi's state: what they ask, and what they then do."""
 
 import json
 import re
@@ -9,7 +9,6 @@ import pytest
 
 import okd_infra
 from okd_infra.cli import inspection, maintenance, recovery
-from okd_infra.cli.options import opened
 from okd_infra.config.keys import new_private_key
 from okd_infra.engine.state_file import request_of, revealed
 from okd_infra.errors import UserError
@@ -17,13 +16,14 @@ from okd_infra.hypervisors import isos
 from okd_infra.onhelper.protocol import ClusterView, Observation
 from okd_infra.operations import owner, repair
 from okd_infra.operations.consent import DryRunEnded
+from okd_infra.operations.deployment import open_deployment
 from okd_infra.remote import operation_lock
 from tests.cli.offline_lab import OfflineLab
 from tests.components import engine
 from tests.stacks import settings
 from tests.testbed.proxmox import Proxmox
 
-VERBS = {
+COMMANDS = {
     "replace": partial(recovery.replace, "data-1", yes=True),
     "reinstall": partial(recovery.reinstall, yes=True),
     "backup": recovery.backup,
@@ -31,7 +31,7 @@ VERBS = {
     "stop": maintenance.stop,
     "start": maintenance.start,
 }
-ALL_VERBS = VERBS | {
+ALL_COMMANDS = COMMANDS | {
     "restore": partial(recovery.restore, "latest", yes=True),
     "upgrade": partial(recovery.upgrade, yes=True),
 }
@@ -55,20 +55,20 @@ def user(monkeypatch):
 
 
 def deployed():
-    return opened(None, None, None)
+    return open_deployment(None, None, None)
 
 
 def destroyed(lab):
     return sorted(event.name for event in lab.proxmox.journal if event.action == "destroy")
 
 
-def refusal(lab, verb, *arguments, **options):
+def refusal(lab, command, *arguments, **options):
     with lab.unchanged(), pytest.raises(UserError) as raised:
-        verb(*arguments, **options)
+        command(*arguments, **options)
     return str(raised.value)
 
 
-# Every verb.
+# Every command.
 
 
 def test_only_repair_edits_the_state(lab):
@@ -86,8 +86,8 @@ def test_only_repair_edits_the_state(lab):
 
 def test_no_power_is_switched_in_the_middle_of_an_update(lab):
     lab.interrupt_creation("data-2")
-    for verb in ("restart", "stop"):
-        assert "run okd-infra repair" in refusal(lab, VERBS[verb])
+    for command in ("restart", "stop"):
+        assert "run okd-infra repair" in refusal(lab, COMMANDS[command])
     inspection.repair()
     assert not deployed().is_interrupted
 
@@ -97,24 +97,24 @@ def test_a_dry_run_changes_nothing_even_after_a_killed_update(lab, capsys):
     lab.helper.answers["observe"] = seen
     lab.helper.run_once_up = lambda _: None
     lab.interrupt_creation("data-1")
-    for name, verb in (VERBS | {"repair": inspection.repair}).items():
+    for name, command in (COMMANDS | {"repair": inspection.repair}).items():
         if name in ("restart", "stop"):  # they refuse after a killed update
             continue
         with lab.unchanged(), pytest.raises(DryRunEnded):
-            verb(dry_run=True)
+            command(dry_run=True)
         assert "This " in capsys.readouterr().out, name
 
 
 def test_none_acts_on_a_lab_that_another_stack_has_adopted(lab):
     lab.give_to("heir")
-    for verb in ALL_VERBS.values():
-        assert "belongs to the stack okd-infra/heir" in refusal(lab, verb)
+    for command in ALL_COMMANDS.values():
+        assert "belongs to the stack okd-infra/heir" in refusal(lab, command)
 
 
 def test_none_runs_beside_another_operation(lab):
     with operation_lock.held(deployed().access, "restore"):
-        for verb in (*ALL_VERBS.values(), inspection.repair, maintenance.adopt):
-            assert "is running: okd-infra restore" in refusal(lab, verb)
+        for command in (*ALL_COMMANDS.values(), inspection.repair, maintenance.adopt):
+            assert "is running: okd-infra restore" in refusal(lab, command)
 
 
 def test_where_no_vm_can_be_read_the_helper_names_the_owner(lab):
@@ -133,7 +133,7 @@ def test_where_no_vm_can_be_read_the_helper_names_the_owner(lab):
             k: resource[k].replace(":lab:", ":home:") for k in {"urn", "parent"} & {*resource}
         }
     assert other() is None
-    owner.note_adoption(deployed())
+    owner.record_adoption(deployed())
     assert other() is None
     lab.resource("cluster-check-hosts")["id"] = "of-a-stack-with-the-same-name"
     assert "okd-infra/home, which has adopted it" in other()
@@ -171,7 +171,7 @@ def test_replace_names_what_goes_and_deletes_only_that_vm(lab, user, capsys):
     assert [update.settings["workers"]["data"]["count"] for update in lab.updates] == [2]
 
 
-def test_replace_goes_on_where_the_claims_cannot_be_listed_and_says_so(lab, capsys):
+def test_replace_goes_on_where_the_pvcs_cannot_be_listed_and_says_so(lab, capsys):
     lab.helper.answers["node-volumes"] = UserError("the API does not answer")
     recovery.replace("data-1", yes=True)
     assert "cannot be listed: the API does not answer" in capsys.readouterr().out
@@ -180,9 +180,9 @@ def test_replace_goes_on_where_the_claims_cannot_be_listed_and_says_so(lab, caps
 def test_replace_spares_a_vm_that_is_locked_or_somebody_elses(lab):
     vm = lab.proxmox.vm("okd-data-1")
     vm.lock = "backup"
-    assert "is locked" in refusal(lab, VERBS["replace"])
-    vm.lock, vm.config = None, {"name": "stranger"}
-    assert "not this stack's" in refusal(lab, VERBS["replace"])
+    assert "is locked" in refusal(lab, COMMANDS["replace"])
+    vm.lock, vm.config = None, {"name": "foreign"}
+    assert "not this stack's" in refusal(lab, COMMANDS["replace"])
 
 
 def test_replace_stops_if_an_update_ran_while_it_asked(lab, user):
@@ -217,7 +217,7 @@ def test_replace_first_gives_the_state_a_new_endpoint_which_its_refresh_needs(la
 # reinstall
 
 
-def test_reinstall_names_the_edits_that_wait_and_deletes_only_the_nodes(lab, user, capsys):
+def test_reinstall_names_the_pending_edits_and_deletes_only_the_nodes(lab, user, capsys):
     lab.edit({"workers.data.cores": 7, "sshPrivateKey": new_private_key()})
     user("another")
     assert "is named okd" in refusal(lab, recovery.reinstall)
@@ -236,10 +236,10 @@ def test_reinstall_names_the_edits_that_wait_and_deletes_only_the_nodes(lab, use
     "edit",
     [{"helper.user": "keeper"}, {"cluster.name": "other"}, {"helper.ip": "192.168.7.240"}],
 )
-def test_reinstall_refuses_an_edit_that_would_cost_the_helper(lab, edit):
+def test_reinstall_refuses_an_edit_that_would_delete_the_helper(lab, edit):
     lab.edit(edit)
-    said = refusal(lab, VERBS["reinstall"])
-    assert "would cost the helper" in said
+    said = refusal(lab, COMMANDS["reinstall"])
+    assert "would delete the helper" in said
     assert next(iter(edit)) in said
 
 
@@ -264,9 +264,9 @@ def test_repair_asks_before_it_deletes_a_vm_that_a_destroy_has_missed(lab, user)
     assert destroyed(lab) == ["okd-data-1"]
 
 
-def test_repair_takes_no_strangers_vm_for_the_one_that_was_being_made(lab):
+def test_repair_takes_no_foreign_vm_for_the_one_that_was_being_made(lab):
     lab.interrupt_creation("data-1")
-    lab.proxmox.vm("okd-data-1").config = {"name": "stranger"}
+    lab.proxmox.vm("okd-data-1").config = {"name": "foreign"}
     inspection.repair()
     assert not lab.resource("cluster-node-data-1-vm")
     assert lab.proxmox.journal == []

@@ -1,4 +1,4 @@
-"""The command and the program beside the real Pulumi, in a project that has another name."""
+"""The command and the program with the real Pulumi, in a project that has another name."""
 
 import json
 import re

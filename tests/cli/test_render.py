@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from okd_infra.cli.output_folder import RECORD, replace_output
+from okd_infra.cli.output_folder import CHECKSUMS_FILE, replace_output
 from okd_infra.errors import UserError
 from okd_infra.render import everything
 from tests.cli.terminal import okd_infra
@@ -15,7 +15,7 @@ def render(folder, *names, content="new"):
 
 
 def listing(folder):
-    return sorted(str(p.relative_to(folder)) for p in folder.rglob("*") if p.name != RECORD)
+    return sorted(str(p.relative_to(folder)) for p in folder.rglob("*") if p.name != CHECKSUMS_FILE)
 
 
 def test_render_writes_the_bytes_and_modes_of_the_plan(tmp_path):
@@ -51,8 +51,8 @@ def test_nothing_outside_the_folder_is_touched(tmp_path):
     (out / "link").symlink_to(tmp_path)
     with pytest.raises(UserError, match="link/b"):
         render(out, "link/b")
-    (checksum,) = json.loads((out / RECORD).read_text()).values()
-    (out / RECORD).write_text(json.dumps({"../outside": checksum}))
+    (checksum,) = json.loads((out / CHECKSUMS_FILE).read_text()).values()
+    (out / CHECKSUMS_FILE).write_text(json.dumps({"../outside": checksum}))
     with pytest.raises(UserError, match="outside"):
         render(out, "a")
     assert (tmp_path / "outside").exists()

@@ -54,7 +54,7 @@ def test_only_a_vm_that_the_user_has_named_is_deleted(states, rebuilt, survivors
     plan = planned(states, rebuilt)
     assert numbers(plan.survivors) == survivors
     assert numbers(seen.node for seen in plan.lost) == lost
-    said = changes(plan, LAB, "saved", heals_itself=True)
+    said = changes(plan, LAB, "saved", is_self_healing=True)
     deletions = [place for place, line in enumerate(said) if isinstance(line, Change)]
     headings = [f"{NODES[number - 1].name} gets a blank VM." for number in rebuilt]
     assert [said[place - 1] for place in deletions] == headings
@@ -87,13 +87,13 @@ def test_the_users_own_machine_is_erased_only_if_it_is_named():
     seen = [ObservedNode(NODES[0], **MEMBER), ObservedNode(own, **STATES["gone"])]
     with pytest.raises(UserError, match=f"{own.name} does not answer"):
         decide(seen, [], is_protected=False)
-    said = changes(decide(seen, [own.name], is_protected=False), LAB, "b", heals_itself=True)
+    said = changes(decide(seen, [own.name], is_protected=False), LAB, "b", is_self_healing=True)
     erasure = said[said.index(f"It powers {own.name} off.") + 1]
     assert erasure.effects[0] == f"Its next install erases {own.install_disk}."
 
 
 def test_a_users_container_that_must_restart_is_named():
-    said = changes(planned("crowded crowded crowded"), LAB, "b", heals_itself=True)
+    said = changes(planned("crowded crowded crowded"), LAB, "b", is_self_healing=True)
     assert "It restarts your own containers named etcd on control-plane-1." in said
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from okd_infra.cli.options import opened
 from okd_infra.engine import backend_lock, targets
 from okd_infra.engine.state_file import StateFile, exported
 from okd_infra.errors import UserError
 from okd_infra.operations import pulumi_up, updating
+from okd_infra.operations.deployment import open_deployment
 from tests.cli.terminal import environment
 from tests.cli.test_deployed import Stack
 from tests.components import engine
@@ -76,7 +76,7 @@ def test_a_lock_is_abandoned_only_if_each_holder_is_a_process_of_ours_that_has_e
 
 @pytest.fixture
 def deployment(tmp_path, monkeypatch):
-    """In the real Pulumi's file backend, with a mistake in its stack file."""
+    """A deployment in the real Pulumi's file backend, with a mistake in its stack file."""
     tools.require("pulumi")
     stack = Stack(tmp_path)
     stack.hold(engine.up())
@@ -87,7 +87,7 @@ def deployment(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(PULUMI).parent), prepend=os.pathsep)
     monkeypatch.setenv("PULUMI_PYTHON_CMD", sys.executable)
     monkeypatch.chdir(tmp_path)
-    return opened("lab", None, None)
+    return open_deployment("lab", None, None)
 
 
 def test_saving_the_record_changes_no_resource_and_no_other_output(deployment):

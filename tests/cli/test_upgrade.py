@@ -6,7 +6,7 @@ from okd_infra.errors import UserError
 from okd_infra.operations.upgrade import refuse_unless_upgradeable, steps_to_begin
 
 WANTED = "4.22.1"
-FIT = {
+UPGRADEABLE = {
     "running": "4.21.9",
     "image": "quay.io/release@sha256:1",
     "service": None,
@@ -17,7 +17,11 @@ FIT = {
 @pytest.mark.parametrize("accepts_risks", [False, True])
 @pytest.mark.parametrize("ignores_obstacles", [False, True])
 def test_each_flag_waives_its_own_kind_and_none_a_blocker(accepts_risks, ignores_obstacles):
-    found = FIT | {"blockers": ["no runc"], "obstacles": ["a budget"], "doubts": ["eats disks"]}
+    found = UPGRADEABLE | {
+        "blockers": ["no runc"],
+        "obstacles": ["a budget"],
+        "doubts": ["eats disks"],
+    }
     flags = {"accepts_risks": accepts_risks, "ignores_obstacles": ignores_obstacles}
     with pytest.raises(UserError, match="no runc") as refused:
         refuse_unless_upgradeable(found, WANTED, **flags)
@@ -26,7 +30,7 @@ def test_each_flag_waives_its_own_kind_and_none_a_blocker(accepts_risks, ignores
 
 
 def test_the_question_names_each_change_and_all_that_a_flag_accepted():
-    found = FIT | {
+    found = UPGRADEABLE | {
         "service": {"upstream": "https://updates.example", "channel": "stable-4.22"},
         "new_mirrors": ["quay.io/content"],
         "obstacles": ["a budget"],

@@ -45,7 +45,7 @@ class Helper:
     def power_cut_under(self, lock):
         self.cut_power()
         for session in lock._sessions:
-            session._hang_up()
+            session._disconnect()
         yield
         self.start()
 
@@ -62,9 +62,9 @@ def helpers(tmp_path, monkeypatch):
 
 @pytest.fixture
 def held_from(tmp_path, monkeypatch):
-    def hold(workstation, verb):
+    def hold(workstation, command):
         monkeypatch.setenv("HOME", str(tmp_path / workstation))
-        return operation_lock.held(ACCESS, verb)
+        return operation_lock.held(ACCESS, command)
 
     return hold
 

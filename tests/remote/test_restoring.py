@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from okd_infra.errors import UserError
-from okd_infra.remote.restoring import Restoring
+from okd_infra.remote.restoring import EtcdRestore
 from tests.remote.stand_ins import NODES, Nodes
 from tests.testbed.okd.cluster import etcd
 from tests.testbed.okd.node import etcd_scripts
@@ -33,7 +33,7 @@ def archive(tmp_path):
 
 
 def restore(nodes, archive):
-    restoring = Restoring(nodes, nodes.release, lambda _: None, vips=VIPS)
+    restoring = EtcdRestore(nodes, nodes.release, lambda _: None, vips=VIPS)
     restoring.prepare(FIRST, archive)
     restoring.restore(FIRST, OTHERS)
     return restoring
@@ -171,6 +171,6 @@ def test_the_restore_pod_is_not_taken_for_the_ordinary_one(tmp_path, archive):
     for node in OTHERS:
         etcd.install_pods(nodes.guests[node.name], nodes.release, has_vips=False)
     with pytest.raises(UserError, match="has not replaced the restore pod on m1"):
-        restoring.await_ordinary_pod(FIRST, 0)
+        restoring.wait_for_regular_pod(FIRST, 0)
     etcd.install_pods(nodes.guests[FIRST.name], nodes.release, has_vips=False)
-    restoring.await_ordinary_pod(FIRST, 0)
+    restoring.wait_for_regular_pod(FIRST, 0)

@@ -28,7 +28,7 @@ def test_both_of_a_nodes_streams_are_shown_but_not_a_helpers_result(shell_that_r
     with pytest.raises(UserError, match=r"^on output\non errors$"):
         shell.run(["script"], node=NODE)
     with pytest.raises(UserError, match=r"^on errors$"):
-        shell.run(["verb"])
+        shell.run(["program"])
 
 
 def test_a_denied_login_is_tried_again_only_when_that_is_asked_for(shell_that_runs, tmp_path):
@@ -45,7 +45,7 @@ def test_a_helper_with_an_old_program_gets_todays_beside_it(tmp_path, monkeypatc
     old.parent.mkdir()
     old.write_text("raise SystemExit('the old program ran')")
     monkeypatch.setattr(paths, "PROGRAM", old)
-    for name in ("folder_on_helper", "delivery_script"):  # without their caches
+    for name in ("program_digest", "delivery_script"):  # without their caches
         monkeypatch.setattr(archive, name, getattr(archive, name).__wrapped__)
     lines = []
 

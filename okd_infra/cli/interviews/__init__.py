@@ -1,1 +1,1 @@
-"""The questions of `init`. A flag answers its question; the hypervisor supplies the choices."""
+"""The questions of `init`. Each has a command-line option. Choices come from the hypervisor."""

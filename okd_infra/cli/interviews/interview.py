@@ -6,9 +6,9 @@ from typing import Any
 
 import typer
 
-from okd_infra.cli.interviews.libvirt import OnLibvirt
-from okd_infra.cli.interviews.proxmox import OnProxmox
-from okd_infra.cli.interviews.questions import Questions, from_file, like, parsed, text_of
+from okd_infra.cli.interviews.libvirt import LibvirtInterview
+from okd_infra.cli.interviews.proxmox import ProxmoxInterview
+from okd_infra.cli.interviews.questions import Questions, from_file, parsed, parser_of, read_file
 from okd_infra.config import cluster_values, keys, urls, values
 from okd_infra.config.parsing import EXAMPLES
 from okd_infra.errors import UserError
@@ -22,10 +22,10 @@ _SHAPES: dict[str, dict[str, Any]] = {
 
 
 class Interview:
-    _hypervisor: OnProxmox | OnLibvirt
+    _hypervisor: ProxmoxInterview | LibvirtInterview
 
     def __init__(self, flags: Mapping[str, str | None], *, takes_defaults: bool) -> None:
-        self._q = Questions(flags, takes_defaults=takes_defaults)
+        self._questions = Questions(flags, takes_defaults=takes_defaults)
 
     def conduct(
         self, token_file: Path | None, ssh_key: Path | None, *, insecure: bool
@@ -36,65 +36,78 @@ class Interview:
             if ssh_key
             else keys.new_private_key()
         )
-        if uri := self._q.flags["libvirt"]:
+        if uri := self._questions.flags["libvirt"]:
             address = parsed("--libvirt", uri, urls.libvirt_uri)
         else:
             question = "Address of Proxmox, or qemu:///system for libvirt"
-            address = self._q.ask("endpoint", question, _address)
+            address = self._questions.ask("endpoint", question, _address)
         self._hypervisor = hypervisor = (
-            OnProxmox(self._q, address, token_file, insecure=insecure)
+            ProxmoxInterview(self._questions, address, token_file, insecure=insecure)
             if address.startswith("https:")
-            else OnLibvirt(self._q, address)
+            else LibvirtInterview(self._questions, address)
         )
         secrets = hypervisor.secrets | {"sshPrivateKey": key}
-        shape = self._q.choose("shape", "Shape (1 node, 3, or 3 + 3 workers)", _SHAPES, "compact")
+        shape = self._questions.choose(
+            "shape", "Shape (1 node, 3, or 3 + 3 workers)", _SHAPES, "compact"
+        )
         example = EXAMPLES["cluster"]
         name = hypervisor.unused_name(example["name"])
         cluster = {
-            "name": self._q.ask("name", "Cluster name", values.label, name),
-            "baseDomain": self._q.ask("domain", "Base domain", values.domain, "lab.internal"),
-            "version": self._q.ask("release", "Release", values.version, example["version"]),
+            "name": self._questions.ask("name", "Cluster name", values.label, name),
+            "baseDomain": self._questions.ask(
+                "domain", "Base domain", values.domain, "lab.internal"
+            ),
+            "version": self._questions.ask(
+                "release", "Release", values.version, example["version"]
+            ),
         }
         if shape == "single":
             cluster["installer"] = "agent"
         if "okd" not in cluster["version"]:
             cluster["distribution"] = "openshift"
-        if "distribution" in cluster or self._q.flags["pull-secret"]:
-            secrets["pullSecret"] = self._q.ask("pull-secret", "Pull secret file", _pull_secret)
+        if "distribution" in cluster or self._questions.flags["pull-secret"]:
+            secrets["pullSecret"] = self._questions.ask(
+                "pull-secret", "Pull secret file", _pull_secret
+            )
         network = hypervisor.network()
         if shape == "single" and self._has_other_dhcp():
-            # The agent installer keeps the lease that it boots with, which may be that server's.
+            # The agent installer keeps its first DHCP lease, which may come from the other server.
             cluster["boot"], network["addressing"] = "iso", "static"
         settings = {"cluster": cluster, **hypervisor.settings, "network": network}
-        return settings | _SHAPES[shape] | self._storage_and_certificates(
-            hypervisor.classes
-        ), secrets
+        settings |= _SHAPES[shape] | self._storage_and_certificates(hypervisor.storage_classes)
+        return settings, secrets
 
     def _has_other_dhcp(self) -> bool:
         """Asks about another DHCP server. The default is yes, which also works without one."""
         if self._hypervisor.is_nat:
             return False
         question = "Does your router, or another server, answer DHCP on that network"
-        return self._q.choose("other-dhcp", question, ("yes", "no")) == "yes"
+        return self._questions.choose("other-dhcp", question, ("yes", "no")) == "yes"
 
-    def _storage_and_certificates(self, classes: Mapping[str, dict[str, str]]) -> dict[str, Any]:
+    def _storage_and_certificates(
+        self, storage_classes: Mapping[str, dict[str, str]]
+    ) -> dict[str, Any]:
         def storage_class(answer: str) -> dict[str, str] | None:
-            if answer.lower() in ("none", *classes):
-                return classes.get(answer.lower())
-            return {"nfs": like(values.Export)(answer)}
+            if answer.lower() in ("none", *storage_classes):
+                return storage_classes.get(answer.lower())
+            return {"nfs": parser_of(values.Export)(answer)}
 
         chosen: dict[str, Any] = {}
-        question = f"Storage for claims: {', '.join(['none', *classes])}, or SERVER:/PATH for NFS"
-        if found := self._q.ask("claims", question, storage_class, "none"):
-            chosen["storage"] = {"standard": found}
-        mode = self._q.choose("certificates", "Certificates", ("none", "private", "acme"))
+        question = (
+            f"Storage for PVCs: {', '.join(['none', *storage_classes])}, or SERVER:/PATH for NFS"
+        )
+        if standard := self._questions.ask("claims", question, storage_class, "none"):
+            chosen["storage"] = {"standard": standard}
+        mode = self._questions.choose("certificates", "Certificates", ("none", "private", "acme"))
         if mode != "none":
             chosen["certificates"] = {"mode": mode}
         if mode == "acme":
             chosen["certificates"] |= {
-                "email": self._q.ask("email", "E-mail address", like(cluster_values.Email)),
-                "dnsProvider": self._q.ask(
-                    "dns-provider", "DNS provider, as lego names it", like(cluster_values.Word)
+                "email": self._questions.ask(
+                    "email", "E-mail address", parser_of(cluster_values.Email)
+                ),
+                "dnsProvider": self._questions.ask(
+                    "dns-provider", "DNS provider, as lego names it", parser_of(cluster_values.Word)
                 ),
             }
         return chosen
@@ -104,7 +117,7 @@ class Interview:
         return self._hypervisor.avoid_collisions(settings, plan)
 
     def passphrase(self) -> str:
-        if not self._q.can_ask:
+        if not self._questions.can_ask:
             raise UserError(
                 "Pulumi needs a passphrase to encrypt the stack's secrets\n"
                 "  set PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE"
@@ -114,8 +127,10 @@ class Interview:
 
 
 def _address(answer: str) -> str:
-    return (urls.libvirt_uri if answer.startswith(("qemu:", "qemu+")) else urls.endpoint)(answer)
+    if answer.startswith(("qemu:", "qemu+")):
+        return urls.libvirt_uri(answer)
+    return urls.endpoint(answer)
 
 
 def _pull_secret(file: str) -> str:
-    return keys.pull_secret(text_of(Path(file)))
+    return keys.pull_secret(read_file(Path(file)))

@@ -6,7 +6,7 @@ from ipaddress import IPv4Network
 from typing import Any
 from urllib.parse import urlsplit
 
-from okd_infra.cli.interviews.questions import Questions, like
+from okd_infra.cli.interviews.questions import Questions, parser_of
 from okd_infra.config import values
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.libvirt import domains, networks, pools
@@ -16,21 +16,19 @@ from okd_infra.plan import Plan
 _PROXMOX_ONLY = "hosts", "image-storage", "vlan"
 
 
-class OnLibvirt:
+class LibvirtInterview:
     def __init__(self, questions: Questions, uri: str) -> None:
-        if stray := [flag for flag in _PROXMOX_ONLY if questions.flags[flag]]:
-            raise UserError(f"--{stray[0]} is for Proxmox\n  leave it out")
-        self._q, self._virsh = questions, Virsh(uri)
+        if misplaced := [flag for flag in _PROXMOX_ONLY if questions.flags[flag]]:
+            raise UserError(f"--{misplaced[0]} is for Proxmox\n  leave it out")
+        self._questions, self._virsh = questions, Virsh(uri)
         self.secrets: dict[str, str] = {}
-        self.classes: dict[str, dict[str, str]] = {}
-        # Where there is none, doctor says how to make it.
-        usable = sorted((p.name for p in pools.every(self._virsh)), key="default".__ne__)
-        libvirt = {
-            "uri": uri,
-            "pool": questions.choose("storage", "Pool for disks", usable or ["default"]),
-        }
+        self.storage_classes: dict[str, dict[str, str]] = {}
+        names = [pool.name for pool in pools.every(self._virsh)]
+        # If the host has no pool, doctor says how to create the default one.
+        choices = sorted(names, key=lambda name: name != "default") or ["default"]
+        libvirt = {"uri": uri, "pool": questions.choose("storage", "Pool for disks", choices)}
         question = "A bridge of the host, or nat for a network of the stack's own"
-        self._bridge = questions.ask("bridge", question, like(values.LibvirtName), "nat")
+        self._bridge = questions.ask("bridge", question, parser_of(values.LibvirtName), "nat")
         self.settings: dict[str, Any] = {"libvirt": libvirt}
         self.is_nat = self._bridge == "nat"
         if not self.is_nat:
@@ -44,13 +42,13 @@ class OnLibvirt:
         spare = (IPv4Network(f"192.168.{number}.0/24") for number in range(126, 255))
         free = next(n for n in spare if not any(n.overlaps(o) for each in taken for o in each))
         default = str(free) if self.is_nat else None
-        cidr = self._q.ask("network", "The lab's network", values.network, default)
-        gateway = self._q.ask(
+        cidr = self._questions.ask("network", "The lab's network", values.network, default)
+        gateway = self._questions.ask(
             "gateway", "Its gateway", values.address, str(next(iter(cidr.hosts())))
         )
         network: dict[str, Any] = {"cidr": str(cidr), "gateway": str(gateway)}
-        if self._q.flags["mtu"]:
-            network["mtu"] = self._q.ask("mtu", "Its MTU", values.WholeNumber(1280, 9216))
+        if self._questions.flags["mtu"]:
+            network["mtu"] = self._questions.ask("mtu", "Its MTU", values.WholeNumber(1280, 9216))
         return network
 
     def unused_name(self, first: str) -> str:

@@ -17,27 +17,27 @@ from okd_infra.hypervisors.proxmox.api import Untrusted
 from okd_infra.hypervisors.proxmox.client import TUNNEL_MTU, Bridge, Proxmox
 from okd_infra.plan import Plan
 
-_USUAL_MTU = 1500
+_DEFAULT_MTU = 1500
 
 
-class OnProxmox:
+class ProxmoxInterview:
     is_nat = False
     # These are set as the questions are answered.
     _api: Proxmox
     _online: list[str]
     _guests: list[collisions.OtherGuest]
-    _bridges: dict[str, Bridge]  # the chosen one, by host
+    _bridges: dict[str, Bridge]  # the chosen bridge, by host
 
     def __init__(
         self, questions: Questions, endpoint: str, token_file: Path | None, *, insecure: bool
     ) -> None:
-        self._q = questions
+        self._questions = questions
         self.secrets = {"proxmoxToken": self._token(token_file)}
         proxmox = self._connect(endpoint, self.secrets["proxmoxToken"], insecure)
         hosts = self._hosts()
         proxmox |= {"hosts": hosts, **self._storages(hosts), **self._bridge_and_vlan(hosts)}
         self.settings: dict[str, Any] = {"proxmox": proxmox}
-        self.classes = {"proxmox": {"proxmox": proxmox["storage"]}}
+        self.storage_classes = {"proxmox": {"proxmox": proxmox["storage"]}}
 
     def avoid_collisions(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
         """Returns `settings`, changed so that their `plan` uses no other guest's address."""
@@ -57,7 +57,7 @@ class OnProxmox:
             return from_file("--token-file", file, keys.api_token)
         if token := os.environ.get("PROXMOX_VE_API_TOKEN"):
             return parsed("PROXMOX_VE_API_TOKEN", token, keys.api_token)
-        if not self._q.can_ask:
+        if not self._questions.can_ask:
             raise UserError("no API token\n  add --token-file, or set PROXMOX_VE_API_TOKEN")
         return prompt("API token (USER@REALM!NAME=VALUE)", keys.api_token, is_secret=True)
 
@@ -66,20 +66,20 @@ class OnProxmox:
         try:
             self._online = sorted(host for host, answers in self._api.hosts().items() if answers)
         except Untrusted as error:
-            if not self._q.can_ask:
+            if not self._questions.can_ask:
                 raise UserError(f"{error.message}\n  {error.fix}, or add --insecure") from None
             print(f"{error.message}\n  {error.fix}")
             typer.confirm("Or go on without verifying it?", abort=True)
             return self._connect(endpoint, token, insecure=True)
         self._guests = collisions.guests(self._api, self._api.vms().values())
-        return {"endpoint": endpoint, **({"insecure": True} if insecure else {})}
+        return {"endpoint": endpoint, "insecure": True} if insecure else {"endpoint": endpoint}
 
     def _hosts(self) -> list[str]:
         def host_list(answer: str) -> list[str]:
             names = answer.replace(",", " ").split() or [answer]
             return sorted({one_of(self._online)(name) for name in names})
 
-        return self._q.ask("hosts", "Hosts", host_list, ",".join(self._online))
+        return self._questions.ask("hosts", "Hosts", host_list, ",".join(self._online))
 
     def _storages(self, hosts: Sequence[str]) -> dict[str, str]:
         by_host = [self._api.storages(host) for host in hosts]
@@ -117,26 +117,32 @@ class OnProxmox:
         self._bridges = {host: found[name] for host, found in by_host.items()}
         bridge = self._bridges[hosts[0]]
         if bridge.kind == "vnet" and bridge.vlans is None:
-            if self._q.flags["vlan"] and parsed("--vlan", self._q.flags["vlan"], _vlan):
+            if self._questions.flags["vlan"] and parsed(
+                "--vlan", self._questions.flags["vlan"], _vlan
+            ):
                 raise UserError(f"--vlan: {name} is a vnet that takes no VLAN tag\n  leave it out")
             return {"bridge": name}
-        vlan = self._q.ask("vlan", f"VLAN tag on {name}", _vlan, "none")
-        return {"bridge": name, **({"vlan": vlan} if vlan else {})}
+        vlan = self._questions.ask("vlan", f"VLAN tag on {name}", _vlan, "none")
+        return {"bridge": name, "vlan": vlan} if vlan else {"bridge": name}
 
     def network(self) -> dict[str, Any]:
         bridge, vlan = next(iter(self._bridges.values())), self.settings["proxmox"].get("vlan")
-        # The host's own address says nothing of the network in a VLAN.
-        known = str(bridge.address.network) if bridge.address and not vlan else None
+        # The host's own address does not tell which network a VLAN has.
+        default_cidr = str(bridge.address.network) if bridge.address and not vlan else None
         where = f"VLAN {vlan} of {bridge.name}" if vlan else bridge.name
-        cidr = self._q.ask("network", f"Network on {where}", values.network, known)
+        cidr = self._questions.ask("network", f"Network on {where}", values.network, default_cidr)
         router = bridge.gateway if bridge.gateway and bridge.gateway in cidr else None
-        likely = router or next(iter(cidr.hosts()))
-        gateway = self._q.ask("gateway", "Its gateway", values.address, str(likely))
-        mtu = min(bridge.mtu or (TUNNEL_MTU if bridge.may_be_tunnel else _USUAL_MTU), _USUAL_MTU)
-        if mtu != _USUAL_MTU or self._q.flags["mtu"]:
-            mtu = self._q.ask("mtu", "Its MTU", values.WholeNumber(1280, 9216), str(mtu))
+        default_gateway = router or next(iter(cidr.hosts()))
+        gateway = self._questions.ask(
+            "gateway", "Its gateway", values.address, str(default_gateway)
+        )
+        mtu = min(
+            bridge.mtu or (TUNNEL_MTU if bridge.may_be_tunnel else _DEFAULT_MTU), _DEFAULT_MTU
+        )
+        if mtu != _DEFAULT_MTU or self._questions.flags["mtu"]:
+            mtu = self._questions.ask("mtu", "Its MTU", values.WholeNumber(1280, 9216), str(mtu))
         network = {"cidr": str(cidr), "gateway": str(gateway)}
-        return network if mtu == _USUAL_MTU else {**network, "mtu": mtu}
+        return network if mtu == _DEFAULT_MTU else {**network, "mtu": mtu}
 
     def unused_name(self, first: str) -> str:
         used = {guest.zone.partition(".")[0] for guest in self._guests if guest.zone}
@@ -146,10 +152,10 @@ class OnProxmox:
     def _choose(self, flag: str, question: str, choices: Collection[str]) -> str:
         if not choices:
             raise UserError(
-                f"--{flag}: the token sees none that every chosen host has\n"
-                "  grant it the role that the README gives, or choose fewer --hosts"
+                f"--{flag}: the API token sees none that every chosen host has\n"
+                "  grant the token the role that the README gives, or choose fewer --hosts"
             )
-        return self._q.choose(flag, question, choices)
+        return self._questions.choose(flag, question, choices)
 
 
 def _vlan(answer: str) -> int | None:

@@ -59,24 +59,26 @@ def parsed(source: str, answer: str, parse: Callable[[str], Answer]) -> Answer:
 def one_of(choices: Collection[str]) -> Callable[[str], str]:
     def parse(answer: str) -> str:
         if answer not in choices:
-            raise Invalid(f"{quoted(answer)} is not on offer", f"use one of: {', '.join(choices)}")
+            raise Invalid(
+                f"{quoted(answer)} is not one of the choices", f"use one of: {', '.join(choices)}"
+            )
         return answer
 
     return parse
 
 
-def like(setting: Any) -> Callable[[str], str]:
+def parser_of(setting: Any) -> Callable[[str], str]:
     """Returns the parser of a setting's type."""
     return cast("Callable[[str], str]", setting.__metadata__[0].func)
 
 
-def text_of(path: Path) -> str:
+def read_file(path: Path) -> str:
     try:
         return path.expanduser().read_text("utf-8-sig", errors="replace").strip()
     except OSError as error:
-        # The name stays out of the message: it may be the secret, given in the file's place.
+        # The message omits the path, because the user may have given the secret itself by mistake.
         raise Invalid(f"cannot be read: {error.strerror}", "name a file") from None
 
 
 def from_file(flag: str, path: Path, parse: Callable[[str], str]) -> str:
-    return parsed(flag, str(path), lambda _: parse(text_of(path)))
+    return parsed(flag, str(path), lambda _: parse(read_file(path)))

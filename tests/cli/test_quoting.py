@@ -32,14 +32,14 @@ def ssh_client():
 
 def oc(*words):
     """The stack that is opened, and the arguments that the helper's shell gives oc."""
-    deployment = SimpleNamespace(reached=lambda: ACCESS)
+    deployment = SimpleNamespace(require_helper=lambda: ACCESS)
     with (
-        patch.object(access, "opened", return_value=deployment) as opened,
-        patch.object(access, "_clean_up_when_ended"),
+        patch.object(access, "open_deployment", return_value=deployment) as opened,
+        patch.object(access, "_exit_cleanly_on_signals"),
         patch.object(access, "run_oc", return_value=0) as run_oc,
     ):
         CliRunner().invoke(command_line(), ["oc", *words], catch_exceptions=False)
-    line = operation._line(rewritten(run_oc.call_args.args[1], PurePosixPath("/top")))
+    line = operation._command_line(rewritten(run_oc.call_args.args[1], PurePosixPath("/top")))
     script = f"printf '%s\\0' {line.partition(' && exec ')[2]}"
     printed = subprocess.run(["sh", "-c", script], capture_output=True, check=True).stdout
     received = printed.decode().split("\0")[:-1]
