@@ -10,6 +10,7 @@ from okd_infra.engine.state_file import Resource, is_vm, name_of, request_of, re
 from okd_infra.errors import UserError, quoted
 from okd_infra.hypervisors import vm_identity
 from okd_infra.hypervisors.owner_tags import ID_LENGTH
+from okd_infra.state import migrate
 from okd_infra.state.record import OUTPUT_PREFIX, Record, ReinstallState, parse_stored
 from okd_infra.state.resolve import StoredPlan
 
@@ -121,28 +122,28 @@ def _authorized_keys(steps: Mapping[str, Resource]) -> list[str]:
 
 
 def _requests(steps: Mapping[str, Resource]) -> dict[str, Any]:
-    """What was last applied of the settings that hold secrets or folders, which no record keeps.
+    """Returns the last applied requests that hold secrets or folders, which no record keeps.
 
-    "begun" has the plan of the latest update, which need not have ended.
+    "extras" is for the add-ons. "begun" has the plan of the latest update, which may be unfinished.
     """
-    found = {}
-    # 0.2.0 had a command for each. They stay in the state until an update has run to its end.
-    for key in ("finish", "extras"):
-        if step := steps.get(f"helper-{key}"):
-            found[key] = request_of(step)
+
+    def saved_request(name: str) -> dict[str, Any] | None:
+        return request_of(steps[name]) if name in steps else None
+
+    # By its alias, "converge" can still have the inputs of an earlier release's step.
     if (step := steps.get("converge")) and step["inputs"]["create"] == "converge":
         phase = request_of(step)["phase"]
-        found = {
+        requests = {
             "finish": phase["finish"],
             "extras": phase["addons"],
             "await-registry": phase["registry"],
         }
-    if step := steps.get("check-hosts"):
-        request = request_of(step)
-        if "begun" not in request and "begun" in steps:  # 0.2.0 had a command for this too
-            request = request_of(steps["begun"])
-        found["begun"] = request.get("begun") or {"access": request["access"]}
-    return found
+    else:
+        requests = migrate.applied_requests(saved_request)
+    if check_hosts := saved_request("check-hosts"):
+        request = migrate.latest_plan_request(check_hosts, saved_request)
+        requests["begun"] = request.get("begun") or {"access": request["access"]}
+    return requests
 
 
 def _vms(children: list[Resource]) -> list[StoredVm]:

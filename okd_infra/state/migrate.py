@@ -11,9 +11,12 @@ from okd_infra.plan import History, derive
 from okd_infra.state.key_material import KeyMaterial
 from okd_infra.state.resolve import StoredPlan, resolve
 
+# Returns the request in Pulumi's state of the Cluster's step with this name, if there is one.
+SavedRequest = Callable[[str], dict[str, Any] | None]
+
 
 def upgraded_record(saved: dict[str, Any]) -> dict[str, Any]:
-    """A stored record of any format, with the fields of today's."""
+    """Converts a stored record of any format to the current one."""
     if saved["format"] == 1:
         saved = _from_format_1(saved)
     if saved["format"] <= 2:
@@ -28,9 +31,9 @@ def upgraded_record(saved: dict[str, Any]) -> dict[str, Any]:
 
 def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     """Format 1 kept no settings. What it lacks is unknown until the next update."""
-    settled = "bootstrap_retired", "masters_schedulable", "helper_disk_gib", "routers"
-    history = {key: saved.pop(key) for key in settled} | {
-        "hosts": {name: made["host"] for name, made in saved["machines"].items()},
+    history_keys = "bootstrap_retired", "masters_schedulable", "helper_disk_gib", "routers"
+    history = {key: saved.pop(key) for key in history_keys} | {
+        "hosts": {name: machine["host"] for name, machine in saved["machines"].items()},
         "is_installed": True,
     }
     helper = saved.pop("born_on")
@@ -45,13 +48,27 @@ def _with_nic_offsets(settings: dict[str, Any], history: History) -> dict[str, A
     return asdict(replace(history, nic_offsets=derive.nic_offsets(applied.settings, history)))
 
 
+def applied_requests(saved_request: SavedRequest) -> dict[str, Any]:
+    """The requests for `finish` and the add-ons ("extras"), in a stack that 0.2.0 updated last.
+
+    0.2.0 had a command resource for each. They stay in the state until a later update finishes.
+    """
+    requests = {key: saved_request(f"helper-{key}") for key in ("finish", "extras")}
+    return {key: request for key, request in requests.items() if request is not None}
+
+
+def latest_plan_request(check_hosts: dict[str, Any], saved_request: SavedRequest) -> dict[str, Any]:
+    """The request that holds the latest update's plan. 0.2.0 had a command `begun` for that."""
+    return check_hosts if "begun" in check_hosts else saved_request("begun") or check_hosts
+
+
 def keys_of_record(
     private_keys: Sequence[str],
     install_key: str | None,
     is_last_key: Callable[[str], bool],
     zone: str,
 ) -> KeyMaterial | None:
-    """The key material that formats 1 and 2 lack. None unless the last update's key is given.
+    """Derives the key material that formats 1 and 2 lack, if the last update's key is given.
 
     Format 2 kept `install_key`, the sshPrivateKey of the install.
     """
@@ -59,13 +76,13 @@ def keys_of_record(
     last = next(filter(is_last_key, known), None)
     if not last:
         return None
-    # The nodes trust the CAs of the install. A later key made a new helper.
+    # The nodes trust the CAs from the install's key. A later key only replaced the helper.
     keys = keys_from_ssh_key(install_key or known[last], zone)
     return replace(keys, serial_key=last).including(last)
 
 
 def keys_from_ssh_key(private_key: str, zone: str) -> KeyMaterial:
-    """The key material of a cluster from before 0.3.0, whose CAs came from its SSH key by HMAC.
+    """Derives the key material of a cluster from before 0.3.0, whose CAs came from its SSH key.
 
     HMAC hashes a long key first, so the key's hash gives the same results as the key.
     """
