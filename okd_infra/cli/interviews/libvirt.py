@@ -40,8 +40,8 @@ class LibvirtInterview:
     def network(self) -> dict[str, Any]:
         taken = networks.ranges(self._virsh).values()
         spare = (IPv4Network(f"192.168.{number}.0/24") for number in range(126, 255))
-        free = next(n for n in spare if not any(n.overlaps(o) for each in taken for o in each))
-        default = str(free) if self.is_nat else None
+        free = (str(n) for n in spare if not any(n.overlaps(o) for each in taken for o in each))
+        default = next(free, None) if self.is_nat else None
         cidr = self._questions.ask("network", "The lab's network", values.network, default)
         gateway = self._questions.ask(
             "gateway", "Its gateway", values.address, str(next(iter(cidr.hosts())))
