@@ -27,8 +27,9 @@ def other_owner(deployment: Deployment) -> str | None:
         return _other_owner_on_helper(deployment)
     tag, state = deployment.access.plan.tag, deployment.state
     uuids = {vm.vm_id: vm.uuid for vm in state.vms.values()}
+    own_ids = state.owner_id, *state.component_owner_ids
     for guest in guests:
-        if not is_owned(guest, state.owner_id, tag, uuids.get(guest.vm_id, "")):
+        if not any(is_owned(guest, own, tag, uuids.get(guest.vm_id, "")) for own in own_ids):
             owner = (
                 f"the stack {guest.owner_tag.owner.stack}" if guest.owner_tag else _UNKNOWN_STACK
             )
@@ -72,5 +73,6 @@ def _other_owner_on_helper(deployment: Deployment) -> str | None:
 
 
 def _full_name(deployment: Deployment) -> str:
-    stack, project, _ = deployment.state.urn.removeprefix("urn:pulumi:").split("::", 2)
+    urn = deployment.exported_state["resources"][0]["urn"]
+    stack, project, _ = urn.removeprefix("urn:pulumi:").split("::", 2)
     return f"{project}/{stack}"

@@ -30,6 +30,7 @@ class ClusterState:
     host_keys: dict[str, str]  # by address
     urn: str = ""
     owner_id: str = ""  # as in the VMs' owner tags
+    component_owner_ids: Sequence[str] = ()  # without a Cluster, each component has its own id
     record: Record | None = None
     reinstall_state: ReinstallState | None = None
     latest_plan: StoredPlan | None = None  # of the latest update, which may be unfinished
@@ -54,7 +55,9 @@ class ClusterState:
             if cluster["type"] == _CLUSTER
         }
         if not found:  # an empty stack, or components that are used without a Cluster
-            return cls(_host_keys(resources))
+            anchors = [r for r in resources if name_of(r).endswith("-identity") and "id" in r]
+            owner_ids = [anchor["id"][-ID_LENGTH:] for anchor in anchors]
+            return cls(_host_keys(resources), component_owner_ids=owner_ids)
         if name in found:
             return found[name]
         matching = [state for state in found.values() if name in (None, state._name_in_settings)]
@@ -92,7 +95,8 @@ class ClusterState:
 
     @property
     def component(self) -> str:
-        return self.urn.split("::", 3)[3]
+        """The Cluster's resource name. It is empty if the stack has no Cluster."""
+        return self.urn.split("::", 3)[-1]
 
     @property
     def _name_in_settings(self) -> str | None:

@@ -307,3 +307,21 @@ def test_repair_gives_a_new_token_to_the_provider_and_refreshes_with_the_given_f
     assert drain["private_key"] == engine.SECRETS["sshPrivateKey"]
     assert lab.pulumi_calls[-1][0::3] == ["refresh", "--config-file"]
     assert repair.stale_token(deployed()) is None
+
+
+# Components without a Cluster.
+
+
+def test_a_stack_without_a_cluster_component_owns_its_lab(lab, capsys):
+    lab.resource("cluster")["type"] = "users:index:Own"
+    check_hosts = lab.resource("cluster-check-hosts")
+    check_hosts["urn"] = check_hosts["urn"].replace("cluster-check-hosts", "helper-identity")
+    with pytest.raises(DryRunEnded):
+        recovery.backup(dry_run=True)
+
+    lab.give_to("heir")
+    assert "belongs to the stack okd-infra/heir" in refusal(lab, recovery.backup)
+
+    lab.proxmox.token.revoke("VM.Audit")
+    lab.helper.files["/var/lib/okd-infra/state.json"] = json.dumps({"owner": "okd-infra/lab"})
+    assert owner.other_owner(deployed()) is None
