@@ -73,7 +73,7 @@ class NewStack:
             for path, content in files.items():
                 _write_new(path, content, undo)
             if is_local:
-                self._pulumi("login", f"file://{Path.virtualenv()}")
+                self._pulumi("login", f"file://{Path.home()}")
             self._make_stack(undo)
             for key, secret in secrets.items():
                 command = "config", "set", "--secret", "--stack", self._name, f"{NAMESPACE}:{key}"
@@ -97,14 +97,12 @@ class NewStack:
                 f"Pulumi already has a stack named {self._name}\n  name a new one with --stack"
             )
         for selected in (stack["name"] for stack in stacks if stack["current"]):
-            undo.callback(self._pulumi_ignoring_errors, "stack", "select", selected)
+            undo.callback(self._try_pulumi, "stack", "select", selected)
         # Without --force, Pulumi removes no stack that holds a resource.
-        undo.callback(
-            self._pulumi_ignoring_errors, "stack", "rm", "--yes", "--preserve-config", self._name
-        )
+        undo.callback(self._try_pulumi, "stack", "rm", "--yes", "--preserve-config", self._name)
         self._pulumi("stack", "init", self._name)
 
-    def _pulumi_ignoring_errors(self, *arguments: str) -> None:
+    def _try_pulumi(self, *arguments: str) -> None:
         with suppress(UserError):
             self._pulumi(*arguments)
 

@@ -105,11 +105,8 @@ def _machine_table(plan: Plan) -> str:
         if machine.is_existing:
             return *identity, "(existing)", "-", "-", "-", "-", "-"
         disks = "+".join(str(disk.size_gib) for disk in machine.disks)
-        placement = (
-            machine.mac,
-            "-" if "vmId" in plan.hardware.lacks else machine.vm_id,
-            machine.host,
-        )
+        vm_id = "-" if "vmId" in plan.hardware.lacks else machine.vm_id
+        placement = machine.mac, vm_id, machine.host
         return *identity, *placement, machine.cores, _gib(machine.memory_mib), f"{disks} GiB"
 
     headings = "NAME", "ROLE", "IP", "MAC", "VM ID", "HOST", "CORES", "MEMORY", "DISK"

@@ -32,7 +32,7 @@ def adopt(deployment: Deployment, consent: Consent) -> None:
     access, plan = deployment.access, deployment.access.plan
     guests = _find_vms(access)
     keys = _keys_on_helper(access, guests)
-    record = deployment.record or _rebuild_record(access, guests, keys)
+    record = deployment.record or _new_record(access, guests, keys)
     consent.ask(list(_describe(deployment, guests)))
     adoption = {"tag": plan.tag, "record": record and record.text(), "keys": asdict(keys)}
     # Pulumi passes its environment to the program, so the secrets are on no command line.
@@ -48,9 +48,7 @@ def _describe(deployment: Deployment, guests: Mapping[str, Guest]) -> Iterator[s
     owners = sorted({guest.owner_tag.owner.stack for guest in guests.values() if guest.owner_tag})
     yield f"Taking {len(guests)} VMs from {', '.join(owners) or 'a stack that they do not name'}."
     yield "That stack can then neither change nor delete them. Its helper image is deleted."
-    if new := [
-        machine.name for machine in deployment.access.plan.vms if machine.name not in guests
-    ]:
+    if new := [vm.name for vm in deployment.access.plan.vms if vm.name not in guests]:
         yield f"These have no VM, and get a new one: {', '.join(new)}."
     if not deployment.record:
         yield f"Pulumi then runs the whole program, and applies {deployment.document.source}."
@@ -103,9 +101,7 @@ def _read_json(shell: Shell, file: PurePath) -> dict[str, Any]:
     return dict(json.loads(text or "{}"))
 
 
-def _rebuild_record(
-    access: Access, guests: Mapping[str, Guest], keys: KeyMaterial
-) -> Record | None:
+def _new_record(access: Access, guests: Mapping[str, Guest], keys: KeyMaterial) -> Record | None:
     """Rebuilds the record. Returns None if the install has not finished."""
     plan = access.plan
     with access.shell() as shell:

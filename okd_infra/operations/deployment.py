@@ -92,11 +92,8 @@ class Deployment:
             "pullSecret": self.secrets.pull_secret or "",
         }
         requests = dict(state.requests)
-        if (
-            state.record
-            and state.latest_plan
-            and state.latest_plan.settings == state.record.settings
-        ):
+        record, latest = state.record, state.latest_plan
+        if record and latest and latest.settings == record.settings:
             requests.pop("begun", None)  # that update has finished, so the record describes it
         return Deployed(
             component=state.component,

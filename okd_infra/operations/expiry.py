@@ -35,11 +35,8 @@ def lines(status: Mapping[str, Any], now: float) -> Iterator[str]:
 
 
 def warnings(plan: Plan, observed: Observation, now: float) -> Iterator[str]:
-    wanted, settings, last = (
-        plan.settings.cluster.version,
-        plan.settings.backup,
-        observed.last_backup,
-    )
+    wanted, settings = plan.settings.cluster.version, plan.settings.backup
+    last = observed.last_backup
     if observed.version not in (None, wanted):
         yield f"note: cluster.version is {wanted}; to apply it, run okd-infra upgrade"
     for name, expiry in observed.expiries.items():
@@ -53,8 +50,8 @@ def warnings(plan: Plan, observed: Observation, now: float) -> Iterator[str]:
         yield "warning: a backup is overdue"
     made_on = last.get("version", observed.version)
     if observed.version and made_on != observed.version:
-        fix = "run okd-infra backup"
-        yield f"warning: the last backup is of {made_on}, and cannot restore {observed.version}; {fix}"
+        problem = f"the last backup is of {made_on}, and cannot restore {observed.version}"
+        yield f"warning: {problem}; run okd-infra backup"
     if last["error"]:
         yield f"warning: the last attempt at a backup failed: {last['error']}"
     if last["made_at"] and not last["is_copied"]:

@@ -17,10 +17,8 @@ def write_kubeconfig(deployment: Deployment, out: Path) -> None:
     text = portable(from_installer, deployment.access.plan)
     try:
         old = out.read_text(errors="replace") if out.is_file() else ""
-        is_ours = not old or _stable_parts(old) in (
-            _stable_parts(text),
-            _stable_parts(from_installer),
-        )
+        ours = _stable_parts(text), _stable_parts(from_installer)
+        is_ours = not old or _stable_parts(old) in ours
     except (OSError, yaml.YAMLError):
         is_ours = False
     if not is_ours:

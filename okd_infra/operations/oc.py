@@ -119,6 +119,5 @@ def _download_outputs(stream: IO[bytes], command: Command, *, overwrites: bool) 
                 failures.append(f"{path} was not written: {error.strerror}")
     stream.read()  # tar's padding
     if failures:
-        raise UserError(
-            "\n".join([*failures, "  move the existing file away, or write to another folder"])
-        )
+        fix = "  move the existing file away, or write to another folder"
+        raise UserError("\n".join([*failures, fix]))

@@ -85,9 +85,8 @@ def rewritten(words: Sequence[str], root: PurePosixPath) -> Command:
         if not (hides_login and argument.option in login):
             command.words += _rewrite(argument, name, command, is_recursive=is_recursive)
     if hides_login:
-        command.words.append(
-            f"--from-file=.dockerconfigjson={command.add_secret_file(_docker_config(login))}"
-        )
+        file = command.add_secret_file(_docker_config(login))
+        command.words.append(f"--from-file=.dockerconfigjson={file}")
     if name[:1] == ["new-project"]:  # otherwise oc says that it has switched to that project
         command.words.append("--skip-config-write")
     command.words += words[end:]

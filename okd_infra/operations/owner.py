@@ -10,7 +10,7 @@ from okd_infra.onhelper import paths
 from okd_infra.operations.deployment import Deployment
 
 _ADOPTER_FILE = paths.HOME / "adopter.json"
-_UNKNOWN_STACK = "a stack that it does not name"
+_UNNAMED = "a stack that it does not name"
 
 
 def refuse_if_other_owner(deployment: Deployment) -> None:
@@ -30,9 +30,7 @@ def other_owner(deployment: Deployment) -> str | None:
     own_ids = state.owner_id, *state.component_owner_ids
     for guest in guests:
         if not any(is_owned(guest, own, tag, uuids.get(guest.vm_id, "")) for own in own_ids):
-            owner = (
-                f"the stack {guest.owner_tag.owner.stack}" if guest.owner_tag else _UNKNOWN_STACK
-            )
+            owner = f"the stack {guest.owner_tag.owner.stack}" if guest.owner_tag else _UNNAMED
             return f"{owner} (see the description of the VM {guest.name})"
     return None
 

@@ -53,10 +53,8 @@ def save(deployment: Deployment, record: NewRecord) -> None:
     if not any(RECEIPT in line["message"] for line in report.get("diagnostics", [])):
         raise targets.cluster_is_missing(record.component)
     # The program stops early, so only --target keeps Pulumi from deleting everything.
-    if to_delete := [step["urn"] for step in report["steps"] if step["op"] == "delete"]:
-        raise UserError(
-            f"Pulumi would delete {to_delete[0]} in spite of --target\n  report this bug"
-        )
+    if urns := [step["urn"] for step in report["steps"] if step["op"] == "delete"]:
+        raise UserError(f"Pulumi would delete {urns[0]} in spite of --target\n  report this bug")
     options = [*_NO_PROMPT, *deployment.config_options, *_target_options([targets.NOTHING])]
     with _environment_with(record) as environment:
         pulumi_with_lock(deployment.name, "up", *options, environment=environment)
@@ -83,10 +81,8 @@ def _preview_report(
     report = json.loads(done.stdout) if done.stdout.startswith("{") else {}
     if done.returncode:
         errors = (d["message"] for d in report.get("diagnostics", []) if d["severity"] != "warning")
-        message = "".join(errors) or done.stderr
-        raise UserError(
-            f"pulumi preview failed:\n{message.strip()}\n  fix that, and run this again"
-        )
+        output = "".join(errors) or done.stderr
+        raise UserError(f"pulumi preview failed:\n{output.strip()}\n  fix that, and run this again")
     return report
 
 

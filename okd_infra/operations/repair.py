@@ -20,10 +20,8 @@ from okd_infra.remote.access import Access
 
 def repair(deployment: Deployment, consent: Consent) -> None:
     access, state = deployment.access, StateFile.read(deployment.name)
-    other_owner = owner.other_owner(deployment) if access.host_keys else None
-    helpers = (
-        [] if other_owner else [h for h in access.plan.helpers if str(h.ip) in access.host_keys]
-    )
+    other = owner.other_owner(deployment) if access.host_keys else None
+    helpers = [] if other else [h for h in access.plan.helpers if str(h.ip) in access.host_keys]
     repairs = _state_repairs(state, deployment)
     drift, failures = _drift(access, helpers)
     changes = [f"This will {repair.planned}." for repair in repairs]
@@ -41,11 +39,11 @@ def repair(deployment: Deployment, consent: Consent) -> None:
         print("Now run pulumi up, or pulumi destroy.")
     for helper in drift:
         _repair_helper(access, helper)
-    if other_owner:
-        print(f"This lab belongs to {other_owner}, so its helper was left alone.")
+    if other:
+        print(f"This lab belongs to {other}, so its helper was left alone.")
     if failures:
         raise failures[0]
-    if not (changes or other_owner):
+    if not (changes or other):
         print(_unadopted_vms(state, access) or "Nothing needed repair.")
 
 

@@ -17,16 +17,11 @@ from okd_infra.state.resolve import resolve
 
 def replace(deployment: Deployment, name: str, host: str | None, consent: Consent) -> None:
     access = deployment.require_helper()
-    latest_plan = (
-        resolve(deployment.state.latest_plan) if deployment.state.latest_plan else access.plan
-    )
+    latest = deployment.state.latest_plan
+    named = (resolve(latest) if latest else access.plan).machine(name.lower())
     joined = deployment.record.machines if deployment.record else ()
-    if (
-        (own_machine := latest_plan.machine(name.lower()))
-        and own_machine.install_disk
-        and own_machine.name not in joined
-    ):
-        _retry_install(deployment, own_machine, consent)
+    if named and named.install_disk and named.name not in joined:
+        _retry_install(deployment, named, consent)
         return
     record, deployed = updating.require_record(deployment), _replaceable_machine(deployment, name)
     # The only pending edits that apply are those of this machine's host, storage, MAC or disk.

@@ -50,9 +50,8 @@ def restore(
             plan = _plan_restore(deployment, shell, restoring, membership, rebuilt)
             is_self_healing = restoring.is_self_healing
             changes = restore_plan.changes(plan, access.plan, name, is_self_healing=is_self_healing)
-            if membership["has_api"] and (
-                deleted := [observed.node for observed in plan.lost if observed.vm]
-            ):
+            deleted = [observed.node for observed in plan.lost if observed.vm]
+            if membership["has_api"] and deleted:
                 changes += losses.of_pvcs(access, deleted)
             consent.ask(changes)
             unfinished = UnfinishedRestore(
@@ -227,9 +226,8 @@ def _finish(
     kubelets.renew_certificates(timeout)
     restoring.start_keepalived(others)
     with kubelets.watched():
-        if (
-            is_single_node
-        ):  # the API is down while the pods are swapped, which would fail the update
+        if is_single_node:
+            # The API is down while the pods are swapped, which would fail the update.
             restoring.wait_for_regular_pod(recovery, timeout)
         updating.update_as_deployed(deployment)
         if not is_single_node:  # the operator may wait until the lost members' Nodes are deleted

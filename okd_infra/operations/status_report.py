@@ -97,11 +97,8 @@ def _node_status(lab: Lab, node: Node, observed: Observation) -> dict[str, Any]:
 
 def text(status: dict[str, Any]) -> str:
     def row(machine: dict[str, Any]) -> tuple[object, ...]:
-        up = [
-            _BACKEND_LABELS[name]
-            for name, state in machine.get("backends", {}).items()
-            if state == "UP"
-        ]
+        backends = machine.get("backends", {})
+        up = [_BACKEND_LABELS[name] for name, state in backends.items() if state == "UP"]
         return (
             machine["name"],
             machine["ip"],

@@ -107,9 +107,8 @@ def update_as_deployed(
     """Applies the deployed settings, with no edit but `version` and the placement of `machine`."""
     deployed = deployment.as_deployed(version=version, machine=machine)
     urns = _previewed.pop((deployment.state.urn, version, machine), None)
-    pulumi_up.run_targeted(
-        deployment, deployed, urns or pulumi_up.preview(deployment, deployed, machine)
-    )
+    urns = urns or pulumi_up.preview(deployment, deployed, machine)
+    pulumi_up.run_targeted(deployment, deployed, urns)
 
 
 def update_as_edited(deployment: Deployment) -> None:

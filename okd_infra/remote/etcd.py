@@ -90,7 +90,7 @@ class Etcd:
         )
 
     def _query_endpoints(self, *arguments: str) -> list[Any]:
-        return _run_endpoint_command(self._shell, self._node, self._etcdctl, *arguments)
+        return _run_endpoint(self._shell, self._node, self._etcdctl, *arguments)
 
 
 def reach(shell: Shell, nodes: Sequence[Host], seconds: float, off: Collection[str] = ()) -> Etcd:
@@ -129,7 +129,7 @@ def highest_revision(shell: Shell, nodes: Sequence[Host]) -> int | None:
         each["Status"]["header"]["revision"]
         for node in nodes
         for container in containers.running(shell, node, "etcd", NAMESPACE)
-        for each in _run_endpoint_command(shell, node, _etcdctl_in(container), "status")
+        for each in _run_endpoint(shell, node, _etcdctl_in(container), "status")
     )
     return max(revisions, default=None)
 
@@ -152,9 +152,7 @@ def _etcdctl_in(container: str) -> list[str]:
     return ["sudo", "crictl", "exec", container, "etcdctl"]
 
 
-def _run_endpoint_command(
-    shell: Shell, node: Host, etcdctl: Sequence[str], *arguments: str
-) -> list[Any]:
+def _run_endpoint(shell: Shell, node: Host, etcdctl: Sequence[str], *arguments: str) -> list[Any]:
     """Runs `etcdctl endpoint`. It fails if a member is unhealthy, but still prints results."""
     with tempfile.TemporaryFile() as printed:
         with suppress(UserError):

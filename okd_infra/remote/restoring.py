@@ -14,7 +14,7 @@ from okd_infra.remote.ssh import Host, Shell
 # From this release on, one script stops a member, and the operators do the rest.
 SELF_HEALING = (4, 18)
 OLD_DATA = "/var/lib/etcd-backup"  # where the restore scripts keep etcd's former data
-_UPLOAD_FOLDER = "/home/core/okd-infra-restore"
+_UPLOAD = "/home/core/okd-infra-restore"
 _MANIFESTS, _STOPPED = "/etc/kubernetes/manifests", "/home/core/assets/manifests-stopped"
 _KEEPALIVED = "keepalived.yaml"
 _KUBE_PODS = "kube-apiserver", "kube-controller-manager", "kube-scheduler"
@@ -67,12 +67,10 @@ class EtcdRestore:
     def prepare(self, node: Host, archive: Path) -> None:
         """Copies the backup to the recovery node, and does the steps that need no downtime."""
         self._say(f"copying the backup to {node.name}")
-        self._sudo(node, "rm", "-rf", _UPLOAD_FOLDER)
-        self._sudo(node, "mkdir", "-m", "700", _UPLOAD_FOLDER)
+        self._sudo(node, "rm", "-rf", _UPLOAD)
+        self._sudo(node, "mkdir", "-m", "700", _UPLOAD)
         with archive.open("rb") as content:
-            self._shell.run(
-                ["sudo", "tar", "-C", _UPLOAD_FOLDER, "-xf", "-"], node=node, source=content
-            )
+            self._shell.run(["sudo", "tar", "-C", _UPLOAD, "-xf", "-"], node=node, source=content)
         # Up to 4.22 any other file fails the restore. A member that has rejoined leaves one.
         expected = {"member", _REVISION_FILE} if self.is_self_healing else {"member"}
         extra = [name for name in self._files(node, etcd.DATA) if name not in expected]
@@ -96,13 +94,11 @@ class EtcdRestore:
             # Without a bump the revision goes back, and watchers keep stale caches. From 4.18, the
             # script always bumps it.
             bump = {} if self.is_self_healing else {"ETCD_ETCDCTL_RESTORE_ENABLE_BUMP": "true"}
-            self._script(node, "cluster-restore.sh", _UPLOAD_FOLDER, environment=bump)
+            self._script(node, "cluster-restore.sh", _UPLOAD, environment=bump)
         finally:
             with suppress(UserError):
                 self._sudo(node, "systemctl", "restart", "kubelet")
-                self._sudo(
-                    node, "rm", "-rf", _UPLOAD_FOLDER
-                )  # it holds all of the cluster's secrets
+                self._sudo(node, "rm", "-rf", _UPLOAD)  # it holds all of the cluster's secrets
 
     def wait_for_regular_pod(self, node: Host, seconds: float) -> None:
         """Waits for the operator to replace the restore pod, which would not survive a reboot."""
@@ -154,25 +150,15 @@ class EtcdRestore:
         for folder in (etcd.DATA, OLD_DATA):
             if _REVISION_FILE in self._files(node, folder):
                 with suppress(ValueError, KeyError, TypeError):
-                    return int(
-                        json.loads(self._sudo(node, "cat", f"{folder}/{_REVISION_FILE}"))[
-                            _INDEX_KEY
-                        ]
-                    )
+                    text = self._sudo(node, "cat", f"{folder}/{_REVISION_FILE}")
+                    return int(json.loads(text)[_INDEX_KEY])
                 return 0
         return _UNKNOWN_REVISION
 
     def _write_raft_index(self, node: Host, revision: int) -> None:
         self._stop_member(node)  # a running etcd pod keeps rewriting that file
-        words = [
-            "sudo",
-            "install",
-            "-D",
-            "-m",
-            "600",
-            "/dev/stdin",
-            f"{etcd.DATA}/{_REVISION_FILE}",
-        ]
+        file = f"{etcd.DATA}/{_REVISION_FILE}"
+        words = ["sudo", "install", "-D", "-m", "600", "/dev/stdin", file]
         self._shell.run(words, node=node, stdin=json.dumps({_INDEX_KEY: revision}))
 
     def _stop_member(self, node: Host) -> None:

@@ -164,9 +164,7 @@ class Shell:
         if done.returncode != tolerates:
             # A node's scripts print errors on standard output. A helper's output may hold secrets.
             shown = output.strip().splitlines()[-_SHOWN_LINES:] if node else []
-            self._raise_if_failed(
-                done.returncode, done.stderr.decode(errors="replace"), shown, node
-            )
+            self._check_exit(done.returncode, done.stderr.decode(errors="replace"), shown, node)
         return output
 
     def reaches(self, node: Host) -> bool:
@@ -241,7 +239,7 @@ class Shell:
         has_logged_in = not done.returncode or "stdio forwarding failed" in done.stderr
         return None if has_logged_in else " ".join(done.stderr.split())
 
-    def _raise_if_failed(
+    def _check_exit(
         self, status: int, errors: str, output: Sequence[str], node: Host | None
     ) -> None:
         stderr = errors.strip()

@@ -167,7 +167,7 @@ def test_no_stack_is_overwritten_and_another_can_join(init, tmp_path):
         (
             ["--bridge", "vmbr9"],
             {},
-            "--bridge: vmbr9 is not one of the choices\n  use one of: vmbr0",
+            "--bridge: vmbr9 is not a choice\n  use one of: vmbr0",
         ),
         (["--vlan", "40"], {}, "--network has no default"),
         (["--hosts", "pve2"], {}, "--network has no default"),

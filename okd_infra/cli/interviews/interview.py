@@ -25,7 +25,7 @@ class Interview:
     _hypervisor: ProxmoxInterview | LibvirtInterview
 
     def __init__(self, flags: Mapping[str, str | None], *, takes_defaults: bool) -> None:
-        self._questions = Questions(flags, takes_defaults=takes_defaults)
+        self._user = Questions(flags, takes_defaults=takes_defaults)
 
     def conduct(
         self, token_file: Path | None, ssh_key: Path | None, *, insecure: bool
@@ -36,39 +36,33 @@ class Interview:
             if ssh_key
             else keys.new_private_key()
         )
-        if uri := self._questions.flags["libvirt"]:
+        if uri := self._user.flags["libvirt"]:
             address = parsed("--libvirt", uri, urls.libvirt_uri)
         else:
             question = "Address of Proxmox, or qemu:///system for libvirt"
-            address = self._questions.ask("endpoint", question, _address)
+            address = self._user.ask("endpoint", question, _address)
         self._hypervisor = hypervisor = (
-            ProxmoxInterview(self._questions, address, token_file, insecure=insecure)
+            ProxmoxInterview(self._user, address, token_file, insecure=insecure)
             if address.startswith("https:")
-            else LibvirtInterview(self._questions, address)
+            else LibvirtInterview(self._user, address)
         )
         secrets = hypervisor.secrets | {"sshPrivateKey": key}
-        shape = self._questions.choose(
+        shape = self._user.choose(
             "shape", "Shape (1 node, 3, or 3 + 3 workers)", _SHAPES, "compact"
         )
         example = EXAMPLES["cluster"]
         name = hypervisor.unused_name(example["name"])
         cluster = {
-            "name": self._questions.ask("name", "Cluster name", values.label, name),
-            "baseDomain": self._questions.ask(
-                "domain", "Base domain", values.domain, "lab.internal"
-            ),
-            "version": self._questions.ask(
-                "release", "Release", values.version, example["version"]
-            ),
+            "name": self._user.ask("name", "Cluster name", values.label, name),
+            "baseDomain": self._user.ask("domain", "Base domain", values.domain, "lab.internal"),
+            "version": self._user.ask("release", "Release", values.version, example["version"]),
         }
         if shape == "single":
             cluster["installer"] = "agent"
         if "okd" not in cluster["version"]:
             cluster["distribution"] = "openshift"
-        if "distribution" in cluster or self._questions.flags["pull-secret"]:
-            secrets["pullSecret"] = self._questions.ask(
-                "pull-secret", "Pull secret file", _pull_secret
-            )
+        if "distribution" in cluster or self._user.flags["pull-secret"]:
+            secrets["pullSecret"] = self._user.ask("pull-secret", "Pull secret file", _pull_secret)
         network = hypervisor.network()
         if shape == "single" and self._has_other_dhcp():
             # The agent installer keeps its first DHCP lease, which may come from the other server.
@@ -82,31 +76,25 @@ class Interview:
         if self._hypervisor.is_nat:
             return False
         question = "Does your router, or another server, answer DHCP on that network"
-        return self._questions.choose("other-dhcp", question, ("yes", "no")) == "yes"
+        return self._user.choose("other-dhcp", question, ("yes", "no")) == "yes"
 
-    def _storage_and_certificates(
-        self, storage_classes: Mapping[str, dict[str, str]]
-    ) -> dict[str, Any]:
+    def _storage_and_certificates(self, classes: Mapping[str, dict[str, str]]) -> dict[str, Any]:
         def storage_class(answer: str) -> dict[str, str] | None:
-            if answer.lower() in ("none", *storage_classes):
-                return storage_classes.get(answer.lower())
+            if answer.lower() in ("none", *classes):
+                return classes.get(answer.lower())
             return {"nfs": parser_of(values.Export)(answer)}
 
         chosen: dict[str, Any] = {}
-        question = (
-            f"Storage for PVCs: {', '.join(['none', *storage_classes])}, or SERVER:/PATH for NFS"
-        )
-        if standard := self._questions.ask("claims", question, storage_class, "none"):
+        question = f"Storage for PVCs: {', '.join(['none', *classes])}, or SERVER:/PATH for NFS"
+        if standard := self._user.ask("claims", question, storage_class, "none"):
             chosen["storage"] = {"standard": standard}
-        mode = self._questions.choose("certificates", "Certificates", ("none", "private", "acme"))
+        mode = self._user.choose("certificates", "Certificates", ("none", "private", "acme"))
         if mode != "none":
             chosen["certificates"] = {"mode": mode}
         if mode == "acme":
             chosen["certificates"] |= {
-                "email": self._questions.ask(
-                    "email", "E-mail address", parser_of(cluster_values.Email)
-                ),
-                "dnsProvider": self._questions.ask(
+                "email": self._user.ask("email", "E-mail address", parser_of(cluster_values.Email)),
+                "dnsProvider": self._user.ask(
                     "dns-provider", "DNS provider, as lego names it", parser_of(cluster_values.Word)
                 ),
             }
@@ -117,7 +105,7 @@ class Interview:
         return self._hypervisor.avoid_collisions(settings, plan)
 
     def passphrase(self) -> str:
-        if not self._questions.can_ask:
+        if not self._user.can_ask:
             raise UserError(
                 "Pulumi needs a passphrase to encrypt the stack's secrets\n"
                 "  set PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE"

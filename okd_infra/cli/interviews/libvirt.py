@@ -20,7 +20,7 @@ class LibvirtInterview:
     def __init__(self, questions: Questions, uri: str) -> None:
         if misplaced := [flag for flag in _PROXMOX_ONLY if questions.flags[flag]]:
             raise UserError(f"--{misplaced[0]} is for Proxmox\n  leave it out")
-        self._questions, self._virsh = questions, Virsh(uri)
+        self._user, self._virsh = questions, Virsh(uri)
         self.secrets: dict[str, str] = {}
         self.storage_classes: dict[str, dict[str, str]] = {}
         names = [pool.name for pool in pools.every(self._virsh)]
@@ -42,13 +42,13 @@ class LibvirtInterview:
         spare = (IPv4Network(f"192.168.{number}.0/24") for number in range(126, 255))
         free = (str(n) for n in spare if not any(n.overlaps(o) for each in taken for o in each))
         default = next(free, None) if self.is_nat else None
-        cidr = self._questions.ask("network", "The lab's network", values.network, default)
-        gateway = self._questions.ask(
+        cidr = self._user.ask("network", "The lab's network", values.network, default)
+        gateway = self._user.ask(
             "gateway", "Its gateway", values.address, str(next(iter(cidr.hosts())))
         )
         network: dict[str, Any] = {"cidr": str(cidr), "gateway": str(gateway)}
-        if self._questions.flags["mtu"]:
-            network["mtu"] = self._questions.ask("mtu", "Its MTU", values.WholeNumber(1280, 9216))
+        if self._user.flags["mtu"]:
+            network["mtu"] = self._user.ask("mtu", "Its MTU", values.WholeNumber(1280, 9216))
         return network
 
     def unused_name(self, first: str) -> str:

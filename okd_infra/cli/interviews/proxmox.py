@@ -17,7 +17,7 @@ from okd_infra.hypervisors.proxmox.api import Untrusted
 from okd_infra.hypervisors.proxmox.client import TUNNEL_MTU, Bridge, Proxmox
 from okd_infra.plan import Plan
 
-_DEFAULT_MTU = 1500
+_USUAL_MTU = 1500
 
 
 class ProxmoxInterview:
@@ -31,7 +31,7 @@ class ProxmoxInterview:
     def __init__(
         self, questions: Questions, endpoint: str, token_file: Path | None, *, insecure: bool
     ) -> None:
-        self._questions = questions
+        self._user = questions
         self.secrets = {"proxmoxToken": self._token(token_file)}
         proxmox = self._connect(endpoint, self.secrets["proxmoxToken"], insecure)
         hosts = self._hosts()
@@ -57,7 +57,7 @@ class ProxmoxInterview:
             return from_file("--token-file", file, keys.api_token)
         if token := os.environ.get("PROXMOX_VE_API_TOKEN"):
             return parsed("PROXMOX_VE_API_TOKEN", token, keys.api_token)
-        if not self._questions.can_ask:
+        if not self._user.can_ask:
             raise UserError("no API token\n  add --token-file, or set PROXMOX_VE_API_TOKEN")
         return prompt("API token (USER@REALM!NAME=VALUE)", keys.api_token, is_secret=True)
 
@@ -66,7 +66,7 @@ class ProxmoxInterview:
         try:
             self._online = sorted(host for host, answers in self._api.hosts().items() if answers)
         except Untrusted as error:
-            if not self._questions.can_ask:
+            if not self._user.can_ask:
                 raise UserError(f"{error.message}\n  {error.fix}, or add --insecure") from None
             print(f"{error.message}\n  {error.fix}")
             typer.confirm("Or go on without verifying it?", abort=True)
@@ -79,7 +79,7 @@ class ProxmoxInterview:
             names = answer.replace(",", " ").split() or [answer]
             return sorted({one_of(self._online)(name) for name in names})
 
-        return self._questions.ask("hosts", "Hosts", host_list, ",".join(self._online))
+        return self._user.ask("hosts", "Hosts", host_list, ",".join(self._online))
 
     def _storages(self, hosts: Sequence[str]) -> dict[str, str]:
         by_host = [self._api.storages(host) for host in hosts]
@@ -117,12 +117,10 @@ class ProxmoxInterview:
         self._bridges = {host: found[name] for host, found in by_host.items()}
         bridge = self._bridges[hosts[0]]
         if bridge.kind == "vnet" and bridge.vlans is None:
-            if self._questions.flags["vlan"] and parsed(
-                "--vlan", self._questions.flags["vlan"], _vlan
-            ):
+            if self._user.flags["vlan"] and parsed("--vlan", self._user.flags["vlan"], _vlan):
                 raise UserError(f"--vlan: {name} is a vnet that takes no VLAN tag\n  leave it out")
             return {"bridge": name}
-        vlan = self._questions.ask("vlan", f"VLAN tag on {name}", _vlan, "none")
+        vlan = self._user.ask("vlan", f"VLAN tag on {name}", _vlan, "none")
         return {"bridge": name, "vlan": vlan} if vlan else {"bridge": name}
 
     def network(self) -> dict[str, Any]:
@@ -130,19 +128,15 @@ class ProxmoxInterview:
         # The host's own address does not tell which network a VLAN has.
         default_cidr = str(bridge.address.network) if bridge.address and not vlan else None
         where = f"VLAN {vlan} of {bridge.name}" if vlan else bridge.name
-        cidr = self._questions.ask("network", f"Network on {where}", values.network, default_cidr)
+        cidr = self._user.ask("network", f"Network on {where}", values.network, default_cidr)
         router = bridge.gateway if bridge.gateway and bridge.gateway in cidr else None
         default_gateway = router or next(iter(cidr.hosts()))
-        gateway = self._questions.ask(
-            "gateway", "Its gateway", values.address, str(default_gateway)
-        )
-        mtu = min(
-            bridge.mtu or (TUNNEL_MTU if bridge.may_be_tunnel else _DEFAULT_MTU), _DEFAULT_MTU
-        )
-        if mtu != _DEFAULT_MTU or self._questions.flags["mtu"]:
-            mtu = self._questions.ask("mtu", "Its MTU", values.WholeNumber(1280, 9216), str(mtu))
+        gateway = self._user.ask("gateway", "Its gateway", values.address, str(default_gateway))
+        mtu = min(bridge.mtu or (TUNNEL_MTU if bridge.may_be_tunnel else _USUAL_MTU), _USUAL_MTU)
+        if mtu != _USUAL_MTU or self._user.flags["mtu"]:
+            mtu = self._user.ask("mtu", "Its MTU", values.WholeNumber(1280, 9216), str(mtu))
         network = {"cidr": str(cidr), "gateway": str(gateway)}
-        return network if mtu == _DEFAULT_MTU else {**network, "mtu": mtu}
+        return network if mtu == _USUAL_MTU else {**network, "mtu": mtu}
 
     def unused_name(self, first: str) -> str:
         used = {guest.zone.partition(".")[0] for guest in self._guests if guest.zone}
@@ -155,7 +149,7 @@ class ProxmoxInterview:
                 f"--{flag}: the API token sees none that every chosen host has\n"
                 "  grant the token the role that the README gives, or choose fewer --hosts"
             )
-        return self._questions.choose(flag, question, choices)
+        return self._user.choose(flag, question, choices)
 
 
 def _vlan(answer: str) -> int | None:

@@ -59,9 +59,7 @@ def parsed(source: str, answer: str, parse: Callable[[str], Answer]) -> Answer:
 def one_of(choices: Collection[str]) -> Callable[[str], str]:
     def parse(answer: str) -> str:
         if answer not in choices:
-            raise Invalid(
-                f"{quoted(answer)} is not one of the choices", f"use one of: {', '.join(choices)}"
-            )
+            raise Invalid(f"{quoted(answer)} is not a choice", f"use one of: {', '.join(choices)}")
         return answer
 
     return parse
