@@ -134,7 +134,7 @@ def test_reinstall_names_the_waiting_edits_and_keeps_the_helper(lab):
         assert "workers.data.cores" in lab.say("reinstall", "--dry-run")
     for key, value in (("helper.user", "keeper"), ("cluster.name", "other")):
         with lab.edited({key: value}):
-            assert "would cost the helper" in lab.refused("reinstall", "--yes")
+            assert "would delete the helper" in lab.refused("reinstall", "--yes")
 
 
 def test_no_verb_of_a_former_stack_touches_an_adopted_lab(lab):

@@ -115,7 +115,7 @@ class Bed:
 
     @property
     def deployment(self):
-        return SimpleNamespace(access=self.access, reached=lambda: self.access)
+        return SimpleNamespace(access=self.access, require_helper=lambda: self.access)
 
     def fetch(self, name):
         with (self.root / "fetched").open("wb") as archive:
