@@ -1,1 +1,1 @@
-"""Our side of Pulumi's engine: command resources, its state, and its private API."""
+"""Everything that deals with Pulumi's engine: command resources, state and the private API."""

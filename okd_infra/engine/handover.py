@@ -17,7 +17,7 @@ _FILE, _KEY = "OKD_INFRA_HANDOVER", "OKD_INFRA_HANDOVER_KEY"
 
 @contextmanager
 def offered(text: str) -> Iterator[dict[str, str]]:
-    """Yields what to add to Pulumi's environment."""
+    """Writes the encrypted file, and yields the variables to add to Pulumi's environment."""
     key = Fernet.generate_key()
     with tempfile.NamedTemporaryFile(prefix="okd-infra-") as file:
         file.write(Fernet(key).encrypt(text.encode()))

@@ -1,4 +1,4 @@
-"""All that we use of Pulumi's private API. A new SDK can break this file alone."""
+"""Wraps all our uses of Pulumi's private API, so that a new SDK can break only this file."""
 
 import asyncio
 import contextvars
@@ -19,14 +19,14 @@ T = TypeVar("T")
 READ_OUTPUTS = "pulumi:pulumi:readStackOutputs"
 
 
-def awaited(coming: Awaitable[T]) -> T:
-    """Waits for a value that decides which resources there are, and so cannot be in an `apply`."""
-    value: T = _sync_await(coming)
+def awaited(awaitable: Awaitable[T]) -> T:
+    """Blocks until a value is ready. Use it if the value decides which resources exist."""
+    value: T = _sync_await(awaitable)
     return value
 
 
 def value_of(output: pulumi.Output[T]) -> Awaitable[T | None]:
-    """None if it is unknown. Unlike `apply`, this also goes on then."""
+    """Returns an Output's value, or None if it is unknown, where `apply` would not run at all."""
     return output.future()
 
 
@@ -35,24 +35,26 @@ def is_known(output: pulumi.Output[Any]) -> bool:
 
 
 def secret_or_else(value: pulumi.Output[Any], earlier: str | None) -> pulumi.Output[Any]:
-    """`value` as a secret, with `earlier` in its place if it is unknown.
+    """Returns `value` as a secret, or `earlier` if the value is unknown.
 
-    That is so in a preview, where an unknown kubeconfig would show all that was made with it as
-    replaced. It is also so after a step has failed under --continue-on-error.
+    A value is unknown in a preview, where an unknown kubeconfig would show every resource made with
+    it as replaced. It is also unknown after a step has failed under --continue-on-error.
     """
     if earlier is None:
         return pulumi.Output.secret(value)
 
-    async def settled() -> Any:
+    async def value_or_earlier() -> Any:
         return await value.future() or earlier
 
-    yes: asyncio.Future[bool] = asyncio.Future()
-    yes.set_result(True)
-    return pulumi.Output(value.resources(), asyncio.ensure_future(settled()), yes, is_secret=yes)
+    true: asyncio.Future[bool] = asyncio.Future()
+    true.set_result(True)
+    return pulumi.Output(
+        value.resources(), asyncio.ensure_future(value_or_earlier()), true, is_secret=true
+    )
 
 
 def whole_config() -> dict[str, str]:
-    """pulumi.Config cannot list its keys, and a misspelt one has to be reported."""
+    """Returns all config values, so that a misspelt key is found. pulumi.Config lists no keys."""
     return {**get_config_env(), **(CONFIG.get() or {})}
 
 
@@ -61,24 +63,27 @@ def read_own_outputs() -> tuple[dict[str, Any], list[str]]:
     # The invoke adds a provider to the state. The stack must stay its first resource.
     if stack := get_root_resource():
         awaited(stack.urn.future())
-    # A StackReference would stay in the state, where a rename or a refresh trips over it.
+    # A StackReference would stay in the state, and break a rename or a refresh.
     name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
     read = pulumi.runtime.invoke(READ_OUTPUTS, {"name": name}).value or {}
     return read.get("outputs") or {}, read.get("secretOutputNames") or []
 
 
 def has_engine() -> bool:
-    """False under mocks. The config does not tell: a test may set it, and a stack may have none."""
+    """Tells whether a real engine runs the program, and not mocks.
+
+    The config does not show that: a test may set it, and a real stack may have none.
+    """
     return not isinstance(get_monitor(), MockMonitor | None)
 
 
 def is_secret(value: Any) -> bool:
-    """For a value as the SDK sends it to the engine."""
+    """Tells whether a value, in the form that the SDK sends to the engine, is a secret."""
     return isinstance(value, dict) and value.get(rpc._special_sig_key) == rpc._special_secret_sig
 
 
 def revealed(value: Any) -> Any:
-    """Such a value without the marks around its secrets."""
+    """Returns a value in the SDK's wire format with its secrets unwrapped."""
     if is_secret(value):
         return revealed(value["value"])
     if isinstance(value, dict):
@@ -96,14 +101,17 @@ def run_with_mocks(
     on_resource: Callable[[str, dict[str, Any], Any], None],
     on_outputs: Callable[[str, dict[str, Any]], None],
 ) -> None:
-    """Runs a program to its end. Pulumi's public mocks tell of no option and no stack output."""
+    """Runs a program under mocks, and reports what Pulumi's public mocks do not.
+
+    Those are the options of each resource and the outputs of the stack.
+    """
 
     class Monitor(MockMonitor):
         def make_urn(self, parent: str, type_: str, name: str) -> str:
-            """The engine's own rule: the types of all ancestors but the stack."""
-            above = parent.split("::")[2] if parent else "pulumi:pulumi:Stack"
-            lineage = type_ if above == "pulumi:pulumi:Stack" else f"{above}${type_}"
-            return f"urn:pulumi:lab::okd-infra::{lineage}::{name}"
+            """Builds a URN as the engine does, from the types of all ancestors but the stack."""
+            parent_type = parent.split("::")[2] if parent else "pulumi:pulumi:Stack"
+            full_type = type_ if parent_type == "pulumi:pulumi:Stack" else f"{parent_type}${type_}"
+            return f"urn:pulumi:lab::okd-infra::{full_type}::{name}"
 
         def RegisterResource(self, request: Any) -> Any:
             response = super().RegisterResource(request)  # type: ignore[no-untyped-call]
@@ -121,7 +129,7 @@ def run_with_mocks(
         pulumi.runtime.set_all_config(config)
         pulumi.runtime.set_mocks(mocks, "okd-infra", "lab", preview, logger, Monitor(mocks), "home")
         set_root_resource(None)  # type: ignore[arg-type]
-        SETTINGS.outputs = set()  # a program that failed has left some unsettled
+        SETTINGS.outputs = set()  # a program that failed leaves unresolved Outputs
         # As in a real run, the stack's outputs are registered even if the program fails.
         await run_pulumi_func(in_stack)
 

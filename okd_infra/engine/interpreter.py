@@ -1,7 +1,8 @@
-"""How a step on the workstation finds the program's Python, with no path in its inputs.
+"""Lets a workstation step find the program's Python without a path in its inputs.
 
-A path would be a change in every other checkout, and a destroy runs what was saved. So the
-program leaves a note in Pulumi's home. Where it has never run, Pulumi is asked, which is slow.
+A path would show as a change in every other checkout, and a destroy runs the saved inputs. So the
+program writes the path to a file in Pulumi's home. If the program has never run in this folder, the
+step asks `pulumi about`, which is slow.
 """
 
 import os
@@ -24,7 +25,7 @@ def interpreter() -> list[str]:
         home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
         folder = Path(f"{home}/okd-infra{Path.cwd()}")
         folder.mkdir(parents=True, exist_ok=True)
-        # Swapped in whole, as another stack's step may be reading it.
+        # Replaced atomically, because another stack's step may be reading it.
         (draft := folder / str(os.getpid())).write_text(sys.executable)
         draft.replace(folder / "python")
     return ["sh", "-c", _START]

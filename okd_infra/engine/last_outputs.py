@@ -14,13 +14,18 @@ class LastOutputs:
         self.values, self._secret_names = internals.read_own_outputs()
 
     def keep(self, *names: str) -> None:
-        """Without a preview, an older Pulumi saves the outputs of a program that fails."""
+        """Exports these outputs again, unchanged.
+
+        With no preview, an older Pulumi saves the outputs of a failed program, and so loses the
+        rest.
+        """
         for name in names:
             value, is_secret = self.values[name], name in self._secret_names
             pulumi.export(name, pulumi.Output.secret(value) if is_secret else value)
 
     @contextmanager
     def kept_if_refused(self) -> Iterator[None]:
+        """Keeps all of the last outputs if the block raises an error for the user."""
         try:
             yield
         except (UserError, pulumi.RunError) as error:

@@ -1,4 +1,4 @@
-"""How a step on the workstation remembers something from one update to the next."""
+"""Lets a workstation step remember data from one update to the next."""
 
 import json
 import os
@@ -6,5 +6,5 @@ from typing import Any
 
 
 def last_result() -> dict[str, Any]:
-    """It outlasts a failed update. The stack's outputs never get that far."""
+    """Returns this step's previous result. Unlike stack outputs, it survives a failed update."""
     return dict(json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}"))

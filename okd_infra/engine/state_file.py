@@ -16,12 +16,13 @@ from okd_infra.engine import backend_lock
 from okd_infra.errors import UserError
 
 Resource = dict[str, Any]
-_SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270"}  # its signature
+# The key and value by which Pulumi recognises a secret.
+_SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270"}
 
 
 @dataclass(frozen=True)
 class Repair:
-    """One change to a `StateFile` that is not saved yet, with what it takes outside the state."""
+    """One unsaved change to a `StateFile`, with any action that it needs outside the state."""
 
     planned: str  # follows "This will"
     done: str
@@ -76,7 +77,7 @@ def exported(stack: str, timeout: float | None = None) -> dict[str, Any]:
 
 
 def refuse_if_changed(stack: str, earlier: Mapping[str, Any]) -> None:
-    """Raises if the state is no longer as `exported` gave it, for instance before a question."""
+    """Raises if the state has changed since `exported` read it, for instance during a prompt."""
     now = exported(stack)
     if any(now.get(part) != earlier.get(part) for part in ("resources", "pending_operations")):
         raise UserError(
@@ -116,15 +117,15 @@ def has_sent(state: Mapping[str, Any], value: str) -> bool:
     return any(json.dumps(value) in revealed(stdin) for stdin in sent if is_secret(stdin))
 
 
-def renew(step: Resource, today: Mapping[str, Any]) -> Iterator[Repair]:
+def renew(step: Resource, current: Mapping[str, Any]) -> Iterator[Repair]:
     """Gives a pre-delete hook the current credentials. Pulumi would run it with the saved ones."""
     request = request_of(step)
-    renewed = {key: today.get(key, value) for key, value in request.items()}
+    renewed = {key: current.get(key, value) for key, value in request.items()}
     if renewed != request:
         for side in ("inputs", "outputs"):
             step[side]["stdin"] = secret(json.dumps(renewed, sort_keys=True))
         name = name_of(step)
-        yield Repair(f"renew the credentials of {name}", f"gave {name} today's credentials")
+        yield Repair(f"renew the credentials of {name}", f"gave {name} the current credentials")
 
 
 class StateFile:
@@ -158,7 +159,9 @@ class StateFile:
         return [
             resource
             for resource in self.resources
-            if any(resource.get("inputs", {}).get(verb) in names for verb in ("create", "delete"))
+            if any(
+                resource.get("inputs", {}).get(action) in names for action in ("create", "delete")
+            )
         ]
 
     def forget_vm(self, component: str) -> None:

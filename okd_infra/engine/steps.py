@@ -20,9 +20,9 @@ from okd_infra.plan import Machine
 from okd_infra.remote.access import Access
 from okd_infra.remote.ssh import Destination
 
-Given = ParamSpec("Given")
+P = ParamSpec("P")
 Answer = TypeVar("Answer")
-_DIALS = 60  # some minutes, enough for a helper to reboot
+_CONNECTION_ATTEMPTS = 60  # several minutes, enough for a helper to reboot
 
 
 @dataclass(frozen=True)
@@ -34,17 +34,17 @@ class Step:
 
     @cached_property
     def result(self) -> pulumi.Output[dict[str, Any]]:
-        """Empty if the command has never run, as when --target leaves it out."""
+        """The command's JSON output. Empty if it has never run, as when --target skips it."""
         return self.resource.stdout.apply(lambda text: json.loads(text or "{}"))
 
     @property
     def is_done(self) -> pulumi.Output[bool]:
-        """False if --target has left the command out, so that it still has an earlier request."""
+        """Whether the command has run with this update's request. False if --target skipped it."""
         both = pulumi.Output.all(self.request, self.resource.stdin)
         return both.apply(lambda requests: requests[0] == requests[1])
 
     def public(self, key: str) -> pulumi.Output[str]:
-        """A part of the result that is no secret."""
+        """Returns one value of the result as an Output that is not secret."""
         return pulumi.Output.unsecret(self.result.apply(lambda result: result.get(key, "")))
 
 
@@ -69,7 +69,7 @@ class Steps:
         after: After = (),
         **options: Any,
     ) -> Step:
-        """`create` and `delete` name steps of `okd_infra.live.steps`."""
+        """Declares a local command. `create` and `delete` name steps of `okd_infra.live.steps`."""
         stdin = _as_secret_json(request)
         command = local.Command(
             name,
@@ -95,8 +95,9 @@ class Steps:
         after: After,
         **options: Any,
     ) -> Step:
+        """Declares a command that runs on a helper over SSH."""
         stdin = _as_secret_json(request)
-        # No `delete`: what the command leaves goes with the VM, so a dead helper blocks no destroy.
+        # No `delete`, so that a dead helper cannot block a destroy. The files go with the VM.
         command = remote.Command(
             name,
             connection=connection,
@@ -119,7 +120,7 @@ class Steps:
             user=settings.user,
             private_key=key,
             host_key=host_key,
-            dial_error_limit=_DIALS,
+            dial_error_limit=_CONNECTION_ATTEMPTS,
             proxy=proxy,
         )
 
@@ -131,11 +132,12 @@ class Steps:
         uuid: pulumi.Output[str],
         **options: Any,
     ) -> Step:
-        """A pre-delete hook for the VM that has `uuid`. It can stop a deletion or a replacement.
+        """Declares a pre-delete hook for the VM with `uuid`. It can stop a delete or a replacement.
 
-        Pulumi deletes dependents first; in a replacement, those that it would have to replace.
-        For that the trigger need only depend on the VM. Its value stays, so that nothing runs
-        with old credentials for a VM that was lost and is made again.
+        Pulumi deletes a VM's dependents first. In a replacement it deletes only those that it may
+        have to replace, and for that it is enough that the trigger depends on the VM. The trigger's
+        value never changes, so the hook does not run with old credentials when a lost VM is created
+        again.
         """
         triggers = [uuid.apply(lambda _: "")]
         hook = self.on_workstation(
@@ -145,20 +147,20 @@ class Steps:
         return hook
 
     async def ask(
-        self, question: Callable[Given, Answer], *given: Given.args, **named: Given.kwargs
+        self, question: Callable[P, Answer], *args: P.args, **kwargs: P.kwargs
     ) -> Answer | None:
-        """Asks the lab something now, also in a preview, and leaves nothing in the state.
+        """Calls a function that contacts the lab, even in a preview, and adds nothing to the state.
 
-        The answer is None in a user's unit test, whose mocks must keep it from any lab.
+        Under mocks it returns None without the call, so that a user's unit test reaches no lab.
         """
         if not internals.has_engine():
             return None
-        return await asyncio.to_thread(question, *given, **named)
+        return await asyncio.to_thread(question, *args, **kwargs)
 
 
-def combined(known: Any, **coming: pulumi.Input[Any]) -> pulumi.Output[dict[str, Any]]:
-    """`known` with further keys. It is not searched for Outputs, which is slow in a large plan."""
-    return pulumi.Output.all(**coming).apply(lambda values: {**known, **values})
+def combined(known: Any, **inputs: pulumi.Input[Any]) -> pulumi.Output[dict[str, Any]]:
+    """Adds Inputs to the dict `known`. Pulumi does not search it for Outputs, which is slow."""
+    return pulumi.Output.all(**inputs).apply(lambda values: {**known, **values})
 
 
 def _as_secret_json(request: pulumi.Output[Any]) -> pulumi.Output[str]:
@@ -168,7 +170,7 @@ def _as_secret_json(request: pulumi.Output[Any]) -> pulumi.Output[str]:
 def _options(after: After, **options: Any) -> pulumi.ResourceOptions:
     return pulumi.ResourceOptions(
         depends_on=[item.resource if isinstance(item, Step) else item for item in after],
-        # Unless it is a secret, each preview would show the progress of the last update.
+        # If stderr were not secret, each preview would show the progress of the last update.
         additional_secret_outputs=["stdout", "stderr"],
         **options,
     )

@@ -1,7 +1,8 @@
-"""Chooses the targets of a command's update: one Cluster's resources, as a preview lists them.
+"""Chooses the --target URNs for an update that an okd-infra command runs, from its preview.
 
-Pulumi deletes a target that the program does not register. So a wildcard would delete whatever an
-edit has taken out of the program, the whole Cluster included.
+Only one Cluster's resources are targeted. Pulumi deletes a target that the program does not
+register. So a wildcard would delete whatever an edit has taken out of the program, the whole
+Cluster included.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,9 +12,9 @@ from okd_infra.engine.state_file import is_vm, name_of
 from okd_infra.errors import UserError
 
 Step = Mapping[str, Any]  # of `pulumi preview --json --show-sames`
-# For the preview. The second is the one resource of a Cluster that is not its child.
+# The preview's targets. The second matches the only resource of a Cluster that is not its child.
 PATTERNS = "**okd-infra:index:Cluster**", "**command:local:Command::okd-*-lifetime"
-# A pattern that matches no resource. Without any --target, Pulumi would take them all.
+# A pattern that matches no resource. With no --target, Pulumi would update every resource.
 NOTHING = "no-resource-*"
 _DELETIONS = "delete", "discard"
 
@@ -32,7 +33,7 @@ def of_cluster(
     name = name_of({"urn": cluster_urn})
     if not any(step["urn"] == cluster_urn and step["op"] == "same" for step in steps):
         raise cluster_is_missing(name)
-    own = _within(steps, cluster_urn)
+    own = _steps_of_cluster(steps, cluster_urn)
     for step in own:
         old = step.get("oldState") or {}
         has_consent = old.get("parent") == replaced or (
@@ -55,7 +56,7 @@ def cluster_is_missing(name: str) -> UserError:
     )
 
 
-def _within(steps: Sequence[Step], cluster_urn: str) -> list[Step]:
+def _steps_of_cluster(steps: Sequence[Step], cluster_urn: str) -> list[Step]:
     states = {step["urn"]: step.get("newState") or step["oldState"] for step in steps}
 
     def is_own(urn: str | None) -> bool:

@@ -15,7 +15,7 @@ from okd_infra.errors import UserError, quoted
 
 
 def stack_name(stack: str | None) -> str:
-    """The stack that was named, else the one that Pulumi has selected, else the only one."""
+    """Returns the given stack, else the one that Pulumi has selected, else the only one."""
     project = Project.nearest()
     if name := stack or os.environ.get("PULUMI_STACK") or _selected(project):
         if not re.fullmatch(r"([\w.-]+/){0,2}[\w.-]{1,100}", name, re.ASCII):
@@ -50,7 +50,7 @@ def backend_url(project: Project) -> str | None:
     """Returns the URL of Pulumi's state backend, if one is set."""
     if url := os.environ.get("PULUMI_BACKEND_URL") or project.file.get("backend", "url"):
         return str(url)
-    if url := _stored("credentials.json").get("current"):
+    if url := _read_pulumi_home("credentials.json").get("current"):
         return str(url)
     return "https://api.pulumi.com" if os.environ.get("PULUMI_ACCESS_TOKEN") else None
 
@@ -59,13 +59,13 @@ def _selected(project: Project) -> str | None:
     """Reads the stack that `pulumi stack select` saved. Asking Pulumi would need its backend."""
     path = os.fsencode(os.path.abspath(project.file.path))  # noqa: PTH100 (keeps symlinks)
     digest = hashlib.sha1(path, usedforsecurity=False).hexdigest()
-    workspace = _stored(f"workspaces/{project.name}-{digest}-workspace.json")
+    workspace = _read_pulumi_home(f"workspaces/{project.name}-{digest}-workspace.json")
     # Newer versions remember a stack for each backend.
     name = workspace.get("stacks", {}).get(backend_url(project)) or workspace.get("stack")
     return str(name) if name else None
 
 
-def _stored(name: str) -> dict[str, Any]:
+def _read_pulumi_home(name: str) -> dict[str, Any]:
     home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
     try:
         return dict(json.loads((home / name).read_bytes()))
