@@ -1,4 +1,4 @@
-"""Refuses a new VM for the first helper while the old one holds the only copy of a backup."""
+"""Refuses to replace the first helper's VM while that VM holds the only copy of a backup."""
 
 from contextlib import suppress
 
@@ -17,10 +17,13 @@ from okd_infra.state.resolve import StoredPlan, resolve
 
 
 def add_hook(name: str, site: Site, helper: HelperNode, record: Record | None) -> None:
-    """The pre-delete hook, which runs whatever replaces the VM, and not in a destroy."""
+    """Adds a pre-delete hook that checks the backups before any replacement of the VM.
+
+    The hook does not run in a destroy.
+    """
     if not helper.vm:
         return
-    request = helper.login_with(
+    request = helper.hook_request(
         stores=backups.stores(site.plan),
         may_have_backups=backup_guard.may_have_backups(site.plan, record),
     )
@@ -36,7 +39,11 @@ def add_hook(name: str, site: Site, helper: HelperNode, record: Record | None) -
 
 
 def check_edit(site: Site, record: Record | None) -> None:
-    """Refuses at preview, and also for a stack whose last update was too old to have the hook."""
+    """Refuses an edit that would replace the helper and lose the only copy of a backup.
+
+    Unlike the hook, this also runs in a preview, and for a stack that was last updated by a release
+    without the hook.
+    """
     if not (record and record.settings) or site.plan.helpers[0].is_existing:
         return
     deployed = resolve(StoredPlan(record.settings, record.history))
@@ -55,11 +62,14 @@ def _needs_new_helper(deployed: Plan, wanted: Plan) -> bool:
 
 
 def _ask_helper(access: Access, record: Record) -> None:
-    """One that does not answer may be gone, or replaced already. The hook decides about it."""
+    """Raises if the helper holds the only copy of a backup.
+
+    A helper that does not answer may be deleted or already replaced, so the hook decides that case.
+    """
     try:
         with suppress(ssh.UnknownHost), access.shell() as shell:
             backup_guard.refuse_if_only_copy(shell, backups.stores(access.plan))
     except ssh.Unreachable as error:
-        has_hook = record.node_key is None  # 0.2.0 kept that key, and made no hook
+        has_hook = record.node_key is None  # only 0.2.0 saved this key, and it made no hook
         if not has_hook and backup_guard.may_have_backups(access.plan, record):
             raise backup_guard.cannot_tell(access.plan.helpers[0].name, error) from None

@@ -1,4 +1,4 @@
-"""The whole lab: helpers, nodes and the install."""
+"""The component for a whole lab: its helpers, its nodes and the install."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -26,8 +26,8 @@ _LONG_OUTPUTS = "machines", "dnsRecords"
 class Cluster(pulumi.ComponentResource):
     """A cluster with its helpers, built from the stack's config.
 
-    `settings` replaces sections of that config, and is spelt in the same way. The component adds
-    one secret output to the stack: its record of the installed cluster.
+    `settings` replaces sections of that config, and uses the same keys. The component adds one
+    secret output to the stack: the record of the installed cluster.
     """
 
     def __init__(
@@ -36,22 +36,23 @@ class Cluster(pulumi.ComponentResource):
         settings: Args | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        may_have_alias = bool(opts and (opts.aliases or opts.parent))  # a parent's are inherited
+        may_have_alias = bool(opts and (opts.aliases or opts.parent))  # it inherits aliases
         last = LastOutputs()
         loaded = loading.load_cluster(name, settings, last, may_have_alias=may_have_alias)
         record, previous, deployed = loaded.record, loaded.previous, loaded.deployed
         super().__init__("okd-infra:index:Cluster", name, None, opts)
         self._prefix, self._record = name, record
-        kept = record or previous.reinstall_state
+        saved = record or previous.reinstall_state
         self.site = Site(
             name,
             loaded.checked,
             parent=self,
-            # Until the install is done, each update checks again, and looks at the certificates.
+            # Until the install is done, every update is a new attempt. So it repeats the checks,
+            # including those of the certificates.
             attempt=record.attempt if record else datetime.now(UTC).isoformat(),
             previous=previous,
-            given=inputs.with_values(settings) if deployed else settings,
-            keys=kept.keys if kept else None,
+            program_settings=inputs.outputs_with_values(settings) if deployed else settings,
+            keys=saved.keys if saved else None,
             unfinished_update=deployed.requests.get("begun") if deployed else None,
         )
         self.plan = self.site.plan
@@ -74,7 +75,8 @@ class Cluster(pulumi.ComponentResource):
         converged = phases.add_converge(prepared, self.nodes)
 
         self.kubeconfig: pulumi.Output[str] = self._credential(converged, "kubeconfig")
-        # A new kubeconfig can replace all that a program of 0.1.0's has made with it.
+        # A stack from 0.1.0 keeps its kubeconfig unchanged. Otherwise Pulumi could replace every
+        # resource that the user's program has made with it.
         if previous.names_images or self.plan.settings.certificates:
             self.kubeconfig = self.kubeconfig.apply(
                 lambda text: text and kubeconfig.portable(text, self.plan)
@@ -88,7 +90,7 @@ class Cluster(pulumi.ComponentResource):
             converged,
             is_run_by_command=deployed is not None,
         )
-        # The okd-infra command does not look for these sections in the stack file.
+        # Tells the okd-infra command which sections come from the program, not the stack file.
         from_program = sorted(deployed.from_program if deployed else settings or ())
         self.register_outputs(
             {"apiUrl": self.api_url, "consoleUrl": self.console_url, "fromProgram": from_program}
@@ -112,8 +114,8 @@ class Cluster(pulumi.ComponentResource):
     @property
     def certificate_authority(self) -> pulumi.Output[str] | None:
         """The root certificate of `certificates.mode: private`, in PEM."""
-        given = self.plan.settings.certificates
-        if not (given and given.mode == "private"):
+        certificates = self.plan.settings.certificates
+        if not (certificates and certificates.mode == "private"):
             return None
         root = self.site.keys.apply(lambda keys: serving.authority(self.plan, keys.private_ca_seed))
         return pulumi.Output.unsecret(root.apply(lambda pair: pair[0]))
@@ -137,18 +139,24 @@ class Cluster(pulumi.ComponentResource):
         return HelperNode(f"{self._prefix}-{name}", self.site, machine, after=after, opts=child)
 
     def _add_second_helper(self) -> None:
-        """Its files, and once there is a cluster its VM, wait for the first: one always serves."""
+        """Adds the second helper, which is updated after the first so that one always serves.
+
+        Its files always wait for the first helper. Its VM waits too, once the cluster is installed.
+        """
         first = [self.helpers[0].configured]
         second = self._make_helper("helper-2", self.plan.helpers[1], first if self._record else [])
         second.configure(after=first)
         self.helpers.append(second)
 
     def _iso_cleanup(self) -> list[Step]:
-        """A resource of its own, because a PREPARE that fails to be created is never deleted."""
+        """Adds the step that deletes leftover ISOs in a destroy.
+
+        PREPARE cannot do that, because Pulumi never deletes a resource whose create failed.
+        """
         if self.plan.settings.cluster.boot != "iso":
             return []
         # The ISOs are named after the lab, so a stack that does not own it must never remove them.
-        ownership = self.site.whole_ownership
+        ownership = self.site.cluster_ownership
         cleanup = self.site.steps.on_workstation(
             f"{self._prefix}-remove-isos-on-destroy",
             self.site.request(argument=ownership.after_check(ownership.id)),
@@ -160,7 +168,7 @@ class Cluster(pulumi.ComponentResource):
 
     def _make_node(self, machine: Machine, prepared: Step) -> OkdNode:
         iso = None
-        # The ISO that installed a node is gone by the time that it gets another VM.
+        # Only a new node gets an ISO here. That of an installed node has been deleted.
         if self.plan.settings.cluster.boot == "iso" and self.site.previous.is_unfinished(machine):
             uploaded = prepared.result.apply(lambda result: result.get("isos") or {"volumes": {}})
             volume = uploaded.apply(lambda isos: isos["volumes"].get(machine.name, ""))
@@ -179,15 +187,15 @@ class Cluster(pulumi.ComponentResource):
         return node
 
     def _add_drain_hook(self, node: OkdNode) -> None:
-        """Drains a worker whose VM is about to be deleted, and refuses for a control-plane node."""
+        """Adds the pre-delete hook that drains a worker, and refuses for a control-plane node."""
         helper = self.helpers[0]
-        retire = node.instance.apply(
+        to_delete = node.instance.apply(
             lambda vm: requests.node_to_delete(self.plan, node.machine, vm)
         )
         self.site.steps.before_deleting(
             f"{self._prefix}-node-{node.machine.name}-drain",
             "retire-node",
-            helper.login_with(retire=retire, **node.locator),
+            helper.hook_request(retire=to_delete, **node.locator),
             node.instance,
             after=[helper.checked],
             parent=node,
@@ -195,12 +203,12 @@ class Cluster(pulumi.ComponentResource):
         )
 
     def _add_addon_removal_hook(self) -> None:
-        """It leaves the program with the last add-on, and then insists that they are all gone."""
+        """Adds the hook that checks that all add-ons are gone when the last one is removed."""
         helper = self.helpers[0]
         self.site.steps.before_deleting(
             f"{self._prefix}-remove-extras",
             "remove-extras",
-            helper.login_with(removal=addon_requests.removal(self.plan)),
+            helper.hook_request(removal=addon_requests.removal(self.plan)),
             pulumi.Output.from_input(""),
             after=[helper.checked],
             parent=self,
@@ -208,14 +216,14 @@ class Cluster(pulumi.ComponentResource):
         )
 
     def _credential(self, converged: Step, key: str) -> pulumi.Output[str]:
-        """What a user's program builds on it waits for the end of CONVERGE."""
+        """Returns a credential of the cluster. Resources that use it wait for CONVERGE to end."""
         earlier = str(dict(self._record.identity)[key]) if self._record else None
         identity = converged.result.apply(lambda result: result.get("summary", {}).get("identity"))
         return internals.secret_or_else(identity.apply(lambda known: known and known[key]), earlier)
 
 
 def _next_step(plan: Plan) -> str:
-    """Short, because Pulumi cuts an output off after 150 characters."""
+    """Returns the command to run next. Pulumi cuts an output off after 150 characters."""
     if plan.bootstrap:
         return f"{set_command('bootstrap')} false && pulumi up && okd-infra console"
     return "okd-infra console"

@@ -21,7 +21,7 @@ TYPE = "okd-infra:index:HelperNode"
 class HelperNode(pulumi.ComponentResource):
     """A helper, with its VM and its files. `machine` defaults to the plan's first helper.
 
-    The VM waits for the steps in `after`. A Cluster calls `configure` itself.
+    The VM waits for the steps in `after`. Inside a Cluster, the Cluster calls `configure`.
     """
 
     def __init__(
@@ -52,23 +52,23 @@ class HelperNode(pulumi.ComponentResource):
             )
             resize = ownership.resize({self.machine.name: uuid})
         self.host_key = self._contact(uuid).public("host_key")
-        # New with each VM, even under the same address and id.
+        # Changes whenever the VM is created again, even with the same address and id.
         self.instance = pulumi.Output.format("{0} {1}", uuid, self.host_key)
         self.checked = self._check(resize)
-        if site.plan.shared_address and site.is_of_cluster:
+        if site.plan.shared_address and site.is_part_of_cluster:
             self._add_failover_hook(uuid)
-        if not site.is_of_cluster:
+        if not site.is_part_of_cluster:
             self.configure()
-        # The okd-infra command finds the pinned key here, also during the first update.
+        # The okd-infra command reads the pinned host key here, even during the first update.
         self.register_outputs({"address": self.address, "hostKey": self.host_key})
 
     @property
     def earlier_keys(self) -> pulumi.Output[list[str]]:
-        """The private keys before today's, which the nodes may still want."""
+        """The previous SSH private keys, which the nodes may still need."""
         return self.checked.result.apply(lambda result: result.get("keys", [])[1:])
 
-    def login_with(self, **more: Any) -> pulumi.Output[dict[str, Any]]:
-        """The request of a pre-delete hook that logs in here. It must wait for `checked`."""
+    def hook_request(self, **more: Any) -> pulumi.Output[dict[str, Any]]:
+        """Builds the request of a hook that logs in here. The hook must depend on `checked`."""
         access = self._site.access
         known = pulumi.Output.all(self.host_key, pulumi.Output.all(**more))
         return known.apply(lambda both: access.packed_login(both[0], self.machine) | both[1])
@@ -105,7 +105,7 @@ class HelperNode(pulumi.ComponentResource):
         files = configure.files_to_show(self._site.plan, self.machine)
         options = pulumi.ResourceOptions(
             parent=self,
-            depends_on=[self.configured.resource],  # so the state has them once they are applied
+            depends_on=[self.configured.resource],  # saved only after they are applied
             protect=self._site.is_protected or None,
         )
         pulumi.ComponentResource(
@@ -116,14 +116,17 @@ class HelperNode(pulumi.ComponentResource):
         ).register_outputs({})
 
     def _contact(self, uuid: pulumi.Output[str]) -> Step:
-        """Runs once for each VM. Running it again would pin whichever key answers then."""
-        site, given = self._site, self._site.plan.settings.helper.host_key
-        host_keys = {self.address: given} if given else {}
+        """Adds the step that pins the helper's SSH host key.
+
+        The step runs only once for each VM, because a second run would trust whichever key answers.
+        """
+        site, configured_key = self._site, self._site.plan.settings.helper.host_key
+        host_keys = {self.address: configured_key} if configured_key else {}
         return site.steps.on_workstation(
             f"{self._prefix}-contact",
             site.request(argument=self.address, host_keys=host_keys),
             create="contact",
-            triggers=[uuid, self.address, given or ""],
+            triggers=[uuid, self.address, configured_key or ""],
             sees_last_result=False,
             after=[self.vm or site.preflight],
             parent=self,
@@ -131,14 +134,15 @@ class HelperNode(pulumi.ComponentResource):
         )
 
     def _check(self, resize: pulumi.Output[Any] | None) -> Step:
+        """Adds the step that prepares the helper for CONFIGURE and checks the network."""
         site, host_keys = self._site, {self.address: self.host_key}
         after = []
         if not self.vm:
-            # A resource of its own, because a command that fails to be created is never deleted.
-            which = {"address": self.address, "owner": site.owner}
+            # A separate resource, because Pulumi never deletes a command whose create failed.
+            argument = {"address": self.address, "owner": site.owner}
             cleanup = site.steps.on_workstation(
                 f"{self._prefix}-leave-helper-on-destroy",
-                site.request(argument=which, host_keys=host_keys),
+                site.request(argument=argument, host_keys=host_keys),
                 delete="leave-helper",
                 sees_last_result=False,
                 parent=self,
@@ -160,7 +164,7 @@ class HelperNode(pulumi.ComponentResource):
             environment=pulumi.Output.secret({INSTALL_KEY: install_key}) if install_key else None,
             after=after,
             parent=self,
-            # The record drops that key after this update, which is no reason to run again.
+            # The record drops this key after the update, and that must not run the step again.
             ignore_changes=["environment"],
         )
         site.show_warnings_of(step)
@@ -171,7 +175,7 @@ class HelperNode(pulumi.ComponentResource):
         site.steps.before_deleting(
             f"{self._prefix}-hand-over",
             "hand-over",
-            self.login_with(address=str(site.plan.shared_address)),
+            self.hook_request(address=str(site.plan.shared_address)),
             uuid,
             after=[self.checked],
             parent=self,

@@ -1,4 +1,4 @@
-"""Turns the Outputs among a program's settings into values: they decide which resources exist."""
+"""Resolves the Outputs in a program's settings, as their values decide which resources exist."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -9,8 +9,8 @@ from okd_infra.config.keys import new_private_key
 from okd_infra.engine import internals
 from okd_infra.errors import ConfigError, Problem
 
-# For the preview of an update that makes the secret. The update itself waits for the real one.
-_STAND_INS: dict[str, Callable[[], str]] = {
+# Used in the preview of an update that creates the secret. The update waits for the real value.
+_PLACEHOLDERS: dict[str, Callable[[], str]] = {
     "proxmoxToken": lambda: "unknown@pve!preview=00000000-0000-0000-0000-000000000000",
     "sshPrivateKey": new_private_key,
     "pullSecret": lambda: '{"auths": {"unknown.invalid": {"auth": "dW5rbm93bjp1bmtub3du"}}}',
@@ -19,6 +19,7 @@ _STAND_INS: dict[str, Callable[[], str]] = {
 
 
 def known(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the settings with each Output replaced by its value."""
     return {section: _known(value, section) for section, value in settings.items()}
 
 
@@ -30,8 +31,8 @@ def outputs_in(value: Any) -> Iterator[pulumi.Output[Any]]:
             yield from outputs_in(item)
 
 
-def with_values(settings: Mapping[str, Any] | None) -> list[pulumi.Output[Any]]:
-    """The Outputs among them, but for those of a resource that this update leaves out."""
+def outputs_with_values(settings: Mapping[str, Any] | None) -> list[pulumi.Output[Any]]:
+    """Lists the Outputs in the settings, except those of resources that this update skips."""
     return [o for o in outputs_in(settings) if internals.awaited(internals.value_of(o)) is not None]
 
 
@@ -44,9 +45,9 @@ def _known(value: Any, key: str) -> Any:
         return value
     if internals.is_known(value):
         return internals.awaited(internals.value_of(value))
-    if pulumi.runtime.is_dry_run() and (stand_in := _STAND_INS.get(key.partition(".")[0])):
-        return {} if key == "adminPasswords" else stand_in()
+    if pulumi.runtime.is_dry_run() and (placeholder := _PLACEHOLDERS.get(key.partition(".")[0])):
+        return {} if key == "adminPasswords" else placeholder()
     fix = (
-        "make its resource in an update of its own first; only a secret may be unknown in a preview"
+        "create its resource in a separate update first; only a secret may be unknown in a preview"
     )
     raise ConfigError("The program", [Problem(key, "is an Output that has no value yet", fix)])

@@ -1,4 +1,4 @@
-"""Loads what a Cluster starts from: its settings, and its record from the stack's last outputs."""
+"""Loads a Cluster's settings, and its record from the stack's last outputs."""
 
 import json
 import os
@@ -41,22 +41,22 @@ def load_cluster(
     if last.values.get(OUTPUT_PREFIX + name):
         last.keep(OUTPUT_PREFIX + name)
     with last.kept_if_refused():
-        given = parse_handover(text) if (text := handover.received()) else None
-        if isinstance(given, NewRecord):
-            _export_and_exit(given, last)
-        if given and given.component == name:
-            return _as_deployed(given, parse_stored(last.values[OUTPUT_PREFIX + name]))
+        handed_over = parse_handover(text) if (text := handover.received()) else None
+        if isinstance(handed_over, NewRecord):
+            _export_and_exit(handed_over, last)
+        if handed_over and handed_over.component == name:
+            return _load_deployed(handed_over, parse_stored(last.values[OUTPUT_PREFIX + name]))
         document = stack_document(settings)
         record, previous = _find_record(name, document, last.values)
         if previous.former_names and not may_have_alias:
             raise ConfigError("The program", [renamed(previous.former_names[0], name)])
         if previous.reinstall_state:
-            return Loaded(_for_reinstall(document, previous.reinstall_state), None, previous)
-        return Loaded(*_reviewed(document, record), previous)
+            return Loaded(_load_for_reinstall(document, previous.reinstall_state), None, previous)
+        return Loaded(*_load_and_review(document, record), previous)
 
 
 def _refuse_undecrypted(outputs: Mapping[str, Any]) -> None:
-    """Refuses a record that Pulumi could not decrypt, which it gives as {} from 3.171 on."""
+    """Refuses a record that Pulumi could not decrypt. Pulumi 3.171 and later return it as {}."""
     if any(key.startswith(OUTPUT_PREFIX) and value == {} for key, value in outputs.items()):
         raise pulumi.RunError(
             "Pulumi could not decrypt this stack's record of its cluster, so nothing is changed\n"
@@ -75,22 +75,22 @@ def _export_and_exit(new: NewRecord, last: LastOutputs) -> NoReturn:
     sys.exit(0)
 
 
-def _as_deployed(deployed: Deployed, record: Record | ReinstallState) -> Loaded:
+def _load_deployed(deployed: Deployed, record: Record | ReinstallState) -> Loaded:
     """Loads the deployed settings without validation, which must not block their recovery."""
     assert isinstance(record, Record)
     secrets = Secrets.model_validate(deployed.secrets)
     record = record.with_keys([deployed.secrets["sshPrivateKey"]])
     checked = Checked(deployed.plan(record.history), secrets, warnings=())
-    takes_over = json.loads(os.environ.get(ADOPTION, "{}")).get("tag") == checked.plan.tag
-    return Loaded(checked, record, _previous_state(record, takes_over=takes_over), deployed)
+    is_adopting = json.loads(os.environ.get(ADOPTION, "{}")).get("tag") == checked.plan.tag
+    return Loaded(checked, record, _previous_state(record, is_adopting=is_adopting), deployed)
 
 
 def _previous_state(
-    record: Record, former_names: Sequence[str] = (), *, takes_over: bool = False
+    record: Record, former_names: Sequence[str] = (), *, is_adopting: bool = False
 ) -> PreviousState:
     nfs_host_key = record.host_key if record.nfs_helper else None
     return PreviousState(
-        former_names, takes_over, record.names_images, record.machines, nfs_host_key, record=record
+        former_names, is_adopting, record.names_images, record.machines, nfs_host_key, record=record
     )
 
 
@@ -106,26 +106,26 @@ def _find_record(
         return None, PreviousState(
             names_images=reinstall_state.names_images, machines=(), reinstall_state=reinstall_state
         )
-    records = {other: kept for other, kept in stored.items() if isinstance(kept, Record)}
+    records = {other: saved for other, saved in stored.items() if isinstance(saved, Record)}
     record, former = records.get(name), []
     if not record:
-        # A renamed component goes on with the old record, if Pulumi knows it by an alias.
-        former = [other for other, kept in records.items() if kept.is_of(_plan(document))]
+        # A renamed component continues with its old record, if it has an alias.
+        former = [other for other, saved in records.items() if saved.is_of(_plan(document))]
         record = records[former[0]] if former else None
     adoption = json.loads(os.environ.get(ADOPTION, "{}"))
-    takes_over = bool(adoption) and adoption["tag"] == _plan(document).tag
-    if takes_over and adoption["record"] and not record:
+    is_adopting = bool(adoption) and adoption["tag"] == _plan(document).tag
+    if is_adopting and adoption["record"] and not record:
         record = Record.parse(adoption["record"])
     if not record:
-        return None, PreviousState(former, takes_over, machines=())
-    return record, _previous_state(record, former, takes_over=takes_over)
+        return None, PreviousState(former, is_adopting, machines=())
+    return record, _previous_state(record, former, is_adopting=is_adopting)
 
 
 def _plan(document: Document) -> Plan:
     return load(document, History(is_installed=True), live=True).plan
 
 
-def _for_reinstall(document: Document, reinstall_state: ReinstallState) -> Checked:
+def _load_for_reinstall(document: Document, reinstall_state: ReinstallState) -> Checked:
     """Loads the settings with `bootstrap: true`, which every new cluster needs."""
     if reinstall_state.stage == "clearing":
         raise UserError("the old cluster is half deleted\n  run okd-infra reinstall again")
@@ -137,7 +137,8 @@ def _for_reinstall(document: Document, reinstall_state: ReinstallState) -> Check
     )
 
 
-def _reviewed(document: Document, record: Record | None) -> tuple[Checked, Record | None]:
+def _load_and_review(document: Document, record: Record | None) -> tuple[Checked, Record | None]:
+    """Loads the settings, and refuses the edits that the installed cluster does not allow."""
     checked = load(document, record.history if record else None, live=True, now=datetime.now(UTC))
     private_key = str(checked.secrets.ssh_private_key)
     record = record and record.with_keys([private_key])

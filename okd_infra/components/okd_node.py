@@ -1,4 +1,4 @@
-"""One CoreOS machine."""
+"""The component for one CoreOS machine."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,8 @@ from okd_infra.plan import Machine
 class OkdNode(pulumi.ComponentResource):
     """A VM with a blank disk, powered on once the steps in `after` are done.
 
-    `token` names the install that it is made for, and `iso` is the volume in its drive. The VM
-    keeps the values that it was created with. An existing machine gets no VM.
+    `token` identifies the install that the VM is created for, and `iso` is the volume in its CD
+    drive. The VM keeps the values that it was created with. An existing machine gets no VM.
     """
 
     def __init__(
@@ -37,15 +37,13 @@ class OkdNode(pulumi.ComponentResource):
         token = self.machine.name if token is None else token
         if self.machine.is_existing:
             install = pulumi.Output.from_input(site.plan.install_of(self.machine))
-            self.instance, self.token = (
-                ownership.after_check(install),
-                pulumi.Output.from_input(token),
-            )
+            self.instance = ownership.after_check(install)
+            self.token = pulumi.Output.from_input(token)
         else:
             self.vm, self.instance, self.token = ownership.node(
                 name, self.machine, parent=self, after=earlier, token=token, iso=iso
             )
-            if not site.is_of_cluster:
+            if not site.is_part_of_cluster:
                 resize = ownership.resize({self.machine.name: self.instance})
                 assert resize is not None
                 site.steps.on_workstation(f"{name}-disks", resize, create="resize", parent=self)

@@ -1,4 +1,4 @@
-"""Gives a Cluster its three phases, each with the values that only Pulumi knows."""
+"""Declares the three phases of a Cluster, and fills their requests with Pulumi's Outputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -29,14 +29,14 @@ class Phases:
         helpers: Sequence[HelperNode],
         deployed: Deployed | None,
     ) -> None:
-        """With `deployed`, a command such as `replace` runs this update, and applies no edit."""
+        """`deployed` is set if a command such as `replace` runs the update and applies no edit."""
         self._name, self._cluster, self._site, self._helpers = name, cluster, site, helpers
         self._plan, self._record, self._deployed = site.plan, site.previous.record, deployed
 
     def add_configure(self) -> None:
         helper, record = self._helpers[0], self._record
 
-        def cluster(known: list[Any]) -> protocol.StoreCredentials:
+        def credentials(known: list[Any]) -> protocol.StoreCredentials:
             instance, keys = known
             finished = record.to_inherit(instance) if record else None
             return protocol.StoreCredentials(
@@ -47,10 +47,10 @@ class Phases:
                 owner=self._site.owner,
             )
 
-        # Earlier releases put `protect` on this command, so Pulumi would refuse to drop it.
+        # Earlier releases protected this command, so Pulumi would refuse to delete it.
         former = pulumi.Alias(name=f"{self._name}-helper-install", parent=self._cluster)
         known = pulumi.Output.all(helper.instance, self._keys)
-        helper.configure(known.apply(cluster), aliases=[former])
+        helper.configure(known.apply(credentials), aliases=[former])
 
     def add_prepare(self, after: After) -> Step:
         request = self._site.credentials.apply(lambda given: prepare.request(self._plan, given))
@@ -63,33 +63,33 @@ class Phases:
             parent=self._cluster,
         )
 
-    def add_converge(self, prepared: Step, made: Mapping[str, OkdNode]) -> Step:
+    def add_converge(self, prepared: Step, okd_nodes: Mapping[str, OkdNode]) -> Step:
         site = self._site
-        uuids = {name: node.instance for name, node in made.items()}
+        uuids = {name: node.instance for name, node in okd_nodes.items()}
         known = pulumi.Output.all(
             vms=pulumi.Output.all(**uuids),
-            tokens=[node.token for node in made.values()],
-            resize=site.whole_ownership.resize(uuids),
+            tokens=[node.token for node in okd_nodes.values()],
+            resize=site.cluster_ownership.resize(uuids),
             uploaded_isos=prepared.result.apply(lambda result: result.get("isos")),
             keys=self._keys,
             material=site.keys,
-            authorities=site.proxmox_cas,
+            proxmox_ca_pem=site.proxmox_cas,
         )
         step = site.steps.on_workstation(
             f"{self._name}-converge",
             pulumi.Output.all(
                 session=self._session,
                 phase=known.apply(lambda values: self._converge_request(**values)),
-                # A hook that is made again has run, for a removal that was then called off.
+                # A new id means that the hook has run, for a removal that was then cancelled.
                 hooks=[hook.resource.id for hook in site.steps.pre_delete_hooks],
             ),
             create="converge",
-            after=[site.lifetime, prepared, *(node.vm for node in made.values() if node.vm)],
+            after=[site.lifetime, prepared, *(node.vm for node in okd_nodes.values() if node.vm)],
             parent=self._cluster,
             # A destroy begins with the last step, so this is where it must be refused. It depends
             # on every hook, because Pulumi 3.149 and later would delete the others first.
             protect=site.is_protected or None,
-            # 0.2.0 noted in the result of that command which disks of each VM are ours.
+            # The result of this command of 0.2.0 says which disks of each VM are ours.
             aliases=[pulumi.Alias(name=f"{self._name}-nodes-disks")],
         )
         site.show_warnings_of(step)
@@ -101,7 +101,7 @@ class Phases:
         """Whether the cluster gets an add-on, a certificate or a login."""
         if not self._deployed:
             return self._plan.has_addons
-        saved = self._deployed.requests.get("extras")
+        saved = self._deployed.requests.get("extras")  # the saved key of the add-ons' request
         return bool(saved and protocol.has_addons(saved))
 
     def _converge_request(
@@ -112,7 +112,7 @@ class Phases:
         uploaded_isos: Any,
         keys: protocol.Keys,
         material: KeyMaterial,
-        authorities: str,
+        proxmox_ca_pem: str,
     ) -> converge.Request:
         plan, secrets, finish = self._plan, self._site.secrets, self._plan.settings.finish
         registry = finishing.registry_wait(plan) if finish.registry == "claim" else None
@@ -121,8 +121,8 @@ class Phases:
             addons = saved.get("extras")
             registry = saved.get("await-registry")  # a PVC that never bound must block no recovery
         else:
-            # Also with no add-on: a restore can bring back what a setting once made.
-            with_cas = replace(plan, proxmox_cas=authorities)
+            # Sent even with no add-on, because a restore can bring back removed objects.
+            with_cas = replace(plan, proxmox_cas=proxmox_ca_pem)
             addons = addon_requests.request(with_cas, secrets, material.private_ca_seed)
         return converge.Request(
             resize=resize,
@@ -155,7 +155,8 @@ class Phases:
         current, listed = site.public_key, "\n".join(self._plan.settings.cluster.ssh_keys)
 
         def keys(known: list[Any]) -> protocol.Keys:
-            material, checked, earlier_keys = known[0].including(current), known[1], known[2]
+            saved, checked, earlier_keys = known
+            material = saved.including(current)
             ever_used = {
                 *material.public_keys,
                 *checked.get("public_keys", []),
@@ -169,7 +170,10 @@ class Phases:
         return known.apply(keys)
 
     def _unprotect_former_last_step(self, converged: Step) -> None:
-        """Pulumi drops no protected resource. This keeps 0.2.0's for one update, unprotected."""
+        """Keeps the protected last step of 0.2.0 for one more update, without the protection.
+
+        Pulumi would otherwise refuse to delete it.
+        """
         if not (self._record and self._record.has_protected_conclude):
             return
         helper = self._helpers[0]

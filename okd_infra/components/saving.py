@@ -23,9 +23,10 @@ def save_record(
     *,
     is_run_by_command: bool,
 ) -> None:
-    """The record is renewed only if every phase has run with today's plan."""
+    """Exports the record. It is renewed only if every phase has run with the current plan."""
     earlier = site.previous.record
-    before = kept.text() if (kept := earlier or site.previous.reinstall_state) else None
+    saved = earlier or site.previous.reinstall_state
+    before = saved.text() if saved else None
 
     def text(known: dict[str, Any]) -> str | None:
         if not (all(known["done"]) and "summary" in known["converged"]):
@@ -62,7 +63,7 @@ def save_record(
 
 
 def _disk_sizes(results: Sequence[dict[str, Any]]) -> dict[str, list[int]]:
-    """By machine, as the steps with these results last left them."""
+    """Returns each machine's disk sizes, from the last resize in these step results."""
     entries = (result.get("journal", {}).get(RESIZE) for result in results)
     return {
         machine: [disk["size_gib"] for disk in vm["disks"]]

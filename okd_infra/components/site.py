@@ -44,18 +44,19 @@ class Site:
         parent: pulumi.Resource | None = None,
         attempt: str = "",
         previous: PreviousState | None = None,
-        given: object = None,
+        program_settings: object = None,
         keys: KeyMaterial | None = None,
         unfinished_update: object = None,
     ) -> None:
-        """A new `attempt` makes every task run again. `given` holds the program's Outputs.
+        """A new `attempt` makes every task run again.
 
-        `unfinished_update` is the saved request of one whose edits this update does not apply.
+        `program_settings` holds the Outputs that the program passed in. `unfinished_update` is the
+        saved request of an earlier update that did not finish. Its edits are not applied.
         """
         self.plan, self.secrets = checked.plan, checked.secrets
         self.attempt = attempt
         self.owner = f"{pulumi.get_project()}/{pulumi.get_stack()}"
-        self.is_of_cluster = parent is not None
+        self.is_part_of_cluster = parent is not None
         self.previous = previous or PreviousState()
         assert self.secrets.ssh_private_key
         self.access = Access(
@@ -65,18 +66,18 @@ class Site:
             storage_token=self.secrets.storage_token or "",
         )
         self.public_key = public_half(self.secrets.ssh_private_key)
-        self._kept_keys, self._unfinished_update = keys, unfinished_update
+        self._saved_keys, self._unfinished_update = keys, unfinished_update
         self._serial_key = keys.serial_key if keys else self.public_key
         self.steps = Steps(self.access)
-        self._name, self._parent, self._given = name, parent, given
+        self._name, self._parent, self._program_settings = name, parent, program_settings
         if checked.warnings:
             pulumi.log.warn(report(source_name(), checked.warnings))
 
     @classmethod
     def load(cls, name: str = "site", settings: Args | None = None) -> "Site":
-        """From the stack's config. `settings` replaces sections of it, spelt as in a stack file."""
+        """Loads the stack's config. `settings` replaces sections of it, and uses the same keys."""
         try:
-            return cls(name, load(stack_document(settings), live=True), given=settings)
+            return cls(name, load(stack_document(settings), live=True), program_settings=settings)
         except UserError as error:
             raise pulumi.RunError(str(error)) from None
 
@@ -87,17 +88,18 @@ class Site:
         raise pulumi.RunError(f"the plan has no machine named {which}\n  use one of: {names}")
 
     def request(self, **more: pulumi.Input[Any]) -> pulumi.Output[dict[str, Any]]:
-        """The request of a step on the workstation that takes the whole plan."""
+        """Builds the request of a workstation step that needs the whole plan."""
         return combined({"access": self.access.packed()}, **more)
 
     @cached_property
     def preflight(self) -> Step:
-        """The step `check-hosts`, which comes before every VM.
+        """The step `check-hosts`, which runs before any VM is created.
 
-        The okd-infra command reads from its request what the latest update began.
+        The okd-infra command reads the settings of the latest update from its request.
         """
-        # What has made a secret must outlast the VMs in a destroy.
-        sources = pulumi.Output.all(*inputs.outputs_in(self._given)).apply(lambda _: None)
+        # This dependency makes a destroy delete the VMs before the resources that made the secrets.
+        outputs = inputs.outputs_in(self._program_settings)
+        sources = pulumi.Output.all(*outputs).apply(lambda _: None)
         checked = self.steps.on_workstation(
             f"{self._name}-check-hosts",
             self.request(
@@ -116,11 +118,11 @@ class Site:
 
     @cached_property
     def update_id(self) -> pulumi.Output[str]:
-        """New whenever the plan is. Each phase takes it, and so runs in each such update."""
+        """An id that changes with the plan. Every phase takes it, so every edit runs them all."""
         return self.preflight.public("update_id")
 
     def show_warnings_of(self, step: Step) -> None:
-        """Pulumi forgets a command's output once it succeeds, so the program repeats these."""
+        """Logs a step's warnings, because Pulumi hides a command's output once it succeeds."""
         finished_update = self.previous.record.update_id if self.previous.record else None
 
         def show(result: dict[str, Any]) -> None:
@@ -133,18 +135,18 @@ class Site:
     def is_protected(self) -> bool:
         """Whether a destroy must be refused."""
         has_helper_vm = not self.plan.helpers[0].is_existing
-        return self.is_of_cluster and (
+        return self.is_part_of_cluster and (
             self.plan.settings.protect or (has_helper_vm and self.has_volumes)
         )
 
     @cached_property
     def keys(self) -> pulumi.Output[KeyMaterial]:
-        """The record's. Until there is one, the first step of the update keeps them."""
-        if self._kept_keys:
-            return pulumi.Output.from_input(self._kept_keys)
+        """The stack's key material: from the record, or from `check-hosts` until there is one."""
+        if self._saved_keys:
+            return pulumi.Output.from_input(self._saved_keys)
 
         def first(result: dict[str, Any]) -> KeyMaterial:
-            if "keys" not in result:  # --target has left that step out, or it is a mock's
+            if "keys" not in result:  # --target has skipped that step, or it is mocked
                 return keys_from_ssh_key(self.access.private_key, self.plan.zone)
             keys = KeyMaterial(**result["keys"])
             return replace(keys, serial_key=self._serial_key)
@@ -153,7 +155,10 @@ class Site:
 
     @cached_property
     def proxmox_cas(self) -> pulumi.Input[str]:
-        """For the storage driver. Other stacks' previews need not wait for the first step."""
+        """The CAs that the Proxmox storage driver must trust.
+
+        Without that driver it is a plain value, so a preview need not wait for `check-hosts`.
+        """
         if not any(each.proxmox for each in self.plan.settings.storage.values()):
             return ""
         return self.preflight.result.apply(lambda result: result.get("authorities", ""))
@@ -164,40 +169,43 @@ class Site:
 
     @cached_property
     def has_volumes(self) -> bool:
-        """Turning finish.nfs off fails while claims use it, and must then leave the protection."""
+        """Whether the helper holds NFS volumes, and so must be protected.
+
+        Turning finish.nfs off fails while PVCs use it, and the protection must then stay.
+        """
         host_key = self.previous.nfs_host_key
         if self.plan.settings.finish.nfs or not host_key:
             return self.plan.settings.finish.nfs
         return internals.awaited(self.steps.ask(self._are_volumes_in_use, host_key)) is not False
 
     def _are_volumes_in_use(self, host_key: str) -> bool:
-        """Where that cannot be told, they count as in use."""
-        look = protocol.LabRequest(lab=requests.lab(self.plan))
+        """Asks the helper whether PVCs use its volumes. With no answer, assumes that they do."""
+        request = protocol.LabRequest(lab=requests.lab(self.plan))
         with suppress(UserError), ssh.unpacked(self.access.packed_login(host_key)) as shell:
-            return shell.call(protocol.VOLUMES, look)["are_in_use"]
+            return shell.call(protocol.VOLUMES, request)["are_in_use"]
         return True
 
     @cached_property
     def lifetime(self) -> pulumi.Resource:
-        """Is deleted only when the whole lab is.
+        """A resource for `deleted_with`, which is deleted only when the whole lab is.
 
-        It has neither the component's name nor a parent, because an alias of either would leave
-        an older engine's `deleted_with` pointing at nothing, and the state invalid.
+        It has neither the component's name nor a parent, because an alias of either would leave an
+        older engine's `deleted_with` pointing at nothing, and the state invalid.
         """
         after = pulumi.ResourceOptions(depends_on=[self.preflight.resource])
         return local.Command(f"{self.plan.tag}-lifetime", opts=after)
 
     def ownership(self, name: str, machine: Machine, component: pulumi.Resource) -> Ownership:
-        """A Cluster owns all of its VMs as one. A part that stands alone owns its own."""
-        if self.is_of_cluster:
-            return self.whole_ownership
+        """Returns what declares a machine's VM: the Cluster's Ownership, or a standalone one."""
+        if self.is_part_of_cluster:
+            return self.cluster_ownership
         child = pulumi.ResourceOptions(parent=component)
         machines = [] if machine.is_existing else [machine]
-        anchor = local.Command(f"{name}-identity", opts=child)
-        return self._ownership(name, machines, anchor, component)
+        id_source = local.Command(f"{name}-identity", opts=child)
+        return self._ownership(name, machines, id_source, component)
 
     @cached_property
-    def whole_ownership(self) -> Ownership:
+    def cluster_ownership(self) -> Ownership:
         assert self._parent
         return self._ownership(self._name, self.plan.vms, self.preflight.resource, self._parent)
 
@@ -212,19 +220,19 @@ class Site:
             self.steps,
             self.preflight,
             self.previous,
-            access=self.access if self.is_of_cluster else None,
-            lifetime=self.lifetime if self.is_of_cluster else None,
+            access=self.access if self.is_part_of_cluster else None,
+            lifetime=self.lifetime if self.is_part_of_cluster else None,
         )
 
     def _ownership(
         self,
         name: str,
         machines: Sequence[Machine],
-        anchor: pulumi.CustomResource,
+        id_source: pulumi.CustomResource,
         component: pulumi.Resource,
     ) -> Ownership:
-        claim = ComponentVms(self._lab, name, component, machines, anchor)
-        return self.access.hypervisor.ownership()(claim)
+        component_vms = ComponentVms(self._lab, name, component, machines, id_source)
+        return self.access.hypervisor.ownership()(component_vms)
 
 
 def source_name() -> str:
@@ -232,7 +240,10 @@ def source_name() -> str:
 
 
 def stack_document(settings: Args | None) -> Document:
-    """Pulumi's values. The files are read too: only they show a setting that Pulumi passed over."""
+    """Returns the config from Pulumi, with the program's settings applied.
+
+    The files are read too, because only they show a setting that Pulumi has ignored.
+    """
     values = from_pulumi(internals.whole_config())
     project, settings = _project(), inputs.known(settings or {})
     document = gather(project.stack_file(pulumi.get_stack()), project)
@@ -240,7 +251,7 @@ def stack_document(settings: Args | None) -> Document:
 
 
 def _project() -> Project:
-    # An engine that does not tell the root starts the program in it, or below.
+    # An old engine does not report the project root, but starts the program in or below it.
     project = Project.nearest(_root() or Path())
     if project.name == pulumi.get_project():
         return project
@@ -254,13 +265,13 @@ def _root() -> Path | None:
 
 @cache
 def _warn_of_old_engine() -> None:
-    """Beside the update, and not in its preview, so that `pulumi up` says it once."""
+    """Warns of an old Pulumi, during the update only, so that `pulumi up` prints it once."""
 
     def warn(found: Finding | None) -> None:
         if found:
             pulumi.log.warn(f"{found.message}; {found.fix}")
 
-    # An engine that tells the root is recent enough.
+    # An engine that reports the project root is recent enough.
     if internals.has_engine() and not (_root() or pulumi.runtime.is_dry_run()):
         asked: Awaitable[Finding | None] = asyncio.to_thread(engine.outdated)
         answer: pulumi.Output[Finding | None] = pulumi.Output.from_input(asked)

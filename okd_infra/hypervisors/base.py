@@ -41,7 +41,7 @@ class Vm(ABC):
         """Tells whether a change waits for the VM to be powered off and on."""
 
     @abstractmethod
-    def medium(self) -> str | None:
+    def cd_volume(self) -> str | None:
         """Returns the volume in the CD drive."""
 
     @abstractmethod
@@ -77,8 +77,8 @@ class Hypervisor(ABC):
         """Gives the reasons why the nodes' CPUs could not run the release of this later plan."""
 
     @abstractmethod
-    def authorities(self) -> str:
-        """Returns the CAs, in PEM, that the cluster's storage driver needs for the hypervisor."""
+    def ca_certificates(self) -> str:
+        """Returns the CAs, in PEM, that the storage driver needs to trust the hypervisor."""
 
     @abstractmethod
     def hosts(self) -> list[str]:
@@ -122,9 +122,9 @@ class Hypervisor(ABC):
 
     @abstractmethod
     def renew_credentials(self, state: StateFile) -> Iterable[Repair]:
-        """Puts today's login into `state`, where a refresh or a destroy would use an old one."""
+        """Puts the current login into `state`, so that a refresh or a destroy uses it."""
 
-    # The rest needs no plan, because it works from what Pulumi's state has saved.
+    # The methods below need no plan, because they work from what Pulumi's state has saved.
 
     @staticmethod
     @abstractmethod

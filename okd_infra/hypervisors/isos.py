@@ -1,4 +1,7 @@
-"""Relays ISOs from the helper to the hypervisor, which may have no way to it, and removes them."""
+"""Copies ISOs from the helper to the hypervisor, and deletes them.
+
+They pass through the workstation, because the hypervisor may have no route to the helper.
+"""
 
 import hashlib
 import tempfile
@@ -14,13 +17,13 @@ from okd_infra.remote.ssh import Shell
 
 
 def upload(access: Access, labels: Mapping[str, str]) -> dict[str, str]:
-    """Takes each node's ISO by label, and returns the volume of each that is a VM."""
+    """Uploads the ISOs that `labels` names by node, and returns the volume for each node's VM."""
     plan = access.plan
     wanted = {node: labels[node.name] for node in plan.node_vms if node.name in labels}
     if not wanted:
         return {}
     with access.shell() as shell:
-        # After the install they are gone, and no longer needed.
+        # The helper deletes the ISOs after the install, when they are not needed.
         listed = shell.run(["sudo", "-n", "find", str(paths.HOME), "-name", "*.iso"]).split()
         for label in sorted(set(wanted.values())):
             if str(source := paths.ISOS / f"{label}.iso") in listed:
@@ -31,11 +34,11 @@ def upload(access: Access, labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def insert(access: Access, labels: Mapping[str, str]) -> None:
-    """Boots from its ISO each blank node whose drive is empty, as that of a VM made again is."""
+    """Boots each blank node from its ISO if its CD drive is empty, as after its VM was replaced."""
     vms = access.hypervisor.vms() if labels else {}
-    empty = {n: label for n, label in labels.items() if n in vms and not vms[n].medium()}
+    empty = {n: label for n, label in labels.items() if n in vms and not vms[n].cd_volume()}
     for name, volume in upload(access, empty).items():
-        vms[name].shut_down(timeout=1)  # it is in its firmware, and will not answer
+        vms[name].shut_down(timeout=1)  # it is in its firmware, and ignores a shutdown request
         vms[name].insert(volume)
         vms[name].start()
 
@@ -48,26 +51,32 @@ def _relay(access: Access, shell: Shell, source: Path, name: str, nodes: Sequenc
             file.seek(0)
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
         if checksum != shell.run(["sudo", "-n", "sha256sum", str(source)]).split()[0]:
-            raise UserError(f"{name} was damaged on its way here\n  check the room in {folder}")
+            raise UserError(f"{name} was damaged in transfer\n  check the free space in {folder}")
         access.hypervisor.store_iso(name, copy, checksum, nodes)
 
 
 def remove(access: Access, owner_id: str | None = None) -> None:
-    """Ejects first: a VM whose ISO is missing does not start.
+    """Ejects the lab's ISOs and then deletes them. A VM whose ISO is missing does not start.
 
-    A destroy gives its `owner_id`, since another stack may have adopted the lab, and the ISOs.
+    A destroy passes its `owner_id`, because another stack may have adopted the lab and its ISOs.
     """
     hypervisor = access.hypervisor
     if owner_id is not None and _has_other_owner(access, owner_id):
         return
     for vm in (vm for vm in hypervisor.vms().values() if vm.is_reachable):
-        if is_iso_of(access.plan.tag, (vm.medium() or "").removeprefix(hypervisor.iso_volume(""))):
+        if is_iso_of(
+            access.plan.tag, (vm.cd_volume() or "").removeprefix(hypervisor.iso_volume(""))
+        ):
             vm.insert(None)
     hypervisor.delete_isos()
 
 
 def _has_other_owner(access: Access, owner_id: str) -> bool:
-    """Earlier releases saved an empty id. But a destroy has deleted its own nodes by now."""
+    """Tells whether another stack owns the lab's nodes.
+
+    Earlier releases saved an empty `owner_id`. That is safe, because a destroy has already deleted
+    its own nodes.
+    """
     nodes = {node.vm_id for node in access.plan.node_vms}
     found = access.hypervisor.list_guests([], access.plan.tag)
     return any(

@@ -35,7 +35,7 @@ class NoHypervisor(Hypervisor):
     def why_unsuitable(self, plan: Plan) -> list[str]:
         return []
 
-    def authorities(self) -> str:
+    def ca_certificates(self) -> str:
         return ""
 
     def hosts(self) -> list[str]:

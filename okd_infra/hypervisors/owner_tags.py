@@ -1,8 +1,8 @@
 """Decides which stack owns a VM.
 
-The owner tag (a `OwnerTag`) is a line in the VM's description, because a datacenter may forbid new
-Proxmox tags. The provider adopts any VM that has the id it was given, and later deletes it. So
-nothing is created or deleted before these rules have passed, and they cannot be waived.
+The owner tag is a line in the VM's description, because a datacenter may forbid new Proxmox tags.
+The provider adopts any VM that has the id it was given, and later deletes it. So nothing is created
+or deleted before these rules have passed, and they cannot be waived.
 """
 
 import json
@@ -13,13 +13,13 @@ from typing import Any
 
 from okd_infra.errors import Problem, quoted
 
-# Pulumi's state may hold the id, and would delete whatever has it now.
-IF_TRIED = "if this stack has made a VM with that id, or tried to, run okd-infra repair first"
-ID_LENGTH = 8  # an owner's id is the random end of a resource's
+# If Pulumi's state holds the id, Pulumi would delete whichever VM has that id.
+REPAIR_FIRST = "if this stack has made a VM with that id, or tried to, run okd-infra repair first"
+ID_LENGTH = 8  # an owner's id is the random suffix of a resource's id
 _BOOT_SLOTS = "scsi0", "vda"  # on Proxmox, and on libvirt
 _LINE = re.compile(
     r'^Owner: the stack (?P<stack>\S+), component (?P<component>".*")\. '
-    r"Keep this line: okd-infra:(?P<id>\w+):(?P<place>[^\s:]+):(?P<ip>[0-9.]+)"
+    r"Keep this line: okd-infra:(?P<id>\w+):(?P<machine_key>[^\s:]+):(?P<ip>[0-9.]+)"
     r"(:(?P<provider>\S+))?[ \t\r]*$",
     re.MULTILINE,
 )
@@ -28,7 +28,7 @@ _LINE = re.compile(
 @dataclass(frozen=True)
 class Owner:
     id: str | None  # None in the preview of a new component
-    # These are for messages. A rename changes them, and not the id.
+    # These two are only for messages. A rename changes them, but not the id.
     stack: str
     component: str
 
@@ -36,7 +36,7 @@ class Owner:
 @dataclass(frozen=True)
 class OwnerTag:
     owner: Owner
-    place: str  # which of the owner's machines
+    machine_key: str  # which of the owner's machines: helper/NUMBER or node/NAME
     ip: str
     provider: str = ""  # the id of the provider in the component's `opts`, if it made the VM
 
@@ -45,11 +45,11 @@ class OwnerTag:
         if not (found := _LINE.search(description)):
             return None
         owner = Owner(found["id"], found["stack"], json.loads(found["component"]))
-        return cls(owner, found["place"], found["ip"], found["provider"] or "")
+        return cls(owner, found["machine_key"], found["ip"], found["provider"] or "")
 
     def added_to(self, description: str) -> str:
         """Returns the description with this owner tag in place of any other. Notes stay."""
-        fields = filter(None, (self.owner.id, self.place, self.ip, self.provider))
+        fields = filter(None, (self.owner.id, self.machine_key, self.ip, self.provider))
         line = (
             f"Owner: the stack {self.owner.stack}, component {json.dumps(self.owner.component)}. "
             f"Keep this line: okd-infra:{':'.join(fields)}"
@@ -75,17 +75,15 @@ class Guest:
     # By slot, without CD drives. Each begins with its volume or file; Proxmox's options follow.
     disks: Mapping[str, str] = field(default_factory=dict)
     obstacle: str | None = None  # why it cannot be deleted now, with the fix on a second line
-    create_spec: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # the create spec of a libvirt domain
+    create_spec: Mapping[str, Any] = field(default_factory=dict)  # only on libvirt
 
     @property
     def owner_tag(self) -> OwnerTag | None:
         return OwnerTag.within(self.description or "")
 
     def is_of_another_node(self, name: str) -> bool:
-        """Whether it is another machine's VM. A reinstall can give a removed node's id away."""
-        return self.owner_tag is not None and self.owner_tag.place != f"node/{name}"
+        """Whether the VM belongs to another machine. A reinstall can reuse a removed node's id."""
+        return self.owner_tag is not None and self.owner_tag.machine_key != f"node/{name}"
 
     @property
     def data_disks(self) -> list[str]:
@@ -97,11 +95,9 @@ class Guest:
         ]
 
     def __str__(self) -> str:
-        return (
-            f"{quoted(self.name)} on {self.host}"
-            if self.host
-            else "a guest that the token cannot see"
-        )
+        if not self.host:
+            return "a guest that the token cannot see"
+        return f"{quoted(self.name)} on {self.host}"
 
 
 @dataclass(frozen=True)
@@ -110,12 +106,12 @@ class PlannedVm:
 
     vm_id: int
     name: str
-    place: str
-    key: str  # the setting that moves it to another id
+    machine_key: str
+    setting: str  # the setting that decides its id
     is_by_name: bool = False  # the name must be unique, not the id
 
     @property
-    def claim(self) -> str:
+    def assignment(self) -> str:
         if self.is_by_name:
             return f"names a VM {self.name}"
         return f"gives {self.name} the VM id {self.vm_id}"
@@ -123,31 +119,31 @@ class PlannedVm:
 
 @dataclass(frozen=True)
 class OwnershipCheck:
-    """The component that wants to create or keep the VMs."""
+    """Decides whether a component may create or keep the VMs that it plans."""
 
     owner: Owner
     tag: str  # any stack with the same name, domain and network has the same tag
-    predates_marks: bool = False  # 0.1.0 made this component
-    takes_over: bool = False  # okd-infra adopt runs this update
+    predates_owner_tags: bool = False  # 0.1.0 made this component
+    is_adopting: bool = False  # okd-infra adopt runs this update
     # Components that this stack has a record of, and that this program lacks.
     former_names: Sequence[str] = field(default_factory=list)
 
-    def objections(self, wanted: Sequence[PlannedVm], guests: Mapping[int, Guest]) -> list[Problem]:
+    def conflicts(self, wanted: Sequence[PlannedVm], guests: Mapping[int, Guest]) -> list[Problem]:
         """Lists the wanted VMs whose id or name is taken by a VM that is not ours."""
-        found = [self._objection(vm, guests[vm.vm_id]) for vm in wanted if vm.vm_id in guests]
+        found = [self._conflict(vm, guests[vm.vm_id]) for vm in wanted if vm.vm_id in guests]
         return list(dict.fromkeys(filter(None, found)))
 
-    def _objection(self, vm: PlannedVm, guest: Guest) -> Problem | None:
+    def _conflict(self, vm: PlannedVm, guest: Guest) -> Problem | None:
         owner_tag, has_lab_tag = guest.owner_tag, self.tag in guest.tags
         if owner_tag and owner_tag.owner.id == self.owner.id:
-            return None if owner_tag.place == vm.place else _still_in_use(vm, guest)
+            return None if owner_tag.machine_key == vm.machine_key else _still_in_use(vm, guest)
         if not has_lab_tag:
             return _taken(vm, guest)
         if guest.description is None and self.owner.id:
             return None  # nothing can be done to it while its host is down
-        if self.takes_over or (self.predates_marks and not owner_tag):
+        if self.is_adopting or (self.predates_owner_tags and not owner_tag):
             # Only the helper keeps its VM when it is renamed.
-            is_same = guest.name == vm.name or vm.place.partition("/")[0] == "helper"
+            is_same = guest.name == vm.name or vm.machine_key.partition("/")[0] == "helper"
             return None if is_same else _still_in_use(vm, guest)
         return self._owned_by_another(owner_tag.owner if owner_tag else None)
 
@@ -191,16 +187,16 @@ def renamed(old_name: str, new_name: str) -> Problem:
 def _taken(vm: PlannedVm, guest: Guest) -> Problem:
     owner = f", of the stack {guest.owner_tag.owner.stack}" if guest.owner_tag else ""
     return Problem(
-        vm.key,
-        f"{vm.claim}, which is taken by {guest}{owner}",
-        "choose another" if vm.is_by_name else f"choose another; {IF_TRIED}",
+        vm.setting,
+        f"{vm.assignment}, which is taken by {guest}{owner}",
+        "choose another" if vm.is_by_name else f"choose another; {REPAIR_FIRST}",
     )
 
 
 def _still_in_use(vm: PlannedVm, guest: Guest) -> Problem:
     return Problem(
-        vm.key,
-        f"{vm.claim}, which {guest} still has",
+        vm.setting,
+        f"{vm.assignment}, which {guest} still has",
         "remove that machine from the stack file and run pulumi up first, or choose another",
     )
 

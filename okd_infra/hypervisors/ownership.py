@@ -1,4 +1,4 @@
-"""A component's title to its VMs: looked up before they are touched, and guarded ever after."""
+"""The base for declaring a component's VMs. It checks who owns each VM before any is changed."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -30,23 +30,24 @@ MANAGED = "Managed by okd-infra."
 
 @dataclass(frozen=True)
 class PreviousState:
-    """What the stack's last outputs say of the lab's VMs."""
+    """What the stack's last outputs say about the lab's VMs."""
 
-    former_names: Sequence[str] = ()
-    takes_over: bool = False
-    names_images: bool = True  # after their owner, which 0.1.0 did not
-    machines: Collection[str] | None = None  # None for parts that stand alone, and keep no record
+    former_names: Sequence[str] = ()  # of the component, if it was renamed
+    is_adopting: bool = False  # okd-infra adopt runs this update
+    names_images: bool = True  # image names end in the owner's id, unless 0.1.0 made the stack
+    machines: Collection[str] | None = None  # None for standalone components: they keep no record
     nfs_host_key: str | None = None  # of the helper's VM, if it holds volumes
     reinstall_state: ReinstallState | None = None
     record: Record | None = None
 
     def is_unfinished(self, machine: Machine) -> bool:
+        """Whether no completed update has had this machine yet."""
         return self.machines is not None and machine.name not in self.machines
 
 
 @dataclass(frozen=True, eq=False)
 class LabContext:
-    """What all the components of one lab build on."""
+    """What the Ownership objects of one lab share."""
 
     name: str
     parent: pulumi.Resource | None
@@ -56,7 +57,7 @@ class LabContext:
     steps: Steps
     preflight: Step
     previous: PreviousState
-    # These two only in a Cluster. A part that stands alone keeps no record of what it removes.
+    # Set only in a Cluster. A standalone component keeps no record of what it removes.
     access: Access | None = None
     lifetime: pulumi.Resource | None = None  # is deleted only when the whole lab is
 
@@ -66,30 +67,31 @@ class ComponentVms(NamedTuple):
     name: str
     component: pulumi.Resource
     machines: Sequence[Machine]  # its VMs
-    anchor: pulumi.CustomResource
+    id_source: pulumi.CustomResource  # the owner's id is derived from this resource's
 
 
 class CreatedVm(NamedTuple):
     vm: pulumi.CustomResource
-    instance: pulumi.Output[str]  # new whenever the VM is, even under the same name and address
+    instance: pulumi.Output[str]  # changes with each new VM, even with the same name and address
     token: pulumi.Output[str]
 
 
-def owner_id_of(anchor: pulumi.CustomResource) -> pulumi.Output[str]:
-    """Pulumi keeps a resource's id through a stack's rename and an alias, and gives it no other."""
-    return anchor.id.apply(lambda whole: whole[-ID_LENGTH:])
+def owner_id_of(id_source: pulumi.CustomResource) -> pulumi.Output[str]:
+    """Derives an owner's id from a resource's, which is unique and survives renames and aliases."""
+    return id_source.id.apply(lambda resource_id: resource_id[-ID_LENGTH:])
 
 
 class Ownership(ABC):
     """Declares a component's VMs as Pulumi resources. Each hypervisor has a subclass."""
 
-    def __init__(self, claim: ComponentVms) -> None:
-        self.id = owner_id_of(claim.anchor)
-        self._lab, self._component, self._machines = claim.lab, claim.name, claim.machines
-        self._plan, self._steps = claim.lab.plan, claim.lab.steps
-        self._preflight, self._previous = claim.lab.preflight, claim.lab.previous
+    def __init__(self, component_vms: ComponentVms) -> None:
+        self.id = owner_id_of(component_vms.id_source)
+        self._lab, self._machines = component_vms.lab, component_vms.machines
+        self._component, self._parent = component_vms.name, component_vms.component
+        self._plan, self._steps = self._lab.plan, self._lab.steps
+        self._preflight, self._previous = self._lab.preflight, self._lab.previous
         self._stack = f"{pulumi.get_project()}/{pulumi.get_stack()}"
-        self._at_start = asyncio.ensure_future(self._list_guests(claim.machines))
+        self._guests_at_start = asyncio.ensure_future(self._list_guests(component_vms.machines))
         self._checked = asyncio.ensure_future(self._check_ownership())
 
     @abstractmethod
@@ -119,15 +121,15 @@ class Ownership(ABC):
 
     @abstractmethod
     def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> pulumi.Output[Any] | None:
-        """The request that gives these machines the sizes that their resources cannot."""
+        """Builds the request that resizes these VMs, which their own resources cannot do."""
 
     @abstractmethod
     def locator(self, machine: Machine) -> dict[str, Any]:
-        """What a step that takes no plan needs to find the machine's VM."""
+        """Returns what a step needs to find the machine's VM without the plan."""
 
     def after_check(self, value: pulumi.Output[str]) -> pulumi.Output[str]:
-        """An input that holds its resource back until no planned VM is known to be another's."""
-        return held_back(self._checked, value)
+        """Delays `value`, and so any resource that takes it, until the ownership check passes."""
+        return delayed_until(self._checked, value)
 
     @abstractmethod
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
@@ -135,7 +137,7 @@ class Ownership(ABC):
 
     @abstractmethod
     async def _take_ownership(self, check: OwnershipCheck, guests: Mapping[int, Guest]) -> None:
-        """Comes once nothing speaks against the claim, and before any VM is made."""
+        """Writes the owner tags, after the ownership check passes and before any VM is created."""
 
     async def _list_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         try:
@@ -143,14 +145,14 @@ class Ownership(ABC):
         except (UserError, OSError) as error:
             if not pulumi.runtime.is_dry_run():
                 raise pulumi.RunError(str(error)) from None
-            pulumi.log.warn(f"this preview cannot tell whose the VMs are: {error}")
+            pulumi.log.warn(f"this preview cannot tell who owns the VMs: {error}")
             return {}
 
     async def _check_ownership(self) -> dict[int, Guest]:
-        """Returns what stood in the planned places when this update began."""
-        guests, check = await self._at_start, await self._ownership_check()
-        refuse(self._objections(check, self._machines, guests))
-        refuse(list(self._moved(check, guests)))
+        """Raises unless the update may go on. Returns the guests that existed when it began."""
+        guests, check = await self._guests_at_start, await self._ownership_check()
+        refuse(self._conflicts(check, self._machines, guests))
+        refuse(list(self._moved_workers(check, guests)))
         refuse(await self._data_losses(check, guests))
         try:
             await self._take_ownership(check, guests)
@@ -161,7 +163,7 @@ class Ownership(ABC):
     async def _data_losses(
         self, check: OwnershipCheck, guests: Mapping[int, Guest]
     ) -> list[Problem]:
-        """What the machines that this update removes would take with them, without consent."""
+        """Finds the data that would be lost, without consent, with the removed machines."""
         plan, record, access = self._plan, self._previous.record, self._lab.access
         if not access:
             return []
@@ -175,54 +177,62 @@ class Ownership(ABC):
 
     async def _ownership_check(self) -> OwnershipCheck:
         checked = await internals.value_of(self._preflight.result)
-        # In a preview the check may be still to run. The update itself then decides.
+        # In a preview, check-hosts may not have run yet. Then the update itself decides.
         has_run_before = bool(await internals.value_of(self._preflight.resource.id))
         return OwnershipCheck(
             Owner(await internals.value_of(self.id), self._stack, self._component),
             self._plan.tag,
-            predates_marks=checked.get("predates_marks", True) if checked else has_run_before,
-            takes_over=self._previous.takes_over,
+            predates_owner_tags=checked.get("predates_marks", True) if checked else has_run_before,
+            is_adopting=self._previous.is_adopting,
             former_names=self._previous.former_names,
         )
 
-    def _objections(
+    def _conflicts(
         self, check: OwnershipCheck, machines: Sequence[Machine], guests: Mapping[int, Guest]
     ) -> list[Problem]:
-        return check.objections([self._wanted(machine) for machine in machines], guests)
+        return check.conflicts([self._wanted(machine) for machine in machines], guests)
 
     def _wanted(self, machine: Machine) -> PlannedVm:
-        name, place = self._plan.vm_name(machine), self._place(machine)
-        return PlannedVm(machine.vm_id, name, place, "cluster.name", is_by_name=True)
+        name, key = self._plan.vm_name(machine), self._machine_key(machine)
+        return PlannedVm(machine.vm_id, name, key, "cluster.name", is_by_name=True)
 
-    def _moved(self, check: OwnershipCheck, guests: Mapping[int, Guest]) -> Iterator[Problem]:
-        """A worker whose update did not end is in no record, but its VM says how it was made."""
+    def _moved_workers(
+        self, check: OwnershipCheck, guests: Mapping[int, Guest]
+    ) -> Iterator[Problem]:
+        """Finds the new workers whose address, MAC or VM id has been edited.
+
+        A worker from an unfinished update is not in the record, so its VM is the source of the old
+        values.
+        """
+        if not self._previous.machines:
+            return
         made = {
-            owner_tag.place: {"ip": owner_tag.ip, "mac": guest.mac, "vmId": guest.vm_id}
+            owner_tag.machine_key: {"ip": owner_tag.ip, "mac": guest.mac, "vmId": guest.vm_id}
             for guest in guests.values()
             if (owner_tag := guest.owner_tag) and owner_tag.owner.id == check.owner.id
         }
-        for machine in self._machines if self._previous.machines else ():
+        for machine in self._machines:
             is_new = machine.role == "worker" and self._previous.is_unfinished(machine)
-            if is_new and (was := made.get(self._place(machine))):
-                yield from edits.moved(machine, was)
+            if is_new and (old_values := made.get(self._machine_key(machine))):
+                yield from edits.moved(machine, old_values)
 
     def _owner_tag(self, machine: Machine, owner_id: str, provider_id: str = "") -> OwnerTag:
         owner = Owner(owner_id, self._stack, self._component)
-        return OwnerTag(owner, self._place(machine), str(machine.ip), provider_id)
+        return OwnerTag(owner, self._machine_key(machine), str(machine.ip), provider_id)
 
     def _description(self, machine: Machine, owner_id: str, provider_id: str = "") -> str:
         text = f"{machine.fqdn} at {machine.ip}. {MANAGED}"
         return self._owner_tag(machine, owner_id, provider_id).added_to(text)
 
-    def _place(self, machine: Machine) -> str:
-        """As the VM's resource is named: a helper by its number, and a node by its name."""
+    def _machine_key(self, machine: Machine) -> str:
+        """Identifies a machine as its VM resource does: a helper by number, a node by name."""
         if machine in self._plan.helpers:
             return f"helper/{self._plan.helpers.index(machine) + 1}"
         return f"node/{machine.name}"
 
 
 class OwnershipWithoutVms(Ownership):
-    """For a lab in which every machine exists already."""
+    """The Ownership of a lab in which every machine already exists."""
 
     def helper(self, name: str, machine: Machine, **_: Any) -> CreatedVm:
         raise AssertionError(f"{machine.name} has no VM")
@@ -252,7 +262,9 @@ def reported(problems: Sequence[Problem]) -> str:
     return report(f"The stack {pulumi.get_stack()}", problems)
 
 
-def held_back(earlier: Awaitable[object], value: pulumi.Output[str]) -> pulumi.Output[str]:
+def delayed_until(earlier: Awaitable[object], value: pulumi.Output[str]) -> pulumi.Output[str]:
+    """Returns `value` as an Output that resolves only after `earlier` has finished."""
+
     async def waited() -> None:
         await earlier
 

@@ -40,8 +40,8 @@ def quorum_risk(plan: Plan, node: Machine, cluster: ClusterView) -> str | None:
     others = [other.name for other in plan.control_plane if other != node]
     if down := [name for name in others if cluster.nodes.get(name, "absent")]:
         return f"{', '.join(down)} is not Ready, so etcd could lose its quorum"
-    complaint = cluster.operators.get("etcd", "missing")
-    return complaint and f"the etcd operator is {complaint}"
+    problem = cluster.operators.get("etcd", "missing")
+    return problem and f"the etcd operator is {problem}"
 
 
 def members_off(access: Access) -> set[str]:
@@ -57,14 +57,14 @@ def members_off(access: Access) -> set[str]:
 
 
 def why_no_api(access: Access) -> UserError:
-    """Explains why the API is down, from what etcd says of its quorum."""
+    """Explains why the API is down, from the state of etcd's quorum."""
     with access.shell() as shell:
         return etcd.why_no_api(shell, access.plan.control_plane, members_off(access))
 
 
 class Power:
-    def __init__(self, access: Access, consent: Announcer, say: Callable[[str], None]) -> None:
-        self._access, self._plan, self._consent, self._say = access, access.plan, consent, say
+    def __init__(self, access: Access, announcer: Announcer, say: Callable[[str], None]) -> None:
+        self._access, self._plan, self._announcer, self._say = access, access.plan, announcer, say
         vms = access.hypervisor.vms()
         self._vms = {name: vm for name, vm in vms.items() if vm.is_reachable}
         self._unreachable = {name: vm for name, vm in vms.items() if not vm.is_reachable}
@@ -81,22 +81,25 @@ class Power:
         if unknown := set(names) - {machine.name for machine in order}:
             known = ", ".join(machine.name for machine in order)
             raise UserError(f"{quoted(min(unknown))} has no VM to restart\n  use some of: {known}")
-        due = [
+        selected = [
             machine
             for machine in order
             if machine.name in names
             or (not (names or machine.is_existing) and self._vms[machine.name].has_pending())
         ]
-        self._refuse_locked(due)
+        self._refuse_locked(selected)
         if self._unreachable:
             self._say(f"warning: {self._unreachable_message()}")
-        if not due:
+        if not selected:
             self._say("No change is waiting.")
             return
-        self._consent.announce([self._describe_restart(machine) for machine in due])
-        for machine in due:
-            (self._restart_helper if machine.role == "helper" else self._restart_node)(machine)
-        self._say(f"Restarted {_names(due)}.")
+        self._announcer.announce([self._describe_restart(machine) for machine in selected])
+        for machine in selected:
+            if machine.role == "helper":
+                self._restart_helper(machine)
+            else:
+                self._restart_node(machine)
+        self._say(f"Restarted {_names(selected)}.")
 
     def _describe_restart(self, machine: Machine) -> str:
         if machine.role != "helper" and len(self._members) > 1:
@@ -112,7 +115,7 @@ class Power:
             if len(self._members) > 1:
                 self._follow(protocol.DRAIN, [node], self._plan.settings.cluster.drain_timeout)
             if node.is_existing:
-                self._consent.recheck()
+                self._announcer.recheck()
                 self._say(f"rebooting {node.name}")
                 with self._access.shell() as shell:
                     own_machines.reboot(shell, node)
@@ -126,7 +129,7 @@ class Power:
         self._shut_down([helper])
         self._boot([helper])
         self._await_login(helper)
-        if self._plan.shared_address:  # or the other would go down before this one can serve
+        if self._plan.shared_address:  # so that this helper serves before the other goes down
             with self._access.shell(helper) as shell:
                 shell.run(["sudo", "-n", "systemctl", "start", "keepalived"])
 
@@ -137,22 +140,22 @@ class Power:
         else:
             self._say("The API does not answer, so the certificates' age is unknown.")
         groups = self._plan.workers, self._plan.api_servers, self._plan.helpers
-        due = [m for group in groups for m in group if self._was_running(m) or m.install_disk]
+        selected = [m for group in groups for m in group if self._was_running(m) or m.install_disk]
         changes = [f"This cordons {_names(self._members)}."] if is_up else []
-        self._consent.announce([*changes, f"This shuts down {_names(due) or 'no machine'}."])
+        self._announcer.announce([*changes, f"This shuts down {_names(selected) or 'no machine'}."])
         if is_up:  # so that pods do not crowd onto whichever node comes back first
             self._follow(protocol.CORDON, self._members, 0)
         for group in groups:
             self._shut_down(group)
         if self._unreachable:
             raise UserError(
-                f"the rest is stopped, but {self._unreachable_message()}\n  see that it is off"
+                f"the rest is stopped, but {self._unreachable_message()}\n  check that it is off"
             )
         self._say("Stopped. okd-infra start brings it back.")
 
     def _is_api_up(self) -> bool:
         with suppress(Unreachable):
-            # An operation that is restarting the helper has no lock there until it is back.
+            # An operation that is restarting the helper cannot hold its lock until it is back.
             if self._was_running(helper := self._plan.helpers[0]):
                 self._await_login(helper, _RESTART_SECONDS)
             return not self._cluster().error
@@ -164,9 +167,9 @@ class Power:
         if time.time() < (rotated := times["installed_at"] + _DAY):
             warning = f"the cluster replaces its first certificates by {_date(rotated)}"
             if not force:
-                fix = "wait until then, or add --force and start it again before"
+                fix = "wait until then, or add --force and start it again before that time"
                 raise UserError(f"{warning}, and may not recover if it is off then\n  {fix}")
-            self._say(f"warning: {warning}; start it again before")
+            self._say(f"warning: {warning}; start it again before that time")
         if expiry := times["expire_at"]:
             self._say(f"Start it before {_date(expiry)}, when the kubelets' signer expires.")
 
@@ -174,7 +177,7 @@ class Power:
         self._refuse_locked([m for m in self._plan.vms if not self._was_running(m)])
         machines = self._plan.helpers + self._plan.control_plane + self._plan.workers
         off = [m for m in machines if m.name in self._vms and not self._was_running(m)]
-        self._consent.announce(
+        self._announcer.announce(
             [
                 f"This starts {_names(off) or 'no VM'}.",
                 "It approves the planned nodes' certificate requests, "
@@ -184,7 +187,7 @@ class Power:
         self._boot(self._plan.helpers)
         if self._plan.helpers[0].name not in self._unreachable:
             self._await_login(self._plan.helpers[0])
-        self._consent.recheck()  # a helper that was off could not be locked until now
+        self._announcer.recheck()  # a helper that was off could not be locked until now
         self._boot(self._plan.control_plane)
         self._boot(self._plan.workers)
         if by_hand := [node.name for node in self._members if node.is_existing]:
@@ -209,9 +212,9 @@ class Power:
                 raise UserError(f"{machine.name} {vm.obstacle}")
 
     def _shut_down(self, machines: Sequence[Machine]) -> None:
-        due = [m for m in machines if m.name in self._vms or m.install_disk]
-        self._consent.recheck()
-        self._in_parallel("shutting down", due, self._shut_down_one)
+        selected = [m for m in machines if m.name in self._vms or m.install_disk]
+        self._announcer.recheck()
+        self._in_parallel("shutting down", selected, self._shut_down_one)
 
     def _shut_down_one(self, machine: Machine) -> None:
         if machine.is_existing:
@@ -241,13 +244,13 @@ class Power:
             return shell.call(protocol.OBSERVE, LabRequest(lab=self._lab)).cluster
 
     def _follow(
-        self, verb: Rpc[TimedNodesRequest, None], nodes: Sequence[Machine], timeout: int
+        self, rpc: Rpc[TimedNodesRequest, None], nodes: Sequence[Machine], timeout: int
     ) -> None:
         request = TimedNodesRequest(
             lab=self._lab, nodes=[node.name for node in nodes], timeout=timeout
         )
         with self._access.shell() as shell:
-            shell.follow(verb, request)
+            shell.follow(rpc, request)
 
 
 def _names(machines: Sequence[Machine]) -> str:

@@ -32,5 +32,5 @@ def for_request(request: Request) -> type[Hypervisor]:
 
 
 def vm_identity(vm: Resource) -> tuple[int, str]:
-    """Returns the id and UUID of a VM in the state, whichever hypervisor the plan names today."""
+    """Returns the id and UUID of a VM in the state, whichever hypervisor the plan names."""
     return _BY_RESOURCE_TYPE[vm["type"]].identity(vm)

@@ -1,8 +1,8 @@
 """Runs one step of an update on the workstation: `python -m okd_infra.live.steps NAME`.
 
 A step reads JSON on standard input and prints JSON. Pulumi's state holds this module's path and
-each step's name and input. A destroy runs them as they were saved, so later releases must go on
-accepting those of every step that runs on a delete.
+each step's name and input, and a destroy runs them as they were saved. So later releases must keep
+accepting the name and input of every step that runs on a delete.
 """
 
 import json

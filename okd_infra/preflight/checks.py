@@ -1,10 +1,11 @@
-"""The live checks in their order, for `pulumi up` and for `doctor`."""
+"""Runs the live checks in order, for `pulumi up` and for `doctor`."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, blocker
 from okd_infra.preflight import dhcp_check
+from okd_infra.preflight.lab_checks import check_files, check_lab
 from okd_infra.preflight.route_check import check_route
 from okd_infra.remote.access import Access
 
@@ -13,14 +14,12 @@ def before_vms(access: Access) -> list[Finding]:
     existing = access.hypervisor.vms()
     before_install = not any(node.name in existing for node in access.plan.control_plane)
     with ThreadPoolExecutor() as threads:
-        route = threads.submit(check_route, access, existing)  # it mostly waits
+        route = threads.submit(check_route, access, existing)  # it mostly waits for timeouts
         found = access.hypervisor.check(before_install=before_install)
     return [*found, *route.result()]
 
 
 def every_check(access: Access) -> list[Finding]:
-    from okd_infra.preflight.lab_checks import check_files, check_lab
-
     try:
         findings = before_vms(access)
     except UserError as error:
@@ -34,9 +33,8 @@ def every_check(access: Access) -> list[Finding]:
             continue
         try:
             with access.shell(helper) as shell:
-                findings += (
-                    check_lab(access.plan, shell) if helper == access.plan.helpers[0] else []
-                )
+                if helper == access.plan.helpers[0]:
+                    findings += check_lab(access.plan, shell)
                 findings += check_files(access.plan, shell)
         except UserError as error:
             findings.append(_failed("route", error))

@@ -16,7 +16,7 @@ _COOKIE, _INFORM = bytes([99, 130, 83, 99]), bytes([53, 1, 8, 255])
 
 
 def before_helper(plan: Plan) -> list[Finding]:
-    """Checks the gateway, if the nodes depend on our leases, as only the agent installer's do."""
+    """Checks whether the gateway serves DHCP. Only the agent installer needs our leases."""
     settings = plan.settings
     needs_our_leases = plan.is_agent and settings.network.addressing == "dhcp"
     if not needs_our_leases or plan.hardware.is_nat or "dhcp" in settings.preflight.skip:

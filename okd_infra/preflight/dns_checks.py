@@ -82,21 +82,25 @@ def records(plan: Plan, answers: Answers) -> Iterator[Finding]:
         }
         for server in plan.settings.dns.servers
     }
-    knowing = {s for s, asked in servers.items() if any(_values(*item) for item in asked.items())}
+    with_records = {
+        s for s, asked in servers.items() if any(_values(*item) for item in asked.items())
+    }
     for server, asked in servers.items():
         faults = [
             fault
             for question, answer in asked.items()
             if (fault := _fault(question, _values(question, answer) or set(), expected))
         ]
-        unaware = f"nodes may ask {server} for the cluster's names, which it does not have"
+        lacks_records = f"nodes may ask {server} for the cluster's names, which it does not have"
         if faults and is_public_resolver(server):
-            yield Finding("records", "error", f"{unaware}: it is a public resolver", TAKE_IT_OUT)
+            yield Finding(
+                "records", "error", f"{lacks_records}: it is a public resolver", TAKE_IT_OUT
+            )
         elif not any(asked.values()):
             yield Finding("records", "error", f"{server} does not answer", "check dns.servers")
-        elif server not in knowing and (knowing or server.is_global):
+        elif server not in with_records and (with_records or server.is_global):
             fix = f"take it out of dns.servers; or, if it is your own, {_LOAD_ZONES}"
-            yield Finding("records", "error", unaware, fix)
+            yield Finding("records", "error", lacks_records, fix)
         elif faults:
             for fault in faults:
                 fix = _LOAD_ZONES if fault == faults[-1] else ""

@@ -9,18 +9,18 @@ from okd_infra.findings import Finding
 # 3.126 fixes a failed step under --continue-on-error (pulumi/pulumi#16733), and 3.131 the
 # retry of a failed delete-before-replace (pulumi/pulumi#17146), and --target beside a component
 # that has left the program.
-SOUND_SINCE = (3, 131)
+SAFE_SINCE = (3, 131)
 
 
 def outdated() -> Finding | None:
     version = _version()
-    if not version or version >= SOUND_SINCE:
+    if not version or version >= SAFE_SINCE:
         return None
     return Finding(
         "pulumi",
         "warning",
         "Pulumi {}.{} can leave a stack's state invalid when an update fails".format(*version),
-        "upgrade to {}.{} or later".format(*SOUND_SINCE),
+        "upgrade to {}.{} or later".format(*SAFE_SINCE),
     )
 
 

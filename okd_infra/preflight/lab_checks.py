@@ -1,4 +1,4 @@
-"""The preflight checks of the lab network. The helper measures, and this module judges."""
+"""The preflight checks of the lab network. The helper measures, and this module evaluates."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,8 @@ _MOST_PINGS = 60
 def check_lab(plan: Plan, shell: Shell, *, only_faults: bool = False) -> list[Finding]:
     questions = dns_checks.questions(plan, _RELEASE_REGISTRY)
     request = _request(plan, plan.helpers[0], questions)
-    if only_faults and not plan.is_agent:  # the slowest probe, and it can fault only an agent's lab
+    # DHCP is the slowest probe, and it can find a fault only with the agent installer.
+    if only_faults and not plan.is_agent:
         request["asks_dhcp"] = False
     seen = shell.call(PROBE, request)
     answers = dict(zip(questions, seen["answers"], strict=True))
@@ -30,10 +31,9 @@ def check_lab(plan: Plan, shell: Shell, *, only_faults: bool = False) -> list[Fi
         "mtu": _mtu(plan, seen["mtu"], seen["pings"]),
         "disk-latency": _disk(plan, plan.helpers[0], seen["sync_ms"] or 0),
     }
-    skip = plan.settings.preflight.skip
-    findings = (
-        f for name, found in checks.items() for f in ([waived(name)] if name in skip else found)
-    )
+    findings: list[Finding] = []
+    for name, found in checks.items():
+        findings += [waived(name)] if name in plan.settings.preflight.skip else found
     return [finding for finding in findings if finding.level != "ok" or not only_faults]
 
 
@@ -56,7 +56,7 @@ def _request(plan: Plan, helper: Machine, questions: list[dns_checks.Question]) 
     registries = sorted({name.split("/")[0] for name in mirrors} or {_RELEASE_REGISTRY})
     return Probe(
         own_address=str(helper.ip),
-        arp=[] if "addresses" in skip else list(_expected_owners(plan)),
+        arp=[] if "addresses" in skip else list(_expected_macs(plan)),
         asks_dhcp="dhcp" not in skip and plan.settings.network.addressing == "dhcp",
         dns=[question.wire() for question in questions],
         registries=[] if "registry" in skip else [f"https://{name}/v2/" for name in registries],
@@ -67,7 +67,7 @@ def _request(plan: Plan, helper: Machine, questions: list[dns_checks.Question]) 
     )
 
 
-def _expected_owners(plan: Plan) -> dict[str, tuple[str, set[str]]]:
+def _expected_macs(plan: Plan) -> dict[str, tuple[str, set[str]]]:
     """For each planned address, the key that sets it and the MACs that may answer for it."""
     known = plan.vms + plan.existing_nodes
     owners = {str(machine.ip): (machine.keys["ip"], {machine.mac.lower()}) for machine in known}
@@ -80,9 +80,11 @@ def _expected_owners(plan: Plan) -> dict[str, tuple[str, set[str]]]:
     return owners
 
 
-def _addresses(plan: Plan, heard: dict[str, str]) -> Iterator[Finding]:
-    expected = _expected_owners(plan)
-    taken = {address: mac for address, mac in heard.items() if mac not in expected[address][1]}
+def _addresses(plan: Plan, macs_by_address: dict[str, str]) -> Iterator[Finding]:
+    expected = _expected_macs(plan)
+    taken = {
+        address: mac for address, mac in macs_by_address.items() if mac not in expected[address][1]
+    }
     for address, mac in taken.items():
         fix = f"free it, or change {expected[address][0]}"
         yield Finding("addresses", "error", f"{address} is in use by {mac}", fix)
@@ -104,7 +106,7 @@ def _dhcp(plan: Plan, servers: list[str]) -> Iterator[Finding]:
 
 def _registry(errors: dict[str, str | None]) -> Iterator[Finding]:
     level: Level = "error" if all(errors.values()) else "warning"
-    fix = "check the way out: network.gateway, cluster.proxy and cluster.trustBundle"
+    fix = "check the route to the internet: network.gateway, cluster.proxy and cluster.trustBundle"
     for url, error in errors.items():
         if error:
             yield Finding("registry", level, f"{url} cannot be reached: {error}", fix)

@@ -1,4 +1,4 @@
-"""Checks that the workstation will reach the helper, as far as that shows before it exists."""
+"""Checks the route from the workstation to the helper, as far as possible before it exists."""
 
 import errno
 import os
@@ -10,9 +10,9 @@ from ipaddress import IPv4Address
 from okd_infra.findings import Finding, waived
 from okd_infra.remote.access import Access
 
-_JUMP = "add a route, or set helper.jumpHost to a machine that has one"
+_ROUTE_FIX = "add a route, or set helper.jumpHost to a machine that has one"
 _GATEWAY_PORTS = (22, 53, 443)
-_ANSWERS = {0, errno.ECONNREFUSED}
+_HOST_ANSWERED = {0, errno.ECONNREFUSED}
 _CONNECT_SECONDS = 0.5
 
 
@@ -22,7 +22,7 @@ def check_route(access: Access, existing: Collection[str]) -> list[Finding]:
     found = list(_stale_agent())
     if access.plan.settings.helper.jump_host:
         found += _by_jump_host(access)
-    elif not access.plan.hardware.is_nat:  # that route comes with the network
+    elif not access.plan.hardware.is_nat:  # libvirt adds the route with its NAT network
         found += _direct(access, existing)
     return found or [Finding("route", "ok", f"this machine reaches {access.plan.cidr}")]
 
@@ -42,25 +42,25 @@ def _by_jump_host(access: Access) -> Iterator[Finding]:
         target = "127.0.0.1" if access.plan.hardware.is_nat else str(access.plan.gateway)
         if error := shell.jump_host_error(target):
             message = f"no login at {access.plan.settings.helper.jump_host}: {error}"
-            fix = "check helper.jumpHost, and add the public half of sshPrivateKey there"
+            fix = "check helper.jumpHost, and add the public key of sshPrivateKey there"
             yield Finding("route", "error", message, fix)
 
 
 def _direct(access: Access, existing: Collection[str]) -> Iterator[Finding]:
     plan = access.plan
-    to_make = [vm for vm in plan.vms if vm.role == "helper" and vm.name not in existing]
-    targets = [*((vm.ip, 22) for vm in to_make), *((plan.gateway, p) for p in _GATEWAY_PORTS)]
+    new_helpers = [vm for vm in plan.vms if vm.role == "helper" and vm.name not in existing]
+    targets = [*((vm.ip, 22) for vm in new_helpers), *((plan.gateway, p) for p in _GATEWAY_PORTS)]
     with ThreadPoolExecutor(len(targets)) as threads:
         outcomes = list(threads.map(_connect, targets))
-    for helper, outcome in zip(to_make, outcomes, strict=False):
+    for helper, outcome in zip(new_helpers, outcomes, strict=False):
         if outcome == 0:
             message = f"another machine already has {helper.ip}, the address of {helper.name}"
             yield Finding("route", "error", message, f"change {helper.keys['ip']}")
     if errno.ENETUNREACH in outcomes:
-        yield Finding("route", "error", f"this machine has no route to {plan.cidr}", _JUMP)
-    elif to_make and _ANSWERS.isdisjoint(outcomes):
-        message = f"the gateway {plan.gateway} does not answer this machine; the helper may not"
-        yield Finding("route", "warning", message, f"check network.gateway; or {_JUMP}")
+        yield Finding("route", "error", f"this machine has no route to {plan.cidr}", _ROUTE_FIX)
+    elif new_helpers and _HOST_ANSWERED.isdisjoint(outcomes):
+        message = f"the gateway {plan.gateway} does not answer this machine, so the helper may not"
+        yield Finding("route", "warning", message, f"check network.gateway; or {_ROUTE_FIX}")
 
 
 def _connect(target: tuple[IPv4Address, int]) -> int:

@@ -1,4 +1,4 @@
-"""Guards nodes whose first update has not ended, while the stack has no record of them."""
+"""Refuses to replace the helper during an unfinished install, when only it has the credentials."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,10 @@ from okd_infra.state.facts import helper_seed
 def guard(
     access: Access, attempt: str, serial_key: str, last_time: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Returns what to pass as `last_time` next time. `attempt` changes until there is a record."""
+    """Raises if an edit would replace the helper, and returns the next call's `last_time`.
+
+    `attempt` changes with every update until the stack has a record.
+    """
     plan = access.plan
     now = {
         "attempt": attempt,
@@ -26,7 +29,7 @@ def guard(
     ):
         raise UserError(
             "cluster.name, cluster.baseDomain, network, helper or sshPrivateKey has changed, "
-            "and that would replace the helper, which alone holds these nodes' credentials\n"
-            "  set it back until pulumi up has succeeded once, or run pulumi destroy"
+            "and that would replace the helper, which holds the only copy of the credentials\n"
+            "  revert the change until pulumi up has succeeded once, or run pulumi destroy"
         )
     return now

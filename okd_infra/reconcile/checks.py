@@ -13,6 +13,7 @@ from okd_infra.config.keys import public_half
 from okd_infra.engine.last_result import last_result
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
+from okd_infra.hypervisors.base import Request
 from okd_infra.onhelper.tasks import Journal, Task
 from okd_infra.preflight import checks, lab_checks, unfinished
 from okd_infra.reconcile import key_rotation
@@ -24,12 +25,11 @@ from okd_infra.state.key_material import KeyMaterial
 from okd_infra.state.migrate import keys_from_ssh_key
 from okd_infra.state.record import ADOPTION
 
-Request = Mapping[str, Any]
 _BOOT_SECONDS = 300
 
 
 def check_hosts(request: Request) -> object:
-    """Begins an update that has something to do. Its result holds what no record holds yet."""
+    """Runs first in every update that has a change. Its result keeps what no record has yet."""
     access, last = Access.unpacked(request["access"], {}), last_result()
     guarded = unfinished.guard(
         access, request["attempt"], request["serial_key"], last.get("guarded", {})
@@ -37,27 +37,28 @@ def check_hosts(request: Request) -> object:
     findings: list[Finding] = []
 
     def check() -> str:
-        findings.extend(_without_errors(checks.before_vms(access)))
-        return access.hypervisor.authorities()
+        findings.extend(_warnings_or_raise(checks.before_vms(access)))
+        return access.hypervisor.ca_certificates()
 
     journal, name = Journal(last.get("journal", {})), "checking the hosts"
-    journal.run([Task(name, check, [_demands_on_hosts(access), request["attempt"]])])
+    journal.run([Task(name, check, [_host_check_inputs(access), request["attempt"]])])
     return {
-        # Every phase takes this, and so runs also when an edit that failed is reverted.
+        # Every phase takes this id, so it also runs when a failed edit is reverted.
         "update_id": secrets.token_hex(8),
         "journal": journal.entries,
         "warnings": as_text(findings),
         "guarded": guarded,
+        # Whether 0.1.0, which wrote no owner tags, began this stack.
         "predates_marks": last.get("predates_marks", bool(last)),
-        "keys": _first_keys(access, last),
-        # A helper may take a key in an update that then fails.
+        "keys": _initial_keys(access, last),
+        # A helper may have accepted a key in an update that then failed.
         "public_keys": sorted({*last.get("public_keys", []), public_half(access.private_key)}),
         "authorities": journal.result_of(name),
     }
 
 
-def _demands_on_hosts(access: Access) -> object:
-    """The hosts are checked when these change, so that their trouble blocks no other edit."""
+def _host_check_inputs(access: Access) -> object:
+    """Lists the settings whose change reruns the host checks. A host fault blocks no other edit."""
     plan, settings = access.plan, access.plan.settings
     return [
         plan.machines,
@@ -68,8 +69,8 @@ def _demands_on_hosts(access: Access) -> object:
     ]
 
 
-def _first_keys(access: Access, last: Mapping[str, Any]) -> dict[str, Any]:
-    """The stack's key material, which this step keeps until there is a record to hold it."""
+def _initial_keys(access: Access, last: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the stack's key material, which this step keeps until there is a record."""
     adoption = json.loads(os.environ.get(ADOPTION, "{}"))
     if adoption.get("tag") == access.plan.tag:
         return dict(adoption["keys"])
@@ -97,19 +98,17 @@ def check_helper(request: Request) -> object:
     access, last = Access.unpacked(request["access"], request["host_keys"]), last_result()
     helper = access.helper_at(request["address"])
     keys = key_rotation.authorize(access, helper, last.get("keys", []))
-    journal, on_this_vm = (
-        Journal(last.get("journal", {})),
-        [request["instance"], request["attempt"]],
-    )
+    journal = Journal(last.get("journal", {}))
+    on_this_vm = [request["instance"], request["attempt"]]
     findings: list[Finding] = []
     with access.shell(helper) as shell:
         send = partial(_send_program, shell)
         tasks = [Task("sending the helper its program", send, [request["program"], on_this_vm])]
         if helper == access.plan.helpers[0]:
             # Before any download, which would disturb the timing of the disk.
-            demands = [_demands_on_network(access), on_this_vm]
+            inputs = [_network_check_inputs(access), on_this_vm]
             check = partial(_check_lab, access, shell, findings)
-            tasks.append(Task("checking the network", check, demands))
+            tasks.append(Task("checking the network", check, inputs))
         if wanted := request["resize"]:
             resize = partial(access.hypervisor.resize, wanted, journal.result_of(RESIZE) or {})
             tasks.append(Task(RESIZE, resize, wanted))
@@ -126,8 +125,8 @@ def _send_program(shell: Shell) -> None:
     shell.run(["sudo", "-n", "python3", "-"], stdin=delivery_script())
 
 
-def _demands_on_network(access: Access) -> object:
-    """The network is checked when these change."""
+def _network_check_inputs(access: Access) -> object:
+    """Lists the settings whose change reruns the network checks."""
     plan, settings, cluster = access.plan, access.plan.settings, access.plan.settings.cluster
     return [
         [(machine.name, machine.ip, machine.mac) for machine in plan.machines],
@@ -139,10 +138,10 @@ def _demands_on_network(access: Access) -> object:
 
 def _check_lab(access: Access, shell: Shell, findings: list[Finding]) -> None:
     found = lab_checks.check_lab(access.plan, shell, only_faults=True)
-    # These checks guard new nodes. They must not keep a cluster from getting its helper back.
+    # These checks are for new nodes. They must not block a new helper for an existing cluster.
     if any(finding.level == "error" for finding in found) and _has_every_node(access, shell):
         found = [replace(f, level="warning") if f.level == "error" else f for f in found]
-    findings.extend(_without_errors(found))
+    findings.extend(_warnings_or_raise(found))
 
 
 def _has_every_node(access: Access, shell: Shell) -> bool:
@@ -150,7 +149,7 @@ def _has_every_node(access: Access, shell: Shell) -> bool:
     return all(shell.reaches(n) if n.is_existing else n.name in vms for n in access.plan.nodes)
 
 
-def _without_errors(findings: Iterable[Finding]) -> list[Finding]:
+def _warnings_or_raise(findings: Iterable[Finding]) -> list[Finding]:
     """Returns the warnings. Raises if there is an error."""
     notable = [finding for finding in findings if finding.level != "ok"]
     if any(finding.level == "error" for finding in notable):

@@ -1,4 +1,4 @@
-"""The request for the phase CONFIGURE. Its tasks are in the helper's program, where it runs."""
+"""Builds the request for the phase CONFIGURE. Its tasks are in the helper's program."""
 
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan
@@ -16,7 +16,7 @@ def request(
     attempt: str,
     cluster: protocol.StoreCredentials | None,
 ) -> protocol.Configure:
-    """`cluster` is given to the one helper that looks after the cluster."""
+    """Builds a helper's request. Only the helper that manages the cluster gets `cluster`."""
     return protocol.Configure(
         attempt=attempt,
         packages=requests.setup(plan, machine, credentials),

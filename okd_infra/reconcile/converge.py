@@ -1,4 +1,4 @@
-"""The phase CONVERGE, which brings the VMs and the cluster to what the plan says."""
+"""The phase CONVERGE, which makes the VMs and the cluster match the plan."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,14 +16,15 @@ from okd_infra.reconcile.session import Session, connected
 from okd_infra.remote.access import Access
 
 SNAPSHOT_NAME = "clean-install"
+# A task's name is also its key in the saved journal.
 RESIZE = "resizing VMs"
 _REMOVE_ISOS = "removing ISOs"
-_ADMIT_MEMBERS, _AWAIT_MEMBERS = "making room for new nodes", "waiting for etcd members"
+_REMOVE_REPLACED, _AWAIT_MEMBERS = "making room for new nodes", "waiting for etcd members"
 _SNAPSHOT = "taking the snapshot"
 
 
 class Request(TypedDict):
-    """A part that is None is not wanted in this lab."""
+    """The input of CONVERGE. A field is None if this lab does not need that task."""
 
     resize: dict[str, Any] | None
     isos: protocol.Reissue | None
@@ -79,11 +80,11 @@ def _vm_tasks(
     request: Request, access: Access, helper: HelperLink, journal: Journal
 ) -> Iterator[Task]:
     if wanted := request["resize"]:
-        # In 0.2.0 this was a command of its own, whose last result this phase has inherited.
+        # In 0.2.0 this was a separate command. This phase inherits its last result by an alias.
         before = journal.result_of(RESIZE) or last_result()
         yield Task(RESIZE, partial(access.hypervisor.resize, wanted, before), wanted)
     if reissue := request["isos"]:
-        # Not in PREPARE, because only now does it show that a VM was made again.
+        # Not in PREPARE, which runs too early to see that a VM was created again.
         insert = partial(_insert_isos, access, helper, reissue)
         yield Task("inserting ISOs", insert, [reissue, request["uploaded_isos"]], [_REMOVE_ISOS])
 
@@ -97,17 +98,14 @@ def _joining_tasks(
     if len(members) > 1:
         vms = {node["name"]: install["vms"][node["name"]] for node in members}
         node_vms = protocol.NodeVms(lab=lab, vms=vms)
-        make_room = partial(etcd_members.remove_replaced, shell, node_vms)
-        yield Task(_ADMIT_MEMBERS, make_room, helper.inputs(node_vms), [_AWAIT_MEMBERS])
+        remove_replaced = partial(etcd_members.remove_replaced, shell, node_vms)
+        yield Task(_REMOVE_REPLACED, remove_replaced, helper.inputs(node_vms), [_AWAIT_MEMBERS])
 
-    def join() -> None:
-        helper.shell.follow(protocol.INSTALL, install)
-
-    # It runs every time: it also takes back a worker whose removal was called off.
-    yield Task("waiting for the nodes", join)
+    # Runs every time, because it also brings back a worker whose removal was cancelled.
+    yield Task("waiting for the nodes", partial(shell.follow, protocol.INSTALL, install))
 
     def await_members() -> None:
-        if journal.result_of(_ADMIT_MEMBERS):
+        if journal.result_of(_REMOVE_REPLACED):
             etcd_members.await_quorum(shell, lab, install["timeout"])
 
     if len(protocol.control_plane(lab)) > 1:
@@ -123,7 +121,7 @@ def _node_tasks(
         vms = [request["install"]["vms"][name] for name in wanted]
         yield Task("bringing up NICs", partial(nics.bring_up, helper.shell, wanted), [wanted, vms])
     if (keys := request["keys"])["former"]:
-        # A restore brings the old key back, and makes a new attempt.
+        # A restore brings the old key back. It also changes `attempt`, so this task runs again.
         rotate = partial(key_rotation.rotate, access, request["install"]["lab"], keys)
         yield Task("removing the old SSH key", rotate, [keys, attempt])
 
@@ -143,7 +141,10 @@ def _insert_isos(access: Access, helper: HelperLink, reissue: protocol.Reissue) 
 
 
 def take_snapshot(access: Access) -> str:
-    """Of all nodes or of none, or it would restore no cluster. Returns a warning if of none."""
+    """Takes a snapshot of all nodes, or takes none and returns a warning.
+
+    Snapshots of only some nodes could not restore the cluster.
+    """
     nodes = access.plan.control_plane + access.plan.workers
     if reason := access.hypervisor.snapshot(SNAPSHOT_NAME, nodes):
         return as_text([Finding("snapshot", "warning", f"none is taken, because {reason}")])

@@ -1,6 +1,5 @@
-"""Gives a blank VM the Node name and the etcd member of the machine that it replaces."""
+"""Lets a blank VM take over the Node name and the etcd member of the machine that it replaces."""
 
-import sys
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from contextlib import suppress
 from okd_infra.errors import UserError
 from okd_infra.onhelper import protocol
 from okd_infra.onhelper.protocol import LabRequest
+from okd_infra.reconcile.status_line import say
 from okd_infra.remote import etcd, ssh
 from okd_infra.remote.kubelets import Kubelets
 
@@ -15,29 +15,35 @@ _ELECTION_SECONDS = 30
 
 
 def remove_replaced(shell: ssh.Shell, node_vms: protocol.NodeVms) -> bool:
-    """Deletes the Nodes of earlier machines, and lets the etcd operator add members.
+    """Deletes the Nodes of replaced machines, and lets the etcd operator add members.
 
-    Returns whether the quorum guard is off now, which `await_quorum` turns on again.
+    Returns whether the quorum guard is off. `await_quorum` turns it on again.
     """
     lab = node_vms["lab"]
     membership = shell.call(protocol.MEMBERSHIP, node_vms)
     names = membership["blank"] + membership["joining"]
     members = _peers(protocol.control_plane(lab))
     new = [node for node in members if node.name in names] if len(members) > 1 else []
-    if vacant := _without_member(shell, members, new, membership["blank"]):
-        shell.call(protocol.DISABLE_QUORUM_GUARD, protocol.NodesRequest(lab=lab, nodes=vacant))
-    if names and (membership["has_api"] or vacant):
+    if without_member := _without_member(shell, members, new, membership["blank"]):
+        shell.call(
+            protocol.DISABLE_QUORUM_GUARD, protocol.NodesRequest(lab=lab, nodes=without_member)
+        )
+    if names and (membership["has_api"] or without_member):
         for name in shell.call(protocol.DELETE_STALE_NODES, node_vms):
-            _say(f"deleted the Node {name}")
+            say(f"deleted the Node {name}")
         nodes = [node for node in _peers(lab["nodes"]) if node.name in names]
-        Kubelets(shell, lab, nodes, _say).replace_foreign_nodes()
-    return bool(vacant or membership["unguarded_for"])
+        Kubelets(shell, lab, nodes, say).replace_foreign_nodes()
+    return bool(without_member or membership["unguarded_for"])
 
 
 def _without_member(
     shell: ssh.Shell, nodes: Sequence[ssh.Peer], new: Sequence[ssh.Peer], blank: Collection[str]
 ) -> list[str]:
-    """A VM that is new to the stack has a member if it only got another UUID, or one by hand."""
+    """Lists the new nodes that have no etcd member.
+
+    A VM that is new to the stack can have one: if only its UUID changed, or if it was added by
+    hand.
+    """
     if not (new := [node for node in new if not _has_data(shell, node)]):
         return []
     asked = sorted(nodes, key=new.__contains__)
@@ -48,11 +54,11 @@ def _without_member(
 def await_quorum(shell: ssh.Shell, lab: protocol.Lab, timeout: int) -> None:
     """Waits until each control-plane node has a healthy member, and turns the quorum guard on.
 
-    It asks etcd itself, because after a restore the cluster's objects tell of the old members.
+    It asks etcd itself, because after a restore the cluster's objects describe the old members.
     """
     deadline = time.monotonic() + timeout
     nodes = _peers(protocol.control_plane(lab))
-    missing, said, trouble = [node.name for node in nodes], None, ""
+    missing, reported, trouble = [node.name for node in nodes], None, ""
     while missing:
         if time.monotonic() > deadline:
             raise UserError(
@@ -60,16 +66,16 @@ def await_quorum(shell: ssh.Shell, lab: protocol.Lab, timeout: int) -> None:
                 "  see okd-infra status; pulumi up waits again"
             )
         # The operator restarts each member in turn, and etcd changes its members only once
-        # the others have been in touch for 5 s.
+        # the others have been connected for 5 s.
         try:
             cluster = etcd.Etcd(shell, sorted(nodes, key=lambda node: node.name in missing))
             missing, trouble = etcd.without_member(cluster.members, nodes), ""
             _remove_lost_members(shell, lab, cluster, [n for n in nodes if n.name in missing])
         except UserError as error:
             trouble = f": {str(error).splitlines()[0].removesuffix(':')}"
-        if said != missing:
-            _say(f"etcd: {len(nodes) - len(missing)}/{len(nodes)} members")
-        said = missing
+        if reported != missing:
+            say(f"etcd: {len(nodes) - len(missing)}/{len(nodes)} members")
+        reported = missing
         if missing:
             time.sleep(1)
     shell.call(protocol.ENABLE_QUORUM_GUARD, LabRequest(lab=lab))
@@ -78,7 +84,10 @@ def await_quorum(shell: ssh.Shell, lab: protocol.Lab, timeout: int) -> None:
 def _remove_lost_members(
     shell: ssh.Shell, lab: protocol.Lab, cluster: etcd.Etcd, nodes: Sequence[ssh.Peer]
 ) -> None:
-    """The operator adds no member while one is unwell. Only an empty disk proves one lost."""
+    """Removes the members whose node has an empty disk, the only proof that their data is lost.
+
+    The operator adds no member while another is unhealthy.
+    """
     started = {member.address: member for member in cluster.members if member.has_started}
     for node in nodes:
         if node.ip in started and _has_data(shell, node) is False:
@@ -87,11 +96,11 @@ def _remove_lost_members(
                 protocol.NodesRequest(lab=lab, nodes=[node.name]),
             )
             cluster.remove(started[node.ip])
-            _say(f"removed the etcd member of {node.name}")
+            say(f"removed the etcd member of {node.name}")
 
 
 def _has_data(shell: ssh.Shell, node: ssh.Peer) -> bool | None:
-    """None if the node cannot tell."""
+    """Tells whether a node has etcd data. None if the node cannot be asked."""
     with suppress(UserError):
         return etcd.has_data(shell, node)
     return None
@@ -99,7 +108,3 @@ def _has_data(shell: ssh.Shell, node: ssh.Peer) -> bool | None:
 
 def _peers(nodes: Sequence[protocol.Node]) -> list[ssh.Peer]:
     return [ssh.Peer(node["name"], node["ip"]) for node in nodes]
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)

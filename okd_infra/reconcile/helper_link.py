@@ -1,4 +1,4 @@
-"""How a phase on the workstation has the first helper do its part."""
+"""Lets a phase on the workstation run tasks on the first helper, and keep its journal there."""
 
 from functools import partial
 from typing import Any
@@ -12,11 +12,11 @@ from okd_infra.remote import ssh
 
 class HelperLink:
     def __init__(self, shell: ssh.Shell, instance: str, attempt: str) -> None:
-        """`instance` is new with each VM of the helper, and `attempt` after each recovery."""
+        """`instance` changes with each new helper VM, and `attempt` after each recovery."""
         self.shell, self._instance, self._attempt = shell, instance, attempt
 
     def journal(self, phase: str) -> Journal:
-        """A new helper has none. It takes over the one that the phase returned last time."""
+        """Loads a phase's journal from the helper or, on a new helper, from the last result."""
 
         def save(entries: protocol.JournalEntries) -> None:
             journal = protocol.PhaseJournal(phase=phase, entries=entries)
@@ -26,7 +26,7 @@ class HelperLink:
         return Journal(on_helper or last_result().get("journal", {}), save)
 
     def task(self, name: str, rpc: Rpc[Request, Any], request: Request) -> Task:
-        """A task that runs on the helper, and once more on each new helper."""
+        """Builds a task that runs on the helper, and runs again on each new helper."""
         return Task(name, partial(self.shell.follow, rpc, request), self.inputs(request))
 
     def inputs(self, request: object) -> object:

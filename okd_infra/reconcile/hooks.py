@@ -1,18 +1,15 @@
 """The pre-delete hooks that belong to no hypervisor. Each runs with the request that was saved."""
 
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from okd_infra import hypervisors
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import isos
+from okd_infra.hypervisors.base import Request
 from okd_infra.onhelper import protocol
 from okd_infra.remote import ssh
 from okd_infra.remote.access import IF_STALE, Access
-
-Request = Mapping[str, Any]
 
 
 def drain_node(request: Request) -> None:
@@ -32,13 +29,13 @@ def drain_node(request: Request) -> None:
 
 
 def fail_over(request: Request) -> None:
-    """Moves the shared address to the other helper. One that is unreachable has lost it already."""
+    """Moves the shared address to the other helper. An unreachable helper has already lost it."""
     with suppress(UserError), ssh.unpacked(request) as shell:
         shell.call(protocol.FAIL_OVER, request["address"])
 
 
 def remove_addons(request: Request) -> None:
-    """Holds the update until the cluster has lost its last add-on, certificate and login."""
+    """Waits until the cluster's last add-on, certificate and login have been removed."""
     # If the helper is new, CONVERGE has waited for the cluster and removed them.
     with suppress(ssh.UnknownHost), ssh.unpacked(request) as shell:
         shell.run(["true"])
@@ -51,7 +48,7 @@ def remove_isos(request: Request) -> None:
 
 
 def clean_existing_helper(request: Request) -> None:
-    """Takes okd-infra off a machine of the user's. One that is dead must not block a destroy."""
+    """Removes okd-infra from the user's own machine. A dead machine must not block a destroy."""
     access = Access.unpacked(request["access"], request["host_keys"])
     address, owner = request["argument"]["address"], request["argument"]["owner"]
     try:

@@ -1,4 +1,4 @@
-"""The phase PREPARE, which gets everything ready that a blank node boots from."""
+"""The phase PREPARE, which creates everything that a blank node boots from."""
 
 from functools import partial
 from typing import Any, TypedDict
@@ -65,7 +65,7 @@ def tasks(
 
 
 def _upload_isos(access: Access, journal: Journal, update_id: str) -> UploadedIsos:
-    """Only ISOs that were made again, because nodes may be booting from the uploaded ones."""
+    """Uploads the ISOs only if they were rebuilt, as nodes may be booting from the old ones."""
     prepared: protocol.Prepared = journal.result_of(BOOT_FILES)
     uploaded: UploadedIsos | None = journal.result_of(UPLOAD_ISOS)
     if uploaded and uploaded["made_from"] == prepared:

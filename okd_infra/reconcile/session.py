@@ -10,9 +10,9 @@ from okd_infra.remote.access import Access
 
 
 class Session(TypedDict):
-    access: dict[str, Any]  # the whole plan, with the secrets that open its machines
+    access: dict[str, Any]  # the whole plan, with the credentials for its machines
     host_keys: dict[str, str]  # of the helpers, by address
-    earlier_keys: list[str]  # private keys that the nodes may still want
+    earlier_keys: list[str]  # previous private keys, which the nodes may still need
     helper_instance: str
     attempt: str
     update_id: str

@@ -13,8 +13,8 @@ from contextlib import contextmanager, redirect_stderr, suppress
 from typing import TextIO
 
 _SECONDS_BETWEEN_DRAWS = 0.03  # Pulumi erases the line whenever it draws its table
-_COLUMNS_FOR_PULUMI = 10  # where it says that the table can be scrolled
-_LOCAL_MODES = 3  # in what tcgetattr returns
+_COLUMNS_FOR_PULUMI = 10  # where Pulumi says that the table can be scrolled
+_LOCAL_MODES = 3  # an index into the result of tcgetattr
 
 
 class _Progress(io.TextIOBase):
@@ -27,6 +27,11 @@ class _Progress(io.TextIOBase):
         if text.strip():
             self.last_line = text.strip().splitlines()[-1]
         return self._target.write(text)
+
+
+def say(text: str) -> None:
+    """Reports progress. Standard output is reserved for the step's result."""
+    print(text, file=sys.stderr)
 
 
 @contextmanager

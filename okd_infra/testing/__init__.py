@@ -1,8 +1,8 @@
-"""Unit tests for programs that use okd-infra. They need no Pulumi engine and reach no machine.
+"""Mocks for unit tests of programs that use okd-infra. They need no engine and reach no machine.
 
 installed = testing.up(config)
 retired = testing.up(config | {"bootstrap": False}, after=installed)
-assert "bootstrap" not in retired.vms
+assert "okd-bootstrap" not in retired.vms
 """
 
 import json
@@ -36,7 +36,7 @@ def _whole_cluster() -> None:
 def up(
     config: Mapping[str, Any], program: Callable[[], object] = _whole_cluster, **options: Any
 ) -> Update:
-    """Like `attempt`, and raises the error of a program that fails."""
+    """Runs an update like `attempt`, but raises the error if the program fails."""
     update = attempt(config, program, **options)
     if update.error:
         raise update.error
@@ -54,9 +54,9 @@ def attempt(
 ) -> Update:
     """Runs `program` as `pulumi up` would, on a lab in which every step succeeds.
 
-    `config` is spelt as in a stack file, where our keys need no namespace. The stack is new, or
-    as the update `after` has left it. `replace` names the resources of Proxmox VMs to make
-    again, and `mocks` answers for the resources of other packages.
+    `config` has the keys of a stack file, where ours need no namespace. The stack is new, or as the
+    update `after` has left it. `replace` names the Proxmox VM resources to create again, and
+    `mocks` handles the resources of other packages.
     """
     update = Update()
     logger = logging.Logger("pulumi", logging.INFO)

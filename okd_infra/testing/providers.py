@@ -42,8 +42,8 @@ class Providers(pulumi.runtime.Mocks):
     def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str | None, Any]:
         outputs, inputs, name = dict(args.inputs), revealed(args.inputs), args.name
         if args.typ == VM:
-            made = self._earlier.get(name, 1)  # how often
-            self._state[name] = made + 1 if name in self._replace else made
+            generation = self._earlier.get(name, 1)  # how many times the VM has been created
+            self._state[name] = generation + 1 if name in self._replace else generation
             outputs["smbios"] = {**outputs["smbios"], "uuid": f"{name}-uuid-{self._state[name]}"}
         elif inputs.get("logging") == "stderr" and args.typ.startswith("command:"):
             # In a preview, the request may be unknown.

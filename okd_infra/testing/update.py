@@ -23,7 +23,7 @@ class Resource:
     type: str
     name: str
     urn: str
-    sent: dict[str, Any]  # the inputs, with Pulumi's marks around secrets
+    sent: dict[str, Any]  # the inputs, with secrets wrapped as Pulumi sends them
     options: Any  # Pulumi's RegisterResourceRequest
     outputs: dict[str, Any] = field(default_factory=dict)  # of a component
 
@@ -40,7 +40,7 @@ class Resource:
 @dataclass
 class Update:
     resources: dict[str, Resource] = field(default_factory=dict)  # by name
-    sent_outputs: dict[str, Any] = field(default_factory=dict)  # with marks around secrets
+    sent_outputs: dict[str, Any] = field(default_factory=dict)  # with secrets still wrapped
     messages: list[str] = field(default_factory=list)  # the list of changes is one of them
     warnings: list[str] = field(default_factory=list)
     error: Exception | None = None
@@ -53,7 +53,7 @@ class Update:
 
     @property
     def vms(self) -> dict[str, Vm]:
-        """By their names on the hypervisor, such as okd-control-plane-1."""
+        """The VMs, by their names on the hypervisor, such as okd-control-plane-1."""
         found = (_vm(resource) for resource in self.resources.values())
         return {vm.name: vm for vm in found if vm}
 
@@ -86,7 +86,7 @@ def _vm(resource: Resource) -> Vm | None:
             [int(disk["size"]) for disk in inputs["disks"]],
         )
     if inputs.get("create") == "make-vm":  # on libvirt
-        spec = resource.request["birth"]
+        spec = resource.request["birth"]  # see libvirt.xml.CreateSpec
         hardware = spec["shape"]
         return Vm(
             spec["name"],

@@ -73,7 +73,7 @@ def test_it_is_python_3_9_and_needs_only_the_libraries_that_setup_installs():
 
 
 @pytest.mark.parametrize("python", [lambda: sys.executable, oldest_python], ids=["ours", "3.9"])
-def test_every_module_imports_from_the_archive_and_every_verb_exists(tmp_path, python):
+def test_every_module_imports_from_the_archive_and_every_rpc_exists(tmp_path, python):
     program = tmp_path / "onhelper.pyz"
     program.write_bytes(archive.zipapp())
     command = [python(), "-I", "-S", "-c", IMPORT_ALL, program]

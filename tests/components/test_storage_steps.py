@@ -8,7 +8,7 @@ from tests.components import engine
 STACK = "storage.fast.proxmox: local-lvm, finish: {snapshot: true, registry: claim}"
 
 
-def test_the_driver_gets_the_authorities_that_the_first_step_found(monkeypatch):
+def test_the_driver_gets_the_cas_that_the_first_step_found(monkeypatch):
     usual = providers._result
 
     def result(step, *given):

@@ -1,4 +1,4 @@
-"""Which resources a verb's update is let at."""
+"""Which resources the update of an okd-infra command targets."""
 
 import pytest
 

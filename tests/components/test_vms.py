@@ -93,9 +93,11 @@ def test_a_node_keeps_what_it_was_created_with(first_up):
 
 
 def test_every_vm_names_its_owner_and_is_deleted_before_it_is_made_again(first_up, name):
-    marks = [OwnerTag.within(vm.inputs["description"]) for vm in first_up(name).of(VM)]
-    assert {mark.owner for mark in marks} == {Owner(OWNER, "okd-infra/lab", "cluster")}
-    assert len({mark.place for mark in marks}) == len(marks)
+    owner_tags = [OwnerTag.within(vm.inputs["description"]) for vm in first_up(name).of(VM)]
+    assert {owner_tag.owner for owner_tag in owner_tags} == {
+        Owner(OWNER, "okd-infra/lab", "cluster")
+    }
+    assert len({owner_tag.machine_key for owner_tag in owner_tags}) == len(owner_tags)
     assert all(vm.options.deleteBeforeReplace for vm in first_up(name).of(VM))
     assert all(f"-{OWNER}." in image.inputs["fileName"] for image in first_up(name).of(IMAGE))
 
@@ -150,7 +152,7 @@ def test_the_certificate_is_verified_unless_told_otherwise(first_up):
     assert first_up("minimal")["cluster-proxmox"].inputs["insecure"] == "false"
 
 
-@pytest.mark.parametrize(
+@pytest.owner_tag.parametrize(
     ("example", "hosts"), [("compact-ha", ["pve1", "pve2"]), ("openshift-infra", ["pve1"])]
 )
 def test_the_image_is_on_each_host_that_has_a_helper(first_up, example, hosts):
@@ -205,8 +207,8 @@ def test_the_helper_that_holds_volumes_is_protected():
     }
 
 
-@pytest.mark.parametrize("are_in_use", [True, False])
-def test_it_stays_protected_while_claims_keep_nfs_from_being_turned_off(are_in_use):
+@pytest.owner_tag.parametrize("are_in_use", [True, False])
+def test_it_stays_protected_while_pvcs_keep_nfs_from_being_turned_off(are_in_use):
     answers = {"_are_volumes_in_use": are_in_use}
     update = up(after=up("finish.nfs: true"), answers=answers)
     assert ("cluster-helper-vm" in protected(update)) is are_in_use

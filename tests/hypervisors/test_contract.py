@@ -62,10 +62,10 @@ def test_every_back_end_keeps_the_contract(access, tmp_path):
             hypervisor.store_iso(iso, file, checksum, plan.node_vms)
             vm.insert(hypervisor.iso_volume(iso))
             vm.start()
-        assert (vm.is_running(), vm.medium()) == (True, hypervisor.iso_volume(iso))
+        assert (vm.is_running(), vm.cd_volume()) == (True, hypervisor.iso_volume(iso))
     for _ in range(2):
         isos.remove(access)
-    assert not any(vm.medium() for vm in list(vms.values())[:1])
+    assert not any(vm.cd_volume() for vm in list(vms.values())[:1])
 
     for guest in hypervisor.list_guests(ids).values():
         assert guest.obstacle is None

@@ -14,7 +14,7 @@ from tests.stacks import plan_of
 GATEWAY, MASTER, SITE_DNS = "192.168.7.1", "192.168.7.21", "192.168.7.2"
 OWN_DNS = f"dns: {{mode: external, servers: [{SITE_DNS}]}}"
 AGENT = "cluster.installer: agent"
-STRANGER = "aa:bb:cc:dd:ee:ff"
+FOREIGN_MAC = "aa:bb:cc:dd:ee:ff"
 
 
 class Helper:
@@ -29,9 +29,9 @@ class Helper:
             self._zone.setdefault((name, kind), []).append(value + "." * (kind == "PTR"))
         self._zone |= records or {}
 
-    def call(self, verb, request=None):
+    def call(self, rpc, request=None):
         self.asked = request
-        if verb.name == "drift":
+        if rpc.name == "drift":
             return {"edited": [], "stopped": []} | self._measured
         return {
             "owners": {},
@@ -95,10 +95,15 @@ def test_a_sound_lab_passes(changes, seen):
 @pytest.mark.parametrize(
     ("changes", "seen", "verdict", "words"),
     [
-        ("", {"owners": {MASTER: STRANGER}}, "error addresses", [STRANGER, "controlPlane.firstIp"]),
+        (
+            "",
+            {"owners": {MASTER: FOREIGN_MAC}},
+            "error addresses",
+            [FOREIGN_MAC, "controlPlane.firstIp"],
+        ),
         (
             "helper.count: 2, loadBalancer.vip: 192.168.7.5",
-            {"owners": {"192.168.7.5": STRANGER}},
+            {"owners": {"192.168.7.5": FOREIGN_MAC}},
             "error addresses",
             ["loadBalancer.vip"],
         ),
@@ -165,7 +170,7 @@ def test_every_server_is_asked_and_a_dead_one_is_named_once():
 def test_a_waived_check_is_neither_measured_nor_judged():
     checks = "addresses, dhcp, upstream-dns, records, registry, mtu, disk-latency"
     plan = plan_of(f"{OWN_DNS}, {AGENT}, preflight.skip: [{checks}]")
-    helper = Helper(plan, owners={MASTER: STRANGER}, dhcp_servers=[GATEWAY])
+    helper = Helper(plan, owners={MASTER: FOREIGN_MAC}, dhcp_servers=[GATEWAY])
     assert {f.message for f in lab_checks.check_lab(plan, helper)} == {"waived by preflight.skip"}
     asked = ("arp", "asks_dhcp", "dns", "registries", "ping", "times_disk")
     assert not any(helper.asked[key] for key in asked)

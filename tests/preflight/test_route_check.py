@@ -56,7 +56,7 @@ def test_a_gateway_that_refuses_connections_proves_the_route(with_gateway):
     assert verdicts(with_gateway) == ["ok: this machine reaches 192.168.7.0/24; "]
 
 
-def test_a_stranger_at_the_helpers_address_is_an_error_but_the_helper_is_not(with_gateway):
+def test_a_foreign_machine_at_the_helpers_address_is_an_error_but_the_helper_is_not(with_gateway):
     with_gateway.ip("address", "add", "192.168.7.10/32", "dev", "lo")
     with with_gateway.entered(), socket.create_server(("192.168.7.10", 22)):
         [verdict] = verdicts(with_gateway)

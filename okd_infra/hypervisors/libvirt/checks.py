@@ -11,9 +11,9 @@ from okd_infra.hypervisors.libvirt import domains, networks, pools, xml
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.plan import Plan
 
-OLDEST = (7, 2)  # the first that chooses firmware by its features
+OLDEST = (7, 2)  # the first version that selects firmware by its features
 _HOST_RESERVE_MIB = 2048
-# Without the URI, a user's virsh would speak to that user's own libvirt.
+# Without the URI, virsh would connect to the user's session daemon.
 _ON_HOST = "run on the host: virsh -c qemu:///system"
 
 
@@ -25,10 +25,10 @@ def check_host(plan: Plan, virsh: Virsh, *, before_install: bool) -> list[Findin
     host = _Host(plan, virsh)
     checks: dict[str, tuple[Callable[[], Iterator[Finding]], str]] = {
         "version": (host.version, "libvirt is recent enough"),
-        "storage": (host.storage, "every pool is a folder with room"),
-        "bridge": (host.network, f"{plan.hardware.switch} fits"),
+        "storage": (host.storage, "every pool is a folder with enough free space"),
+        "bridge": (host.network, f"{plan.hardware.switch} is usable"),
         "ids": (host.macs, "no other VM has a planned MAC"),
-        "memory": (host.memory, "the host has room at the peak"),
+        "memory": (host.memory, "the host has enough memory at the peak"),
         "cpu": (host.processor, f"the host has KVM and x86-64-v{plan.settings.cluster.cpu_level}"),
     }
     findings = []
@@ -52,7 +52,7 @@ class _Host:
     def __init__(self, plan: Plan, virsh: Virsh) -> None:
         self._plan, self._virsh, self._others = plan, virsh, {}
         own = set()
-        for name, domain in domains.described(virsh).items():
+        for name, domain in domains.read_all(virsh).items():
             if (create_spec := xml.create_spec_of(domain)) and create_spec["tag"] == plan.tag:
                 own.add(create_spec["vm_id"])
             else:
@@ -84,7 +84,7 @@ class _Host:
                 if size > free:
                     message = f"{name} has {free} GiB free; the new disks can grow to {size} GiB"
                     yield Finding(
-                        "storage", "warning", message, "free some space, or choose another"
+                        "storage", "warning", message, "free some space, or use another pool"
                     )
             elif name in self._virsh.names("pool-list", "--inactive"):
                 fix = f"{_ON_HOST} '{start}'"
@@ -92,7 +92,7 @@ class _Host:
             elif name in self._virsh.names("pool-list"):
                 fix = f"use one of: {listed(usable)}"
                 yield blocker(
-                    "storage", f"the pool {name} is not a folder, so it holds no qcow2", fix
+                    "storage", f"the pool {name} is not a folder, so it cannot hold qcow2", fix
                 )
             else:
                 define = f"pool-define-as {name} dir --target /var/lib/libvirt/images/{name}"
@@ -101,13 +101,15 @@ class _Host:
 
     def network(self) -> Iterator[Finding]:
         plan = self._plan
-        own = networks.own_names(plan.tag)
-        for name, theirs in networks.ranges(self._virsh).items() if plan.hardware.is_nat else ():
-            for network in (n for n in theirs if n.overlaps(plan.cidr) and name not in own):
-                message = f"{plan.cidr} overlaps {network}, of libvirt's network {name}"
-                yield Finding("bridge", "error", message, "choose another network.cidr")
         wanted = {nic.bridge for machine in plan.vms for nic in machine.nics}
-        wanted |= set() if plan.hardware.is_nat else {plan.hardware.switch}
+        if plan.hardware.is_nat:
+            own = networks.own_names(plan.tag)
+            for name, theirs in networks.ranges(self._virsh).items():
+                for network in (n for n in theirs if n.overlaps(plan.cidr) and name not in own):
+                    message = f"{plan.cidr} overlaps {network}, of libvirt's network {name}"
+                    yield Finding("bridge", "error", message, "choose another network.cidr")
+        else:
+            wanted.add(plan.hardware.switch)
         for name in sorted(wanted):
             yield from self._bridge(name)
 
@@ -129,22 +131,22 @@ class _Host:
             for nic in domain.iterfind("devices/interface/mac"):
                 if machine := planned.get(nic.attrib["address"]):
                     message = f"MAC {machine.mac} of {machine.name} is taken by {name}"
-                    yield Finding("ids", "error", message, "give that VM another")
+                    yield Finding("ids", "error", message, "give that VM another MAC")
 
     def memory(self) -> Iterator[Finding]:
-        has = xml.mebibytes(self._virsh.run("nodeinfo").partition("Memory size:")[2])
+        total = xml.mebibytes(self._virsh.run("nodeinfo").partition("Memory size:")[2])
         ours, running = sum(vm.memory_mib for vm in self._plan.vms), self._virsh.names("list")
         theirs = sum(
             xml.mebibytes(domain.findtext("memory", "0"))
             for name, domain in self._others.items()
             if name in running
         )
-        if ours + theirs > has - _HOST_RESERVE_MIB:
+        if ours + theirs > total - _HOST_RESERVE_MIB:
             yield Finding(
                 "memory",
-                "error" if ours > has - _HOST_RESERVE_MIB else "warning",
+                "error" if ours > total - _HOST_RESERVE_MIB else "warning",
                 f"the stack needs {ours >> 10} GiB, and other VMs may take {theirs >> 10}; "
-                f"the host has {has >> 10} GiB, and needs 2 itself",
+                f"the host has {total >> 10} GiB, and needs 2 itself",
                 "lower the memory settings; cluster.installer: agent needs no bootstrap node",
             )
 
@@ -153,4 +155,5 @@ class _Host:
             message = "the host has no KVM, and an emulated CPU is far too slow for a cluster"
             fix = "turn on VT-x or AMD-V in its firmware, or nested virtualisation if it is a VM"
             yield Finding("cpu", "error", message, fix)
-        yield from filter(None, [too_old(self._virsh, self._plan.settings.cluster)])
+        if finding := too_old(self._virsh, self._plan.settings.cluster):
+            yield finding

@@ -36,27 +36,28 @@ class LibvirtVm(Vm):
             self._virsh.run("start", "--domain", self._name)
 
     def shut_down(self, timeout: int) -> None:
-        """Repeats the request, because a booting guest misses it. A paused one is powered off."""
+        """Repeats the shutdown request, which a booting guest misses. Powers off a paused guest."""
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline and self._state() in ("running", "in shutdown"):
             with suppress(Refused):  # it has just halted
                 self._virsh.run("shutdown", "--domain", self._name, "--mode", "acpi")
             time.sleep(1)
-        domains.cut_power(self._virsh, self._name)
+        domains.power_off(self._virsh, self._name)
 
     def has_pending(self) -> bool:
-        now, later = (self._virsh.read("dumpxml", self._name, *how) for how in ((), ["--inactive"]))
-        return xml.hardware_of(now) != xml.hardware_of(later)
+        current = self._virsh.read("dumpxml", self._name)
+        at_next_start = self._virsh.read("dumpxml", self._name, "--inactive")
+        return xml.hardware_of(current) != xml.hardware_of(at_next_start)
 
-    def medium(self) -> str | None:
+    def cd_volume(self) -> str | None:
         drives = xml.files(self._virsh.read("dumpxml", "--inactive", self._name), "cdrom")
         return drives.get(xml.CD_DRIVE) or None
 
     def insert(self, volume: str | None) -> None:
-        medium = ("--source", volume, "--update") if volume else ("--update",)
+        source = ("--source", volume, "--update") if volume else ("--update",)
         live = ["--live"] if self.is_running() else []
         self._virsh.run(
-            "change-media", self._name, xml.CD_DRIVE, *medium, "--force", "--config", *live
+            "change-media", self._name, xml.CD_DRIVE, *source, "--force", "--config", *live
         )
 
     def _state(self) -> str:
@@ -83,15 +84,15 @@ class LibvirtHypervisor(Hypervisor):
     def check_storage_token(self, plan: Plan) -> list[Finding]:
         return []  # no storage driver talks to libvirt
 
-    def authorities(self) -> str:
+    def ca_certificates(self) -> str:
         return ""
 
     def hosts(self) -> list[str]:
         return [domains.HOST]
 
     def why_unsuitable(self, plan: Plan) -> Iterator[str]:
-        if lack := checks.too_old(self._virsh, plan.settings.cluster):
-            yield lack.message
+        if finding := checks.too_old(self._virsh, plan.settings.cluster):
+            yield finding.message
 
     def vms(self) -> dict[str, Vm]:
         own = domains.list_guests(self._virsh, self.plan.tag, {})
@@ -125,7 +126,7 @@ class LibvirtHypervisor(Hypervisor):
         """Does nothing: the image becomes the helper's disk, so no copy is kept."""
 
     def repair_state(self, state: StateFile) -> Iterator[Repair]:
-        """Adds a domain that a killed update made to the state, as its node may have joined."""
+        """Adds the domains that a killed update created, because their nodes may have joined."""
         for operation in state.pending:
             resource = operation["resource"]
             if (operation["type"], resource["inputs"].get("create")) != ("creating", "make-vm"):
@@ -135,11 +136,10 @@ class LibvirtHypervisor(Hypervisor):
             if not (guest and steps.is_made_by(guest, request)) or state.find(resource["urn"]):
                 continue
             if state.find(resource["parent"]):
-                outputs = resource["inputs"] | {
-                    "stdout": secret(json.dumps(steps.result_for(guest)))
-                }
+                result = secret(json.dumps(steps.result_for(guest)))
+                outputs = resource["inputs"] | {"stdout": result}
                 state.add(resource | {"id": guest.uuid, "outputs": outputs})
-                yield repairs.imported(guest, partial(self._finish_making, guest))
+                yield repairs.imported(guest, partial(self._finish_creating, guest))
             else:
                 yield repairs.left_behind(guest, partial(self._delete_leftover, guest, request))
 
@@ -167,7 +167,7 @@ class LibvirtHypervisor(Hypervisor):
         result = json.loads(revealed(vm["outputs"]["stdout"]))
         return result["vm_id"], result["uuid"]
 
-    def _finish_making(self, guest: Guest) -> None:
+    def _finish_creating(self, guest: Guest) -> None:
         LibvirtVm(self._virsh, guest).start()
         self._virsh.run("autostart", "--domain", guest.name)
 

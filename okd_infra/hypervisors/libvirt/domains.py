@@ -17,7 +17,7 @@ from okd_infra.hypervisors.owner_tags import Guest, is_iso_of
 HOST = "libvirt"
 
 
-def described(virsh: Virsh, is_wanted: Callable[[str], bool] = bool) -> dict[str, ET.Element]:
+def read_all(virsh: Virsh, is_wanted: Callable[[str], bool] = bool) -> dict[str, ET.Element]:
     """Returns the XML of the domains by name, as they will be at their next start."""
 
     def read(name: str) -> ET.Element | None:
@@ -33,15 +33,15 @@ def described(virsh: Virsh, is_wanted: Callable[[str], bool] = bool) -> dict[str
 
 
 def find(virsh: Virsh, name: str) -> Guest | None:
-    domain = described(virsh, name.__eq__).get(name)
+    domain = read_all(virsh, name.__eq__).get(name)
     return None if domain is None else _guest(domain, 0, name in virsh.names("list"))
 
 
 def list_guests(virsh: Virsh, tag: str, wanted: Mapping[str, int]) -> dict[int, Guest]:
     """Lists the lab's domains by VM id. A foreign one with a `wanted` name gets that name's id."""
-    start = tag.removeprefix("okd-").rpartition("-")[0]  # their names start with this
+    prefix = tag.removeprefix("okd-").rpartition("-")[0]  # their names start with this
     running, found = virsh.names("list"), {}
-    for name, domain in described(virsh, lambda name: name.startswith(start)).items():
+    for name, domain in read_all(virsh, lambda name: name.startswith(prefix)).items():
         guest = _guest(domain, wanted.get(name, 0), name in running)
         if name in wanted:
             found[wanted[name]] = guest
@@ -50,7 +50,7 @@ def list_guests(virsh: Virsh, tag: str, wanted: Mapping[str, int]) -> dict[int, 
     return found
 
 
-def describe(virsh: Virsh, descriptions: Mapping[str, str]) -> None:
+def set_descriptions(virsh: Virsh, descriptions: Mapping[str, str]) -> None:
     for name, description in descriptions.items():
         live = ["--live"] if name in virsh.names("list") else []
         virsh.run("desc", "--config", *live, "--domain", name, "--new-desc", description)
@@ -78,12 +78,12 @@ def has_kvm(capabilities: ET.Element) -> bool:
 
 def create(virsh: Virsh, create_spec: xml.CreateSpec, description: str) -> None:
     """Creates a domain and its disks. With no UUID given, libvirt refuses a name that is taken."""
-    disks, medium = create_spec["shape"]["disks"], create_spec["iso"]
+    disks, cd_file = create_spec["shape"]["disks"], create_spec["iso"]
     try:
         if create_spec["image"]:
-            medium = _import(Pool(virsh, disks[0]["storage"]), create_spec)
-        elif medium and not any(_holds(pool, medium) for pool in pools.every(virsh)):
-            medium = None  # the install is over; a later step brings another
+            cd_file = _upload_helper_image(Pool(virsh, disks[0]["storage"]), create_spec)
+        elif cd_file and not any(_holds(pool, cd_file) for pool in pools.every(virsh)):
+            cd_file = None  # the install has deleted it; CONVERGE inserts a new ISO
         files = [
             Pool(virsh, disk["storage"]).create(_volume(create_spec, index), disk["size_gib"])
             for index, disk in enumerate(disks)
@@ -91,14 +91,14 @@ def create(virsh: Virsh, create_spec: xml.CreateSpec, description: str) -> None:
         is_accelerated = has_kvm(virsh.read("capabilities"))
         virsh.run(
             "define",
-            xml=xml.domain(create_spec, description, files, medium, has_kvm=is_accelerated),
+            xml=xml.domain(create_spec, description, files, cd_file, has_kvm=is_accelerated),
         )
     except Exception:
         _delete_volumes_of(virsh, create_spec)
         raise
 
 
-def _import(pool: Pool, create_spec: xml.CreateSpec) -> str:
+def _upload_helper_image(pool: Pool, create_spec: xml.CreateSpec) -> str:
     """Uploads the helper's image and cloud-init seed, and returns the seed's path."""
     image, size_gib = create_spec["image"], create_spec["shape"]["disks"][0]["size_gib"]
     assert image
@@ -138,10 +138,9 @@ def resize(
     domain = virsh.read("dumpxml", "--inactive", "--domain", name)
     create_spec, files = xml.create_spec_of(domain), xml.files(domain, "disk")
     assert create_spec
-    former = [
-        nic["mac"] for shape in (create_spec["shape"], before) if shape for nic in shape["cards"]
-    ]
-    if xml.hardware_of(new := xml.with_hardware(domain, wanted, former)) != xml.hardware_of(domain):
+    former_nics = create_spec["shape"]["cards"] + (before["cards"] if before else [])
+    new = xml.with_hardware(domain, wanted, [nic["mac"] for nic in former_nics])
+    if xml.hardware_of(new) != xml.hardware_of(domain):
         virsh.run("define", xml=new)
     taken = {drive.get("dev") for drive in domain.iterfind("devices/disk/target")}
     free = (number for number in itertools.count(1) if xml.target(number) not in taken)
@@ -155,10 +154,10 @@ def resize(
 
 
 def _target_of(files: Mapping[str, str], volume: str) -> str | None:
-    """Finds the drive that has a volume. An external snapshot changes its file's ending."""
-    start = volume.removesuffix("qcow2")
+    """Finds the drive that has a volume. An external snapshot changes the file's extension."""
+    prefix = volume.removesuffix("qcow2")
     return next(
-        (t for t, file in files.items() if PurePosixPath(file).name.startswith(start)), None
+        (t for t, file in files.items() if PurePosixPath(file).name.startswith(prefix)), None
     )
 
 
@@ -171,7 +170,7 @@ def _grow(virsh: Virsh, name: str, target: str, file: str, size_gib: int) -> Non
         virsh.run("vol-resize", file, f"{size_gib}GiB")
 
 
-def cut_power(virsh: Virsh, name: str) -> None:
+def power_off(virsh: Virsh, name: str) -> None:
     try:
         virsh.run("destroy", "--domain", name)
     except Refused:
@@ -181,7 +180,7 @@ def cut_power(virsh: Virsh, name: str) -> None:
 
 def destroy(virsh: Virsh, guest: Guest) -> None:
     """Deletes a domain and its own volumes. A disk that somebody else has attached stays."""
-    cut_power(virsh, guest.name)
+    power_off(virsh, guest.name)
     if guest.name in virsh.names("list", "--all"):
         everything = "--nvram", "--managed-save", "--snapshots-metadata", "--checkpoints-metadata"
         virsh.run("undefine", "--domain", guest.name, *everything)
@@ -197,7 +196,7 @@ def delete_volumes(virsh: Virsh, is_ours: Callable[[str], bool]) -> None:
     """Deletes our volumes, except those attached to a domain: the user may have moved one."""
     in_use = {
         PurePosixPath(file).name
-        for domain in described(virsh).values()
+        for domain in read_all(virsh).values()
         for device in ("disk", "cdrom")
         for file in xml.files(domain, device).values()
     }

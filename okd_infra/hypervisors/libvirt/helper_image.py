@@ -20,7 +20,7 @@ def download(url: str, sha256: str | None, file: Path) -> None:
         with urllib.request.urlopen(url, timeout=60) as source, file.open("wb") as target:
             shutil.copyfileobj(source, target)
             if target.tell() < int(source.headers["Content-Length"] or 0):
-                raise OSError("it broke off")
+                raise OSError("the download is incomplete")
     except (OSError, http.client.HTTPException) as error:
         fix = "check this machine's internet access, and helper.imageUrl"
         raise UserError(f"{url} cannot be downloaded: {error}\n  {fix}") from None
@@ -31,7 +31,7 @@ def download(url: str, sha256: str | None, file: Path) -> None:
             raise UserError(f"{url} has the checksum {found}\n  check helper.imageSha256")
     # Bytes 8 to 15 point to a backing file, which would be read from the host.
     if not head.startswith(_QCOW2) or any(head[8:]):
-        raise UserError(f"{url} is not a qcow2 image that stands alone\n  change helper.imageUrl")
+        raise UserError(f"{url} is not a standalone qcow2 image\n  change helper.imageUrl")
 
 
 def write_seed(files: Mapping[str, str], target: Path) -> None:

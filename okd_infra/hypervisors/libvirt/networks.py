@@ -14,7 +14,7 @@ from okd_infra.hypervisors.libvirt.xml import Network
 _DNSMASQ = "{http://libvirt.org/schemas/network/dnsmasq/1.0}"
 _HOST_SERVES_DNS = "{urn:okd-infra}host-serves-dns"
 _PORT_IS_TAKEN = "failed to create listening socket"
-# By a part of libvirt's message. The first match counts.
+# By a part of libvirt's error message. The first match is used.
 _FIXES = {
     "already in use by interface": "choose a network.cidr that the host does not use yet",
     _PORT_IS_TAKEN: (
@@ -23,7 +23,7 @@ _FIXES = {
     ),
     "dnsmasq": "check that the host has dnsmasq (on Debian, the package dnsmasq-base)",
 }
-_OTHERWISE = "libvirt's log on the host says more: journalctl -u libvirtd -u virtnetworkd"
+_DEFAULT_FIX = "libvirt's log on the host says more: journalctl -u libvirtd -u virtnetworkd"
 
 
 def own_names(tag: str) -> tuple[str, str]:
@@ -43,7 +43,7 @@ def ranges(virsh: Virsh) -> dict[str, list[IPv4Network]]:
 
 
 def bring_up(virsh: Virsh, wanted: Network) -> None:
-    network = _described(wanted["name"], "nat", wanted["bridge"])
+    network = _network_xml(wanted["name"], "nat", wanted["bridge"])
     ET.SubElement(network, "mtu", size=str(wanted["mtu"]))
     ET.SubElement(network, "ip", address=wanted["gateway"], prefix=str(wanted["prefix"]))
     try:
@@ -71,7 +71,7 @@ def ensure_dns(virsh: Virsh, wanted: Network) -> None:
     if not is_off or present.find(f"metadata/{_HOST_SERVES_DNS}") is not None:
         return
     # Mode open adds no firewall rule. An isolated network's dnsmasq would forward nothing.
-    second = _described(second_name, "open", f"{wanted['bridge']}-dns")
+    second = _network_xml(second_name, "open", f"{wanted['bridge']}-dns")
     ET.SubElement(second, "ip", address=wanted["gateway"], prefix="32")
     options = ET.SubElement(second, f"{_DNSMASQ}options")
     ET.SubElement(options, f"{_DNSMASQ}option", value=f"interface={wanted['bridge']}")
@@ -80,15 +80,15 @@ def ensure_dns(virsh: Virsh, wanted: Network) -> None:
 
 def delete(virsh: Virsh, tag: str) -> None:
     for name in reversed(own_names(tag)):
-        for verb, listing in (("net-destroy", ()), ("net-undefine", ("--all",))):
+        for command, listing in (("net-destroy", ()), ("net-undefine", ("--all",))):
             try:
-                virsh.run(verb, name)
+                virsh.run(command, name)
             except Refused:
                 if name in virsh.names("net-list", *listing):
                     raise
 
 
-def _described(name: str, mode: str, bridge: str) -> ET.Element:
+def _network_xml(name: str, mode: str, bridge: str) -> ET.Element:
     network = ET.Element("network")
     ET.SubElement(network, "name").text = name
     ET.SubElement(network, "uuid").text = str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
@@ -111,5 +111,5 @@ def _start(virsh: Virsh, name: str, network: ET.Element) -> None:
             return
         if is_new:
             virsh.run("net-undefine", name)
-        fix = next((fix for part, fix in _FIXES.items() if part in str(refusal)), _OTHERWISE)
+        fix = next((fix for part, fix in _FIXES.items() if part in str(refusal)), _DEFAULT_FIX)
         raise UserError(f"{refusal}\n  {fix}") from None

@@ -1,6 +1,8 @@
-"""Domains as command resources. Such a resource cannot be refreshed, so every update looks.
+"""Declares libvirt domains as command resources.
 
-Its request is the birth that the domain itself keeps, and changes only once that domain is gone.
+Pulumi cannot refresh a command resource, so every update lists the domains itself. A domain stores
+the create spec that made it, and the program repeats that spec as the request. So Pulumi sees a
+change only when the domain is gone.
 """
 
 import json
@@ -23,9 +25,9 @@ from okd_infra.state.facts import digest, helper_seed
 
 
 class LibvirtOwnership(Ownership):
-    def __init__(self, claim: ComponentVms, login: Mapping[str, Any]) -> None:
-        self._login, self._parent = {"libvirt": login}, claim.component
-        super().__init__(claim)
+    def __init__(self, component_vms: ComponentVms, login: Mapping[str, Any]) -> None:
+        self._login, self._virsh = {"libvirt": login}, Virsh(**login)
+        super().__init__(component_vms)
 
     def helper(
         self,
@@ -37,14 +39,13 @@ class LibvirtOwnership(Ownership):
         holds_volumes: bool,
     ) -> CreatedVm:
         plan, key = self._plan, self._lab.public_key
-        given = plan.settings.helper
-        url, sha256 = distros.helper_image(given.os, given.image_url, given.image_sha256)
+        settings = plan.settings.helper
+        url, sha256 = distros.helper_image(settings.os, settings.image_url, settings.image_sha256)
         image = {"url": url, "sha256": sha256, "seed": _cloud_init(plan, machine, key)}
-        seed = digest(plan.tag, helper_seed(plan, machine, self._lab.serial_key))
-        create_spec = self._create_spec(machine, seed) | {"firmware": "bios", "image": image}
-        return self._make(
-            name, machine, pulumi.Output.from_input(create_spec), seed, parent, after, holds_volumes
-        )
+        settings_hash = digest(plan.tag, helper_seed(plan, machine, self._lab.serial_key))
+        spec = self._create_spec(machine, settings_hash) | {"firmware": "bios", "image": image}
+        new = pulumi.Output.from_input(spec)
+        return self._declare_domain(name, machine, new, settings_hash, parent, after, holds_volumes)
 
     def node(
         self,
@@ -56,36 +57,37 @@ class LibvirtOwnership(Ownership):
         token: pulumi.Input[str],
         iso: pulumi.Input[str | None],
     ) -> CreatedVm:
-        seed = digest(self._plan.tag, machine.places, self._plan.hardware.firmware)
-        create_spec = pulumi.Output.all(token=token, iso=iso).apply(
-            lambda known: self._create_spec(machine, seed) | known
+        settings_hash = digest(self._plan.tag, machine.places, self._plan.hardware.firmware)
+        new = pulumi.Output.all(token=token, iso=iso).apply(
+            lambda known: self._create_spec(machine, settings_hash) | known
         )
         is_protected = self._plan.settings.protect and machine.role == "control-plane"
-        return self._make(name, machine, create_spec, seed, parent, after, is_protected)
+        return self._declare_domain(name, machine, new, settings_hash, parent, after, is_protected)
 
     def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> pulumi.Output[Any]:
         def request(known: list[Any]) -> dict[str, Any]:
+            owner_id, uuid_of = known
             vms = {
-                m.name: {"vm_id": m.vm_id, "uuid": known[1][m.name], **_shape(self._plan, m)}
+                m.name: {"vm_id": m.vm_id, "uuid": uuid_of[m.name], **_hardware_spec(self._plan, m)}
                 for m in self._machines
                 if m.name in uuids
             }
-            return {**self._login, "owner": known[0], "tag": self._plan.tag, "vms": vms}
+            return {**self._login, "owner": owner_id, "tag": self._plan.tag, "vms": vms}
 
         return pulumi.Output.all(self.id, pulumi.Output.all(**uuids)).apply(request)
 
     def locator(self, machine: Machine) -> dict[str, Any]:
         return {**self._login, "tag": self._plan.tag, "vm_id": machine.vm_id}
 
-    def _create_spec(self, machine: Machine, seed: str) -> dict[str, Any]:
+    def _create_spec(self, machine: Machine, settings_hash: str) -> dict[str, Any]:
         plan = self._plan
         create_spec = xml.CreateSpec(
             nonce=secrets.token_hex(4),
-            seed=seed,
+            seed=settings_hash,
             tag=plan.tag,
             vm_id=machine.vm_id,
             name=plan.vm_name(machine),
-            shape=_shape(plan, machine),
+            shape=_hardware_spec(plan, machine),
             firmware=plan.hardware.firmware,
             boots_iso=plan.settings.cluster.boot == "iso",
             token="",
@@ -94,21 +96,23 @@ class LibvirtOwnership(Ownership):
         )
         return dict(create_spec)
 
-    def _make(
+    def _declare_domain(
         self,
         name: str,
         machine: Machine,
         new: pulumi.Output[dict[str, Any]],
-        seed: str,
+        settings_hash: str,
         parent: pulumi.Resource,
         after: Sequence[pulumi.Resource],
         is_protected: bool,
     ) -> CreatedVm:
-        async def kept() -> Any:
+        async def stored_spec() -> Any:
             guest = (await self._checked).get(machine.vm_id)
-            return guest.create_spec if guest and guest.create_spec.get("seed") == seed else None
+            if guest and guest.create_spec.get("seed") == settings_hash:
+                return guest.create_spec
+            return None
 
-        create_spec = pulumi.Output.from_input(kept()).apply(lambda found: found or new)
+        create_spec = pulumi.Output.from_input(stored_spec()).apply(lambda found: found or new)
         request = pulumi.Output.all(
             owner=self.id, birth=create_spec, network=_network(self._plan)
         ).apply(
@@ -121,7 +125,7 @@ class LibvirtOwnership(Ownership):
             request,
             create="make-vm",
             delete="delete-vm",
-            triggers=[seed],
+            triggers=[settings_hash],
             parent=parent,
             after=[self._sweep.resource, *after],
             protect=is_protected or None,
@@ -132,7 +136,10 @@ class LibvirtOwnership(Ownership):
 
     @cached_property
     def _sweep(self) -> Step:
-        """It comes before every domain, and so goes after the last."""
+        """The step that deletes the network and leftover volumes in a destroy.
+
+        It is created before every domain, so Pulumi deletes it after the last one.
+        """
         tag = self.after_check(pulumi.Output.from_input(self._plan.tag))
         return self._steps.on_workstation(
             f"{self._component}-sweep",
@@ -145,13 +152,13 @@ class LibvirtOwnership(Ownership):
 
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         names = {self._plan.vm_name(machine): machine.vm_id for machine in machines}
-        return domains.list_guests(Virsh(**self._login["libvirt"]), self._plan.tag, names)
+        return domains.list_guests(self._virsh, self._plan.tag, names)
 
     async def _take_ownership(self, check: OwnershipCheck, guests: Mapping[int, Guest]) -> None:
         made = [m for m in self._machines if m.name in (self._previous.machines or ())]
-        # One VM that is gone may be the work of okd-infra replace.
+        # A single missing VM may have been deleted by okd-infra replace.
         if len(made) > 1 and not guests and not pulumi.runtime.is_dry_run():
-            message = "leads to a libvirt that has none of this lab's VMs"
+            message = "points to a libvirt that has none of this lab's VMs"
             fix = "correct it; if they are really gone, run pulumi destroy and pulumi up"
             refuse([Problem("libvirt.uri", message, fix)])
         if not (owner := check.owner.id) or pulumi.runtime.is_dry_run():
@@ -163,10 +170,10 @@ class LibvirtOwnership(Ownership):
             and guest.owner_tag != (owner_tag := self._owner_tag(machine, owner))
         }
         if descriptions:
-            await self._steps.ask(domains.describe, Virsh(**self._login["libvirt"]), descriptions)
+            await self._steps.ask(domains.set_descriptions, self._virsh, descriptions)
         dns = self._plan.settings.dns
         if (network := _network(self._plan)) and not (dns.forwarders or dns.servers):
-            await self._steps.ask(networks.ensure_dns, Virsh(**self._login["libvirt"]), network)
+            await self._steps.ask(networks.ensure_dns, self._virsh, network)
 
 
 def _network(plan: Plan) -> xml.Network | None:
@@ -181,7 +188,7 @@ def _network(plan: Plan) -> xml.Network | None:
     )
 
 
-def _shape(plan: Plan, machine: Machine) -> xml.HardwareSpec:
+def _hardware_spec(plan: Plan, machine: Machine) -> xml.HardwareSpec:
     is_nat, mtu = plan.hardware.is_nat, plan.settings.network.mtu
     kind, source = ("network", plan.tag) if is_nat else ("bridge", plan.hardware.switch)
     nics = [
@@ -197,7 +204,7 @@ def _shape(plan: Plan, machine: Machine) -> xml.HardwareSpec:
 
 
 def _cloud_init(plan: Plan, helper: Machine, public_key: str) -> dict[str, str]:
-    """The files of a NoCloud seed. JSON is YAML too."""
+    """Returns the files of a cloud-init NoCloud seed. They are JSON, which is valid YAML."""
     name = plan.vm_name(helper)
     user_data = {
         "hostname": name,

@@ -45,16 +45,15 @@ class Pool:
             if name in self._run("vol-list").split():
                 self._run("vol-delete", name)
 
-    def _run(self, verb: str, *words: object) -> str:
+    def _run(self, command: str, *words: object) -> str:
         """Runs virsh, and retries while libvirt rescans the pool after an upload."""
         deadline = time.monotonic() + _REFRESH_SECONDS
         while True:
             try:
-                return self._virsh.run(verb, "--pool", self.name, *words)
+                return self._virsh.run(command, "--pool", self.name, *words)
             except Refused as refusal:
-                is_temporary = "asynchronous jobs" in str(refusal) or "no storage vol" in str(
-                    refusal
-                )
+                message = str(refusal)
+                is_temporary = "asynchronous jobs" in message or "no storage vol" in message
                 if not is_temporary or time.monotonic() > deadline:
                     raise
             time.sleep(0.25)

@@ -1,6 +1,7 @@
 """The workstation steps that create, change and delete domains. None needs the plan.
 
-A delete runs with the inputs that were saved, so it checks the owner itself.
+A delete runs with the inputs that were saved, so it checks the owner itself. A request holds the
+domain's create spec under the key `birth`.
 """
 
 import sys
@@ -26,7 +27,7 @@ def create_vm(request: Request) -> object:
             f"somebody else has just made a VM named {name}; it is left alone\n"
             "  rename that one, or change cluster.name"
         )
-    if guest.uuid != last_result().get("uuid"):  # one that was switched off since stays off
+    if guest.uuid != last_result().get("uuid"):  # a VM that the user switched off stays off
         try:
             virsh.run("autostart", "--domain", name)
             if not guest.is_running:
@@ -62,9 +63,8 @@ def delete_vm(request: Request) -> object:
 
 def data_disks(request: Request) -> list[str] | None:
     """Lists the data disks of a node that is about to be deleted."""
-    guest = domains.list_guests(Virsh(**request["libvirt"]), request["tag"], {}).get(
-        request["vm_id"]
-    )
+    found = domains.list_guests(Virsh(**request["libvirt"]), request["tag"], {})
+    guest = found.get(request["vm_id"])
     if not guest or guest.is_of_another_node(request["retire"]["name"]):
         return None
     return guest.data_disks
@@ -94,6 +94,6 @@ def sweep(request: Request) -> object:
 
 def _delete_unused_network(virsh: Virsh, name: str) -> None:
     """Deletes the network unless a domain, ours or foreign, still has a NIC on it."""
-    on_it = f"devices/interface/source[@network='{name}']"
-    if all(domain.find(on_it) is None for domain in domains.described(virsh).values()):
+    nic_on_network = f"devices/interface/source[@network='{name}']"
+    if all(domain.find(nic_on_network) is None for domain in domains.read_all(virsh).values()):
         networks.delete(virsh, name)

@@ -1,4 +1,4 @@
-"""Runs virsh. Every value is a word of its own, and XML goes in on standard input."""
+"""Runs virsh without a shell. Each value is a separate argument, and XML goes on standard input."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ import xml.etree.ElementTree as ET
 
 from okd_infra.errors import UserError
 
-_SECONDS = 1800  # enough to upload an ISO over a slow link
+_TIMEOUT_SECONDS = 1800  # enough to upload an ISO over a slow link
 
 
 class Refused(UserError):
@@ -35,19 +35,21 @@ class Virsh:
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                timeout=_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
             )
         except subprocess.TimeoutExpired:
             raise UserError(f"virsh {words[0]} does not end\n  look at libvirt's log") from None
         if not done.returncode:
             return done.stdout.strip()
-        said = "; ".join(line.removeprefix("error: ") for line in done.stderr.splitlines() if line)
-        if "failed to connect to the hypervisor" in said:
+        reason = "; ".join(
+            line.removeprefix("error: ") for line in done.stderr.splitlines() if line
+        )
+        if "failed to connect to the hypervisor" in reason:
             raise UserError(
-                f"libvirt does not answer at {self.uri}: {said.partition('; ')[2]}\n"
+                f"libvirt does not answer at {self.uri}: {reason.partition('; ')[2]}\n"
                 "  check libvirt.uri, that libvirtd runs, and that you are in the group libvirt"
             )
-        raise Refused(f"virsh {words[0]} failed: {said}")
+        raise Refused(f"virsh {words[0]} failed: {reason}")
 
     def read(self, *words: object, xml: ET.Element | None = None) -> ET.Element:
         return ET.fromstring(self.run(*words, xml=xml))

@@ -25,18 +25,21 @@ class Disk(TypedDict):
 
 
 class HardwareSpec(TypedDict):
-    """The hardware spec: what may change during a domain's life."""
+    """The hardware of a domain that can change after it is created."""
 
     cores: int
     memory_mib: int
-    cards: list[Nic]
+    cards: list[Nic]  # the NICs
     disks: list[Disk]
 
 
 class CreateSpec(TypedDict):
-    """The create spec. The domain stores it, so that the same request can be repeated exactly."""
+    """What a domain was created from. It is stored in the domain's metadata, as `birth`.
 
-    nonce: str  # in its volumes' names, so that it never finds an earlier one's disk
+    That lets a later update repeat exactly the same request.
+    """
+
+    nonce: str  # in its volumes' names, so that it never reuses an earlier domain's disk
     seed: str  # a hash of the settings that can change only by replacing the domain
     tag: str
     vm_id: int
@@ -76,13 +79,13 @@ def domain(
     create_spec: CreateSpec,
     description: str,
     files: Sequence[str],
-    medium: str | None,
+    cd_file: str | None,
     *,
     has_kvm: bool,
 ) -> ET.Element:
     is_helper = bool(create_spec["image"])
-    # A blank disk falls through to the installer; an installed one never does.
-    drive, nics = cd_drive(medium), [interface(each) for each in create_spec["shape"]["cards"]]
+    # The disk boots first. Only while it is blank does the firmware go on to the installer.
+    drive, nics = cd_drive(cd_file), [interface(each) for each in create_spec["shape"]["cards"]]
     if not is_helper:
         (drive if create_spec["boots_iso"] else nics[0]).append(_element("boot", order=2))
     agent = _element(
@@ -127,8 +130,8 @@ def target(index: int) -> str:
     """Names a disk. Only the first is VirtIO, so Linux always calls it vda. The CD drive is sda."""
     if not index:
         return "vda"
-    rounds, letter = divmod(index, len(ascii_lowercase))
-    return f"sd{'a' * rounds}{ascii_lowercase[letter]}"
+    repeats, letter = divmod(index, len(ascii_lowercase))
+    return f"sd{'a' * repeats}{ascii_lowercase[letter]}"
 
 
 def disk(index: int, file: str) -> ET.Element:
@@ -145,15 +148,11 @@ def disk(index: int, file: str) -> ET.Element:
 
 def cd_drive(file: str | None) -> ET.Element:
     """Builds a SCSI CD drive, because Debian's cloud kernel has no driver for q35's SATA."""
-    source, place = (
-        _element("source", file=file) if file else None,
-        _element("target", dev=CD_DRIVE, bus="scsi"),
-    )
     return _element(
         "disk",
         _element("driver", name="qemu", type="raw"),
-        source,
-        place,
+        _element("source", file=file) if file else None,
+        _element("target", dev=CD_DRIVE, bus="scsi"),
         type="file",
         device="cdrom",
     )
@@ -205,11 +204,8 @@ def with_hardware(
     """Returns a copy with the wanted cores, memory and NICs. NICs that were added by hand stay."""
     copy = ET.fromstring(ET.tostring(domain))
     kibibytes = wanted["memory_mib"] * 1024
-    for tag, value in {
-        "vcpu": wanted["cores"],
-        "memory": kibibytes,
-        "currentMemory": kibibytes,
-    }.items():
+    sizes = {"vcpu": wanted["cores"], "memory": kibibytes, "currentMemory": kibibytes}
+    for tag, value in sizes.items():
         for element in copy.iterfind(tag):
             element.text = str(value)
     [devices] = copy.findall("devices")

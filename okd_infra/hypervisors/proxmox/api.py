@@ -26,14 +26,12 @@ TIMEOUTS = (5, 35)  # to connect, and to answer: Proxmox gives up on a request a
 RETRY_PAUSES = (0.2, 1, 3)
 _LOCKED = re.compile(r"can't lock file|cfs[- ]lock|lock request timeout|got lock timeout")
 _LOG_LINES = 20
-_TRUST_THE_CA = (
-    "point SSL_CERT_FILE at its authority, which for a new host is in /etc/pve/pve-root-ca.pem"
-)
+_TRUST_THE_CA = "point SSL_CERT_FILE at its CA, which for a new host is in /etc/pve/pve-root-ca.pem"
 _CERTIFICATE_FIXES = {  # by OpenSSL's X509_V_ERR codes
-    9: "set the clocks of this machine and of the host right",
+    9: "correct the clocks of this machine and of the host",
     10: "renew it under the host's System > Certificates",
-    62: "address Proxmox by a name that its certificate holds",
-    64: "address Proxmox by a name that its certificate holds",
+    62: "address Proxmox by a name that is in its certificate",
+    64: "address Proxmox by a name that is in its certificate",
 }
 
 
@@ -76,13 +74,13 @@ class _ContextAdapter(HTTPAdapter):
 
 def _system_trust() -> ssl.SSLContext:
     """Returns a TLS context that trusts the system's CAs and SSL_CERT_FILE, like the provider."""
-    if (authorities := os.environ.get("SSL_CERT_FILE")) and not Path(authorities).is_file():
+    if (ca_file := os.environ.get("SSL_CERT_FILE")) and not Path(ca_file).is_file():
         raise UserError(
-            f"SSL_CERT_FILE names {quoted(authorities)}, which is not a file\n"
+            f"SSL_CERT_FILE names {quoted(ca_file)}, which is not a file\n"
             "  point it at a copy of /etc/pve/pve-root-ca.pem"
         )
     context = ssl.create_default_context()
-    # Python 3.13 turns this on, and the authority that Proxmox makes has no key usage.
+    # Python 3.13 turns this on, and the CA that Proxmox generates has no key usage.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.load_verify_locations(DEFAULT_CA_BUNDLE_PATH)  # on macOS, Python has no others
     return context
@@ -101,7 +99,7 @@ def _record_chains(context: ssl.SSLContext, chains: list[list[str]]) -> None:
 
 
 def ca_certificates_of(endpoint: str, token: str) -> str:
-    """Returns only those CAs of this machine that it needs to trust the endpoint, in PEM."""
+    """Returns, in PEM, only those of this machine's CAs that are needed to trust the endpoint."""
     chains: list[list[str]] = []
     _record_chains(context := _system_trust(), chains)
     Api(endpoint, token, insecure=False, trust=context).get("version")
@@ -151,7 +149,7 @@ class Api:
     ) -> None:
         """Makes a request that changes something, and waits for the task that it starts.
 
-        One that `is_repeatable` is made again if its connection breaks.
+        If it `is_repeatable`, the request is sent again when its connection breaks.
         """
 
         def attempt() -> None:
@@ -228,7 +226,7 @@ class Api:
         if is_upload:  # earlier requests have arrived, so the endpoint is right
             return _Interrupted(
                 f"the upload to {self._endpoint} broke off: {reason}\n"
-                "  Proxmox drops one that stalls for 5 s; try again, over a steadier link"
+                "  Proxmox drops an upload that stalls for 5 s; try again over a more stable link"
             )
         # A host that drops packets would only make every retry wait as long again.
         kind = UserError if isinstance(error, requests.Timeout) else _Interrupted
@@ -266,7 +264,7 @@ def _retried(attempt: Callable[[], Result], *, is_read: bool, is_repeatable: boo
         try:
             return attempt()
         except Refused as refusal:
-            # A change that missed its lock did nothing. After any other failure, nobody knows.
+            # A change that did not get its lock did nothing. Any other may have taken effect.
             is_temporary = (refusal.status or 0) >= 500 and "does not exist" not in refusal.message
             if not (_LOCKED.search(refusal.message) or (is_read and is_temporary)):
                 raise

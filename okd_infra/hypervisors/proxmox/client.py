@@ -16,7 +16,7 @@ from okd_infra.hypervisors.proxmox.api import Api, Method, Refused
 MIB, GIB = 1024**2, 1024**3
 PARALLEL_READS = 8
 SLOT = "ide2"  # of the CD drive
-EMPTY_DRIVE = "none"  # an empty text means the host's drive
+EMPTY_DRIVE = "none"  # an empty string would mean the host's physical drive
 TUNNEL_MTU = 1450  # of a VXLAN or EVPN zone that sets none, over ordinary Ethernet
 
 
@@ -28,7 +28,6 @@ class ListedVm:
     is_running: bool
     tags: frozenset[str]
     memory_mib: int
-    uptime: int
     kind: str = "qemu"  # or lxc: containers share the VMs' ids, memory and networks
     pool: str | None = None  # also None if the token may not audit that pool
     lock: str | None = None  # such as backup
@@ -38,9 +37,9 @@ class ListedVm:
 class HostState(Enum):
     ONLINE = auto()
     OFFLINE = auto()
-    # Proxmox calls both of these unknown.
-    UNREPORTED = auto()
-    SILENT = auto()
+    # Proxmox shows both of these as "unknown".
+    UNREPORTED = auto()  # it answers, but sends no statistics
+    SILENT = auto()  # it does not answer
 
     @property
     def answers(self) -> bool:
@@ -87,7 +86,7 @@ class Bridge:
     vlans: tuple[range, ...] | None = None  # None unless it is VLAN aware
     address: IPv4Interface | None = None
     gateway: IPv4Address | None = None
-    zone: str | None = None  # of a vnet; this and its kind take SDN.Audit to see
+    zone: str | None = None  # of a vnet; reading this and `zone_kind` needs SDN.Audit
     zone_kind: str | None = None
 
     @property
@@ -118,9 +117,11 @@ class Proxmox:
     def _state(self, node: Mapping[str, Any]) -> HostState:
         if node["status"] in ("online", "offline"):
             return HostState[node["status"].upper()]
-        return HostState.UNREPORTED if self._try(node["node"], "version") else HostState.SILENT
+        return (
+            HostState.UNREPORTED if self._get_or_none(node["node"], "version") else HostState.SILENT
+        )
 
-    def _try(self, host: str, what: str) -> Any:
+    def _get_or_none(self, host: str, what: str) -> Any:
         """Asks a host, and returns None if it does not answer."""
         try:
             return self._api.get("nodes", host, what)
@@ -135,7 +136,7 @@ class Proxmox:
         return int(self._api.get("nodes", host, "time")["time"])
 
     def grants(self, path: str) -> dict[str, bool]:
-        """Whether each privilege that the token has on `path` also holds below it."""
+        """Returns the token's privileges on `path`, each with whether it propagates."""
         granted = self._api.get("access", "permissions", path=path).get(path, {})
         return {name: bool(int(propagates or 0)) for name, propagates in granted.items()}
 
@@ -212,10 +213,10 @@ class Proxmox:
         online = {node["node"] for node in self._api.get("nodes") if node["status"] != "offline"}
         hosts = online & {entry["node"] for entry in entries}
         with ThreadPoolExecutor(PARALLEL_READS) as threads:
-            lists = dict(threads.map(lambda host: (host, self._try(host, "qemu")), hosts))
+            lists = dict(threads.map(lambda host: (host, self._get_or_none(host, "qemu")), hosts))
         fresh = {int(vm["vmid"]): vm for found in lists.values() for vm in found or ()}
         return {
-            entry["vmid"]: _vm(
+            entry["vmid"]: _listed_vm(
                 entry | fresh.get(entry["vmid"], {}), lists.get(entry["node"]) is not None
             )
             for entry in entries
@@ -234,7 +235,7 @@ class Proxmox:
         return any("pending" in entry or entry.get("delete") for entry in entries)
 
     def is_running(self, vm: ListedVm) -> bool:
-        """Asks for the current power state. `Vm.is_running` is from when the VM was listed."""
+        """Asks for the current power state. `ListedVm.is_running` may be out of date."""
         return bool(self._api.get(*_path(vm), "status", "current")["status"] == "running")
 
     def start(self, vm: ListedVm) -> None:
@@ -306,10 +307,10 @@ class Proxmox:
         self._api.change(f"delete {volume}", request, is_repeatable=True)
 
     def _change(
-        self, verb: str, vm: ListedVm, method: Method, *path: str, **parameters: str
+        self, action: str, vm: ListedVm, method: Method, *path: str, **parameters: str
     ) -> None:
         self._api.change(
-            f"{verb} {vm.name}", lambda: self._api.send(method, *_path(vm), *path, **parameters)
+            f"{action} {vm.name}", lambda: self._api.send(method, *_path(vm), *path, **parameters)
         )
 
 
@@ -329,7 +330,7 @@ def macs_in(config: Mapping[str, Any]) -> set[str]:
     return set(re.findall(r"(?<==)(?:[0-9A-F]{2}:){5}[0-9A-F]{2}\b", " ".join(nics).upper()))
 
 
-def _vm(entry: Mapping[str, Any], is_reachable: bool) -> ListedVm:
+def _listed_vm(entry: Mapping[str, Any], is_reachable: bool) -> ListedVm:
     return ListedVm(
         vm_id=int(entry["vmid"]),
         name=entry.get("name") or f"VM {entry['vmid']}",
@@ -337,7 +338,6 @@ def _vm(entry: Mapping[str, Any], is_reachable: bool) -> ListedVm:
         is_running=is_reachable and entry.get("status") == "running",
         tags=words_in(entry.get("tags")),
         memory_mib=entry.get("maxmem", 0) // MIB,
-        uptime=entry.get("uptime", 0),
         kind=entry["type"],
         pool=entry.get("pool"),
         lock=entry.get("lock"),

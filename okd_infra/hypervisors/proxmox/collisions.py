@@ -9,7 +9,7 @@ from ipaddress import IPv4Address
 from typing import Any, NamedTuple
 
 from okd_infra.findings import Finding, blocker, listed
-from okd_infra.hypervisors.owner_tags import IF_TRIED
+from okd_infra.hypervisors.owner_tags import REPAIR_FIRST
 from okd_infra.hypervisors.proxmox.api import Refused
 from okd_infra.hypervisors.proxmox.client import PARALLEL_READS, Bridge, ListedVm, Proxmox, macs_in
 from okd_infra.plan import Machine, Plan
@@ -77,8 +77,12 @@ def holders(
 
 
 def addresses(plan: Plan, taken: Mapping[IPv4Address, str]) -> Iterator[Finding]:
-    balancer = plan.settings.load_balancer
-    vips = {"vip": balancer.vip, "apiVip": balancer.api_vip, "ingressVip": balancer.ingress_vip}
+    load_balancer = plan.settings.load_balancer
+    vips = {
+        "vip": load_balancer.vip,
+        "apiVip": load_balancer.api_vip,
+        "ingressVip": load_balancer.ingress_vip,
+    }
     planned = [(m.ip, m.name, m.keys["ip"]) for m in plan.vms]
     if plan.entry_mode != "external":
         planned += [(ip, f"loadBalancer.{k}", f"loadBalancer.{k}") for k, ip in vips.items() if ip]
@@ -90,6 +94,7 @@ def addresses(plan: Plan, taken: Mapping[IPv4Address, str]) -> Iterator[Finding]
 
 
 def unread_labs(others: Iterable[OtherGuest]) -> Iterator[Finding]:
+    """Warns of other labs' VMs whose addresses cannot be read, because their host is down."""
     hosts = {g.vm.host for g in others if "okd-infra" in g.vm.tags and not g.vm.is_reachable}
     if hosts:
         message = f"another lab has VMs on {listed(hosts)}, whose addresses cannot be read now"
@@ -108,9 +113,10 @@ def ids(
             user = f"{other.name} on {other.host}" if other else "a guest that the token cannot see"
             message = f"VM id {machine.vm_id} of {machine.name} is taken by {user}"
             fix = f"{how_to_set(machine, 'vmId')} to a free id, such as {next(free)}"
-            yield blocker("ids", message, f"{fix}; {IF_TRIED}")
-        if (twin := by_mac.get(machine.mac)) and twin is not other:
-            message = f"MAC {machine.mac} of {machine.name} is taken by {twin.name} ({twin.vm_id})"
+            yield blocker("ids", message, f"{fix}; {REPAIR_FIRST}")
+        if (mac_holder := by_mac.get(machine.mac)) and mac_holder is not other:
+            user = f"{mac_holder.name} ({mac_holder.vm_id})"
+            message = f"MAC {machine.mac} of {machine.name} is taken by {user}"
             yield blocker("ids", message, f"{how_to_set(machine, 'mac')} to another")
 
 

@@ -49,7 +49,7 @@ class ProxmoxVm(Vm):
     def has_pending(self) -> bool:
         return self._proxmox.has_pending(self.listed)
 
-    def medium(self) -> str | None:
+    def cd_volume(self) -> str | None:
         volume = str(self._proxmox.config(self.listed).get(client.SLOT)).partition(",")[0]
         return None if volume == client.EMPTY_DRIVE else volume
 
@@ -90,7 +90,7 @@ class ProxmoxHypervisor(Hypervisor):
         driver = Api(self.login["endpoint"], self.access.storage_token, self.login["insecure"])
         return storage_access.excess_rights(plan, driver, plan.settings.storage)
 
-    def authorities(self) -> str:
+    def ca_certificates(self) -> str:
         if self.login["insecure"] or not storage_token.needs(self.plan.settings):
             return ""
         return ca_certificates_of(self.login["endpoint"], self.login["token"])
@@ -102,11 +102,10 @@ class ProxmoxHypervisor(Hypervisor):
         vms = self.vms()
         nodes = [vms[node.name] for node in plan.control_plane + plan.workers if node.name in vms]
         for host in sorted({vm.host for vm in nodes}):
-            if lack := host_rules.cpu_level(plan.settings.cluster, self._proxmox.host(host)):
-                yield lack.message
-        if self._settings.cpu_type != plan.hardware.cpu_model or any(
-            map(ProxmoxVm.has_pending, nodes)
-        ):
+            if finding := host_rules.cpu_level(plan.settings.cluster, self._proxmox.host(host)):
+                yield finding.message
+        has_new_cpu_type = self._settings.cpu_type != plan.hardware.cpu_model
+        if has_new_cpu_type or any(vm.has_pending() for vm in nodes):
             yield "the VMs do not have their settings yet: run pulumi up, then okd-infra restart"
 
     def vms(self) -> dict[str, ProxmoxVm]:
@@ -128,7 +127,7 @@ class ProxmoxHypervisor(Hypervisor):
         vms = {node.name: existing[node.name].listed for node in nodes if node.name in existing}
         # Proxmox leaves no disk out of a snapshot, so a rollback would also roll back a PVC's data.
         if with_pvcs := [node for node, vm in vms.items() if self._has_pvc_disk(vm)]:
-            return f"it would hold the claims' disks on {listed(with_pvcs)}"
+            return f"it would include the PVCs' disks on {listed(with_pvcs)}"
         able = {node for node, vm in vms.items() if self._proxmox.can_snapshot(vm)}
         if unable := {node.name for node in nodes} - able:
             return f"the storage of {listed(unable)} has no snapshots"
@@ -155,7 +154,7 @@ class ProxmoxHypervisor(Hypervisor):
             self._delete(host, "import", keeping)
 
     def repair_state(self, state: StateFile) -> Iterator[Repair]:
-        return StateRepair(state, self.plan, self.login).everything()
+        return StateRepair(state, self.plan, self.login).all_repairs()
 
     def renew_credentials(self, state: StateFile) -> Iterator[Repair]:
         return renew_credentials(state, self.plan.tag, self.login)

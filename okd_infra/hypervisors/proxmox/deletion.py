@@ -1,8 +1,8 @@
 """Deletes a lab's VMs in a destroy, instead of the provider.
 
-The provider deletes whatever has a VM's id. The pre-delete check has left the state by then, so a
-second try would be unchecked. This step checks and deletes in one, and stays in the state until it
-has succeeded.
+The provider deletes whichever VM has the saved id. If that fails, the pre-delete hook has already
+left the state, so a second try would be unchecked. This step both checks and deletes, and stays in
+the state until it has succeeded.
 """
 
 from collections.abc import Collection, Iterator
@@ -21,7 +21,7 @@ from okd_infra.remote.access import IF_STALE
 
 
 def note_vms(request: Request) -> dict[str, dict[str, str]]:
-    """Remembers the name of every VM that was ever planned, by id, as a removal may fail."""
+    """Saves the name of every VM that was ever planned, by id, because a removal may fail."""
     return {"vms": last_result().get("vms", {}) | request["vms"]}
 
 
@@ -40,18 +40,18 @@ def delete_vms(request: Request) -> object:
 
 
 def _is_own(guest: Guest, name: str, request: Request) -> bool:
-    """Tells whether the VM is ours. One that the token cannot see is not."""
+    """Tells whether the VM is ours. A VM that the token cannot see counts as foreign."""
     if owner_tag := guest.owner_tag:
         return bool(owner_tag.owner.id == request["owner"])
     return request["tag"] in guest.tags and (guest.description is None or guest.name == name)
 
 
 def _delete(api: Api, request: Request, guest: Guest) -> str:
-    """Deletes one VM. It returns an error instead of raising it, so that the others still go."""
+    """Deletes one VM. An error is returned, not raised, so that other VMs are still deleted."""
     try:
         refuse_unless_deletable(guest)
-        if made := request.get("disks", {}).get(str(guest.vm_id)):
-            refuse_others_disks(guest, made)
+        if own_count := request.get("disks", {}).get(str(guest.vm_id)):
+            refuse_others_disks(guest, own_count)
         guests.destroy(api, guest)
     except UserError as error:
         return str(error)
@@ -74,9 +74,9 @@ def refuse_unless_deletable(guest: Guest) -> None:
         )
 
 
-def refuse_others_disks(guest: Guest, made: int) -> None:
-    """Raises if the VM has disks besides the `made` ones that we gave it."""
-    if slots := disks.attached_by_others(guest.disks, guest.vm_id, made):
+def refuse_others_disks(guest: Guest, own_count: int) -> None:
+    """Raises if the VM has more disks than the `own_count` that okd-infra created."""
+    if slots := disks.attached_by_others(guest.disks, guest.vm_id, own_count):
         raise UserError(
             f"{guest.name} stays, because it has disks that okd-infra did not make: "
             f"{', '.join(slots)}\n"

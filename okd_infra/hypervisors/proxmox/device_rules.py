@@ -17,9 +17,10 @@ def devices(plan: Plan, mappings: Mapping[str, list[str]]) -> Iterator[Finding]:
                 f"make it under Datacenter > Resource Mappings, or use in {key}: {listed(mappings)}"
             )
             yield blocker("devices", f"the token sees no PCI mapping named {name}", fix)
-        elif (has := mappings[name].count(host)) < count:
-            message = f"{key} takes {count} of {name} on {host}, which has {has}"
-            fix = f"keep the pool's hosts and count to where it is: {listed(set(mappings[name]))}"
+        elif (available := mappings[name].count(host)) < count:
+            message = f"{key} takes {count} of {name} on {host}, which has {available}"
+            hosts = listed(set(mappings[name]))
+            fix = f"limit the pool's hosts and count to the hosts that have it: {hosts}"
             yield blocker("devices", message, fix)
 
 

@@ -14,7 +14,7 @@ from okd_infra.onhelper.data_loss import OF_A_PVC
 
 _SLOTS = [f"scsi{index}" for index in range(31)]
 _OUR_OPTIONS = {"discard": "on", "iothread": "1", "ssd": "1"}
-_SERIAL = "okd-infra-"  # and its index, on a disk that is added to a VM
+_SERIAL = "okd-infra-"  # a disk that is added later gets this serial, plus its index
 _GIB_IN = {"K": 2**-20, "M": 2**-10, "G": 1, "T": 2**10}
 
 
@@ -32,16 +32,16 @@ class Change(NamedTuple):
 
 
 def changes(
-    present: Mapping[str, str], wanted: Sequence[Disk], made: int | None = None
+    present: Mapping[str, str], wanted: Sequence[Disk], own_count: int | None = None
 ) -> Iterator[Change]:
-    """Lists the changes. `made` is how many disks we gave the VM so far; by default, all."""
-    own = _own_slots(present, len(wanted) if made is None else made)
+    """Lists the changes. `own_count` is how many disks we have given the VM; by default, all."""
+    own = _own_slots(present, len(wanted) if own_count is None else own_count)
     # The storage driver takes any free slot, so ours need not be consecutive.
     last = max(map(_SLOTS.index, own.values()), default=-1)
     free = (slot for slot in _SLOTS[last + 1 :] if slot not in present)
     for index, disk in enumerate(wanted):
         if slot := own.get(index):
-            if index and made is None:
+            if index and own_count is None:
                 _refuse_growth_if_unsure(present, slot, disk["size_gib"])
             yield from growth(present, slot, disk["size_gib"])
             yield from _cache_change(present, slot, disk["cache"])
@@ -50,21 +50,21 @@ def changes(
             yield Change("config", {slot: _text(f"{disk['storage']}:{disk['size_gib']}", options)})
         else:
             raise UserError(
-                "the VM has no free slot for another disk\n  move pods with claims off it"
+                "the VM has no free slot for another disk\n  move pods with PVCs off it"
             )
 
 
 def _refuse_growth_if_unsure(present: Mapping[str, str], slot: str, size_gib: int) -> None:
-    """Refuses to grow a disk that may be the user's. After `adopt`, ours are not on record."""
+    """Refuses to grow a disk that may be the user's. After `adopt`, ours are not recorded."""
     volume, options = _parsed(present[slot])
     if "serial" not in options and any(growth(present, slot, size_gib)):
         raise UserError(
             f"{slot} ({volume}) is smaller than its entry in extraDisks, and may not be ours\n"
-            "  revert that edit and run pulumi up, which notes the VM's disks; then edit it again"
+            "  revert that edit and run pulumi up, which records the VM's disks; then edit it again"
         )
 
 
-def _own_slots(present: Mapping[str, str], made: int) -> dict[int, str]:
+def _own_slots(present: Mapping[str, str], own_count: int) -> dict[int, str]:
     """The slot of each planned disk that exists, by its index in the plan.
 
     A disk that came with the VM, or from 0.2.0, has no serial number. It is known by its options.
@@ -77,13 +77,13 @@ def _own_slots(present: Mapping[str, str], made: int) -> dict[int, str]:
             own.setdefault(int(number), slot)
         elif options.items() >= _OUR_OPTIONS.items() and OF_A_PVC not in volume:
             unnumbered.append(slot)
-    unplaced = [index for index in range(1, made) if index not in own]
-    return own | dict(zip(unplaced, unnumbered, strict=False))
+    without_slot = [index for index in range(1, own_count) if index not in own]
+    return own | dict(zip(without_slot, unnumbered, strict=False))
 
 
-def attached_by_others(present: Mapping[str, str], vm_id: int, made: int) -> list[str]:
+def attached_by_others(present: Mapping[str, str], vm_id: int, own_count: int) -> list[str]:
     """Lists the slots of disks that we did not make, and that Proxmox would delete with the VM."""
-    own = _own_slots(present, made).values()
+    own = _own_slots(present, own_count).values()
     belongs_to_the_vm = re.compile(rf"[:/](vm|base)-{vm_id}-|:{vm_id}/")
     return sorted(
         slot

@@ -1,7 +1,7 @@
-"""The workstation steps that resize a VM's disks and check it before it is deleted.
+"""The workstation steps that resize a VM's disks and check a VM before it is deleted.
 
-A guard runs when its own resource is deleted, with the inputs that were saved. So it runs before
-the VM is deleted, whatever flags Pulumi was given.
+The guard is a pre-delete hook: it runs when its own resource is deleted, with the saved inputs. So
+it runs before the VM is deleted, whatever flags Pulumi was given.
 """
 
 from okd_infra.errors import UserError
@@ -15,14 +15,14 @@ from okd_infra.remote.access import IF_STALE
 def resize_disks(request: Request, done: Request) -> object:
     """Applies new disks to the VMs whose request has changed, and returns what was applied."""
     api, wanted = Api(**request["proxmox"]), request["vms"]
-    stale = {name: vm for name, vm in wanted.items() if done.get(name) != vm}
-    found = guests.list_guests(api, [vm["vm_id"] for vm in stale.values()])
-    for name, vm in stale.items():
+    changed = {name: vm for name, vm in wanted.items() if done.get(name) != vm}
+    found = guests.list_guests(api, [vm["vm_id"] for vm in changed.values()])
+    for name, vm in changed.items():
         guest = found.get(vm["vm_id"])
         if guest and is_owned(guest, request["owner"], request["tag"], vm["uuid"]):
             is_known = name in done and done[name]["uuid"] == vm["uuid"]
-            made = len(done[name]["disks"]) if is_known else None
-            for change in disks.changes(guest.disks, vm["disks"], made):
+            own_count = len(done[name]["disks"]) if is_known else None
+            for change in disks.changes(guest.disks, vm["disks"], own_count):
                 guests.change(api, guest, change)
             if "driver" in vm:
                 driver = Api(**request["proxmox"] | {"token": request["storage_token"]})
@@ -51,9 +51,9 @@ def guard_vm(request: Request) -> object:
     if host_is_down or is_owned(guest, request["owner"], request["tag"], request["uuid"]):
         if not host_is_down and guest.uuid != request["uuid"] and guest.name != name:
             return {}  # this hook's VM is gone, and a reinstall has given its id to another node
-        deletion.refuse_unless_deletable(guest)  # the guard runs only once, so it fails early
-        if made := request.get("disks"):
-            deletion.refuse_others_disks(guest, made)
+        deletion.refuse_unless_deletable(guest)  # fail now: the guard runs only once
+        if own_count := request.get("disks"):
+            deletion.refuse_others_disks(guest, own_count)
         return {}
     if not guest.host:
         raise UserError(
@@ -69,8 +69,7 @@ def guard_vm(request: Request) -> object:
 
 def _look_up(request: Request, name: str) -> Guest | None:
     try:
-        return guests.list_guests(Api(**request["proxmox"]), [request["vm_id"]]).get(
-            request["vm_id"]
-        )
+        found = guests.list_guests(Api(**request["proxmox"]), [request["vm_id"]])
     except UserError as error:
         raise UserError(f"{name} stays: {error}\n  {IF_STALE}") from None
+    return found.get(request["vm_id"])

@@ -18,13 +18,13 @@ def list_guests(api: Api, vm_ids: Collection[int], tag: str | None = None) -> di
     listed = {entry["vmid"]: entry for entry in api.get("cluster", "resources", type="vm")}
     tagged = {vm_id for vm_id, entry in listed.items() if tag in words_in(entry.get("tags"))}
 
-    def look(vm_id: int) -> Guest | None:
+    def look_up(vm_id: int) -> Guest | None:
         if vm_id in listed:
-            return _described(api, listed[vm_id])
+            return _read_guest(api, listed[vm_id])
         return None if is_id_free(api, vm_id) else Guest(vm_id)
 
     with ThreadPoolExecutor(PARALLEL_READS) as threads:
-        return {guest.vm_id: guest for guest in threads.map(look, tagged.union(vm_ids)) if guest}
+        return {guest.vm_id: guest for guest in threads.map(look_up, tagged.union(vm_ids)) if guest}
 
 
 def with_current_power(api: Api, guest: Guest) -> Guest:
@@ -47,7 +47,7 @@ def destroy(api: Api, guest: Guest) -> None:
     api.change(f"delete {guest.name}", lambda: api.send("delete", *_path(guest), purge=1))
 
 
-def _described(api: Api, entry: Mapping[str, Any]) -> Guest:
+def _read_guest(api: Api, entry: Mapping[str, Any]) -> Guest:
     guest = Guest(
         vm_id=entry["vmid"],
         name=entry.get("name", ""),
@@ -60,9 +60,10 @@ def _described(api: Api, entry: Mapping[str, Any]) -> Guest:
     if entry["type"] != "qemu":
         return guest
     # The list lags, so only the config has a new VM's name and tags.
-    ask = api.send if entry.get("status") == "unknown" else lambda _, *path: api.get(*path)
+    path = (*_path(guest), "config")
     with suppress(Refused):
-        config = ask("get", *_path(guest), "config")
+        # The status is unknown if the host is down, so do not wait for retries.
+        config = api.send("get", *path) if entry.get("status") == "unknown" else api.get(*path)
         uuid = re.search(r"\buuid=([^,]+)", config.get("smbios1", ""))
         mac = re.search(r"=((?:\w\w:){5}\w\w)", config.get("net0", ""))
         guest = replace(

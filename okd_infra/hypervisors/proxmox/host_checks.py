@@ -1,4 +1,4 @@
-"""The preflight checks for Proxmox. This module collects the facts, and the rules judge them."""
+"""The preflight checks for Proxmox. This module collects the facts, and the rules evaluate them."""
 
 import itertools
 import time
@@ -31,10 +31,10 @@ def check_hosts(
     checks: dict[str, tuple[Callable[[], Iterator[Finding]], str]] = {
         "privileges": (lab.privileges, f"{proxmox.token_id} has all that this stack needs"),
         "version": (lab.version, "every host is online and recent enough"),
-        "storage": (lab.storage, "content types and free space fit"),
-        "bridge": (lab.bridge, f"{plan.proxmox.bridge} fits on every host"),
+        "storage": (lab.storage, "the content types and free space are sufficient"),
+        "bridge": (lab.bridge, f"{plan.proxmox.bridge} is usable on every host"),
         "ids": (lab.ids, "no other guest has a planned VM id or MAC"),
-        "memory": (lab.memory, "every host has room at the peak"),
+        "memory": (lab.memory, "every host has enough memory at the peak"),
         "cpu": (lab.cpu, f"every host has x86-64-v{plan.settings.cluster.cpu_level}"),
         "clock": (lab.clock, "every host agrees with this machine"),
         "addresses": (lab.addresses, "no guest that the token sees is set to a planned address"),
@@ -63,7 +63,7 @@ def check_hosts(
         findings += found or [Finding(name, "ok", if_ok)]
     if before_install or lab.new:
         return findings
-    # These are about what this very update would add.
+    # These two checks stay errors, because they concern what this update would add.
     return [f if f.check in ("devices", "storage-token") else _as_warning(f) for f in findings]
 
 
@@ -99,7 +99,7 @@ class _Checks:
             yield from rule(host) if host in self._required else _as_warnings(rule(host))
 
     @cached_property
-    def _neighbours(self) -> list[collisions.OtherGuest]:
+    def _other_guests(self) -> list[collisions.OtherGuest]:
         others = (vm for vm_id, vm in self._vms.items() if vm_id not in self._own)
         return collisions.guests(self._proxmox, others)
 
@@ -121,7 +121,7 @@ class _Checks:
         plan, token_id = self._plan, self._proxmox.token_id
         vnets = [bridge for bridge in self._our_bridge.values() if bridge.kind == "vnet"]
         situation = Situation(
-            version=max((rules.numbers_of(self._version(h)) for h in self._hosts), default=()),
+            version=max((rules.version_numbers(self._version(h)) for h in self._hosts), default=()),
             pools={vm_id: vm.pool for vm_id, vm in self._own.items()},
             # Proxmox lists a vnet whose zone is hidden only to a token that may use it.
             zone=vnets[0].zone if vnets else LOCAL_ZONE,
@@ -147,15 +147,15 @@ class _Checks:
         yield from self._on_each(lambda host: rules.version(host, self._version(host)))
 
     def storage(self) -> Iterator[Finding]:
-        def judged(hosts: Sequence[str]) -> Iterator[Finding]:
+        def findings_on(hosts: Sequence[str]) -> Iterator[Finding]:
             storages = {host: self._proxmox.storages(host) for host in hosts}
             return rules.storage(
                 self._plan, storages, self._vms, before_install=self._before_install
             )
 
-        # Together, since hosts may share a storage.
-        yield from judged([host for host in self._hosts if host in self._required])
-        yield from _as_warnings(judged([h for h in self._hosts if h not in self._required]))
+        # The hosts are checked together, because they may share a storage.
+        yield from findings_on([host for host in self._hosts if host in self._required])
+        yield from _as_warnings(findings_on([h for h in self._hosts if h not in self._required]))
         if any(each.proxmox for each in self._plan.settings.storage.values()):
             everywhere = {host: self._proxmox.storages(host) for host in self._hosts}
             yield from device_rules.classes(self._plan, everywhere)
@@ -167,22 +167,22 @@ class _Checks:
         settings = self._plan.proxmox
         driver = Api(settings.endpoint, token, settings.insecure)
         yield from storage_access.missing_rights(self._plan, driver, self._own)
-        # Whatever is waived, the program refuses this for a class that is new.
+        # Even if this check is waived, the program refuses excess rights for a new class.
         excess = storage_access.excess_rights(self._plan, driver, self._plan.settings.storage)
         yield from excess if self._before_install else _as_warnings(excess)
 
     def bridge(self) -> Iterator[Finding]:
         yield from self._on_each(lambda h: device_rules.nics(self._plan, h, self._bridges(h)))
         yield from self._on_each(lambda host: rules.bridge(self._plan, host, self._bridges(host)))
-        is_proven = any(vm.is_running for vm in self._own.values())
+        has_running_vm = any(vm.is_running for vm in self._own.values())
         for vnet in self._our_bridge.values():
-            if vnet.kind == "vnet" and not vnet.mtu and not is_proven:
+            if vnet.kind == "vnet" and not vnet.mtu and not has_running_vm:
                 uses_all = self._grants("/sdn/zones").get("SDN.Use", False)
                 token_id = self._proxmox.token_id if uses_all else None
-                yield from rules.unstated_mtu(self._plan, vnet, token_id)
+                yield from rules.unknown_mtu(self._plan, vnet, token_id)
 
     def ids(self) -> Iterator[Finding]:
-        return collisions.ids(self._plan, self._neighbours, self._taken_ids, self._free_ids())
+        return collisions.ids(self._plan, self._other_guests, self._taken_ids, self._free_ids())
 
     def _free_ids(self) -> Iterator[int]:
         """Yields free VM ids that are followed by another free one, for a second helper."""
@@ -195,7 +195,7 @@ class _Checks:
     def addresses(self) -> Iterator[Finding]:
         settings = self._plan.proxmox
         taken = collisions.holders(
-            self._neighbours, self._our_bridge, settings.bridge, settings.vlan
+            self._other_guests, self._our_bridge, settings.bridge, settings.vlan
         )
         if not self._before_install:
             # A machine that exists cannot move, and must not keep a new one from being made.
@@ -204,7 +204,7 @@ class _Checks:
             yield from _as_warnings(collisions.addresses(self._plan, shared))
         yield from collisions.addresses(self._plan, taken)
         if self.new:
-            yield from collisions.unread_labs(self._neighbours)
+            yield from collisions.unread_labs(self._other_guests)
 
     def memory(self) -> Iterator[Finding]:
         return self._on_each(lambda host: rules.memory(self._plan, self._host(host), self._vms))

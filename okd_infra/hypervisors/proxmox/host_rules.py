@@ -19,7 +19,7 @@ from okd_infra.hypervisors.proxmox.client import (
 from okd_infra.hypervisors.proxmox.privileges import grant_command, image_hosts, iso_hosts, need
 from okd_infra.plan import Machine, Plan
 
-OLDEST_PROXMOX = (8, 4)  # the first that imports a downloaded image through the API
+OLDEST_PROXMOX = (8, 4)  # the first version that imports a downloaded image through the API
 _HOST_RESERVE_MIB = 2048
 _THICK_STORAGE = {"lvm", "iscsi", "iscsidirect"}
 _WRITTEN_BY_INSTALL_GIB = {"helper": 5, "bootstrap": 10, "control-plane": 25, "worker": 15}
@@ -42,7 +42,7 @@ def _choose(setting: str, names: Iterable[str]) -> str:
     return f"grant the privileges that doctor names, or add one that suits {setting}"
 
 
-def numbers_of(version: str) -> tuple[int, ...]:
+def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
@@ -67,16 +67,20 @@ def presence(
         message, fix = f"Proxmox has no host named {host}", move
     else:
         is_off = state is HostState.OFFLINE
-        message = f"{host} is offline" if is_off else f"{host} is listed as unknown, and is silent"
-        revive = "start it" if is_off else "check its power, its network and pveproxy on it"
+        message = (
+            f"{host} is offline" if is_off else f"{host} is listed as unknown and does not answer"
+        )
+        recover = "start it" if is_off else "check its power, its network and pveproxy on it"
         fix = (
-            f"{revive}, or {move}" if waiting else f"{revive}; until then its VMs cannot be changed"
+            f"{recover}, or {move}"
+            if waiting
+            else f"{recover}; until then its VMs cannot be changed"
         )
     yield blocker("version", message, fix)
 
 
 def version(host: str, running: str) -> Iterator[Finding]:
-    if numbers_of(running) < OLDEST_PROXMOX:
+    if version_numbers(running) < OLDEST_PROXMOX:
         fix = "upgrade it to {}.{} or later".format(*OLDEST_PROXMOX)
         yield blocker("version", f"{host} runs Proxmox VE {running}", fix)
 
@@ -115,12 +119,12 @@ def _storage_problem(
     found = storages.get(name)
     is_for_disks = "images" in contents and (found is None or contents == {"images"})
     setting = "proxmox.storage" if is_for_disks else "proxmox.imageStorage"
-    fitting = (
+    suitable = (
         other.name
         for other in storages.values()
         if ("images" in other.content if is_for_disks else other.holds_files)
     )
-    fix = _choose(setting, fitting)
+    fix = _choose(setting, suitable)
     if found is None:
         return blocker("storage", f"{host} has no storage {name} that the token sees", fix)
     if not (is_for_disks or found.holds_files):
@@ -145,7 +149,7 @@ def _space(
     storages: Mapping[str, Mapping[str, Storage]],
 ) -> Iterator[Finding]:
     places: dict[str, Storage] = {}
-    full, at_once = Counter[str](), Counter[str]()
+    full, written_by_install = Counter[str](), Counter[str]()
     for (host, name), contents in usable.items():
         found = storages[host][name]
         place = name if found.is_shared else f"{name} on {host}"
@@ -153,11 +157,15 @@ def _space(
         here = [machine for machine in new if machine.host == host]
         files = sum(_FILE_GIB.get(content, 0) for content in contents) if here else 0
         full[place] += files + sum(d.size_gib for m in here for d in m.disks if d.storage == name)
-        at_once[place] += files + sum(
+        written_by_install[place] += files + sum(
             _WRITTEN_BY_INSTALL_GIB[m.role] for m in here if m.disks[0].storage == name
         )
     for place, found in places.items():
-        least = full[place] if found.kind in _THICK_STORAGE else min(at_once[place], full[place])
+        least = (
+            full[place]
+            if found.kind in _THICK_STORAGE
+            else min(written_by_install[place], full[place])
+        )
         has = f"{place} has {found.free_gib} GiB free"
         fix = "free some space, use smaller disks, or choose another storage"
         if least > found.free_gib:
@@ -203,7 +211,7 @@ def bridge(plan: Plan, host: str, bridges: Mapping[str, Bridge]) -> Iterator[Fin
         yield finding("has no port, so VMs on other hosts may be out of reach", fix, "warning")
 
 
-def unstated_mtu(plan: Plan, vnet: Bridge, token_id: str | None) -> Iterator[Finding]:
+def unknown_mtu(plan: Plan, vnet: Bridge, token_id: str | None) -> Iterator[Finding]:
     """Checks a vnet whose MTU is unknown. `token_id` is given if the token may use every zone."""
     mtu = plan.settings.network.mtu
     if mtu <= TUNNEL_MTU or not vnet.may_be_tunnel:
@@ -239,12 +247,12 @@ def memory(plan: Plan, host: Host, vms: Mapping[int, ListedVm]) -> Iterator[Find
         message = f"{needs}; the host has {_gib(host.memory_mib)} and needs 2 GiB itself"
         yield Finding("memory", "error", message, fix)
         return
-    # Either alone may be harmless: guests seldom use all they may, and ZFS gives its cache back.
-    is_promised, is_in_use = ours + theirs > room, to_start > host.free_mib
-    if is_promised or is_in_use:
+    # Either alone may be harmless: guests rarely use all their memory, and ZFS frees its cache.
+    is_overcommitted, lacks_free_memory = ours + theirs > room, to_start > host.free_mib
+    if is_overcommitted or lacks_free_memory:
         yield Finding(
             "memory",
-            "error" if is_promised and is_in_use else "warning",
+            "error" if is_overcommitted and lacks_free_memory else "warning",
             f"{needs}; of its {_gib(host.memory_mib)}, {_gib(host.free_mib)} is free "
             f"and other guests may take {_gib(theirs)}",
             f"stop other guests, {fix}",
@@ -260,8 +268,9 @@ def cpu(plan: Plan, host: Host) -> Iterator[Finding]:
     if not host.has_kvm:
         fix = "turn on VT-x or AMD-V in its firmware, or nested virtualisation if it is a VM"
         yield blocker("cpu", f"{host.name} has no hardware virtualisation", fix)
-    if any(machine.role != "helper" for machine in planned):
-        yield from filter(None, [cpu_level(plan.settings.cluster, host)])
+    has_nodes = any(machine.role != "helper" for machine in planned)
+    if has_nodes and (finding := cpu_level(plan.settings.cluster, host)):
+        yield finding
     for key, cores in {m.keys["cores"]: m.cores for m in planned if m.cores > host.threads}.items():
         message = f"{host.name} has {host.threads} threads, and starts no VM with {cores} cores"
         yield blocker("cpu", message, f"set {key} to {host.threads} or less")
@@ -291,10 +300,10 @@ def clock(host: str, theirs: float, ours: float) -> Iterator[Finding]:
             "clock",
             "error" if skew > _SKEW_ERROR else "warning",
             f"{host} is {gap} {'behind' if theirs < ours else 'ahead of'} this machine: "
-            f"{_moment(theirs)} there, {_moment(ours)} here",
-            "set the wrong one right (chronyc makestep), or new certificates will not be valid",
+            f"{_timestamp(theirs)} there, {_timestamp(ours)} here",
+            "correct the wrong clock (chronyc makestep), or new certificates will not be valid",
         )
 
 
-def _moment(seconds: float) -> str:
+def _timestamp(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -1,4 +1,9 @@
-"""The provider takes any VM that has the planned id for its own, so every step is fenced."""
+"""Declares Proxmox VMs, with ownership checks before each create and delete.
+
+The provider adopts any VM that has the planned id. So the id is checked when the update begins,
+again just before the create, and once more after it. A pre-delete hook, the guard, checks the
+delete.
+"""
 
 import asyncio
 import shlex
@@ -21,7 +26,7 @@ from okd_infra.hypervisors.ownership import (
     CreatedVm,
     LabContext,
     Ownership,
-    held_back,
+    delayed_until,
     owner_id_of,
     refuse,
     reported,
@@ -31,17 +36,21 @@ from okd_infra.hypervisors.proxmox.api import Api
 from okd_infra.hypervisors.proxmox.guests import list_guests
 from okd_infra.plan import Machine, storage_token
 
-# Parts that stand alone share their site's provider and images.
+# Standalone components share their site's provider and images.
 _FACTORIES: WeakKeyDictionary[LabContext, vms.Factory] = WeakKeyDictionary()
 
 
 class ProxmoxOwnership(Ownership):
-    def __init__(self, claim: ComponentVms, login: Mapping[str, Any]) -> None:
-        self._login, self._given_provider = login, vms.provider_in_options_of(claim.component)
-        self._factory = _FACTORIES.setdefault(claim.lab, vms.Factory(claim.lab, login))
-        self._second_looks: dict[frozenset[pulumi.Resource], asyncio.Future[None]] = {}
-        self._parent = claim.component
-        super().__init__(claim)
+    def __init__(self, component_vms: ComponentVms, login: Mapping[str, Any]) -> None:
+        self._login, self._given_provider = (
+            login,
+            vms.provider_in_options_of(component_vms.component),
+        )
+        self._factory = _FACTORIES.setdefault(
+            component_vms.lab, vms.Factory(component_vms.lab, login)
+        )
+        self._rechecks: dict[frozenset[pulumi.Resource], asyncio.Future[None]] = {}
+        super().__init__(component_vms)
 
     def helper(
         self,
@@ -52,21 +61,24 @@ class ProxmoxOwnership(Ownership):
         after: Sequence[pulumi.Resource],
         holds_volumes: bool,
     ) -> CreatedVm:
-        checked = [self._preflight.resource]
-        ending = owner_id_of(checked[0]).apply(lambda owner_id: f"-{owner_id}")
-        ending = ending if self._previous.names_images else pulumi.Output.from_input("")
-        image = self._factory.image(machine.host, self.after_check(ending), checked, self._provider)
+        preflight = self._preflight.resource
+        if self._previous.names_images:
+            suffix = owner_id_of(preflight).apply(lambda owner_id: f"-{owner_id}")
+        else:
+            suffix = pulumi.Output.from_input("")
+        suffix = self.after_check(suffix)
+        image = self._factory.image(machine.host, suffix, [preflight], self._provider)
         vm = self._factory.helper(
             f"{name}-vm",
             machine,
             image=image,
-            description=self._once_free(machine, [image]),
+            description=self._description_after_recheck(machine, [image]),
             parent=parent,
             provider=self._provider,
             after=[*after, *self._sweep],
             holds_volumes=holds_volumes,
         )
-        return self._guarded(name, machine, vm, parent)
+        return self._add_guard(name, machine, vm, parent)
 
     def node(
         self,
@@ -83,30 +95,31 @@ class ProxmoxOwnership(Ownership):
             machine,
             token=token,
             iso=iso,
-            description=self._once_free(machine, after),
+            description=self._description_after_recheck(machine, after),
             parent=parent,
             after=[*after, *self._sweep],
             provider=self._provider,
         )
-        return self._guarded(name, machine, vm, parent)
+        return self._add_guard(name, machine, vm, parent)
 
     def resize(self, uuids: Mapping[str, pulumi.Output[str]]) -> pulumi.Output[Any]:
         cache, driver = self._plan.proxmox.disk_cache, self._storage_token
-        served = storage_token.nodes(self._plan) if driver else []
+        driver_nodes = storage_token.nodes(self._plan) if driver else []
 
         def request(known: list[Any]) -> dict[str, Any]:
+            owner_id, uuid_of = known
             vms = {
                 machine.name: {
                     "vm_id": machine.vm_id,
-                    "uuid": known[1][machine.name],
+                    "uuid": uuid_of[machine.name],
                     "disks": [asdict(disk) | {"cache": cache} for disk in machine.disks],
-                    **({"driver": driver.partition("=")[0]} if machine in served else {}),
+                    **({"driver": driver.partition("=")[0]} if machine in driver_nodes else {}),
                 }
                 for machine in self._machines
                 if machine.name in uuids
             }
             logins = {"proxmox": self._login} | ({"storage_token": driver} if driver else {})
-            return {**logins, "owner": known[0], "tag": self._plan.tag, "vms": vms}
+            return {**logins, "owner": owner_id, "tag": self._plan.tag, "vms": vms}
 
         return pulumi.Output.all(self.id, pulumi.Output.all(**uuids)).apply(request)
 
@@ -115,13 +128,13 @@ class ProxmoxOwnership(Ownership):
 
     @cached_property
     def _storage_token(self) -> str:
-        """Empty unless a storage class is on Proxmox."""
+        """The storage driver's token. Empty unless a storage class uses Proxmox."""
         access = self._lab.access
         return access.storage_token if access and storage_token.needs(self._plan.settings) else ""
 
     @cached_property
     def _sweep(self) -> list[pulumi.Resource]:
-        """A Cluster's step that deletes its VMs in a destroy. It comes first, and so goes last."""
+        """The step that deletes a Cluster's VMs in a destroy. Created first, it is deleted last."""
         if not (lifetime := self._lab.lifetime):
             return []
         names = {str(machine.vm_id): self._plan.vm_name(machine) for machine in self._machines}
@@ -139,19 +152,22 @@ class ProxmoxOwnership(Ownership):
         _: pulumi.Output[None] = step.result.apply(self._refuse_unguarded)
         return [step.resource]
 
-    async def _refuse_unguarded(self, noted: Mapping[str, Any]) -> None:
-        """A VM whose removal has failed is still in the state, and its guard is not."""
+    async def _refuse_unguarded(self, result: Mapping[str, Any]) -> None:
+        """Raises if Pulumi would delete a foreign VM that has the id of a removed VM.
+
+        After a failed removal, the VM is still in the state, but its guard is not.
+        """
         planned = {machine.vm_id for machine in self._machines}
-        if not (former := set(map(int, noted.get("vms", {}))) - planned):
+        if not (former := set(map(int, result.get("vms", {}))) - planned):
             return
         stack = f"{pulumi.get_organization()}/{self._stack}"
-        question = deletion.unguarded_foreign_vms
-        given = self._api, stack, await internals.value_of(self.id) or "", self._plan.tag, former
+        owner_id = await internals.value_of(self.id) or ""
+        arguments = self._api, stack, owner_id, self._plan.tag, former
         try:
-            found = await self._steps.ask(question, *given) or []
+            found = await self._steps.ask(deletion.unguarded_foreign_vms, *arguments) or []
         except UserError as error:
             if pulumi.runtime.is_dry_run():
-                return  # the survey has said that Proxmox does not answer
+                return  # _list_guests has already warned that Proxmox does not answer
             raise pulumi.RunError(str(error)) from None
         message = "Pulumi would delete VM {0.vm_id}, {0}, which has the id of a VM that was removed"
         refuse(
@@ -167,7 +183,7 @@ class ProxmoxOwnership(Ownership):
 
     @cached_property
     def _provider(self) -> vms.Provider:
-        """The one from `opts`, unless the VMs were made without it: Pulumi would replace them."""
+        """The provider from `opts`, unless the VMs were made without it and would be replaced."""
         if not self._given_provider:
             return None
         if internals.awaited(self._may_use_given_provider()):
@@ -175,49 +191,61 @@ class ProxmoxOwnership(Ownership):
         pulumi.log.warn("these VMs were made without the provider in opts, and stay with their own")
         return None
 
-    def _once_free(self, machine: Machine, after: Sequence[pulumi.Resource]) -> pulumi.Output[str]:
-        """The description, once, with all in `after` done, the id is seen to be free or ours."""
-        if (key := frozenset(after)) not in self._second_looks:
-            self._second_looks[key] = asyncio.ensure_future(self._look_again(after))
-        ids = pulumi.Output.all(self.id, owner_id_of(self._provider) if self._provider else "")
-        marked = ids.apply(lambda known: self._description(machine, *known))
-        return held_back(self._second_looks[key], marked)
+    def _description_after_recheck(
+        self, machine: Machine, after: Sequence[pulumi.Resource]
+    ) -> pulumi.Output[str]:
+        """Returns the VM's description, delayed until its id has been checked again.
 
-    def _guarded(
+        That check runs when everything in `after` is done, just before the VM is created.
+        """
+        if (key := frozenset(after)) not in self._rechecks:
+            self._rechecks[key] = asyncio.ensure_future(self._recheck_ids(after))
+        ids = pulumi.Output.all(self.id, owner_id_of(self._provider) if self._provider else "")
+        description = ids.apply(lambda known: self._description(machine, *known))
+        return delayed_until(self._rechecks[key], description)
+
+    def _add_guard(
         self, name: str, machine: Machine, vm: vms.Vm, parent: pulumi.Resource
     ) -> CreatedVm:
-        """Its instance is known once the guard stands, and it has proved to be the one we made."""
+        """Adds the VM's pre-delete hook.
+
+        The returned `instance` resolves once the hook exists and the VM is confirmed to be ours.
+        """
         vms.warn_unless_sized(vm, machine)
         # A replacement of the sweep deletes the VMs too, so it must pass their guards.
         uuid = _after(vms.instance_of(vm), *self._sweep)
         about = self.locator(machine) | {"name": self._plan.vm_name(machine)}
-        if machine.role != "worker":  # whose disks go by deleteData
+        if machine.role != "worker":  # a worker's disks are protected by deleteData instead
             about["disks"] = len(machine.disks)
         request = pulumi.Output.all(owner=self.id, uuid=uuid).apply(lambda known: known | about)
         guard = self._steps.before_deleting(
             f"{name}-guard", "guard-vm", request, uuid, parent=parent
         )
-        confirmed = asyncio.ensure_future(self._confirm(machine, vm.description, guard))
-        # All that builds on the VM goes before its guard, which so outlasts their refusals.
-        return CreatedVm(vm, held_back(confirmed, _after(uuid, guard.resource)), vms.serial_of(vm))
+        confirmed = asyncio.ensure_future(self._confirm_created(machine, vm.description, guard))
+        # Whatever uses the VM is deleted before the guard, so the guard stays if one of them
+        # refuses.
+        return CreatedVm(
+            vm, delayed_until(confirmed, _after(uuid, guard.resource)), vms.serial_of(vm)
+        )
 
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         return list_guests(self._api, [machine.vm_id for machine in machines], self._plan.tag)
 
     def _wanted(self, machine: Machine) -> PlannedVm:
         name = self._plan.vm_name(machine)
-        return PlannedVm(machine.vm_id, name, self._place(machine), _id_setting(machine))
+        return PlannedVm(machine.vm_id, name, self._machine_key(machine), _id_setting(machine))
 
     async def _may_use_given_provider(self) -> bool:
-        await asyncio.wait([self._at_start])
-        if self._at_start.exception() or self._previous.takes_over:  # a failure holds every VM back
+        await asyncio.wait([self._guests_at_start])
+        # If the listing failed, no VM is created, so either answer is safe.
+        if self._guests_at_start.exception() or self._previous.is_adopting:
             return True
-        return self._providers_in(self._at_start.result()) != {""}
+        return self._providers_in(self._guests_at_start.result()) != {""}
 
     def _providers_in(self, guests: Mapping[int, Guest]) -> set[str]:
         own = (guests[m.vm_id] for m in self._machines if m.vm_id in guests)
-        legible = (guest for guest in own if guest.description is not None)
-        return {guest.owner_tag.provider if guest.owner_tag else "" for guest in legible}
+        readable = (guest for guest in own if guest.description is not None)
+        return {guest.owner_tag.provider if guest.owner_tag else "" for guest in readable}
 
     async def _take_ownership(self, check: OwnershipCheck, guests: Mapping[int, Guest]) -> None:
         uses_given = self._given_provider and await self._may_use_given_provider()
@@ -232,8 +260,8 @@ class ProxmoxOwnership(Ownership):
             pulumi.log.warn(reported(warnings))
 
     async def _refuse_exposed_storage(self) -> None:
-        """For the classes that are new. `doctor` judges the others."""
-        if not self._storage_token or self._previous.takes_over:
+        """Refuses a new storage class that exposes foreign data. `doctor` checks the others."""
+        if not self._storage_token or self._previous.is_adopting:
             return
         record = self._previous.record
         applied = record.settings.get("storage", {}) if record and record.settings else {}
@@ -248,43 +276,39 @@ class ProxmoxOwnership(Ownership):
         if found := await self._steps.ask(storage_access.excess_rights, self._plan, driver, new):
             raise pulumi.RunError(as_text(found))
 
-    async def _look_again(self, after: Sequence[pulumi.Resource]) -> None:
+    async def _recheck_ids(self, after: Sequence[pulumi.Resource]) -> None:
         guests = await self._checked
         absent = [machine for machine in self._machines if machine.vm_id not in guests]
         if absent and not pulumi.runtime.is_dry_run():
             for resource in after:
                 await internals.value_of(resource.urn)
-            refuse(
-                self._objections(
-                    await self._ownership_check(), absent, await self._list_guests(absent)
-                )
-            )
+            check = await self._ownership_check()
+            refuse(self._conflicts(check, absent, await self._list_guests(absent)))
 
-    async def _confirm(
+    async def _confirm_created(
         self, machine: Machine, description: pulumi.Output[str | None], guard: Step
     ) -> None:
-        """Between the last look and the create lies a moment, in which another may take the id."""
+        """Raises if somebody else took the VM's id between the last check and the create."""
         if machine.vm_id in await self._checked or pulumi.runtime.is_dry_run():
             return
         await internals.value_of(guard.resource.urn)
-        text, owner_id = (
-            await internals.value_of(description) or "",
-            await internals.value_of(self.id),
-        )
+        text = await internals.value_of(description) or ""
+        owner_id = await internals.value_of(self.id)
         owner_tag = OwnerTag.within(text)
         is_ours = owner_tag.owner.id == owner_id if owner_tag else MANAGED in text
-        if (
-            await internals.value_of(guard.resource.id) and not is_ours
-        ):  # else --target has left it out
+        has_guard = await internals.value_of(guard.resource.id)  # not if --target skipped it
+        if has_guard and not is_ours:
             raise pulumi.RunError(
                 f"somebody else made a VM with the id {machine.vm_id} just as {machine.name} was "
                 "to get it, and the provider has taken that VM into the state; it is not deleted\n"
                 f"  run okd-infra repair, and change {_id_setting(machine)}"
             )
 
-    def _other_provider(self, today: str | None, guests: Mapping[int, Guest]) -> Iterator[Problem]:
-        is_known = today is not None and not self._previous.takes_over
-        if is_known and self._providers_in(guests) - {today, ""}:
+    def _other_provider(
+        self, provider_id: str | None, guests: Mapping[int, Guest]
+    ) -> Iterator[Problem]:
+        is_known = provider_id is not None and not self._previous.is_adopting
+        if is_known and self._providers_in(guests) - {provider_id, ""}:
             yield Problem(
                 "",
                 "this lab's VMs were made through a provider that opts no longer gives; "
@@ -308,7 +332,7 @@ class ProxmoxOwnership(Ownership):
             if "resize" in failed:
                 raise pulumi.RunError(failed["resize"])
             if "config" in failed:
-                pulumi.log.warn(f"the next update marks this VM as the stack's: {failed['config']}")
+                pulumi.log.warn(f"the next update writes this VM's owner tag: {failed['config']}")
 
 
 def _after(value: pulumi.Output[str], *resources: pulumi.Resource) -> pulumi.Output[str]:

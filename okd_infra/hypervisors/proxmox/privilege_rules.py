@@ -42,8 +42,8 @@ def _gaps(lacking: Mapping[str, Set[str]]) -> str:
 def pool(name: str, pools: Set[str]) -> Iterator[Finding]:
     if name not in pools:
         parts = name.split("/")
-        lineage = ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
-        line = "; ".join(f"pveum pool add {each}" for each in lineage if each not in pools)
+        with_parents = ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
+        line = "; ".join(f"pveum pool add {each}" for each in with_parents if each not in pools)
         message = f"the resource pool {name} does not exist"
         yield blocker("privileges", message, f"run on a Proxmox host: {line}")
 
@@ -55,18 +55,18 @@ def tags(wanted: Set[str], policy: TagPolicy, token_id: str) -> Iterator[Finding
         on_root = need(privilege, "/", role=DATACENTER_ROLE)
         return f"run on a Proxmox host: {grant_command(token_id, [on_root], {'/': on_root.role})}"
 
-    doubtful = wanted - policy.allowed
-    if doubtful and policy.mode is None:
+    not_allowed = wanted - policy.allowed
+    if not_allowed and policy.mode is None:
         message = "the token cannot see whether the datacenter lets it set the VMs' tags"
         yield Finding("privileges", "warning", message, granting("Sys.Audit"))
-    elif reserved := doubtful if policy.mode == "none" else doubtful & policy.registered:
+    elif reserved := not_allowed if policy.mode == "none" else not_allowed & policy.registered:
         message = f"the datacenter lets only those with Sys.Modify set the tags {listed(reserved)}"
         yield blocker("privileges", message, granting("Sys.Modify"))
-    elif doubtful and policy.mode != "free":
+    elif not_allowed and policy.mode != "free":
         allow_list = ";".join(sorted(policy.allow_list | wanted))
         access = shlex.quote(f"user-allow={policy.mode},user-allow-list={allow_list}")
         yield blocker(
             "privileges",
-            f"the datacenter's user-tag-access does not allow the tags {listed(doubtful)}",
+            f"the datacenter's user-tag-access does not allow the tags {listed(not_allowed)}",
             f"run on a Proxmox host: pvesh set /cluster/options --user-tag-access {access}",
         )

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from okd_infra.plan import Machine, Plan
 
 ROLE = "OkdInfra"
-# Roles of their own, because OkdInfra is often granted on / and these must not hold everywhere.
+# Separate roles, because OkdInfra is often granted on / and these must not apply everywhere.
 DATACENTER_ROLE, CPU_ROLE, PCI_ROLE = "OkdInfraDatacenter", "OkdInfraCpu", "OkdInfraPci"
-LOCAL_ZONE = "localnetwork"  # where the ACLs of plain bridges lie
+LOCAL_ZONE = "localnetwork"  # the SDN zone that holds the ACLs of plain bridges
 _MAPS_CPUS, _CHECKS_NEW_TAGS = (9, 2), (9, 2, 5)  # with qemu-server 9.1.13, and 9.2.0
 _VM = (
     "VM.Allocate VM.Audit VM.PowerMgmt VM.Config.CDROM VM.Config.CPU VM.Config.Disk "
@@ -21,7 +21,7 @@ _VM = (
 class Need(NamedTuple):
     privileges: frozenset[str]
     paths: tuple[str, ...]  # those that Proxmox checks; any one of them will do
-    above: str | None = None  # a better place for the grant, since it lasts and serves others too
+    above: str | None = None  # a parent path to grant on, which outlasts a VM and covers others
     role: str = ROLE
 
 
@@ -70,22 +70,20 @@ def needs(
         wanted.append(need(for_files, f"/storage/{proxmox.image_storage}"))
     if situation.zone:
         bridge = f"/sdn/zones/{situation.zone}/{proxmox.bridge}"
-        # Proxmox's own bridges are named vmbrN. Another name may be a vnet that the token misses.
+        # Proxmox names its bridges vmbrN. Another name may be a vnet that the token cannot see.
         may_be_vnet = situation.zone == LOCAL_ZONE and not proxmox.bridge.startswith("vmbr")
         path = f"{bridge}/{proxmox.vlan}" if proxmox.vlan else bridge
         wanted.append(need("SDN.Use", path, above="/sdn/zones" if may_be_vnet else None))
-    extra_nics = {(nic.bridge, nic.vlan) for vm in plan.vms for nic in vm.nics}
-    for name, vlan in sorted(
-        (name, vlan or 0) for name, vlan in extra_nics if name.startswith("vmbr")
-    ):
+    extra_nics = [nic for vm in plan.vms for nic in vm.nics if nic.bridge.startswith("vmbr")]
+    for name, vlan in sorted({(nic.bridge, nic.vlan or 0) for nic in extra_nics}):
         bridge = f"/sdn/zones/{LOCAL_ZONE}/{name}"
         wanted.append(need("SDN.Use", f"{bridge}/{vlan}" if vlan else bridge))
     for mapping in sorted({mapping for vm in plan.vms for mapping in vm.pci}):
         wanted.append(need("Mapping.Use", f"/mapping/pci/{mapping}", role=PCI_ROLE))
     if proxmox.pool:
         wanted.append(need("Pool.Audit", f"/pool/{proxmox.pool}"))
-        if left := set(situation.pools.values()) - {proxmox.pool}:
-            pools = sorted(filter(None, {proxmox.pool, *left}))
+        if other_pools := set(situation.pools.values()) - {proxmox.pool}:
+            pools = sorted(filter(None, {proxmox.pool, *other_pools}))
             wanted += [need("Pool.Allocate", f"/pool/{pool}") for pool in pools]
     if proxmox.start_order:
         wanted.append(need("Sys.Modify", "/", role=DATACENTER_ROLE))
@@ -106,16 +104,16 @@ def _for_vm(plan: Plan, vm: Machine, situation: Situation) -> list[Need]:
         return [need(privileges, own_path, above="/vms")]
     if not is_new:
         return [need(privileges, own_path, above=f"/pool/{pool}")]
-    # Tags are checked before the VM joins its pool. A grant on /vms would open every other VM.
+    # Tags are checked before the VM joins its pool. A grant on /vms would cover every other VM.
     for_tags = [need("VM.Config.Options", own_path)] if situation.checks_new_tags else []
     return [need(privileges, f"/pool/{pool}", own_path), *for_tags]
 
 
 def grant_command(token_id: str, wanted: Iterable[Need], roles: Mapping[str, str]) -> str:
-    """A line for the host's shell that grants `roles`, which are by path.
+    """Returns a shell command for a Proxmox host that grants `roles`, which are by path.
 
-    A grant hides those above it, so each role gets all that is `wanted` of it. A token has only
-    what both it and its user are granted.
+    A grant hides those on parent paths, so each role gets every privilege that `wanted` has for it.
+    A token has only the privileges that both it and its user are granted.
     """
     user = token_id.partition("!")[0]
     to_whom = f"--users {shlex.quote(user)} --tokens {shlex.quote(token_id)}"
@@ -123,10 +121,10 @@ def grant_command(token_id: str, wanted: Iterable[Need], roles: Mapping[str, str
     for role in sorted(set(roles.values())):
         names = sorted({name for each in wanted if each.role == role for name in each.privileges})
         paths = " ".join(shlex.quote(path) for path in sorted(roles) if roles[path] == role)
-        reach = "" if role == ROLE else " --propagate 0"
+        flag = "" if role == ROLE else " --propagate 0"
         commands += [
             f"pveum role add {role} 2>/dev/null",
             f"pveum role modify {role} --append 1 --privs {','.join(names)}",
-            f"for on in {paths}; do pveum acl modify $on --roles {role}{reach} {to_whom}; done",
+            f"for on in {paths}; do pveum acl modify $on --roles {role}{flag} {to_whom}; done",
         ]
     return "; ".join(commands)

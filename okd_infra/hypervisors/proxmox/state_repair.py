@@ -1,4 +1,4 @@
-"""The repairs of Pulumi's state on Proxmox, which make it list exactly this stack's VMs."""
+"""Repairs Pulumi's state on Proxmox, so that it lists exactly this stack's VMs."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -30,7 +30,7 @@ class StateRepair:
     def __init__(self, state: StateFile, plan: Plan, login: Mapping[str, Any]) -> None:
         self._state, self._plan, self._api = state, plan, Api(**login)
 
-    def everything(self) -> Iterator[Repair]:
+    def all_repairs(self) -> Iterator[Repair]:
         yield from self._check_pending_creates()
         yield from self._check_failed_creates()
         yield from self._check_guards()
@@ -46,7 +46,11 @@ class StateRepair:
                 continue
             inputs = resource["inputs"]
             guest = self._guest(int(inputs["vmId"]))
-            if not guest or not _was_made_from(guest, inputs) or self._state.find(resource["urn"]):
+            if (
+                not guest
+                or not _was_created_from(guest, inputs)
+                or self._state.find(resource["urn"])
+            ):
                 continue
             if self._state.find(resource["parent"]):
                 self._state.add(resource | {"id": str(guest.vm_id), "outputs": inputs})
@@ -57,10 +61,8 @@ class StateRepair:
     def _check_failed_creates(self) -> Iterator[Repair]:
         """Forgets a VM whose create failed because somebody else had just taken its id."""
         for vm in [r for r in self._state.resources if r["type"] == VM and r.get("initErrors")]:
-            guest, owner_tag = (
-                self._guest(int(vm["id"])),
-                OwnerTag.within(vm["inputs"]["description"]),
-            )
+            guest = self._guest(int(vm["id"]))
+            owner_tag = OwnerTag.within(vm["inputs"]["description"])
             if not (guest and owner_tag) or guest.description is None:
                 continue
             if not guest.owner_tag or guest.owner_tag.owner.id != owner_tag.owner.id:
@@ -81,12 +83,12 @@ class StateRepair:
                 yield repairs.dropped_from_state(guest)
             elif not vm and (guest.uuid == request["uuid"] or guest.name == request["name"]):
                 # Otherwise a reinstall has given the id to another of our nodes.
-                yield from self._take_back(guest, guard)
+                yield from self._return_to_state(guest, guard)
 
-    def _take_back(self, guest: Guest, guard: Resource) -> Iterator[Repair]:
+    def _return_to_state(self, guest: Guest, guard: Resource) -> Iterator[Repair]:
         providers = (r for r in self._state.resources if r["type"] == _PROVIDER)
         name = guard["urn"].rpartition("::")[2].removesuffix("-guard")
-        if not (provider := next((p for p in providers if _has_made(p, guest, guard)), None)):
+        if not (provider := next((p for p in providers if _has_created(p, guest, guard)), None)):
             yield Repair(
                 f"leave {guest.name} out of the state, which lacks its provider",
                 f"{guest.name} is missing from the state, and only pulumi up takes it back",
@@ -109,14 +111,17 @@ class StateRepair:
             "outputs": known,
             "parent": guard["parent"],
             "provider": f"{provider['urn']}::{provider['id']}",
-            **self._left_to_sweep(guard),
+            **self._destroy_options(guard),
         }
         self._state.resources.insert(self._state.resources.index(guard), vm)
         guard["dependencies"] = [*guard.get("dependencies", []), vm["urn"]]
         yield Repair(f"return {guest.name} to the state", f"took {guest.name} back into the state")
 
-    def _left_to_sweep(self, guard: Resource) -> Resource:
-        """The options that leave a destroy to `delete-vms`. The provider fails on a missing VM."""
+    def _destroy_options(self, guard: Resource) -> Resource:
+        """Returns the options that make `delete-vms` delete the VM in a destroy.
+
+        The provider would fail on a VM that is already gone.
+        """
         for sweep in self._state.steps("delete-vms"):
             if sweep["urn"] in guard.get("dependencies", ()):
                 [lifetime] = (urn for urn in sweep["dependencies"] if urn.endswith("-lifetime"))
@@ -128,7 +133,7 @@ class StateRepair:
 
 
 def renew_credentials(state: StateFile, tag: str, login: Mapping[str, Any]) -> Iterator[Repair]:
-    """Saves today's login where a refresh or a destroy reads it: neither runs the program."""
+    """Saves the current login for a refresh or a destroy, which do not run the program."""
     token = login["token"]
     hooks = [
         step
@@ -154,25 +159,24 @@ def renew_credentials(state: StateFile, tag: str, login: Mapping[str, Any]) -> I
             for side in (saved, provider.get("outputs", {})):
                 side.update(renewed)
             name = name_of(provider)
-            yield Repair(f"renew the login of {name}", f"gave {name} today's credentials")
+            yield Repair(f"renew the login of {name}", f"gave {name} the current credentials")
 
 
 def _connection(login: Mapping[str, Any]) -> dict[str, str]:
-    """As the provider's inputs have it, which are all strings."""
+    """Returns the connection settings as the provider's inputs, which are all strings."""
     return {"endpoint": login["endpoint"], "insecure": json.dumps(login["insecure"])}
 
 
-def _was_made_from(guest: Guest, inputs: Resource) -> bool:
-    """Whether these inputs created the VM. One of 0.1.0 has no owner line, only its tags."""
-    return guest.owner_tag == OwnerTag.within(inputs["description"]) and {*inputs["tags"]} <= {
-        *guest.tags
-    }
+def _was_created_from(guest: Guest, inputs: Resource) -> bool:
+    """Whether these inputs created the VM. A VM from 0.1.0 has Proxmox tags, but no owner tag."""
+    has_same_owner = guest.owner_tag == OwnerTag.within(inputs["description"])
+    return has_same_owner and set(inputs["tags"]) <= set(guest.tags)
 
 
-def _has_made(provider: Resource, guest: Guest, guard: Resource) -> bool:
-    """Whether the VM was created by this provider: its owner line's, its Cluster's or a Site's."""
+def _has_created(provider: Resource, guest: Guest, guard: Resource) -> bool:
+    """Whether this provider created the VM: the one in its owner tag, its Cluster or a Site."""
     if guest.owner_tag and guest.owner_tag.provider:
         return bool(provider["id"].endswith(guest.owner_tag.provider))
     prefix, is_ours, _ = provider["urn"].rpartition("::")[2].rpartition("proxmox")
-    is_above = "$" not in provider["urn"] or guard["urn"].rpartition("::")[2].startswith(prefix)
-    return bool(is_ours and is_above)
+    is_in_scope = "$" not in provider["urn"] or guard["urn"].rpartition("::")[2].startswith(prefix)
+    return bool(is_ours and is_in_scope)

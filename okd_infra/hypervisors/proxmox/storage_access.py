@@ -41,7 +41,7 @@ def excess_rights(plan: Plan, driver: Api, classes: Collection[str]) -> list[Fin
     own = {vm.vm_id for vm in plan.vms} | {e["vmid"] for e in visible if _has_tag(e, plan.tag)}
     found = []
     if excess := _excess(plan, driver, {entry["vmid"] for entry in visible} - own):
-        message = f"{driver.token_id} lives in the cluster, yet {excess}"
+        message = f"{driver.token_id} is stored in the cluster, but {excess}"
         found.append(blocker(CHECK, message, _replacing_the_token(plan, driver.token_id)))
     for name in classes:
         given = plan.settings.storage[name]
@@ -49,7 +49,7 @@ def excess_rights(plan: Plan, driver: Api, classes: Collection[str]) -> list[Fin
             continue
         if foreign := _foreign_volumes(driver, given.proxmox, own | {plan.volume_owner_id}):
             message = (
-                f"storage.{name} lets the cluster read and delete all on {given.proxmox}, "
+                f"storage.{name} lets the cluster read and delete everything on {given.proxmox}, "
                 f"which holds other guests' volumes: {_first_few(foreign)}"
             )
             consent = f"{set_command('storage', name, 'shared')} true"

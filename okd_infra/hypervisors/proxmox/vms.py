@@ -1,4 +1,4 @@
-"""Proxmox VMs and their image. No other module knows the provider."""
+"""Declares Proxmox VMs and the helper's image. No other module imports the provider."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -18,11 +18,12 @@ from okd_infra.state.facts import helper_seed
 
 Vm = proxmox.VmLegacy
 Provider = pulumi.ProviderResource | None  # None for our own
-# Behind the provider's back an ISO is ejected, a VM is migrated or marked, and disks are fitted.
-_NOT_OURS_AFTER_CREATION = ["cdrom", "nodeName", "description", "disks", "efiDisk"]
-# A VM of an earlier release lacks it, and the provider starts any VM that it updates.
+# These change without the provider: an ISO is ejected, a VM is migrated or gets a new owner tag,
+# and disks are resized.
+_CHANGED_WITHOUT_PROVIDER = ["cdrom", "nodeName", "description", "disks", "efiDisk"]
+# A VM from an earlier release lacks this input, and the provider starts any VM that it updates.
 _ONLY_FOR_NEW_VMS = ["deleteUnreferencedDisksOnDestroy"]
-# The provider announces new values for the last three whenever it has seen the power change.
+# The provider reports new values for the last three whenever the power state has changed.
 _POWER = ["started", "ipv4Addresses", "ipv6Addresses", "networkInterfaceNames"]
 _MOST_CLOUD_INIT_SERVERS = 3
 
@@ -32,7 +33,7 @@ def provider_in_options_of(component: pulumi.Resource) -> Provider:
 
 
 def instance_of(vm: Vm) -> pulumi.Output[str]:
-    """A value that is new whenever the VM is, even under the same id and address."""
+    """Returns the VM's UUID, which changes with each new VM, even with the same id and address."""
     return vm.smbios.apply(lambda smbios: (smbios and smbios.uuid) or "")
 
 
@@ -41,7 +42,10 @@ def serial_of(vm: Vm) -> pulumi.Output[str]:
 
 
 def warn_unless_sized(vm: Vm, machine: Machine) -> None:
-    """The provider records a failed update as done, and only the next one finds that out."""
+    """Warns if a VM lacks its planned cores or memory.
+
+    The provider records a failed update as done, and only the next update notices.
+    """
 
     def compare(found: list[Any]) -> None:
         cpu, memory = found
@@ -75,14 +79,15 @@ class Factory:
     def image(
         self,
         host: str,
-        owner: pulumi.Output[str],
+        owner_suffix: pulumi.Output[str],
         after: Sequence[pulumi.Resource],
         provider: Provider,
     ) -> proxmox.download.File:
         if host not in self._images:
             helper = self._plan.settings.helper
             url, sha256 = helper_image(helper.os, helper.image_url, helper.image_sha256)
-            # A replacement is made first, so it needs another name. So does shared storage.
+            # Pulumi creates a replacement before it deletes the old file, so the names must differ.
+            # On shared storage, each host needs its own name too.
             version = hashlib.sha256(f"{url} {sha256}".encode()).hexdigest()[:8]
             self._images[host] = proxmox.download.File(
                 f"{self._name}-image-{host}",
@@ -91,12 +96,12 @@ class Factory:
                 content_type="import",
                 url=url,
                 file_name=pulumi.Output.concat(
-                    self._plan.tag, f"-{host}-{version}", owner, ".qcow2"
+                    self._plan.tag, f"-{host}-{version}", owner_suffix, ".qcow2"
                 ),
                 checksum=sha256,
                 checksum_algorithm="sha256" if sha256 else None,
-                overwrite=False,  # "latest" moves
-                overwrite_unmanaged=True,  # an interrupted update may have left this very file
+                overwrite=False,  # the image behind a "latest" URL changes
+                overwrite_unmanaged=True,  # an interrupted update may have left this file
                 upload_timeout=1800,
                 opts=self._options(provider, parent=self._parent, depends_on=list(after)),
             )
@@ -145,7 +150,8 @@ class Factory:
                 parent=parent,
                 depends_on=list(after),
                 deleted_with=self._lifetime,  # a destroy leaves the VMs to `deletion`
-                # cloud-init runs once. What it cannot change later is in the serial number.
+                # cloud-init runs once. So its settings are hashed into the serial number, and a
+                # change replaces the VM.
                 ignore_changes=[*self._ignored(machine), "initialization"],
                 replace_on_changes=["smbios.serial"],
                 delete_before_replace=True,
@@ -183,7 +189,7 @@ class Factory:
             description=description,
             agent={"enabled": False},
             bios="ovmf" if is_uefi else "seabios",
-            # A blank disk falls through to the installer; an installed one never does.
+            # The disk boots first. Only while it is blank does the firmware try the installer.
             boot_orders=["scsi0", SLOT if settings.cluster.boot == "iso" else "net0"],
             cdrom={"file_id": volume.apply(lambda v: v or EMPTY_DRIVE), "interface": SLOT},
             disks=self._disks(machine),
@@ -198,15 +204,19 @@ class Factory:
                 depends_on=list(after),
                 deleted_with=self._lifetime,  # a destroy leaves the VMs to `deletion`
                 ignore_changes=[*self._ignored(machine), "smbios"],
-                delete_before_replace=True,  # or the provider takes the old VM for the new one
+                delete_before_replace=True,  # or the provider would adopt the old VM
                 protect=(settings.protect and machine.role == "control-plane") or None,
             ),
         )
 
     def _ignored(self, machine: Machine) -> list[str]:
-        """A refresh must not start a VM that was switched off, but one whose first start failed."""
+        """Lists the inputs whose changes Pulumi must ignore.
+
+        A refresh must not start a VM that was switched off, but must start one whose first start
+        failed.
+        """
         power = [] if self._unfinished(machine) else _POWER
-        return _NOT_OURS_AFTER_CREATION + _ONLY_FOR_NEW_VMS + power
+        return _CHANGED_WITHOUT_PROVIDER + _ONLY_FOR_NEW_VMS + power
 
     def _common(self, machine: Machine) -> dict[str, Any]:
         plan, settings = self._plan, self._settings

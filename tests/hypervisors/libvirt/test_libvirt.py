@@ -130,7 +130,7 @@ def test_only_a_whole_qcow2_image_is_taken(tmp_path):
     with pytest.raises(UserError, match="has the checksum"):
         helper_image.download(good, "0" * 64, tmp_path / "copy")
     for url in create("raw"), create("backed", "-f", "qcow2", "-F", "qcow2", "-b", "good"):
-        with pytest.raises(UserError, match="not a qcow2 image that stands alone"):
+        with pytest.raises(UserError, match="not a standalone qcow2 image"):
             helper_image.download(url, None, tmp_path / "copy")
 
 

@@ -237,7 +237,7 @@ def test_a_bad_token_is_not_repeated(server, token, message):
     assert "hunter2" not in said
 
 
-def test_an_unknown_authority_gets_no_token_unless_insecure(server, monkeypatch):
+def test_an_unknown_ca_gets_no_token_unless_insecure(server, monkeypatch):
     monkeypatch.delenv("SSL_CERT_FILE")
     said = failure(Proxmox(server.endpoint, server.token.text, False).vms)
     assert "is not trusted" in said
@@ -246,14 +246,14 @@ def test_an_unknown_authority_gets_no_token_unless_insecure(server, monkeypatch)
     assert Proxmox(server.endpoint, server.token.text, True).vms() == {}
 
 
-def test_a_name_that_the_certificate_lacks_is_not_blamed_on_its_authority(server):
+def test_a_name_that_the_certificate_lacks_is_not_blamed_on_its_ca(server):
     endpoint = server.endpoint.replace("127.0.0.1", "localhost")
     said = failure(Proxmox(endpoint, server.token.text, False).vms)
-    assert "by a name that its certificate holds" in said
+    assert "by a name that is in its certificate" in said
     assert "SSL_CERT_FILE" not in said
 
 
-def test_a_missing_authority_file_is_named(server, monkeypatch):
+def test_a_missing_ca_file_is_named(server, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", "gone.pem")
     assert "gone.pem, which is not a file" in failure(Proxmox, server.endpoint, "a@b!c=d", False)
 

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address
 import pytest
 
 from okd_infra.findings import as_text
-from okd_infra.hypervisors.owner_tags import IF_TRIED
+from okd_infra.hypervisors.owner_tags import REPAIR_FIRST
 from okd_infra.hypervisors.proxmox.client import ListedVm
 from okd_infra.hypervisors.proxmox.collisions import NicAddress, OtherGuest
 from tests.stacks import plan_of
@@ -22,7 +22,7 @@ def test_an_id_or_a_mac_of_another_guest_is_named(make_lab):
     assert [(f.message, f.fix) for f in lab.faults()] == [
         (
             "VM id 500 of helper is taken by nas on pve",
-            f"set helper.vmId to a free id, such as 102; {IF_TRIED}",
+            f"set helper.vmId to a free id, such as 102; {REPAIR_FIRST}",
         ),
         ("MAC BC:24:11:0A:00:01 of helper is taken by web (101)", "set helper.mac to another"),
     ]
@@ -36,7 +36,7 @@ def test_a_counted_node_gets_another_id_by_its_name(make_lab):
     lab.server.add_foreign_vm(lab.plan.workers[0].vm_id, "nas")
     assert [f.fix for f in lab.faults()] == [
         "name the nodes in workers.a.nodes instead of count, "
-        f"and set a-1's vmId to a free id, such as 100; {IF_TRIED}"
+        f"and set a-1's vmId to a free id, such as 100; {REPAIR_FIRST}"
     ]
     lab.plan = plan_of("workers.a.nodes: [{name: a-1, vmId: 100}]")
     assert lab.faults() == []
@@ -49,7 +49,7 @@ def test_ids_that_the_token_cannot_see_are_neither_planned_nor_advised(make_lab)
     lab.server.add_foreign_vm(100, "web")
     lab.server.token.acl["/vms"] = set()
     assert [f.fix for f in lab.faults()] == [
-        f"set helper.vmId to a free id, such as 102; {IF_TRIED}"
+        f"set helper.vmId to a free id, such as 102; {REPAIR_FIRST}"
     ]
 
 

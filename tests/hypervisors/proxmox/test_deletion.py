@@ -13,7 +13,7 @@ from okd_infra.live.steps import run as run_step
 TAG = "okd-okd-63f767"
 
 
-def marked(owner_id):
+def owned_by(owner_id):
     return OwnerTag(Owner(owner_id, "infra/lab", "cluster"), "node/a", "192.168.7.31").added_to("")
 
 
@@ -21,17 +21,17 @@ def marked(owner_id):
 def lab(make_lab):
     lab = make_lab()
     lab.request = {"proxmox": lab.access.hypervisor.login, "owner": "ours", "tag": TAG}
-    lab.vm = lab.server.add_foreign_vm(500, "okd-a", tags=TAG, description=marked("ours"))
+    lab.vm = lab.server.add_foreign_vm(500, "okd-a", tags=TAG, description=owned_by("ours"))
     return lab
 
 
 def test_a_destroy_deletes_the_planned_vms_that_are_ours_and_no_copy(lab, monkeypatch):
     add = lab.server.add_foreign_vm
-    add(501, "okd-b", tags=TAG, description="The mark was erased.")
-    add(502, "okd-c", tags=TAG, description=marked("twin"))
+    add(501, "okd-b", tags=TAG, description="The owner tag was erased.")
+    add(502, "okd-c", tags=TAG, description=owned_by("twin"))
     add(503, "okd-d")
-    add(504, "okd-left", tags=TAG, description=marked("ours"))
-    add(900, "copy", tags=TAG, description=marked("ours"))
+    add(504, "okd-left", tags=TAG, description=owned_by("ours"))
+    add(900, "copy", tags=TAG, description=owned_by("ours"))
     earlier = run_step("note-vms", lab.request | {"vms": {"504": "okd-left"}})
     monkeypatch.setenv("PULUMI_COMMAND_STDOUT", json.dumps(earlier))
     names = {str(500 + number): f"okd-{letter}" for number, letter in enumerate("abcd")}

@@ -1,4 +1,4 @@
-"""What is asked of Proxmox to fit a VM's disks."""
+"""What is asked of Proxmox to resize and add a VM's disks."""
 
 import pytest
 
@@ -57,8 +57,8 @@ LOOKS_LIKE_OURS = "nvme:vm-500-disk-7,discard=on,iothread=1,size=2G,ssd=1"
         ({"scsi1": "nvme:vm-9-pvc-1,discard=on,iothread=1,size=1G,ssd=1"}, 2, [8], ["scsi2"]),
     ],
 )
-def test_only_a_disk_that_we_made_stands_for_an_entry(more, made, sizes, expected):
-    found = changes({"scsi0": ROOT.format("40G"), **more}, list(map(disk, [40, *sizes])), made)
+def test_only_a_disk_that_we_made_stands_for_an_entry(more, own_count, sizes, expected):
+    found = changes({"scsi0": ROOT.format("40G"), **more}, list(map(disk, [40, *sizes])), own_count)
     told = [f"resize {c.values['disk']}" if c.path == "resize" else min(c.values) for c in found]
     assert told == expected
 
@@ -68,5 +68,5 @@ def test_with_no_count_a_disk_that_only_looks_like_ours_is_not_resized():
     with pytest.raises(UserError, match=r"scsi1 .* may not be ours\n  revert that edit"):
         list(changes(present, [*before, disk(8)]))
     assert list(changes(present, before)) == []
-    [added] = changes(present, [*before, disk(8)], made=len(before))
+    [added] = changes(present, [*before, disk(8)], own_count=len(before))
     assert list(added.values) == ["scsi2"]

@@ -21,7 +21,7 @@ def lab(make_lab):
 
 
 @pytest.mark.parametrize("example", ON_PROXMOX, ids=lambda path: path.stem)
-def test_a_fit_host_passes_and_is_only_read(make_lab, example):
+def test_a_suitable_host_passes_and_is_only_read(make_lab, example):
     lab = make_lab(example=example)
     lab.server.pci_mappings["rtx3060"] = ["pve3"]
     lab.server.token.grant("Mapping.Use")
@@ -317,7 +317,7 @@ def test_a_host_that_sends_no_statistics_is_checked_like_any_other(lab):
 def test_an_unknown_host_that_does_not_answer_is_not_called_offline(lab):
     lab.host.reports = False
     lab.server.fail("GET /nodes/pve/.*", times=100)
-    assert lab.faults()[0].message == "pve is listed as unknown, and is silent"
+    assert lab.faults()[0].message == "pve is listed as unknown and does not answer"
 
 
 @pytest.mark.parametrize(

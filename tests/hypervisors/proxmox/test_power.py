@@ -38,23 +38,23 @@ def test_a_start_right_after_a_stop_starts_everything(lab):
     assert running(lab) == everything
 
 
-def test_the_verbs_see_a_vms_power_as_it_is_now(lab):
-    def surveyed():
+def test_the_commands_see_a_vms_power_as_it_is_now(lab):
+    def listed_as_running():
         found = lab.access.hypervisor.list_guests([], lab.access.plan.tag)
         return sorted(guest.name for guest in found.values() if guest.is_running)
 
     everything = running(lab)
     power(lab).stop(force=False)
     lab.server.lag = 0
-    assert surveyed() == []
+    assert listed_as_running() == []
     lab.server.lag = 3600
     power(lab).start()
-    assert surveyed() == everything
+    assert listed_as_running() == everything
     lab.server.lag = 0
-    assert surveyed() == everything
+    assert listed_as_running() == everything
     lab.server.lag = 3600
     power(lab).stop(force=False)
-    assert surveyed() == []
+    assert listed_as_running() == []
 
 
 def test_a_locked_vm_is_named_before_anything_stops(lab):

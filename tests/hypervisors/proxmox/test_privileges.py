@@ -1,4 +1,4 @@
-"""`doctor` agrees with Proxmox on what the token may do, and the line that it prints mends it."""
+"""`doctor` agrees with Proxmox on what the token may do, and the line that it prints fixes it."""
 
 import pytest
 

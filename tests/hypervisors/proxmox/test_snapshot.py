@@ -29,9 +29,9 @@ def test_none_is_taken_unless_every_node_can_have_one(lab):
     assert snapshots(lab) == [[], [], []]
 
 
-def test_none_is_taken_while_a_claims_disk_is_attached(lab):
+def test_none_is_taken_while_a_pvc_disk_is_attached(lab):
     node = lab.plan.nodes[1]
     disk = lab.server.storages["local-lvm"].allocate(node.host, 9999, 1 << 30, None, name="pvc-1")
     lab.server.vm(node.vm_id).configure({"scsi1": f"{disk.id},backup=0"})
-    assert "claims' disks on control-plane-2" in converge.take_snapshot(lab.access)
+    assert "PVCs' disks on control-plane-2" in converge.take_snapshot(lab.access)
     assert snapshots(lab) == [[], [], []]
