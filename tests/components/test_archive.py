@@ -30,8 +30,8 @@ sys.path.insert(0, sys.argv[1])
 import onhelper
 for module in pkgutil.walk_packages(onhelper.__path__, "onhelper."):
     print(importlib.import_module(module.name).__name__)
-for verb in sys.modules["onhelper.protocol"].VERBS.values():
-    assert verb.handler.__module__ == f"onhelper.handlers.{verb.module}"
+for rpc in sys.modules["onhelper.protocol"].RPCS.values():
+    assert rpc.handler.__module__ == f"onhelper.handlers.{rpc.module}"
 """
 
 

@@ -45,7 +45,7 @@ def test_a_vm_in_the_state_is_read_by_its_type():
     assert hypervisors.vm_identity(on_libvirt) == (7022, "b")
 
 
-@pytest.mark.parametrize("module", ["cli", "live.steps", "hypervisors", "plan", "live.ssh"])
+@pytest.mark.parametrize("module", ["cli", "live.steps", "hypervisors", "plan", "remote.ssh"])
 def test_the_command_and_the_steps_do_not_import_pulumi(module, tmp_path):
     script = f"import sys, okd_infra.{module}; print([m for m in sys.modules if m[:6] == 'pulumi'])"
     done = run([sys.executable, "-c", script], tmp_path)
