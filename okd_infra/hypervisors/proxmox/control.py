@@ -50,7 +50,8 @@ class ProxmoxVm(Vm):
         return self._proxmox.has_pending(self.listed)
 
     def cd_volume(self) -> str | None:
-        volume = str(self._proxmox.config(self.listed).get(client.SLOT)).partition(",")[0]
+        drive = self._proxmox.config(self.listed).get(client.SLOT, client.EMPTY_DRIVE)
+        volume = str(drive).partition(",")[0]
         return None if volume == client.EMPTY_DRIVE else volume
 
     def insert(self, volume: str | None) -> None:

@@ -85,3 +85,8 @@ def test_a_host_that_is_off_holds_up_only_its_own_vms(lab):
     lab.server.hosts["c"].online = True
     power(lab).start()
     assert len(running(lab)) == 4
+
+
+def test_a_vm_without_a_cd_drive_has_no_cd_volume(lab):
+    lab.server.vm("okd-control-plane-1").configure({"ide2": None})
+    assert lab.access.hypervisor.vms()["control-plane-1"].cd_volume() is None
