@@ -152,7 +152,7 @@ def test_the_certificate_is_verified_unless_told_otherwise(first_up):
     assert first_up("minimal")["cluster-proxmox"].inputs["insecure"] == "false"
 
 
-@pytest.owner_tag.parametrize(
+@pytest.mark.parametrize(
     ("example", "hosts"), [("compact-ha", ["pve1", "pve2"]), ("openshift-infra", ["pve1"])]
 )
 def test_the_image_is_on_each_host_that_has_a_helper(first_up, example, hosts):
@@ -207,7 +207,7 @@ def test_the_helper_that_holds_volumes_is_protected():
     }
 
 
-@pytest.owner_tag.parametrize("are_in_use", [True, False])
+@pytest.mark.parametrize("are_in_use", [True, False])
 def test_it_stays_protected_while_pvcs_keep_nfs_from_being_turned_off(are_in_use):
     answers = {"_are_volumes_in_use": are_in_use}
     update = up(after=up("finish.nfs: true"), answers=answers)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections import defaultdict
+from unittest.mock import Mock
 
 from okd_infra.onhelper.handlers import configure as on_helper
 from okd_infra.onhelper.tasks import Journal
@@ -13,7 +14,7 @@ from okd_infra.render import nodes, requests
 from okd_infra.render.credentials import Credentials
 from tests.stacks import plan_of
 
-HELPER = HelperLink(shell=None, instance="a VM", attempt="first")
+HELPER = HelperLink(shell=Mock(), instance="a VM", attempt="first")
 ISO = {"cluster.installer": "agent", "cluster.boot": "iso"}
 NIC = {"workers.app": {"count": 1, "nics": [{"bridge": "vmbr1"}]}}
 SNAPSHOT, ADDONS = "taking the snapshot", "applying add-ons, certificates and logins"

@@ -4,7 +4,7 @@ from contextlib import closing, contextmanager
 
 import yaml
 
-from okd_infra.remote import steps
+from okd_infra.live import steps
 from okd_infra.remote.access import Access
 from tests.components import engine
 from tests.stacks import plan_of

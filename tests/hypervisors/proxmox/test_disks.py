@@ -39,7 +39,7 @@ LOOKS_LIKE_OURS = "nvme:vm-500-disk-7,discard=on,iothread=1,size=2G,ssd=1"
 
 
 @pytest.mark.parametrize(
-    ("more", "made", "sizes", "expected"),
+    ("more", "own_count", "sizes", "expected"),
     [
         ({"scsi1": BY_HAND}, 1, [8], ["scsi2"]),
         ({"scsi1": LOOKS_LIKE_OURS}, 1, [8], ["scsi2"]),

@@ -50,8 +50,8 @@ def test_an_owner_tag_survives_any_notes_and_replaces_the_one_before(
     assert TWIN.id not in text
 
 
-@pytest.owner_tag.parametrize(
-    ("guest", "standing"),
+@pytest.mark.parametrize(
+    ("guest", "options"),
     [
         (owned_by(US), {}),
         (owned_by(replace(US, stack="infra/former", component="former")), {}),
@@ -65,8 +65,8 @@ def test_own_vms_pass(guest, options):
     assert conflict(guest, **options) == ""
 
 
-@pytest.owner_tag.parametrize(
-    ("guest", "standing", "said"),
+@pytest.mark.parametrize(
+    ("guest", "options", "said"),
     [
         (FOREIGN, {}, "taken by nas on pve"),
         (FOREIGN, {"is_adopting": True, "predates_owner_tags": True}, "taken by nas on pve"),
@@ -88,7 +88,7 @@ def test_the_preview_of_a_new_stack_owns_nothing():
     assert "belong to" in conflict(owned_by(TWIN), replace(US, id=None))
 
 
-@pytest.owner_tag.parametrize(
+@pytest.mark.parametrize(
     ("guest", "uuid", "may_go"),
     [
         (owned_by(US), "another", True),
