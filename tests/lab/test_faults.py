@@ -139,5 +139,5 @@ def test_a_time_out_names_the_node_and_what_it_has_not_done(lab):
     with lab.edited({"workers.compute.firstIp": "192.168.40.71"}):
         assert "the address of compute-1 was 192.168.40.61" in lab.failed_up()
     with lab.edited({"cluster.name": "other"}), lab.vms_touched() as touched:
-        assert "alone holds these nodes' credentials" in lab.failed_up()
+        assert "holds the only copy of the credentials" in lab.failed_up()
     assert touched == set()

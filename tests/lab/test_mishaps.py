@@ -144,7 +144,7 @@ def test_repair_gives_a_new_token_to_the_guard_of_a_worker_that_leaves(lab):
     lab.pulumi("config", "set", "--secret", "proxmoxToken", stdin=lab.proxmox.token.text)
     lab.edit("workers.late", None)
     assert "okd-infra repair" in lab.failed_up()
-    assert "today's credentials" in lab.say("repair")
+    assert "the current credentials" in lab.say("repair")
     lab.up()
     assert "okd-late-1" not in lab.proxmox.vm_names
     lab.assert_converged()

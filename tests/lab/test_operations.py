@@ -121,7 +121,7 @@ def test_a_revoked_token_is_named_and_repair_makes_no_stray_stack_file(lab):
         assert "fails with 401 if that is revoked" in lab.say(verb, check=False)
     file = lab.project.stack_file
     moved = file.rename(file.with_name("elsewhere.yaml"))
-    assert "today's credentials" in lab.say("repair", "--config-file", moved.name)
+    assert "the current credentials" in lab.say("repair", "--config-file", moved.name)
     assert not file.exists()
     moved.rename(file)
     assert "revoked" not in lab.say("status")

@@ -33,7 +33,7 @@ def test_a_cluster_is_kept_with_no_vm_replaced(example, tmp_path):
             lab.up()
             lab.set_secret("sshPrivateKey", new)
             if lab.jump_host:
-                assert "add the public half of sshPrivateKey there" in lab.failed_up()
+                assert "add the public key of sshPrivateKey there" in lab.failed_up()
                 lab.jump_host.replace_key(public_half(new))
             lab.up()
 
