@@ -59,20 +59,20 @@ SPELLINGS = {
     "MAC": "Any case, with `:`, `-`, `.` or no separator. Quote one that has no separator.",
     "name": "Letters, digits and inner hyphens. It is turned to lower case.",
     "network": "`192.168.40.0/24` or `192.168.40.0/255.255.255.0`, of any prefix length.",
-    "number": '`3` or `"3"`. YAML reads `010` as 8, which earns a warning.',
+    "number": '`3` or `"3"`. YAML reads `010` as 8, which causes a warning.',
     "release": "`4.21.0-okd-scos.11`, `4.15.0-0.okd-2024-03-10-010116`, or `4.20.2` for OpenShift. "
     "From {}.{} on.".format(*OLDEST_RELEASE),
     "size": "`16G`, `16 GB`, `16Gi`, `16384MiB`. Every unit is binary. A bare `16` is refused.",
-    "URL": "http or https. Only a proxy's has a login, with `@`, `#` and `/` percent-encoded.",
+    "URL": "http or https. Only a proxy may have a login, with `@`, `#` and `/` percent-encoded.",
 }
 RULES = {
-    Rule.AT_ONCE: "Holds at once, also for `okd-infra` commands. The cluster does not change.",
+    Rule.AT_ONCE: "Applies at once, also for `okd-infra` commands. The cluster does not change.",
     Rule.UPDATE: "Is applied by `pulumi up`. No machine restarts.",
     Rule.RESTART: "Is stored by `pulumi up`, and takes effect with `okd-infra restart`.",
-    Rule.GROW_ONLY: "Is applied by `pulumi up` if it adds, and refused if it takes away.",
+    Rule.GROW_ONLY: "Is applied by `pulumi up` if it adds, and refused if it removes.",
     Rule.NEW_HELPER: "Makes `pulumi up` delete the helper's VM and create another.",
-    Rule.NEW_MACHINES: "Counts for VMs and disks that are created from then on.",
-    Rule.REPLACE: "Counts for that machine once `okd-infra replace` rebuilds it.",
+    Rule.NEW_MACHINES: "Applies to VMs and disks that are created from then on.",
+    Rule.REPLACE: "Applies to that machine once `okd-infra replace` rebuilds it.",
     Rule.UPGRADE: "Reaches the nodes only by `okd-infra upgrade`.",
     Rule.INSTALL_ONLY: "Does not reach the installed nodes. Change the cluster with `oc`.",
     Rule.FROZEN: "Is refused. For a setting of one machine, that holds while the machine exists.",
@@ -81,7 +81,7 @@ PAGE = """\
 <!-- Generated from okd_infra/config/models.py by `python -m tests.reference`. -->
 # Settings
 
-A stack's settings stand in `Pulumi.NAME.yaml` under `config:`, each top-level key with the prefix
+A stack's settings are in `Pulumi.NAME.yaml` under `config:`, each top-level key with the prefix
 `okd-infra:`. `okd-infra check` names every mistake. For completion in an editor, start with:
 
 ```yaml
@@ -97,19 +97,19 @@ A stack's settings stand in `Pulumi.NAME.yaml` under `config:`, each top-level k
 2. Its `environment:` fills in the keys that this leaves out. Offline, only literal values under
    `values.pulumiConfig` can be read, and a warning says so if there is more.
 3. `config:` in `Pulumi.yaml` gives each top-level key that is still unset; its sections are not
-   merged with the stack's. There, a section stands under `value:`.
+   merged with the stack's. There, a section goes under `value:`.
 
-Pulumi passes over a setting that is outside `config:`, indented too far, or in another namespace,
-which is the project's name for a key without a prefix. `check` and `pulumi up` refuse these, with
-the line. A program is not told of `pulumi up --config-file FILE`, so run
+Pulumi ignores a setting that is outside `config:`, indented too far, or in another namespace. A key
+without a prefix is in the project's namespace. `check` and `pulumi up` refuse such a setting, with
+its line. A program is not told of `pulumi up --config-file FILE`, so run
 `okd-infra check --config-file FILE` first. Do so too before `pulumi config set`, which deletes from
-the file whatever stands outside `config:`. A top-level key that only holds anchors is not refused.
+the file whatever is outside `config:`. A top-level key that only holds anchors is not refused.
 
 ## How a setting may change
 
 The column *Change* says what an edit does once the cluster is installed. Where it is empty, the
-enclosing setting's holds, or each inner one has its own. `okd-infra diff` and each preview list
-your edits with their effects.
+rule of the enclosing setting applies, or each inner setting has its own. `okd-infra diff` and each
+preview list your edits with their effects.
 
 {rules}
 
@@ -117,7 +117,7 @@ your edits with their effects.
 
 ## Secrets
 
-Set each with `pulumi config set --secret okd-infra:NAME`; one in plain text earns a warning.
+Set each with `pulumi config set --secret okd-infra:NAME`; one in plain text causes a warning.
 `check`, `plan` and `render` need none of them.
 `proxmox.endpoint`, the proxy URLs, public keys and the trust bundle may be secrets too.
 

@@ -1,1 +1,1 @@
-"""The stack's settings: where they are found, and how each is read."""
+"""Finds a stack's settings, and parses them into frozen models."""

@@ -1,4 +1,4 @@
-"""Reads an add-on's folder and values file. The files go to the helper unchanged."""
+"""Reads an add-on's folder and values file, which are sent to the helper unchanged."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,8 +20,8 @@ _NOT_FOR_ARGO_CD = "+argocd:skip-file-rendering"
 @dataclass(frozen=True)
 class Folder:
     files: Mapping[str, str] = field(default_factory=dict)  # by relative path
-    kustomization: str | None = None  # its folder among them, as is the next
-    chart: str | None = None
+    kustomization: str | None = None  # the relative path of the kustomization's folder
+    chart: str | None = None  # the relative path of the chart's folder
     objects: Sequence[Manifest] = field(default=(), compare=False)  # as written, before any patch
 
 
@@ -36,8 +36,8 @@ class ReadResult:
 def read_folder(path: Path) -> ReadResult:
     path = folders.absolute(path)
     if not path.is_dir():
-        raise Invalid(f"{quoted(path)} is no folder", "name one, relative to the stack file")
-    with _readable():
+        raise Invalid(f"{quoted(path)} is not a folder", "name one, relative to the stack file")
+    with _reporting_os_errors():
         if kustomizations.kustomization_in(path):
             return _kustomization(path)
         return _chart(path) if (path / _CHART).is_file() else _plain_folder(path)
@@ -45,16 +45,17 @@ def read_folder(path: Path) -> ReadResult:
 
 def read_values(path: Path) -> str:
     if not path.is_file():
-        raise Invalid(f"{quoted(path)} is no file", "name a YAML file, relative to the stack file")
-    with _readable():
+        fix = "name a YAML file, relative to the stack file"
+        raise Invalid(f"{quoted(path)} is not a file", fix)
+    with _reporting_os_errors():
         text = folders.text_of(path)
     if not all(isinstance(each, yaml.MappingNode) for each in documents(path.name, text)):
-        raise Invalid(f"{quoted(path)} holds no mapping", "write KEY: VALUE lines")
+        raise Invalid(f"{quoted(path)} is not a YAML mapping", "write KEY: VALUE lines")
     return text
 
 
 @contextmanager
-def _readable() -> Iterator[None]:
+def _reporting_os_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -66,21 +67,22 @@ def _readable() -> Iterator[None]:
 def _kustomization(path: Path) -> ReadResult:
     inputs = kustomizations.Inputs(path)
     files, top = _contents(path, inputs.files)
-    reading = ReadResult(Folder(files, kustomization=top), errors=inputs.problems)
-    for place in inputs.manifests:
+    result = ReadResult(Folder(files, kustomization=top), errors=inputs.problems)
+    for helper_path in inputs.manifests:
         try:
-            reading.manifests += split(inputs.shown(place), folders.text_of(inputs.files[place]))
+            text = folders.text_of(inputs.files[helper_path])
+            result.manifests += split(inputs.display_path(helper_path), text)
         except Invalid as error:
-            reading.errors.append(error)
-    return reading
+            result.errors.append(error)
+    return result
 
 
 def _chart(path: Path) -> ReadResult:
     """Reads a chart, and the charts in other folders that it depends on."""
     charts = [path]
     for chart in charts:
-        for about in map(plain, documents(_CHART, folders.text_of(chart / _CHART))):
-            listed = about.get("dependencies") if isinstance(about, dict) else None
+        for metadata in map(plain, documents(_CHART, folders.text_of(chart / _CHART))):
+            listed = metadata.get("dependencies") if isinstance(metadata, dict) else None
             sources = (
                 str(each.get("repository")) for each in listed or () if isinstance(each, dict)
             )
@@ -91,61 +93,58 @@ def _chart(path: Path) -> ReadResult:
 
 
 def _contents(path: Path, files: Mapping[Path, Path]) -> tuple[dict[str, str], str]:
-    """The files' exact text by their paths below a common folder, and the path of `path` there."""
+    """Reads the files, keyed by their paths below a common folder.
+
+    Also returns the location of `path` below that folder.
+    """
     folders.refuse_if_too_large(list(files.values()))
     top = os.path.commonpath([path, *files])
     contents = {
-        place.relative_to(top).as_posix(): files[place]
-        .read_bytes()
-        .decode(errors="surrogateescape")
-        for place in sorted(files)
+        helper_path.relative_to(top).as_posix(): real.read_bytes().decode(errors="surrogateescape")
+        for helper_path, real in sorted(files.items())
     }
     return contents, path.relative_to(top).as_posix()
 
 
 def _plain_folder(path: Path) -> ReadResult:
     files: dict[str, str] = {}
-    reading = ReadResult(Folder(files))
-    found = list(islice(_candidates(path, path, reading.warnings), folders.MOST_FILES + 1))
+    result = ReadResult(Folder(files))
+    found = list(islice(_candidates(path, path, result.warnings), folders.MOST_FILES + 1))
     folders.refuse_if_too_large(found)
     for file in found:
         name, text = file.relative_to(path).as_posix(), ""
         try:
             if objects := split(name, text := folders.text_of(file)):
                 files[name] = text
-                reading.manifests += objects
+                result.manifests += objects
         except Invalid as error:
             if file.name.startswith(".") or _NOT_FOR_ARGO_CD in text:
-                continue  # a tool's own file
+                continue  # the configuration of some tool
             if isinstance(error, NoManifest):
-                reading.warnings.append(Invalid(f"{error}, so it is not applied", error.fix))
+                result.warnings.append(Invalid(f"{error}, so it is not applied", error.fix))
             else:
-                reading.errors.append(error)
-    if not (files or reading.errors):
-        cause = next(iter(reading.warnings), None)
+                result.errors.append(error)
+    if not (files or result.errors):
+        cause = next(iter(result.warnings), None)
         message = f"holds no manifest: {cause}" if cause else "holds no manifest"
         raise Invalid(message, cause.fix if cause else "add one, or remove this setting")
-    return reading
+    return result
 
 
-def _candidates(folder: Path, top: Path, passed_over: list[Invalid]) -> Iterator[Path]:
-    """The files that may be manifests, in the subfolders too."""
+def _candidates(folder: Path, top: Path, skipped: list[Invalid]) -> Iterator[Path]:
+    """Yields the files that may be manifests, also in subfolders. Warnings go to `skipped`."""
     for path in sorted(folder.iterdir()):
         name = quoted(path.relative_to(top).as_posix())
         if path.is_file() and path.suffix.lower() in folders.SUFFIXES:
             yield path
-        elif path.suffix in (".jsonnet", ".bu") and not _has_twin(path):
-            fix = f"save what it gives beside it, as {quoted(path.stem + '.yaml')}"
-            passed_over.append(Invalid(f"{name} is not YAML or JSON, so it is not applied", fix))
+        elif path.suffix in (".jsonnet", ".bu") and not folders.has_converted_copy(path):
+            fix = f"save its output in the same folder, as {quoted(path.stem + '.yaml')}"
+            skipped.append(Invalid(f"{name} is not YAML or JSON, so it is not applied", fix))
         elif not path.is_dir() or path.name.startswith("."):
             continue
         elif path.is_symlink() or kustomizations.kustomization_in(path) or (path / _CHART).exists():
             what = "a link" if path.is_symlink() else "a kustomization or a chart"
             fix = "name that folder, or add a kustomization.yaml that lists it"
-            passed_over.append(Invalid(f"{name} is {what}, so it is not applied", fix))
+            skipped.append(Invalid(f"{name} is {what}, so it is not applied", fix))
         else:
-            yield from _candidates(path, top, passed_over)
-
-
-def _has_twin(path: Path) -> bool:
-    return any(path.with_suffix(suffix).exists() for suffix in folders.SUFFIXES)
+            yield from _candidates(path, top, skipped)

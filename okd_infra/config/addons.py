@@ -16,7 +16,7 @@ def _chart_values(value: object) -> object:
 
 
 def _with_placeholders(value: object) -> object:
-    """Offline, a value that was set with --secret cannot be read."""
+    """Replaces each value that was set with --secret, since it cannot be read offline."""
     if isinstance(value, dict):
         return {key: _with_placeholders(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -48,9 +48,9 @@ class Addon(Section):
     ] = None
     """The package of an OLM operator."""
     catalog: Annotated[v.Label | None, _SUBSCRIPTION] = None
-    """The catalog that offers it. On OKD, `okderators` is added for you. Default: any."""
+    """The operator's catalog. On OKD, `okderators` is added for you. Default: any catalog."""
     channel: Annotated[c.Word | None, _SUBSCRIPTION] = None
-    """Default: the package's own."""
+    """The operator's channel. Default: the package's default channel."""
     chart: Annotated[
         Chart | None,
         on.creates("Installs this chart, in place of any earlier one.", "Uninstalls the chart."),
@@ -63,23 +63,23 @@ class Addon(Section):
     manifests: Annotated[
         v.Folder | None, on.creates("Applies this folder.", "Removes the folder's objects.")
     ] = None
-    """A folder: manifests, a kustomization or a chart. It is applied after the other two."""
+    """A folder with manifests, a kustomization or a chart. Applied after `operator` and `chart`."""
     namespace: Annotated[
         v.Label | None,
         on.update(
             "Applies the add-on in this namespace, and removes it from the old one. No data moves."
         ),
     ] = None
-    """It is made if need be. Default: the add-on's name."""
+    """The add-on's namespace, which is created if it is missing. Default: the add-on's name."""
     after: Annotated[tuple[v.Label, ...], Many, _WAITING] = ()
     """Add-ons that must be ready first."""
     timeout: Annotated[v.Seconds, _WAITING] = 1200
-    """How long it may take to be ready."""
+    """How long to wait for the add-on to become ready."""
     delete_data: Annotated[
         v.Flag,
         on.update(
-            "Deletes what this add-on no longer wants and has left behind, also PVCs.",
-            "What may hold data is no longer deleted.",
+            "Deletes the objects that were removed from this add-on but kept, also PVCs.",
+            "Objects that may hold data are no longer deleted.",
             loses_data=lambda _, new: new,
         ),
     ] = False

@@ -21,7 +21,7 @@ _NOISE = re.compile(r"validation failed: |candidates exhausted: | \(encountered 
 _FOR_SERVERS = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
 
 
-def parsed(text: str) -> list[Certificate]:
+def parse(text: str) -> list[Certificate]:
     """Parses PEM text to its distinct certificates, skipping anything else. Raises ValueError."""
     bodies = _BLOCK.findall(text)
     if not bodies or len(bodies) != text.count(_BEGIN):
@@ -42,27 +42,28 @@ def as_text(chain: Iterable[Certificate]) -> str:
     return "".join(each.public_bytes(Encoding.PEM).decode() for each in chain)
 
 
-def linked(leaf: Certificate, *sources: Sequence[Certificate]) -> list[Certificate]:
-    """The leaf, its issuer, and so on up to a root. Each source adds only what is still missing."""
+def build(leaf: Certificate, *sources: Sequence[Certificate]) -> list[Certificate]:
+    """Builds the chain from the leaf to a root. Each source adds only what is still missing."""
     chain: list[Certificate] = [leaf]
     for source in sources:
         if any(map(_is_self_signed, chain)):
             break
-        for child in chain:  # which grows meanwhile
+        for child in chain:  # the loop also visits the issuers that it appends
             chain += [each for each in source if each not in chain and _has_issued(each, child)]
     return chain
 
 
-def fault(
+def find_fault(
     chain: Sequence[Certificate], trusted: Sequence[Certificate], host: str, at: datetime
 ) -> str | None:
-    """Why the authentication operator would refuse it (its pkg/controllers/routercerts).
+    """Returns why the authentication operator would refuse the chain, or None.
 
-    That trusts the public roots, the cluster's trust bundle, and a root in the chain itself.
+    The operator (pkg/controllers/routercerts) trusts the public roots, the cluster's trust bundle,
+    and a root in the chain itself.
     """
     leaf, *issuers = chain
     if _is_ca(leaf):
-        return "is a CA's certificate (CA:TRUE), and no server's"
+        return "is a CA certificate (CA:TRUE), not a server certificate"
     if any(map(_excludes_servers, chain)):
         return "is not for servers: an extended key usage in its chain lacks serverAuth"
     if leaf in trusted:
@@ -73,14 +74,14 @@ def fault(
     if not any(_has_issued(root, each) for root in roots for each in chain):
         return f"lacks the certificate of its CA, {chain[-1].issuer.rfc4514_string()}"
     if any(each.signature_algorithm_oid == SignatureAlgorithmOID.ED25519 for each in chain):
-        return None  # Go takes these signatures, which are checked by now; the verifier does not
-    # Go asks for fewer extensions than the rules for public CAs do.
+        return None  # Go accepts Ed25519 and this verifier does not; build() checked the signatures
+    # Go requires fewer extensions than the rules for public CAs do.
     lenient = verification.ExtensionPolicy.permit_all()
-    any_way = verification.Criticality.AGNOSTIC
+    any_criticality = verification.Criticality.AGNOSTIC
     policy = verification.PolicyBuilder().store(verification.Store(roots)).time(at)
     policy = policy.extension_policies(
-        ca_policy=lenient.require_present(x509.BasicConstraints, any_way, None),
-        ee_policy=lenient.require_present(x509.SubjectAlternativeName, any_way, None),
+        ca_policy=lenient.require_present(x509.BasicConstraints, any_criticality, None),
+        ee_policy=lenient.require_present(x509.SubjectAlternativeName, any_criticality, None),
     )
     try:
         policy.build_server_verifier(x509.DNSName(host)).verify(leaf, issuers)
@@ -90,7 +91,7 @@ def fault(
 
 
 def _loaded(body: str) -> Certificate:
-    with warnings.catch_warnings():  # of public roots whose serial number is 0
+    with warnings.catch_warnings():  # some public roots have the serial number 0, which warns
         warnings.simplefilter("ignore", CryptographyDeprecationWarning)
         return x509.load_der_x509_certificate(base64.b64decode(body))
 

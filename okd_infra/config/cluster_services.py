@@ -29,13 +29,13 @@ class StorageClass(Section):
             "New PVCs that name no class get this one.", "This class is no longer the default."
         ),
     ] = False
-    """For PVCs that name no class. A lone class is the default anyway."""
+    """Use this class for PVCs that name none. If there is only one class, it is the default."""
     shared: Annotated[v.Flag, on.update("Changes a live check only.")] = False
     """Accept that the cluster can read and delete other guests' disks on that Proxmox storage."""
     mount_options: Annotated[
         tuple[c.MountOption, ...], c.MountOptions, on.ordered(_NEW_VOLUMES)
     ] = ()
-    """For the class's new volumes, such as `nfsvers=4.1` or `noatime`."""
+    """Mount options of the class's new volumes, such as `nfsvers=4.1` or `noatime`."""
     reclaim_policy: Annotated[
         Literal["Delete", "Retain"], v.parsed_by(str.capitalize), _NEW_VOLUMES
     ] = "Delete"
@@ -50,13 +50,13 @@ class CertificateSettings(Section):
     ]
     """Who signs the certificates of the routers and the API."""
     email: Annotated[c.Email | None, _ACME] = None
-    """The ACME account's."""
+    """The e-mail address of the ACME account."""
     dns_provider: Annotated[c.Word | None, _ACME] = None
     """lego's code for the provider of the public zone, such as `cloudflare` or `rfc2136`."""
     server: Annotated[urls.Url, _ACME] = "https://acme-v02.api.letsencrypt.org/directory"
-    """The ACME directory."""
+    """The URL of the ACME server's directory."""
     resolvers: Annotated[tuple[v.Address, ...], Many, _ACME] = ()
-    """DNS servers that see the public zone, not the helper's. Default: 1.1.1.1 and 8.8.8.8."""
+    """DNS servers that see the public zone, unlike the helper. Default: 1.1.1.1 and 8.8.8.8."""
 
 
 class PublishSettings(Section):
@@ -64,10 +64,10 @@ class PublishSettings(Section):
         tuple[v.Domain, ...],
         Many,
         Field(min_length=1, max_length=50),
-        on.update("Changes the hosts that HAProxy admits, and their certificate."),
+        on.update("Changes the hostnames that HAProxy accepts, and their certificate."),
     ]
-    """The only hosts that these ports admit."""
+    """The hostnames that HAProxy accepts on the two ports. It refuses all others."""
     http_port: Annotated[Port, _PORT] = 8081
-    """Where the router's port 80 goes, on the helper."""
+    """The port on the helper to which your router forwards its port 80."""
     https_port: Annotated[Port, _PORT] = 8443
-    """Where its port 443 goes."""
+    """The port on the helper to which your router forwards its port 443."""

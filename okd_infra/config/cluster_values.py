@@ -15,11 +15,11 @@ _WORD = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _KEY = rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_WORD}"
 _EFFECTS = "NoSchedule", "PreferNoSchedule", "NoExecute"
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
-_OF_A_SHELL = {
+_SHELL_SYNTAX = {
     r"\s#": "a comment after its value",
     r";$": "a semicolon after its value",
     r"\s[A-Z][A-Z0-9_]*=": "another variable on its line",
-    r"^\s*(\$\w+\s*$|\$[{(]|`)": "a shell's variable or command for its value",
+    r"^\s*(\$\w+\s*$|\$[{(]|`)": "a shell variable or command as its value",
 }
 
 
@@ -94,9 +94,9 @@ def _unquoted(text: str) -> str:
 
 
 def shell_syntax(text: str) -> Iterator[tuple[str, str]]:
-    """Each variable whose value a shell would read in another way than we do, and what it has."""
+    """Finds the variables whose values contain shell syntax. Yields each name and a description."""
     for name, _, value in _assignments(text):
-        for pattern, what in _OF_A_SHELL.items():
+        for pattern, what in _SHELL_SYNTAX.items():
             if re.search(pattern, _QUOTED.sub(_expanded_part, value, count=1)):
                 yield name.strip(), what
                 break

@@ -1,4 +1,4 @@
-"""Finds the settings by what their fields declare about changes."""
+"""Looks settings up by their declaration of how they may change."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -17,7 +17,7 @@ class Declared(NamedTuple):
 
 
 def settings_with(settings: Settings, *rules: Rule) -> Iterator[Declared]:
-    """The settings of the top-level sections that have one of these rules for the whole cluster."""
+    """Yields the cluster-wide settings in the top-level sections that have one of these rules."""
     for section_name, section_field in Settings.model_fields.items():
         section = getattr(settings, section_name)
         if not isinstance(section, BaseModel):
@@ -31,7 +31,7 @@ def settings_with(settings: Settings, *rules: Rule) -> Iterator[Declared]:
 
 @cache
 def declaration(model: type[BaseModel], name: str) -> OnChange:
-    """That of one setting of a section, by its name in the stack file."""
+    """Returns how one setting of a section may change. `name` is spelt as in the stack file."""
     on_change = declared_on(next(f for f in model.model_fields.values() if f.alias == name))
     assert on_change
     return on_change

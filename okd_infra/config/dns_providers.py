@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 
-LEGO = "4.35.2"  # the version that the helper fetches, and that takes these codes
+LEGO = "4.35.2"  # the version that the helper downloads, and that accepts these codes
 # Without `manual`, which waits for somebody at a terminal.
 _CODES = """
     acme-dns acmedns active24 alidns aliesa allinkl alwaysdata anexia artfiles arvancloud auroradns
@@ -26,7 +26,7 @@ _CODES = """
     webnamesru websupport wedos westcn yandex yandex360 yandexcloud zoneedit zoneee zonomi
 """
 CODES = frozenset(_CODES.split())
-_OF_OTHER_CLIENTS = {
+_NAMES_IN_OTHER_CLIENTS = {
     "ali": "alidns",
     "aws": "route53",
     "cf": "cloudflare",
@@ -41,7 +41,9 @@ _OF_OTHER_CLIENTS = {
 }
 
 
-def meant_by(name: str) -> str | None:
+def guess_code(name: str) -> str | None:
     """Guesses lego's code from another name: acme.sh writes dns_cf, certbot dns-cloudflare."""
     bare = name.lower().removeprefix("dns_").removeprefix("dns-")
-    return _OF_OTHER_CLIENTS.get(bare) or next(iter(get_close_matches(bare, CODES, 1, 0.75)), None)
+    return _NAMES_IN_OTHER_CLIENTS.get(bare) or next(
+        iter(get_close_matches(bare, CODES, 1, 0.75)), None
+    )

@@ -1,4 +1,4 @@
-"""Reads the files of a folder, within a limit."""
+"""Reads the files of a folder, with limits on their number and size."""
 
 import json
 import os
@@ -12,11 +12,16 @@ MOST_BYTES, MOST_FILES = 16 * 1024**2, 20_000
 
 
 def absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 (a link stays one)
+    return Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow symlinks)
 
 
 def files_in(folder: Path) -> list[Path]:
     return sorted(filter(Path.is_file, folder.iterdir()))
+
+
+def has_converted_copy(source: Path) -> bool:
+    """Whether a Butane or Jsonnet file has a YAML or JSON file of the same name beside it."""
+    return any(source.with_suffix(suffix).exists() for suffix in SUFFIXES)
 
 
 def files_below(top: Path) -> Iterator[Path]:
@@ -24,18 +29,19 @@ def files_below(top: Path) -> Iterator[Path]:
     count = 0
     for folder, subfolders, _ in os.walk(top):
         subfolders[:] = sorted(set(subfolders) - {".git"})
-        count += 1 + len(files := files_in(Path(folder)))
-        refuse_if_too_many(count)
+        files = files_in(Path(folder))
+        count += 1 + len(files)
+        _refuse_if_too_many(count)
         yield from files
 
 
-def refuse_if_too_many(count: int) -> None:
+def _refuse_if_too_many(count: int) -> None:
     if count > MOST_FILES:
         raise Invalid(f"holds more than the limit of {MOST_FILES:,} files", "name a smaller folder")
 
 
 def refuse_if_too_large(files: Collection[Path]) -> None:
-    refuse_if_too_many(len(files))
+    _refuse_if_too_many(len(files))
     if sum(file.stat().st_size for file in files) > MOST_BYTES:
         raise Invalid("holds more than the limit of 16 MiB", "split it, or leave it to GitOps")
 

@@ -17,7 +17,7 @@ _OVER_SSH = (
     rf"[\w.-]+@(?P<host>[\w.-]+):{_PATH}",
 )
 _OVER_HTTP = rf"https?://(?:[\w.-]+@)?[\w.-]+{_PORT}/{_PATH}"
-# What a browser shows for a branch or a folder. The first group is the repository.
+# The URLs of web pages that show a branch or a folder. The first group is the repository.
 _PAGES = (
     r"(https?://.+?)/-/.*",  # GitLab
     r"(https?://[^/]+/.+?/.+?)/(?:tree|blob|src/(?:branch|tag|commit))/.+(?<!\.git)",
@@ -36,7 +36,7 @@ def ssh_host(url: str) -> str | None:
 
 
 def _repository(value: str) -> str:
-    # Azure DevOps puts the organization there. Elsewhere it may be a token.
+    # Azure DevOps puts the organization before the @. With other servers, that may be a token.
     if re.match(r"https?://(?!([\w-]+)@dev\.azure\.com/\1/)[^/]*@", value):
         raise Invalid("holds a login", "remove it, and set gitopsCredentials to USER:TOKEN")
     rest = "a branch goes in gitops.revision, and a folder in gitops.path"
@@ -59,7 +59,7 @@ def _folder(value: str) -> str:
     if not (value and value.isprintable()):
         raise Invalid(f"{quoted(value)} is not one line", "type it again")
     if posixpath.normpath(value).split("/")[0] in ("", ".."):
-        fix = "write it from the repository's top, such as clusters/okd, or . for the top"
+        fix = "write a path from the repository's root, such as clusters/okd, or . for the root"
         raise Invalid(f"{quoted(value)} is outside the repository", fix)
     return value
 
@@ -74,7 +74,7 @@ class GitOpsSettings(Section):
     repo: Annotated[GitRepository, _SOURCE]
     """The repository of the root Application. A private one needs `gitopsCredentials`."""
     path: Annotated[GitFolder, _SOURCE] = "."
-    """Its folder there."""
+    """The folder in the repository that the root Application syncs."""
     revision: Annotated[c.Line, _SOURCE] = "HEAD"
     """A branch, tag or commit."""
     known_hosts: Annotated[

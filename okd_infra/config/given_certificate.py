@@ -1,4 +1,4 @@
-"""The user's own certificate and key."""
+"""Reads and checks the certificate and key that the user provides."""
 
 import base64
 import re
@@ -32,7 +32,7 @@ class GivenCertificate:
     trusted: list[x509.Certificate]
 
     def texts(self) -> list[str]:
-        """The chain and the key, in the plainest PEM."""
+        """The chain and the key as PEM, with no other text around them."""
         plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         key = self.key.private_bytes(serialization.Encoding.PEM, *plain)
         return [certificate_chain.as_text(self.chain), key.decode()]
@@ -52,13 +52,14 @@ class GivenCertificate:
             return "has a key that is not RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519"
         newest = max(each.not_valid_before_utc for each in self.chain)
         at = min(max(now or newest, newest), self.chain[0].not_valid_after_utc)
-        return certificate_chain.fault(self.chain, self.trusted, f"oauth-openshift.apps.{zone}", at)
+        host = f"oauth-openshift.apps.{zone}"
+        return certificate_chain.find_fault(self.chain, self.trusted, host, at)
 
 
 def read(chain: str, key: str, trust_bundle: str | None) -> GivenCertificate | Problem:
     """Reads the chain and the key. Any order works, and either text may hold both."""
     try:
-        certificates = certificate_chain.parsed(chain)
+        certificates = certificate_chain.parse(chain)
     except ValueError:
         return Problem("tlsCertificate", "is not a chain of PEM certificates", _SET_CHAIN)
     if not (private := _private_key(key)):
@@ -66,7 +67,7 @@ def read(chain: str, key: str, trust_bundle: str | None) -> GivenCertificate | P
     if not (leaf := next((each for each in certificates if _is_pair(each, private)), None)):
         return Problem("tlsKey", "is not the key of a certificate in tlsCertificate", _SET_KEY)
     trusted = certificate_chain.ca_certificates(trust_bundle or "")
-    return GivenCertificate(certificate_chain.linked(leaf, certificates, trusted), private, trusted)
+    return GivenCertificate(certificate_chain.build(leaf, certificates, trusted), private, trusted)
 
 
 def problems(
@@ -74,22 +75,24 @@ def problems(
 ) -> Iterator[Problem]:
     """Checks the certificate. On an installed cluster, a bad date or chain is only a warning.
 
-    The helper then refuses to put such a certificate in the place of another.
+    The helper then refuses to replace the current certificate with the faulty one.
     """
     apps, api = f"*.apps.{zone}", f"api.{zone}"
     if not given.covered([apps]):
-        fix = f"get one that is, and {_SET_CHAIN}"
+        fix = f"get a certificate for that name, and {_SET_CHAIN}"
         yield Problem("tlsCertificate", f"is not valid for {apps}", fix)
     elif fault := given.fault(zone, now):
-        fix = f"join a server's certificate with those of its CAs, up to the root, and {_SET_CHAIN}"
+        fix = (
+            f"put the server certificate and its CAs, up to the root, in one file, and {_SET_CHAIN}"
+        )
         basis = ("cluster.trustBundle",)
         yield Problem("tlsCertificate", fault, fix, is_warning=is_installed, rests_on=basis)
     if given.covered([apps, api]) == [apps]:
-        message = f"is not valid for {api}, so the API keeps the cluster's own"
+        message = f"is not valid for {api}, so the API keeps its default certificate"
         yield Problem("tlsCertificate", message, "add that name when you renew it", is_warning=True)
     begins, ends = given.chain[0].not_valid_before_utc, given.chain[0].not_valid_after_utc
     if now and ends - now < _SOON:
-        message = f"{'ends' if ends > now else 'has ended'} on {ends:%Y-%m-%d}"
+        message = f"{'expires' if ends > now else 'expired'} on {ends:%Y-%m-%d}"
         is_warning = ends > now or is_installed
         yield Problem("tlsCertificate", message, f"renew it, and {_SET_CHAIN}", is_warning)
     elif now and begins > now:

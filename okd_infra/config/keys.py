@@ -15,7 +15,7 @@ from pydantic import BeforeValidator
 from okd_infra.config.values import ENCRYPTED, parsed_by, text
 from okd_infra.errors import Invalid
 
-# A well-formed key that nobody holds the other half of.
+# A well-formed key for which nobody has the private key.
 PLACEHOLDER_PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
 _PLACEHOLDER_BUNDLE = "ENCRYPTED"
 _PUTTY = "PuTTY-User-Key-File"
@@ -29,7 +29,6 @@ _CERTIFICATE = re.compile(
 
 
 def _public_key(value: str) -> str:
-
     fix = "paste the one line of a .pub file, such as ~/.ssh/id_ed25519.pub"
     if "PRIVATE KEY" in value or _PUTTY in value:
         raise Invalid("is a private key", fix)
@@ -43,7 +42,7 @@ def _public_key(value: str) -> str:
     if value.startswith("ssh-dss"):
         raise Invalid("is a DSA key, which sshd no longer accepts", ANOTHER_KEY)
     if kinds and "-cert-" in kinds[0]:
-        raise Invalid("is a certificate, which sshd does not take for a key", fix)
+        raise Invalid("is a certificate, which sshd does not accept as a key", fix)
     line = " ".join(value.split())
     try:
         if not line.isprintable():
@@ -55,11 +54,12 @@ def _public_key(value: str) -> str:
 
 
 def weakness(public_key: str) -> str | None:
+    """Returns a message if the key is too short for the nodes' sshd."""
     if not public_key.startswith("ssh-rsa"):
         return None
 
     bits = getattr(serialization.load_ssh_public_key(public_key.encode()), "key_size", 0)
-    message = f"is an RSA key of {bits} bits, and the nodes' sshd wants {_LEAST_RSA_BITS}"
+    message = f"is an RSA key of {bits} bits, and the nodes' sshd requires {_LEAST_RSA_BITS}"
     return message if bits < _LEAST_RSA_BITS else None
 
 
@@ -73,7 +73,6 @@ def _host_key(value: str) -> str:
 
 
 def public_half(private_key: str) -> str:
-
     if _PUTTY in private_key:
         fix = "convert it with puttygen FILE -O private-openssh -o okd-key, and store okd-key"
         raise Invalid("is in PuTTY's format", fix)
@@ -82,7 +81,7 @@ def public_half(private_key: str) -> str:
     is_openssh = "OPENSSH PRIVATE KEY" in private_key
     load = serialization.load_ssh_private_key if is_openssh else serialization.load_pem_private_key
     try:
-        with warnings.catch_warnings(action="ignore"):  # of DSA, which has a message of ours
+        with warnings.catch_warnings(action="ignore"):  # DSA warns, and gets our own message
             key = load(private_key.encode(), None).public_key()
             return key.public_bytes(
                 serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
@@ -97,7 +96,6 @@ def public_half(private_key: str) -> str:
 
 
 def new_private_key() -> str:
-
     encoding = (
         serialization.Encoding.PEM,
         serialization.PrivateFormat.OpenSSH,

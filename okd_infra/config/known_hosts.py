@@ -1,4 +1,4 @@
-"""Lines of OpenSSH's known_hosts. One malformed line makes Argo CD refuse the whole file."""
+"""Parses known_hosts lines. One malformed line would make Argo CD refuse the whole file."""
 
 import base64
 import hmac
@@ -22,7 +22,6 @@ _LINE = re.compile(
 
 
 def _line(value: str) -> str:
-
     fix = "paste what ssh-keyscan HOST prints, with -p PORT unless that is 22"
     if not (found := _LINE.fullmatch(" ".join(value.split()))):
         raise Invalid("is not a line of HOST KEY_TYPE KEY", fix)
@@ -43,7 +42,7 @@ def _without_comments(value: object) -> object:
     return lines
 
 
-def lists(lines: Iterable[str], host: str) -> bool:
+def has_key_for(lines: Iterable[str], host: str) -> bool:
     """Whether the lines have a key for `host`, which is a name or [NAME]:PORT."""
     names = (line.removeprefix("@cert-authority ").split()[0] for line in lines)
     return any(_matches(pattern, host) for each in names for pattern in each.split(","))

@@ -17,9 +17,9 @@ _NAMES = "kustomization.yaml", "kustomization.yml", "Kustomization"
 _REMOTE = re.compile(
     r"git::|(https?|ssh|file)://|[\w.-]+@[\w.-]+[:/]|github\.com[:/]", re.IGNORECASE
 )
-# Each field is a path of keys, in lower case: kustomize takes any.
+# Each field is a path of keys, in lower case, because kustomize ignores their case.
 _RESOURCES = "resources", "bases", "components"  # each a file, a kustomization, or remote
-_PLUGINS = "generators", "transformers", "validators"  # the same, or written in place
+_PLUGINS = "generators", "transformers", "validators"  # the same, or inline YAML
 _GENERATOR = "env", "envs", "files"
 _CHART = "valuesfile", "additionalvaluesfiles"
 _FILES = (
@@ -44,7 +44,7 @@ _PLUGINS_FILES = {
 class _Root(NamedTuple):
     """A kustomization's folder: its real path, and its path on the helper, which gets no links."""
 
-    place: Path
+    helper_path: Path
     real: Path
 
 
@@ -53,9 +53,10 @@ def kustomization_in(folder: Path) -> Path | None:
 
 
 class Inputs:
-    """`files` has each file's real path by its place, and `manifests` the places of the resources.
+    """Collects the files that a kustomization reads.
 
-    What kustomize would fail on is in `problems`.
+    `files` maps each file's path on the helper to its real path. `manifests` has the helper paths
+    of the resources, and `problems` the mistakes on which kustomize would fail.
     """
 
     def __init__(self, top: Path) -> None:
@@ -65,31 +66,33 @@ class Inputs:
         self._resources_of: dict[Path, list[Path]] = {}
         self.manifests = self._visit(_Root(self._top, top.resolve()), ())
 
-    def shown(self, place: Path) -> str:
-        return os.path.relpath(place, self._top)
+    def display_path(self, helper_path: Path) -> str:
+        return os.path.relpath(helper_path, self._top)
 
-    def _visit(self, root: _Root, above: tuple[Path, ...]) -> list[Path]:
-        """Returns the files of its resources."""
-        if root.place not in self._resources_of:
+    def _visit(self, root: _Root, ancestors: tuple[Path, ...]) -> list[Path]:
+        """Reads a kustomization once, and returns the files of its resources."""
+        if root.helper_path not in self._resources_of:
             file = kustomization_in(root.real)
             assert file
-            self.files[root.place / file.name] = file
-            self._resources_of[root.place] = []
-            for content in self._read(root.place / file.name)[:1]:
-                self._resources_of[root.place] = self._follow(content, root, (*above, root.real))
-        return self._resources_of[root.place]
+            self.files[root.helper_path / file.name] = file
+            self._resources_of[root.helper_path] = []
+            for content in self._read(root.helper_path / file.name)[:1]:
+                self._resources_of[root.helper_path] = self._follow(
+                    content, root, (*ancestors, root.real)
+                )
+        return self._resources_of[root.helper_path]
 
-    def _follow(self, content: Any, root: _Root, above: tuple[Path, ...]) -> list[Path]:
+    def _follow(self, content: Any, root: _Root, ancestors: tuple[Path, ...]) -> list[Path]:
         self._add_files(content, _FILES, root)
         home = next(_texts(content, "helmglobals/charthome"), "charts")
         for chart in _values(content, "helmcharts"):
             self._add_chart(chart, home, root)
         for entry in (entry for field in _PLUGINS for entry in _texts(content, field)):
             if _is_inline(entry):
-                plugins = self._parsed(root.place / _NAMES[0], entry)
+                plugins = self._parsed(root.helper_path / _NAMES[0], entry)
             else:
                 plugins = [
-                    p for file in self._resource(entry, root, above) for p in self._read(file)
+                    p for file in self._resource(entry, root, ancestors) for p in self._read(file)
                 ]
             for plugin in plugins:
                 kind = next(_texts(plugin, "kind"), "")
@@ -97,21 +100,21 @@ class Inputs:
                 if kind == "HelmChartInflationGenerator":
                     self._add_chart(plugin, next(_texts(plugin, "charthome"), "charts"), root)
         entries = (entry for field in _RESOURCES for entry in _texts(content, field))
-        found = (file for entry in entries for file in self._resource(entry, root, above))
+        found = (file for entry in entries for file in self._resource(entry, root, ancestors))
         return list(dict.fromkeys(found))
 
-    def _resource(self, entry: str, root: _Root, above: tuple[Path, ...]) -> list[Path]:
-        if not os.path.isdir(root.real / entry):  # noqa: PTH112 (which takes any text)
+    def _resource(self, entry: str, root: _Root, ancestors: tuple[Path, ...]) -> list[Path]:
+        if not os.path.isdir(root.real / entry):  # noqa: PTH112 (Path raises for a long entry)
             return self._file(entry, root)
-        other = _Root(folders.absolute(root.place / entry), (root.real / entry).resolve())
+        other = _Root(folders.absolute(root.helper_path / entry), (root.real / entry).resolve())
         if Path(entry).is_absolute():
-            self._refuse(root, entry, "which is an absolute path", "write a relative one")
+            self._refuse(root, entry, "which is an absolute path", "write a relative path")
         elif not kustomization_in(other.real):
             self._refuse(root, entry, "a folder with no kustomization.yaml", "add one there")
-        elif other.real in above:
+        elif other.real in ancestors:
             self._refuse(root, entry, "which in turn lists that file", "remove one of the two")
         else:
-            return self._visit(other, above)
+            return self._visit(other, ancestors)
         return []
 
     def _add_files(self, content: Any, fields: tuple[str, ...], root: _Root) -> None:
@@ -123,7 +126,7 @@ class Inputs:
                     self._file(entry, root)
 
     def _file(self, entry: str, root: _Root) -> list[Path]:
-        if not os.path.isfile(root.real / entry):  # noqa: PTH113 (which takes any text)
+        if not os.path.isfile(root.real / entry):  # noqa: PTH113 (Path raises for a long entry)
             if entry and not _REMOTE.match(entry):
                 self._refuse(
                     root, entry, "which does not exist", "add that file, or remove the entry"
@@ -134,30 +137,32 @@ class Inputs:
             fix = "move it into that folder and write a relative path, or list its own folder"
             self._refuse(root, entry, "and kustomize reads no file outside its folder", fix)
             return []
-        self.files[place := folders.absolute(root.place / entry)] = real
-        return [place]
+        self.files[helper_path := folders.absolute(root.helper_path / entry)] = real
+        return [helper_path]
 
     def _add_chart(self, chart: Any, home: str, root: _Root) -> None:
         name, version, repo = (next(_texts(chart, key), "") for key in ("name", "version", "repo"))
         folder = Path(home, f"{name}-{version}" if version and repo else "", name)
         if name and not folder.is_absolute() and os.path.isdir(real := root.real / folder):  # noqa: PTH112
             for file in folders.files_below(real):
-                self.files[folders.absolute(root.place / folder / file.relative_to(real))] = file
+                helper_path = root.helper_path / folder / file.relative_to(real)
+                self.files[folders.absolute(helper_path)] = file
         elif not repo:
-            self._refuse(root, str(folder), "which is no chart's folder", "add it, or set repo")
+            self._refuse(root, str(folder), "which is not a chart's folder", "add it, or set repo")
 
-    def _read(self, place: Path) -> list[Any]:
-        return self._parsed(place, folders.text_of(self.files[place]))
+    def _read(self, helper_path: Path) -> list[Any]:
+        return self._parsed(helper_path, folders.text_of(self.files[helper_path]))
 
-    def _parsed(self, place: Path, text: str) -> list[Any]:
+    def _parsed(self, helper_path: Path, text: str) -> list[Any]:
         try:
-            return [plain(each) for each in documents(self.shown(place), text)]
+            return [plain(each) for each in documents(self.display_path(helper_path), text)]
         except Invalid as error:
             self.problems.append(error)
             return []
 
     def _refuse(self, root: _Root, entry: str, why: str, fix: str) -> None:
-        file = quoted(self.shown(root.place / (kustomization_in(root.real) or root.real).name))
+        name = (kustomization_in(root.real) or root.real).name
+        file = quoted(self.display_path(root.helper_path / name))
         self.problems.append(Invalid(f"{file} lists {quoted(entry)}, {why}", fix))
 
 

@@ -1,4 +1,4 @@
-"""LDAP's names and URLs, read as OpenShift reads them (library-go's pkg/security/ldaputil)."""
+"""Parses LDAP names and URLs as OpenShift does (library-go's pkg/security/ldaputil)."""
 
 import re
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def search_of(url: str) -> Search:
     if re.search("%(?![0-9A-Fa-f]{2})", url):
         raise refusal("has a % that starts no escape", "write it as %25")
     query = str(found[4] or "").split("?")
-    attributes, scope, test, extensions = (query + [""] * 3)[:4]
+    attributes, scope, search_filter, extensions = (query + [""] * 3)[:4]
     if len(query) > 4 or re.search("(^|,)!", extensions):
         raise refusal("has more than OpenShift reads", "end it after ?ATTRIBUTE?SCOPE?(FILTER)")
     search = Search(
@@ -45,7 +45,7 @@ def search_of(url: str) -> Search:
         unquote(found[3] or ""),
         unquote_plus(attributes).partition(",")[0] or "uid",
         unquote_plus(scope) or "sub",
-        unquote_plus(test) or "(objectClass=*)",
+        unquote_plus(search_filter) or "(objectClass=*)",
     )
     if search.base:
         _distinguished_name(search.base)
@@ -60,7 +60,7 @@ def search_of(url: str) -> Search:
 
 
 def _is_filter(text: str) -> bool:
-    """Whether a filter is well-formed: its comparisons and brackets must fold into one."""
+    """Whether a filter is well-formed: reducing it from the inside must leave one expression."""
     rest, count = re.subn(_COMPARISON, "\n", text)
     while count:
         rest, count = re.subn(r"\((?:[&|]\n*|!?\n)\)", "\n", rest)

@@ -16,7 +16,7 @@ _MEMBERS = {name.lower(): name for name in ("member", "uniqueMember", "memberUid
 def _issuer(value: str) -> str:
     host, path = r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?", r"(/[\w.~%/:@+=,-]*)?"
     if not re.fullmatch(f"https://{host}{path}", value, re.ASCII):
-        raise Invalid(f"{quoted(value)} is not an https URL without a query", "copy the issuer's")
+        raise Invalid(f"{quoted(value)} is not an https URL without a query", "copy the issuer URL")
     return value.removesuffix("/.well-known/openid-configuration")
 
 
@@ -41,7 +41,7 @@ class LdapSettings(Section):
     insecure: Annotated[v.Flag, _LDAP] = False
     """No TLS, for an `ldap://` server without it. Passwords cross the network in clear text."""
     bind_dn: Annotated[BindName | None, _LDAP] = None
-    """The DN or `USER@DOMAIN` that searches, with `ldapBindPassword`. Default: anybody."""
+    """The DN or `USER@DOMAIN` that searches, with `ldapBindPassword`. Default: anonymous."""
     groups_dn: Annotated[
         DistinguishedName | None,
         on.creates(
@@ -49,7 +49,7 @@ class LdapSettings(Section):
             "Deletes the groups that were copied from LDAP.",
         ),
     ] = None
-    """Where the groups are. They are copied to the cluster every hour."""
+    """The DN below which the groups are. They are copied to the cluster every hour."""
     group_members: Annotated[Members, _LDAP] = "member"
     """The attribute in which a group lists its members."""
 
@@ -61,11 +61,11 @@ class OidcSettings(Section):
     ]
     """The provider's issuer URL."""
     client_id: Annotated[c.Line, _OIDC]
-    """This cluster's client there, whose secret is `oidcClientSecret`."""
+    """This cluster's client id at the provider. The client's secret is `oidcClientSecret`."""
     groups_claim: Annotated[c.Line, _OIDC] = "groups"
     """The claim that lists a user's groups."""
     scopes: Annotated[tuple[Scope, ...], v.Many, _OIDC] = ()
-    """Asked for beside `openid`. Default: `email`, `profile`, and `groups` where it is offered."""
+    """Scopes to request besides `openid`. Default: `email`, `profile`, and `groups` if offered."""
 
 
 class LoginSettings(Section):

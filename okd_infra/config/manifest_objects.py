@@ -1,8 +1,8 @@
-"""From a manifest file to its objects, each in the one form that all of OKD's readers take.
+"""Splits a manifest file into its objects, in a form that every OKD component can read.
 
 cluster-bootstrap reads a file's first document only, and stops at a List. The machine config
-operator takes a file that opens with a brace for JSON. The work is done on YAML's nodes, so each
-value keeps its spelling: Go and Python disagree on what 1e3, 12:30 and y are.
+operator treats a file that starts with a brace as JSON. This module works on YAML nodes, so that
+each value keeps its spelling: Go and Python disagree on what 1e3, 12:30 and y are.
 """
 
 import json
@@ -20,13 +20,14 @@ from okd_infra.config.yamlfile import MOST_BYTES
 from okd_infra.errors import Invalid, quoted
 
 _TAG = "tag:yaml.org,2002:"
-_WORD = re.compile(r"\S")
+_NON_SPACE = re.compile(r"\S")
 _DEEPEST_NESTING = 150
-_MARKS_OF_A_MANIFEST = {"apiVersion", "kind", "metadata"}
+_MANIFEST_KEYS = {"apiVersion", "kind", "metadata"}
+_ADD_KEYS = "give each of its objects an apiVersion and a kind, or move it out of the folder"
 
 
 class NoManifest(Invalid):
-    """The file is valid YAML but no manifest, such as a chart's values."""
+    """The file is valid YAML but not a manifest. It may be a chart's values."""
 
 
 class Identity(NamedTuple):
@@ -38,7 +39,10 @@ class Identity(NamedTuple):
 
 @dataclass(frozen=True)
 class Bare:
-    """A number or a flag, as it was written."""
+    """An unquoted number or boolean, as it was written.
+
+    Its repr is part of the add-ons' digests in the record, so the names must not change.
+    """
 
     spelling: str
 
@@ -59,6 +63,7 @@ class Manifest:
         return value
 
     def word(self, *path: str) -> str:
+        """The scalar at this path as text, or an empty text."""
         value = self.at(*path)
         return str(value) if isinstance(value, str | Bare) else ""
 
@@ -69,7 +74,7 @@ class Manifest:
         return Identity(group, self.word("kind"), name, namespace)
 
     @property
-    def is_run_together(self) -> bool:
+    def lacks_separator(self) -> bool:
         """Whether this is two objects with no --- between them. Parsers keep only the last."""
         return sum(key.value == "kind" for key, _ in self.node.value) > 1
 
@@ -83,8 +88,7 @@ class Manifest:
 def split(file: str, text: str) -> tuple[Manifest, ...]:
     found = documents(file, text)
     if found and not any(map(_may_be_manifest, found)):
-        fix = "give each of its objects an apiVersion and a kind, or move it out of the folder"
-        raise NoManifest(f"{quoted(file)} is not a Kubernetes manifest", fix)
+        raise NoManifest(f"{quoted(file)} is not a Kubernetes manifest", _ADD_KEYS)
     return tuple(item for document in found for item in _objects(file, document))
 
 
@@ -94,7 +98,7 @@ def documents(file: str, text: str) -> list[yaml.Node]:
     try:
         found = _as_json(text) or _as_yaml(text)
         sizes: dict[yaml.Node, int] = {}
-        if sum(_tidy(document, sizes) for document in found) > 2 * (len(text) + MOST_BYTES):
+        if sum(_normalize(document, sizes) for document in found) > 2 * (len(text) + MOST_BYTES):
             raise Invalid(f"{name} has aliases that add over 2 MiB to it", "use fewer")
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
@@ -104,7 +108,7 @@ def documents(file: str, text: str) -> list[yaml.Node]:
 
 
 def plain(node: yaml.Node) -> Any:
-    """A node's value in Python. Each scalar is a text, a `Bare` or None."""
+    """Converts a node to Python values. Each scalar becomes a text, a `Bare` or None."""
     if isinstance(node, yaml.MappingNode):
         return {str(plain(key)): plain(value) for key, value in node.value}
     if isinstance(node, yaml.SequenceNode):
@@ -115,20 +119,24 @@ def plain(node: yaml.Node) -> Any:
 
 
 def _as_yaml(text: str) -> list[yaml.Node]:
+    """Reads YAML. The depth is checked first, or libyaml's composer could overflow its stack."""
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # PyYAML may be built without libyaml
     depth = 0
-    for event in yaml.parse(text, yaml.CSafeLoader):  # libyaml's composer would overflow its stack
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+    for event in yaml.parse(text, loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > _DEEPEST_NESTING:
             raise RecursionError
-    return list(yaml.compose_all(text, yaml.CSafeLoader))
+    return list(yaml.compose_all(text, loader))
 
 
 def _as_json(text: str) -> list[yaml.Node]:
     """Reads JSON, which unlike YAML may have tabs, escaped emoji and objects in a row."""
     found, end = [], 0
     try:
-        while following := _WORD.search(text, end):
+        while following := _NON_SPACE.search(text, end):
             value, end = json.JSONDecoder().raw_decode(text, following.start())
             found.append(_JsonNodes(sort_keys=False).represent_data(value))
     except ValueError:
@@ -145,20 +153,20 @@ _JsonNodes.add_representer(str, _JsonNodes.represent_str)
 
 
 def _may_be_manifest(node: yaml.Node) -> bool:
-    """Whether a document looks like a manifest, even one that has lost a line."""
+    """Whether a document looks like a manifest, even if one of its three main keys is missing."""
     pairs = node.value if isinstance(node, yaml.MappingNode) else ()
-    return len(_MARKS_OF_A_MANIFEST & {str(key.value) for key, _ in pairs}) > 1
+    return len(_MANIFEST_KEYS & {str(key.value) for key, _ in pairs}) > 1
 
 
-def _tidy(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
-    """Turns to block style and carries out merges. Returns the size with aliases expanded."""
+def _normalize(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """Switches a node to block style and applies merges. Returns its size with aliases expanded."""
     if node in sizes:
         return sizes[node]
     if isinstance(node, yaml.CollectionNode):
         is_mapping = isinstance(node, yaml.MappingNode)
         children = [child for pair in node.value for child in pair] if is_mapping else node.value
         node.flow_style = False
-        size = sum(_tidy(child, sizes) for child in children)
+        size = sum(_normalize(child, sizes) for child in children)
     else:
         size = len(node.value)
     if isinstance(node, yaml.MappingNode) and any(k.tag == f"{_TAG}merge" for k, _ in node.value):
@@ -172,21 +180,18 @@ def _objects(file: str, node: yaml.Node) -> Iterator[Manifest]:
     if not body:
         return
     if not (isinstance(node, yaml.MappingNode) and {"apiVersion", "kind"} <= body.keys()):
-        raise Invalid(
-            f"{quoted(file)} is not a Kubernetes manifest",
-            "give each of its objects an apiVersion and a kind, or move it out of the folder",
-        )
+        raise Invalid(f"{quoted(file)} is not a Kubernetes manifest", _ADD_KEYS)
     manifest, items = Manifest(file, body, node), _child(node, "items")
     kind = manifest.word("kind")
     is_list = kind == "List" or (items and kind.endswith("List"))
-    if is_list and not manifest.is_run_together:
+    if is_list and not manifest.lacks_separator:
         for item in items.value if isinstance(items, yaml.SequenceNode) else ():
-            if kind != "List":  # in the API's own lists, items go without
-                _default(item, "kind", kind.removesuffix("List"))
-                _default(item, "apiVersion", manifest.word("apiVersion"))
+            if kind != "List":  # the items of a typed list, such as PodList, omit these keys
+                _set_default(item, "kind", kind.removesuffix("List"))
+                _set_default(item, "apiVersion", manifest.word("apiVersion"))
             yield from _objects(file, item)
         return
-    # `oc get` writes one, and no object can be created with it.
+    # `oc get` prints a resourceVersion, and the API refuses to create an object that has one.
     if isinstance(metadata := _child(node, "metadata"), yaml.MappingNode):
         metadata.value = [pair for pair in metadata.value if pair[0].value != "resourceVersion"]
         body["metadata"].pop("resourceVersion", None)
@@ -197,6 +202,6 @@ def _child(node: yaml.MappingNode, name: str) -> yaml.Node | None:
     return next((value for key, value in reversed(node.value) if key.value == name), None)
 
 
-def _default(node: yaml.Node, name: str, value: str) -> None:
+def _set_default(node: yaml.Node, name: str, value: str) -> None:
     if isinstance(node, yaml.MappingNode) and not _child(node, name):
         node.value.insert(0, tuple(yaml.ScalarNode(f"{_TAG}str", word) for word in (name, value)))

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from okd_infra.config.folders import SUFFIXES, has_converted_copy
 from okd_infra.config.manifest_objects import Manifest, split
 from okd_infra.config.yamlfile import MOST_BYTES
 from okd_infra.errors import Invalid, Problem, quoted
 
 KEY = "cluster.manifests"
-_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def read_manifests(folder: Path) -> dict[str, str]:
-    """Each file's text, by name. Records hold a digest of this, so its form cannot change."""
+    """Returns each file's text by name. The record holds a digest of this, so keep its form."""
     try:
         paths = sorted(filter(_is_manifest, folder.iterdir()))
         if sum(path.stat().st_size for path in paths) > MOST_BYTES:
@@ -36,20 +36,22 @@ def objects(files: Mapping[str, str]) -> list[Manifest]:
     return [item for name, text in files.items() for item in split(_real_name(name), text)]
 
 
-def passed_over(folder: Path) -> Iterator[Problem]:
+def skipped_files(folder: Path) -> Iterator[Problem]:
     """Warns of files and folders that look like manifests but are not read."""
     for path in sorted(folder.glob("[!.]*")):
         name = quoted(path.name)
-        if path.suffix == ".bu" and not any(path.with_suffix(s).exists() for s in _SUFFIXES):
-            fix = f"save what butane makes of {name} beside it, as {quoted(path.stem + '.yaml')}"
+        if path.suffix == ".bu" and not has_converted_copy(path):
+            fix = (
+                f"save butane's output for {name} in this folder, as {quoted(path.stem + '.yaml')}"
+            )
             yield Problem(KEY, f"{name} is a Butane file, which is not read", fix, is_warning=True)
         elif path.is_dir() and any(map(_is_manifest, path.glob("*"))):
-            fix = f"move the files of {name} up, or that folder out"
+            fix = f"move the files of {name} to the folder above, or move {name} elsewhere"
             yield Problem(KEY, f"{name} is a subfolder, which is not read", fix, is_warning=True)
 
 
 def _is_manifest(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
 
 
 def _stored_name(path: Path) -> str:
@@ -58,7 +60,7 @@ def _stored_name(path: Path) -> str:
 
 def _real_name(stored: str) -> str:
     stem = stored.removesuffix(".yaml")
-    return stem if stem.lower().endswith(_SUFFIXES) else stored
+    return stem if stem.lower().endswith(SUFFIXES) else stored
 
 
 def _text(path: Path) -> str:

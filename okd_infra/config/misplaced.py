@@ -1,6 +1,6 @@
-"""Finds settings that stand where Pulumi would not hand them to us.
+"""Finds settings that are written where Pulumi would not pass them to the program.
 
-To Pulumi they are simply not set, so an update would take away whatever they stand for.
+Pulumi treats them as not set, so an update would delete whatever they describe.
 """
 
 import re
@@ -27,13 +27,13 @@ def in_stack_file(file: YamlFile, project: Project, given: Mapping[str, Any]) ->
     """Finds misplaced settings in a file. `given` has the settings that Pulumi does pass on."""
     any_level = _names_within(Settings) | _TOP_LEVEL
     for key, value in file.values.items():
-        if key in _READ_BY_PULUMI or _is_template(file, key):
+        if key in _READ_BY_PULUMI or _holds_anchors(file, key):
             continue
         names = {part for at, _ in walk(value, (key,)) for part in at[-1:]}
         if any(name in any_level or _OUR_PREFIX.match(str(name)) for name in names):
             yield _outside_config(file, key)
         else:
-            yield _at(file, (key,), "means nothing to Pulumi", "remove it", is_warning=True)
+            yield _problem_at(file, (key,), "means nothing to Pulumi", "remove it", is_warning=True)
     yield from _in_other_namespaces(file, project, given)
     yield from _too_deep(file)
 
@@ -41,14 +41,15 @@ def in_stack_file(file: YamlFile, project: Project, given: Mapping[str, Any]) ->
 def in_project_file(project: Project, given: Mapping[str, Any]) -> Iterator[Problem]:
     file = project.file
     for key, value in file.values.items():
-        if _OUR_PREFIX.match(key) or (_looks_like(key, value) and not _is_template(file, key)):
+        is_section = _is_our_section(key, value) and not _holds_anchors(file, key)
+        if is_section or _OUR_PREFIX.match(key):
             yield _outside_config(file, key)
     yield from _in_other_namespaces(file, project, given)
 
 
-def _is_template(file: YamlFile, key: str) -> bool:
+def _holds_anchors(file: YamlFile, key: str) -> bool:
     is_ours = key in _TOP_LEVEL or _OUR_PREFIX.match(key)
-    return not is_ours and (key in file.templates or key.startswith("x-"))
+    return not is_ours and (key in file.anchor_keys or key.startswith("x-"))
 
 
 def _outside_config(file: YamlFile, key: str) -> Problem:
@@ -59,13 +60,13 @@ def _outside_config(file: YamlFile, key: str) -> Problem:
         fix = "write config:, once"
     elif "config" not in file.values:
         fix = "put a line config: above the settings, and indent them"
-    return _at(file, (key,), "is outside config:, so Pulumi ignores it", fix)
+    return _problem_at(file, (key,), "is outside config:, so Pulumi ignores it", fix)
 
 
 def _in_other_namespaces(
     file: YamlFile, project: Project, given: Mapping[str, Any]
 ) -> Iterator[Problem]:
-    above = ""  # our setting that the key follows
+    above = ""  # the last of our settings before this key
     for key, value in file.mapping("config").items():
         namespace, name = project.split(key)
         at = ("config", key)
@@ -76,19 +77,19 @@ def _in_other_namespaces(
             continue
         if (prefix := _OUR_PREFIX.match(key)) and (":" not in key or namespace != project.name):
             meant = re.split(r"\W", key[prefix.end() :])[0] or "SETTING"
-            yield _at(file, at, "is misspelt", f"write {NAMESPACE}:{quoted(meant)}")
-        elif ":" not in key and _fits_in(above, key, value):
+            yield _problem_at(file, at, "is misspelt", f"write {NAMESPACE}:{quoted(meant)}")
+        elif ":" not in key and _belongs_in(above, key, value):
             fix = f"indent it under {NAMESPACE}:{above}; if it is your own, write {namespace}:{key}"
-            yield _at(file, at, f"is outside {NAMESPACE}:{above}, so it has no effect", fix)
+            yield _problem_at(file, at, f"is outside {NAMESPACE}:{above}, so it has no effect", fix)
         elif _is_meant_for_us(namespace, name, value, project, given):
-            verb = "merge it into" if name in given else "write"
+            action = "merge it into" if name in given else "write"
             # Release 0.1.0 printed a command that sets the project's `bootstrap`.
             is_harmless = name in (*_SECRETS, "bootstrap")
-            yield _at(
+            yield _problem_at(
                 file,
                 at,
                 f"is a setting of {quoted(namespace)}, so {NAMESPACE} never sees it",
-                f"{verb} {NAMESPACE}:{name}; if it is your program's own, give it another name",
+                f"{action} {NAMESPACE}:{name}; if it is your program's own, give it another name",
                 is_warning=is_harmless or str(given.get(name)).lower() == str(value).lower(),
                 rests_on=(name,),
             )
@@ -99,16 +100,17 @@ def _in_other_namespaces(
 def _is_meant_for_us(
     namespace: str, name: str, value: Any, project: Project, given: Mapping[str, Any]
 ) -> bool:
-    is_near = namespace == project.name or "okd" in namespace.lower()
+    is_similar_namespace = namespace == project.name or "okd" in namespace.lower()
     if name in _SECRETS:
-        return is_near and name not in given
+        return is_similar_namespace and name not in given
     if name in ("bootstrap", "protect"):
-        return is_near and str(value).lower() in ("true", "false", "yes", "no", "on", "off")
-    return _looks_like(name, value)
+        is_boolean = str(value).lower() in ("true", "false", "yes", "no", "on", "off")
+        return is_similar_namespace and is_boolean
+    return _is_our_section(name, value)
 
 
-def _fits_in(section: str, key: str, value: Any) -> bool:
-    return key in _names_within(_SECTIONS.get(section)) or _looks_like(section, {key: value})
+def _belongs_in(section: str, key: str, value: Any) -> bool:
+    return key in _names_within(_SECTIONS.get(section)) or _is_our_section(section, {key: value})
 
 
 def _names_within(model: type[BaseModel] | None) -> set[str]:
@@ -118,7 +120,7 @@ def _names_within(model: type[BaseModel] | None) -> set[str]:
     return set(names_in(model)).union(*map(_names_within, inner))
 
 
-def _looks_like(section: str, value: Any) -> bool:
+def _is_our_section(section: str, value: Any) -> bool:
     """Whether a value is one of our sections, and not another program's of the same name."""
     model = _SECTIONS.get(section)
     if not (model and value and isinstance(value, dict)):
@@ -129,7 +131,7 @@ def _looks_like(section: str, value: Any) -> bool:
 
 
 def _too_deep(file: YamlFile) -> Iterator[Problem]:
-    """Our top-level keys within another key's value, or within its block of text."""
+    """Finds our top-level keys that are indented under another key, also in a block of text."""
     places: list[Location] = [("config", key) for key in file.mapping("config")]
     for place in [*places, ("environment",)]:
         for at, value in walk(file.get(*place), place):
@@ -142,5 +144,5 @@ def _too_deep(file: YamlFile) -> Iterator[Problem]:
                 yield Problem(found[1], message, fix, line=file.lines[at])
 
 
-def _at(file: YamlFile, at: Location, message: str, fix: str, **more: Any) -> Problem:
+def _problem_at(file: YamlFile, at: Location, message: str, fix: str, **more: Any) -> Problem:
     return Problem(quoted(at[-1]), message, fix, line=file.lines[at], **more)

@@ -17,10 +17,10 @@ from okd_infra.config.values import Choice, Many, whole_number
 
 MOST_MACHINES = 2000
 PREFLIGHT_CHECKS = (
-    # Asked of the hypervisor, or from the workstation.
+    # Checks that query the hypervisor, or that run on the workstation.
     *("privileges", "version", "storage", "bridge", "ids", "memory", "cpu", "clock", "route"),
     *("devices", "storage-token"),
-    # Asked from the helper.
+    # Checks that run on the helper.
     *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
 )
 
@@ -37,12 +37,13 @@ _IMAGE_CACHE = on.OnChange(
 )
 _NEW_HOSTS = on.new_machines("New VMs are spread over these hosts. No node moves.")
 _NEW_DISKS = on.new_machines("New disks are created there. No disk moves.")
-_NEXT_IMAGE = on.new_machines("The next new helper VM gets this image. The present one stays.")
-_REWIRES = on.update("Moves the first NIC of every VM to that network, while the VMs run.")
+_NEXT_IMAGE = on.new_machines("The next new helper VM gets this image. The current VM stays.")
+_MOVES_NICS = on.update("Moves the first NIC of every VM to that network, while the VMs run.")
 _RESOLVERS = on.update(
-    "Changes the DNS servers that the helper uses and offers. Dropping the nodes' first is refused."
+    "Changes the DNS servers that the helper uses and offers. "
+    "Removing the nodes' first DNS server is refused."
 )
-_BALANCER = on.update("Reconfigures HAProxy, keepalived and DNS on the helper.")
+_LOAD_BALANCER = on.update("Reconfigures HAProxy, keepalived and DNS on the helper.")
 _GIVEN_CERTIFICATE = on.update("With certificates.mode: given, the routers and the API serve it.")
 _LOGIN_SECRET = on.update("Updates the login's Secret. The OAuth server rolls out.")
 
@@ -67,7 +68,7 @@ class Capabilities(Section):
     baseline: v.Baseline = "vCurrent"
     """The set to start from: `None`, `v4.11` to `v4.18`, or `vCurrent`, which is all."""
     add: Annotated[tuple[c.Word, ...], Many] = ()
-    """More than that set has, such as `Ingress`. A cluster can gain one later, but lose none."""
+    """Capabilities to add to that set, such as `Ingress`. None can be removed later."""
 
 
 class ClusterSettings(Section):
@@ -76,7 +77,7 @@ class ClusterSettings(Section):
     base_domain: Annotated[v.Domain, on.FROZEN]
     """The domain above the cluster's zone."""
     version: Annotated[v.Version, on.UPGRADE]
-    """The release to install. Changed later, it is where `okd-infra upgrade` goes."""
+    """The release to install. After the install, it is the target of `okd-infra upgrade`."""
     distribution: Annotated[Literal["okd", "openshift"], Choice, on.FROZEN] = "okd"
     """`openshift` needs the `pullSecret` secret."""
     installer: Annotated[Literal["upi", "agent"], Choice, on.FROZEN] = "upi"
@@ -115,7 +116,7 @@ class ClusterSettings(Section):
     install_timeout: Annotated[v.Seconds, on.AT_ONCE] = 2 * 3600
     """How long `pulumi up` waits for nodes and operators."""
     drain_timeout: Annotated[v.Seconds, on.AT_ONCE] = 600
-    """How long a node may take to give up its pods."""
+    """How long the drain of a node may take."""
 
     @property
     def release(self) -> tuple[int, int]:
@@ -142,9 +143,9 @@ class ProxmoxSettings(Section):
         on.update("Downloads the helper's image to that storage. Later ISOs go there too."),
     ] = "local"
     """Storage for the helper's image (content `import`) and for ISOs (content `iso`)."""
-    bridge: Annotated[v.Bridge, _REWIRES] = "vmbr0"
+    bridge: Annotated[v.Bridge, _MOVES_NICS] = "vmbr0"
     """The bridge of the lab network."""
-    vlan: Annotated[Annotated[int, whole_number(1, 4094)] | None, _REWIRES] = None
+    vlan: Annotated[Annotated[int, whole_number(1, 4094)] | None, _MOVES_NICS] = None
     """A VLAN tag for every NIC."""
     firmware: Annotated[Literal["bios", "uefi"], Choice, on.FROZEN] = "bios"
     """The nodes' firmware."""
@@ -171,7 +172,7 @@ class LibvirtSettings(Section):
     pool: Annotated[v.LibvirtName, _NEW_DISKS] = "default"
     """The storage pool for disks and ISOs. It must be a folder."""
     bridge: Annotated[v.LibvirtName | None, on.RESTART] = None
-    """A bridge of the host that carries `network.cidr`. Default: a NAT network of the stack's."""
+    """A bridge of the host that carries `network.cidr`. Default: a new NAT network."""
     firmware: Annotated[Literal["bios", "uefi"], Choice, on.FROZEN] = "bios"
     """The nodes' firmware."""
 
@@ -180,7 +181,7 @@ class NetworkSettings(Section):
     cidr: Annotated[v.Network, on.FROZEN]
     """The network of the helper and the nodes."""
     gateway: Annotated[v.Address | None, on.FROZEN] = None
-    """Its router. Default: the first address."""
+    """The network's router. Default: the network's first address."""
     addressing: Annotated[Literal["dhcp", "static"], Choice, on.FROZEN] = "dhcp"
     """`static` runs no DHCP server, and needs `cluster.boot: iso`."""
     mtu: Annotated[int, whole_number(1280, 9216), on.FROZEN] = 1500
@@ -193,13 +194,13 @@ class NetworkSettings(Section):
 
 class DnsSettings(Section):
     mode: Annotated[Literal["helper", "external"], Choice, _RESOLVERS] = "helper"
-    """Who serves the cluster's records."""
+    """Which DNS server has the cluster's records: the helper's, or your own."""
     forwarders: Annotated[
         tuple[v.Address, ...],
         Many,
         on.ordered(on.update("Changes where the helper's DNS server forwards queries.")),
     ] = ()
-    """Where other queries go. Default: the gateway; behind libvirt's NAT, the host's resolver."""
+    """Upstream DNS servers. Default: the gateway; behind libvirt's NAT, the host's resolver."""
     servers: Annotated[
         tuple[v.Address, ...], Many, Field(max_length=3), on.ordered(_RESOLVERS)
     ] = ()
@@ -211,19 +212,19 @@ class DnsSettings(Section):
             "Removes this record from the helper's DNS server.",
         ),
     ] = Field(default_factory=dict)
-    """More names, each with an address, `api` or `ingress`. A name may start with `*.`."""
+    """Extra DNS names, each with an address, `api` or `ingress`. A name may start with `*.`."""
 
 
 class LoadBalancerSettings(Section):
     mode: Annotated[
-        Annotated[Literal["helper", "dns", "cluster", "external"], Choice] | None, _BALANCER
+        Annotated[Literal["helper", "dns", "cluster", "external"], Choice] | None, _LOAD_BALANCER
     ] = None
-    """Who spreads API and ingress traffic. Default: `dns` for one node, else `helper`."""
-    vip: Annotated[v.Address | None, _BALANCER] = None
-    """The address that two helpers share, or that of your own load balancer."""
-    api_vip: Annotated[v.Address | None, _BALANCER] = None
+    """The load balancer for the API and ingress. Default: `dns` for one node, else `helper`."""
+    vip: Annotated[v.Address | None, _LOAD_BALANCER] = None
+    """The virtual IP that two helpers share, or the address of your own load balancer."""
+    api_vip: Annotated[v.Address | None, _LOAD_BALANCER] = None
     """The API's address, for `cluster` or `external`."""
-    ingress_vip: Annotated[v.Address | None, _BALANCER] = None
+    ingress_vip: Annotated[v.Address | None, _LOAD_BALANCER] = None
     """The routers' address, for `cluster` or `external`."""
 
 
@@ -231,7 +232,7 @@ class ExtraDisk(Section):
     size: v.GiB
     """Size of the disk."""
     storage: v.Storage | None = None
-    """Default: that of the first disk."""
+    """The disk's storage. Default: the storage of the first disk."""
 
 
 class PciDevice(Section):
@@ -241,11 +242,11 @@ class PciDevice(Section):
 
 class Nic(Section):
     bridge: v.Bridge
-    """The bridge of its network."""
+    """The bridge that the NIC is attached to."""
     vlan: Annotated[int, whole_number(1, 4094)] | None = None
     """A VLAN tag."""
     mtu: Annotated[int, whole_number(576, 9216)] = 1500
-    """Its MTU."""
+    """The NIC's MTU."""
     first_ip: c.Interface | None = None
     """The first node's address, such as `10.0.50.11/24`; the others follow. Default: none."""
 
@@ -258,46 +259,46 @@ class Sizes(Section):
     disk: Annotated[v.GiB | None, on.DISK_GROWS] = None
     """Size of the first disk, with a unit."""
     storage: Annotated[v.Storage | None, on.MACHINE_MOVES] = None
-    """Default: `proxmox.storage` or `libvirt.pool`."""
+    """The storage of the first disk. Default: `proxmox.storage` or `libvirt.pool`."""
 
 
 class NodeSizes(Sizes):
     extra_disks: Annotated[
         Annotated[tuple[ExtraDisk, ...], Field(max_length=29)] | None, on.EXTRA_DISKS_GROW
     ] = None
-    """Blank disks beside the first."""
+    """Blank disks in addition to the first disk."""
     labels: Annotated[
         dict[c.LabelKey, c.LabelValue],
         on.per_machine(on.update("Changes the labels of {machines}.")),
     ] = Field(default_factory=dict)
-    """Labels of the Node. A node's are added to its pool's."""
+    """Labels of the Node. A node's labels are added to those of its pool."""
     taints: Annotated[
         Annotated[tuple[c.Taint, ...], Many] | None,
         on.per_machine(
             on.update("Changes the taints of {machines}. A new NoExecute taint evicts pods.")
         ),
     ] = None
-    """Each as `KEY=VALUE:EFFECT` or `KEY:EFFECT`."""
+    """Taints of the Node, each as `KEY=VALUE:EFFECT` or `KEY:EFFECT`."""
     pci: Annotated[
         Annotated[tuple[PciDevice, ...], Field(max_length=16)] | None, on.MACHINE_RESTART
     ] = None
-    """Devices of the host to pass through."""
+    """PCI devices of the host to pass through."""
     nics: Annotated[
         Annotated[tuple[Nic, ...], Field(max_length=7)] | None,
         on.per_machine(on.update("Changes the extra NICs of {machines}.")),
     ] = None
-    """Extra NICs. They get no route but that of their own network."""
+    """Extra NICs. Each gets a route only to its own network."""
 
 
 class Placement(Section):
     ip: Annotated[v.Address | None, on.MACHINE_FROZEN] = None
-    """Default: derived."""
+    """The IP address. Default: derived."""
     mac: Annotated[v.Mac | None, on.MACHINE_FROZEN] = None
-    """Default: derived."""
+    """The MAC address of the first NIC. Default: derived."""
     vm_id: Annotated[v.VmId | None, on.MACHINE_FROZEN] = None
-    """Default: derived."""
+    """The Proxmox VM id. Default: derived."""
     host: Annotated[v.ProxmoxHost | None, on.MACHINE_MOVES] = None
-    """The Proxmox host to create it on. Default: one of `proxmox.hosts`."""
+    """The Proxmox host to create the VM on. Default: one of `proxmox.hosts`."""
 
 
 class Named(Section):
@@ -307,11 +308,11 @@ class Named(Section):
 
 class OwnMachine(Section):
     existing: Annotated[v.Flag, on.MACHINE_FROZEN] = False
-    """A machine of your own, which gets no VM. It needs `mac` and `installDisk`."""
+    """Your own machine, such as bare metal. It gets no VM, and needs `mac` and `installDisk`."""
     install_disk: Annotated[v.DiskPath | None, on.per_machine(on.MACHINE_REINSTALLS)] = None
-    """The disk of that machine which the install erases, such as `/dev/nvme0n1`."""
+    """The disk of an existing machine that the install erases, such as `/dev/nvme0n1`."""
     erase_other_disks: Annotated[v.Flag, on.MACHINE_REINSTALLS] = False
-    """Let the agent installer erase the boot sector of every other bootable disk in it."""
+    """Let the agent installer erase the boot sector of the machine's other bootable disks."""
 
 
 class Node(NodeSizes, OwnMachine, Placement, Named):
@@ -320,7 +321,7 @@ class Node(NodeSizes, OwnMachine, Placement, Named):
 
 class BootstrapNode(Sizes, OwnMachine, Placement):
     name: Annotated[v.Label, on.MACHINE_LIST] = "bootstrap"
-    """Its name within the cluster's zone."""
+    """The bootstrap node's name within the cluster's zone."""
 
 
 class Pool(NodeSizes):
@@ -329,7 +330,7 @@ class Pool(NodeSizes):
     )
     """Number of nodes, named `POOL-1`, `POOL-2` and so on."""
     first_ip: Annotated[v.Address | None, on.MACHINE_FROZEN] = None
-    """Address of the first counted node; the others follow. Default: derived."""
+    """With `count`, the first node's address; the others follow. Default: derived."""
     nodes: Annotated[tuple[Node, ...] | None, on.MACHINE_FROZEN] = None
     """Named nodes, instead of `count`."""
     hosts: Annotated[tuple[v.ProxmoxHost, ...], Many, _NEW_HOSTS] = ()
@@ -360,11 +361,11 @@ class WorkerPool(Pool):
 
 class HelperSettings(Sizes, Placement):
     mac: Annotated[v.Mac | None, on.per_machine(on.NEW_HELPER)] = None
-    """Default: derived."""
+    """The MAC address of the first NIC. Default: derived."""
     vm_id: Annotated[v.VmId | None, on.per_machine(on.NEW_HELPER)] = None
-    """Default: derived."""
+    """The Proxmox VM id. Default: derived."""
     host: Annotated[v.ProxmoxHost | None, on.per_machine(on.NEW_HELPER)] = None
-    """The Proxmox host to create it on. Default: one of `proxmox.hosts`."""
+    """The Proxmox host to create the VM on. Default: one of `proxmox.hosts`."""
     name: Annotated[v.Label, on.NEW_HELPER] = "helper"
     """The helper's name. A second one is `NAME-2`."""
     count: Annotated[int, whole_number(1, 2), on.MACHINE_LIST] = 1
@@ -391,14 +392,14 @@ class HelperSettings(Sizes, Placement):
             )
         ),
     ] = None
-    """The SSH host key of an existing machine. Default: the one seen at first contact."""
+    """The SSH host key of an existing machine. Default: the key seen at the first connection."""
     jump_host: Annotated[urls.JumpHost | None, on.AT_ONCE] = None
     """`USER@HOST[:PORT]` to reach the helper through. It must accept `sshPrivateKey`."""
     timezone: Annotated[
         v.Timezone | None,
         on.update("Sets the helper's time zone.", "The helper keeps its time zone."),
     ] = None
-    """Default: the image's."""
+    """The helper's time zone. Default: the time zone of its image."""
     packages: Annotated[
         tuple[v.Package, ...],
         Many,
@@ -438,7 +439,7 @@ class FinishSettings(Section):
     nfs_volumes: Annotated[
         int, whole_number(1, 500), on.update("Changes the number of volumes of finish.nfs.")
     ] = 20
-    """How many PVCs that class can bind."""
+    """How many PVCs the storage class of `nfs` can bind."""
     default_catalogs: Annotated[
         v.Flag | None,
         on.update(
@@ -460,11 +461,11 @@ class FinishSettings(Section):
             loses_data=lambda _, new: new,
         ),
     ] = False
-    """Delete kubeadmin, for good, once one of `admins` has logged in."""
+    """Delete kubeadmin permanently, once one of `admins` has logged in."""
     snapshot: Annotated[
         v.Flag, on.update("Takes a snapshot of every node's VM, once.", "The snapshots stay.")
     ] = False
-    """Take a snapshot of every node's VM, once. It never holds a PVC's disk."""
+    """Take a snapshot of every node's VM, once. It never includes a PVC's disk."""
 
 
 class BackupSettings(Section):
@@ -478,7 +479,7 @@ class BackupSettings(Section):
             loses_data=lambda old, new: new < old,
         ),
     ] = 7
-    """How many to keep, on the helper and in `to`."""
+    """How many backups to keep, on the helper and in `to`."""
     to: Annotated[
         v.Export | None,
         on.update(
@@ -486,7 +487,7 @@ class BackupSettings(Section):
             "Stops copying backups. The copies stay.",
         ),
     ] = None
-    """An NFS export, `SERVER:/PATH`, that gets a copy of each."""
+    """An NFS export, `SERVER:/PATH`, that gets a copy of each backup."""
 
 
 class PreflightSettings(Section):
@@ -495,7 +496,7 @@ class PreflightSettings(Section):
         Many,
         on.update("Changes which live checks run. The cluster does not change."),
     ] = ()
-    """Names of live checks to waive, as `okd-infra doctor` prints them."""
+    """Names of live checks to skip, as `okd-infra doctor` prints them."""
 
 
 class Settings(Section):
@@ -508,21 +509,21 @@ class Settings(Section):
     network: NetworkSettings
     """The lab's network."""
     bootstrap: Annotated[v.Flag, on.MACHINE_LIST] = True
-    """Set to false after the install to retire the bootstrap node."""
+    """Set to false after the install to delete the bootstrap node."""
     protect: Annotated[
         v.Flag, on.update("pulumi destroy will refuse.", "pulumi destroy will no longer refuse.")
     ] = False
     """Make `pulumi destroy` refuse."""
     dns: DnsSettings = Field(default_factory=DnsSettings)
-    """Name service."""
+    """DNS for the cluster."""
     load_balancer: LoadBalancerSettings = Field(default_factory=LoadBalancerSettings)
-    """The entry points of the API and the routers."""
+    """The load balancer for the API and the routers."""
     helper: HelperSettings = Field(default_factory=HelperSettings)
     """The machine that serves DNS, DHCP, boot files and time, and runs the installer."""
     bootstrap_node: BootstrapNode = Field(default_factory=BootstrapNode)
     """The temporary node of the `upi` installer."""
     control_plane: Pool = Field(default_factory=Pool)
-    """The pool `control-plane`: three nodes unless told otherwise."""
+    """The pool `control-plane`. Default: three nodes."""
     workers: Annotated[dict[v.Label, WorkerPool], on.update("")] = Field(default_factory=dict)
     """Worker pools, by name."""
     finish: FinishSettings = Field(default_factory=FinishSettings)
@@ -531,8 +532,8 @@ class Settings(Section):
         dict[v.Label, cluster_services.StorageClass],
         on.creates(
             "Creates this StorageClass, and installs its CSI driver if need be.",
-            "Deletes this StorageClass; its volumes stay. The last class of a CSI driver "
-            "takes the driver with it, which fails while a PVC uses it.",
+            "Deletes this StorageClass; its volumes stay. Removing a CSI driver's last class "
+            "also uninstalls the driver, which fails while a PVC uses it.",
         ),
     ] = Field(default_factory=dict)
     """Storage classes that provision a volume for each PVC, by name."""
@@ -540,10 +541,10 @@ class Settings(Section):
         cluster_services.CertificateSettings | None,
         on.update(
             "The routers and the API get a new certificate.",
-            "The routers and the API go back to the cluster's own certificates.",
+            "The routers and the API go back to the default certificates.",
         ),
     ] = None
-    """Certificates of the routers and the API. Default: the cluster's own."""
+    """Certificates of the routers and the API. Default: the ones that the cluster generates."""
     publish: Annotated[
         cluster_services.PublishSettings | None,
         on.update(
@@ -567,7 +568,7 @@ class Settings(Section):
         GitOpsSettings | None,
         on.creates(
             "Installs Argo CD, and creates the Application root.",
-            "Removes the Application root and uninstalls Argo CD. What Git has made stays.",
+            "Removes the Application root and uninstalls Argo CD. What it has deployed stays.",
         ),
     ] = None
     """Argo CD, with one root Application."""
@@ -580,7 +581,7 @@ class Settings(Section):
     ] = None
     """etcd backups on a timer. Default: none."""
     preflight: PreflightSettings = Field(default_factory=PreflightSettings)
-    """Live checks."""
+    """Live checks before an update."""
 
 
 class Secrets(Section):
@@ -596,7 +597,7 @@ class Secrets(Section):
     admin_passwords: Annotated[
         dict[v.AdminName, keys.Password],
         on.update(
-            "Sets this password, if finish.admins has the name. A changed one ends the sessions.",
+            "Sets this password, if finish.admins has the name. A change ends its sessions.",
             "Forgets this password.",
         ),
     ] = Field(default_factory=dict, repr=False)
@@ -607,29 +608,29 @@ class Secrets(Section):
             "Updates and restarts the controller of the Proxmox CSI driver, if it is installed."
         ),
     ] = Field(None, repr=False)
-    """The Proxmox token of the cluster's storage driver. `doctor` prints how to make it."""
+    """The Proxmox token of the cluster's CSI driver. `doctor` prints how to create it."""
     acme_credentials: Annotated[
         dict[c.Variable, c.Secret],
         c.Variables,
         on.update("The helper uses it for the next ACME certificate."),
     ] = Field(default_factory=dict, repr=False)
-    """The variables that lego wants for `certificates.dnsProvider`, or `NAME=VALUE` lines."""
+    """lego's variables for `certificates.dnsProvider`, as a mapping or as `NAME=VALUE` lines."""
     tls_certificate: Annotated[c.Secret | None, _GIVEN_CERTIFICATE] = Field(None, repr=False)
     """For `certificates.mode: given`: the certificate and its chain, in PEM."""
     tls_key: Annotated[c.Secret | None, _GIVEN_CERTIFICATE] = Field(None, repr=False)
-    """Its key, in PEM."""
+    """The private key of `tlsCertificate`, in PEM."""
     gitops_credentials: Annotated[
         keys.GitLogin | None, on.update("Updates Argo CD's login to the repository.")
     ] = Field(None, repr=False)
     """`USER:TOKEN` for an https repository, or a private key for an SSH one."""
     ldap_bind_password: Annotated[c.Secret | None, _LOGIN_SECRET] = Field(None, repr=False)
-    """That of `login.ldap.bindDn`."""
+    """The password of `login.ldap.bindDn`."""
     oidc_client_secret: Annotated[c.Secret | None, _LOGIN_SECRET] = Field(None, repr=False)
-    """That of `login.oidc.clientId`."""
+    """The client secret of `login.oidc.clientId`."""
     addon_secrets: Annotated[
         dict[c.Word, c.Secret], on.update("Applies each add-on again that uses this secret.")
     ] = Field(default_factory=dict, repr=False)
-    """What `${secret:NAME}` stands for in the add-ons' manifests and values, by name."""
+    """The values that replace `${secret:NAME}` in the add-ons' manifests and values, by name."""
 
 
 SECRET_KEYS = tuple(field.alias for field in Secrets.model_fields.values())

@@ -29,9 +29,9 @@ class Rule(Enum):
 @dataclass(frozen=True)
 class OnChange:
     rule: Rule
-    effect: str  # `{machines}` stands for the names of the machines that the edit reaches
-    if_removed: str = ""  # the effect of unsetting it or turning it off, if that is another
-    removal_deletes: bool = False  # that deletes something, and does not only reconfigure it
+    effect: str  # `{machines}` stands for the names of the machines that the edit affects
+    if_removed: str = ""  # the effect of unsetting it or turning it off, if that differs
+    removal_deletes: bool = False  # unsetting it deletes something, and does not only reconfigure
     loses_data: Callable[[Any, Any], bool] | None = None  # given the old and the new value
     # Compared for each machine, after its pool's settings and the defaults have been applied.
     is_per_machine: bool = False
@@ -49,7 +49,7 @@ def update(effect: str, if_removed: str = "", **options: Any) -> OnChange:
 
 
 def creates(effect: str, if_removed: str) -> OnChange:
-    """For a setting that stands for something which is created and deleted with it."""
+    """For a setting that creates something when it is set, and deletes it when it is removed."""
     return update(effect, if_removed, removal_deletes=True)
 
 
@@ -72,7 +72,7 @@ def hidden(declaration: OnChange) -> OnChange:
 AT_ONCE = OnChange(Rule.AT_ONCE, "okd-infra uses it from now on. The cluster does not change.")
 FROZEN = OnChange(Rule.FROZEN, "This setting cannot change after the install.")
 INSTALL_ONLY = OnChange(
-    Rule.INSTALL_ONLY, "Only an install gives it to the nodes. Change the cluster with oc."
+    Rule.INSTALL_ONLY, "The nodes get it only at the install. Change the cluster with oc."
 )
 UPGRADE = OnChange(
     Rule.UPGRADE, "Updates oc on the helper. The nodes change only by okd-infra upgrade."
@@ -87,7 +87,7 @@ NEW_HELPER = OnChange(
 MACHINE_FROZEN = per_machine(OnChange(Rule.FROZEN, "This cannot change for {machines}."))
 MACHINE_RESTART = per_machine(RESTART)
 DISK_GROWS = per_machine(
-    OnChange(Rule.GROW_ONLY, "Grows the disk of {machines}. Only a helper's file system follows.")
+    OnChange(Rule.GROW_ONLY, "Grows the disk of {machines}. Only a helper grows its file system.")
 )
 EXTRA_DISKS_GROW = per_machine(
     OnChange(Rule.GROW_ONLY, "Adds or grows extra disks of {machines}, with no restart.")
@@ -99,7 +99,7 @@ MACHINE_MOVES = per_machine(
     )
 )
 MACHINE_REINSTALLS = OnChange(
-    Rule.REPLACE, "Counts only for the machine's next install, by okd-infra replace."
+    Rule.REPLACE, "Applies only to the machine's next install, by okd-infra replace."
 )
-# The effect is worked out from the machines that come and go.
+# The effect is computed from the machines that are added and removed.
 MACHINE_LIST = per_machine(update(""))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from okd_infra.config.models import Secrets, Settings
+from okd_infra.config.models import SECRET_KEYS, Secrets, Settings
 from okd_infra.config.values import ENCRYPTED
 from okd_infra.errors import (
     NAMESPACE,
@@ -26,7 +26,7 @@ UNREADABLE = "is encrypted, so it cannot be read offline"
 _MOST_EXPLAINED = 100
 # Where a setting in the wrong section may belong.
 _SECTIONS = ("cluster", "proxmox", "network", "dns", "loadBalancer", "finish")
-# For a required setting: its example in messages, and its stand-in while the rest is checked.
+# For a required setting: its example in messages, and its substitute while the rest is checked.
 EXAMPLES: dict[str, Any] = {
     "cluster": {"name": "okd", "baseDomain": "lab.example", "version": "4.21.0-okd-scos.11"},
     "proxmox": {"endpoint": "https://pve.lab.example:8006/"},
@@ -36,7 +36,7 @@ EXAMPLES: dict[str, Any] = {
 
 
 def parse(model: type[Model], given: Mapping[str, Any]) -> tuple[Model, list[Problem], set[str]]:
-    """The model made of what is usable, the problems, and the keys that had to be left out.
+    """Parses the valid values. Returns the model, the problems, and the keys that were left out.
 
     Leaving the bad values out lets the cross-field rules run too, so one run names every mistake.
     """
@@ -52,6 +52,11 @@ def parse(model: type[Model], given: Mapping[str, Any]) -> tuple[Model, list[Pro
             problems = _explain(model, errors)
             unusable.update(key for problem in problems for key in problem.rests_on)
         unusable.update(_leave_out(values, error) for error in errors)
+
+
+def parse_settings(given: Mapping[str, Any]) -> tuple[Settings, list[Problem], set[str]]:
+    """Parses all of a stack's values but its secrets."""
+    return parse(Settings, {key: value for key, value in given.items() if key not in SECRET_KEYS})
 
 
 def _copied(value: Any) -> Any:
@@ -72,6 +77,7 @@ def _example(location: Location) -> Any:
 
 
 def _leave_out(values: dict[str, Any], error: ErrorDetails) -> str:
+    """Removes a bad value, or replaces it with its example. Returns the value's key."""
     location = _location(error)
     example = _example(location)
     if location[-3:-2] == ("nodes",) and location[-1] == "name":
@@ -115,13 +121,15 @@ def _explain(model: type[BaseModel], errors: Sequence[ErrorDetails]) -> list[Pro
 def _problem(model: type[BaseModel], error: ErrorDetails) -> Problem:
     location, kind, context = _location(error), error["type"], error.get("ctx", {})
     key = dotted(location)
-    # Within braces, a comma in a password starts a key; without a space, so does NAME:PASSWORD.
+    # This key may be part of a password, so it is not shown. Within braces, YAML starts a new key
+    # at a comma, and it reads NAME:PASSWORD without a space as one key.
     if model is Secrets and location[1:] and (error["loc"][-1] == "[key]" or not error["input"]):
         what = "password" if location[0] == "adminPasswords" else "value"
         fix = f"write NAME: {what.upper()}, with the {what} in quotes"
         return Problem(dotted(location[:1]), f"has an entry that is not a name with a {what}", fix)
     if kind == "extra_forbidden" and "@" in str(location[-1]):
-        return Problem(dotted(location[:-1]), "has a value that a comma cuts", "put it in quotes")
+        message = "has a value that YAML splits at a comma"
+        return Problem(dotted(location[:-1]), message, "put it in quotes")
     if error["input"] is ENCRYPTED and kind != "extra_forbidden":  # Pulumi will decrypt it
         fix = "okd-infra doctor and pulumi preview check it"
         return Problem(key, UNREADABLE, fix, is_warning=True)
@@ -154,7 +162,7 @@ def _unknown(model: type[BaseModel], location: Location) -> Problem:
     section, name = location[:-1], str(location[-1])
     known = names_in(_model_at(model, section)) + ([] if section else names_in(Secrets))
     by_lower = {setting.lower(): setting for setting in known}
-    homes = [home for home in _SECTIONS if name in names_in(_model_at(Settings, (home,)))]
+    owners = [each for each in _SECTIONS if name in names_in(_model_at(Settings, (each,)))]
     close = get_close_matches(name.lower().replace("_", "")[:64], by_lower, n=1)
     if name.partition(".")[0] in known:
         meant = dotted((*section, *name.split(".")))
@@ -162,8 +170,8 @@ def _unknown(model: type[BaseModel], location: Location) -> Problem:
     elif section and name in names_in(Settings) + names_in(Secrets) and not close:
         meant = name
         fix = f"line it up with the other keys under config:, as {NAMESPACE}:{name}"
-    elif len(homes) == 1 and not (close and close[0] in (name[:-1].lower(), f"{name}s".lower())):
-        meant = f"{homes[0]}.{name}"
+    elif len(owners) == 1 and not (close and close[0] in (name[:-1].lower(), f"{name}s".lower())):
+        meant = f"{owners[0]}.{name}"
         fix = f"did you mean {meant}?"
     elif close:
         meant = dotted((*section, by_lower[close[0]]))

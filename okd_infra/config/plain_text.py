@@ -1,4 +1,4 @@
-"""Secrets that a file holds without encryption."""
+"""Warns of secrets that a file holds without encryption."""
 
 from collections.abc import Iterator
 
@@ -23,6 +23,6 @@ def plain_secrets(document: Document) -> Iterator[Problem]:
 
 def _warning(document: Document, at: Location, message: str) -> Problem:
     fix = f"run: {set_command(*at, secret=True)}"
-    if document.file_of(dotted(at)):  # where nothing can be encrypted
+    if document.file_of(dotted(at)):  # the project's file, which cannot hold encrypted values
         fix = f"move {at[0]} to {document.source}, then {fix}"
     return Problem(dotted(at), message, fix, is_warning=True)

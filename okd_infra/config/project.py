@@ -1,4 +1,4 @@
-"""A Pulumi project, as far as it decides where a stack's settings are."""
+"""Reads the Pulumi project's file, to find where a stack's settings are."""
 
 import os
 from dataclasses import dataclass, field

@@ -21,7 +21,7 @@ def is_public_resolver(server: IPv4Address) -> bool:
 
 
 def public_servers(settings: Settings) -> Iterator[Problem]:
-    """Warns of a public resolver in dns.servers. It is no error: the zone may be public."""
+    """Warns of a public resolver in dns.servers. It is not an error: the zone may be public."""
     for index, server in enumerate(settings.dns.servers if settings.dns.mode == "external" else ()):
         if is_public_resolver(server):
             message = f"{server} is a public resolver, and nodes may ask it for the cluster's names"

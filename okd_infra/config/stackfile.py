@@ -1,6 +1,6 @@
-"""Gathers a stack's settings from where Pulumi takes them: its file, its environment, its project.
+"""Gathers a stack's settings as Pulumi does: from its file, its environment and its project.
 
-A section of the stack file is merged over that of the environment, and replaces the project's.
+A section of the stack file is merged over the environment's section, and replaces the project's.
 """
 
 import base64
@@ -36,26 +36,27 @@ class Document:
 
     source: str
     values: Mapping[str, Any]
-    # Where a relative path may start.
+    # The folders in which a relative path is looked up.
     folders: tuple[Path, ...] = (Path(),)
-    # What selects this stack in a Pulumi command, if it is not the current one.
+    # The options that select this stack in a Pulumi command, if it is not the current one.
     pulumi_options: str = ""
 
-    # The rest is what only the files show; the values that Pulumi hands over have lost it.
+    # The other fields come from the files. The values that Pulumi passes on lack these details.
     written: Mapping[str, Any] = field(default_factory=dict)
     lines: Mapping[str, int] = field(default_factory=dict)
     unquoted: Mapping[Location, str] = field(default_factory=dict)
     # The project's file, for each section that comes from there.
-    elsewhere: Mapping[str, str] = field(default_factory=dict)
-    remarks: tuple[Problem, ...] = ()
+    project_sections: Mapping[str, str] = field(default_factory=dict)
+    notation_problems: tuple[Problem, ...] = ()
     misplaced: tuple[Problem, ...] = ()
     # Set if an environment may hold more than `values` has.
-    unread: Problem | None = None
+    unread_environment: Problem | None = None
 
     def resolved(self, values: Mapping[str, Any], from_program: Collection[str]) -> "Document":
         """This document with the values that Pulumi has passed to the program.
 
-        A program may read the sections `from_program` from settings of its own, and pass them on.
+        The program itself passes the sections `from_program`. It may read them from its own
+        namespace, so they are not misplaced there.
         """
         same = {k.lower() for k, v in self.written.items() if _is_same(v, values.get(k))}
         return replace(
@@ -63,7 +64,7 @@ class Document:
             values=values,
             lines={key: line for key, line in self.lines.items() if _section(key) in same},
             misplaced=tuple(p for p in self.misplaced if not set(p.rests_on) & set(from_program)),
-            unread=None,
+            unread_environment=None,
         )
 
     @property
@@ -76,10 +77,10 @@ class Document:
         return next(filter(Path.exists, paths), paths[0])
 
     def file_of(self, key: str) -> str:
-        return self.elsewhere.get(_section(key), "")
+        return self.project_sections.get(_section(key), "")
 
     def located(self, problems: Iterable[Problem]) -> list[Problem]:
-        """Each problem with its place, and with a fix that acts on this stack."""
+        """Adds each problem's file and line, and makes the command in its fix act on this stack."""
         command = "pulumi config set"
         return [
             replace(
@@ -97,7 +98,7 @@ def read_stack_file(path: Path, project: Project | None = None) -> Document:
     if not (path.exists() or document.values):
         problem = Problem("", "cannot be read: No such file or directory", _fix_for_absent(path))
         raise ConfigError(document.source, [problem])
-    if not (document.values or document.misplaced or document.unread):
+    if not (document.values or document.misplaced or document.unread_environment):
         fix = "start from a file in examples/, or make one with okd-infra init"
         raise ConfigError(document.source, [Problem("", "has no settings under config:", fix)])
     return document
@@ -112,18 +113,18 @@ def gather(path: Path, project: Project) -> Document:
     values: dict[str, Any] = {}
     lines: dict[str, int] = {}
     unquoted: dict[Location, str] = {}
-    remarks: list[Problem] = []
+    notation_problems: list[Problem] = []
     for source, places in ((project.file, defaults), (file, literal), (file, own)):
         for name, place in places.items():
             value = source.get(*place)
-            _refuse_twins_in_json(source, place)
+            _refuse_duplicate_json_keys(source, place)
             values[name] = _merged(values.get(name), _unpacked(name, value))
             for at, _ in walk(value, place):
                 key = dotted(location := (name, *at[len(place) :]))
                 lines[key] = source.lines[at]
                 unquoted[location] = source.unquoted.get(at, "")
-                if remark := source.remarks.get(at):
-                    remarks.append(replace(remark, key=key))
+                if problem := source.notation_problems.get(at):
+                    notation_problems.append(replace(problem, key=key))
     project_file = str(project.file.path)
     return Document(
         str(path),
@@ -132,18 +133,18 @@ def gather(path: Path, project: Project) -> Document:
         written=values,
         lines=lines,
         unquoted=unquoted,
-        elsewhere=dict.fromkeys(map(str.lower, defaults), project_file),
-        remarks=tuple(remarks),
+        project_sections=dict.fromkeys(map(str.lower, defaults), project_file),
+        notation_problems=tuple(notation_problems),
         misplaced=(
             *misplaced.in_stack_file(file, project, values),
             *(replace(p, file=project_file) for p in misplaced.in_project_file(project, values)),
         ),
-        unread=_unread(file, is_computed=inline != literal),
+        unread_environment=_unread_environment(file, is_computed=inline != literal),
     )
 
 
 def from_pulumi(config: Mapping[str, str]) -> dict[str, Any]:
-    """Our settings out of Pulumi's flat configuration, where sections arrive as JSON text."""
+    """Extracts our settings from Pulumi's flat configuration, where sections are JSON text."""
     return {
         key.removeprefix(f"{NAMESPACE}:"): _unpacked(key, value)
         for key, value in config.items()
@@ -161,7 +162,7 @@ def _settings_at(file: YamlFile, at: Location, project: Project) -> dict[str, Lo
 
 
 def _defaults(project: Project) -> Iterator[tuple[str, Location]]:
-    """The settings in the project's file. There, a mapping declares one and is not its value."""
+    """Finds the settings in the project's file, where a mapping is a declaration, not a value."""
     for name, at in _settings_at(project.file, ("config",), project).items():
         entry = project.file.get(*at)
         if not isinstance(entry, dict):
@@ -179,14 +180,14 @@ def _is_computed(value: Any) -> bool:
     )
 
 
-def _unread(file: YamlFile, *, is_computed: bool) -> Problem | None:
+def _unread_environment(file: YamlFile, *, is_computed: bool) -> Problem | None:
     environment = file.get("environment")
     imports = environment.get("imports") if isinstance(environment, dict) else environment
     if not (imports or is_computed):
         return None
     return Problem(
         "environment",
-        "only Pulumi can open it, so the settings that it gives are left out here",
+        "only Pulumi can open it, so its settings are not checked here",
         "okd-infra doctor and pulumi preview check them all",
         is_warning=True,
         line=file.lines["environment",],
@@ -200,7 +201,7 @@ def _merged(below: Any, above: Any) -> Any:
 
 
 def _unpacked(key: str, value: Any) -> Any:
-    if key.endswith("pullSecret"):  # the one setting that is JSON text by nature
+    if key.endswith("pullSecret"):  # the only setting whose value must stay JSON text
         is_mapping = isinstance(value, dict)
         return json.dumps(value, default=lambda _: ENCRYPTED_LOGIN) if is_mapping else value
     return _from_json(value)
@@ -215,7 +216,7 @@ def _from_json(value: Any, **options: Any) -> Any:
     return value
 
 
-def _refuse_twins_in_json(file: YamlFile, at: Location) -> None:
+def _refuse_duplicate_json_keys(file: YamlFile, at: Location) -> None:
     def check(pairs: list[tuple[str, Any]]) -> None:
         if len(dict(pairs)) < len(pairs):
             raise _refusal(file, at, "has a key twice in its JSON", "merge the two into one")
@@ -223,13 +224,13 @@ def _refuse_twins_in_json(file: YamlFile, at: Location) -> None:
     _from_json(file.get(*at), object_pairs_hook=check)
 
 
-def _is_same(written: Any, handed: Any) -> bool:
-    if isinstance(written, dict) and isinstance(handed, dict):
-        return all(_is_same(value, handed.get(key)) for key, value in written.items())
-    if isinstance(written, list) and isinstance(handed, list):
-        return len(written) == len(handed) and all(map(_is_same, written, handed))
-    # Pulumi hands over a top-level value as text.
-    return written in (ENCRYPTED, None) or str(written).lower() == str(handed).lower()
+def _is_same(written: Any, passed: Any) -> bool:
+    if isinstance(written, dict) and isinstance(passed, dict):
+        return all(_is_same(value, passed.get(key)) for key, value in written.items())
+    if isinstance(written, list) and isinstance(passed, list):
+        return len(written) == len(passed) and all(map(_is_same, written, passed))
+    # Pulumi passes a top-level value as text.
+    return written in (ENCRYPTED, None) or str(written).lower() == str(passed).lower()
 
 
 def _section(key: str) -> str:
@@ -237,9 +238,9 @@ def _section(key: str) -> str:
 
 
 def _fix_for_absent(path: Path) -> str:
-    if twin := next((s for s in SUFFIXES if path.name and path.with_suffix(s).exists()), None):
+    if other := next((s for s in SUFFIXES if path.name and path.with_suffix(s).exists()), None):
         return (
-            f"rename {path.with_suffix(twin)}: Pulumi reads only the suffix of the project's file"
+            f"rename {path.with_suffix(other)}: Pulumi reads only the suffix of the project's file"
         )
     return "name a stack with --stack or --config-file, or make one with okd-infra init"
 

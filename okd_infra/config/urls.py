@@ -10,12 +10,12 @@ from okd_infra.config.values import USER_NAME, domain, host, network, parsed_by
 from okd_infra.errors import Invalid, quoted
 
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9._~:/?#@!&*+,;=%-]|%(?![0-9A-Fa-f]{2})")
-# The last @ ends a login. It is a /, ? or # that would end it early.
+# The last @ ends a login, so a login may contain an @. A /, ? or # would end it too early.
 _LOGIN = re.compile(r"([A-Za-z0-9._~:@!&*+,;=-]|%[0-9A-Fa-f]{2})*")
 
 
 def _split(url: str, example: str) -> SplitResult:
-    """Splits and checks a URL. No message repeats the port: it may be part of a cut password."""
+    """Splits and checks a URL. No message repeats the port: it may be part of a password."""
     fix = f"write one such as {example}"
     try:
         parts = urlsplit(url)
@@ -44,7 +44,7 @@ def _url(value: str) -> str:
         )
     parts = _split(value, "https://mirror.lab.example/path")
     if "#" in value:
-        raise Invalid("holds a #, and no server is sent the rest", "remove it, or write %23")
+        raise Invalid("holds a #, and the rest is never sent", "remove it, or write %23")
     return parts.geturl() if parts.query else parts.geturl().rstrip("/")
 
 
@@ -74,7 +74,7 @@ def _proxy_url(value: str) -> str:
 
 
 def endpoint(value: str) -> str:
-    """Proxmox's address, from anything between a bare name and a pasted browser URL."""
+    """Parses Proxmox's address, which may be a bare name or a URL pasted from a browser."""
     if "@" in value:
         raise Invalid("holds a login", "write the host alone; the login is the proxmoxToken secret")
     start = re.split("[#?]", value)[0]  # the rest is the state of the web interface
@@ -93,7 +93,7 @@ def _no_proxy(value: str) -> str:
     if "," in value:
         raise Invalid(f"{quoted(value)} is several entries", "list each as an item of its own")
     if "%" not in value:  # a zone index
-        with suppress(ValueError):  # as lists from elsewhere have them: ::1, fd00::/8
+        with suppress(ValueError):  # lists copied from other tools have ::1 or fd00::/8
             return str(IPv6Network(value) if "/" in value else IPv6Address(value))
     if re.fullmatch(r"[\w.*-]+:[0-9]+", value):
         raise Invalid(f"{value} has a port, which the installer refuses here", "leave it out")
@@ -129,7 +129,7 @@ def libvirt_uri(value: str) -> str:
     start, _, options = value.partition("?")
     remote = rf"\+ssh://({USER_NAME}@)?\w[\w.-]*(:[0-9]{{1,5}})?"
     if start.endswith("/session"):
-        raise Invalid("is a user's own libvirt, which can make no network", fix)
+        raise Invalid("is a libvirt user session, which cannot create a network", fix)
     if not re.fullmatch(rf"qemu((\+unix)?://|{remote})/system", start, re.ASCII):
         raise Invalid(f"{quoted(value)} is not a libvirt URI that works here", fix)
     if _NOT_PLAIN.search(options) or "#" in options:

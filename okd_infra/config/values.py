@@ -43,7 +43,7 @@ def text(value: object) -> str:
 
 
 def parsed_by(parse: Callable[[str], Any], *, if_encrypted: str | None = None) -> BeforeValidator:
-    """Makes a validator. `if_encrypted` stands in for a `secure:` value that no plan needs."""
+    """Makes a validator. `if_encrypted` replaces a `secure:` value that no plan needs."""
 
     def validate(value: object) -> Any:
         return parse(if_encrypted if value is ENCRYPTED and if_encrypted else text(value))
@@ -151,8 +151,8 @@ def network(value: str) -> IPv4Network:
 
 
 def _mac(value: object) -> str:
-    # Bare digits reach us as a number. Twelve of them cannot have been octal or lost a zero,
-    # but two zeros at the end may have been typed as E2.
+    # YAML reads unquoted digits as a number. One of twelve digits was not octal and has lost no
+    # zero, so it is accepted, unless it ends in 00: that may have been typed as the exponent E2.
     if isinstance(value, int | float) and not re.fullmatch(r"[0-9]{12}(?<!00)", str(value)):
         raise Invalid(
             f"YAML read this MAC address as the number {quoted(value)}",
@@ -260,7 +260,7 @@ def _schedule(value: object) -> str:
 def _baseline(value: str) -> str:
     name = {"none": "None", "vcurrent": "vCurrent"}.get(value.lower(), value.lower())
     if not re.fullmatch(r"None|vCurrent|v4\.1[1-8]", name):
-        raise Invalid(f"{quoted(value)} is not a set", "use None, vCurrent, or v4.11 to v4.18")
+        raise Invalid(f"{quoted(value)} is not a baseline", "use None, vCurrent, or v4.11 to v4.18")
     return name
 
 
@@ -276,7 +276,7 @@ def _export(value: str) -> str:
 
 def _separated_by(separator: str) -> BeforeValidator:
     def split(value: object) -> object:
-        # A URL or a key file stays whole: in pieces, a message might repeat its secret.
+        # A URL or a key file is not split: a message about one piece could show a secret.
         if isinstance(value, str) and not re.search('://|----|PuTTY|"auths"', value):
             return [item for item in value.split(separator) if item.strip()]
         return value if isinstance(value, list | tuple) else [value]
@@ -307,7 +307,7 @@ VmId = Annotated[int, whole_number(100, 999_999_999)]
 Cores = Annotated[int, whole_number(1, 512)]
 Folder = Annotated[str, parsed_by(str)]
 
-# By Proxmox's formats pve-node, pve-storage-id, pve-bridge-id and pve-poolid.
+# These follow Proxmox's formats pve-node, pve-storage-id, pve-bridge-id and pve-poolid.
 ProxmoxHost = Annotated[
     str,
     matching(

@@ -1,7 +1,8 @@
-"""Reads one of Pulumi's YAML files to the values that Pulumi finds in it, each with its line.
+"""Reads one of Pulumi's YAML files as Pulumi does, and keeps the line of each value.
 
 Pulumi's YAML library types scalars by other rules than PyYAML does: `yes` and `52:54:00:12:34:56`
-stay text, and `1e3` is a number. So PyYAML only parses here, and the typing is Pulumi's.
+stay text, and `1e3` is a number. So PyYAML only parses the syntax, and this module applies Pulumi's
+types.
 """
 
 import re
@@ -32,7 +33,7 @@ _MANGLED = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}([Tt ].*)?|[-+]?(\.(?i:inf
 
 
 class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
-    DEFAULT_SCALAR_TAG = "?"  # to tell a written !!str from none
+    DEFAULT_SCALAR_TAG = "?"  # to tell an explicit !!str tag from no tag
 
 
 @dataclass
@@ -40,11 +41,11 @@ class YamlFile:
     path: Path
     values: dict[str, Any] = field(default_factory=dict)
     lines: dict[Location, int] = field(default_factory=dict)
-    # Where Pulumi takes a value for something else than it seems. These have no key yet.
-    remarks: dict[Location, Problem] = field(default_factory=dict)
+    # Values that Pulumi does not read as they are written. These problems have no key yet.
+    notation_problems: dict[Location, Problem] = field(default_factory=dict)
     unquoted: dict[Location, str] = field(default_factory=dict)  # each plain scalar's spelling
     # The top-level keys that hold an anchor to which an alias refers.
-    templates: set[str] = field(default_factory=set)
+    anchor_keys: set[str] = field(default_factory=set)
 
     def get(self, *location: str | int) -> Any:
         value: Any = self.values
@@ -85,16 +86,16 @@ def _content_of(path: Path) -> bytes:
     except FileNotFoundError:
         return b""
     except OSError as error:
-        raise _Unreadable(f"cannot be read: {error.strerror}", "name a file that can") from None
+        raise _Unreadable(f"cannot be read: {error.strerror}", "name a readable file") from None
     if len(content) > MOST_BYTES:
         raise _Unreadable("is larger than the limit of 1 MiB", "use count instead of listing nodes")
     return content
 
 
 def _parse(content: bytes) -> tuple[yaml.Node | None, set[int]]:
-    """The root, and the offsets of the anchors that are in use."""
+    """Returns the root node, and the offsets of the anchors that an alias refers to."""
     try:
-        anchors = _survey(yaml.parse(content, _Loader))
+        anchors = _check_events(yaml.parse(content, _Loader))
         return next(iter(yaml.compose_all(content, _Loader)), None), anchors
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
@@ -105,21 +106,27 @@ def _parse(content: bytes) -> tuple[yaml.Node | None, set[int]]:
         raise _Unreadable(message, _likely_fix(content, mark), mark) from None
 
 
-def _survey(events: Iterator[Any]) -> set[int]:
-    """Checks the parser's events first, because the composer recurses and forgets anchors."""
+def _check_events(events: Iterator[Any]) -> set[int]:
+    """Checks the depth, tags and documents, and returns the offsets of the anchors in use.
+
+    This runs before the composer, which recurses and forgets anchors.
+    """
     depth = documents = 0
     anchors: dict[str, int] = {}
     used: set[int] = set()
     for event in events:
         mark = event.start_mark
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        documents += isinstance(event, yaml.DocumentStartEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        elif isinstance(event, yaml.DocumentStartEvent):
+            documents += 1
         if depth > DEEPEST_NESTING:
             raise _too_deep(mark)
         if documents > 1 and isinstance(event, yaml.CollectionStartEvent):
             fix = "remove the --- line above it"
-            raise _Unreadable("has a second part, which Pulumi ignores", fix, mark)
+            raise _Unreadable("has a second YAML document, which Pulumi ignores", fix, mark)
         if (tag := getattr(event, "tag", None)) and not _STANDARD_TAG.fullmatch(tag):
             fix = "remove it; put a value in quotes to keep it as text"
             raise _Unreadable("has a YAML tag, a word that starts with !", fix, mark)
@@ -131,7 +138,7 @@ def _survey(events: Iterator[Any]) -> set[int]:
 
 
 def _likely_fix(content: bytes, mark: Any) -> str:
-    # The parser often notices a line late.
+    # The parser often reports the line after the mistake.
     lines = content.decode(errors="replace").split("\n")
     nearby = "".join(lines[max(mark.line - 1, 0) : mark.line + 1])
     if "\t" in nearby or "\xa0" in nearby:
@@ -177,7 +184,7 @@ class _Reader:
     def read(self, root: yaml.Node | None, anchors: set[int]) -> YamlFile:
         if isinstance(root, yaml.MappingNode):
             self._file.values = self._mapping(root, ())
-            self._file.templates = {
+            self._file.anchor_keys = {
                 key.value
                 for key, value in root.value
                 if any(key.start_mark.index < at < value.end_mark.index for at in anchors)
@@ -185,9 +192,9 @@ class _Reader:
         return self._file
 
     def _value(self, node: yaml.Node, at: Location) -> Any:
-        self._spend(node, len(at))
+        self._enforce_limits(node, len(at))
         if isinstance(node, yaml.ScalarNode):
-            self._remark_on(node, at)
+            self._check_notation(node, at)
             if not _is_text(node):
                 self._file.unquoted[at] = node.value
             return _scalar(node)
@@ -202,32 +209,34 @@ class _Reader:
     def _mapping(self, node: yaml.Node, at: Location) -> dict[str, Any]:
         entries = self._entries(node, len(at))
         for name, (key, _) in entries.items():
-            self._remark_on(key, (*at, name))
+            self._check_notation(key, (*at, name))
             self._file.lines[*at, name] = key.start_mark.line + 1
         return {name: self._value(value, (*at, name)) for name, (_, value) in entries.items()}
 
-    def _remark_on(self, node: yaml.Node, at: Location) -> None:
+    def _check_notation(self, node: yaml.Node, at: Location) -> None:
         if not isinstance(node, yaml.ScalarNode) or _is_text(node):
             return
         # No value is repeated here: it may be a password.
         if _MANGLED.fullmatch(node.value):
             message = "Pulumi reads this as a date or a number that it cannot keep as written"
-            self._file.remarks[at] = Problem("", message, "put it in quotes")
+            self._file.notation_problems[at] = Problem("", message, "put it in quotes")
         elif type(number := _scalar(node)) is int and str(number) != node.value:
             message = "YAML reads this as a number in another notation: 010 is 8, and 1e3 is 1000"
-            self._file.remarks[at] = Problem("", message, "put it in quotes", is_warning=True)
+            self._file.notation_problems[at] = Problem(
+                "", message, "put it in quotes", is_warning=True
+            )
 
     def _entries(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         """A mapping's key and value nodes by name, with `<<` merges applied."""
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:
-            self._spend(key, depth)
+            self._enforce_limits(key, depth)
             if not isinstance(key, yaml.ScalarNode):
                 raise _Unreadable("has a key that is not text", "remove it", key.start_mark)
             if key.value == "<<":
                 for source in _merge_sources(value):
-                    self._spend(source, depth)
+                    self._enforce_limits(source, depth)
                     merged = self._entries(source, depth + 1) | merged
             elif key.value in own:
                 fix = "merge the two into one"
@@ -236,7 +245,7 @@ class _Reader:
                 own[key.value] = key, value
         return merged | own
 
-    def _spend(self, node: yaml.Node, depth: int) -> None:
+    def _enforce_limits(self, node: yaml.Node, depth: int) -> None:
         if depth > DEEPEST_NESTING:
             raise _too_deep(node.start_mark)
         self._values_left -= 1
@@ -252,5 +261,5 @@ class _Reader:
 def _merge_sources(node: yaml.Node) -> Iterator[yaml.Node]:
     for source in node.value if isinstance(node, yaml.SequenceNode) else [node]:
         if not isinstance(source, yaml.MappingNode):
-            raise _Unreadable("merges what is no mapping", "remove the <<", source.start_mark)
+            raise _Unreadable("merges a non-mapping value", "remove the <<", source.start_mark)
         yield source

@@ -1,6 +1,6 @@
 """The plan: every name, address, MAC and VM id, derived here and nowhere else.
 
-Users' VMs are keyed by these values. Changing a derivation replaces them, so none may change.
+These values identify users' VMs. Changing a derivation would replace the VMs, so none may change.
 """
 
 from okd_infra.plan.derive import History

@@ -1,4 +1,4 @@
-"""Gives a plan its add-ons' folders and values."""
+"""Reads the add-ons' folders and values into the plan."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,17 +9,10 @@ from okd_infra.config.stackfile import Document
 from okd_infra.errors import Invalid, Location, Problem
 from okd_infra.plan import Plan, manifest_rules
 
-# Pulumi takes these for text even without quotes, and Helm for flags.
-_FLAGS = {
-    spelling: meaning
-    for word, meaning in {
-        "y": True,
-        "yes": True,
-        "on": True,
-        "n": False,
-        "no": False,
-        "off": False,
-    }.items()
+# Without quotes, Pulumi reads these as text, and Helm as booleans.
+_HELM_BOOLEANS = {
+    spelling: word in ("y", "yes", "on")
+    for word in ("y", "yes", "on", "n", "no", "off")
     for spelling in (word, word.title(), word.upper())
 }
 
@@ -31,9 +24,9 @@ def with_addons(plan: Plan, document: Document) -> tuple[Plan, list[Problem]]:
         key = f"addons.{name}.manifests"
         try:
             if addon.manifests:
-                reading = read_folder(document.path(addon.manifests))
-                folders[name] = replace(reading.folder, objects=reading.manifests)
-                problems += _problems(plan, key, reading)
+                result = read_folder(document.path(addon.manifests))
+                folders[name] = replace(result.folder, objects=result.manifests)
+                problems += _problems(plan, key, result)
             key = f"addons.{name}.values"
             if isinstance(addon.values, str):
                 values[name] = read_values(document.path(addon.values))
@@ -46,11 +39,11 @@ def with_addons(plan: Plan, document: Document) -> tuple[Plan, list[Problem]]:
     return replace(plan, addon_folders=folders, addon_values=values), problems
 
 
-def _problems(plan: Plan, key: str, reading: ReadResult) -> Iterator[Problem]:
-    yield from (Problem(key, str(each), each.fix) for each in reading.errors)
-    yield from (Problem(key, str(each), each.fix, is_warning=True) for each in reading.warnings)
-    is_patched = reading.folder.kustomization is not None
-    yield from manifest_rules.in_addon(plan, key, reading.manifests, is_patched=is_patched)
+def _problems(plan: Plan, key: str, result: ReadResult) -> Iterator[Problem]:
+    yield from (Problem(key, str(each), each.fix) for each in result.errors)
+    yield from (Problem(key, str(each), each.fix, is_warning=True) for each in result.warnings)
+    is_patched = result.folder.kustomization is not None
+    yield from manifest_rules.in_addon(plan, key, result.manifests, is_patched=is_patched)
 
 
 def _as_for_helm(value: Any, at: Location, document: Document) -> Any:
@@ -59,4 +52,4 @@ def _as_for_helm(value: Any, at: Location, document: Document) -> Any:
     if isinstance(value, list):
         return [_as_for_helm(item, (*at, index), document) for index, item in enumerate(value)]
     is_unquoted = isinstance(value, str) and document.unquoted.get(at) == value
-    return _FLAGS.get(value, value) if is_unquoted else value
+    return _HELM_BOOLEANS.get(value, value) if is_unquoted else value

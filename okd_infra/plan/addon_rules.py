@@ -1,4 +1,4 @@
-"""Rules on the user's add-ons."""
+"""Checks the user's add-ons."""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -45,13 +45,13 @@ def addons(plan: Plan) -> Iterator[Problem]:
             yield Problem(f"{key}.catalog", "okderators is built for OKD", "remove it")
         for other in (other for other in addon.after if other not in given):
             close = get_close_matches(other, given, n=1)
-            fix = f"did you mean {close[0]}?" if close else "name another of addons"
+            fix = f"did you mean {close[0]}?" if close else "use a name listed under addons"
             yield Problem(f"{key}.after", f"{other} is not an add-on", fix)
     try:
         TopologicalSorter({name: addon.after for name, addon in given.items()}).prepare()
     except CycleError as error:
-        circle = error.args[1]
-        yield Problem(f"addons.{circle[0]}.after", f"goes round: {', '.join(circle)}", "remove one")
+        cycle = error.args[1]
+        yield Problem(f"addons.{cycle[0]}.after", f"has a cycle: {', '.join(cycle)}", "remove one")
 
 
 def missing_addon_secrets(plan: Plan, given: Mapping[str, Any]) -> Iterator[Problem]:

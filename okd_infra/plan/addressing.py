@@ -1,4 +1,4 @@
-"""Rules on names, addresses and networks."""
+"""Checks names, addresses and networks."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from okd_infra.errors import Problem
 from okd_infra.plan import Machine, Plan
-from okd_infra.plan.rules import pools
+from okd_infra.plan.rules import pools, virtual_ips
 
 _RESERVED_NAMES = {"api", "api-int", "apps", "localhost", "validatenowildcarddns"}
 _OVN_RANGES = {
@@ -28,7 +28,7 @@ _RUNTIME_RANGES = {
 _SPARE_RANGES = tuple(map(IPv4Network, ("10.128.0.0/14", "172.20.0.0/14", "172.24.0.0/14")))
 
 
-class _Use(NamedTuple):
+class _AddressUse(NamedTuple):
     key: str
     owner: str
     address: IPv4Address
@@ -56,7 +56,9 @@ def names(plan: Plan) -> Iterator[Problem]:
         ):
             yield Problem(key, f"{machine.name} is a reserved name", "choose another")
         elif (other := seen.setdefault(machine.name, machine)) is not machine:
-            yield Problem(key, f"{machine.name} is also the name of {_where(other)}", "rename one")
+            yield Problem(
+                key, f"{machine.name} is also the name of {_section_of(other)}", "rename one"
+            )
         elif len(machine.fqdn) > 63:
             yield Problem(
                 key,
@@ -66,50 +68,49 @@ def names(plan: Plan) -> Iterator[Problem]:
             )
 
 
-def _where(machine: Machine) -> str:
+def _section_of(machine: Machine) -> str:
     return machine.keys["name"].removesuffix(".name")
 
 
 def _vips(plan: Plan) -> dict[str, IPv4Address]:
-    balancer = plan.settings.load_balancer
-    vips = {"vip": balancer.vip, "apiVip": balancer.api_vip, "ingressVip": balancer.ingress_vip}
+    vips = virtual_ips(plan.settings)
     return {f"loadBalancer.{name}": address for name, address in vips.items() if address}
 
 
-def _uses(plan: Plan) -> list[_Use]:
+def _managed_addresses(plan: Plan) -> list[_AddressUse]:
     uses = [
-        _Use(m.keys["ip"], m.name, m.ip, True, ("network.cidr", m.keys["name"]))
+        _AddressUse(m.keys["ip"], m.name, m.ip, True, ("network.cidr", m.keys["name"]))
         if "ip" in m.derived
-        else _Use(m.keys["ip"], m.name, m.ip)
+        else _AddressUse(m.keys["ip"], m.name, m.ip)
         for m in plan.machines
     ]
     if plan.entry_mode != "external":
-        uses += [_Use(key, key, address) for key, address in _vips(plan).items()]
-    # Of two that clash, the later is blamed: better a derived address than a chosen one.
+        uses += [_AddressUse(key, key, address) for key, address in _vips(plan).items()]
+    # A clash is reported at the later address, so the user's own choices come first.
     return sorted(uses, key=lambda use: use.is_derived)
 
 
-def _others(plan: Plan) -> list[_Use]:
+def _unmanaged_addresses(plan: Plan) -> list[_AddressUse]:
     """The addresses of machines that the stack does not manage."""
     dns = plan.settings.dns
     return [
-        *(_Use("dns.forwarders", "a server in dns.forwarders", ip) for ip in dns.forwarders),
+        *(_AddressUse("dns.forwarders", "a server in dns.forwarders", ip) for ip in dns.forwarders),
         *(
-            _Use("dns.servers", "a server in dns.servers", ip)
+            _AddressUse("dns.servers", "a server in dns.servers", ip)
             for ip in dns.servers
             if not (plan.settings.helper.existing and ip == plan.helpers[0].ip)
         ),
         *(
-            _Use(key, "your load balancer", ip)
+            _AddressUse(key, "your load balancer", ip)
             for key, ip in _vips(plan).items()
             if plan.entry_mode == "external"
         ),
-        _Use("network.gateway", "the gateway", plan.gateway),
+        _AddressUse("network.gateway", "the gateway", plan.gateway),
     ]
 
 
 def addresses(plan: Plan) -> Iterator[Problem]:
-    cidr, uses = plan.cidr, _uses(plan)
+    cidr, uses = plan.cidr, _managed_addresses(plan)
     if len(uses) + 1 > cidr.num_addresses - 2:
         yield Problem(
             "network.cidr",
@@ -125,7 +126,9 @@ def addresses(plan: Plan) -> Iterator[Problem]:
             f"use an address from {first} to {last}",
             rests_on=("network.cidr",),
         )
-    span = f"{first + (first == plan.gateway)} to {last - (last == plan.gateway)}"
+    lowest = first + 1 if first == plan.gateway else first
+    highest = last - 1 if last == plan.gateway else last
+    span = f"{lowest} to {highest}"
     outside = [use for use in uses if not first <= use.address <= last]
     chosen = {use.key for use in uses if not use.is_derived}
     if len(chosen) > 1 and chosen == {c.key for c in outside if c.address not in cidr}:
@@ -146,7 +149,7 @@ def addresses(plan: Plan) -> Iterator[Problem]:
             f"use an address from {span}",
             rests_on=("network.cidr",),
         )
-    taken = {use.address: use for use in _others(plan)}
+    taken = {use.address: use for use in _unmanaged_addresses(plan)}
     for use in uses:
         other = taken.setdefault(use.address, use)
         if other is not use and not (use.is_derived and other.owner == use.owner):
@@ -159,19 +162,20 @@ def addresses(plan: Plan) -> Iterator[Problem]:
             )
 
 
-def identities(plan: Plan) -> Iterator[Problem]:
+def duplicate_ids(plan: Plan) -> Iterator[Problem]:
     for item, attribute in (("mac", "mac"), ("vmId", "vm_id")):
         seen: dict[object, Machine] = {}
-        having = plan.vms + (plan.existing_nodes if item == "mac" else ())
-        for machine in sorted(having, key=lambda vm: item not in vm.derived):
+        machines = plan.vms + (plan.existing_nodes if item == "mac" else ())
+        for machine in sorted(machines, key=lambda vm: item not in vm.derived):
             value = getattr(machine, attribute)
             other = seen.setdefault(value, machine)
-            is_echo = item in machine.derived and (
+            # A derived value also clashes after a wrong name or address, which has its own message.
+            has_other_cause = item in machine.derived and (
                 other.name == machine.name
                 or other.ip == machine.ip
                 or not (other.ip in plan.cidr and machine.ip in plan.cidr)
             )
-            if other is not machine and not is_echo:
+            if other is not machine and not has_other_cause:
                 yield Problem(
                     machine.keys["ip" if item in machine.derived else item],
                     f"{machine.name} and {other.name} have the same {item}, {value}",
@@ -199,13 +203,17 @@ def hosts(plan: Plan) -> Iterator[Problem]:
             yield Problem(f"{key}.hosts", message, fix, rests_on=("proxmox.hosts",))
 
 
-def overlaps(plan: Plan) -> Iterator[Problem]:
-    cluster = plan.settings.cluster
-    networks = {
+def cluster_networks(plan: Plan) -> dict[str, IPv4Network]:
+    """The networks of the machines, the pods and the services, by their settings' keys."""
+    return {
         "network.cidr": plan.cidr,
-        "cluster.podNetwork": cluster.pod_network,
-        "cluster.serviceNetwork": cluster.service_network,
+        "cluster.podNetwork": plan.settings.cluster.pod_network,
+        "cluster.serviceNetwork": plan.settings.cluster.service_network,
     }
+
+
+def overlaps(plan: Plan) -> Iterator[Problem]:
+    networks = cluster_networks(plan)
     spare = [r for r in _SPARE_RANGES if not any(map(r.overlaps, networks.values()))]
     for (key, network), (other_key, other) in combinations(networks.items(), 2):
         if network.overlaps(other):
@@ -244,7 +252,8 @@ def outside_services(plan: Plan) -> Iterator[Problem]:
             servers.append((f"cluster.proxy.{key}", IPv4Address(urlsplit(url or "").hostname)))
     for key, address in [*servers, *(("dns.forwarders", ip) for ip in settings.dns.forwarders)]:
         if address.is_loopback or address.is_unspecified or address.is_multicast:
-            yield Problem(key, f"{address} is no other machine's address", "use the server's own")
+            message = f"{address} cannot be the address of another machine"
+            yield Problem(key, message, "use the server's address on the network")
     inside = {"podNetwork": cluster.pod_network, "serviceNetwork": cluster.service_network}
     for name, network in inside.items():
         hits = [(key, ip) for key, ip in servers if ip in network and ip not in plan.cidr]
@@ -256,17 +265,17 @@ def outside_services(plan: Plan) -> Iterator[Problem]:
             )
 
 
-def pod_room(plan: Plan) -> Iterator[Problem]:
+def pod_subnets(plan: Plan) -> Iterator[Problem]:
     cluster = plan.settings.cluster
     nodes = len(plan.control_plane) + len(plan.workers)
     room = int(2 ** (cluster.host_prefix - cluster.pod_network.prefixlen))
     if room < nodes:
         yield Problem(
             "cluster.podNetwork",
-            f"{cluster.pod_network} has a /{cluster.host_prefix} for {room} of {nodes} nodes",
+            f"{cluster.pod_network} has a /{cluster.host_prefix} for only {room} of {nodes} nodes",
             "use a larger network, or a longer cluster.hostPrefix",
             rests_on=("cluster.hostPrefix",),
         )
 
 
-RULES = (names, addresses, identities, hosts, overlaps, outside_services, pod_room)
+RULES = (names, addresses, duplicate_ids, hosts, overlaps, outside_services, pod_subnets)

@@ -1,4 +1,4 @@
-"""The optional parts of a release, after openshift/api's config/v1 and the installer's rules."""
+"""Checks cluster.capabilities, following openshift/api's config/v1 and the installer's rules."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -8,7 +8,7 @@ from okd_infra.errors import Problem
 from okd_infra.plan import Plan
 
 KEY = "cluster.capabilities"
-# Each with the first of the sets v4.N that has it.
+# Each capability, with the N of the first baseline v4.N that includes it.
 _SINCE = {
     **dict.fromkeys(("baremetal", "marketplace", "openshift-samples", "MachineAPI"), 11),
     **dict.fromkeys(("Console", "Insights", "Storage", "CSISnapshot"), 12),

@@ -1,4 +1,4 @@
-"""Rules on storage, certificates and published names."""
+"""Checks the settings of storage, certificates and published names."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -9,8 +9,8 @@ from okd_infra.errors import Problem, set_command
 from okd_infra.onhelper import paths
 from okd_infra.plan import Plan
 
-_HELPERS_PORTS = 22, 53, 80, 443, 2049, 5000, 5001, 6443, 8080, 9000, 22623
-_OF_NFS = (
+_HELPER_PORTS = 22, 53, 80, 443, 2049, 5000, 5001, 6443, 8080, 9000, 22623
+_NFS_OPTIONS = (
     *("nfsvers", "vers", "hard", "soft", "intr", "nolock", "rsize", "wsize", "timeo", "retrans"),
     *("nconnect", "proto", "tcp", "udp", "port", "sec", "noac", "actimeo", "noresvport"),
 )
@@ -28,8 +28,8 @@ def storage(plan: Plan) -> Iterator[Problem]:
             message = "has no use without proxmox"
             yield Problem(f"{key}.shared", message, "remove it", rests_on=(f"{key}.proxmox",))
         for option in each.mount_options if each.proxmox else ():
-            if option.partition("=")[0] in _OF_NFS:
-                message = f"{option} is an option of NFS, and no pod could mount this class's ext4"
+            if option.partition("=")[0] in _NFS_OPTIONS:
+                message = f"{option} is an NFS option, so this class's ext4 volumes would not mount"
                 yield Problem(f"storage.{name}.mountOptions", message, f"remove {option}")
     if others := [name for name, each in classes.items() if each.default][1:]:
         yield Problem(
@@ -84,17 +84,17 @@ def certificates(plan: Plan) -> Iterator[Problem]:
             yield Problem(f"certificates.{key}", "mode acme needs it", "see docs/certificates.md")
     is_private_zone = plan.zone.rpartition(".")[2] in ("internal", "local", "lan", "home", "arpa")
     if given.mode == "acme" and is_private_zone and "server" not in given.model_fields_set:
-        message = f"acme needs a public domain, and {plan.zone} is none"
+        message = f"acme needs a public domain, and {plan.zone} is private"
         yield Problem("certificates.mode", message, "use mode: private")
 
 
 def acme(plan: Plan) -> Iterator[Problem]:
-    """Checks the ACME settings. On an installed cluster, they must not block a recovery."""
+    """Checks the ACME settings. An installed cluster gets only warnings, to block no recovery."""
     if not ((given := plan.settings.certificates) and given.mode == "acme"):
         return
     is_installed = plan.history.is_installed
     if (name := given.dns_provider) and name not in dns_providers.CODES:
-        meant = dns_providers.meant_by(name)
+        meant = dns_providers.guess_code(name)
         fix = f"did you mean {meant}?" if meant else "see docs/certificates.md"
         message = f"{name} is not a DNS provider that lego can use unattended"
         yield Problem("certificates.dnsProvider", message, fix, is_warning=is_installed)
@@ -125,17 +125,17 @@ def publishing(plan: Plan) -> Iterator[Problem]:
         return
     for name in given.domains:
         first, _, rest = name.partition(".")
-        is_the_clusters = rest == f"apps.{plan.zone}" and "openshift" in first
-        if is_the_clusters or (rest == plan.zone and first in ("api", "api-int")):
-            message = f"{name} is one of the cluster's own, which are never published"
+        is_system_route = rest == f"apps.{plan.zone}" and "openshift" in first
+        if is_system_route or (rest == plan.zone and first in ("api", "api-int")):
+            message = f"{name} is one of the cluster's own names, which are never published"
             yield Problem("publish.domains", message, "remove it, and use okd-infra tunnel")
     for key, port in {"httpPort": given.http_port, "httpsPort": given.https_port}.items():
-        if port in _HELPERS_PORTS or (key == "httpsPort" and port == given.http_port):
+        if port in _HELPER_PORTS or (key == "httpsPort" and port == given.http_port):
             yield Problem(f"publish.{key}", f"the helper uses {port} already", "choose another")
     mode = plan.settings.certificates.mode if plan.settings.certificates else None
     if mode not in ("acme", "given"):
         message = "its names get a certificate that no browser trusts"
-        fix = "set certificates.mode to acme or given, unless a proxy stands before it"
+        fix = "set certificates.mode to acme or given, unless a proxy in front terminates TLS"
         yield Problem("publish", message, fix, is_warning=True, rests_on=("certificates",))
 
 
@@ -146,7 +146,7 @@ def own_records(plan: Plan) -> Iterator[Problem]:
     for name in records:
         covers_zone = name.startswith("*") and f".{plan.zone}".endswith(name[1:])
         if name in taken or covers_zone:
-            message = "would cover the cluster's own names" if covers_zone else "is a planned name"
+            message = "would hide the cluster's names" if covers_zone else "is already in use"
             yield Problem(f"dns.records.{name}", message, "remove it")
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 from typing import NamedTuple
 
+from pydantic.alias_generators import to_camel
+
 from okd_infra.config.models import (
     Node,
     NodeSizes,
@@ -22,20 +24,20 @@ from okd_infra.plan import hardware
 from okd_infra.plan.machine import Disk, Machine, Nic, Role, Taint
 
 _OWN_KEYS = "name", "ip", "mac", "vmId", "host", "existing", "installDisk"
-_EQUIPMENT = {"labels", "taints", "pci", "nics"}
+_NODE_OPTIONS = {"labels", "taints", "pci", "nics"}
 
 
 @dataclass(frozen=True)
 class History:
-    """Choices that earlier updates made, and that hold whatever the settings say now."""
+    """Choices of earlier updates that stay in force, even if the settings now suggest others."""
 
     hosts: Mapping[str, str] = field(default_factory=dict)
     bootstrap_retired: bool = False
     masters_schedulable: bool = False
     is_installed: bool = False
     helper_disk_gib: int = 0  # its default follows other settings, but a disk cannot shrink
-    routers: Collection[str] = ()  # every node that has been able to host one
-    # For each existing node that was replaced, what tells that install from the ones before.
+    routers: Collection[str] = ()  # every node that has ever been able to host a router
+    # For each existing node that was replaced, the id of its latest install.
     installs: Mapping[str, str] = field(default_factory=dict)
     nic_offsets: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by pool and node
 
@@ -79,7 +81,7 @@ def lab_id(settings: Settings) -> str:
 
 
 def vm_id(settings: Settings, ip: IPv4Address) -> int:
-    """A VM id: the lab's number, then the address's offset. 192.168.40.51 ends in 051."""
+    """Derives a VM id from the lab and the address's offset. 192.168.40.51 ends in 051."""
     cidr = settings.network.cidr
     room: int = 10 ** min(max(len(str(cidr.num_addresses)), 3), 5)
     lab = 1 + _digest(zone(settings), cidr) % (10**9 // room - 1)
@@ -93,7 +95,7 @@ def mac(settings: Settings, pool: str, name: str) -> str:
 
 def machines(settings: Settings, history: History) -> tuple[Machine, ...]:
     def placed(machine: Machine) -> Machine:
-        """Keeps a VM on its host when `proxmox.hosts` changes. A helper leaves one that goes."""
+        """Keeps a VM on its host when `proxmox.hosts` changes. A helper leaves a removed host."""
         host = history.hosts.get(machine.name, machine.host)
         stays = machine.role != "helper" or host in hosts
         return replace(machine, host=host) if stays and "host" in machine.derived else machine
@@ -131,8 +133,8 @@ class _Derivation:
                 "bootstrap",
                 "bootstrap",
                 {"bootstrapNode": settings.bootstrap_node},
-                address=self._slot(self._layout.bootstrap),
-                turn=-1,
+                address=self._address_at(self._layout.bootstrap),
+                host_index=-1,
             )
         yield from self._pool("control-plane", "control-plane", settings.control_plane)
         for name, pool in sorted(settings.workers.items()):
@@ -141,7 +143,7 @@ class _Derivation:
     def _helpers(self) -> Iterator[Machine]:
         helper = self._settings.helper
         first = helper.ip or helper.first_ip
-        # A second helper on the host of the first would fail with it.
+        # The second helper gets the next host, so that one failed host does not stop both.
         start = self._hosts.index(helper.host) if helper.host in self._hosts else 0
         for index in range(helper.count):
             # The first keeps its name when a second is added, and so keeps its VM.
@@ -157,8 +159,8 @@ class _Derivation:
                 "helper",
                 "helper",
                 {"helper": own},
-                address=self._slot(self._layout.helper + index),
-                turn=start + index,
+                address=self._address_at(self._layout.helper + index),
+                host_index=start + index,
                 keys={"ip": "helper.firstIp"} if helper.first_ip else {},
             )
 
@@ -175,35 +177,36 @@ class _Derivation:
                     name,
                     {key: pool},
                     placement=given,
-                    address=self._pool_slot(role, name, index + 1),
-                    turn=index,
+                    address=self._pool_address(role, name, index + 1),
+                    host_index=index,
+                    is_first=index == 0,
                     keys={"ip": f"{key}.firstIp", "name": key},
                 )
-                yield self._equipped(machine, {key: pool})
+                yield self._with_node_options(machine, {key: pool})
             return
         by_name = sorted(enumerate(pool.nodes), key=lambda entry: _natural_order(entry[1]))
         for rank, (position, node) in enumerate(by_name):
-            number = _number_in(node.name)
+            number = _trailing_number(node.name)
             sections: dict[str, NodeSizes] = {f"{key}.nodes[{position}]": node, key: pool}
             machine = self._machine(
                 node.name,
                 role,
                 name,
                 sections,
-                address=self._pool_slot(role, name, number),
+                address=self._pool_address(role, name, number),
                 # The control plane never gains a member, so its ranks are as stable as its names.
-                turn=number if role == "worker" else rank,
+                host_index=number if role == "worker" else rank,
                 is_first=rank == 0,
             )
-            yield self._equipped(machine, sections)
+            yield self._with_node_options(machine, sections)
 
-    def _equipped(self, node: Machine, sections: Mapping[str, NodeSizes]) -> Machine:
+    def _with_node_options(self, node: Machine, sections: Mapping[str, NodeSizes]) -> Machine:
         """Adds labels, taints, PCI devices and NICs. A node's own list replaces its pool's."""
-        if all(not section.model_fields_set & _EQUIPMENT for section in sections.values()):
+        if all(not section.model_fields_set & _NODE_OPTIONS for section in sections.values()):
             return node
         own_key, pool_key = next(iter(sections)), [*sections][-1]
         own = sections[own_key].model_fields_set
-        keys = {item: own_key if item in own else pool_key for item in _EQUIPMENT}
+        keys = {item: own_key if item in own else pool_key for item in _NODE_OPTIONS}
         offset = self._nic_offsets.get(node.pool, {}).get(node.name, 0)
         nics = [
             Nic(
@@ -211,7 +214,7 @@ class _Derivation:
                 nic.vlan,
                 nic.mtu,
                 mac(self._settings, node.pool, f"{node.name}/{number}"),
-                _later(nic.first_ip, offset),
+                _address_after(nic.first_ip, offset),
             )
             for number, nic in enumerate(sections[keys["nics"]].nics or (), 1)
         ]
@@ -224,16 +227,16 @@ class _Derivation:
             keys={**node.keys, **{item: f"{key}.{item}" for item, key in keys.items()}},
         )
 
-    def _pool_slot(self, role: Role, pool: str, number: int) -> IPv4Address:
+    def _pool_address(self, role: Role, pool: str, number: int) -> IPv4Address:
         start = self._layout.workers
         if role == "control-plane" and number < 10:
-            return self._slot(self._layout.control_plane + number)
+            return self._address_at(self._layout.control_plane + number)
         room = max(self._cidr.num_addresses - 1 - start, 1)
         block = _digest(pool) % max(room // 10, 1) * 10
-        return self._slot(start + (block + number) % room)
+        return self._address_at(start + (block + number) % room)
 
-    def _slot(self, offset: int) -> IPv4Address:
-        """The address at an offset. A gateway found there swaps places with the usual one."""
+    def _address_at(self, offset: int) -> IPv4Address:
+        """The address at an offset. If the gateway has it, the network's first address is used."""
         address = _offset(self._cidr.network_address, offset)
         return _offset(address, 1 - offset) if address == gateway(self._settings) else address
 
@@ -245,12 +248,12 @@ class _Derivation:
         sections: Mapping[str, Sizes],
         *,
         address: IPv4Address,
-        turn: int,
+        host_index: int,
         placement: Placement | None = None,
         keys: Mapping[str, str] = {},
-        is_first: bool | None = None,
+        is_first: bool = False,
     ) -> Machine:
-        """One machine from its settings, the most specific section first."""
+        """Builds one machine from its settings. `sections` has the most specific section first."""
         own_key, own = next(iter(sections.items()))
         placed = placement or own
         assert isinstance(placed, Placement)
@@ -260,8 +263,8 @@ class _Derivation:
             setters = [key for key, s in sections.items() if getattr(s, size, None) is not None]
             setter = setters[0] if setters else own_key
             sizes[size] = getattr(sections[setter], size, None)
-            all_keys[size.replace("_d", "D")] = f"{setter}.{size.replace('_d', 'D')}"
-        cores, memory, disk = self._default_sizes(role, turn == 0 if is_first is None else is_first)
+            all_keys[to_camel(size)] = f"{setter}.{to_camel(size)}"
+        cores, memory, disk = self._default_sizes(role, is_first)
         storage = sizes["storage"] or self._hardware.storage
         ip = placed.ip or address
         in_pool = (s.hosts for s in sections.values() if isinstance(s, Pool))
@@ -275,7 +278,7 @@ class _Derivation:
             ip=ip,
             mac=placed.mac or mac(self._settings, pool, name),
             vm_id=placed.vm_id or vm_id(self._settings, ip),
-            host=placed.host or hosts[turn % len(hosts)],
+            host=placed.host or hosts[host_index % len(hosts)],
             cores=sizes["cores"] or cores,
             memory_mib=sizes["memory"] or memory * 1024,
             disks=(
@@ -292,8 +295,8 @@ class _Derivation:
     def _default_sizes(self, role: Role, is_first: bool) -> tuple[int, int, int]:
         """Cores, GiB of memory and GiB of disk."""
         if role == "helper":
-            needs_room = self._settings.helper.image_cache or self._settings.finish.nfs
-            return 2, 4, max(120 if needs_room else 40, self._history.helper_disk_gib)
+            needs_large_disk = self._settings.helper.image_cache or self._settings.finish.nfs
+            return 2, 4, max(120 if needs_large_disk else 40, self._history.helper_disk_gib)
         if role == "worker":
             return 2, 8, 120
         if role == "bootstrap":
@@ -308,23 +311,23 @@ def nic_offsets(settings: Settings, history: History) -> dict[str, dict[str, int
     """By pool and node: how far the addresses of its extra NICs are above `firstIp`."""
     pools: dict[str, Pool] = {"control-plane": settings.control_plane, **settings.workers}
     return {
-        name: _nic_offsets(_numbered(name, pool), history.nic_offsets.get(name, {}))
+        name: _nic_offsets(_node_numbers(name, pool), history.nic_offsets.get(name, {}))
         for name, pool in pools.items()
         if any(nic.first_ip for nic in pool.nics or ())
     }
 
 
-def _numbered(name: str, pool: Pool) -> dict[str, int]:
-    """The nodes that take the pool's NICs, counted from 0 by their names: w0, w1 or w1, w2."""
+def _node_numbers(name: str, pool: Pool) -> dict[str, int]:
+    """Numbers the nodes that use the pool's NICs, from 0. Their names may start at w0 or at w1."""
     if pool.nodes is None:
         return {f"{name}-{index + 1}": index for index in range(_count(pool))}
-    first = 0 if any(_number_in(node.name) == 0 for node in pool.nodes) else 1
-    return {node.name: _number_in(node.name) - first for node in pool.nodes if not node.nics}
+    first = 0 if any(_trailing_number(node.name) == 0 for node in pool.nodes) else 1
+    return {node.name: _trailing_number(node.name) - first for node in pool.nodes if not node.nics}
 
 
 def _nic_offsets(numbers: Mapping[str, int], deployed: Mapping[str, int]) -> dict[str, int]:
     """Assigns the offsets. A deployed node keeps its own, and a new one takes a free one."""
-    taken = set(deployed.values())  # also by a node that leaves, which goes last
+    taken = set(deployed.values())  # includes removed nodes, which are deleted last
     offsets = {name: deployed[name] for name in numbers if name in deployed}
     offsets |= {name: n for name, n in numbers.items() if name not in deployed and n not in taken}
     for name in sorted(numbers.keys() - offsets.keys()):
@@ -339,7 +342,7 @@ def _count(pool: Pool) -> int:
     return 0 if isinstance(pool, WorkerPool) else 3
 
 
-def _later(first: IPv4Interface | None, steps: int) -> IPv4Interface | None:
+def _address_after(first: IPv4Interface | None, steps: int) -> IPv4Interface | None:
     """The address `steps` after `first`, at most the broadcast address, which a rule refuses."""
     if not first:
         return None
@@ -347,11 +350,11 @@ def _later(first: IPv4Interface | None, steps: int) -> IPv4Interface | None:
     return IPv4Interface((address, first.network.prefixlen))
 
 
-def _number_in(name: str) -> int:
+def _trailing_number(name: str) -> int:
     """The number that a name ends in, or else one made from the name."""
     match = re.search(r"[0-9]+$", name)
     return int(match[0]) if match else _digest(name)
 
 
 def _natural_order(node: Node) -> tuple[str, int, str]:
-    return node.name.rstrip("0123456789"), _number_in(node.name), node.name
+    return node.name.rstrip("0123456789"), _trailing_number(node.name), node.name

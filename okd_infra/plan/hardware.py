@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from okd_infra.config.models import LibvirtSettings, ProxmoxSettings, Settings
 
-_PROXMOX_ONLY = (
+_PROXMOX_ONLY_SETTINGS = (
     "vmId",
     "host",
     "hosts",
@@ -27,9 +27,9 @@ class Hardware:
     switch: str = ""
     firmware: str = ""
     cpu_model: str = "host"
-    sole_disk: str = "/dev/sda"
-    first_of_disks: str = "/dev/sda"
-    lacks: tuple[str, ...] = _PROXMOX_ONLY  # settings that are refused
+    sole_disk: str = "/dev/sda"  # the install disk of a VM that has one disk
+    first_of_disks: str = "/dev/sda"  # the install disk of a VM that has several
+    lacks: tuple[str, ...] = _PROXMOX_ONLY_SETTINGS  # settings that are refused
     secrets: tuple[str, ...] = ()
     is_nat: bool = False  # the network is the stack's own, and exists only on the host
     is_remote: bool = False

@@ -1,4 +1,4 @@
-"""Rules on where the machines come from: a hypervisor, or the user."""
+"""Checks the settings of the hypervisor and of the user's existing machines."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from okd_infra.errors import Problem
 from okd_infra.plan import Plan
 from okd_infra.plan.rules import pools
 
-_OF_A_VM = "cores", "memory", "disk", "storage", "extra_disks", "vm_id", "host", "pci", "nics"
+_VM_SETTINGS = "cores", "memory", "disk", "storage", "extra_disks", "vm_id", "host", "pci", "nics"
 # udev's further links in /dev/disk/by-path, and how each differs from the disk's ID_PATH.
 _OTHER_LINKS = {r"-ata-\d+$": r"\g<0>.0", r"^virtio-pci-": "pci-", r"-usbv\d+-": "-usb-"}
 
@@ -33,7 +33,7 @@ def _sections(settings: Settings) -> dict[str, Sizes]:
 def hypervisor(plan: Plan) -> Iterator[Problem]:
     settings = plan.settings
     if settings.proxmox and settings.libvirt:
-        yield Problem("libvirt", "cannot stand beside proxmox", "remove one", rests_on=("proxmox",))
+        yield Problem("libvirt", "cannot be used with proxmox", "remove one", rests_on=("proxmox",))
     elif plan.vms and not plan.hardware.section:
         fix, basis = "add it, with endpoint; or add libvirt, with uri", ["libvirt"]
         if plan.existing_nodes:
@@ -42,7 +42,7 @@ def hypervisor(plan: Plan) -> Iterator[Problem]:
         yield Problem("proxmox", MISSING, fix, rests_on=tuple(basis))
 
 
-def lacking(plan: Plan) -> Iterator[Problem]:
+def unsupported_settings(plan: Plan) -> Iterator[Problem]:
     settings, lacks = plan.settings, plan.hardware.lacks
     if not lacks or (plan.vms and not plan.hardware.section):
         return
@@ -51,11 +51,13 @@ def lacking(plan: Plan) -> Iterator[Problem]:
         for name, each in settings.storage.items()
         if each.proxmox
     }
-    used |= {"finish.snapshot": "finish.snapshot"} if settings.finish.snapshot else {}
+    if settings.finish.snapshot:
+        used["finish.snapshot"] = "finish.snapshot"
     for key, section in _sections(settings).items():
         used |= {f"{key}.{to_camel(name)}": to_camel(name) for name in section.model_fields_set}
         for index, nic in enumerate(getattr(section, "nics", None) or ()):
-            used |= {f"{key}.nics[{index}].vlan": "nics.vlan"} if nic.vlan else {}
+            if nic.vlan:
+                used[f"{key}.nics[{index}].vlan"] = "nics.vlan"
     for key, feature in sorted(used.items()):
         if feature in lacks:
             yield Problem(key, "is a setting that only Proxmox has", "remove it")
@@ -64,7 +66,7 @@ def lacking(plan: Plan) -> Iterator[Problem]:
 def nat(plan: Plan) -> Iterator[Problem]:
     if not plan.hardware.is_nat:
         return
-    bridge = "set libvirt.bridge to a bridge of the host's that is on your network"
+    bridge = "set libvirt.bridge to a bridge of the host that is on your network"
     for machine in (machine for machine in plan.machines if machine.is_existing):
         message = "is true, but no other machine can join the stack's NAT network"
         yield Problem(machine.keys["existing"], message, bridge, rests_on=("libvirt",))
@@ -78,30 +80,31 @@ def existing_nodes(plan: Plan) -> Iterator[Problem]:
     for key, node in _sections(plan.settings).items():
         if not isinstance(node, Node | BootstrapNode):
             continue
-        if node.install_disk and not node.existing:
-            fix, basis = "remove it, or set existing: true", (f"{key}.existing",)
-            yield Problem(f"{key}.installDisk", "is for existing machines", fix, rests_on=basis)
-        if node.erase_other_disks and not node.existing:
-            fix, basis = "remove it, or set existing: true", (f"{key}.existing",)
-            yield Problem(f"{key}.eraseOtherDisks", "is for existing machines", fix, rests_on=basis)
         if not node.existing:
+            message, fix = "is for existing machines", "remove it, or set existing: true"
+            basis = (f"{key}.existing",)
+            if node.install_disk:
+                yield Problem(f"{key}.installDisk", message, fix, rests_on=basis)
+            if node.erase_other_disks:
+                yield Problem(f"{key}.eraseOtherDisks", message, fix, rests_on=basis)
             continue
         if not node.mac:
-            fix = "add that of the NIC which is on network.cidr"
+            fix = "add the MAC of the NIC that is on network.cidr"
             yield Problem(f"{key}.mac", "an existing machine needs it", fix)
         if not node.install_disk:
             fix = "add the disk to erase, such as /dev/sda or /dev/nvme0n1"
             yield Problem(f"{key}.installDisk", "an existing machine needs it", fix)
         elif plan.is_agent and not plan.history.is_installed:
             yield from _unknown_to_the_agent(f"{key}.installDisk", node.install_disk)
-        for name in sorted(node.model_fields_set.intersection(_OF_A_VM)):
+        for name in sorted(node.model_fields_set.intersection(_VM_SETTINGS)):
             yield Problem(f"{key}.{to_camel(name)}", "is a setting of VMs", "remove it")
 
 
 def _unknown_to_the_agent(key: str, disk: str) -> Iterator[Problem]:
-    """Of a disk's links, the agent reports only the one that udev calls ID_PATH.
+    """Refuses a disk name that the agent installer cannot find. It knows only udev's ID_PATH.
 
-    We do not rewrite another: `ata-1` may also be the second disk of its port, and this is erased.
+    We do not correct the name ourselves: `ata-1` may also be the second disk of its port, and the
+    install erases the disk.
     """
     folder, _, name = disk.rpartition("/")
     if folder.endswith("by-id"):
@@ -118,9 +121,9 @@ def _unknown_to_the_agent(key: str, disk: str) -> Iterator[Problem]:
 
 
 def other_disks(plan: Plan, *, is_live: bool) -> Iterator[Problem]:
-    """Nobody can see a machine's disks before its install, so each must consent.
+    """Requires eraseOtherDisks on each existing machine, whose disks we cannot see beforehand.
 
-    Offline this is a warning: the cluster may be installed, and later installs erase one disk.
+    Offline this is a warning: the cluster may be installed, and later installs erase only one disk.
     """
     if not plan.is_agent or plan.history.is_installed:
         return
@@ -128,7 +131,7 @@ def other_disks(plan: Plan, *, is_live: bool) -> Iterator[Problem]:
         if isinstance(node, Node) and node.existing and not node.erase_other_disks:
             yield Problem(
                 f"{key}.eraseOtherDisks",
-                f"is not set, so {node.name} is offered no install: the agent installer erases "
+                f"is not set, so {node.name} will not be installed: the agent installer erases "
                 "the boot sector of every bootable disk in a machine",
                 "set it to true once the machine has no other disk that you need; "
                 "or use cluster.installer: upi, which writes only installDisk",
@@ -137,4 +140,4 @@ def other_disks(plan: Plan, *, is_live: bool) -> Iterator[Problem]:
             )
 
 
-RULES = hypervisor, lacking, nat, existing_nodes
+RULES = hypervisor, unsupported_settings, nat, existing_nodes

@@ -1,6 +1,6 @@
-"""What openshift-install and assisted-service refuse, beyond the other rules.
+"""Checks the settings that openshift-install or assisted-service would refuse.
 
-docs/installer-rules.md lists every rule of theirs with its source.
+docs/installer-rules.md lists all their rules with sources. Other modules check some of them.
 """
 
 import re
@@ -15,7 +15,7 @@ from okd_infra.plan import Plan
 _AGENT = ("cluster.installer",)
 _OR_UPI = "or set cluster.installer: upi"
 _LONGEST_BUNDLE = 65535
-_CACHE_CA = 700  # characters, at most
+_CACHE_CA_LENGTH = 700  # characters, at most
 _PATH_PART = r"[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*"
 # The hosts that assisted-service's URL pattern lets through, with W for a letter or digit.
 _PROXY_HOST = r"(W[-a-z0-9]*W([-.]?W)*|www\.|W([-.]?W)*W\.W+)?W(-{0,2}W)*(\.[a-z]+)?"
@@ -52,7 +52,10 @@ def repositories(plan: Plan) -> Iterator[Problem]:
 
 
 def _repository_flaw(name: str) -> tuple[str, str] | None:
-    """The installer takes a host alone, or a name that Docker's rules would leave as it is."""
+    """Returns a message and a fix if the installer would refuse this repository name.
+
+    The installer accepts a host alone, or a name that Docker's normalization would not change.
+    """
     host, *path = name.split("/")
     if len(name) > 255 or not all(re.fullmatch(_PATH_PART, part) for part in path):
         return (
@@ -78,7 +81,7 @@ def host_prefix(plan: Plan) -> Iterator[Problem]:
     if (prefix := plan.settings.cluster.host_prefix) > 25:
         yield Problem(
             "cluster.hostPrefix",
-            f"{prefix} leaves a node fewer than the 128 addresses that the agent installer wants",
+            f"{prefix} leaves a node fewer than the 128 addresses that the agent installer needs",
             "use 25 or less",
             rests_on=_AGENT,
         )
@@ -122,7 +125,7 @@ def proxies(plan: Plan) -> Iterator[Problem]:
             flaw = "starts with https://, which the agent installer refuses before release 5.0"
             fix = f"use the proxy's http:// address, {_OR_UPI}"
         elif not _is_proxy_host(urlsplit(url).hostname or ""):
-            flaw = "has a host name that the agent installer takes for malformed"
+            flaw = "has a host name that the agent installer considers malformed"
             fix = "name the proxy by its IP address"
         else:
             continue
@@ -147,7 +150,9 @@ def ssh_keys(plan: Plan) -> Iterator[Problem]:
 
 
 def trust_bundle(plan: Plan) -> Iterator[Problem]:
-    room = _LONGEST_BUNDLE - _CACHE_CA * plan.settings.helper.image_cache
+    room = _LONGEST_BUNDLE
+    if plan.settings.helper.image_cache:
+        room -= _CACHE_CA_LENGTH
     if (length := len(plan.settings.cluster.trust_bundle or "")) > room:
         yield Problem(
             "cluster.trustBundle",
@@ -158,8 +163,8 @@ def trust_bundle(plan: Plan) -> Iterator[Problem]:
 
 
 _Rule = Callable[[Plan], Iterator[Problem]]
-_OF_BOTH: tuple[_Rule, ...] = (cluster_name, service_network, repositories)
-_OF_THE_AGENT: tuple[_Rule, ...] = (
+_FOR_BOTH_INSTALLERS: tuple[_Rule, ...] = (cluster_name, service_network, repositories)
+_FOR_THE_AGENT_INSTALLER: tuple[_Rule, ...] = (
     host_prefix,
     base_domain,
     host_names,
@@ -172,7 +177,7 @@ _OF_THE_AGENT: tuple[_Rule, ...] = (
 def installer(plan: Plan) -> Iterator[Problem]:
     """Applies the installer's rules, which hold only until the cluster is installed."""
     if not plan.history.is_installed:
-        for rule in _OF_BOTH + (_OF_THE_AGENT if plan.is_agent else ()):
+        for rule in _FOR_BOTH_INSTALLERS + (_FOR_THE_AGENT_INSTALLER if plan.is_agent else ()):
             yield from rule(plan)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from okd_infra.config import given_certificate, manifests, tolerated
 from okd_infra.config.models import PREFLIGHT_CHECKS, SECRET_KEYS, Secrets, Settings
-from okd_infra.config.parsing import MISSING, parse
+from okd_infra.config.parsing import MISSING, parse, parse_settings
 from okd_infra.config.plain_text import plain_secrets
 from okd_infra.config.resolvers import public_servers
 from okd_infra.config.stackfile import Document
@@ -66,12 +66,10 @@ def load(
     `now` is needed to check the dates of the user's own certificate.
     """
     if not all(problem.is_warning for problem in document.misplaced):
-        # Whatever else seems wrong may only follow from these.
+        # Any other problem may be only a consequence of the misplaced settings.
         raise ConfigError(document.source, document.misplaced)
     given = document.values
-    settings, problems, unusable = parse(
-        Settings, {key: value for key, value in given.items() if key not in SECRET_KEYS}
-    )
+    settings, problems, unusable = parse_settings(given)
     secrets, secret_problems, _ = parse(
         Secrets, {k: v for k, v in given.items() if k in SECRET_KEYS and v is not ENCRYPTED}
     )
@@ -85,7 +83,7 @@ def load(
         plan, addon_problems = with_addons(plan, document)
         problems += _distinct(addon_problems, unusable)
     findings = list(rules.machine_limit(settings)) or [
-        *_twin_pools(given.get("workers")),
+        *_duplicate_pools(given.get("workers")),
         *_unknown_checks(settings),
         *(problem for rule in _RULES for problem in rule(plan)),
         *hardware_rules.other_disks(plan, is_live=live),
@@ -104,9 +102,9 @@ def load(
         *tolerated.warnings(settings, secrets, given),
     ]
     problems += _distinct(findings, unusable)
-    problems += _distinct(document.remarks, {p.key for p in problems if not p.is_warning})
-    if document.unread:
-        problems = _allowing_for(document.unread, problems)
+    problems += _distinct(document.notation_problems, {p.key for p in problems if not p.is_warning})
+    if document.unread_environment:
+        problems = _with_unread_environment(document.unread_environment, problems)
     problems = [*document.located(problems), *document.misplaced]
     if not all(problem.is_warning for problem in problems):
         raise ConfigError(document.source, problems)
@@ -118,7 +116,7 @@ def _with_manifests(plan: Plan, folder: Path) -> tuple[Plan, list[Problem]]:
         plan = replace(plan, manifests=manifests.read_manifests(folder))
     except Invalid as error:
         return plan, [Problem(manifests.KEY, str(error), error.fix)]
-    return plan, [*manifests.passed_over(folder), *manifest_rules.problems(plan)]
+    return plan, [*manifests.skipped_files(folder), *manifest_rules.problems(plan)]
 
 
 def _given_certificate(plan: Plan, secrets: Secrets, now: datetime | None) -> Iterator[Problem]:
@@ -133,7 +131,7 @@ def _given_certificate(plan: Plan, secrets: Secrets, now: datetime | None) -> It
 
 
 def _distinct(findings: Iterable[Problem], unusable: set[str]) -> list[Problem]:
-    """One finding for each mistake: none that echoes an unusable value, or repeats for a pool."""
+    """Keeps one finding per mistake: none caused by an unusable value, and one for a whole pool."""
     bad = {key.lower() for key in unusable}
     around_bad = {section for key in bad for section in lineage(key)}
     kept: dict[tuple[str, str], Problem] = {}
@@ -144,7 +142,7 @@ def _distinct(findings: Iterable[Problem], unusable: set[str]) -> list[Problem]:
     return list(kept.values())
 
 
-def _twin_pools(workers: Any) -> Iterator[Problem]:
+def _duplicate_pools(workers: Any) -> Iterator[Problem]:
     seen: dict[str, str] = {}
     for name in map(str, workers if isinstance(workers, Mapping) else ()):
         if (other := seen.setdefault(name.strip().lower().removesuffix("."), name)) != name:
@@ -178,9 +176,10 @@ def _missing_secrets(plan: Plan, given: Mapping[str, Any]) -> Iterator[Problem]:
             yield Problem(f"adminPasswords.{admin}", "is not set", fix)
 
 
-def _allowing_for(unread: Problem, problems: Iterable[Problem]) -> list[Problem]:
+def _with_unread_environment(unread: Problem, problems: Iterable[Problem]) -> list[Problem]:
+    """Adds the warning `unread`, and notes that the environment may have the missing settings."""
     message = "is not in the files, and the environment cannot be read offline"
-    fix = "add it, unless the environment gives it"
+    fix = "add it, unless the environment sets it"
     return [
         *(replace(p, message=message, fix=fix) if p.message == MISSING else p for p in problems),
         unread,

@@ -1,4 +1,4 @@
-"""Rules on logins and GitOps."""
+"""Checks the settings of logins and GitOps."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from okd_infra.config.models import Secrets, Settings
 from okd_infra.errors import Problem, quoted, set_command
 from okd_infra.plan import Plan
 
-# Argo CD comes with their keys (argocd-operator's common/defaults.go).
+# Argo CD includes the host keys of these servers (argocd-operator's common/defaults.go).
 _KNOWN_HOSTS = (
     *("github.com", "[ssh.github.com]:443", "gitlab.com", "bitbucket.org"),
     *("ssh.dev.azure.com", "vs-ssh.visualstudio.com"),
@@ -34,7 +34,7 @@ def admin_group(plan: Plan) -> Iterator[Problem]:
     key = "login.adminGroup"
     if name.startswith("system:"):
         message = "is one of the cluster's own groups, which may hold everybody"
-        yield Problem(key, message, "name a group of your provider's")
+        yield Problem(key, message, "name a group from your identity provider")
     elif re.search("[/%:]", name) or name in (".", "..", "~"):
         fix = "use a group without / % or : in its name"
         if name.startswith("/"):
@@ -67,7 +67,7 @@ def directory(plan: Plan) -> Iterator[Problem]:
 def git_host_key(plan: Plan) -> Iterator[Problem]:
     if not ((given := plan.settings.gitops) and (host := ssh_host(given.repo))):
         return
-    if host not in _KNOWN_HOSTS and not known_hosts.lists(given.known_hosts, host):
+    if host not in _KNOWN_HOSTS and not known_hosts.has_key_for(given.known_hosts, host):
         scan = re.sub(r"\[(.*)\]:(.*)", r"-p \2 \1", host)
         yield Problem(
             "gitops.knownHosts",

@@ -53,18 +53,20 @@ class Machine:
     memory_mib: int
     disks: tuple[Disk, ...]
     is_infra: bool
-    # For messages: the key that sets, or would set, each of name, ip, mac, vmId, cores and so on.
+    # For messages: the setting that sets, or would set, each of name, ip, mac, cores and so on.
     keys: Mapping[str, str] = field(compare=False, repr=False)
+    # Which of ip, mac, vmId and host the user has not set.
     derived: frozenset[str] = field(compare=False, repr=False)
     labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     taints: tuple[Taint, ...] = ()
     pci: tuple[str, ...] = ()  # the names of resource mappings
-    nics: tuple[Nic, ...] = ()  # beside the first
+    nics: tuple[Nic, ...] = ()  # the extra NICs
     is_existing: bool = False  # the user's own; such a node has no VM id, host or sizes
     install_disk: str | None = None  # of such a node
 
     @property
     def repels_pods(self) -> bool:
+        """Whether a taint keeps pods that do not tolerate it off this node."""
         return any(taint.effect != "PreferNoSchedule" for taint in self.taints)
 
     @property
@@ -73,7 +75,7 @@ class Machine:
 
     @property
     def places(self) -> dict[str, str | int]:
-        """What no two machines may share, by the names of the settings."""
+        """The IP address, MAC and VM id, by their settings' names. No two machines share one."""
         return {"ip": str(self.ip), "mac": self.mac, "vmId": self.vm_id}
 
     def summary(self) -> dict[str, str | int]:

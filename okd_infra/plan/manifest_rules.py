@@ -1,7 +1,8 @@
-"""Rules on the objects in the extra manifests, and in the add-ons' folders.
+"""Checks the objects in the extra manifests and in the add-ons' folders.
 
-The bootstrap node tries each object until it is created, so one that the API refuses holds the
-install up for good. It never updates: of two with one name, the second is skipped in silence.
+The bootstrap node retries each object until it is created, so an object that the API refuses blocks
+the install forever. It never updates an object: of two with the same name, the second is silently
+skipped.
 """
 
 import re
@@ -67,14 +68,14 @@ class _Flaw(NamedTuple):
 
 def problems(plan: Plan) -> Iterator[Problem]:
     if plan.history.is_installed:
-        return  # nothing reads them any more
+        return  # only the install reads them
     given = objects(plan.manifests)
     folder = _Folder(given)
     for item in given:
-        flaws = [*_form(item, by_installer=True), *_texts(item)] or [
+        flaws = [*_structure_flaws(item, by_installer=True), *_unquoted_values(item)] or [
             *folder.flaws(item),
-            *_installer(plan, item),
-            *_machine_config(plan, item),
+            *_installer_conflicts(plan, item),
+            *_machine_config_flaws(plan, item),
         ]
         yield from _as_problems(KEY, item, flaws)
 
@@ -83,13 +84,15 @@ def in_addon(plan: Plan, key: str, given: list[Manifest], *, is_patched: bool) -
     """Checks an add-on's objects, allowing for kustomize patches that may replace a value."""
     last = {item.identity: item for item in given}
     for item in given:
-        values = [*_texts(item), *_machine_config(plan, item)]
+        values = [*_unquoted_values(item), *_machine_config_flaws(plan, item)]
         values = [flaw._replace(is_warning=flaw.is_warning or is_patched) for flaw in values]
         later = last[item.identity]
         if not is_patched and item.identity.name and later.body != item.body:
-            message = f"differs from its namesake in {quoted(later.file)}, which takes its place"
+            message = f"is defined differently in {quoted(later.file)}, which replaces this one"
             values.append(_Flaw(message, "remove it", is_warning=True))
-        yield from _as_problems(key, item, list(_form(item, by_installer=False)) or values)
+        yield from _as_problems(
+            key, item, list(_structure_flaws(item, by_installer=False)) or values
+        )
 
 
 def _as_problems(key: str, item: Manifest, flaws: list[_Flaw]) -> Iterator[Problem]:
@@ -99,10 +102,10 @@ def _as_problems(key: str, item: Manifest, flaws: list[_Flaw]) -> Iterator[Probl
         yield Problem(key, f"{file}: {title} {message}", f"in {file}, {fix}", is_warning)
 
 
-def _form(item: Manifest, *, by_installer: bool) -> Iterator[_Flaw]:
+def _structure_flaws(item: Manifest, *, by_installer: bool) -> Iterator[_Flaw]:
     group, kind, name, _ = item.identity
-    if item.is_run_together:
-        yield _Flaw("runs into the object before it", "put a line of --- between the objects")
+    if item.lacks_separator:
+        yield _Flaw("is merged with the object before it", "put a line of --- between the objects")
     elif not (kind and item.word("apiVersion")):
         yield _Flaw("has an empty apiVersion or kind", "fill in both")
     elif group == "kustomize.config.k8s.io" and not by_installer:
@@ -117,7 +120,7 @@ def _form(item: Manifest, *, by_installer: bool) -> Iterator[_Flaw]:
         yield _Flaw("has no name", "add metadata.name")
 
 
-def _texts(item: Manifest) -> Iterator[_Flaw]:
+def _unquoted_values(item: Manifest) -> Iterator[_Flaw]:
     group, kind, _, _ = item.identity
     holds_data = not group and kind in ("ConfigMap", "Secret")
     texts = [
@@ -128,12 +131,12 @@ def _texts(item: Manifest) -> Iterator[_Flaw]:
     for mapping in texts:
         for key, value in mapping.items() if isinstance(mapping, dict) else ():
             if isinstance(value, Bare):
-                message = f"has a number or a flag for {quoted(key)}, where the API takes only text"
+                message = f"has a number or a boolean for {quoted(key)}, where the API needs text"
                 yield _Flaw(message, f"put the value of {quoted(key)} in quotes")
 
 
 class _Folder:
-    """What the objects need of each other."""
+    """Checks the objects against each other: duplicates, namespaces and CRDs."""
 
     def __init__(self, given: list[Manifest]) -> None:
         self._first = {item.identity: item for item in reversed(given)}
@@ -154,39 +157,41 @@ class _Folder:
         group, kind, _, namespace = item.identity
         first, scope = self._first[item.identity], self._scopes.get((group, kind))
         if first.body != item.body:
-            message = f"differs from its namesake in {quoted(first.file)}, and would be skipped"
-            yield _Flaw(message, "remove it, and keep all that you want in the other")
+            message = f"is defined differently in {quoted(first.file)}, so this one is skipped"
+            yield _Flaw(message, "remove it, and merge its content into the other definition")
         if scope == "Namespaced" and not namespace:
-            yield _Flaw("has no namespace, and the install assumes none", "add metadata.namespace")
-        elif scope == "Namespaced" and not self._has(namespace):
+            yield _Flaw(
+                "has no namespace, and the install has no default", "add metadata.namespace"
+            )
+        elif scope == "Namespaced" and not self._has_namespace(namespace):
             message = f"is in the namespace {quoted(namespace)}, which nothing creates"
             yield _Flaw(message, f"add a Namespace named {quoted(namespace)}")
         elif not scope and not re.fullmatch(_BUILT_IN_GROUPS, group):
-            message = f"holds up the install until something defines {quoted(group)}"
+            message = f"blocks the install until something defines {quoted(group)}"
             fix = "add its CustomResourceDefinition, or remove it and apply it after the install"
             yield _Flaw(message, fix, is_warning=True)
 
-    def _has(self, namespace: str) -> bool:
+    def _has_namespace(self, namespace: str) -> bool:
         return namespace in self._namespaces or bool(re.fullmatch(_BUILT_IN_NAMESPACES, namespace))
 
 
-def _installer(plan: Plan, item: Manifest) -> Iterator[_Flaw]:
+def _installer_conflicts(plan: Plan, item: Manifest) -> Iterator[_Flaw]:
     is_machine_config = item.identity[:2] == (MACHINE_CONFIGS, "MachineConfig")
     if item.identity in INSTALLERS_OWN:
         if is_machine_config and plan.is_agent:
-            # Its files cannot be replaced, and the first boot would get a merger of the two.
+            # Its files cannot be replaced, and the first boot would merge the two objects.
             yield _Flaw("has the name of one of the agent installer's own", "rename it")
         else:
-            message = "takes the place of the installer's own, with all that the settings put there"
+            message = "replaces the installer's object, and so discards the settings stored in it"
             yield _Flaw(message, "remove it, unless you mean that", is_warning=True)
 
 
-def _machine_config(plan: Plan, item: Manifest) -> Iterator[_Flaw]:
+def _machine_config_flaws(plan: Plan, item: Manifest) -> Iterator[_Flaw]:
     if item.identity[:2] != (MACHINE_CONFIGS, "MachineConfig"):
         return
     if not item.word("metadata", "labels", f"{MACHINE_CONFIGS}/role"):
         fix = f"add the label {MACHINE_CONFIGS}/role: worker, or master"
-        yield _Flaw("has no role, so no standard pool takes it", fix, is_warning=True)
+        yield _Flaw("has no role, so no standard pool uses it", fix, is_warning=True)
     release = plan.settings.cluster.release
     version = item.word("spec", "config", "ignition", "version")
     newest = "4" if release < (4, 19) else "5" if release <= (4, 22) else "9"

@@ -26,11 +26,11 @@ class Plan:
     settings: Settings
     manifests: Mapping[str, str] = field(default_factory=dict)
     history: History = field(default_factory=History)
-    latecomers: tuple[Machine, ...] = ()  # made by an update that did not end
+    latecomers: tuple[Machine, ...] = ()  # created by an update that did not finish
     addon_folders: Mapping[str, Folder] = field(default_factory=dict)
-    # Written in place, or the text of a file.
+    # The values from the stack file, or the text of a values file.
     addon_values: Mapping[str, dict[str, Any] | str] = field(default_factory=dict)
-    proxmox_cas: str = ""  # by which the workstation trusts the endpoint, once it has asked
+    proxmox_cas: str = ""  # the CAs by which the workstation trusts Proxmox, once they are known
 
     @cached_property
     def hardware(self) -> hardware.Hardware:
@@ -83,30 +83,30 @@ class Plan:
     def _by_name(self) -> dict[str, Machine]:
         return {machine.name: machine for machine in self.machines}
 
-    def _having(self, *roles: Role) -> tuple[Machine, ...]:
+    def _with_roles(self, *roles: Role) -> tuple[Machine, ...]:
         return tuple(machine for machine in self.machines if machine.role in roles)
 
     @cached_property
     def helpers(self) -> tuple[Machine, ...]:
         """The helpers. The first serves the boot files and runs the installer."""
-        return self._having("helper")
+        return self._with_roles("helper")
 
     @property
     def bootstrap(self) -> Machine | None:
-        return next(iter(self._having("bootstrap")), None)
+        return next(iter(self._with_roles("bootstrap")), None)
 
     @cached_property
     def control_plane(self) -> tuple[Machine, ...]:
-        return self._having("control-plane")
+        return self._with_roles("control-plane")
 
     @cached_property
     def workers(self) -> tuple[Machine, ...]:
-        return self._having("worker")
+        return self._with_roles("worker")
 
     @cached_property
     def nodes(self) -> tuple[Machine, ...]:
         """Every machine that runs CoreOS."""
-        return self._having("bootstrap", "control-plane", "worker")
+        return self._with_roles("bootstrap", "control-plane", "worker")
 
     @cached_property
     def vms(self) -> tuple[Machine, ...]:
@@ -121,24 +121,24 @@ class Plan:
         return tuple(node for node in self.nodes if node.is_existing)
 
     def install_of(self, existing_node: Machine) -> str:
-        """The id of an existing node's install. It does for that node what a UUID does for a VM."""
+        """The id of an existing node's install, which serves the purpose of a VM's UUID."""
         return self.history.installs.get(existing_node.name) or "existing"
 
     @cached_property
     def api_servers(self) -> tuple[Machine, ...]:
-        return self._having("bootstrap", "control-plane")
+        return self._with_roles("bootstrap", "control-plane")
 
     @property
     def masters_schedulable(self) -> bool:
         # Two routers need two nodes. Masters that have run workloads may still hold them.
         return (
-            len(self._open_workers) < 2
+            len(self._untainted_workers) < 2
             or self._is_router_pinned
             or self.history.masters_schedulable
         )
 
     @cached_property
-    def _open_workers(self) -> tuple[Machine, ...]:
+    def _untainted_workers(self) -> tuple[Machine, ...]:
         return tuple(worker for worker in self.workers if not worker.repels_pods)
 
     @cached_property
@@ -154,12 +154,14 @@ class Plan:
     def routers(self) -> tuple[Machine, ...]:
         """Every node that can host a router."""
         masters = self.control_plane if self.masters_schedulable else ()
-        return masters if self._is_router_pinned else self._infra or masters + self._open_workers
+        return (
+            masters if self._is_router_pinned else self._infra or masters + self._untainted_workers
+        )
 
     @cached_property
     def ingress_backends(self) -> tuple[Machine, ...]:
-        """The routers' nodes, and their earlier ones, which serve until a new pool has joined."""
-        if self.entry_mode == "external":  # it is not told when routers move, but checks each node
+        """The nodes that can host a router, now or earlier. Those serve until a new pool joins."""
+        if self.entry_mode == "external":  # never reconfigured, so it health-checks every node
             return self.control_plane + self.workers
         names = {*self.history.routers, *(node.name for node in self.routers)}
         return tuple(node for node in self.nodes if node.name in names)
@@ -177,13 +179,13 @@ class Plan:
 
     @property
     def api_addresses(self) -> tuple[IPv4Address, ...]:
-        return self._entry(self.settings.load_balancer.api_vip, self.api_servers)
+        return self._load_balancer_addresses(self.settings.load_balancer.api_vip, self.api_servers)
 
     @property
     def ingress_addresses(self) -> tuple[IPv4Address, ...]:
-        return self._entry(self.settings.load_balancer.ingress_vip, self.routers)
+        return self._load_balancer_addresses(self.settings.load_balancer.ingress_vip, self.routers)
 
-    def _entry(
+    def _load_balancer_addresses(
         self, vip: IPv4Address | None, nodes: tuple[Machine, ...]
     ) -> tuple[IPv4Address, ...]:
         if self.entry_mode == "dns":
@@ -241,14 +243,14 @@ class Plan:
 
     @property
     def default_storage_class(self) -> str | None:
-        """The default class among those in `storage`. Without one, finish.nfs has the default."""
+        """The default class in `storage`. If there is none, finish.nfs's class is the default."""
         classes = self.settings.storage
         is_alone = len(classes) == 1 and not self.settings.finish.nfs
         return next((name for name, each in classes.items() if each.default or is_alone), None)
 
     @property
     def volume_owner_id(self) -> int:
-        """The VM id under which Proxmox files the PVCs' disks. No VM has this id."""
+        """The VM id that owns the PVCs' disks in Proxmox. No VM has this id."""
         return derive.vm_id(self.settings, self.cidr.network_address)
 
     @property

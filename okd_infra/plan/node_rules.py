@@ -1,12 +1,13 @@
-"""Rules on the nodes' labels, taints, devices and further networks."""
+"""Checks the nodes' labels, taints and extra NICs."""
 
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 
 from okd_infra.errors import Problem
 from okd_infra.plan import Plan
+from okd_infra.plan.addressing import cluster_networks
 
-_THE_CLUSTERS = (
+_RESERVED_LABELS = (
     *("kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch"),
     *(f"node-role.kubernetes.io/{role}" for role in ("master", "control-plane", "worker", "infra")),
 )
@@ -15,7 +16,7 @@ _THE_CLUSTERS = (
 def labels(plan: Plan) -> Iterator[Problem]:
     for node in plan.nodes:
         for key in node.labels:
-            if key in _THE_CLUSTERS or key.startswith("okd-infra/"):
+            if key in _RESERVED_LABELS or key.startswith("okd-infra/"):
                 fix = "set infra: true instead" if key.endswith("/infra") else "remove it"
                 yield Problem(node.keys["labels"], f"{key} is not a label to set by hand", fix)
 
@@ -24,19 +25,15 @@ def taints(plan: Plan) -> Iterator[Problem]:
     for node in plan.nodes:
         if node.role == "control-plane" and node.repels_pods:
             message = "would keep the cluster's own operators off the control plane"
-            yield Problem(node.keys["taints"], message, "remove it; two untainted workers close it")
+            fix = "remove it; with two untainted workers, the control plane runs no workloads"
+            yield Problem(node.keys["taints"], message, fix)
         kinds = [(taint.key, taint.effect) for taint in node.taints]
         if len(set(kinds)) < len(kinds):
             yield Problem(node.keys["taints"], "has one key twice with one effect", "remove one")
 
 
 def networks(plan: Plan) -> Iterator[Problem]:
-    cluster = plan.settings.cluster
-    own = {
-        "network.cidr": plan.cidr,
-        "cluster.podNetwork": cluster.pod_network,
-        "cluster.serviceNetwork": cluster.service_network,
-    }
+    own = cluster_networks(plan)
     holders: dict[IPv4Address, str] = {}
     for node in plan.nodes:
         key = node.keys.get("nics", "")
@@ -45,7 +42,8 @@ def networks(plan: Plan) -> Iterator[Problem]:
             if clashes := [name for name, other in own.items() if other.overlaps(network)]:
                 yield Problem(key, f"{network} overlaps {clashes[0]}", "use a network of its own")
             elif address.ip in (network.network_address, network.broadcast_address):
-                yield Problem(key, f"runs out of {network} at {node.name}", "start it lower")
+                message = f"has no address left in {network} for {node.name}"
+                yield Problem(key, message, "choose a lower firstIp")
             elif (holder := holders.setdefault(address.ip, node.name)) != node.name:
                 message = f"gives {node.name} the address {address.ip}, which {holder} has"
                 yield Problem(key, message, "choose another firstIp")

@@ -1,9 +1,10 @@
-"""Rules on which settings go together, and on sizes."""
+"""Checks which settings can be combined, and the machines' sizes."""
 
 import re
 import zoneinfo
 from collections.abc import Iterator
 from difflib import get_close_matches
+from ipaddress import IPv4Address
 
 from pydantic.alias_generators import to_camel
 
@@ -26,12 +27,18 @@ def pools(settings: Settings) -> dict[str, Pool]:
     return {"controlPlane": settings.control_plane, **workers}
 
 
+def virtual_ips(settings: Settings) -> dict[str, IPv4Address | None]:
+    given = settings.load_balancer
+    return {"vip": given.vip, "apiVip": given.api_vip, "ingressVip": given.ingress_vip}
+
+
 def machine_limit(settings: Settings) -> Iterator[Problem]:
     """Refuses too many machines. It runs before the plan is made, so that it is quick."""
     sizes = {key: len(pool.nodes or ()) or pool.count or 0 for key, pool in pools(settings).items()}
-    has_bootstrap = settings.cluster.installer == "upi"
     sizes["controlPlane"] = sizes["controlPlane"] or 3
-    total = sum(sizes.values()) + settings.helper.count + has_bootstrap
+    total = sum(sizes.values()) + settings.helper.count
+    if settings.cluster.installer == "upi":
+        total += 1  # the bootstrap node
     if total > MOST_MACHINES:
         yield Problem(
             max(sizes, key=sizes.__getitem__),
@@ -40,7 +47,7 @@ def machine_limit(settings: Settings) -> Iterator[Problem]:
         )
 
 
-def pool_shapes(plan: Plan) -> Iterator[Problem]:
+def pool_members(plan: Plan) -> Iterator[Problem]:
     for key, pool in pools(plan.settings).items():
         if pool.nodes is not None and pool.count is not None:
             yield Problem(f"{key}.count", "a pool has count or nodes, not both", "remove one")
@@ -68,8 +75,8 @@ def topology(plan: Plan) -> Iterator[Problem]:
     elif count == 1 and plan.is_agent and plan.workers and not plan.history.is_installed:
         yield Problem(
             "workers",
-            "the agent installer takes no workers beside a single control-plane node",
-            f"raise {key} to 3, or add them after the install, when pulumi up takes them",
+            "the agent installer cannot install workers with a single control-plane node",
+            f"raise {key} to 3, or add the workers after the install",
         )
     elif count == 1 and not plan.is_agent:
         yield Problem(
@@ -135,12 +142,11 @@ def boot_method(plan: Plan) -> Iterator[Problem]:
         )
 
 
-def entry_points(plan: Plan) -> Iterator[Problem]:
-    balancer, mode = plan.settings.load_balancer, plan.entry_mode
-    given = {"vip": balancer.vip, "apiVip": balancer.api_vip, "ingressVip": balancer.ingress_vip}
+def load_balancer(plan: Plan) -> Iterator[Problem]:
+    given, mode = virtual_ips(plan.settings), plan.entry_mode
     usable = {"helper": ["vip"], "dns": [], "cluster": ["apiVip", "ingressVip"]}.get(mode, given)
-    stray = [name for name, address in given.items() if address and name not in usable]
-    lacking = [name for name in ("apiVip", "ingressVip") if not given[name]]
+    unusable = [name for name, address in given.items() if address and name not in usable]
+    missing = [name for name in ("apiVip", "ingressVip") if not given[name]]
 
     def problem(key: str, message: str, fix: str) -> Problem:
         return Problem(key, message, fix, rests_on=("loadBalancer", "helper.count", *_MASTERS))
@@ -154,38 +160,38 @@ def entry_points(plan: Plan) -> Iterator[Problem]:
             "set cluster.installer: agent, or mode: helper",
             rests_on=("cluster.installer",),
         )
-    elif mode == "cluster" and lacking:
+    elif mode == "cluster" and missing:
         yield problem(
-            f"loadBalancer.{lacking[0]}",
-            f"mode cluster needs {' and '.join(lacking)}",
+            f"loadBalancer.{missing[0]}",
+            f"mode cluster needs {' and '.join(missing)}",
             f"give each a free address in {plan.cidr}",
         )
-    elif mode == "external" and lacking and not balancer.vip:
+    elif mode == "external" and missing and not given["vip"]:
         yield problem(
             "loadBalancer.vip",
             "mode external needs the address of your load balancer",
             "set vip, or apiVip and ingressVip",
         )
-    elif stray:
-        nearest = "helper" if stray[0] == "vip" else "cluster"
+    elif unusable:
+        nearest = "helper" if unusable[0] == "vip" else "cluster"
         yield problem(
-            f"loadBalancer.{stray[0]}",
+            f"loadBalancer.{unusable[0]}",
             f"has no use in mode {mode}",
             f"remove it, or set loadBalancer.mode: {nearest}",
         )
-    elif mode == "helper" and len(plan.helpers) == 2 and not balancer.vip:
+    elif mode == "helper" and len(plan.helpers) == 2 and not given["vip"]:
         yield problem(
             "loadBalancer.vip",
             "two helpers need an address to share",
             f"set it to a free address in {plan.cidr}, or set helper.count: 1",
         )
-    elif mode == "helper" and balancer.vip and len(plan.helpers) == 1:
+    elif mode == "helper" and given["vip"] and len(plan.helpers) == 1:
         yield problem(
             "loadBalancer.vip", "a shared address needs two helpers", "set helper.count: 2"
         )
 
 
-def name_service(plan: Plan) -> Iterator[Problem]:
+def dns_servers(plan: Plan) -> Iterator[Problem]:
     dns = plan.settings.dns
     if dns.mode == "external" and not dns.servers:
         yield Problem("dns.servers", "mode external needs your DNS servers", "list their addresses")
@@ -200,7 +206,7 @@ def name_service(plan: Plan) -> Iterator[Problem]:
         )
 
 
-def helper_shape(plan: Plan) -> Iterator[Problem]:
+def helper_settings(plan: Plan) -> Iterator[Problem]:
     helper = plan.settings.helper
     if helper.ip and helper.first_ip:
         yield Problem("helper.firstIp", "means the same as helper.ip", "remove one")
@@ -260,7 +266,7 @@ def web_proxy(plan: Plan) -> Iterator[Problem]:
         yield Problem("cluster.proxy", "names no proxy", "set http, https or both")
     if proxy and proxy.http and not proxy.http.startswith("http://"):
         yield Problem(
-            "cluster.proxy.http", "the installer takes http:// only here", "write it with http://"
+            "cluster.proxy.http", "the installer accepts only http:// here", "write it with http://"
         )
     if proxy and "*" in proxy.no_proxy:
         yield Problem("cluster.proxy.noProxy", "* turns the proxy off", "remove cluster.proxy")
@@ -281,13 +287,13 @@ def finishing(plan: Plan) -> Iterator[Problem]:
         yield Problem(
             "finish.registry",
             "the update fails unless the cluster gets a default storage class",
-            "make one of storage the default, set finish.nfs: true, or add a class of your own",
+            "make a class in storage the default, set finish.nfs: true, or add a class of your own",
             is_warning=True,
             rests_on=("finish.nfs", "storage"),
         )
 
 
-def _least_sizes(plan: Plan, machine: Machine) -> tuple[int, int, int]:
+def _minimum_sizes(plan: Plan, machine: Machine) -> tuple[int, int, int]:
     """Cores, GiB of memory and GiB of disk. 94 GiB is the installer's 100 GB."""
     if machine.role == "helper":
         return 1, 2, 20
@@ -299,11 +305,11 @@ def _least_sizes(plan: Plan, machine: Machine) -> tuple[int, int, int]:
 
 def sizes(plan: Plan) -> Iterator[Problem]:
     for machine in plan.vms:
-        cores, memory, disk = _least_sizes(plan, machine)
+        cores, memory, disk = _minimum_sizes(plan, machine)
         is_enforced = plan.is_agent and machine.role != "helper"
         for size, has, least, unit, cannot_boot in (
             ("cores", machine.cores, cores, "", False),
-            # The installer forgives 100 MiB.
+            # The installer tolerates 100 MiB less.
             ("memory", machine.memory_mib / 1024, memory - 100 / 1024, "GiB", memory / 8),
             ("disk", machine.disk_gib, disk, "GiB", 10),
         ):
@@ -322,20 +328,20 @@ def sizes(plan: Plan) -> Iterator[Problem]:
         if 16 * 1024 - 100 <= machine.memory_mib < 20 * 1024:
             yield Problem(
                 machine.keys["memory"],
-                f"{machine.name} leads the install, and can run out of memory at 16GiB",
+                f"{machine.name} is the rendezvous node, and can run out of memory at 16GiB",
                 "give it 20GiB or more",
                 is_warning=True,
             )
 
 
 RULES = (
-    pool_shapes,
+    pool_members,
     topology,
     release,
     boot_method,
-    entry_points,
-    name_service,
-    helper_shape,
+    load_balancer,
+    dns_servers,
+    helper_settings,
     time_zone,
     unused,
     web_proxy,

@@ -1,4 +1,4 @@
-"""The Proxmox token of the CSI driver. It is stored in the cluster, so it has few rights."""
+"""The Proxmox token of the CSI driver. It is stored in the cluster, so it has few privileges."""
 
 import shlex
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from okd_infra.config.models import Secrets, Settings
 from okd_infra.errors import Problem, set_command
 from okd_infra.plan import Machine, Plan, derive
 
-# A role of its own for the VMs: proxmoxToken can grant only what it has there itself.
+# The VMs get a separate role, because proxmoxToken can grant only privileges that it has on them.
 VM_ROLE, STORAGE_ROLE = "OkdInfraDriverVm", "OkdInfraDriverStorage"
 ON_VMS = "VM.Audit", "VM.Config.Disk"
 ON_STORAGES = "Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.Audit"
@@ -35,7 +35,7 @@ def needs(settings: Settings) -> dict[str, tuple[str, ...]]:
 
 
 def granting(settings: Settings, token_id: str | None = None) -> list[str]:
-    """The pveum commands that grant the rights. Without `token_id`, they make the token too."""
+    """The pveum commands that grant the privileges. Without `token_id`, they create the token."""
     name = shlex.quote(token_id.partition("!")[0] if token_id else user(settings))
     whom = f"--users {name}" + (f" --tokens {shlex.quote(token_id)}" if token_id else "")
     roles = {ON_VMS: VM_ROLE, ON_STORAGES: STORAGE_ROLE}
@@ -51,15 +51,15 @@ def granting(settings: Settings, token_id: str | None = None) -> list[str]:
 
 
 def making(settings: Settings) -> str:
-    """How to make the token and give it to the stack."""
+    """Instructions for creating the token and storing it in the stack."""
     lines = "".join(f"\n      {line}" for line in granting(settings))
     then = f"then here, with {user(settings)}!csi=VALUE: {set_command('storageToken', secret=True)}"
     return f"run on a Proxmox host:{lines}\n    {then}"
 
 
 def problems(settings: Settings, secrets: Secrets, *, is_missing: bool) -> Iterator[Problem]:
-    is_the_main = secrets.storage_token and secrets.storage_token == secrets.proxmox_token
-    if (is_missing or is_the_main) and needs(settings):
+    is_proxmox_token = secrets.storage_token and secrets.storage_token == secrets.proxmox_token
+    if (is_missing or is_proxmox_token) and needs(settings):
         message = (
             "is not set" if is_missing else "is proxmoxToken, which must stay out of the cluster"
         )

@@ -15,9 +15,11 @@ def everything(plan: Plan) -> dict[str, File]:
     for machine in plan.helpers:
         for part in helper.parts(plan, machine, credentials):
             rendered |= {machine.name + file.path: file for file in part.files}
-    yours: dict[str, str] = {}
+    external: dict[str, str] = {}
     if plan.settings.dns.mode == "external":
-        yours |= {f"external/{origin}.zone": text for origin, text in records.zones(plan).items()}
+        external |= {
+            f"external/{origin}.zone": text for origin, text in records.zones(plan).items()
+        }
     if plan.entry_mode == "external":
-        yours["external/haproxy.cfg"] = load_balancer.for_own_balancer(plan)
-    return rendered | {path: File(path, text) for path, text in yours.items()}
+        external["external/haproxy.cfg"] = load_balancer.for_external_load_balancer(plan)
+    return rendered | {path: File(path, text) for path, text in external.items()}

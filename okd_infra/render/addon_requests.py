@@ -1,4 +1,4 @@
-"""The request that gives a cluster its add-ons, certificates and logins."""
+"""Builds the request that applies a cluster's add-ons, certificates and logins."""
 
 from okd_infra.config.models import Secrets
 from okd_infra.distros import DISTROS
@@ -24,6 +24,7 @@ def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.ApplyAddons:
 
 
 def removal(plan: Plan) -> protocol.ApplyAddons:
+    """Builds a request with no add-ons, which removes all of them."""
     lab = facts.lab(plan)
     lab["nodes"] = protocol.control_plane(lab)  # so that a new worker does not run this step
     web, helm = facts.internet_access(plan), tools.helm(plan)

@@ -14,7 +14,7 @@ def install_disk(plan: Plan, node: Machine) -> str:
 
 
 def kernel_arguments(plan: Plan, node: Machine) -> str:
-    nic = _as_nic(node.mac) if node.nics or node.is_existing else ""
+    nic = _mac_as_nic_name(node.mac) if node.nics or node.is_existing else ""
     # The address is static, so that a router that also answers DHCP cannot change it.
     address = (node.ip, "", plan.gateway, plan.cidr.netmask, node.name, nic, "none")
     return " ".join(
@@ -31,11 +31,13 @@ def kernel_arguments(plan: Plan, node: Machine) -> str:
 def _extra_nic(nic: Nic) -> str:
     """The argument for an extra NIC. Without it, DHCP might add a second default route."""
     if not nic.address:
-        return f"ip={_as_nic(nic.mac)}:off"
-    return f"ip={nic.address.ip}:::{nic.address.netmask}::{_as_nic(nic.mac)}:none:{nic.mtu}"
+        return f"ip={_mac_as_nic_name(nic.mac)}:off"
+    return (
+        f"ip={nic.address.ip}:::{nic.address.netmask}::{_mac_as_nic_name(nic.mac)}:none:{nic.mtu}"
+    )
 
 
-def _as_nic(mac: str) -> str:
+def _mac_as_nic_name(mac: str) -> str:
     """A MAC in the form that NetworkManager accepts instead of a NIC's name."""
     return mac.lower().replace(":", "-")
 

@@ -1,7 +1,7 @@
 """Derives the image cache's certificates from the stack's secret seed.
 
-Ed25519 signs without randomness, so every run makes the same bytes. Nothing has to be stored, and a
-new helper is trusted as the old one was. The CA's key never leaves this module.
+Ed25519 signs without randomness, so every run makes the same bytes. Nothing has to be stored, and
+the nodes trust a new helper as they trusted the old one. The CA's key never leaves this module.
 """
 
 import hmac
@@ -20,7 +20,7 @@ _NO_EXPIRY = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)  # as RFC 5280 spell
 
 
 class Certificates(NamedTuple):
-    authority: str
+    ca: str
     server: str  # its certificate and its key
     serial: str  # changes whenever `server` does
 
@@ -31,13 +31,13 @@ def derive(plan: Plan, credentials: Credentials) -> Certificates:
 
     secret, address = credentials.seed, plan.helpers[0].ip
 
-    def identity(name: str) -> tuple[x509.Name, Ed25519PrivateKey]:
+    def name_and_key(name: str) -> tuple[x509.Name, Ed25519PrivateKey]:
         seed = hmac.digest(secret, f"{name} of {plan.zone}".encode(), "sha256")
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
         return subject, Ed25519PrivateKey.from_private_bytes(seed)
 
-    issuer, issuer_key = identity(f"okd-infra authority {plan.lab_id}")
-    server, server_key = identity(f"okd-infra image cache {address}")
+    issuer, issuer_key = name_and_key(f"okd-infra authority {plan.lab_id}")
+    server, server_key = name_and_key(f"okd-infra image cache {address}")
 
     def issue(
         subject: x509.Name, key: Ed25519PrivateKey, purpose: x509.ExtensionType
@@ -57,18 +57,18 @@ def derive(plan: Plan, credentials: Credentials) -> Certificates:
             .sign(issuer_key, None)
         )
 
-    root = issue(issuer, issuer_key, signs_certificates())
+    root = issue(issuer, issuer_key, ca_key_usage())
     leaf = issue(server, server_key, x509.SubjectAlternativeName([x509.IPAddress(address)]))
     pem = formats.Encoding.PEM
     key_pem = server_key.private_bytes(pem, formats.PrivateFormat.PKCS8, formats.NoEncryption())
     return Certificates(
-        authority=root.public_bytes(pem).decode(),
+        ca=root.public_bytes(pem).decode(),
         server=(leaf.public_bytes(pem) + key_pem).decode(),
         serial=f"{leaf.serial_number:x}",
     )
 
 
-def signs_certificates() -> x509.KeyUsage:
+def ca_key_usage() -> x509.KeyUsage:
     return x509.KeyUsage(
         key_cert_sign=True,
         crl_sign=False,

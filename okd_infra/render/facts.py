@@ -1,4 +1,4 @@
-"""The parts of the plan that many of the helper's requests and timers share."""
+"""Builds the parts that many of the helper's requests and timers have in common."""
 
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan

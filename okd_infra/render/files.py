@@ -31,12 +31,12 @@ class Service:
     opens: tuple[str, ...] = ()  # in the firewall, such as 53/udp
     after_change: tuple[Argv, ...] = ()  # for a service with no unit
     after_removal: tuple[Argv, ...] = ()
-    is_the_machines: bool = False  # restarted or reloaded if it runs; never started or stopped
+    is_the_machines: bool = False  # not ours: restarted or reloaded, never started or stopped
 
 
 @dataclass(frozen=True)
 class Part:
-    """One function of a helper: its packages, its service and its files."""
+    """One service of a helper, with its packages and its files."""
 
     service: Service
     files: tuple[File, ...]

@@ -1,4 +1,4 @@
-"""The request for the steps under the setting `finish`."""
+"""Builds the request for the steps under the setting `finish`."""
 
 import base64
 import hmac

@@ -22,7 +22,7 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, 
         daemons += [_web(plan, credentials, distro), *_nfs(plan, distro)]
         daemons += timers.parts(plan, distro)
     daemons += load_balancer.parts(plan, helper, credentials, distro)
-    # The resolver is last: the helper asks its own dnsmasq only once that answers.
+    # The resolver is last, so that the helper switches to its own dnsmasq only once it answers.
     every = (*_firewall(plan, daemons, distro), *daemons, *_nic_dns(plan), _resolver(plan, distro))
     return tuple(
         replace(part, files=tuple(replace(f, service=part.service.name) for f in part.files))
@@ -110,12 +110,12 @@ def _firewall(plan: Plan, daemons: list[Part], distro: Distro) -> Iterator[Part]
     if not distro.has_selinux:
         return
     # Turning the firewall on would cut off whatever else an existing machine serves.
-    is_theirs = plan.settings.helper.existing
+    is_existing = plan.settings.helper.existing
     opens = [opening.partition("/") for part in daemons for opening in part.service.opens]
     yield Part(
-        Service("firewall", "firewalld", is_the_machines=is_theirs),
+        Service("firewall", "firewalld", is_the_machines=is_existing),
         (File("/etc/firewalld/policies/okd-infra.xml", template("firewalld.xml", opens=opens)),),
-        () if is_theirs else distro.packages["firewall"],
+        () if is_existing else distro.packages["firewall"],
     )
 
 

@@ -1,8 +1,8 @@
 """A pull-through cache of the release's images, on the first helper.
 
-docker-registry logs in upstream and serves manifests. nginx, in front of it, keeps the layers:
-unlike the registry it fetches once for clients that ask together, and evicts to leave room.
-A client that gets no manifest from its mirror goes to the source, so that is how the cache fails.
+docker-registry logs in upstream and serves manifests. nginx, in front of it, caches the layers:
+unlike the registry, it downloads a layer once for concurrent clients, and it evicts layers when the
+disk fills. If the cache fails, it serves no manifest, and clients then use the source.
 """
 
 import base64
@@ -33,9 +33,9 @@ def mirrors(plan: Plan) -> dict[str, str]:
     return {f"{SOURCE}/{name}": f"{address}/{name}" for name in _repositories(plan)}
 
 
-def authority(plan: Plan, credentials: Credentials) -> str:
+def ca_certificate(plan: Plan, credentials: Credentials) -> str:
     """The image cache's CA certificate in PEM, which the cluster must trust."""
-    return certificates.derive(plan, credentials).authority if mirrors(plan) else ""
+    return certificates.derive(plan, credentials).ca if mirrors(plan) else ""
 
 
 def nginx_section(plan: Plan, credentials: Credentials) -> str:

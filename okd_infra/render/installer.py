@@ -7,7 +7,7 @@ from okd_infra.render import boot, image_cache, manifests, mirrors
 from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import File, as_yaml
 
-_NIC = "enp6s18"  # The agent installer finds the card by its MAC, whatever its real name.
+_NIC = "enp6s18"  # The agent installer finds the NIC by its MAC, whatever its real name.
 
 
 def files(plan: Plan, credentials: Credentials) -> tuple[File, ...]:
@@ -43,7 +43,7 @@ def _install_config(plan: Plan, credentials: Credentials) -> dict[str, Any]:
         "baseDomain": cluster.base_domain,
         "metadata": {"name": cluster.name},
         "controlPlane": {"name": "master", "replicas": len(plan.control_plane)},
-        # Only the agent installer counts workers; with the other they join by themselves.
+        # Only the agent installer counts workers; with upi they join by themselves.
         "compute": [{"name": "worker", "replicas": len(plan.workers) if plan.is_agent else 0}],
         "networking": {
             "networkType": "OVNKubernetes",
@@ -62,7 +62,7 @@ def _install_config(plan: Plan, credentials: Credentials) -> dict[str, Any]:
     if proxy := credentials.proxy:
         urls = {"httpProxy": proxy.http, "httpsProxy": proxy.https, "noProxy": no_proxy(plan)}
         config["proxy"] = {key: value for key, value in urls.items() if value}
-    if bundle := image_cache.authority(plan, credentials) + (cluster.trust_bundle or ""):
+    if bundle := image_cache.ca_certificate(plan, credentials) + (cluster.trust_bundle or ""):
         config["additionalTrustBundle"] = bundle
     if cluster.trust_bundle:
         config["additionalTrustBundlePolicy"] = "Always"

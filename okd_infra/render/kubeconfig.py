@@ -6,15 +6,17 @@ from okd_infra.plan import Plan
 
 
 def portable(kubeconfig: str, plan: Plan, proxy_url: str | None = None) -> str:
-    """A kubeconfig that works without DNS for the cluster's zone.
+    """Rewrites a kubeconfig so that it works without DNS for the cluster's zone.
 
-    It connects to an IP address, and asks for the certificate of `api-int`, which stays the
-    cluster's own when the user replaces that of `api`.
+    It connects to an IP address, and verifies the certificate of `api-int`, which does not change
+    when the user replaces the certificate of `api`.
     """
     document = yaml.safe_load(kubeconfig)
-    way = {"server": server(plan), "tls-server-name": f"api-int.{plan.zone}"}
+    connection = {"server": server(plan), "tls-server-name": f"api-int.{plan.zone}"}
+    if proxy_url:
+        connection["proxy-url"] = proxy_url
     for entry in document["clusters"]:
-        entry["cluster"] |= way | ({"proxy-url": proxy_url} if proxy_url else {})
+        entry["cluster"] |= connection
     return yaml.safe_dump(document, width=2**30)
 
 

@@ -42,16 +42,17 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials, distro: Distro)
         )
 
 
-def for_own_balancer(plan: Plan) -> str:
+def for_external_load_balancer(plan: Plan) -> str:
     return template("haproxy.cfg", plan=plan, balances=True, publish=None)
 
 
 def _for_publishing(plan: Plan, credentials: Credentials) -> Iterator[File]:
-    """The files for `publish`. HAProxy starts with a stopgap certificate, until one is issued."""
+    """The files for `publish`. HAProxy starts with a temporary certificate, until one is issued."""
     yield File(
         f"{paths.PUBLISHED}/stopgap.pem", certificates.derive(plan, credentials).server, 0o600
     )
     if plan.helpers[1:]:
+        # The secret that encrypts the certificate on its way to the second helper.
         seed = credentials.seed
         seal = hmac.digest(seed, b"seal", "sha256").hex() if seed else PLACEHOLDER
         yield File(str(paths.SEAL), f"{seal}\n", 0o600)

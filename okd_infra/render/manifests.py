@@ -27,8 +27,8 @@ def texts(plan: Plan) -> dict[str, str]:
 def _name(number: int, item: Manifest) -> str:
     """A manifest's file name. The bootstrap node creates all manifests in the order of their names.
 
-    They share one folder, so a file must have one of the installer's names if it is to replace that
-    file, and never otherwise. assisted-service refuses a name with a space.
+    The installer's files are in the same folder, so a file gets one of their names only if it must
+    replace that file. assisted-service refuses a name with a space.
     """
     origin = re.sub(r"[^A-Za-z0-9_-]+", "-", item.file.rpartition(".")[0])[:80]
     return INSTALLERS_OWN.get(item.identity, f"00-extra-{number:05}-{origin}.yaml")

@@ -8,7 +8,7 @@ from okd_infra.plan import Plan
 from okd_infra.render import image_cache
 from okd_infra.render.credentials import Credentials
 
-# An empty user and password: well-formed for assisted-service, and no login to a registry client.
+# An empty user and password. assisted-service accepts it, and registry clients stay anonymous.
 _ANONYMOUS = {"auth": base64.b64encode(b":").decode()}
 
 
@@ -32,7 +32,7 @@ def pull_secret(plan: Plan, credentials: Credentials) -> str:
     hosts = {image_cache.SOURCE, *(_host(name) for names in mirrors.values() for name in names)}
     secret = json.loads(credentials.pull_secret)
     logins = secret["auths"]
-    # Clients take https://HOST/v1/ for HOST, unless there is an entry for HOST itself.
+    # Clients use https://HOST/v1/ for HOST, unless there is an entry for HOST itself.
     by_host = {_host(key): login for key, login in logins.items() if "://" in key or "/" not in key}
     for host in sorted(hosts - set(map(_host, mirrors))):
         logins.setdefault(host, by_host.get(host, _ANONYMOUS))

@@ -42,7 +42,7 @@ def nics(plan: Plan) -> dict[str, Any]:
         node.name: {
             "ip": str(node.ip),
             "files": connections(node),
-            "cards": [
+            "cards": [  # the stored key for the NICs
                 {
                     "mac": n.mac.lower(),
                     "mtu": n.mtu,

@@ -13,7 +13,7 @@ from okd_infra.render.files import File, Part, Service
 from okd_infra.state.facts import frozen_facts
 
 # We replace the whole configuration of these, so a machine that already runs one is refused.
-_WHOLLY_OURS = {"dnsmasq", "docker-registry", "haproxy", "keepalived", "nginx"}
+_EXCLUSIVE_DAEMONS = {"dnsmasq", "docker-registry", "haproxy", "keepalived", "nginx"}
 
 
 def setup(plan: Plan, machine: Machine, credentials: Credentials) -> protocol.Setup:
@@ -44,7 +44,7 @@ def setup(plan: Plan, machine: Machine, credentials: Credentials) -> protocol.Se
         repositories=dict(distro.repositories),
         trust=_services(_trust(plan)),
         commands=commands,
-        daemons=sorted(units & _WHOLLY_OURS),
+        daemons=sorted(units & _EXCLUSIVE_DAEMONS),
         web=internet_access(plan),
     )
 
@@ -97,8 +97,8 @@ def drain_removed(plan: Plan) -> protocol.DrainRemoved:
     )
 
 
-def core(plan: Plan) -> protocol.Lab:
-    """The lab without its workers, so that adding a worker changes no request that holds this."""
+def _lab_without_workers(plan: Plan) -> protocol.Lab:
+    """The lab's facts for a request that must not change when a worker is added."""
     whole = lab(plan)
     return {**whole, "nodes": protocol.control_plane(whole), "ingress": []}
 
@@ -106,7 +106,12 @@ def core(plan: Plan) -> protocol.Lab:
 def node_to_delete(plan: Plan, node: Machine, vm: str) -> protocol.NodeToDelete:
     timeout = plan.settings.cluster.drain_timeout
     return protocol.NodeToDelete(
-        lab=core(plan), name=node.name, role=node.role, pool=node.pool, vm=vm, timeout=timeout
+        lab=_lab_without_workers(plan),
+        name=node.name,
+        role=node.role,
+        pool=node.pool,
+        vm=vm,
+        timeout=timeout,
     )
 
 
@@ -158,7 +163,7 @@ def install(plan: Plan, vms: dict[str, str], tokens: Iterable[str]) -> protocol.
         vms=vms,
         install_tokens=sorted(set(tokens)),
         placement=_placement(plan),
-        dresses=nodes.metadata(plan),
+        dresses=nodes.metadata(plan),  # the stored key for the nodes' labels and taints
         mirror=downloads.mirror_url(plan),
         web=internet_access(plan),
         timeout=plan.settings.cluster.install_timeout,

@@ -21,8 +21,8 @@ _P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 
 def names(plan: Plan, secrets: Secrets) -> list[str]:
     wanted = [f"*.apps.{plan.zone}", f"api.{plan.zone}"] if plan.settings.certificates else []
-    users_own = _given(plan, secrets)
-    return users_own.covered(wanted) if users_own else wanted
+    user_certificate = _given(plan, secrets)
+    return user_certificate.covered(wanted) if user_certificate else wanted
 
 
 def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Certificates | None:
@@ -40,17 +40,17 @@ def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Certificates | 
             resolvers=list(map(str, given.resolvers or _PUBLIC_RESOLVERS)),
             lego=tools.lego(plan),
         )
-    users_own = _given(plan, secrets)
+    user_certificate = _given(plan, secrets)
     wanted = protocol.Certificates(
         zone=plan.zone,
         names=own,
         published=published,
         acme=acme,
         authority=authority(plan, seed) if mode == "private" else None,
-        given=users_own.texts() if users_own else None,
-        covered=users_own.covered(own + published) if users_own else [],
+        given=user_certificate.texts() if user_certificate else None,
+        covered=user_certificate.covered(own + published) if user_certificate else [],
     )
-    if users_own and (fault := users_own.fault(plan.zone)):
+    if user_certificate and (fault := user_certificate.fault(plan.zone)):
         wanted["fault"] = fault
     return wanted
 
@@ -72,7 +72,7 @@ def authority(plan: Plan, seed: str) -> list[str]:
         .not_valid_before(datetime(2020, 1, 1, tzinfo=UTC))
         .not_valid_after(datetime(2070, 1, 1, tzinfo=UTC))
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(certificates.signs_certificates(), critical=True)
+        .add_extension(certificates.ca_key_usage(), critical=True)
         .add_extension(x509.NameConstraints([x509.DNSName(plan.zone)], addresses), critical=True)
         .add_extension(key_id, critical=False)
         .sign(key, hashes.SHA256(), ecdsa_deterministic=True)

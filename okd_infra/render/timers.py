@@ -21,8 +21,8 @@ def backup_period(schedule: str) -> int:
 
 def parts(plan: Plan, distro: Distro) -> Iterator[Part]:
     lab = facts.lab(plan)
-    tend = protocol.ApproveCsrs(lab=lab, dresses=nodes.metadata(plan))
-    yield timer(protocol.APPROVE_CSRS, tend, "Approve planned nodes' renewals")
+    approval = protocol.ApproveCsrs(lab=lab, dresses=nodes.metadata(plan))
+    yield timer(protocol.APPROVE_CSRS, approval, "Approve planned nodes' renewals")
     if plan.settings.certificates or plan.settings.publish:
         yield timer(protocol.RENEW, None, "Renew certificates", "daily")
     if (login := plan.settings.login) and login.ldap and login.ldap.groups_dn:

@@ -1,4 +1,4 @@
-"""The programs that a helper downloads on demand. A mirror has each as `URL/NAME/FILE`."""
+"""The programs that a helper downloads on demand. A mirror serves each as `URL/NAME/FILE`."""
 
 from okd_infra.config.dns_providers import LEGO
 from okd_infra.onhelper.protocol import Tool

@@ -1,1 +1,1 @@
-"""What was done to a cluster, and what follows from it."""
+"""The record of what was deployed, and its comparison with the current settings."""

@@ -13,8 +13,8 @@ from okd_infra.state.digests import AddonDigests, identity_of
 from okd_infra.state.setting_changes import described
 
 _NO_FILES = AddonDigests(objects={}, built_from=None, values_file=None)
-_DATA_STAYS = "What may hold data stays, until the add-on is listed with deleteData: true."
-_DATA_GOES = "deleteData lets its PVCs, CRDs and custom resources be deleted too."
+_DATA_STAYS = "Objects that may hold data stay, until the add-on is listed with deleteData: true."
+_DATA_IS_DELETED = "deleteData lets its PVCs, CRDs and custom resources be deleted too."
 
 
 def file_changes(
@@ -30,9 +30,9 @@ def file_changes(
         effects, impact = [], Impact.NONE
         for key in sorted(was["objects"].keys() - now["objects"].keys()):
             if key not in new_owners:
-                effect, of_object = _removal(key, name, addon)
+                effect, object_impact = _removal(key, name, addon)
                 effects.append(effect)
-                impact = max(impact, of_object)
+                impact = max(impact, object_impact)
         for key, digest in sorted(now["objects"].items()):
             if key not in old_owners:
                 effects.append(f"Creates {_object(key, name)}.")
@@ -41,28 +41,28 @@ def file_changes(
             elif digest != was["objects"][key]:
                 effects.append(f"Updates {_object(key, name)}.")
         if now["built_from"] not in (None, was["built_from"]):
-            effects.insert(0, "Builds the folder, and deletes objects that it no longer gives.")
+            effects.insert(0, "Builds the folder, and deletes objects that are no longer in it.")
             impact = Impact.DATA_LOSS if addon.delete_data and name in old else impact
         if effects:
             key = f"addons.{name}.manifests" if name in old and name in new else f"addons.{name}"
             yield Change(key, "files", "files", tuple(effects), impact)
 
 
-def with_fate_of_data(change: Change, plan: Plan) -> Change:
-    """Says of an add-on's removal, or of a part's, whether its data goes too."""
+def with_effect_on_data(change: Change, plan: Plan) -> Change:
+    """Adds to the removal of an add-on, or of a part of one, whether its data is deleted too."""
     section, _, rest = change.setting.partition(".")
     if section != "addons":
         return change
     name, _, part = rest.partition(".")
     addon = plan.settings.addons.get(name, Addon())
-    if not part and change.old is None and addon.delete_data:  # it may have left something
+    if not part and change.old is None and addon.delete_data:  # it may have kept objects
         effect = declaration(Addon, "deleteData").effect
         return replace(change, effects=(*change.effects, effect), impact=Impact.DATA_LOSS)
     is_replaced = part in ("operator", "chart", "namespace") and change.old is not None
     if not (is_replaced or change.impact is Impact.DELETION):
         return change
     if addon.delete_data:
-        return replace(change, effects=(*change.effects, _DATA_GOES), impact=Impact.DATA_LOSS)
+        return replace(change, effects=(*change.effects, _DATA_IS_DELETED), impact=Impact.DATA_LOSS)
     return replace(change, effects=(*change.effects, _DATA_STAYS), impact=Impact.DELETION)
 
 

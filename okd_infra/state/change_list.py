@@ -15,7 +15,7 @@ _MOST_NAMES = 5
 
 
 class Impact(IntEnum):
-    """The worst that a change does, from the mildest on."""
+    """The worst effect of a change, in ascending order of severity."""
 
     UNKNOWN = 0  # not a change, but something that cannot be compared
     NONE = 1
@@ -34,11 +34,11 @@ class Impact(IntEnum):
 class Change:
     setting: str  # or whatever else changes, such as a DNS record or a VM
     old: str | None = None  # None if it is new
-    new: str | None = None  # None if it goes
+    new: str | None = None  # None if it is removed
     effects: tuple[str, ...] = ()  # sentences
     impact: Impact = Impact.NONE
-    machines: tuple[str, ...] = ()  # all that it reaches; `effects` may name only the first
-    is_consequence: bool = False  # of other entries, and so not itself an edit
+    machines: tuple[str, ...] = ()  # all that it affects; `effects` may name only a few
+    is_consequence: bool = False  # it follows from other entries, and is not itself an edit
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -52,7 +52,7 @@ class Change:
 
 
 def format_changes(changes: Sequence[Change], *, is_whole: bool = False) -> str:
-    """The list with a heading. Unless `is_whole`, a long one is cut and keeps the worst changes."""
+    """Formats the list. Unless `is_whole`, a long list is cut to its most severe changes."""
     if not changes:
         return "No changes."
     number = sum(change.impact != Impact.UNKNOWN for change in changes)
@@ -98,7 +98,7 @@ def _wrapped(text: str, indent: str, later_indent: str) -> list[str]:
 
 
 def listed(names: Iterable[str]) -> str:
-    """Names for a sentence: `a, b and c`, or the first few and the number of the others."""
+    """Joins names for a sentence: `a, b and c`, or the first few and the number of the others."""
     items = list(names)
     if len(items) > _MOST_NAMES:
         shown = _MOST_NAMES - 1

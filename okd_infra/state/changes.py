@@ -1,4 +1,4 @@
-"""The one list of changes: what the next update does, and which setting makes it do so."""
+"""Lists what the next update changes, and which setting causes each change."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +16,6 @@ from okd_infra.state import addon_changes, digests, facts, removals
 from okd_infra.state.change_list import HIDDEN, Change, Impact, format_changes, listed
 from okd_infra.state.machine_changes import MachineChanges, erasures
 from okd_infra.state.record import Record, RecordedMachine
-from okd_infra.state.resolve import StoredPlan, resolve
 from okd_infra.state.setting_changes import SettingChanges, described
 
 __all__ = ["Change", "Impact", "between", "changes", "format_changes"]
@@ -36,23 +35,23 @@ def changes(
         return [_first_install(plan)]
     found = [
         *(() if record.settings else _changed_facts(record, plan)),
-        *_of_plans(_deployed(record, plan), plan),
+        *_compare_plans(_deployed(record, plan), plan),
         *_changed_files(record, plan),
         *(_changed_secrets(record, secrets) if secrets else ()),
         *_not_recorded(record, plan, secrets),
     ]
     return [
-        _without_values(addon_changes.with_fate_of_data(change, plan), encrypted)
+        _without_values(addon_changes.with_effect_on_data(change, plan), encrypted)
         for change in _merged(found)
     ]
 
 
 def between(before: Plan, now: Plan) -> list[Change]:
-    """The part of `changes` that needs no record, no secret and no folder."""
-    return _merged(_of_plans(before, now))
+    """Compares two plans. Unlike `changes`, it needs no record, no secret and no folder."""
+    return _merged(_compare_plans(before, now))
 
 
-def _of_plans(before: Plan, now: Plan) -> Iterator[Change]:
+def _compare_plans(before: Plan, now: Plan) -> Iterator[Change]:
     yield from SettingChanges(before, now)
     yield from MachineChanges(before, now)
     # The load balancer may change, but not into or out of the cluster.
@@ -87,44 +86,44 @@ class _RecordedPlan(Plan):
 
 
 def _deployed(record: Record, plan: Plan) -> Plan:
-    """The plan of the last update. Where the record has no settings, today's stand in for them."""
-    known = resolve(StoredPlan(record.settings, record.history)) if record.settings else plan
+    """The plan of the last update. If the record has no settings, the current ones are used."""
+    known = record.applied_plan() or plan
     names = dict.fromkeys([*(m.name for m in known.machines), *record.machines])
     machines = tuple(
-        _as_made(known.machine(name) or _unplanned(name, made, plan), made)
+        _as_recorded(known.machine(name) or _unplanned(name, recorded, plan), recorded)
         for name in names
-        if (made := record.machines.get(name))
+        if (recorded := record.machines.get(name))
     )
     return _RecordedPlan(known.settings, history=record.history, recorded=machines)
 
 
-def _as_made(machine: Machine, made: RecordedMachine) -> Machine:
+def _as_recorded(machine: Machine, recorded: RecordedMachine) -> Machine:
     return replace(
         machine,
-        ip=IPv4Address(made["ip"]),
-        mac=made["mac"],
-        vm_id=made["vmId"],
-        host=made["host"],
-        disks=tuple(map(Disk, made["disks"], made["storages"])),
+        ip=IPv4Address(recorded["ip"]),
+        mac=recorded["mac"],
+        vm_id=recorded["vmId"],
+        host=recorded["host"],
+        disks=tuple(map(Disk, recorded["disks"], recorded["storages"])),
     )
 
 
-def _unplanned(name: str, made: RecordedMachine, plan: Plan) -> Machine:
-    """A machine that only a record without settings knows. Its role has to be worked out."""
-    for same in plan.helpers + plan.control_plane:  # renamed: these cannot change their address
-        if str(same.ip) == made["ip"]:
+def _unplanned(name: str, recorded: RecordedMachine, plan: Plan) -> Machine:
+    """Rebuilds a machine that is only in a record without settings. Its role must be inferred."""
+    for same in plan.helpers + plan.control_plane:  # a renamed one still has its address
+        if str(same.ip) == recorded["ip"]:
             return replace(same, name=name)
     role: Role = "worker"
     if name == plan.settings.bootstrap_node.name:
         role = "bootstrap"
     elif name == f"{plan.helpers[0].name}-2":
         role = "helper"
-    pool = removals.pool_of(plan, name, made["mac"]) or name.rpartition("-")[0] or name
+    pool = removals.pool_of(plan, name, recorded["mac"]) or name.rpartition("-")[0] or name
     return replace(plan.control_plane[0], name=name, role=role, pool=pool, is_existing=False)
 
 
 def _changed_facts(record: Record, plan: Plan) -> Iterator[Change]:
-    """For a record without settings, which still has the frozen ones and some digests."""
+    """Compares a record without settings, by its frozen settings and its digests."""
     for key, value in facts.frozen_settings(plan).items():
         if record.frozen.get(key, value) != value:
             yield described(key, record.frozen[key], value, FROZEN)
@@ -176,21 +175,21 @@ def _not_recorded(record: Record, plan: Plan, secrets: Secrets | None) -> Iterat
 def _merged(found: Iterable[Change]) -> list[Change]:
     """Joins the entries of one setting, unless they are for different machines."""
     merged: list[Change] = []
-    places: dict[str, int] = {}
+    indexes: dict[str, int] = {}
     for change in found:
-        place = places.setdefault(change.setting, len(merged))
-        if place == len(merged) or merged[place].machines:
+        index = indexes.setdefault(change.setting, len(merged))
+        if index == len(merged) or merged[index].machines:
             merged.append(change)
             continue
-        first = merged[place]
-        merged[place] = replace(
+        first = merged[index]
+        merged[index] = replace(
             first,
             effects=tuple(dict.fromkeys(first.effects + change.effects)),
             impact=max(first.impact, change.impact),
             machines=change.machines,
         )
     return [
-        change if change.effects else replace(change, effects=("No machine comes or goes.",))
+        change if change.effects else replace(change, effects=("No machine is added or removed.",))
         for change in merged
     ]
 

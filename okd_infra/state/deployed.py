@@ -1,4 +1,4 @@
-"""What the okd-infra command hands to the Pulumi program, when it runs an update itself."""
+"""What the okd-infra command passes to the Pulumi program, when it runs an update itself."""
 
 import json
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class Deployed:
     # The plan of a later update that did not finish. Its machines at `addresses` are kept.
     begun: StoredPlan | None = field(repr=False)
     addresses: Sequence[str]
-    secrets: dict[str, str] = field(repr=False)  # only those that reach the lab and the registries
+    secrets: dict[str, str] = field(repr=False)  # only the logins to the lab and the registries
     # The last applied requests that hold other secrets or the content of the user's folders.
     requests: dict[str, Any] = field(repr=False)
 

@@ -1,6 +1,6 @@
-"""Digests of the secrets and of the add-ons' files, by which a record shows that they changed.
+"""Digests of the secrets and of the add-ons' files, which the record keeps to detect edits.
 
-Each is keyed with the stack's own seed, so equal secrets of two stacks do not look alike.
+Each is an HMAC with the stack's own seed, so equal secrets in two stacks have different digests.
 """
 
 import hmac
@@ -12,7 +12,7 @@ from okd_infra.config.manifest_objects import Identity
 from okd_infra.config.models import Secrets
 from okd_infra.plan import Plan
 
-_GLOBAL_KINDS = (
+_CLUSTER_SCOPED_KINDS = (
     *("Namespace", "CustomResourceDefinition", "PersistentVolume", "StorageClass"),
     *("PriorityClass", "IngressClass", "MachineConfig", "SecurityContextConstraints"),
     *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
@@ -26,7 +26,7 @@ class AddonDigests(TypedDict):
 
 
 def of_secrets(secrets: Secrets, seed: str) -> dict[str, str]:
-    """By the key in the stack file, such as pullSecret or adminPasswords.ada."""
+    """Each secret's digest, by its key in the stack file, such as adminPasswords.ada."""
     values: dict[str, str] = {}
     for key, value in secrets.model_dump(by_alias=True, exclude_defaults=True).items():
         if isinstance(value, dict):
@@ -34,7 +34,7 @@ def of_secrets(secrets: Secrets, seed: str) -> dict[str, str]:
         else:
             values[key] = value
     values.pop("sshPrivateKey", None)  # every record has a digest of its public half
-    return {key: _keyed(seed, key, value) for key, value in values.items()}
+    return {key: _hmac(seed, key, value) for key, value in values.items()}
 
 
 def of_addons(plan: Plan, seed: str) -> dict[str, AddonDigests]:
@@ -44,11 +44,11 @@ def of_addons(plan: Plan, seed: str) -> dict[str, AddonDigests]:
         is_built = folder.kustomization is not None or folder.chart is not None
         found[name] = AddonDigests(
             objects={
-                _object_key(each.identity, addon.namespace or name): _keyed(seed, each.body)
+                _object_key(each.identity, addon.namespace or name): _hmac(seed, each.body)
                 for each in folder.objects
             },
-            built_from=_keyed(seed, folder.files) if is_built else None,
-            values_file=_keyed(seed, values) if isinstance(values, str) else None,
+            built_from=_hmac(seed, folder.files) if is_built else None,
+            values_file=_hmac(seed, values) if isinstance(values, str) else None,
         )
     return found
 
@@ -59,12 +59,16 @@ def identity_of(object_key: str) -> Identity:
 
 
 def _object_key(identity: Identity, default_namespace: str) -> str:
-    """Only the cluster knows for sure which kinds have a namespace. This knows the usual ones."""
+    """An object's key in the record. Cluster-scoped kinds are guessed from a list of usual ones."""
     group, kind, name, namespace = identity
-    is_global = kind in _GLOBAL_KINDS or (kind.startswith("Cluster") and kind != "Cluster")
-    return "/".join((group, kind, "" if is_global else namespace or default_namespace, name))
+    is_cluster_scoped = kind in _CLUSTER_SCOPED_KINDS or (
+        kind.startswith("Cluster") and kind != "Cluster"
+    )
+    return "/".join(
+        (group, kind, "" if is_cluster_scoped else namespace or default_namespace, name)
+    )
 
 
-def _keyed(seed: str, *parts: object) -> str:
+def _hmac(seed: str, *parts: object) -> str:
     text = json.dumps(parts, sort_keys=True, default=repr)
     return hmac.digest(bytes.fromhex(seed), text.encode(), "sha256").hex()[:16]

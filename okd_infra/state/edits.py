@@ -1,4 +1,4 @@
-"""Refuses edits that an installed cluster cannot follow, and warns of those that do less."""
+"""Refuses edits that cannot apply to an installed cluster, and warns of partly applied ones."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,32 +8,31 @@ from okd_infra.onhelper import upgrades
 from okd_infra.plan import Machine, Plan, capabilities
 from okd_infra.state import key_edits
 from okd_infra.state.facts import (
-    PLACE_NAMES,
+    ID_LABELS,
     frozen_settings,
     helper_seed,
     install_only,
     is_frozen,
 )
 from okd_infra.state.record import Record
-from okd_infra.state.resolve import StoredPlan, resolve
 
-_START_OVER = (
+_REVERT_OR_REINSTALL = (
     "this cannot change after the install; revert it, "
     "or run okd-infra reinstall, which deletes the cluster"
 )
-_NEW_LAB = (
+_REVERT_OR_DESTROY = (
     "this cannot change after the install; revert it, or run pulumi destroy, "
     "which deletes the cluster and the backups on the helper, and then pulumi up"
 )
 # A reinstall keeps the helper's VM, whose address, MAC and id follow from these.
-_IN_HELPERS_VM = "cluster.name", "cluster.baseDomain", "network.cidr", "network.gateway"
+_NEED_NEW_HELPER = "cluster.name", "cluster.baseDomain", "network.cidr", "network.gateway"
 
 
 def review(plan: Plan, public_key: str, record: Record | None) -> list[Problem]:
     """Errors for edits that cannot apply; warnings for those that do less than they seem to."""
     if record is None:
-        return list(_flag_before_install(plan))
-    # Addresses, MACs and ids follow from the frozen settings, and would only echo them.
+        return list(_bootstrap_off_before_install(plan))
+    # Addresses, MACs and ids follow from the frozen settings, so their errors would be repeats.
     errors = [*_changed_hypervisor(plan, record), *_changed_settings(plan, record)]
     errors = errors or list(_changed_machines(plan, record))
     errors = errors or [
@@ -52,7 +51,7 @@ def review(plan: Plan, public_key: str, record: Record | None) -> list[Problem]:
     return list(distinct.values())
 
 
-def _flag_before_install(plan: Plan) -> Iterator[Problem]:
+def _bootstrap_off_before_install(plan: Plan) -> Iterator[Problem]:
     if not plan.settings.bootstrap and not plan.is_agent:
         yield Problem(
             "bootstrap",
@@ -73,33 +72,37 @@ def _changed_hypervisor(plan: Plan, record: Record) -> Iterator[Problem]:
 def _changed_settings(plan: Plan, record: Record) -> Iterator[Problem]:
     now = frozen_settings(plan)
     changed = [key for key in now if record.frozen.get(key, now[key]) != now[key]]
-    echoes = {"controlPlane.nodes": "controlPlane.count", "network.gateway": "network.cidr"}
+    causes = {"controlPlane.nodes": "controlPlane.count", "network.gateway": "network.cidr"}
     for key in changed:
-        if echoes.get(key) not in changed:
-            message = f"is {now[key]}, but the cluster was installed with {record.frozen[key]}"
-            needs_helper = key in _IN_HELPERS_VM and not plan.settings.helper.existing
-            yield Problem(key, message, _NEW_LAB if needs_helper else _START_OVER)
+        if causes.get(key) not in changed:
+            was = record.frozen[key]
+            if key == "loadBalancer":  # its stored text is a location, such as "outside it"
+                was = f"a load balancer {was}"
+            message = f"is {now[key]}, but the cluster was installed with {was}"
+            needs_helper = key in _NEED_NEW_HELPER and not plan.settings.helper.existing
+            fix = _REVERT_OR_DESTROY if needs_helper else _REVERT_OR_REINSTALL
+            yield Problem(key, message, fix)
 
 
 def _changed_machines(plan: Plan, record: Record) -> Iterator[Problem]:
-    leaving = {name: was for name, was in record.machines.items() if not plan.machine(name)}
+    removed = {name: was for name, was in record.machines.items() if not plan.machine(name)}
     for machine in plan.machines:
         if was := record.machines.get(machine.name):
             yield from moved(machine, was)
             yield from _shrunk(machine, was["disks"] if machine.disks else [])
         elif machine.role != "helper":
-            yield from _taking_over(machine, leaving)
+            yield from _reused_ids(machine, removed)
 
 
 def moved(machine: Machine, was: Mapping[str, Any]) -> Iterator[Problem]:
     now = machine.places
     fix = "revert it; to move a worker, remove it, run pulumi up, and add it again"
-    fix = fix if machine.role == "worker" else _START_OVER
+    fix = fix if machine.role == "worker" else _REVERT_OR_REINSTALL
     if machine.role != "helper" and machine.is_existing == bool(was["vmId"]):
         message = f"{machine.name} is {'a VM' if was['vmId'] else 'an existing machine'}"
         yield Problem(machine.keys["existing"], f"has changed, but {message}", fix)
         return
-    for key, what in PLACE_NAMES.items():
+    for key, what in ID_LABELS.items():
         if is_frozen(machine, key) and now[key] != was[key]:
             message = f"gives {machine.name} the {what} {now[key]}, but it has {was[key]}"
             yield Problem(machine.keys[key], message, fix)
@@ -118,33 +121,33 @@ def _shrunk(machine: Machine, sizes: list[int]) -> Iterator[Problem]:
             yield Problem(key, message, f"use {size}GiB or more")
 
 
-def _taking_over(machine: Machine, leaving: Mapping[str, Mapping[str, Any]]) -> Iterator[Problem]:
-    """Refuses a new machine that takes a leaving one's place: Pulumi creates before it deletes."""
+def _reused_ids(machine: Machine, removed: Mapping[str, Mapping[str, Any]]) -> Iterator[Problem]:
+    """Refuses a removed machine's address, MAC or id for a new one: Pulumi creates first."""
     now = machine.places
-    for name, was in leaving.items():
-        if taken := [key for key in PLACE_NAMES if now[key] == was[key] != 0]:
+    for name, was in removed.items():
+        if taken := [key for key in ID_LABELS if now[key] == was[key] != 0]:
             yield Problem(
                 machine.keys[taken[0]],
-                f"gives {machine.name} the {PLACE_NAMES[taken[0]]} that {name} still has",
+                f"gives {machine.name} the {ID_LABELS[taken[0]]} that {name} still has",
                 f"remove {name} and run pulumi up first, or choose another",
             )
 
 
 def _lost_capabilities(plan: Plan, record: Record) -> Iterator[Problem]:
-    before = resolve(StoredPlan(record.settings, record.history)) if record.settings else None
+    before = record.applied_plan()
     had = capabilities.enabled(before.settings.cluster) if before else set(capabilities.ALL)
     version = before.settings.cluster.version if before else plan.settings.cluster.version
     if lost := had - capabilities.enabled(
         plan.settings.cluster.model_copy(update={"version": version})
     ):
-        message = f"takes away {', '.join(sorted(lost))}, but a cluster can only gain capabilities"
-        yield Problem(capabilities.KEY, message, _START_OVER)
+        message = f"removes {', '.join(sorted(lost))}, but a cluster can only gain capabilities"
+        yield Problem(capabilities.KEY, message, _REVERT_OR_REINSTALL)
 
 
 def _lost_resolver(plan: Plan, record: Record) -> Iterator[Problem]:
     if record.resolver not in map(str, plan.resolvers):
-        message = f"takes away {record.resolver}, which the nodes have as their DNS server"
-        yield Problem(record.resolver_key, message, _START_OVER)
+        message = f"removes {record.resolver}, which the nodes use as their DNS server"
+        yield Problem(record.resolver_key, message, _REVERT_OR_REINSTALL)
 
 
 def lost_volumes(plan: Plan, serial_key: str, nfs_helper: str | None) -> Iterator[Problem]:
@@ -169,14 +172,14 @@ def _without_effect(plan: Plan, public_key: str, record: Record) -> Iterator[Pro
                 key, message, "make the same change in the cluster with okd-infra oc", True
             )
     if plan.settings.bootstrap and record.history.bootstrap_retired and not plan.is_agent:
-        message = "is true, but the bootstrap node is retired and will not come back"
+        message = "is true, but the bootstrap node was deleted and will not come back"
         yield Problem("bootstrap", message, f"run: {set_command('bootstrap')} false", True)
 
 
 def _other_version(wanted: str, running: str | None) -> Iterator[Problem]:
     if wanted == running:
         return
-    message, fix = "has changed", "to take the nodes there, run: okd-infra upgrade"
+    message, fix = "has changed", "to upgrade the nodes, run: okd-infra upgrade"
     if running:
         message = f"is {wanted}, but the cluster ran {running} at the last update"
         if upgrades.order(wanted) < upgrades.order(running):
@@ -189,7 +192,7 @@ def _disruptive(plan: Plan, record: Record) -> Iterator[Problem]:
     hardware = plan.hardware
     if hardware.switch and record.switch not in ("", hardware.switch):
         message = f"moves every running VM from {record.switch} to {hardware.switch}"
-        fix = "go on only if both carry network.cidr"
+        fix = "continue only if both carry network.cidr"
         yield Problem(f"{hardware.section}.bridge", message, fix, is_warning=True)
     for node in plan.existing_nodes:
         if (was := record.machines.get(node.name)) and was["mac"] != node.mac:

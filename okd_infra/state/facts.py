@@ -10,28 +10,37 @@ from okd_infra.config.models import HelperSettings, Node
 from okd_infra.config.on_change import Rule
 from okd_infra.plan import Machine, Plan
 
-PLACE_NAMES = {"ip": "address", "mac": "MAC", "vmId": "VM id"}
+ID_LABELS = {"ip": "address", "mac": "MAC", "vmId": "VM id"}
 
 
 def helper_seed(plan: Plan, helper: Machine, serial_key: str) -> str:
-    """A digest of all that a helper gets at its first boot. Another digest needs a new VM."""
+    """A digest of a helper's first-boot settings. If it changes, the helper needs a new VM."""
     settings = plan.settings.helper
     network = helper.ip, plan.cidr, plan.gateway, helper.mac
     return digest(*network, helper.vm_id, helper.host, settings.os, settings.user, serial_key)
 
 
+def replaced_helpers(before: Plan, now: Plan) -> list[Machine]:
+    """The helpers of `before` whose VMs must be replaced to get to `now`."""
+    return [
+        was
+        for was, helper in zip(before.helpers, now.helpers, strict=False)
+        if not was.is_existing and helper_seed(before, was, "") != helper_seed(now, helper, "")
+    ]
+
+
 def frozen_facts(plan: Plan) -> dict[str, str]:
-    """The frozen settings and addresses, which the helper guards until there is a record."""
+    """The frozen settings and addresses, for the helper to check while there is no record."""
     return frozen_settings(plan) | {
         f"the {what} of {machine.name}": str(machine.places[key])
         for machine in plan.machines
-        for key, what in PLACE_NAMES.items()
+        for key, what in ID_LABELS.items()
         if is_frozen(machine, key)
     }
 
 
 def frozen_settings(plan: Plan) -> dict[str, str]:
-    """What cannot change after the install. Records hold these texts, so their form is fixed."""
+    """The settings that cannot change after the install. Records store these exact texts."""
     declared = {key: value for key, value, _ in settings_with(plan.settings, Rule.FROZEN)}
     vips = (*plan.api_addresses, *plan.ingress_addresses) if plan.entry_mode == "cluster" else ()
     derived = {
@@ -59,7 +68,7 @@ def resolver_key(plan: Plan) -> str:
 
 
 def install_only(plan: Plan, public_key: str) -> dict[str, str]:
-    """Digests of what only an install gives to the nodes. Records hold them too."""
+    """Digests of the settings that the nodes get only at the install. Records store them."""
     declared = settings_with(plan.settings, Rule.INSTALL_ONLY, Rule.UPGRADE)
     values = {key: to_jsonable_python(value, by_alias=False) for key, value, _ in declared}
     values |= {"cluster.manifests": sorted(plan.manifests.items()), "sshPrivateKey": public_key}

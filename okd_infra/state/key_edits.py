@@ -1,4 +1,4 @@
-"""Refuses a new sshPrivateKey that this update could not put in place."""
+"""Refuses a new sshPrivateKey that this update could not install."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,6 @@ from okd_infra.errors import Problem
 from okd_infra.plan import Plan
 from okd_infra.state.facts import helper_seed
 from okd_infra.state.record import Record
-from okd_infra.state.resolve import StoredPlan, resolve
 
 _KEY = "sshPrivateKey"
 
@@ -20,19 +19,18 @@ def problems(plan: Plan, public_key: str, record: Record) -> Iterator[Problem]:
             "has changed, and this version of okd-infra has not yet seen the old one",
             "set it back and run pulumi up; then change it",
         )
-    elif leaving := list(_removed_by_old_key(plan, record)):
+    elif removed := list(_removed_by_old_key(plan, record)):
         yield Problem(
             _KEY,
-            f"has changed in the same edit that takes away {', '.join(leaving)}",
+            f"has changed in the same edit that removes {', '.join(removed)}",
             "change the key first and run pulumi up; then make the other edit",
         )
 
 
 def _removed_by_old_key(plan: Plan, record: Record) -> Iterator[str]:
-    """What the update removes. Its pre-delete hooks would log in with the old key."""
-    if not record.settings:
+    """Names what the update removes. The pre-delete hooks of these would use the old key."""
+    if not (before := record.applied_plan()):
         return
-    before = resolve(StoredPlan(record.settings, record.history))
     yield from (node.name for node in before.workers if not plan.machine(node.name))
     if before.has_addons and not plan.has_addons:
         yield "the last add-on, certificate or login"

@@ -1,4 +1,4 @@
-"""The seeds and public keys that outlast a change of sshPrivateKey. None can log in anywhere."""
+"""The seeds and public keys that survive a change of sshPrivateKey. None of them is a login."""
 
 import secrets
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Compares the machines of two plans: which come, which go, and what changes in the others."""
+"""Compares the machines of two plans: which are added, removed or changed."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,8 @@ from okd_infra.config.on_change import FROZEN, MACHINE_REINSTALLS, RESTART, OnCh
 from okd_infra.plan import Machine, Plan
 from okd_infra.plan.machine import Disk, Nic
 from okd_infra.state.change_list import Change, Impact, listed
-from okd_infra.state.setting_changes import described, replaced_helpers
+from okd_infra.state.facts import replaced_helpers
+from okd_infra.state.setting_changes import described
 
 _API_BACKENDS, _INGRESS_BACKENDS = "api and machine-config", "ingress-http and ingress-https"
 
@@ -36,27 +37,27 @@ class MachineChanges:
         yield from self._added_and_removed()
         yield from self._edited()
         yield from self._routers()
-        yield from self._entry_points()
+        yield from self._service_addresses()
 
     def _added_and_removed(self) -> Iterator[Change]:
-        stay, stayed = {now.name for _, now in self._kept}, {was.name for was, _ in self._kept}
-        added = _by_pool([m for m in self._now.machines if m.name not in stay])
-        removed = _by_pool([m for m in self._before.machines if m.name not in stayed])
+        kept_now, kept_before = {m.name for _, m in self._kept}, {m.name for m, _ in self._kept}
+        added = _by_pool([m for m in self._now.machines if m.name not in kept_now])
+        removed = _by_pool([m for m in self._before.machines if m.name not in kept_before])
         for pool in removed | added:
-            coming, going = added.get(pool, []), removed.get(pool, [])
-            if (coming or going)[0].role == "control-plane":
-                yield self._other_control_plane()
+            new_machines, old_machines = added.get(pool, []), removed.get(pool, [])
+            if (new_machines or old_machines)[0].role == "control-plane":
+                yield self._control_plane_change()
                 continue
-            effects, impact = self._removal(going) if going else ([], Impact.NONE)
-            if coming:
-                effects += self._creation(coming)
-            if erasures(coming):
+            effects, impact = self._removal(old_machines) if old_machines else ([], Impact.NONE)
+            if new_machines:
+                effects += self._creation(new_machines)
+            if erasures(new_machines):
                 impact = max(impact, Impact.DATA_LOSS)
-            heading = self._heading((coming or going)[0])
-            names = tuple(machine.name for machine in going + coming)
+            heading = self._heading((new_machines or old_machines)[0])
+            names = tuple(machine.name for machine in old_machines + new_machines)
             yield replace(heading, effects=tuple(effects), impact=impact, machines=names)
 
-    def _other_control_plane(self) -> Change:
+    def _control_plane_change(self) -> Change:
         old, new = self._before.control_plane, self._now.control_plane
         if len(old) != len(new):
             return described("controlPlane.count", str(len(old)), str(len(new)), FROZEN)
@@ -97,27 +98,27 @@ class MachineChanges:
         if own := [machine for machine in machines if machine.is_existing]:
             effects.append(f"Takes {_names(own)} out of the cluster.")
         effects += self._services(self._before, machines, "Remove", "from")
-        # A pool that has left the stack file keeps the consent that it had.
+        # A pool that was removed from the stack file keeps its last deleteData.
         pools = self._before.settings.workers | self._now.settings.workers
         pool = pools.get(machines[0].pool) if is_worker else None
         with_disks = [machine for machine in machines if machine.disks[1:]]
         if pool and pool.delete_data:
             impact = Impact.DATA_LOSS
             disks = f"the extra disks of {_names(with_disks)}, and " if with_disks else ""
-            effects.append(f"deleteData gives up {disks}any volume that no other node can reach.")
+            effects.append(f"deleteData deletes {disks}any volume that no other node can reach.")
         elif with_disks:
             impact = Impact.REFUSED
-            effects.append(f"The extra disks of {_names(with_disks)} go only with deleteData.")
+            effects.append(f"Deleting the extra disks of {_names(with_disks)} needs deleteData.")
         return effects, impact
 
     def _services(
-        self, plan: Plan, machines: list[Machine], verb: str, preposition: str
+        self, plan: Plan, machines: list[Machine], action: str, preposition: str
     ) -> Iterator[str]:
-        """What happens to their DNS records and their HAProxy backends."""
+        """Describes what happens to these machines' DNS records and HAProxy backends."""
         if plan.settings.dns.mode == "helper":
-            yield f"DNS: {verb.lower()}s the records of {_names(machines)}."
+            yield f"DNS: {action.lower()}s the records of {_names(machines)}."
         else:
-            yield f"{verb} the records of {_names(machines)} on your DNS servers."
+            yield f"{action} the records of {_names(machines)} on your DNS servers."
         for backends, members in (
             (_API_BACKENDS, plan.api_servers),
             (_INGRESS_BACKENDS, plan.ingress_backends),
@@ -125,15 +126,15 @@ class MachineChanges:
             names = {member.name for member in members}
             if served := _names([machine for machine in machines if machine.name in names]):
                 if plan.entry_mode == "helper":
-                    yield f"HAProxy: {verb.lower()}s {served} {preposition} {backends}."
+                    yield f"HAProxy: {action.lower()}s {served} {preposition} {backends}."
                 elif plan.entry_mode == "external":
-                    yield f"{verb} {served} {preposition} {backends} on your load balancer."
+                    yield f"{action} {served} {preposition} {backends} on your load balancer."
 
     def _edited(self) -> Iterator[Change]:
         groups: dict[_Edit, list[str]] = defaultdict(list)
         first_refused: dict[str, _Edit] = {}
         for was, now in self._kept:
-            for edit in self._edits(was, now) if was != now else ():
+            for edit in self._edits(was, now):
                 if edit.on_change.rule is Rule.FROZEN:  # one example for a whole pool is enough
                     edit = first_refused.setdefault(edit.key, edit)
                 groups[edit].append(now.name)
@@ -166,14 +167,14 @@ class MachineChanges:
         return causes[name]
 
     def _on_change(self, name: str, was: Machine, now: Machine) -> OnChange:
-        """The field's declaration, made exact for this machine."""
+        """How this setting may change for this machine, which can differ from its declaration."""
         declared = declaration(HelperSettings if now.role == "helper" else Node, name)
         if name == "mac" and now.install_disk:
             return MACHINE_REINSTALLS
         if name == "nics" and self._now.hardware.section == "libvirt":
             return RESTART
         if declared.rule is Rule.NEW_HELPER:
-            is_replaced = was.name in replaced_helpers(self._before, self._now)
+            is_replaced = was in replaced_helpers(self._before, self._now)
             return declared if is_replaced else OnChange(Rule.UPDATE, "No VM changes.")
         if declared.rule is Rule.GROW_ONLY:
             disks = slice(0, 1) if name == "disk" else slice(1, None)
@@ -181,7 +182,7 @@ class MachineChanges:
         return declared
 
     def _routers(self) -> Iterator[Change]:
-        """An edit of one pool can move the routers to the nodes of another."""
+        """Reports that the routers move, which an edit of another pool can cause."""
         old, new = ({node.name for node in plan.routers} for plan in (self._before, self._now))
         if not any((now.name in old) != (now.name in new) for _, now in self._kept):
             return
@@ -195,10 +196,10 @@ class MachineChanges:
         values = _names(self._before.routers), _names(self._now.routers)
         yield Change("router nodes", *values, tuple(effects), is_consequence=True)
 
-    def _entry_points(self) -> Iterator[Change]:
+    def _service_addresses(self) -> Iterator[Change]:
         before, now = self._before, self._now
         is_ours = now.settings.dns.mode == "helper"
-        effect = "The helper's DNS server follows." if is_ours else "Change it on your DNS servers."
+        effect = "Updates the helper's DNS server." if is_ours else "Change it on your DNS servers."
         for names, old, new in (
             ("api and api-int", before.api_addresses, now.api_addresses),
             ("*.apps", before.ingress_addresses, now.ingress_addresses),
@@ -209,7 +210,7 @@ class MachineChanges:
 
 
 def erasures(machines: Sequence[Machine]) -> list[str]:
-    """What installing these machines erases on those that are the user's own."""
+    """Says which disks of the user's existing machines an install of `machines` erases."""
     disks = [f"{m.install_disk} of {m.name}" for m in machines if m.install_disk]
     return [f"The install erases {listed(disks)}."] if disks else []
 

@@ -6,24 +6,23 @@ from dataclasses import replace
 from typing import Any
 
 from okd_infra.config.declarations import declaration, settings_with
-from okd_infra.config.models import SECRET_KEYS, Node, Settings
+from okd_infra.config.models import Node
 from okd_infra.config.on_change import Rule
-from okd_infra.config.parsing import parse
+from okd_infra.config.parsing import parse_settings
 from okd_infra.plan import Machine, Plan
 from okd_infra.state.changes import between
 from okd_infra.state.resolve import StoredPlan, as_written, resolve
 
 
 def compare(applied: StoredPlan, given: Mapping[str, Any]) -> tuple[StoredPlan, list[str]]:
-    """`applied` with the edits that hold at once, and the keys of those that wait for an update."""
-    settings, problems, _ = parse(
-        Settings, {k: v for k, v in given.items() if k not in SECRET_KEYS}
-    )
-    if problems:  # a typo must not keep anybody from a cluster that runs
+    """Returns `applied` with the edits that apply at once, and the keys of the pending edits."""
+    settings, problems, _ = parse_settings(given)
+    if problems:  # a typo must not block commands on a running cluster
         return applied, [problem.key for problem in problems]
     before = resolve(applied).settings
     was, now = as_written(before), as_written(settings)
-    in_both = {key for key, _, _ in settings_with(before, Rule.AT_ONCE)}  # unless a hypervisor goes
+    # The two sets differ if the edit adds or removes a hypervisor's section.
+    in_both = {key for key, _, _ in settings_with(before, Rule.AT_ONCE)}
     in_both &= {key for key, _, _ in settings_with(settings, Rule.AT_ONCE)}
     for section, name in (key.split(".") for key in sorted(in_both)):
         _copy(name, now.get(section, {}), was.setdefault(section, {}))
@@ -36,20 +35,20 @@ def with_placement(
     settings: dict[str, Any], plan: Plan, name: str, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The plan's `settings`, with the host, storage, MAC or disk that `given` has for `name`."""
-    today, problems, _ = parse(Settings, {k: v for k, v in given.items() if k not in SECRET_KEYS})
+    edited, problems, _ = parse_settings(given)
     was = plan.machine(name)
-    now = None if problems else Plan(today, history=plan.history).machine(name)
+    now = None if problems else Plan(edited, history=plan.history).machine(name)
     if not (was and now):
         return settings
     result = copy.deepcopy(settings)
-    own, todays = _own_section(result, was), _own_section(as_written(today), now)
-    if own is not None and todays is not None:
-        for key in _taken_by_replace(was):
-            _copy(key, todays, own)
+    own, edited_own = _own_section(result, was), _own_section(as_written(edited), now)
+    if own is not None and edited_own is not None:
+        for key in _applied_by_replace(was):
+            _copy(key, edited_own, own)
     return result
 
 
-def _taken_by_replace(machine: Machine) -> list[str]:
+def _applied_by_replace(machine: Machine) -> list[str]:
     """The settings that `okd-infra replace` applies to the machine that it replaces."""
     fields = Node.model_fields.values()
     keys = [str(f.alias) for f in fields if declaration(Node, str(f.alias)).rule is Rule.REPLACE]

@@ -1,4 +1,4 @@
-"""What a stack remembers of its installed cluster: what was done, never what was meant.
+"""The record of an installed cluster. It says what was done, never what was only planned.
 
 The record is a secret stack output. Later releases must be able to read it.
 """
@@ -14,7 +14,7 @@ from okd_infra.onhelper.protocol import ClusterCredentials, ClusterInfo
 from okd_infra.plan import History, Machine, Plan
 from okd_infra.state import digests, facts, migrate
 from okd_infra.state.key_material import KeyMaterial
-from okd_infra.state.resolve import StoredPlan
+from okd_infra.state.resolve import StoredPlan, resolve
 
 FORMAT = 3
 OUTPUT_PREFIX = "okdInfra:"
@@ -35,33 +35,34 @@ class RecordedMachine(TypedDict):
 class Record:
     identity: ClusterCredentials = field(repr=False)
     attempt: str  # of the update that finished the install
-    # The last update that ran to its end. Format 1 kept only the facts below.
+    # The settings of the last update that finished. None in format 1, which has only the rest.
     settings: dict[str, Any] | None = field(repr=False)
     history: History
     machines: dict[str, RecordedMachine]
-    version: str | None  # that the cluster last said it runs
-    finished: dict[str, str]  # as the helper keeps them: each finishing step with its digest
+    version: str | None  # the running version, as the cluster last reported it
+    finished: dict[str, str]  # each `finish` step with its digest, as the helper stores them
     keys: KeyMaterial | None  # None in an earlier format, until `with_keys` has derived it
 
-    helper: str  # the instance that the last update met: its VM's UUID, and its host key
-    inherited: dict[str, str] | None  # `finished` as it was told; None if it made the identity
-    nfs_helper: str | None  # the seed of the helper whose disk holds the volumes
+    helper: str  # the helper of the last update: its VM's UUID, and its host key
+    # The `finished` that this helper was given when it was new. None if it ran the install.
+    inherited: dict[str, str] | None
+    nfs_helper: str | None  # the `helper_seed` of the helper whose disk holds the NFS volumes
 
     # What an edit is compared with.
     frozen: dict[str, str]
     install_only: dict[str, str]
     switch: str
-    resolver: str  # the nodes' first, which is written on their disks
+    resolver: str  # the nodes' first DNS server, which is written on their disks
     resolver_key: str
-    names_images: bool  # after their owner; a stack that began with format 1 does not
+    names_images: bool  # helper images have the owner's id in their names; not if from format 1
     cluster_id: str | None = None
     # Format 2 kept the sshPrivateKey of the install. It stays until an update has replaced it.
     node_key: str | None = field(default=None, repr=False)
-    # What shows an edit of a secret or of an add-on's files. None in an earlier format.
+    # These detect an edit of a secret or of an add-on's files. None in an earlier format.
     secret_digests: dict[str, str] | None = field(default=None, repr=False)
     addon_digests: dict[str, digests.AddonDigests] | None = field(default=None, repr=False)
-    update_id: str = ""  # of the last update that ran to its end
-    # An earlier release has seen to finish.snapshot. No journal says so.
+    update_id: str = ""  # of the last update that finished
+    # An earlier release has run finish.snapshot, which is therefore not in the helper's journal.
     had_snapshot_step: bool = False
     format: int = FORMAT
 
@@ -76,7 +77,7 @@ class Record:
         saved = json.loads(text)
         if saved["format"] > FORMAT:
             raise UserError("a newer okd-infra has updated this stack\n  upgrade yours")
-        return cls(**_with_values(migrate.upgraded_record(saved)))
+        return cls(**_with_parsed_fields(migrate.upgraded_record(saved)))
 
     def with_keys(self, private_keys: Sequence[str]) -> "Record":
         """Adds the key material that old formats lack, if the last update's key is given."""
@@ -85,6 +86,10 @@ class Record:
         zone = f"{self.frozen['cluster.name']}.{self.frozen['cluster.baseDomain']}"
         keys = migrate.keys_of_record(private_keys, self.node_key, self.has_key, zone)
         return replace(self, keys=keys)
+
+    def applied_plan(self) -> Plan | None:
+        """The plan of the last update that finished. None if the record has no settings."""
+        return resolve(StoredPlan(self.settings, self.history)) if self.settings else None
 
     def has_key(self, public_key: str) -> bool:
         """Whether the last update ran with this key."""
@@ -117,7 +122,7 @@ class Record:
             attempt=attempt,
             settings=applied.settings,
             history=replace(applied.history, is_installed=True),
-            machines={machine.name: _made(machine) for machine in plan.machines},
+            machines={machine.name: _recorded_machine(machine) for machine in plan.machines},
             version=about["version"] if about else earlier.version if earlier else None,
             cluster_id=about["cluster_id"] if about else earlier.cluster_id if earlier else None,
             finished=dict(finished),
@@ -137,7 +142,7 @@ class Record:
         )
 
     def with_folders_of(self, earlier: "Record") -> "Record":
-        """Keeps the earlier digests, after a command's update: it applies no folder or secret."""
+        """Keeps the earlier digests, since a command's update applies no folder or secret."""
         kept = {
             key: value for key, value in earlier.install_only.items() if key == "cluster.manifests"
         }
@@ -172,7 +177,7 @@ class Record:
         return replace(self, history=replace(self.history, installs=installs))
 
     def to_inherit(self, helper: str) -> dict[str, str] | None:
-        """The finished steps to tell this helper. They stay the same, so a rerun is a no-op."""
+        """The finished steps to give this helper. They do not change, so a rerun is a no-op."""
         return self.inherited if helper == self.helper else self.finished
 
     @property
@@ -188,7 +193,7 @@ class Record:
 
 @dataclass(frozen=True)
 class ReinstallState:
-    """The reinstall state. It replaces the record meanwhile, and keeps the helpers unchanged."""
+    """Stored instead of the record during a reinstall, so that the helpers stay unchanged."""
 
     history: History
     names_images: bool
@@ -218,16 +223,16 @@ class ReinstallState:
 def parse_stored(text: str) -> Record | ReinstallState:
     saved = json.loads(text)
     if "stage" in saved and saved["format"] <= FORMAT:
-        return ReinstallState(**_with_values(saved))
+        return ReinstallState(**_with_parsed_fields(saved))
     return Record.parse(text)
 
 
-def _with_values(saved: dict[str, Any]) -> dict[str, Any]:
+def _with_parsed_fields(saved: dict[str, Any]) -> dict[str, Any]:
     keys = KeyMaterial(**saved["keys"]) if saved.get("keys") else None
     return saved | {"history": History(**saved["history"]), "keys": keys, "format": FORMAT}
 
 
-def _made(machine: Machine) -> RecordedMachine:
+def _recorded_machine(machine: Machine) -> RecordedMachine:
     return RecordedMachine(
         ip=str(machine.ip),
         mac=machine.mac,

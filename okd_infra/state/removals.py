@@ -1,4 +1,4 @@
-"""The rule that a machine leaves the stack with its data only if its pool has `deleteData`."""
+"""Refuses to remove a machine that holds data, unless its pool has `deleteData`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -7,27 +7,28 @@ from okd_infra.errors import Problem, set_command
 from okd_infra.onhelper import data_loss
 from okd_infra.onhelper.protocol import NodeVolumes
 from okd_infra.plan import Plan, derive
-from okd_infra.state.facts import helper_seed
+from okd_infra.state.facts import replaced_helpers
 from okd_infra.state.record import Record
-from okd_infra.state.resolve import StoredPlan, resolve
 
 
 class RemovedMachine(NamedTuple):
-    """A machine that exists, and that the plan drops or makes anew."""
+    """A machine that exists, and that the plan removes or replaces."""
 
     name: str
     vm_id: int  # 0 for an existing machine
     pool: str | None  # None unless it is known to be a worker's
-    disks: Sequence[str]  # all but the one that it boots from
+    disks: Sequence[str]  # all but the boot disk
 
 
 def recorded(plan: Plan, record: Record | None) -> list[RemovedMachine]:
-    """The machines that leave, by the record. It knows of no disk that was attached by hand."""
+    """Finds the removed machines by the record, which lacks disks that were attached by hand."""
     if not record:
         return []
-    applied = _applied(record)
+    applied = record.applied_plan()
     pools = {node.name: node.pool for node in applied.workers} if applied else {}
-    vm_ids = {vm.vm_id for vm in plan.vms} - (_remade_helpers(plan, applied) if applied else set())
+    vm_ids = {vm.vm_id for vm in plan.vms}
+    if applied:
+        vm_ids -= {helper.vm_id for helper in replaced_helpers(applied, plan)}
     return [
         RemovedMachine(
             name,
@@ -36,18 +37,9 @@ def recorded(plan: Plan, record: Record | None) -> list[RemovedMachine]:
             [f"extraDisks[{index}] ({size} GiB)" for index, size in enumerate(made["disks"][1:])],
         )
         for name, made in record.machines.items()
-        # By its id, since a helper keeps its VM under a new name.
+        # A VM is matched by its id, since a helper keeps its VM under a new name.
         if (made["vmId"] not in vm_ids if made["vmId"] else not plan.machine(name))
     ]
-
-
-def _remade_helpers(plan: Plan, applied: Plan) -> set[int]:
-    """The ids of the helpers' VMs that an edit replaces."""
-    return {
-        was.vm_id
-        for was, now in zip(applied.helpers, plan.helpers, strict=False)
-        if helper_seed(applied, was, "") != helper_seed(plan, now, "")
-    }
 
 
 def pool_of(plan: Plan, name: str, mac: str) -> str | None:
@@ -60,7 +52,7 @@ def without_consent(
     plan: Plan, record: Record | None, leaving: Iterable[RemovedMachine]
 ) -> list[RemovedMachine]:
     """The machines whose pool lacks deleteData. A removed pool keeps its last value."""
-    applied = _applied(record) if record else None
+    applied = record.applied_plan() if record else None
     pools = (applied.settings.workers if applied else {}) | plan.settings.workers
     consenting = {name for name, pool in pools.items() if pool.delete_data}
     return [machine for machine in leaving if machine.pool not in consenting]
@@ -69,7 +61,7 @@ def without_consent(
 def problems(
     plan: Plan, leaving: Iterable[RemovedMachine], volumes: NodeVolumes | None
 ) -> Iterator[Problem]:
-    """Refuses to remove these machines, which have no consent, if they hold data."""
+    """Refuses the removal of each machine in `leaving` that holds data. None has deleteData."""
     for machine in leaving:
         if not (loss := data_loss.describe(machine.name, machine.disks, volumes)):
             continue
@@ -91,7 +83,3 @@ def problems(
 
 def _emptied(pool: str) -> str:
     return f"{pool}: {{count: 0, deleteData: true}}"
-
-
-def _applied(record: Record) -> Plan | None:
-    return resolve(StoredPlan(record.settings, record.history)) if record.settings else None

@@ -1,4 +1,4 @@
-"""A plan as it is stored, and the one way back from there to the plan of what is deployed."""
+"""Converts a plan to its stored form, and back to the plan of what is deployed."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -11,14 +11,14 @@ from okd_infra.plan import History, Plan, derive
 
 @dataclass(frozen=True)
 class StoredPlan:
-    """In the record and in the inputs of steps. Later releases must be able to read it."""
+    """A plan as the record and the steps' inputs store it. Later releases must read it."""
 
     settings: dict[str, Any]  # spelt as in a stack file
     history: History
 
     @classmethod
     def of(cls, plan: Plan) -> "StoredPlan":
-        """It stays the same once the plan's choices have become its history."""
+        """Stores a plan with its choices as history, so that a second run stores the same value."""
         history = History(
             hosts={machine.name: machine.host for machine in plan.machines},
             bootstrap_retired=plan.bootstrap is None,
@@ -42,8 +42,12 @@ def as_written(settings: Settings) -> dict[str, Any]:
 def resolve(
     applied: StoredPlan, begun: StoredPlan | None = None, made: Collection[str] = ()
 ) -> Plan:
-    """A later update has `begun`. Those of its machines count whose addresses are in `made`."""
-    # No rule is asked: an older release may have applied values that are refused today.
+    """Rebuilds the deployed plan from `applied`.
+
+    `begun` is the plan of a later update that did not finish. Its machines are added if their
+    addresses are in `made`.
+    """
+    # No rule is checked: an older release may have applied values that are refused today.
     settings, _, _ = parse(Settings, applied.settings)
     plan = Plan(settings, history=applied.history)
     if not begun:

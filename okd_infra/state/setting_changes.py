@@ -12,7 +12,7 @@ from okd_infra.config.parsing import Model
 from okd_infra.errors import quoted
 from okd_infra.plan import Plan
 from okd_infra.state.change_list import HIDDEN, Change, Impact, listed
-from okd_infra.state.facts import helper_seed
+from okd_infra.state.facts import replaced_helpers
 
 _LONGEST_VALUE = 100
 _UNITS = {"MiB": (1024, "GiB"), "s": (60, "m")}
@@ -45,7 +45,7 @@ def described(
 
 
 class SettingChanges:
-    """Leaves out the settings that are compared for each machine."""
+    """The changed settings of two plans, except those that MachineChanges compares."""
 
     def __init__(self, before: Plan, now: Plan) -> None:
         self._before, self._now = before, now
@@ -89,7 +89,7 @@ class SettingChanges:
                 yield described(f"{key}.{name}", next(texts), next(texts), on_change)
 
     def _in_named_nodes(self, key: str, old: object, new: object) -> Iterator[Change]:
-        """Pairs a pool's nodes by name, for their few settings that no Machine holds."""
+        """Compares the few settings of named nodes that are not part of a Machine."""
         if not (isinstance(old, tuple) and isinstance(new, tuple)):
             return
         earlier = {node.name: node for node in old if isinstance(node, Node)}
@@ -102,19 +102,10 @@ class SettingChanges:
         if on_change.rule is Rule.RESTART:
             machines = tuple(vm.name for vm in self._now.vms if self._before.machine(vm.name))
         elif on_change.rule is Rule.NEW_HELPER:
-            machines = replaced_helpers(self._before, self._now)
+            machines = tuple(helper.name for helper in replaced_helpers(self._before, self._now))
             if not machines:
                 return Change(key, old, new, ("The helper keeps its machine and its disk.",))
         return described(key, old, new, on_change, machines)
-
-
-def replaced_helpers(before: Plan, now: Plan) -> tuple[str, ...]:
-    """The names of the helpers that get a new VM."""
-    return tuple(
-        was.name
-        for was, helper in zip(before.helpers, now.helpers, strict=False)
-        if not was.is_existing and helper_seed(before, was, "") != helper_seed(now, helper, "")
-    )
 
 
 def _effective(plan: Plan) -> Settings:
@@ -162,7 +153,7 @@ def _text(value: object) -> str:
 
 
 def _pairs(section: BaseModel) -> Iterator[str]:
-    """What a section sets, without its defaults."""
+    """The settings of a section that differ from their defaults, each as `KEY: VALUE`."""
     for name, field in type(section).model_fields.items():
         if getattr(section, name) != field.default and (text := _text_of(section, name)):
             on_change = declared_on(field)

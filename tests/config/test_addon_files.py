@@ -46,6 +46,12 @@ def test_only_the_files_that_kustomize_reads_are_sent(tmp_path):
     assert (set(folder.files), folder.kustomization) == (set(read), "a")
 
 
+def test_manifests_are_read_without_libyaml(tmp_path, monkeypatch):
+    monkeypatch.delattr(yaml, "CSafeLoader", raising=False)
+    folder = checked(tmp_path, {"a/no-libyaml.yaml": ONE}).plan.addon_folders["a"]
+    assert [each.identity.name for each in folder.objects] == ["a"]
+
+
 def test_a_base_behind_a_link_finds_its_own_neighbours(tmp_path):
     (tmp_path / "linked").symlink_to("far/base")
     files = {K: {"resources": ["../linked"]}, "far/base/kustomization.yaml": {"bases": ["../b"]}}
@@ -56,10 +62,13 @@ def test_a_base_behind_a_link_finds_its_own_neighbours(tmp_path):
 @pytest.mark.parametrize(
     ("files", "said"),
     [
-        ({"a/a.yaml": ONE + ONE}, "runs into the object before it"),
-        ({K: {"resources": ["a.yaml"]}, "a/a.yaml": ONE + ONE}, "runs into the object before it"),
+        ({"a/a.yaml": ONE + ONE}, "is merged with the object before it"),
+        (
+            {K: {"resources": ["a.yaml"]}, "a/a.yaml": ONE + ONE},
+            "is merged with the object before it",
+        ),
         ({"a/a.yaml": ONE.replace("name", "nmae")}, "has no name"),
-        ({"a/a.yaml": ONE + "data: {port: 80}"}, "a number or a flag for port"),
+        ({"a/a.yaml": ONE + "data: {port: 80}"}, "a number or a boolean for port"),
         ({"a/a.yaml": ONE, "a/b.yaml": ONE.replace("kind", "knid")}, "b.yaml is not a Kubernetes"),
         ({"a/a.yaml": "[" * 100_000}, "not valid YAML"),
         ({"a/a.yaml": "a: &a [*a]"}, "not valid YAML"),
@@ -70,7 +79,7 @@ def test_a_base_behind_a_link_finds_its_own_neighbours(tmp_path):
         ({K: {"resources": ["/"]}}, "an absolute path"),
         ({K: {"resources": [".."]}}, "a folder with no kustomization.yaml"),
         ({K: {"resources": ["."]}}, "in turn lists that file"),
-        ({K: {"helmCharts": [{"name": "gone"}]}}, "no chart's folder"),
+        ({K: {"helmCharts": [{"name": "gone"}]}}, "not a chart's folder"),
         ({K: "resources: [a"}, "kustomization.yaml is not valid YAML"),
     ],
 )
@@ -79,7 +88,7 @@ def test_a_mistake_is_named(tmp_path, files, said):
         checked(tmp_path, files)
 
 
-def test_no_file_is_passed_over_in_silence(tmp_path):
+def test_no_file_is_skipped_silently(tmp_path):
     files = {"a.yaml": ONE, "b.yaml": ONE + "data: {}", "values.yaml": "a: 1", "c.jsonnet": ""}
     files |= {"chart/Chart.yaml": "", "own.yaml": "# +argocd:skip-file-rendering\n{{ a }}: ["}
     warnings = checked(tmp_path, {f"a/{name}": text for name, text in files.items()}).warnings

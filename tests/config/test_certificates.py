@@ -168,7 +168,7 @@ def test_a_file_that_is_cut_short_or_another_key_is_refused():
 
 def test_an_expired_certificate_is_named_once():
     [(message, _)] = said(under(ROOT, days=(-5, -1)))
-    assert message.startswith("has ended on")
+    assert message.startswith("expired on")
 
 
 def test_a_bundle_that_cannot_be_read_offline_may_hold_the_root():

@@ -40,7 +40,7 @@ def test_what_sshd_takes_is_accepted(name):
     ("name", "reason"),
     [
         ("dsa", "is a DSA key, which sshd no longer accepts"),
-        ("rsa-1024", "is an RSA key of 1024 bits, and the nodes' sshd wants 2048"),
+        ("rsa-1024", "is an RSA key of 1024 bits, and the nodes' sshd requires 2048"),
     ],
 )
 def test_a_weak_key_gets_one_message_and_no_python_warning(name, reason, recwarn):

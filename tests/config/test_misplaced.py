@@ -1,4 +1,4 @@
-"""A setting that Pulumi would pass over is refused; what belongs to others is left alone."""
+"""A setting that Pulumi would ignore is refused; what belongs to others is left alone."""
 
 from pathlib import Path
 

@@ -66,7 +66,7 @@ def said_of(file, content):
         ("  okd_infra:dns: {}", "okd_infra:dns: is misspelt (line 5)"),
         ("  okd-infra:dns.mode: helper", "dns.mode: unknown setting (line 5)"),
         ("  okd-infra:protect: !maybe yes", "has a YAML tag, a word that starts with ! (line 5)"),
-        ("---\nconfig: {}", "has a second part, which Pulumi ignores (line 6)"),
+        ("---\nconfig: {}", "has a second YAML document, which Pulumi ignores (line 6)"),
         ("  okd-infra:a: &a [*a]", "nests deeper than the limit of 20 levels (line 5)"),
         ("  x: " + "[" * 30, "nests deeper than the limit of 20 levels (line 5)"),
         (ALIAS_BOMB, "expands past the limit of 100,000 values or 4 MiB (line 5)"),

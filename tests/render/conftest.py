@@ -18,6 +18,6 @@ def helper(bed):
 
 
 @pytest.fixture(scope="package")
-def stranger(bed):
+def unplanned_host(bed):
     """A machine on the lab's network that no plan knows."""
     return bed.host(bed.network.subnet[99])

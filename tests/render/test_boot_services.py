@@ -30,10 +30,10 @@ def services(helper):
 
 
 @pytest.fixture
-def resolve(stranger):
+def resolve(unplanned_host):
     def resolve(name, kind="A"):
         """The answers, or the name of the error."""
-        with stranger.entered():
+        with unplanned_host.entered():
             reply = dns.query.udp(dns.message.make_query(name, kind), ADDRESS, timeout=10)
         if reply.rcode():
             return dns.rcode.to_text(reply.rcode())
@@ -42,10 +42,10 @@ def resolve(stranger):
     return resolve
 
 
-def test_a_node_has_one_name_everywhere(resolve, stranger):
+def test_a_node_has_one_name_everywhere(resolve, unplanned_host):
     for node in PLAN.nodes:
         assert resolve(node.fqdn) == {str(node.ip)}
-        assert dhcp.lease(stranger, node.mac).options[dhcp.HOSTNAME] == node.name.encode()
+        assert dhcp.lease(unplanned_host, node.mac).options[dhcp.HOSTNAME] == node.name.encode()
         assert resolve(node.ip.reverse_pointer, "PTR") == {node.fqdn}
     assert resolve(PLAN.helpers[0].ip.reverse_pointer, "PTR") == {PLAN.helpers[0].fqdn}
 
@@ -68,19 +68,19 @@ def test_the_helper_resolves_the_zone_through_its_stub(helper):
     assert ADDRESS in helper.run("getent", "hosts", f"api.{PLAN.zone}").stdout
 
 
-def test_a_new_worker_needs_no_restart(helper, resolve, stranger):
+def test_a_new_worker_needs_no_restart(helper, resolve, unplanned_host):
     process = ("systemctl", "show", "--property=MainPID", "dnsmasq")
     before = helper.run(*process).stdout
     plan, credentials = on_the_bed(CHANGES | {"workers.more.count": 1})
     helper.apply(plan, credentials, "dnsmasq")
     worker = plan.machine("more-1")
     wait_until(lambda: resolve(worker.fqdn) == {str(worker.ip)}, "the new record")
-    assert dhcp.lease(stranger, worker.mac).address == worker.ip
+    assert dhcp.lease(unplanned_host, worker.mac).address == worker.ip
     assert helper.run(*process).stdout == before
 
 
-def test_a_removed_node_leaves_dns_although_its_lease_never_ends(helper, resolve, stranger):
-    dhcp.lease(stranger, NODE.mac)
+def test_a_removed_node_leaves_dns_although_its_lease_never_ends(helper, resolve, unplanned_host):
+    dhcp.lease(unplanned_host, NODE.mac)
     helper.apply(*on_the_bed({"network.mtu": 1400}), "dnsmasq")
     wait_until(lambda: resolve(NODE.fqdn) == "NXDOMAIN", "the name to go", timeout=5)
     assert resolve(NODE.ip.reverse_pointer, "PTR") != {NODE.fqdn}
@@ -95,8 +95,8 @@ def test_without_a_balancer_every_node_is_an_answer(helper, resolve):
         assert resolve(node.ip.reverse_pointer, "PTR") == {node.fqdn}
 
 
-def test_a_lease_has_the_plans_settings_and_never_ends(stranger):
-    lease = dhcp.lease(stranger, "bc:24:11:aa:bb:cc")
+def test_a_lease_has_the_plans_settings_and_never_ends(unplanned_host):
+    lease = dhcp.lease(unplanned_host, "bc:24:11:aa:bb:cc")
     assert lease.address == NODE.ip
     assert lease.options[dhcp.LEASE_TIME] == b"\xff" * 4
     assert lease.options[dhcp.MTU] == (1400).to_bytes(2)
@@ -104,9 +104,9 @@ def test_a_lease_has_the_plans_settings_and_never_ends(stranger):
     assert lease.options[dhcp.DNS] == lease.options[dhcp.NTP] == PLAN.helpers[0].ip.packed
 
 
-def test_an_unknown_mac_gets_no_lease(stranger):
+def test_an_unknown_mac_gets_no_lease(unplanned_host):
     with pytest.raises(TimeoutError):
-        dhcp.lease(stranger, "02:00:00:00:00:99", timeout=1)
+        dhcp.lease(unplanned_host, "02:00:00:00:00:99", timeout=1)
 
 
 @pytest.mark.parametrize(
@@ -126,11 +126,11 @@ def test_the_loader_follows_the_firmware(node, architecture, ipxe_features, star
     assert fetch(node, url).stdout.startswith(starts_with)
 
 
-def test_only_planned_machines_get_ignition_files(helper, node, stranger):
+def test_only_planned_machines_get_ignition_files(helper, node, unplanned_host):
     helper.write(paths.WEB / "ignition/master.ign", "keys")
     url = f"{PLAN.boot_url}/ignition/master.ign"
     assert fetch(node, url).stdout == b"keys"
-    assert b"403" in fetch(stranger, url).stderr
+    assert b"403" in fetch(unplanned_host, url).stderr
 
 
 def test_time_is_served_with_no_source_in_reach(helper, node):

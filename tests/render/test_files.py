@@ -32,16 +32,16 @@ def parts_of(example, changes=None):
     ],
 )
 def test_ingress_covers_every_node_that_can_host_a_router(workers, routers):
-    sections = load_balancer.for_own_balancer(plan_of("minimal", {"workers": workers})).split(
-        "\n\n"
-    )
+    sections = load_balancer.for_external_load_balancer(
+        plan_of("minimal", {"workers": workers})
+    ).split("\n\n")
     ingress = [text for text in sections if re.search(r"(?m)^(listen|backend) ingress", text)]
     assert [re.findall(r"(?m)^ +server ([\w-]+) ", text) for text in ingress] == [routers] * 3
 
 
 def test_streams_may_be_silent_for_hours():
     defaults = (
-        load_balancer.for_own_balancer(plan_of("minimal"))
+        load_balancer.for_external_load_balancer(plan_of("minimal"))
         .partition("\ndefaults")[2]
         .split("\n\n")[0]
     )
@@ -91,5 +91,5 @@ def test_ingress_keeps_the_nodes_that_ran_routers_before_an_infra_pool():
     plan = dataclasses.replace(plan, history=History(routers=("control-plane-1",)))
     assert (
         f"server control-plane-1 {plan.control_plane[0].ip}:443"
-        in load_balancer.for_own_balancer(plan)
+        in load_balancer.for_external_load_balancer(plan)
     )

@@ -11,7 +11,7 @@ import pytest
 
 from okd_infra.plan import History
 from okd_infra.render.files import File
-from okd_infra.render.load_balancer import for_own_balancer as haproxy
+from okd_infra.render.load_balancer import for_external_load_balancer as haproxy
 from tests.testbed.waiting import wait_until
 
 from .nodes import Connection, Node, connect_to, many_addresses, served_by
@@ -36,8 +36,8 @@ def nodes(bed):
 
 
 @pytest.fixture(scope="module")
-def sources(bed, stranger):
-    return many_addresses(stranger, bed.network.subnet)
+def sources(bed, unplanned_host):
+    return many_addresses(unplanned_host, bed.network.subnet)
 
 
 @pytest.fixture
@@ -49,12 +49,14 @@ def balancer(helper, nodes):
 
 
 @pytest.fixture
-def ask_all(stranger, sources):
+def ask_all(unplanned_host, sources):
     """Who serves a port for a crowd of clients. None stands for a lost request."""
 
     def ask_all(port):
         with ThreadPoolExecutor(10) as pool:
-            return set(pool.map(lambda ip: served_by(stranger, ADDRESS, port, source=ip), sources))
+            return set(
+                pool.map(lambda ip: served_by(unplanned_host, ADDRESS, port, source=ip), sources)
+            )
 
     return ask_all
 
@@ -76,9 +78,9 @@ def test_a_dead_node_costs_no_request(balancer, nodes, ask_all, port, fault):
 
 
 def test_a_draining_node_keeps_its_streams_and_gets_no_more(
-    balancer, nodes, stranger, sources, ask_all
+    balancer, nodes, unplanned_host, sources, ask_all
 ):
-    streams = [connect_to(VICTIM, stranger, ADDRESS, port, sources) for port in BACKENDS]
+    streams = [connect_to(VICTIM, unplanned_host, ADDRESS, port, sources) for port in BACKENDS]
     with nodes[VICTIM].unready():
         for port, backend in BACKENDS.items():
             wait_until(lambda name=backend: VICTIM not in balancer.servers_up(name), "the drain")
@@ -98,41 +100,41 @@ def test_live_nodes_serve_while_none_is_ready(balancer, nodes, ask_all):
             assert None not in ask_all(port)
 
 
-def test_connections_outlast_a_stall_of_every_node(balancer, nodes, stranger):
+def test_connections_outlast_a_stall_of_every_node(balancer, nodes, unplanned_host):
     with ThreadPoolExecutor() as pool, contextlib.ExitStack() as stall:
         for node in nodes.values():
             stall.enter_context(node.without_power())
-        answers = [pool.submit(served_by, stranger, ADDRESS, port) for port in BACKENDS]
+        answers = [pool.submit(served_by, unplanned_host, ADDRESS, port) for port in BACKENDS]
         time.sleep(1.2)  # until the checks have given up on them
     assert all(answer.result() for answer in answers)
 
 
-def test_streams_to_a_dead_node_are_closed(balancer, nodes, stranger, sources):
-    streams = [connect_to(VICTIM, stranger, ADDRESS, port, sources) for port in BACKENDS]
+def test_streams_to_a_dead_node_are_closed(balancer, nodes, unplanned_host, sources):
+    streams = [connect_to(VICTIM, unplanned_host, ADDRESS, port, sources) for port in BACKENDS]
     time.sleep(0.3)  # for the node's last segment to be acknowledged
     with nodes[VICTIM].without_power():
         for stream in streams:
             stream.wait_until_closed()
 
 
-def test_slowness_is_not_death(balancer, nodes, stranger):
+def test_slowness_is_not_death(balancer, nodes, unplanned_host):
     """For longer than any time-out but the day: slow checks, a silent stream, a paused upload."""
-    silent = Connection(stranger, ADDRESS, 6443)
+    silent = Connection(unplanned_host, ADDRESS, 6443)
     name = silent.ask()
     with nodes[VICTIM].slow_to_check(3):
-        upload = Connection(stranger, ADDRESS, 6443, timeout=60)
+        upload = Connection(unplanned_host, ADDRESS, 6443, timeout=60)
         assert upload.ask("PUT", "/8", bytes(32 << 20))
         assert all(VICTIM in balancer.servers_up(backend) for backend in BACKENDS.values())
     assert silent.ask() == name
 
 
-def test_retiring_bootstrap_cuts_nothing_and_revives_nothing(balancer, nodes, stranger):
-    stream = connect_to("control-plane-1", stranger, ADDRESS, 6443)
+def test_retiring_bootstrap_cuts_nothing_and_revives_nothing(balancer, nodes, unplanned_host):
+    stream = connect_to("control-plane-1", unplanned_host, ADDRESS, 6443)
     answers, done = [], threading.Event()
 
     def ask_on():
         while not done.wait(0.002):
-            answers.append(served_by(stranger, ADDRESS, 6443))
+            answers.append(served_by(unplanned_host, ADDRESS, 6443))
 
     with nodes[VICTIM].answering_503(), ThreadPoolExecutor() as pool:
         wait_for(balancer, "api", set(nodes) - {VICTIM})
@@ -163,19 +165,21 @@ def test_only_a_new_process_holds_connections(balancer, nodes, clock_step):
         wait_until(lambda port=port: served_by(client, ADDRESS, port, timeout=2), f"port {port}")
 
 
-def test_only_planned_machines_get_machine_configs(balancer, nodes, stranger):
+def test_only_planned_machines_get_machine_configs(balancer, nodes, unplanned_host):
     assert served_by(nodes[VICTIM].namespace, ADDRESS, 22623)
-    assert not served_by(stranger, ADDRESS, 22623)
+    assert not served_by(unplanned_host, ADDRESS, 22623)
 
 
-def test_the_statistics_page_changes_nothing(balancer, stranger):
+def test_the_statistics_page_changes_nothing(balancer, unplanned_host):
     form = f"s={VICTIM}&b=api&action=maint"
-    reply = stranger.run("curl", "-si", "--noproxy", "*", "-d", form, f"http://{ADDRESS}:9000/")
+    reply = unplanned_host.run(
+        "curl", "-si", "--noproxy", "*", "-d", form, f"http://{ADDRESS}:9000/"
+    )
     assert "st=DENY" in reply.stdout
     assert VICTIM in balancer.servers_up("api")
 
 
-def test_the_shared_address_moves_when_it_must_and_only_then(bed, helper, nodes, stranger):
+def test_the_shared_address_moves_when_it_must_and_only_then(bed, helper, nodes, unplanned_host):
     plan, credentials = with_credentials("compact-ha")
     shared = plan.shared_address
     first, second = helper, bed.helper(plan.helpers[1])
@@ -183,11 +187,11 @@ def test_the_shared_address_moves_when_it_must_and_only_then(bed, helper, nodes,
     def settles_on(holder):
         other = second if holder is first else first
         wait_until(lambda: holder.holds(shared) and not other.holds(shared), "the address")
-        wait_until(lambda: served_by(stranger, shared, 6443, timeout=1), "the API")
-        assert stranger_resolves(f"api.{plan.zone}", shared) == str(shared)
+        wait_until(lambda: served_by(unplanned_host, shared, 6443, timeout=1), "the API")
+        assert resolves(f"api.{plan.zone}", shared) == str(shared)
 
-    def stranger_resolves(name, server):
-        with stranger.entered():
+    def resolves(name, server):
+        with unplanned_host.entered():
             return str(dns.resolver.resolve_at(str(server), name)[0])
 
     def stays_on(holder):

@@ -147,7 +147,7 @@ def test_layers_give_way_to_other_files(cache, quay, puller):
 
 
 @pytest.mark.lab
-def test_the_login_serves_planned_machines_and_the_release_only(cache, quay, node, stranger):
+def test_the_login_serves_planned_machines_and_the_release_only(cache, quay, node, unplanned_host):
     def status(client, repository, *options):
         digest = quay.publish(repository, layers=1, mebibytes=0).partition("@")[2]
         url = f"https://{CACHE}/v2/{repository}/manifests/{digest}"
@@ -156,7 +156,7 @@ def test_the_login_serves_planned_machines_and_the_release_only(cache, quay, nod
         return int(client.run("curl", *quiet, *accept, *options, url).stdout)
 
     assert status(node, REPOSITORY) == 200
-    assert status(stranger, REPOSITORY) == 403
+    assert status(unplanned_host, REPOSITORY) == 403
     assert status(node, "private/image") == 404
     assert status(node, REPOSITORY, "-X", "DELETE") == 405
 

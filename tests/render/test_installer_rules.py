@@ -54,7 +54,7 @@ def errors_of(changes, history=None):
 
 
 def inputs(changes):
-    """What would be handed over, whatever `check` says."""
+    """What the installer would get, whatever `check` says."""
     values = settings(changes)
     secrets = {"sshPrivateKey": private_key(), "pullSecret": values.pop("pullSecret", None)}
     plan = Plan(Settings.model_validate(values))
@@ -123,10 +123,10 @@ def test_the_examples_are_taken(lab):
     assert Inputs(*with_credentials(*LABS[lab])).refusals() == []
 
 
-def test_the_caches_authority_fits_the_room_that_is_kept_for_it():
+def test_the_caches_ca_fits_the_room_that_is_kept_for_it():
     changes = SHORT | {"cluster.name": "n" * 54, "helper.imageCache": True}
-    own = image_cache.authority(*with_credentials("minimal", changes))
-    assert 0 < len(own) <= installer_rules._CACHE_CA
+    own = image_cache.ca_certificate(*with_credentials("minimal", changes))
+    assert 0 < len(own) <= installer_rules._CACHE_CA_LENGTH
 
 
 MIRRORED = {

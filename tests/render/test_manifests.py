@@ -139,8 +139,8 @@ WIDGETS = flow(
 BOMB = f"{A}x0: &x0 [a]\n" + "".join(f"x{n + 1}: &x{n + 1} [*x{n}, *x{n}]\n" for n in range(40))
 # The text of x.yaml, the start of what is said, and the text once the fix has been followed.
 MISTAKES = [
-    (A + B, "x.yaml: Namespace b runs into the object before it", f"{A}---\n{B}"),
-    (listed(A) + listed(B), "x.yaml: List runs into the object before it", listed(A, B)),
+    (A + B, "x.yaml: Namespace b is merged with the object before it", f"{A}---\n{B}"),
+    (listed(A) + listed(B), "x.yaml: List is merged with the object before it", listed(A, B)),
     (flow("Namespace", "generateName: a-"), "x.yaml: Namespace has no name", A),
     (flow("''", "name: a"), "x.yaml: a has an empty apiVersion or kind", A),
     (
@@ -162,12 +162,12 @@ MISTAKES = [
     ),
     (
         f"{A}  labels: {{watched: true}}\n",
-        "x.yaml: Namespace a has a number or a flag for watched",
+        "x.yaml: Namespace a has a number or a boolean for watched",
         f'{A}  labels: {{watched: "true"}}\n',
     ),
     (
         f"{A}---\n{A}  labels: {{a: b}}\n",
-        "x.yaml: Namespace a differs from its namesake in x.yaml",
+        "x.yaml: Namespace a is defined differently in x.yaml",
         f"{A}  labels: {{a: b}}\n",
     ),
     (
@@ -186,7 +186,7 @@ MISTAKES = [
     (f"{A}spec: &loop [*loop]\n", "x.yaml is not valid YAML or JSON", A),
     (BOMB, "x.yaml has aliases that add over 2 MiB", A),
     (A.encode("utf-16"), "x.yaml is not UTF-8 text", A),
-    (WIDGET, "warning: x.yaml: Widget w holds up the install", f"{WIDGET}---\n{WIDGETS}"),
+    (WIDGET, "warning: x.yaml: Widget w blocks the install", f"{WIDGET}---\n{WIDGETS}"),
     (
         machine_config("m", labels=""),
         "warning: x.yaml: MachineConfig m has no role",
@@ -194,18 +194,18 @@ MISTAKES = [
     ),
     (
         flow("Proxy", "name: cluster", version="config.openshift.io/v1"),
-        "warning: x.yaml: Proxy cluster takes the place of the installer's own",
+        "warning: x.yaml: Proxy cluster replaces the installer's object",
         "",
     ),
 ]
 
 
-@pytest.mark.parametrize(("text", "said", "mended"), MISTAKES, ids=[row[1] for row in MISTAKES])
-def test_what_cannot_be_applied_is_named(stack, text, said, mended):
+@pytest.mark.parametrize(("text", "said", "fixed"), MISTAKES, ids=[row[1] for row in MISTAKES])
+def test_what_cannot_be_applied_is_named(stack, text, said, fixed):
     (problem,) = problems_of(stack({"x.yaml": text}, "agent"))
     assert problem.key == "cluster.manifests"
     assert f"{'warning: ' * problem.is_warning}{problem.message}".startswith(said)
-    assert problems_of(stack({"x.yaml": mended}, "agent")) == []
+    assert problems_of(stack({"x.yaml": fixed}, "agent")) == []
 
 
 def test_each_file_is_named_as_it_is_on_disk(stack):

@@ -44,7 +44,7 @@ STACKS = {
             "cluster.proxy.http": "http://me:password@proxy:3128",
             "cluster.proxy.https": "http://me:password@proxy:3128",
             "cluster.proxy.noProxy": ["lab.example"],
-            "cluster.trustBundle": certificates.derive(*with_credentials("minimal")).authority,
+            "cluster.trustBundle": certificates.derive(*with_credentials("minimal")).ca,
             "cluster.imageMirrors": [{"source": "quay.io/a", "mirrors": ["mirror:443/a"]}],
             "cluster.downloadMirror": "http://mirror/okd",
             "proxmox.pool": "lab",

@@ -49,6 +49,18 @@ def test_retiring_the_bootstrap_node_names_its_vm_dns_and_haproxy():
     ]
 
 
+def test_the_tour_shows_a_real_list():
+    checkout = EXAMPLES[0].parents[1]
+    document = read_stack_file(checkout / "Pulumi.lab.yaml")
+    record = recorded(load(document).plan)
+    document.values["bootstrap"] = False
+    document.values["controlPlane"]["memory"] = "24GiB"
+    document.values["workers"]["compute"]["count"] = 4
+    document.values["dns"] = {"records": {"nas.lab.example": "192.168.40.5"}}
+    printed = format_changes(changes(record, load(document, record.history).plan))
+    assert f"```text\n{printed}\n```" in (checkout / "docs/tour.md").read_text()
+
+
 @pytest.mark.parametrize(
     ("before", "after", "words"),
     [
@@ -59,7 +71,7 @@ def test_retiring_the_bootstrap_node_names_its_vm_dns_and_haproxy():
         (THREE, "workers.a.count: 1", "The control plane becomes schedulable"),
         (WITH_DISK % (3, "no"), WITH_DISK % (2, "no"), "count: 3 -> 2 [refused]"),
         (WITH_DISK % (3, "no"), WITH_DISK % (2, "yes"), "count: 3 -> 2 [data loss]"),
-        (WITH_DISK % (3, "yes"), "", "gives up the extra disks of a-1, a-2 and a-3"),
+        (WITH_DISK % (3, "yes"), "", "deletes the extra disks of a-1, a-2 and a-3"),
         ("", "controlPlane.disk: 110G", "120GiB -> 110GiB [refused]"),
         ("", "finish.nfs: true", "helper.disk: 40GiB -> 120GiB"),
         ("", "helper.name: bastion", "1 change: ~ helper.name: helper -> bastion [deletion]"),
@@ -75,7 +87,7 @@ def test_retiring_the_bootstrap_node_names_its_vm_dns_and_haproxy():
         ("backup.keep: 3", "backup.keep: 2", "[data loss]"),
         ("backup.keep: 3", "", "- backup: {keep: 3} Stops the timer. The backups stay."),
         ("storage.a.nfs: 'nas:/a'", "", "[deletion] Deletes this StorageClass"),
-        (CHART % "a", "", "Uninstalls this add-on. What may hold data stays"),
+        (CHART % "a", "", "Uninstalls this add-on. Objects that may hold data stay"),
         (CHART % "a", "addons.w.deleteData: true", "[data loss] Uninstalls the chart."),
         ("loadBalancer.mode: dns", "loadBalancer.mode: dns, bootstrap: false", "DNS for api"),
     ],

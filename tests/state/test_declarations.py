@@ -28,7 +28,7 @@ EVERY_SECTION = settings("""
     storage: {x: {}, y: {}}, workers.x: {count: 1}
 """)
 # Each replaces the above for the settings below its key.
-OTHER_SHAPES = {
+OTHER_LAYOUTS = {
     "controlPlane.nodes[]": {"controlPlane": {"nodes": [{"name": "n1"}]}},
     "workers.NAME.nodes[]": {"workers": {"x": {"nodes": [{"name": "n1"}]}}},
 }
@@ -134,7 +134,7 @@ def section_at(values, key):
 @pytest.mark.parametrize("key", LEAVES)
 def test_an_edit_of_any_setting_is_listed_with_an_effect(key):
     section, setting = LEAVES[key]
-    before = copy.deepcopy(EVERY_SECTION | OTHER_SHAPES.get(section, {}))
+    before = copy.deepcopy(EVERY_SECTION | OTHER_LAYOUTS.get(section, {}))
     if setting.name == "installDisk":
         section_at(before, section).update(existing=True, installDisk="/dev/sda")
     after = copy.deepcopy(before)

@@ -1,4 +1,4 @@
-"""Edits to an installed cluster's settings, held against its record."""
+"""Edits to an installed cluster's settings, compared with its record."""
 
 import pytest
 
@@ -56,7 +56,7 @@ def review(before, after, key=KEY):
         ),
         ("", "proxmox.firmware: uefi", "proxmox.firmware", "installed with bios"),
         ("", "helper: {existing: true, ip: 192.168.7.10}", "helper.existing", "with false"),
-        (AGENT, VIPS % 3, "loadBalancer", "installed with outside it"),
+        (AGENT, VIPS % 3, "loadBalancer", "installed with a load balancer outside it"),
         (VIPS % 3, VIPS % 5, "loadBalancer", "192.168.7.3"),
         (AGENT, f"{AGENT}, controlPlane.count: 5", "controlPlane.count", "installed with 3"),
         (
@@ -89,7 +89,7 @@ def review(before, after, key=KEY):
             "workers.a.nodes[0].ip",
             "that w1 still has",
         ),
-        ("", "dns: {mode: external, servers: [192.168.7.2]}", "dns", "takes away 192.168.7.10"),
+        ("", "dns: {mode: external, servers: [192.168.7.2]}", "dns", "removes 192.168.7.10"),
         ("helper.count: 2, loadBalancer.vip: 192.168.7.5", "", "loadBalancer.vip", "192.168.7.5"),
         ("finish.nfs: true", "finish.nfs: true, helper.os: rocky", "helper", "holds the volumes"),
         ("finish.nfs: true", "helper.disk: 120GiB, helper.user: me", "helper", "holds the volumes"),
@@ -209,12 +209,12 @@ def test_only_the_helper_leaves_a_host_that_goes():
         ("4.21.0-okd-scos.ec.15", f"set it to {VERSION}"),
     ],
 )
-def test_a_version_is_held_against_the_one_that_runs(wanted, fix):
+def test_a_version_is_compared_with_the_one_that_runs(wanted, fix):
     record = recorded(
         plan_of("cluster.version: 4.22.0-okd-scos.7"), about={"cluster_id": "1", "version": VERSION}
     )
     problems = edits.review(edited(record, {"cluster.version": wanted}), KEY, record)
-    assert [fix in problem.fix for problem in problems] == [True] * bool(fix)
+    assert [fix in problem.fix for problem in problems] == ([True] if fix else [])
 
 
 def test_the_helper_is_told_what_is_frozen_and_nothing_else():

@@ -1,4 +1,4 @@
-"""No edit of a pool's nodes moves the address of another node's further NIC."""
+"""No edit of a pool's nodes moves the address of another node's extra NIC."""
 
 import json
 

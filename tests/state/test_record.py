@@ -133,7 +133,7 @@ def test_format_2_keeps_the_cas_of_its_install_and_the_serial_of_its_last_key():
     )
     assert keys.serial_key == public_half(second)
     assert set(keys.public_keys) == {KEY, public_half(second)}
-    # A verb saves the record before any update has taken that key off the nodes.
+    # A command saves the record before any update has taken that key off the nodes.
     assert Record.parse(old.with_keys([second]).text()).node_key == PRIVATE_KEY
 
 

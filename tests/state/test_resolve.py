@@ -10,7 +10,7 @@ from tests.state.test_edits import edited, recorded
 POOL = "workers.a: {count: 2, firstIp: 192.168.7.61}"
 
 
-def test_a_stored_plan_has_all_that_its_history_settled():
+def test_a_stored_plan_has_all_the_choices_of_its_history():
     first = recorded(plan_of("proxmox.hosts: [b], finish.nfs: true, workers.a.count: 1"))
     changes = "proxmox.hosts: [a, b], workers: {a: {count: 1}, i: {count: 2, infra: true}}"
     plan = edited(first, changes)

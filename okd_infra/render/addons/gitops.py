@@ -22,7 +22,7 @@ def addons(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
         return
     controller = parts.account(f"{_ARGO}-argocd-application-controller", _ARGO)
     yield parts.addon("gitops", "gitops", f"{_ARGO}-operator") | {
-        "after": [*parts.GROUNDWORK, okderators.NAME, *plan.settings.addons],
+        "after": [*parts.PREREQUISITES, okderators.NAME, *plan.settings.addons],
         "first": [parts.namespace(f"{_ARGO}-operator")],
         "operator": _OPERATORS[plan.settings.cluster.distribution],
         "objects": [
@@ -45,7 +45,8 @@ def request(plan: Plan) -> Argo | None:
     )
 
 
-def _access(url: str, credentials: str | None, authorities: str | None) -> Iterator[Any]:
+def _access(url: str, credentials: str | None, trust_bundle: str | None) -> Iterator[Any]:
+    """The objects with which Argo CD logs in to the repository and trusts its server."""
     if credentials:
         user, _, token = credentials.partition(":")
         is_key = "PRIVATE KEY" in credentials
@@ -54,8 +55,8 @@ def _access(url: str, credentials: str | None, authorities: str | None) -> Itera
         yield parts.secret(
             "okd-infra-root", _ARGO, {"type": "git", "url": url} | login, labels=labels
         )
-    if authorities and url.startswith("https:"):
-        data = {urlsplit(url).hostname: authorities}
+    if trust_bundle and url.startswith("https:"):
+        data = {urlsplit(url).hostname: trust_bundle}
         yield parts.kubernetes_object("v1", "ConfigMap", GIT_TRUST, _ARGO, data=data)
 
 

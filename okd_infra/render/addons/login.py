@@ -19,8 +19,8 @@ from okd_infra.render.addons import parts
 
 _NAMESPACE = "openshift-config"
 _LDAP, _OIDC = "okd-infra-ldap", "okd-infra-oidc"  # Secrets
-_NAMES = "uid", "cn", "mail", "sAMAccountName", "userPrincipalName"
-_GROUPS = {
+_NAME_ATTRIBUTES = "uid", "cn", "mail", "sAMAccountName", "userPrincipalName"
+_GROUP_FILTERS = {
     "member": "(|(objectClass=groupOfNames)(objectClass=group)(objectClass=groupOfMembers))",
     "uniqueMember": "(objectClass=groupOfUniqueNames)",
     "memberUid": "(objectClass=posixGroup)",
@@ -54,11 +54,11 @@ def request(plan: Plan, secrets: Secrets) -> Login | None:
         return None
     providers, ldap, bundle = [], None, plan.settings.cluster.trust_bundle
     if given.ldap:
-        authority = None if given.ldap.insecure else bundle  # OpenShift refuses both together
-        details = _ldap(given.ldap) | _trust(authority)
+        ca = None if given.ldap.insecure else bundle  # OpenShift refuses a CA with `insecure`
+        details = _ldap(given.ldap) | _trust(ca)
         providers.append({"name": LDAP_PROVIDER, "type": "LDAP", "ldap": details})
         config = _sync_config(given.ldap, secrets.ldap_bind_password or "")
-        ldap = Ldap(config=config, authority=authority, has_groups=bool(given.ldap.groups_dn))
+        ldap = Ldap(config=config, authority=ca, has_groups=bool(given.ldap.groups_dn))
     if given.oidc:
         details = _oidc(given.oidc) | _trust(bundle)
         providers.append({"name": OIDC_PROVIDER, "type": "OpenID", "openID": details})
@@ -78,7 +78,10 @@ def _trust(bundle: str | None) -> dict[str, Any]:
 def _name_attributes(given: LdapSettings) -> list[str]:
     """The attributes that may hold a user name. LDAP ignores their case, but OpenShift does not."""
     typed = search_of(given.url).attribute
-    return [typed, *(name for name in _NAMES if name != typed and name.lower() == typed.lower())]
+    return [
+        typed,
+        *(name for name in _NAME_ATTRIBUTES if name != typed and name.lower() == typed.lower()),
+    ]
 
 
 def _ldap(given: LdapSettings) -> dict[str, Any]:
@@ -107,7 +110,7 @@ def _sync_config(given: LdapSettings, password: str) -> dict[str, Any]:
     # Active Directory gives at most 1,000 entries at once.
     groups = {"baseDN": given.groups_dn or url.base, "pageSize": 500}
     is_by_uid = given.group_members == "memberUid"  # the others list their members' DNs
-    among = {"scope": url.scope, "filter": url.filter} if is_by_uid else {}
+    user_search = {"scope": url.scope, "filter": url.filter} if is_by_uid else {}
     return {
         "kind": "LDAPSyncConfig",
         "apiVersion": "v1",
@@ -115,11 +118,11 @@ def _sync_config(given: LdapSettings, password: str) -> dict[str, Any]:
         "insecure": given.insecure,
         **login,
         "rfc2307": {
-            "groupsQuery": {**groups, "filter": _GROUPS[given.group_members], **search},
+            "groupsQuery": {**groups, "filter": _GROUP_FILTERS[given.group_members], **search},
             "groupUIDAttribute": "cn",
             "groupNameAttributes": ["cn"],
             "groupMembershipAttributes": [given.group_members],
-            "usersQuery": {"baseDN": url.base, **search, **among},
+            "usersQuery": {"baseDN": url.base, **search, **user_search},
             "userUIDAttribute": "uid" if is_by_uid else "dn",
             "userNameAttributes": _name_attributes(given),
             # A member may be another group, a host or a service.

@@ -21,7 +21,7 @@ def addons(plan: Plan, _: Secrets) -> Iterator[Addon]:
         return
     values = {
         "serviceAccount": _ACCOUNTS,
-        # Snapshots need kinds that a cluster without the capability CSISnapshot lacks.
+        # Snapshots need CRDs that exist only with the capability CSISnapshot.
         "controller": {"enableSnapshotter": False},
         # The kubelet would visit every folder as root, and a server that squashes root refuses.
         "feature": {"enableFSGroupPolicy": False},

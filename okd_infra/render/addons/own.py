@@ -16,7 +16,7 @@ def addons(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
         folder, values = plan.addon_folders.get(name, Folder()), plan.addon_values.get(name, {})
         files, namespace = dict(folder.files), given.namespace or name
         used = secrets_named_in([files, values])
-        after = [*given.after, *parts.GROUNDWORK]
+        after = [*given.after, *parts.PREREQUISITES]
         if given.catalog == OKDERATORS:
             after.append(OKDERATORS)
         addon = parts.addon(name, f"addons.{name}", namespace) | {
@@ -27,7 +27,7 @@ def addons(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
             "deletes_data": given.delete_data,
             "timeout": given.timeout,
         }
-        if given.operator or given.chart or given.manifests:  # else it only deletes its leftovers
+        if given.operator or given.chart or given.manifests:  # else it only prunes old objects
             addon["first"] = [parts.namespace(namespace)]
         if given.operator:
             addon["operator"] = Operator(

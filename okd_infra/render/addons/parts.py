@@ -8,7 +8,7 @@ from okd_infra.onhelper.protocol import Addon
 from okd_infra.plan import Plan
 
 RBAC = "rbac.authorization.k8s.io"
-GROUNDWORK = ["capabilities", "proxmox-storage", "nfs-storage"]  # any add-on may need these
+PREREQUISITES = ["capabilities", "proxmox-storage", "nfs-storage"]  # of every other add-on
 
 
 def addon(name: str, setting: str, namespace: str) -> Addon:
@@ -35,8 +35,8 @@ def addon(name: str, setting: str, namespace: str) -> Addon:
 def kubernetes_object(
     api_version: str, kind: str, name: str, namespace: str = "", **body: Any
 ) -> Any:
-    place = {"name": name, "namespace": namespace} if namespace else {"name": name}
-    metadata = place | body.get("metadata", {})
+    identity = {"name": name, "namespace": namespace} if namespace else {"name": name}
+    metadata = identity | body.get("metadata", {})
     return {"apiVersion": api_version, "kind": kind, **body, "metadata": metadata}
 
 

@@ -20,8 +20,8 @@ def addons(plan: Plan, secrets: Secrets) -> Iterator[Addon]:
     if not storages:
         return
     config = json.dumps(driver_config(plan, secrets.storage_token or ""))
-    authorities = (plan.settings.cluster.trust_bundle or "") + plan.proxmox_cas
-    files = {"config.yaml": config, "authorities.crt": authorities}
+    ca_bundle = (plan.settings.cluster.trust_bundle or "") + plan.proxmox_cas
+    files = {"config.yaml": config, "authorities.crt": ca_bundle}
     yield parts.addon("proxmox-storage", "storage (proxmox)", _NAMESPACE) | {
         "first": [
             parts.privileged_namespace(_NAMESPACE),
@@ -49,15 +49,16 @@ def driver_config(plan: Plan, token: str) -> dict[str, Any]:
     return {"features": {"controllerVmID": plan.volume_owner_id}, "clusters": [cluster]}
 
 
-def _values(stamp: str) -> dict[str, Any]:
-    authorities = {"mountPath": "/etc/ssl/certs/okd-infra.crt", "subPath": "authorities.crt"}
+def _values(config_digest: str) -> dict[str, Any]:
+    mount = {"mountPath": "/etc/ssl/certs/okd-infra.crt", "subPath": "authorities.crt"}
     return {
         "fullnameOverride": _NAME,
         "existingConfigSecret": _NAME,
         "logVerbosityLevel": 2,
-        "controller": {"podAnnotations": {"okd-infra/config": stamp}},  # it reads that only once
+        # The controller reads its config only at start, so a new digest must restart it.
+        "controller": {"podAnnotations": {"okd-infra/config": config_digest}},
         "extraVolumes": [{"name": "authorities", "secret": {"secretName": _NAME}}],
-        "extraVolumeMounts": [{"name": "authorities", **authorities}],
+        "extraVolumeMounts": [{"name": "authorities", **mount}],
         "node": {
             "tolerations": [{"operator": "Exists"}],
             "nodeSelector": {"topology.kubernetes.io/region": REGION},  # an existing node has none
