@@ -74,7 +74,7 @@ def lasting(lab):
 def test_it_is_refused_beside_the_removal_of_a_worker(lab):
     with lab.edited({"workers.compute.count": 0}):
         lab.set_secret("sshPrivateKey", new_private_key())
-        assert "in the same edit that takes away compute-1" in lab.refusal()
+        assert "in the same edit that removes compute-1" in lab.refusal()
 
 
 def test_a_rotation_that_is_killed_and_changed_again_leaves_only_the_last_key(lab):

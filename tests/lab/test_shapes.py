@@ -279,4 +279,4 @@ def test_one_node_and_two_helpers_publish_tunnel_and_gain_a_capability(example, 
         asked = lab.okd.api.get("ClusterVersion", "version")["spec"]["capabilities"]
         assert asked["additionalEnabledCapabilities"] == ["Console", "Ingress"]
         lab.edit("cluster.capabilities", smaller)
-        assert "takes away Console" in lab.refusal()
+        assert "removes Console" in lab.refusal()
