@@ -20,17 +20,17 @@ def main() -> None:
     if not (rpc := RPCS.get("".join(sys.argv[1:2]))):
         sys.exit(f"The helper's program takes one of these calls: {', '.join(RPCS)}.")
     job = jobs.Job(rpc)
-    if sys.argv[2:] == [jobs.INSIDE]:
-        write_json(job.outcome, _attempt(rpc, job.take_request()))
+    if sys.argv[2:] == [jobs.INSIDE_UNIT]:
+        write_json(job.outcome, _handle(rpc, job.take_request()))
         return
     request = json.load(sys.stdin)
-    outcome = job.run_to_end(request) if rpc.is_job else _attempt(rpc, request)
+    outcome = job.run_to_end(request) if rpc.is_job else _handle(rpc, request)
     if "failure" in outcome:
         sys.exit(outcome["failure"])
     json.dump(outcome["result"], sys.stdout, default=vars)
 
 
-def _attempt(rpc: Rpc[Request, Any], request: Request) -> dict[str, Any]:
+def _handle(rpc: Rpc[Request, Any], request: Request) -> dict[str, Any]:
     try:
         importlib.import_module(f".handlers.{rpc.module}", __package__)
         paths.HOME.mkdir(mode=0o700, exist_ok=True)

@@ -15,33 +15,37 @@ class Step(NamedTuple):
     cause: str
 
 
-def boot_files(node: Node, seen: Observation) -> list[str]:
-    marks = {
+def boot_files(node: Node, observed: Observation) -> list[str]:
+    patterns = {
         "script": ("/offers/",),
         "kernel": ("/coreos/kernel", "vmlinuz"),
         "initramfs": ("/coreos/initramfs", "initrd"),
         "rootfs": ("rootfs",),
         "ignition": ("/ignition/",),
     }
-    served = " ".join(seen.fetches.get(node["ip"], []))
-    return [name for name, words in marks.items() if any(word in served for word in words)]
+    served = " ".join(observed.fetches.get(node["ip"], []))
+    return [
+        name
+        for name, fragments in patterns.items()
+        if any(fragment in served for fragment in fragments)
+    ]
 
 
-def stuck_at(lab: Lab, node: Node, seen: Observation, is_running: bool = True) -> Step | None:
+def stuck_at(lab: Lab, node: Node, observed: Observation, is_running: bool = True) -> Step | None:
     """The step at which a node is stuck: the one after the furthest step that it has reached."""
     if not is_running:
         return Step(False, "is not running", "okd-infra start starts it; pulumi up creates it")
-    if seen.is_installed and seen.cluster.error and node["ip"] in seen.answering:
+    if observed.is_installed and observed.cluster.error and node["ip"] in observed.answering:
         return None
-    steps = [*_boot_steps(lab, node, seen), *_join_steps(lab, node, seen)]
+    steps = [*_boot_steps(lab, node, observed), *_join_steps(lab, node, observed)]
     done = max((index + 1 for index, step in enumerate(steps) if step.has_happened), default=0)
     return steps[done] if done < len(steps) else None
 
 
-def boot_order(lab: Lab, node: Node, is_installed: bool, *, is_spent: bool) -> str:
+def boot_instructions(lab: Lab, node: Node, is_installed: bool, *, was_installed: bool) -> str:
     """Tells the user how to boot an existing machine."""
     name, disk = node["name"], node["existing"]["disk"]
-    if is_spent:
+    if was_installed:
         return f"{name} has had its one install; to erase it again, run: okd-infra replace {name}"
     erases = f"This erases {disk}"
     if lab["installer"] == "agent" and not is_installed:
@@ -53,12 +57,12 @@ def boot_order(lab: Lab, node: Node, is_installed: bool, *, is_spent: bool) -> s
     return f"boot {name}, once, from {iso.name}. {erases}. To get that file: {fetch}"
 
 
-def _boot_steps(lab: Lab, node: Node, seen: Observation) -> Iterator[Step]:
+def _boot_steps(lab: Lab, node: Node, observed: Observation) -> Iterator[Step]:
     console = "look at its console"
     if lab["boot"] == "pxe":
-        fetched = boot_files(node, seen)
+        fetched = boot_files(node, observed)
         yield Step(
-            seen.leases.get(node["ip"]) == node["mac"],
+            observed.leases.get(node["ip"]) == node["mac"],
             "has taken no DHCP lease",
             f"boot it from the network, and check that the card {node['mac']} has a link"
             if "existing" in node
@@ -85,28 +89,28 @@ def _boot_steps(lab: Lab, node: Node, seen: Observation) -> Iterator[Step]:
     if "existing" in node:
         console += f", and check that it has {node['existing']['disk']} and boots from it"
     yield Step(
-        node["ip"] in seen.answering,
+        node["ip"] in observed.answering,
         f"does not answer at {node['ip']}",
         f"it is writing its disk or rebooting, or it cannot reach the network; {console}",
     )
 
 
-def _join_steps(lab: Lab, node: Node, seen: Observation) -> Iterator[Step]:
-    name, cluster = node["name"], seen.cluster
+def _join_steps(lab: Lab, node: Node, observed: Observation) -> Iterator[Step]:
+    name, cluster = node["name"], observed.cluster
     if node["role"] == "bootstrap":
         yield Step(
-            seen.is_bootstrapped or not cluster.error,
+            observed.is_bootstrapped or not cluster.error,
             "serves no API",
             f"it is pulling the release, or cannot; see okd-infra ssh {name} -- "
             "journalctl -u release-image -u node-image-pull -u bootkube",
         )
         return
     cause = f"it cannot fetch its config from api-int.{lab['zone']}:22623, or its images"
-    if not seen.is_bootstrapped and lab["installer"] == "agent":
+    if not observed.is_bootstrapped and lab["installer"] == "agent":
         cause = "the installer starts once every host has booted and passed its checks"
-    elif not seen.is_bootstrapped and (node["role"] == "worker" or cluster.error):
+    elif not observed.is_bootstrapped and (node["role"] == "worker" or cluster.error):
         cause = "it waits for the bootstrap, which is as it should be"
-    objections = [objection for _, asker, objection in cluster.pending if asker == name]
+    objections = [objection for _, requester, objection in cluster.pending if requester == name]
     yield Step(bool(objections), "has asked for no certificate", cause)
     yield Step(
         name in cluster.nodes,
@@ -120,36 +124,36 @@ def _why_pending(objection: str | None) -> str:
     return objection or "it is valid; pulumi up or okd-infra start approves it"
 
 
-def expected_now(lab: Lab, seen: Observation) -> Iterator[str]:
+def expected_now(lab: Lab, observed: Observation) -> Iterator[str]:
     """Notes on errors that look fatal, but are normal at this stage."""
     has_workers = any(node["role"] == "worker" for node in lab["nodes"])
-    if has_workers and lab["installer"] == "upi" and not seen.is_bootstrapped:
+    if has_workers and lab["installer"] == "upi" and not observed.is_bootstrapped:
         yield "workers get HTTP 500 from port 22623 until the bootstrap is complete"
-    if any(states.get("ingress-https") == "DOWN" for states in seen.backends.values()):
+    if any(states.get("ingress-https") == "DOWN" for states in observed.backends.values()):
         yield "ingress backends are down on nodes that run no router"
-    if seen.is_bootstrapped and any(
-        node["role"] == "bootstrap" and node["name"] in seen.backends for node in lab["nodes"]
+    if observed.is_bootstrapped and any(
+        node["role"] == "bootstrap" and node["name"] in observed.backends for node in lab["nodes"]
     ):
         yield "the bootstrap node's backends are down: its work is done"
 
 
-def explain(lab: Lab, seen: Observation, running: Mapping[str, bool] = {}) -> list[str]:
+def explain(lab: Lab, observed: Observation, running: Mapping[str, bool] = {}) -> list[str]:
     lines = [
         f"{node['name']} {step.missing}: {step.cause}"
         for node in lab["nodes"]
-        if (step := stuck_at(lab, node, seen, running.get(node["name"], True)))
+        if (step := stuck_at(lab, node, observed, running.get(node["name"], True)))
     ]
-    if seen.has_expired:
+    if observed.has_expired:
         lines.append(
             "the install's certificates are over a day old, and have expired: "
             "if any node has booted, run okd-infra reinstall; else pulumi up"
         )
-    if seen.cluster.error and seen.is_bootstrapped:
-        lines.append(seen.cluster.error)
+    if observed.cluster.error and observed.is_bootstrapped:
+        lines.append(observed.cluster.error)
     lines += [
         f"request {request} for {node} is pending: {_why_pending(objection)}"
-        for request, node, objection in seen.cluster.pending
+        for request, node, objection in observed.cluster.pending
     ]
-    lines += [f"{name} has no serving certificate yet" for name in seen.cluster.unserved]
-    lines += [f"{name} is {text}" for name, text in readiness.unhealthy(seen.cluster).items()]
-    return lines + [f"expected now: {note}" for note in expected_now(lab, seen)]
+    lines += [f"{name} has no serving certificate yet" for name in observed.cluster.unserved]
+    lines += [f"{name} is {text}" for name, text in readiness.unhealthy(observed.cluster).items()]
+    return lines + [f"expected now: {note}" for note in expected_now(lab, observed)]

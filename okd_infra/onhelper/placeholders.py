@@ -19,7 +19,7 @@ def secrets_named_in(value: object) -> set[str]:
 def filled(value: Any, secrets: Mapping[str, str]) -> Any:
     """Replaces the placeholders in parsed values, so that a secret stays text whatever it holds."""
     if isinstance(value, str):
-        return _PLACEHOLDER.sub(lambda found: secrets.get(found[1], found[0]), value)
+        return _PLACEHOLDER.sub(lambda match: secrets.get(match[1], match[0]), value)
     if isinstance(value, dict):
         return {key: filled(item, secrets) for key, item in value.items()}
     return [filled(item, secrets) for item in value] if isinstance(value, list) else value

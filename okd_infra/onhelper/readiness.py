@@ -30,13 +30,13 @@ def conditions(lab: Lab, cluster: ClusterView, *, is_installed: bool) -> list[Co
     ]
 
 
-def phase(found: list[Condition]) -> str:
-    return next((condition.phase for condition in found if condition.faults), "ready")
+def phase(evaluated: list[Condition]) -> str:
+    return next((condition.phase for condition in evaluated if condition.faults), "ready")
 
 
-def phase_of(lab: Lab, seen: Observation) -> str:
-    found = conditions(lab, seen.cluster, is_installed=seen.is_installed)
-    return phase(found) if seen.is_prepared else "prepare"
+def phase_of(lab: Lab, observed: Observation) -> str:
+    evaluated = conditions(lab, observed.cluster, is_installed=observed.is_installed)
+    return phase(evaluated) if observed.is_prepared else "prepare"
 
 
 def missing(lab: Lab, cluster: ClusterView) -> dict[str, str]:
@@ -69,5 +69,5 @@ def counts(lab: Lab, cluster: ClusterView) -> str:
     return f"nodes {ready}/{wanted}, operators {operators.count(None)}/{len(operators)}"
 
 
-def _faults(complaints: Mapping[str, str | None]) -> dict[str, str]:
-    return {name: text for name, text in complaints.items() if text}
+def _faults(problems: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: text for name, text in problems.items() if text}

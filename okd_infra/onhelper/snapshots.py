@@ -24,9 +24,9 @@ _WITH_PROXY = ("sh", "-c", 'set -a; . /etc/mco/proxy.env; exec "$@"', "sh")
 _PAGE, _CHECKSUM = 512, 32
 _VERSION_KEY = b"/kubernetes.io/config.openshift.io/clusterversions/version"
 # In etcd's record of a key there follow three numbers: two revisions and a count. Then the value.
-_NUMBER = rb"[\x80-\xff]*[\x00-\x7f]"
+_VARINT = rb"[\x80-\xff]*[\x00-\x7f]"
 _RECORD = re.compile(
-    rb"%b\x10%b\x18(%b)\x20%b\x2a(%b)" % (re.escape(_VERSION_KEY), *[_NUMBER] * 4), re.S
+    rb"%b\x10%b\x18(%b)\x20%b\x2a(%b)" % (re.escape(_VERSION_KEY), *[_VARINT] * 4), re.S
 )
 
 
@@ -45,10 +45,10 @@ class Commands(NamedTuple):
 def script(
     name: str, *arguments: str, has_proxy: bool, environment: Mapping[str, str] = {}
 ) -> list[str]:
-    words = ["sudo", *(_WITH_PROXY if has_proxy else ())]
+    prefix = ["sudo", *(_WITH_PROXY if has_proxy else ())]
     if environment:
-        words += ["env", *(f"{key}={value}" for key, value in environment.items())]
-    return [*words, f"{SCRIPTS}/{name}", *arguments]
+        prefix += ["env", *(f"{key}={value}" for key, value in environment.items())]
+    return [*prefix, f"{SCRIPTS}/{name}", *arguments]
 
 
 def commands(folder: str, *, has_proxy: bool) -> Commands:
@@ -71,42 +71,42 @@ def verify(path: Path) -> tuple[ClusterInfo, str]:
     """Checks an archive. Returns its cluster's id and version, and its snapshot's checksum."""
     try:
         with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
-            _read_through(archive, _only(archive, "static_kuberesources*.tar.gz"))
-            snapshot = _only(archive, "snapshot*.db")
+            _verify_gzip(archive, _single_file(archive, "static_kuberesources*.tar.gz"))
+            snapshot = _single_file(archive, "snapshot*.db")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
                 start, end = snapshot.offset_data, snapshot.offset_data + snapshot.size
-                checksum = _checksum(content, start, end)
-                return _about(content, start, end), checksum
+                checksum = _verify_checksum(content, start, end)
+                return _cluster_info(content, start, end), checksum
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise Damaged(f"it cannot be unpacked: {error}") from None
 
 
-def _only(archive: tarfile.TarFile, pattern: str) -> tarfile.TarInfo:
-    found = [m for m in archive if m.isfile() and fnmatch(str(PurePosixPath(m.name)), pattern)]
-    if len(found) != 1:
-        raise Damaged(f"it has {len(found)} files named {pattern}, not one")
-    return found[0]
+def _single_file(archive: tarfile.TarFile, pattern: str) -> tarfile.TarInfo:
+    matches = [m for m in archive if m.isfile() and fnmatch(str(PurePosixPath(m.name)), pattern)]
+    if len(matches) != 1:
+        raise Damaged(f"it has {len(matches)} files named {pattern}, not one")
+    return matches[0]
 
 
-def _read_through(archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
+def _verify_gzip(archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
     with gzip.GzipFile(fileobj=archive.extractfile(member)) as content:
         while content.read(1024**2):
             pass
 
 
-def _checksum(content: mmap.mmap, start: int, end: int) -> str:
+def _verify_checksum(content: mmap.mmap, start: int, end: int) -> str:
     """Verifies the checksum that etcd appends to a snapshot. The cluster's scripts do not."""
     with memoryview(content) as view:
-        found = hashlib.sha256(view[start : end - _CHECKSUM]).digest()
-    if (end - start) % _PAGE != _CHECKSUM or found != content[end - _CHECKSUM : end]:
+        actual = hashlib.sha256(view[start : end - _CHECKSUM]).digest()
+    if (end - start) % _PAGE != _CHECKSUM or actual != content[end - _CHECKSUM : end]:
         raise Damaged("its snapshot does not match etcd's checksum")
-    return found.hex()
+    return actual.hex()
 
 
-def _about(content: mmap.mmap, start: int, end: int) -> ClusterInfo:
+def _cluster_info(content: mmap.mmap, start: int, end: int) -> ClusterInfo:
     """Reads the newest ClusterVersion in a snapshot, which also holds older revisions of it."""
     records = _RECORD.finditer(content, start, end)
-    found = [(_number(each[1]), each.end(), _number(each[2])) for each in records]
+    found = [(_decode_varint(each[1]), each.end(), _decode_varint(each[2])) for each in records]
     for _, offset, size in sorted(found, reverse=True)[:1]:
         with suppress(ValueError, KeyError):
             version = json.loads(content[offset : offset + size])
@@ -115,5 +115,5 @@ def _about(content: mmap.mmap, start: int, end: int) -> ClusterInfo:
     raise Damaged("its snapshot holds no cluster version")
 
 
-def _number(varint: bytes) -> int:
-    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(varint))
+def _decode_varint(varint: bytes) -> int:
+    return sum((byte & 0x7F) << 7 * position for position, byte in enumerate(varint))

@@ -25,17 +25,17 @@ class Verdict(NamedTuple):
     open_risks: Sequence[str] = ()  # known to affect only some clusters
 
 
-def in_use(found: Any) -> UpdateService:
+def in_use(cluster_version: Any) -> UpdateService:
     """The update service and the channel of the ClusterVersion `found`."""
-    spec = found["spec"]
+    spec = cluster_version["spec"]
     return UpdateService(upstream=spec.get("upstream", ""), channel=spec.get("channel", ""))
 
 
 def for_release(present: UpdateService, wanted: str) -> UpdateService:
     """The service and channel for a release. The user's own upstream and kind of channel stay."""
     upstream, channel = present["upstream"], present["channel"]
-    is_installers = (urlsplit(upstream).hostname or "").endswith(_RELEASE_CONTROLLERS)
-    if upgrades.is_okd(wanted) and (is_installers or not upstream):
+    is_release_controller = (urlsplit(upstream).hostname or "").endswith(_RELEASE_CONTROLLERS)
+    if upgrades.is_okd(wanted) and (is_release_controller or not upstream):
         upstream, channel = _OKD, ""
     release, kind = upgrades.minor(wanted), "stable"
     if named := re.fullmatch(r"([a-z]+)-([0-9]+)\.([0-9]+)", channel):
@@ -58,8 +58,8 @@ def by_graph(graph: Any, channel: str, running: str, wanted: str) -> Verdict:
     groups = [group for group in graph.get("conditionalEdges") or () if step in group["edges"]]
     if risks := [risk for group in groups for risk in group["risks"]]:
         return Verdict(
-            doubts=[_describe(risk) for risk in risks if _is_certain(risk)],
-            open_risks=[_describe(risk) for risk in risks if not _is_certain(risk)],
+            doubts=[_describe(risk) for risk in risks if _affects_every_cluster(risk)],
+            open_risks=[_describe(risk) for risk in risks if not _affects_every_cluster(risk)],
         )
     versions = [node["version"] for node in graph["nodes"]]
     if any((versions[start], versions[end]) == (running, wanted) for start, end in graph["edges"]):
@@ -67,27 +67,29 @@ def by_graph(graph: Any, channel: str, running: str, wanted: str) -> Verdict:
     return Verdict([_unlisted(channel, running, wanted)])
 
 
-def by_cluster(found: Any, wanted: str) -> Verdict:
+def by_cluster(cluster_version: Any, wanted: str) -> Verdict:
     """The cluster's own verdict. A release counts as available once all its risks are ruled out."""
-    status = found["status"]
+    status = cluster_version["status"]
     if any(update["version"] == wanted for update in status.get("availableUpdates") or ()):
         return Verdict()
-    if update := _conditional_update(found, wanted):
+    if update := _conditional_update(cluster_version, wanted):
         reason = upgrades.one_line(_recommended(update))
         return Verdict([reason] if reason else [_describe(risk) for risk in update["risks"]])
-    retrieved = upgrades.condition(found, "RetrievedUpdates")
+    retrieved = upgrades.condition(cluster_version, "RetrievedUpdates")
     if retrieved.get("status") == "False":
         return Verdict([f"the cluster knows no updates: {upgrades.one_line(retrieved)}"])
-    return Verdict([_unlisted(in_use(found)["channel"], status["desired"]["version"], wanted)])
+    return Verdict(
+        [_unlisted(in_use(cluster_version)["channel"], status["desired"]["version"], wanted)]
+    )
 
 
-def has_judged_risks(found: Any, wanted: str) -> bool:
-    update = _conditional_update(found, wanted)
+def has_evaluated_risks(cluster_version: Any, wanted: str) -> bool:
+    update = _conditional_update(cluster_version, wanted)
     return bool(update) and _recommended(update).get("status") in ("True", "False")
 
 
-def _conditional_update(found: Any, wanted: str) -> Any:
-    updates = found["status"].get("conditionalUpdates") or ()
+def _conditional_update(cluster_version: Any, wanted: str) -> Any:
+    updates = cluster_version["status"].get("conditionalUpdates") or ()
     return next((update for update in updates if update["release"]["version"] == wanted), None)
 
 
@@ -95,7 +97,7 @@ def _recommended(update: Any) -> dict[str, str]:
     return upgrades.condition({"status": update}, "Recommended")
 
 
-def _is_certain(risk: Any) -> bool:
+def _affects_every_cluster(risk: Any) -> bool:
     """Whether a risk applies to every cluster. The first rule that can be evaluated decides."""
     return [rule["type"] for rule in risk["matchingRules"][:1]] == ["Always"]
 

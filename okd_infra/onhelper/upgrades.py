@@ -52,15 +52,15 @@ def wrong_step(running: str, wanted: str) -> str | None:
         return f"a cluster cannot go back to an older release\n  set cluster.version to {running}"
     if minor(running) in (minor(wanted), minor_before(minor(wanted))):
         return None
-    major, now = minor(running)
-    following = "5.0" if (major, now) == _LAST_OF_4 else f"{major}.{now + 1}"
+    major, running_minor = minor(running)
+    following = "5.0" if (major, running_minor) == _LAST_OF_4 else f"{major}.{running_minor + 1}"
     return f"that skips a minor release\n  upgrade to a release of {following} first"
 
 
-def not_upgradeable(found: Any, wanted: str) -> str | None:
+def not_upgradeable(cluster_version: Any, wanted: str) -> str | None:
     """Why the ClusterVersion `found` refuses this minor release unless it is forced, if it does."""
-    upgradeable = condition(found, "Upgradeable")
-    is_minor = minor(wanted) != minor(found["status"]["desired"]["version"])
+    upgradeable = condition(cluster_version, "Upgradeable")
+    is_minor = minor(wanted) != minor(cluster_version["status"]["desired"]["version"])
     if is_minor and upgradeable.get("status") == "False":
         return f"the cluster is not Upgradeable: {one_line(upgradeable)}"
     return None
@@ -117,19 +117,21 @@ def _decoded(contents: dict[str, Any]) -> bytes:
     return gzip.decompress(content) if contents.get("compression") == "gzip" else content
 
 
-def refusal(found: Any, image: str, *, is_forced: bool) -> Refusal | None:
+def refusal(cluster_version: Any, image: str, *, is_forced: bool) -> Refusal | None:
     """The cluster's refusal of this image, if any. For a forced request, it is never final."""
-    accepted = condition(found, "ReleaseAccepted")
-    said = one_line(accepted)
-    if accepted.get("status") != "False" or image not in said:
+    accepted = condition(cluster_version, "ReleaseAccepted")
+    message = one_line(accepted)
+    if accepted.get("status") != "False" or image not in message:
         return None
-    is_unverified = "cannot be verified" in said and not is_forced
-    is_unfit = "Precondition" in said and not is_forced
-    return Refusal(said, is_final=is_unverified or is_unfit, is_unverified=is_unverified)
+    is_unverified = "cannot be verified" in message and not is_forced
+    fails_precondition = "Precondition" in message and not is_forced
+    return Refusal(
+        message, is_final=is_unverified or fails_precondition, is_unverified=is_unverified
+    )
 
 
-def condition(found: Any, kind: str) -> dict[str, str]:
-    conditions = found["status"].get("conditions") or ()
+def condition(cluster_version: Any, kind: str) -> dict[str, str]:
+    conditions = cluster_version["status"].get("conditions") or ()
     return next((entry for entry in conditions if entry["type"] == kind), {})
 
 

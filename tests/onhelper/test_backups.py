@@ -95,7 +95,7 @@ class Bed:
         self.plan = plan_of({"backup": settings} if settings else {})
         self.request = {"lab": facts.lab(self.plan), "backup": facts.backup(self.plan)}
         self.wait(60)
-        backups.provide(Mock(), *self.request.values())
+        backups.reconcile(Mock(), *self.request.values())
 
     def timer(self, after=DAY, times=1):
         for _ in range(times):
@@ -299,7 +299,7 @@ def test_a_former_volumes_data_keeps_the_helpers_vm_and_the_fix_works(bed):
 def test_a_server_that_is_away_holds_up_no_restore(bed):
     bed.update(keep=3, to=TO)
     bed.toggle_server()
-    notes.keep("restored", True)
+    notes.write("restored", True)
     bed.update(keep=4, to=TO)
     assert notes.read("backup")["error"]
 

@@ -204,4 +204,4 @@ def having(message="", **statuses):
     ids=range(10),
 )
 def test_health(resource, wanted, complaint):
-    assert health.complaint(resource, wanted) == complaint
+    assert health.problem(resource, wanted) == complaint

@@ -58,7 +58,7 @@ def scopes(issuer, /, **given):
     request = login.request(plan, Secrets())
     client, web = request["providers"][0]["openID"], {"proxy_environment": {}}
     web["trust_bundle"] = issuer.ca
-    return oidc.scopes(client, plan.zone, web, are_the_users=request["has_own_scopes"])
+    return oidc.scopes(client, plan.zone, web, are_set_by_user=request["has_own_scopes"])
 
 
 def test_groups_are_asked_for_where_the_issuer_lists_them(issuer):

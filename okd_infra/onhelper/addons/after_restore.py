@@ -9,6 +9,6 @@ from . import inventory
 
 def make_safe(api: kube.Api) -> None:
     """Protects NFS data and clears deleteData, as soon as the restored API answers."""
-    notes.keep("restored", True)  # until the finishing steps have run
+    notes.write("restored", True)  # until the finishing steps have run
     volumes.protect_data(api)
     inventory.withdraw_consent(api)  # only the current stack file may allow data loss

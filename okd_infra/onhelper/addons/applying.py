@@ -16,7 +16,7 @@ from ..cluster import kube
 from ..host.system import Failure, Progress, digest, say
 from ..protocol import Addon, ApplyAddons
 from . import charts, kinds, manifests, objects, operators, pvcs, readiness, waves
-from .discovery import Discovery, Place
+from .discovery import Discovery, Location
 from .identity import (
     CRD,
     JOB,
@@ -36,7 +36,7 @@ _INTERVAL = 0.5
 _REQUESTS_AT_ONCE = 4
 _GRACE_SECONDS = 20  # to wait for a missing kind or namespace, once nothing could create it
 # These run code, or define a kind.
-_ACTIVE_KINDS = (
+_KINDS_THAT_ADD_KINDS = (
     *(SUBSCRIPTION, CRD, JOB, ("apps", "Deployment"), ("apps", "StatefulSet")),
     ("argoproj.io", "Application"),
 )
@@ -49,22 +49,22 @@ class Run:
     """
 
     def __init__(
-        self, discovery: Discovery, request: ApplyAddons, addon: Addon, was: Entry
+        self, discovery: Discovery, request: ApplyAddons, addon: Addon, previous: Entry
     ) -> None:
         self._discovery, self._api, self._request = discovery, discovery.api, request
-        self.addon, self.was = addon, was
+        self.addon, self.previous = addon, previous
         self.entry = replace(
-            was,
+            previous,
             setting=addon["setting"],
-            namespace=was.namespace if was.has_chart else addon["namespace"],
+            namespace=previous.namespace if previous.has_chart else addon["namespace"],
             after=addon["after"],
             deletes_data=addon["deletes_data"],
             driver=addon["driver"],
             timeout=addon["timeout"],
             is_removed=False,
             digest="",
-            objects=set(was.objects),
-            of_chart=set(was.of_chart),
+            objects=set(previous.objects),
+            of_chart=set(previous.of_chart),
             watched=set(),
         )
         self.manifests: list[Any] = []
@@ -79,9 +79,9 @@ class Run:
         return self.applied | self.of_chart
 
     @property
-    def may_bring_kinds(self) -> bool:
+    def may_define_kinds(self) -> bool:
         return bool(self.of_chart) or any(
-            name.group_kind in _ACTIVE_KINDS
+            name.group_kind in _KINDS_THAT_ADD_KINDS
             or not (kinds.is_built_in(name.group) or kinds.is_stateless(*name.group_kind))
             for name in self.applied.copy()
         )
@@ -96,9 +96,9 @@ class Run:
             self._apply_prerequisites()
             self._apply_chart()
             self._apply_manifests()
-            with ExitStack() as tidy:
+            with ExitStack() as cleanup:
                 for name in self.addon["classes"]:
-                    tidy.callback(pvcs.delete_test_pvcs, self._api, name)
+                    cleanup.callback(pvcs.delete_test_pvcs, self._api, name)
                     self._retry(partial(pvcs.verify_class, self._api, name))
         finally:
             self.is_busy = False
@@ -108,11 +108,13 @@ class Run:
         """Applies the namespace and the operator. A user's object of the same name wins."""
         addon = self.addon
         own = {identity_of(each): each for each in self.manifests}
-        self._put([own.get(identity_of(each), each) for each in addon["first"]])
+        self._apply_wave([own.get(identity_of(each), each) for each in addon["first"]])
         if operator := addon["operator"]:
-            self._put([e for e in self.manifests if group_kind(e) in (NAMESPACE, OPERATOR_GROUP)])
+            self._apply_wave(
+                [e for e in self.manifests if group_kind(e) in (NAMESPACE, OPERATOR_GROUP)]
+            )
             subscribe = partial(operators.subscription, self._api, operator, addon["namespace"])
-            self._put(self._retry(subscribe))
+            self._apply_wave(self._retry(subscribe))
         self._await_ready()
 
     def _apply_chart(self) -> None:
@@ -126,10 +128,10 @@ class Run:
             entry.has_chart, entry.is_release_foreign = True, release.exists
             entry.save(self._api)
             release.read_existing(is_ours=False)
-        for place, manifest in self._retry(partial(release.install, addon, chart)):
-            self.of_chart.add(place.identity)
+        for location, manifest in self._retry(partial(release.install, addon, chart)):
+            self.of_chart.add(location.identity)
             if not charts.is_hook(manifest):
-                self._watch(place.identity)
+                self._watch(location.identity)
         entry.objects |= self.of_chart
         entry.of_chart |= self.of_chart
 
@@ -137,16 +139,18 @@ class Run:
         sync = digest(self.manifests)
         chosen = [each for each in self.manifests if not waves.is_hook(each)]
         hooks = [each for each in self.manifests if waves.is_hook(each)]
-        if self.was.is_inexact:  # 0.2.0 applied the hooks as ordinary objects, so they have run
+        if (
+            self.previous.is_inexact
+        ):  # 0.2.0 applied the hooks as ordinary objects, so they have run
             chosen, hooks = self.manifests, []
-        elif sync != self.was.synced:
+        elif sync != self.previous.synced:
             chosen += [annotated(each, {objects.SYNC: sync}) for each in hooks]
         remaining = waves.in_waves([*self.addon["objects"], *chosen])
         while remaining:
             wave, *remaining = remaining
             # A resource may come in an earlier wave than the operator that brings its kind.
             can_defer = any(group_kind(e) == SUBSCRIPTION for later in remaining for e in later)
-            if deferred := self._put(wave, can_defer=can_defer):
+            if deferred := self._apply_wave(wave, can_defer=can_defer):
                 remaining[0] += deferred
             self._await_ready()
         for hook in filter(waves.is_hook, self.manifests):
@@ -156,57 +160,60 @@ class Run:
 
     def _after_hook(self, hook: Any, *, has_run: bool) -> None:
         """Records whether a hook stays. One that does not is pruned like any other object."""
-        if not (place := self._discovery.place(hook, self.addon["namespace"])):
+        if not (location := self._discovery.locate(hook, self.addon["namespace"])):
             return
-        self.entry.watched.discard(place.identity)
-        if has_run and place.identity in self.applied and waves.goes_after_success(hook):
-            self.applied.discard(place.identity)
+        self.entry.watched.discard(location.identity)
+        if has_run and location.identity in self.applied and waves.is_deleted_after_success(hook):
+            self.applied.discard(location.identity)
         else:
-            self.applied.add(place.identity)  # now, or in an earlier sync
+            self.applied.add(location.identity)  # now, or in an earlier sync
 
-    def _put(self, wave: list[Any], *, can_defer: bool = False) -> list[Any]:
+    def _apply_wave(self, wave: list[Any], *, can_defer: bool = False) -> list[Any]:
         """Applies a wave. With `can_defer`, returns the objects that lack a kind or namespace."""
         pending = wave
 
         def attempt() -> None:
             nonlocal pending
             while pending:
-                failed = self._try_each(pending)
+                failed = self._apply_each(pending)
                 is_stuck, pending = len(failed) == len(pending), [each for each, _ in failed]
                 errors = [error for _, error in failed]
                 if is_stuck and can_defer and all(isinstance(e, Missing) for e in errors):
                     return
                 if is_stuck:
-                    raise self._most_serious(errors)
+                    raise self._main_error(errors)
 
         self._retry(attempt)
         return pending
 
-    def _try_each(self, wanted: list[Any]) -> list[tuple[Any, Failure]]:
-        places = [self._discovery.place(each, self.addon["namespace"]) for each in wanted]
-        if new := {place.identity for place in places if place} - self.entry.objects:
+    def _apply_each(self, wanted: list[Any]) -> list[tuple[Any, Failure]]:
+        locations = [self._discovery.locate(each, self.addon["namespace"]) for each in wanted]
+        if new := {location.identity for location in locations if location} - self.entry.objects:
             self.entry.objects |= new
             self.entry.save(self._api)
         failed = []
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             # Kinds keep their order. Objects of one kind have none.
-            for _, alike in groupby(zip(wanted, places), lambda pair: pair[0]["kind"]):
-                tries = [(each, pool.submit(self._try, each, place)) for each, place in alike]
-                failed += [(each, error) for each, done in tries if (error := done.result())]
+            for _, same_kind in groupby(zip(wanted, locations), lambda pair: pair[0]["kind"]):
+                tries = [
+                    (each, pool.submit(self._apply_one, each, location))
+                    for each, location in same_kind
+                ]
+                failed += [(each, error) for each, future in tries if (error := future.result())]
         return failed
 
-    def _try(self, manifest: Any, place: Place | None) -> Failure | None:
-        if not place:
+    def _apply_one(self, manifest: Any, location: Location | None) -> Failure | None:
+        if not location:
             return _unknown_kind(manifest)
         try:
-            objects.apply(self._api, place, manifest, self.entry.manager)
+            objects.apply(self._api, location, manifest, self.entry.manager)
         except Failure as error:
             return error
-        self.applied.add(place.identity)
-        self._watch(place.identity)
+        self.applied.add(location.identity)
+        self._watch(location.identity)
         return None
 
-    def _most_serious(self, errors: list[Failure]) -> Failure:
+    def _main_error(self, errors: list[Failure]) -> Failure:
         if refusals := [str(error) for error in errors if not isinstance(error, NotYet)]:
             return Failure("\n  ".join(refusals[:10]))
         first = min(errors, key=lambda error: isinstance(error, Missing))
@@ -233,8 +240,8 @@ class Run:
 
         A permanent fault is raised, unless a Job is still running, because that Job may fix it.
         """
-        found = ((name, readiness.fault(self._discovery, name)) for name in self._unready)
-        faults = {name: fault for name, fault in found if fault}
+        checked = ((name, readiness.fault(self._discovery, name)) for name in self._unready)
+        faults = {name: fault for name, fault in checked if fault}
         self._unready = list(faults)
         final = [fault.text for fault in faults.values() if fault.is_final]
         if final and all(f.is_final for name, f in faults.items() if name.group_kind == JOB):
@@ -243,19 +250,19 @@ class Run:
 
     def _retry(self, attempt: Callable[[], T]) -> T:
         """Retries `attempt` until the add-on's timeout, as long as its error may be temporary."""
-        hopeful_at, timeout = time.monotonic(), self.addon["timeout"]
+        last_temporary_at, timeout = time.monotonic(), self.addon["timeout"]
         while True:
             try:
                 result = attempt()
             except (NotYet, kube.ApiError) as error:
                 now = time.monotonic()
-                hopeful_at = now if self._may_be_temporary(error) else hopeful_at
-                if now - hopeful_at > _GRACE_SECONDS:
+                last_temporary_at = now if self._may_be_temporary(error) else last_temporary_at
+                if now - last_temporary_at > _GRACE_SECONDS:
                     raise
                 if now - self._began > timeout:
                     raise Failure(f"not ready after {timeout} s: {error}") from None
-                said = placeholders.masked(str(error), self.addon["secrets"])
-                self._progress.tell(f"{self.entry.setting}: {said}")
+                reason = placeholders.masked(str(error), self.addon["secrets"])
+                self._progress.report(f"{self.entry.setting}: {reason}")
                 time.sleep(_INTERVAL)
             else:
                 self.is_busy = True
@@ -265,7 +272,7 @@ class Run:
         if not isinstance(error, Missing):
             return not isinstance(error, operators.NotOffered)
         before = [run for run in self.all_runs if run.entry.name in self.entry.after]
-        self.is_busy = any(run.may_bring_kinds for run in (self, *before))
+        self.is_busy = any(run.may_define_kinds for run in (self, *before))
         return any(run.is_busy for run in self.all_runs)
 
 

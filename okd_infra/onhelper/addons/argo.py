@@ -34,44 +34,44 @@ def without_root(addon: Addon) -> Addon:
     return {**addon, "objects": rest}
 
 
-def provide_host_keys(api: kube.Api, wanted: Argo | None) -> None:
+def set_host_keys(api: kube.Api, wanted: Argo | None) -> None:
     keys = wanted["known_hosts"] if wanted else []
-    if not (found := _await(api, _HOSTS) if keys else api.find(_HOSTS)):
+    if not (config_map := _await(api, _HOSTS) if keys else api.find(_HOSTS)):
         return
-    earlier = found["metadata"].get("annotations", {}).get(_OUR_HOSTS, "").splitlines()
-    lines = found.get("data", {}).get("ssh_known_hosts", "").splitlines()
+    earlier = config_map["metadata"].get("annotations", {}).get(_OUR_HOSTS, "").splitlines()
+    lines = config_map.get("data", {}).get("ssh_known_hosts", "").splitlines()
     others = [line for line in lines if line not in earlier]
     ours = [line for line in keys if line not in others]
     if ours != earlier or not set(ours) <= set(lines):
         metadata = {
-            "resourceVersion": found["metadata"]["resourceVersion"],
+            "resourceVersion": config_map["metadata"]["resourceVersion"],
             "annotations": {_OUR_HOSTS: "\n".join(ours) or None},
         }
         text = "".join(f"{line}\n" for line in others + ours)
         api.patch(_HOSTS, {"metadata": metadata, "data": {"ssh_known_hosts": text}})
 
 
-def provide_admins(api: kube.Api, wanted: Argo | None) -> None:
+def set_admins(api: kube.Api, wanted: Argo | None) -> None:
     admins, group = (wanted["admins"], wanted["admin_group"]) if wanted else ([], None)
     text = io.StringIO()
     rules = [("g", name, "role:admin") for name in (_ADMINS if admins else None, group) if name]
     csv.writer(text, lineterminator="\n").writerows(rules)
-    found = _await(api, _RBAC) if rules else api.find(_RBAC)
-    earlier = (found or {}).get("data", {}).get(_POLICY, "")
+    config_map = _await(api, _RBAC) if rules else api.find(_RBAC)
+    earlier = (config_map or {}).get("data", {}).get(_POLICY, "")
     path = users.path(users.GROUPS, _ADMINS)
     if not admins and earlier.startswith(f"g,{_ADMINS},"):
         api.delete(path)
     if text.getvalue() != earlier:
         api.patch(_RBAC, {"data": {_POLICY: text.getvalue() or None}})
     if admins:
-        held: Any = api.find(path) or {"metadata": {"name": _ADMINS}}
-        if held.get("users") != admins:
-            users.save_group(api, held | {"users": admins})
+        admins_group: Any = api.find(path) or {"metadata": {"name": _ADMINS}}
+        if admins_group.get("users") != admins:
+            users.save_group(api, admins_group | {"users": admins})
 
 
 def _await(api: kube.Api, path: str) -> Any:
-    if found := wait_for(lambda: api.find(path), _OPERATOR_SECONDS):
-        return found
+    if config_map := wait_for(lambda: api.find(path), _OPERATOR_SECONDS):
+        return config_map
     raise Failure(
         f"gitops: its operator has not made ConfigMap {path.rpartition('/')[2]} in "
         f"{_OPERATOR_SECONDS} s. See oc get argocd --namespace openshift-gitops --output yaml."

@@ -14,7 +14,7 @@ from ..protocol import CERTIFICATE_SECRET, Certificates, InternetAccess, Lab
 from . import inventory, issuing, roots
 from .issuing import Pair
 
-_FOR = "okd-infra/issued-for"
+_ISSUED_FOR = "okd-infra/issued-for"
 _PUBLISHED = "published"
 _NAMESPACES = {served.ROUTERS: "openshift-ingress", served.API: "openshift-config"}
 _SERVED_SECONDS = 1800  # the API servers restart one after the other
@@ -24,17 +24,19 @@ def renew(api: kube.Api, lab: Lab, request: Certificates, web: InternetAccess) -
     """Renews the certificates that are due. Returns what the routers and the API should serve."""
     inventory.ensure_namespace(api)
     names = {served.ROUTERS: f"*.apps.{lab['zone']}", served.API: f"api.{lab['zone']}"}
-    users = [user for user, name in names.items() if name in request["names"]]
+    servers = [server for server, name in names.items() if name in request["names"]]
     pairs = {}
-    if users:
-        pair = _current(
-            api, request, request["names"], _NAMESPACES[users[0]], CERTIFICATE_SECRET, web
+    if servers:
+        pair = _ensure_certificate(
+            api, request, request["names"], _NAMESPACES[servers[0]], CERTIFICATE_SECRET, web
         )
-        for user in users[1:]:
-            _store(api, _NAMESPACES[user], CERTIFICATE_SECRET, pair, "")
-        pairs = dict.fromkeys(users, pair)
-    if names_outside := request["published"]:
-        pair = _current(api, request, names_outside, inventory.NAMESPACE, _PUBLISHED, web)
+        for server in servers[1:]:
+            _store(api, _NAMESPACES[server], CERTIFICATE_SECRET, pair, "")
+        pairs = dict.fromkeys(servers, pair)
+    if published_names := request["published"]:
+        pair = _ensure_certificate(
+            api, request, published_names, inventory.NAMESPACE, _PUBLISHED, web
+        )
         published.serve(pair.chain + pair.key)
     return pairs
 
@@ -43,15 +45,17 @@ def await_served(lab: Lab, pairs: dict[str, Pair]) -> None:
     progress = Progress()
 
     def stale() -> list[str]:
-        shown = served.certificates(lab)
+        current = served.certificates(lab)
         return [
-            user for user, pair in pairs.items() if _first(shown.get(user)) != _first(pair.chain)
+            server
+            for server, pair in pairs.items()
+            if _leaf(current.get(server)) != _leaf(pair.chain)
         ]
 
     def are_served() -> bool:
-        if users := stale():
-            progress.tell(f"waiting for {' and '.join(users)} to show the new certificate")
-        return not users
+        if servers := stale():
+            progress.report(f"waiting for {' and '.join(servers)} to show the new certificate")
+        return not servers
 
     if pairs and not wait_for(are_served, _SERVED_SECONDS, interval=1):
         raise Failure(
@@ -62,14 +66,14 @@ def await_served(lab: Lab, pairs: dict[str, Pair]) -> None:
 
 def remove_unused(api: kube.Api, lab: Lab, request: Certificates | None) -> None:
     names = {served.ROUTERS: f"*.apps.{lab['zone']}", served.API: f"api.{lab['zone']}"}
-    for user, name in names.items():
+    for server, name in names.items():
         if not (request and name in request["names"]):
-            api.delete(_path(_NAMESPACES[user], CERTIFICATE_SECRET))
+            api.delete(_path(_NAMESPACES[server], CERTIFICATE_SECRET))
     if not (request and request["published"]):
         api.delete(_path(inventory.NAMESPACE, _PUBLISHED))
 
 
-def _current(
+def _ensure_certificate(
     api: kube.Api,
     request: Certificates,
     names: list[str],
@@ -80,13 +84,13 @@ def _current(
     """The certificate in the Secret, which is replaced first if it is missing, wrong or due."""
     acme = request["acme"]
     signer = acme["server"] if acme else (request["given"] or request["authority"] or [""])[0]
-    purpose = digest([names, signer])
+    issued_for = digest([names, signer])
     present = None
-    if found := api.find(_path(namespace, secret)):
+    if stored := api.find(_path(namespace, secret)):
         present = Pair(
-            *(base64.b64decode(found["data"][f"tls.{part}"]).decode() for part in ("crt", "key"))
+            *(base64.b64decode(stored["data"][f"tls.{part}"]).decode() for part in ("crt", "key"))
         )
-        is_the_same = found["metadata"].get("annotations", {}).get(_FOR) == purpose
+        is_the_same = stored["metadata"].get("annotations", {}).get(_ISSUED_FOR) == issued_for
         if is_the_same and not issuing.is_due(present):
             return present
     pair = issuing.obtain(request, names, web)
@@ -94,7 +98,7 @@ def _current(
         raise Failure("tlsCertificate has expired, so the cluster keeps its own. Set a new one.")
     if secret == CERTIFICATE_SECRET:  # the cluster's operators never see the published one
         pair = _acceptable(pair, present, request, web)
-    _store(api, namespace, secret, pair, purpose)
+    _store(api, namespace, secret, pair, issued_for)
     return pair
 
 
@@ -103,15 +107,15 @@ def _acceptable(
 ) -> Pair:
     """The certificate to store. Refuses one that would degrade a cluster that is still healthy."""
     if fault := request.get("fault"):
-        if not (present and _first(present.chain) == _first(pair.chain)):
+        if not (present and _leaf(present.chain) == _leaf(pair.chain)):
             raise Failure(f"tlsCertificate {fault}, so the cluster keeps its own. Set another.")
         return present  # its chain may be more complete than the new one
     if not (acme := request["acme"]):
         return pair
-    if chain := roots.completed(pair.chain, web["trust_bundle"]):
+    if chain := roots.with_root(pair.chain, web["trust_bundle"]):
         return Pair(chain, pair.key)
     fault = f"certificates: the root of {acme['server']} is not public or in cluster.trustBundle"
-    if not present or roots.completed(present.chain, web["trust_bundle"]):
+    if not present or roots.with_root(present.chain, web["trust_bundle"]):
         raise Failure(f"{fault}, so logins would fail. Use another server, or mode given.")
     say(f"note: {fault}")
     return pair
@@ -121,14 +125,14 @@ def _has_expired(pair: Pair) -> bool:
     return served.validity(pair.chain)[1] < time.time()
 
 
-def _store(api: kube.Api, namespace: str, name: str, pair: Pair, purpose: str) -> None:
+def _store(api: kube.Api, namespace: str, name: str, pair: Pair, issued_for: str) -> None:
     texts = {"tls.crt": pair.chain, "tls.key": pair.key}
     api.apply(
         _path(namespace, name).rpartition("/")[0],
         {
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": {"name": name, "annotations": {_FOR: purpose}},
+            "metadata": {"name": name, "annotations": {_ISSUED_FOR: issued_for}},
             "type": "kubernetes.io/tls",
             "data": {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()},
         },
@@ -139,5 +143,5 @@ def _path(namespace: str, name: str) -> str:
     return f"/api/v1/namespaces/{namespace}/secrets/{name}"
 
 
-def _first(chain: str | None) -> x509.Certificate | None:
+def _leaf(chain: str | None) -> x509.Certificate | None:
     return x509.load_pem_x509_certificate(chain.encode()) if chain else None

@@ -12,7 +12,7 @@ from .. import placeholders
 from ..host.system import Failure, json_that_is_yaml, write
 from ..protocol import Addon, ApplyAddons, Chart
 from . import manifests, objects
-from .discovery import Discovery, Place
+from .discovery import Discovery, Location
 from .identity import annotated, annotations_of
 
 _CRDS = re.compile(r"crds/.*\.(ya?ml|json)")  # Helm makes these once, and lists them nowhere
@@ -38,46 +38,46 @@ class Release:
     def exists(self) -> bool:
         return bool(self._revisions())
 
-    def is_of(self, address: str) -> bool:
+    def is_of_chart(self, address: str) -> bool:
         chart = json.loads(self._helm("get", "metadata", self._name, "--output=json"))["chart"]
         last = address.rpartition("/")[2]
         return bool(last == chart or (last.startswith(f"{chart}-") and last.endswith(".tgz")))
 
-    def read_existing(self, *, is_ours: bool) -> list[Place]:
+    def read_existing(self, *, is_ours: bool) -> list[Location]:
         """Lists the release's objects, and annotates each so that no Helm upgrade deletes it."""
-        places = []
+        locations = []
         for revision in self._revisions():
             if revision["labels"]["status"] != "superseded":
                 number = f"--revision={revision['labels']['version']}"
                 report = self._helm("status", self._name, number, "--output=json")
-                for place, manifest in self._placed(report):
-                    self._mark(place, manifest, is_ours=is_ours)
-                    places.append(place)
-        return places
+                for location, manifest in self._objects_in(report):
+                    self._protect(location, manifest, is_ours=is_ours)
+                    locations.append(location)
+        return locations
 
-    def install(self, addon: Addon, chart: Chart) -> list[tuple[Place, Any]]:
+    def install(self, addon: Addon, chart: Chart) -> list[tuple[Location, Any]]:
         """Installs or upgrades the release, and returns its objects and hooks."""
         for revision in self._revisions():  # an interrupted Helm run blocks every later one
             if revision["labels"]["status"].startswith("pending-"):
                 self._api.delete(f"{self._secrets}/{revision['name']}")
         repository, _, name = chart["address"].rpartition("/")
-        is_whole = chart["address"].startswith("oci:") or name.endswith(".tgz")
-        words = ["upgrade", "--install", self._name, "--history-max=5", "--output=json"]
-        words += [chart["address"]] if is_whole else [name, "--repo", repository]
-        words += ["--version", chart["version"]] if chart["version"] else []
+        is_full_address = chart["address"].startswith("oci:") or name.endswith(".tgz")
+        arguments = ["upgrade", "--install", self._name, "--history-max=5", "--output=json"]
+        arguments += [chart["address"]] if is_full_address else [name, "--repo", repository]
+        arguments += ["--version", chart["version"]] if chart["version"] else []
         with manifests.scratch() as folder:
             # Without --reset-values, Helm reuses the previous values when none are given.
-            words += ["--reset-values", f"--values={self._values(folder, addon, chart)}"]
-            words.append(f"--timeout={addon['timeout']}s")
+            arguments += ["--reset-values", f"--values={self._values(folder, addon, chart)}"]
+            arguments.append(f"--timeout={addon['timeout']}s")
             try:
-                return self._placed(self._helm(*words))
+                return self._objects_in(self._helm(*arguments))
             except Failure as error:
                 if "cannot be imported into the current release" not in str(error):
                     raise
-            self._adopt(self._helm(*words, "--dry-run=server", "--take-ownership"))
-            return self._placed(self._helm(*words))
+            self._adopt(self._helm(*arguments, "--dry-run=server", "--take-ownership"))
+            return self._objects_in(self._helm(*arguments))
 
-    def forget(self) -> None:
+    def delete_history(self) -> None:
         """Deletes Helm's record of the release. Its objects stay."""
         for revision in self._revisions():
             self._api.delete(f"{self._secrets}/{revision['name']}")
@@ -101,34 +101,34 @@ class Release:
         write(file, json_that_is_yaml(filled))
         return file
 
-    def _mark(self, place: Place, manifest: Any, *, is_ours: bool) -> None:
-        if not (found := self._api.find(place.path)):
+    def _protect(self, location: Location, manifest: Any, *, is_ours: bool) -> None:
+        if not (live := self._api.find(location.path)):
             return
-        has = annotations_of(found)
-        if not (self._owner.items() <= has.items() or (is_hook(manifest) and is_hook(found))):
+        present = annotations_of(live)
+        if not (self._owner.items() <= present.items() or (is_hook(manifest) and is_hook(live))):
             return  # the revision that lists it has failed, or another release has taken it
-        is_charts_wish = annotations_of(manifest).get(objects.KEEP) == "keep"
-        is_users_wish = objects.is_made(found) and objects.is_pinned(found)
-        marks = {} if is_charts_wish or is_users_wish else {objects.KEPT_BY_US: ""}
-        marks |= {objects.KEEP: "keep"} | ({objects.MADE: ""} if is_ours else {})
-        if not marks.items() <= has.items():
-            objects.annotate(self._api, place.path, marks, objects.HELM)
+        is_kept_by_chart = annotations_of(manifest).get(objects.KEEP) == "keep"
+        is_kept_by_user = objects.is_created_by_us(live) and objects.is_pinned(live)
+        wanted = {} if is_kept_by_chart or is_kept_by_user else {objects.KEPT_BY_US: ""}
+        wanted |= {objects.KEEP: "keep"} | ({objects.CREATED_BY_US: ""} if is_ours else {})
+        if not wanted.items() <= present.items():
+            objects.annotate(self._api, location.path, wanted, objects.HELM)
 
     def _adopt(self, report: str) -> None:
         """Gives the release the objects that we created for another add-on or from manifests."""
-        for place, manifest in self._placed(report):
-            found = self._api.find(place.path)
-            if not (found and objects.is_made(found)) or is_hook(manifest):
+        for location, manifest in self._objects_in(report):
+            live = self._api.find(location.path)
+            if not (live and objects.is_created_by_us(live)) or is_hook(manifest):
                 continue
-            if not self._owner.items() <= annotations_of(found).items():
+            if not self._owner.items() <= annotations_of(live).items():
                 # Helm owns only the fields that it changes. The rest would go with the old owner.
                 owned = annotated(manifests.applicable(manifest, ""), self._owner)
                 labels = owned["metadata"].get("labels") or {}
                 owned["metadata"]["labels"] = labels | {"app.kubernetes.io/managed-by": "Helm"}
-                objects.apply(self._api, place, owned, objects.HELM)
-                objects.release_patches(self._api, place.path, objects.HELM)
+                objects.apply(self._api, location, owned, objects.HELM)
+                objects.release_patched_fields(self._api, location.path, objects.HELM)
 
-    def _placed(self, report: str) -> list[tuple[Place, Any]]:
+    def _objects_in(self, report: str) -> list[tuple[Location, Any]]:
         release = json.loads(report[report.index('{"name"') :])  # skips the pull messages
         hooks = (hook["manifest"] for hook in release.get("hooks") or ())
         files = release.get("chart", {}).get("files") or ()
@@ -136,11 +136,11 @@ class Release:
         crds = (base64.b64decode(each).decode() for each in encoded)
         listed = manifests.parsed("\n---\n".join([release.get("manifest", ""), *hooks, *crds]))
         named = (each for each in listed if each["metadata"].get("name"))
-        placed = ((self._discovery.place(each, self._namespace), each) for each in named)
-        return [(place, each) for place, each in placed if place]
+        located = ((self._discovery.locate(each, self._namespace), each) for each in named)
+        return [(location, each) for location, each in located if location]
 
-    def _helm(self, *words: str) -> str:
-        return manifests.helm(self._request, *words, "--namespace", self._namespace)
+    def _helm(self, *arguments: str) -> str:
+        return manifests.helm(self._request, *arguments, "--namespace", self._namespace)
 
 
 def is_hook(manifest: Any) -> bool:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..boot import public_roots
-from ..host.system import Failure, attempt, last_lines, say, write
+from ..host.system import Failure, last_lines, run_unchecked, say, write
 from ..protocol import LDAP_PROVIDER, Ldap
 from . import manifests
 
@@ -43,17 +43,17 @@ def groups(ldap: Ldap) -> Groups:
         }
         for group in names
     }
-    found: Groups = {}
+    result: Groups = {}
     for group, (name, _) in names.items():
-        if name in found:
+        if name in result:
             say(f"note: login.ldap: several groups are named {name}; {group} is the one copied")
-        found[name] = {}
-        for inner in _within(group, nested):
-            found[name] |= users.get(inner, {})
-    return found
+        result[name] = {}
+        for inner in _with_nested(group, nested):
+            result[name] |= users.get(inner, {})
+    return result
 
 
-def _within(group: str, nested: _Listing) -> list[str]:
+def _with_nested(group: str, nested: _Listing) -> list[str]:
     """The group and the groups nested in it at any depth, which may form a cycle."""
     reached = [group]
     for each in reached:
@@ -80,11 +80,11 @@ def _list(ldap: Ldap, **changes: Any) -> _Listing:
             config["ca"] = str(folder / "ca.crt")
         write(file := folder / "sync.json", json.dumps(config).encode())
         options = f"--server={server}", f"--sync-config={file}", "--output=json"
-        done = attempt("oc", "adm", "groups", "sync", *options)
-    errors = [line for line in done.stderr.splitlines() if line.startswith("Error ")]
-    if done.returncode and not (errors and all(map(_UNUSABLE.match, errors))):
+        process = run_unchecked("oc", "adm", "groups", "sync", *options)
+    errors = [line for line in process.stderr.splitlines() if line.startswith("Error ")]
+    if process.returncode and not (errors and all(map(_UNUSABLE.match, errors))):
         raise Failure(
-            f"login.ldap: {last_lines(done.stderr).strip()}\n"
+            f"login.ldap: {last_lines(process.stderr).strip()}\n"
             "Check its url, bindDn and groupsDn, and ldapBindPassword. Its CA belongs in "
             "cluster.trustBundle, and a server without TLS needs insecure: true."
         )
@@ -93,7 +93,7 @@ def _list(ldap: Ldap, **changes: Any) -> _Listing:
             each["metadata"]["name"],
             each["users"] or [],
         )
-        for each in json.loads(done.stdout)["items"]
+        for each in json.loads(process.stdout)["items"]
     }
 
 

@@ -30,7 +30,7 @@ class Resource(NamedTuple):
         return f"{collection}/{quote(name, safe=':')}" if name else collection
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     identity: Identity
     path: str
 
@@ -38,16 +38,16 @@ class Place(NamedTuple):
 class Discovery:
     def __init__(self, api: kube.Api) -> None:
         self.api = api
-        self._answers: dict[str, tuple[float, Any]] = {}
+        self._cache: dict[str, tuple[float, Any]] = {}
 
-    def place(self, manifest: Any, default_namespace: str) -> Place | None:
+    def locate(self, manifest: Any, default_namespace: str) -> Location | None:
         """Where a manifest belongs in the API. None if its kind is not served in its version."""
         for resource in self._in_version(manifest["apiVersion"]):
             if resource.kind == manifest["kind"]:
                 written = identity_of(manifest)
                 namespace = written.namespace or default_namespace
                 exact = written._replace(namespace=namespace if resource.is_namespaced else "")
-                return Place(exact, resource.path(exact.namespace, exact.name))
+                return Location(exact, resource.path(exact.namespace, exact.name))
         return None
 
     def path(self, identity: Identity) -> str | None:
@@ -61,7 +61,7 @@ class Discovery:
         return self.api.find(path) if (path := self.path(identity)) else None
 
     def groups(self) -> list[str]:
-        self._answers.clear()
+        self._cache.clear()
         return list(self._versions())
 
     def in_every_version(self, group: str) -> Iterator[Resource]:
@@ -80,21 +80,21 @@ class Discovery:
         """The versions of each API group, with the preferred one first."""
         return {"": ["v1"]} | {
             group["name"]: [version["groupVersion"] for version in group["versions"]]
-            for group in self._ask("/apis")["groups"]
+            for group in self._get_cached("/apis")["groups"]
         }
 
     def _in_version(self, api_version: str) -> Iterator[Resource]:
-        for each in self._ask(_root(api_version)).get("resources") or ():
+        for each in self._get_cached(_root(api_version)).get("resources") or ():
             if "/" not in each["name"]:  # a subresource
                 yield Resource(
                     api_version, each["kind"], each["name"], each["namespaced"], each["verbs"]
                 )
 
-    def _ask(self, path: str) -> Any:
-        asked_at, answer = self._answers.get(path, (0, None))
-        if answer is None or time.monotonic() - asked_at > _FRESH_SECONDS:
+    def _get_cached(self, path: str) -> Any:
+        fetched_at, answer = self._cache.get(path, (0, None))
+        if answer is None or time.monotonic() - fetched_at > _FRESH_SECONDS:
             answer = self.api.find(path) or {}
-            self._answers[path] = time.monotonic(), answer
+            self._cache[path] = time.monotonic(), answer
         return answer
 
 

@@ -33,53 +33,57 @@ def copy_from_ldap(
     api: kube.Api, listed: Groups, url: str, admin_group: str | None, *, is_only_provider: bool
 ) -> None:
     """Creates or updates the `listed` groups, and removes the other groups that we copied."""
-    found, known = users.by_name(api, users.GROUPS), users.by_name(api, users.USERS)
+    existing, known = users.by_name(api, users.GROUPS), users.by_name(api, users.USERS)
     wanted = {
         name: {user: identity for user, identity in members.items() if users.is_valid(user)}
         for name, members in listed.items()
-        if _may_fill(name, found.get(name), admin_group)
+        if _may_set_members(name, existing.get(name), admin_group)
     }
-    owners = {user: identity for members in wanted.values() for user, identity in members.items()}
-    holders = {name: users.providers_of(known.get(name)) for name in owners}
-    taken = {name for name, each in holders.items() if each and LDAP_PROVIDER not in each}
+    identities = {
+        user: identity for members in wanted.values() for user, identity in members.items()
+    }
+    user_providers = {name: users.providers_of(known.get(name)) for name in identities}
+    taken = {name for name, each in user_providers.items() if each and LDAP_PROVIDER not in each}
     unused = _unused_reservations(api, known)
-    for name in () if is_only_provider else sorted(owners.keys() - taken):
-        held = known.get(name, {}).get("identities")
-        if not held or (name in unused and held != [owners[name]]):
-            users.reserve(api, name, owners[name], known.get(name))
-    for name in sorted(wanted.keys() | {name for name in found if _is_copied(found[name])}):
-        group = copy.deepcopy(found.get(name)) or {"metadata": {"name": name}}
+    for name in () if is_only_provider else sorted(identities.keys() - taken):
+        current = known.get(name, {}).get("identities")
+        if not current or (name in unused and current != [identities[name]]):
+            users.reserve(api, name, identities[name], known.get(name))
+    for name in sorted(wanted.keys() | {name for name in existing if _is_copied(existing[name])}):
+        group = copy.deepcopy(existing.get(name)) or {"metadata": {"name": name}}
         members = _members_by_login(group, known)
         if name in wanted:
-            members |= _entitled(group, wanted[name], taken)
+            members |= _allowed_members(group, wanted[name], taken)
         _set_origin(group, url if name in wanted else None)
         if name not in wanted and not members:
             _delete(api, name)
-        elif (group := group | {"users": sorted(members)}) != _sorted(found.get(name)):
+        elif (group := group | {"users": sorted(members)}) != _sorted(existing.get(name)):
             users.save_group(api, group)
-    for name in sorted(unused - owners.keys()):
+    for name in sorted(unused - identities.keys()):
         api.delete(users.path(users.USERS, name))
 
 
 def remove_oidc_members(api: kube.Api) -> None:
     """Removes OIDC users from their groups, which the OAuth server does only at a login."""
     known = users.by_name(api, users.USERS)
-    theirs = {name for name, user in known.items() if users.providers_of(user) == {OIDC_PROVIDER}}
+    oidc_users = {
+        name for name, user in known.items() if users.providers_of(user) == {OIDC_PROVIDER}
+    }
     for name, group in users.by_name(api, users.GROUPS).items():
         if _annotations(group).pop(_FILLED_BY + OIDC_PROVIDER, None):
-            members = [user for user in group.get("users") or () if user not in theirs]
+            members = [user for user in group.get("users") or () if user not in oidc_users]
             if not members and _GENERATED in _annotations(group):
                 _delete(api, name)
             else:
                 users.save_group(api, group | {"users": members})
 
 
-def _may_fill(name: str, found: Any, admin_group: str | None) -> bool:
+def _may_set_members(name: str, existing: Any, admin_group: str | None) -> bool:
     """Whether LDAP may set a group's members. Only adminGroup may be shared with another source."""
-    is_shared = name == admin_group and _GENERATED in _annotations(found)
-    if users.is_valid(name) and (not found or _is_copied(found) or is_shared):
+    is_shared = name == admin_group and _GENERATED in _annotations(existing)
+    if users.is_valid(name) and (not existing or _is_copied(existing) or is_shared):
         return True
-    reason = "the cluster has another of that name" if found else "OpenShift refuses its name"
+    reason = "the cluster has another of that name" if existing else "OpenShift refuses its name"
     if name == admin_group:
         raise Failure(
             f"login.adminGroup: the directory's group {name} cannot be copied: {reason}. "
@@ -89,24 +93,24 @@ def _may_fill(name: str, found: Any, admin_group: str | None) -> bool:
     return False
 
 
-def _entitled(group: Any, listed: Collection[str], taken: set[str]) -> set[str]:
+def _allowed_members(group: Any, listed: Collection[str], taken: set[str]) -> set[str]:
     """The LDAP members that a group may have. A name that another provider holds is never added."""
-    entitled = set(listed) - taken
+    allowed = set(listed) - taken
     for user in sorted(taken.intersection(listed)):
         stays = user in (group.get("users") or ())
-        entitled |= {user} if stays else set()
+        allowed |= {user} if stays else set()
         say(
             f"note: login.ldap: the user {user} logs in by another provider, and "
             f"{'stays in' if stays else 'is not added to'} the group {group['metadata']['name']}"
         )
-    return entitled
+    return allowed
 
 
 def _members_by_login(group: Any, known: dict[str, Any]) -> set[str]:
-    marks = (key for key in _annotations(group) if key.startswith(_FILLED_BY))
-    fillers = {key.removeprefix(_FILLED_BY) for key in marks}
+    keys = (key for key in _annotations(group) if key.startswith(_FILLED_BY))
+    providers = {key.removeprefix(_FILLED_BY) for key in keys}
     members = group.get("users") or ()
-    return {name for name in members if users.providers_of(known.get(name)) & fillers}
+    return {name for name in members if users.providers_of(known.get(name)) & providers}
 
 
 def _unused_reservations(api: kube.Api, known: dict[str, Any]) -> set[str]:

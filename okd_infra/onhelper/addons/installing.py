@@ -24,10 +24,10 @@ def converge(api: kube.Api, request: ApplyAddons) -> None:
     leaving = [entry for name, entry in entries.items() if not (name in addons or entry.is_removed)]
     for driver in filter(None, (entry.driver for entry in leaving)):
         pvcs.refuse_if_used(api, driver)
-    due = _due(addons, entries, leaving)
-    for entry in (*leaving, *(entries[name] for name in due if name in entries)):
+    to_apply = _to_apply(addons, entries, leaving)
+    for entry in (*leaving, *(entries[name] for name in to_apply if name in entries)):
         _read_existing(discovery, request, entry)
-    runs = {n: Run(discovery, request, addons[n], entries.get(n) or Entry(n)) for n in due}
+    runs = {n: Run(discovery, request, addons[n], entries.get(n) or Entry(n)) for n in to_apply}
     for run in runs.values():
         run.all_runs = list(runs.values())
     _in_parallel(runs, Run.build)
@@ -43,7 +43,7 @@ def converge(api: kube.Api, request: ApplyAddons) -> None:
     of_charts = {name for run in runs.values() for name in run.of_chart}
     of_charts.update(*(entry.of_chart for entry in unchanged))
     for entry in (*leaving, *(run.entry for run in runs.values())):
-        _let_go(discovery, request, entry, runs.get(entry.name), wanted, of_charts)
+        _release_unwanted(discovery, request, entry, runs.get(entry.name), wanted, of_charts)
     for entry in entries.values():
         entry.leftovers -= wanted
     pruning.prune(discovery, entries.values(), wanted)
@@ -54,12 +54,12 @@ def converge(api: kube.Api, request: ApplyAddons) -> None:
         if name in addons or entry.leftovers:
             entry.save(api)
         else:
-            entry.forget(api)
+            entry.delete(api)
     for entry in leaving:
         say(f"{entry.setting}: removed")
 
 
-def _due(
+def _to_apply(
     addons: Mapping[str, Addon], entries: Mapping[str, Entry], leaving: list[Entry]
 ) -> list[str]:
     """The add-ons to apply: those that have changed, and those that share an object with one."""
@@ -77,8 +77,8 @@ def _due(
 def _read_existing(discovery: Discovery, request: ApplyAddons, entry: Entry) -> None:
     if entry.has_chart:
         release = charts.Release(discovery, request, entry.name, entry.namespace)
-        places = release.read_existing(is_ours=not entry.is_release_foreign)
-        entry.of_chart |= {place.identity for place in places}
+        locations = release.read_existing(is_ours=not entry.is_release_foreign)
+        entry.of_chart |= {location.identity for location in locations}
         entry.objects |= entry.of_chart
         entry.save(discovery.api)
 
@@ -96,8 +96,8 @@ def _in_parallel(
                 raise Failure("not begun, because an add-on that it depends on has failed.")
             work(run)
         except Failure as error:
-            said = placeholders.masked(str(error), run.addon["secrets"])
-            raise Failure(f"{run.entry.setting}: {said}") from None
+            message = placeholders.masked(str(error), run.addon["secrets"])
+            raise Failure(f"{run.entry.setting}: {message}") from None
 
     order = TopologicalSorter({name: run.entry.after for name, run in runs.items()}).static_order()
     with ThreadPoolExecutor(len(runs) or 1) as pool:
@@ -110,7 +110,7 @@ def _in_parallel(
         raise Failure("\n".join(["", *map(str, errors), "Fix that, and run pulumi up."]))
 
 
-def _let_go(
+def _release_unwanted(
     discovery: Discovery,
     request: ApplyAddons,
     entry: Entry,
@@ -123,11 +123,11 @@ def _let_go(
     # What has moved, or is shared, loses the fields that only this add-on had set.
     for name in sorted((entry.objects | entry.leftovers) - (run.applied if run else set())):
         if name in wanted and (path := discovery.path(name)):
-            objects.release(api, path, entry.manager)
+            objects.release_fields(api, path, entry.manager)
     for name in sorted(entry.of_chart):
         if name in wanted and name not in of_charts and (path := discovery.path(name)):
-            objects.release_patches(api, path, objects.HELM)
-            objects.release(api, path, objects.HELM)
+            objects.release_patched_fields(api, path, objects.HELM)
+            objects.release_fields(api, path, objects.HELM)
 
     unwanted = {name for name in entry.objects if name not in wanted}
     if entry.is_inexact:  # it may be one that an earlier update has left to the user
@@ -138,6 +138,6 @@ def _let_go(
     entry.save(api)
     if entry.has_chart and not (run and run.addon["chart"]):
         if not entry.is_release_foreign:
-            charts.Release(discovery, request, entry.name, entry.namespace).forget()
+            charts.Release(discovery, request, entry.name, entry.namespace).delete_history()
         entry.has_chart = entry.is_release_foreign = False
     entry.is_removed = run is None

@@ -54,7 +54,7 @@ class Entry:
     def save(self, api: kube.Api) -> None:
         _save(api, {"format": _FORMAT, **vars(self)})
 
-    def forget(self, api: kube.Api) -> None:
+    def delete(self, api: kube.Api) -> None:
         api.delete(f"{_SECRETS}/addon-{self.name}")
 
     def fault(self, discovery: Discovery) -> str | None:
@@ -106,9 +106,9 @@ def _from_format_1(discovery: Discovery, stored: dict[str, Any]) -> dict[str, An
 
     def identities(paths: list[str]) -> Iterator[Identity]:
         for path in paths:
-            _, root, *words = map(unquote, path.split("/"))
+            _, root, *parts = map(unquote, path.split("/"))
             group, (*scope, plural, name) = (
-                ("", words[1:]) if root == "api" else (words[0], words[2:])
+                ("", parts[1:]) if root == "api" else (parts[0], parts[2:])
             )
             for kind in (each.kind for each in discovery.in_group(group) if each.plural == plural):
                 yield Identity(*ALIASES.get((group, kind), (group, kind)), "".join(scope[1:]), name)

@@ -52,14 +52,14 @@ def is_due(pair: Pair) -> bool:
     return time.time() > ends - (ends - begins) / 3
 
 
-def _signed(names: list[str], authority: list[str] | None) -> Pair:
+def _signed(names: list[str], ca: list[str] | None) -> Pair:
     """A new certificate from the stack's CA, or a self-signed one if no CA is given."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.ORGANIZATION_NAME, "okd-infra")])
     signer: Any = key
     root, issuer, now = "", subject, datetime.now(timezone.utc)
-    if authority:
-        root, signer = authority[0], serialization.load_pem_private_key(authority[1].encode(), None)
+    if ca:
+        root, signer = ca[0], serialization.load_pem_private_key(ca[1].encode(), None)
         issuer = x509.load_pem_x509_certificate(root.encode()).subject
     signer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
     leaf = (
@@ -95,16 +95,16 @@ def _by_acme(request: Certificates, names: list[str], web: InternetAccess) -> Pa
         "domains": names,
         "path": [str(folder)],
     }
-    words = [f"--{option}={value}" for option, values in options.items() for value in values]
+    arguments = [f"--{option}={value}" for option, values in options.items() for value in values]
     try:
         environment = {**web["proxy_environment"], **acme["variables"]}
-        run("lego", "--accept-tos", *words, "run", environment=environment)
+        run("lego", "--accept-tos", *arguments, "run", environment=environment)
     except Failure as error:
-        said = str(error).partition("\n")[2]
+        output = str(error).partition("\n")[2]
         for value in (value for value in acme["variables"].values() if len(value) > 7):
-            said = said.replace(value, "[secret]")
+            output = output.replace(value, "[secret]")
         raise Failure(
-            f"certificates: none was issued for {', '.join(names)}:\n{said}\n"
+            f"certificates: none was issued for {', '.join(names)}:\n{output}\n"
             "Check acmeCredentials, certificates.dnsProvider and certificates.resolvers."
         ) from None
     stem = folder / "certificates" / re.sub(r"^\*", "_", names[0])

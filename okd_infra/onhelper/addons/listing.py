@@ -28,19 +28,19 @@ _KNOWN_WRITERS = (
 
 def everything(discovery: Discovery) -> tuple[list[LiveObject], list[str]]:
     """Returns all objects, and the API groups that could not be listed."""
-    found: list[LiveObject] = []
+    live: list[LiveObject] = []
     unread = []
     definitions = discovery.api.metadata("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
     defined = {each["metadata"]["name"] for each in definitions}
     for group in (group for group in discovery.groups() if not group.endswith(_VIEWS)):
         try:
             for resource in filter(_is_stored, discovery.in_group(group)):
-                found += _of_kind(discovery.api, resource, defined)
+                live += _of_kind(discovery.api, resource, defined)
         except kube.ApiError as error:
             if kinds.is_built_in(group) or error.status is None:
                 raise
             unread.append(group)  # its server or its conversion webhook is down
-    return found, unread
+    return live, unread
 
 
 def _is_stored(resource: Resource) -> bool:
@@ -50,8 +50,8 @@ def _is_stored(resource: Resource) -> bool:
 
 def _of_kind(api: kube.Api, resource: Resource, defined: set[str]) -> Iterator[LiveObject]:
     crd = Identity(*CRD, "", f"{resource.plural}.{resource.group}")
-    for found in api.metadata(resource.path()):
-        metadata = found["metadata"]
+    for item in api.metadata(resource.path()):
+        metadata = item["metadata"]
         name = Identity(
             resource.group, resource.kind, metadata.get("namespace", ""), metadata["name"]
         )
@@ -62,31 +62,31 @@ def _of_kind(api: kube.Api, resource: Resource, defined: set[str]) -> Iterator[L
             metadata["uid"],
             owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences") or ()),
             crd=crd if crd.name in defined else None,
-            is_ours=objects.is_made(found),
-            holds_data=_holds_data(name, found),
-            is_pinned=objects.is_pinned(found),
-            is_automatic=_is_automatic(name, found),
+            is_ours=objects.is_created_by_us(item),
+            holds_data=_holds_data(name, item),
+            is_pinned=objects.is_pinned(item),
+            is_automatic=_is_automatic(name, item),
         )
 
 
-def _holds_data(name: Identity, found: Any) -> bool:
+def _holds_data(name: Identity, item: Any) -> bool:
     if name.group_kind == ("argoproj.io", "Application"):  # then Argo CD deletes all that it made
-        return bool(found["metadata"].get("finalizers"))
-    if name.kind in ("ConfigMap", "Secret") and objects.is_made(found):
+        return bool(item["metadata"].get("finalizers"))
+    if name.kind in ("ConfigMap", "Secret") and objects.is_created_by_us(item):
         # An application may keep its keys in one that its manifests leave empty.
         return any(
             "f:data" in entry.get("fieldsV1", {})
             and not entry.get("manager", "").startswith(_KNOWN_WRITERS)
-            for entry in found["metadata"].get("managedFields") or ()
+            for entry in item["metadata"].get("managedFields") or ()
         )
     return not kinds.is_stateless(*name.group_kind)
 
 
-def _is_automatic(name: Identity, found: Any) -> bool:
+def _is_automatic(name: Identity, item: Any) -> bool:
     return (
-        "deletionTimestamp" in found["metadata"]
+        "deletionTimestamp" in item["metadata"]
         or name.kind in ("Endpoints", "Lease")
         or name.name in _IN_ANY_NAMESPACE.get(name.kind, "").split()
-        or "kubernetes.io/service-account.name" in annotations_of(found)
-        or "olm.copiedFrom" in (found["metadata"].get("labels") or {})
+        or "kubernetes.io/service-account.name" in annotations_of(item)
+        or "olm.copiedFrom" in (item["metadata"].get("labels") or {})
     )

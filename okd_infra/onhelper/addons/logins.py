@@ -20,12 +20,12 @@ def prepare(
     Nothing changes until the tests have passed. `last` is the request of the previous update.
     """
     if not request:
-        _withdraw(api, None, last)
+        _remove_unwanted(api, None, last)
         return []
     providers = copy.deepcopy(request["providers"])
     for client in (each["openID"] for each in providers if each["name"] == OIDC_PROVIDER):
         is_own = request.get("has_own_scopes", False)
-        client["extraScopes"] = oidc.scopes(client, zone, web, are_the_users=is_own)
+        client["extraScopes"] = oidc.scopes(client, zone, web, are_set_by_user=is_own)
     ldap, group = request["ldap"], request["admin_group"]
     listed = directory.groups(ldap) if ldap else {}
     if group and not request["issuer"] and group not in listed:
@@ -34,13 +34,13 @@ def prepare(
             f"It has: {', '.join(sorted(listed)) or 'none'}. "
             "Check login.ldap.groupsDn and groupMembers."
         )
-    _withdraw(api, request, last)
+    _remove_unwanted(api, request, last)
     if ldap:
         _copy_groups(api, request, ldap, listed)
     return providers
 
 
-def provide(api: kube.Api, providers: list[Any]) -> None:
+def apply_providers(api: kube.Api, providers: list[Any]) -> None:
     _set_providers(api, {LDAP_PROVIDER, OIDC_PROVIDER}, providers)
 
 
@@ -50,12 +50,12 @@ def sync_groups(api: kube.Api, request: Login, ldap: Ldap) -> None:
             groups.adopt(api, [ldap["config"]["url"]])
         _copy_groups(api, request, ldap, directory.groups(ldap))
     except Failure as error:
-        notes.keep("login.ldap", str(error).removeprefix("login.ldap: "))
+        notes.write("login.ldap", str(error).removeprefix("login.ldap: "))
         raise
-    notes.keep("login.ldap", None)
+    notes.write("login.ldap", None)
 
 
-def _withdraw(api: kube.Api, request: Login | None, last: Login | None) -> None:
+def _remove_unwanted(api: kube.Api, request: Login | None, last: Login | None) -> None:
     """Removes each provider that is no longer wanted, with its users' sessions and groups."""
     present = login.providers(api)
     wanted = {each["name"]: each for each in request["providers"]} if request else {}
@@ -69,8 +69,8 @@ def _withdraw(api: kube.Api, request: Login | None, last: Login | None) -> None:
         groups.remove_oidc_members(api)
     if leaving := ({LDAP_PROVIDER, OIDC_PROVIDER} & present.keys()) - wanted.keys():
         known = users.by_name(api, users.USERS)
-        theirs = [name for name, user in known.items() if users.providers_of(user) & leaving]
-        login.end_sessions(api, theirs)
+        affected = [name for name, user in known.items() if users.providers_of(user) & leaving]
+        login.end_sessions(api, affected)
         _set_providers(api, leaving, [])
 
 

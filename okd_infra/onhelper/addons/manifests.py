@@ -19,15 +19,15 @@ from ..host.system import Failure, digest, run, write
 from ..protocol import Addon, ApplyAddons
 from .discovery import Discovery
 from .identity import NAMESPACE, annotations_of, group_kind, identity_of
-from .objects import KEPT_BY_US, MADE
+from .objects import CREATED_BY_US, KEPT_BY_US
 
 # What the server adds to an object, and `oc get` therefore prints.
-_SERVERS_OWN = (
+_SERVER_FIELDS = (
     *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"),
     *("deletionTimestamp", "deletionGracePeriodSeconds"),
 )
-_WORD = re.compile(r"\S")
-_programs = threading.Semaphore(3)  # each takes some 100 MiB
+_NON_SPACE = re.compile(r"\S")
+_program_slots = threading.Semaphore(3)  # each takes some 100 MiB
 _installing = threading.Lock()
 
 
@@ -47,13 +47,13 @@ def build(addon: Addon, request: ApplyAddons, discovery: Discovery) -> list[Any]
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(text.encode(errors="surrogateescape"))
         try:
-            found = _build_in(folder, addon, request, discovery)
+            objects = _build_in(folder, addon, request, discovery)
         except Failure as error:
-            said = str(error).partition(" failed:\n")[2] or str(error)
+            output = str(error).partition(" failed:\n")[2] or str(error)
             raise Failure(
-                f"its manifests cannot be built:\n{said.replace(f'{folder}/', '')}"
+                f"its manifests cannot be built:\n{output.replace(f'{folder}/', '')}"
             ) from None
-    filled = (placeholders.filled_manifest(each, addon["secrets"]) for each in found)
+    filled = (placeholders.filled_manifest(each, addon["secrets"]) for each in objects)
     by_name = {}
     for each in (applicable(each, digest(addon["files"])[:5]) for each in filled):
         written = identity_of(each)
@@ -66,7 +66,7 @@ def applicable(manifest: Any, suffix: str) -> Any:
     metadata = dict(manifest.get("metadata") or {})
     if "uid" in metadata:  # an export, whose owners have other uids here
         metadata.pop("ownerReferences", None)
-    metadata = {key: value for key, value in metadata.items() if key not in _SERVERS_OWN}
+    metadata = {key: value for key, value in metadata.items() if key not in _SERVER_FIELDS}
     if not metadata.get("name"):
         if not metadata.get("generateName"):
             raise Failure(f"a {manifest['kind']} has no name")
@@ -75,7 +75,7 @@ def applicable(manifest: Any, suffix: str) -> Any:
     manifest["metadata"] = metadata
     if annotations := annotations_of(manifest):  # a manifest must not claim our ownership
         metadata["annotations"] = {
-            k: v for k, v in annotations.items() if k not in (MADE, KEPT_BY_US)
+            k: v for k, v in annotations.items() if k not in (CREATED_BY_US, KEPT_BY_US)
         }
     if group_kind(manifest) == NAMESPACE:  # or a Project
         return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
@@ -95,10 +95,10 @@ def parsed(text: str) -> list[Any]:
         return _read(file)
 
 
-def helm(request: ApplyAddons, *words: str | Path) -> str:
+def helm(request: ApplyAddons, *arguments: str | Path) -> str:
     with _installing:
         tools.install(request["helm"], request["web"])
-    return _run(request, "helm", *words)
+    return _run(request, "helm", *arguments)
 
 
 def _is_all_text(mapping: Any) -> bool:
@@ -123,13 +123,13 @@ def _build_in(folder: Path, addon: Addon, request: ApplyAddons, discovery: Disco
 
 def _kustomize(top: Path, request: ApplyAddons, discovery: Discovery) -> str:
     """Builds a kustomization. Installs Helm or Git if kustomize reports that it needs them."""
-    words = ["oc", "kustomize", str(top), "--enable-helm"]
+    arguments = ["oc", "kustomize", str(top), "--enable-helm"]
     if "--helm-api-versions" in run("oc", "kustomize", "--help"):  # only a recent oc has it
-        words += _capability_options(discovery, "--helm-")
+        arguments += _capability_options(discovery, "--helm-")
     tried: set[str] = set()
     while True:
         try:
-            return _run(request, *words)
+            return _run(request, *arguments)
         except Failure as error:
             if "'git' program" in str(error) and "git" in request and "git" not in tried:
                 with _installing:
@@ -159,18 +159,27 @@ def _capability_options(discovery: Discovery, prefix: str) -> list[str]:
 
 def _read(path: Path) -> list[Any]:
     """Parses manifests with `oc annotate`. Only oc's editing commands work without a cluster."""
-    words = "oc", "annotate", "--local", "okd-infra/none-", "-R", "-f", str(path), "--output=json"
-    with _programs:
-        text = run(*words)
-    found: list[Any] = []
+    arguments = (
+        "oc",
+        "annotate",
+        "--local",
+        "okd-infra/none-",
+        "-R",
+        "-f",
+        str(path),
+        "--output=json",
+    )
+    with _program_slots:
+        text = run(*arguments)
+    objects: list[Any] = []
     end, decoder = 0, json.JSONDecoder()
-    while following := _WORD.search(text, end):
+    while following := _NON_SPACE.search(text, end):
         each, end = decoder.raw_decode(text, following.start())
-        found += each["items"] if each["kind"] == "List" else [each]
-    return found
+        objects += each["items"] if each["kind"] == "List" else [each]
+    return objects
 
 
-def _run(request: ApplyAddons, *words: str | Path) -> str:
+def _run(request: ApplyAddons, *arguments: str | Path) -> str:
     environment = {"KUBECONFIG": str(paths.KUBECONFIG), **request["web"]["proxy_environment"]}
-    with _programs:
-        return run(*words, environment=environment)
+    with _program_slots:
+        return run(*arguments, environment=environment)

@@ -16,10 +16,10 @@ def with_possible_policy(api: kube.Api, addon: Addon) -> Addon:
     """Keeps the installed fsGroupPolicy if it cannot change. Returns other add-ons unchanged."""
     if addon["driver"] != _DRIVER:
         return addon
-    found = api.find(f"/apis/storage.k8s.io/v1/csidrivers/{_DRIVER}")
-    if not found or int(api.get("/version")["minor"].rstrip("+")) >= _MUTABLE_FROM:
+    driver = api.find(f"/apis/storage.k8s.io/v1/csidrivers/{_DRIVER}")
+    if not driver or int(api.get("/version")["minor"].rstrip("+")) >= _MUTABLE_FROM:
         return addon
-    changes_owners = found["spec"]["fsGroupPolicy"] == "File"
+    changes_owners = driver["spec"]["fsGroupPolicy"] == "File"
     if changes_owners:
         say(f"note: {addon['setting']} needs no_root_squash until the cluster runs 4.16")
     kept = copy.deepcopy(addon)

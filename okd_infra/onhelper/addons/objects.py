@@ -9,10 +9,10 @@ from typing import Any
 
 from ..cluster import health, kube
 from ..host.system import Failure
-from .discovery import Place
+from .discovery import Location
 from .identity import JOB, RBAC, annotated, annotations_of
 
-MADE = "okd-infra/made"  # an object without it was there before, and is never deleted
+CREATED_BY_US = "okd-infra/made"  # an object without it was there before, and is never deleted
 KEEP = "helm.sh/resource-policy"
 KEPT_BY_US = "okd-infra/kept-from-helm"  # we have set KEEP, and not the chart
 SYNC = "okd-infra/sync"  # on a hook: the digest of the manifests that it runs for
@@ -37,36 +37,36 @@ class Missing(NotYet):
     """The object's kind or namespace does not exist. A retry helps only if something creates it."""
 
 
-def apply(api: kube.Api, place: Place, wanted: Any, manager: str) -> None:
+def apply(api: kube.Api, location: Location, wanted: Any, manager: str) -> None:
     try:
-        found = api.find(place.path)
-        if found and "deletionTimestamp" in found["metadata"]:
-            raise NotYet(f"{place.identity} is still being deleted")
-        if not found or is_made(found):
-            wanted = annotated(wanted, {MADE: ""})
-        is_our_job = found and is_made(found) and place.identity.group_kind == JOB
-        if is_our_job and _must_run_again(found, wanted):
-            _clear_away(api, place, found)
-        _write(api, place, wanted, found, manager)
+        live = api.find(location.path)
+        if live and "deletionTimestamp" in live["metadata"]:
+            raise NotYet(f"{location.identity} is still being deleted")
+        if not live or is_created_by_us(live):
+            wanted = annotated(wanted, {CREATED_BY_US: ""})
+        is_our_job = live and is_created_by_us(live) and location.identity.group_kind == JOB
+        if is_our_job and _must_run_again(live, wanted):
+            _delete_to_recreate(api, location, live)
+        _write(api, location, wanted, live, manager)
     except kube.ApiError as error:
-        raise _kind_of(error)(f"{place.identity}: {error.reason}") from None
+        raise _error_class(error)(f"{location.identity}: {error.reason}") from None
 
 
-def release(api: kube.Api, path: str, manager: str) -> None:
+def release_fields(api: kube.Api, path: str, manager: str) -> None:
     """Removes the fields that only this manager has set."""
-    if not (found := api.find(path)):
+    if not (live := api.find(path)):
         return
-    metadata = {key: found["metadata"][key] for key in ("name", "uid")}
-    bare = {"apiVersion": found["apiVersion"], "kind": found["kind"], "metadata": metadata}
-    if any(entry.get("manager") == manager for entry in found["metadata"].get("managedFields", ())):
+    metadata = {key: live["metadata"][key] for key in ("name", "uid")}
+    empty = {"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata}
+    if any(entry.get("manager") == manager for entry in live["metadata"].get("managedFields", ())):
         try:
-            api.apply_at(path, bare, manager)
+            api.apply_at(path, empty, manager)
         except kube.ApiError as error:
             if error.status not in (400, 403, 409, 422):  # it cannot do without those fields
                 raise
 
 
-def release_patches(api: kube.Api, path: str, manager: str) -> None:
+def release_patched_fields(api: kube.Api, path: str, manager: str) -> None:
     """Removes the fields that a patching manager, such as Helm, has set.
 
     The server removes only applied fields, so this first turns the patches into applies.
@@ -81,7 +81,7 @@ def release_patches(api: kube.Api, path: str, manager: str) -> None:
         change = {key: metadata[key] for key in ("managedFields", "resourceVersion")}
         api.patch(path, {"metadata": change})
     for name in names:
-        release(api, path, name)
+        release_fields(api, path, name)
 
 
 def annotate(api: kube.Api, path: str, annotations: Mapping[str, str | None], manager: str) -> None:
@@ -97,13 +97,13 @@ def delete(api: kube.Api, path: str, uid: str, propagation: str = "Background") 
             raise
 
 
-def is_made(found: Any) -> bool:
-    return MADE in annotations_of(found)
+def is_created_by_us(live: Any) -> bool:
+    return CREATED_BY_US in annotations_of(live)
 
 
-def is_pinned(found: Any) -> bool:
+def is_pinned(live: Any) -> bool:
     """Whether an annotation of Argo CD or Helm says to keep the object."""
-    annotations = annotations_of(found)
+    annotations = annotations_of(live)
     options = annotations.get("argocd.argoproj.io/sync-options", "")
     is_kept = annotations.get(KEEP) == "keep" and KEPT_BY_US not in annotations
     return is_kept or bool(re.search(r"\b(Prune|Delete)=(false|confirm)", options))
@@ -111,27 +111,32 @@ def is_pinned(found: Any) -> bool:
 
 def _must_run_again(job: Any, wanted: Any) -> bool:
     is_of_another_sync = annotations_of(job).get(SYNC) != annotations_of(wanted).get(SYNC)
-    return is_of_another_sync or bool(health.complaint(job, {"Failed": False}))
+    return is_of_another_sync or bool(health.problem(job, {"Failed": False}))
 
 
-def _write(api: kube.Api, place: Place, wanted: Any, found: Any, manager: str) -> None:
+def _write(api: kube.Api, location: Location, wanted: Any, live: Any, manager: str) -> None:
     try:
-        api.apply_at(place.path, wanted, manager)
+        api.apply_at(location.path, wanted, manager)
     except kube.ApiError as error:
         # A key with no value. Other ways of writing drop it, unless the kind has a use for it.
-        if 'Invalid value: "null"' in error.reason and (tidy := _without_nulls(wanted)) != wanted:
-            _write(api, place, tidy, found, manager)
+        if (
+            'Invalid value: "null"' in error.reason
+            and (cleaned := _without_nulls(wanted)) != wanted
+        ):
+            _write(api, location, cleaned, live, manager)
             return
-        is_replaceable = found and is_made(found) and place.identity.group_kind in _REPLACEABLE
-        if error.status == 422 and is_replaceable and _is_valid(api, place, wanted):
-            _clear_away(api, place, found)
+        is_replaceable = (
+            live and is_created_by_us(live) and location.identity.group_kind in _REPLACEABLE
+        )
+        if error.status == 422 and is_replaceable and _is_valid(api, location, wanted):
+            _delete_to_recreate(api, location, live)
         if "duplicate entries for key" not in error.reason:
             raise
         # Only server-side apply objects to a variable or a port that is listed twice.
-        if found:
-            api.patch(f"{place.path}?fieldManager={manager}", wanted)
+        if live:
+            api.patch(f"{location.path}?fieldManager={manager}", wanted)
         else:
-            api.call("POST", f"{_collection(place)}?fieldManager={manager}", wanted)
+            api.call("POST", f"{_collection(location)}?fieldManager={manager}", wanted)
 
 
 def _without_nulls(value: Any) -> Any:
@@ -140,31 +145,33 @@ def _without_nulls(value: Any) -> Any:
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
-def _is_valid(api: kube.Api, place: Place, wanted: Any) -> bool:
+def _is_valid(api: kube.Api, location: Location, wanted: Any) -> bool:
     """Whether the manifest is valid as a new object. The server checks that before the name."""
     try:
-        api.call("POST", f"{_collection(place)}?dryRun=All", wanted)
+        api.call("POST", f"{_collection(location)}?dryRun=All", wanted)
     except kube.ApiError as error:
         return error.status == 409
     return True
 
 
-def _clear_away(api: kube.Api, place: Place, found: Any) -> None:
+def _delete_to_recreate(api: kube.Api, location: Location, live: Any) -> None:
     """Deletes an object that cannot be updated, and raises NotYet so that the retry creates it."""
-    uid, is_job = found["metadata"]["uid"], place.identity.group_kind == JOB
-    delete(api, place.path, uid, "Orphan" if is_job else "Background")  # what a Job has made stays
+    uid, is_job = live["metadata"]["uid"], location.identity.group_kind == JOB
+    delete(
+        api, location.path, uid, "Orphan" if is_job else "Background"
+    )  # what a Job has made stays
     if is_job:
-        pods = f"/api/v1/namespaces/{place.identity.namespace}/pods"
+        pods = f"/api/v1/namespaces/{location.identity.namespace}/pods"
         with suppress(kube.ApiError):
             api.delete(f"{pods}?labelSelector=controller-uid%3D{uid}")
-    raise NotYet(f"{place.identity} is being recreated")
+    raise NotYet(f"{location.identity} is being recreated")
 
 
-def _collection(place: Place) -> str:
-    return place.path.rpartition("/")[0]
+def _collection(location: Location) -> str:
+    return location.path.rpartition("/")[0]
 
 
-def _kind_of(error: kube.ApiError) -> type[Failure]:
+def _error_class(error: kube.ApiError) -> type[Failure]:
     if "denied the request" in error.reason:
         return Failure
     if error.status == 404:

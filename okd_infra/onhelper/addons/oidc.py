@@ -14,20 +14,22 @@ from ..host.system import Failure, say
 from ..protocol import OIDC_PROVIDER, InternetAccess
 
 
-def scopes(client: Any, zone: str, web: InternetAccess, *, are_the_users: bool) -> list[str]:
+def scopes(client: Any, zone: str, web: InternetAccess, *, are_set_by_user: bool) -> list[str]:
     """The scopes to ask for. `client` is the openID part of an identity provider."""
-    described, wanted = _discover(client["issuer"], web), list(client["extraScopes"])
+    metadata, wanted = _discover(client["issuer"], web), list(client["extraScopes"])
 
-    def refusal(of: list[str]) -> str | None:
-        return _refusal(described["authorization_endpoint"], client["clientID"], of, zone, web)
+    def refusal(requested: list[str]) -> str | None:
+        return _refusal(
+            metadata["authorization_endpoint"], client["clientID"], requested, zone, web
+        )
 
-    if are_the_users:
+    if are_set_by_user:
         if reason := refusal(wanted):
             raise Failure(
                 f"login.oidc.scopes: the provider refuses {' '.join(wanted)}: {reason}. "
                 "Allow them for the client, or list others."
             )
-    elif "groups" in (described.get("scopes_supported") or ()):
+    elif "groups" in (metadata.get("scopes_supported") or ()):
         # Keycloak lists all of a realm's scopes, and refuses a login for one that the client lacks.
         if reason := refusal([*wanted, "groups"]):
             say(f"note: login.oidc: the client may not ask for the scope groups: {reason}")
@@ -41,20 +43,20 @@ def _discover(issuer: str, web: InternetAccess) -> Any:
     url = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
     try:
         with downloads.open_url(url, web, follows_redirects=False) as response:
-            described = dict(json.load(response))
+            metadata = dict(json.load(response))
     except (OSError, ValueError, TypeError, http.client.HTTPException) as error:
         fix = "Check it; its CA belongs in cluster.trustBundle."
         if isinstance(error, urllib.error.HTTPError) and (target := error.headers["Location"]):
             fix = f"The cluster follows no redirect, and this one leads to {target}."
         raise Failure(f"login.oidc.issuer: {url} describes no provider: {error}. {fix}") from None
     for key in ("authorization_endpoint", "token_endpoint", "userinfo_endpoint"):
-        value = str(described.get(key) or "")
+        value = str(metadata.get(key) or "")
         if not value.startswith("https://") and (value or key != "userinfo_endpoint"):
             raise Failure(
                 f"login.oidc.issuer: {url} gives {value or 'nothing'} as its {key}, and the "
                 "cluster needs an https URL. Set the provider's public address."
             )
-    return described
+    return metadata
 
 
 def _refusal(

@@ -39,9 +39,9 @@ def choose_tag(
 
     `exists` raises Failure if the helper cannot reach the registry. The nodes may still reach it.
     """
-    own = "{}.{}".format(*release)
+    release_tag = "{}.{}".format(*release)
     try:
-        found = next(filter(exists, [pinned] if pinned else _tags_up_to(release)), None)
+        tag = next(filter(exists, [pinned] if pinned else _tags_up_to(release)), None)
     except Failure as error:
         if not (pinned or deployed):
             raise Failure(
@@ -50,20 +50,20 @@ def choose_tag(
             ) from None
         say(f"note: the catalog okderators has the unchecked tag {pinned or deployed}: {error}")
         return pinned or deployed
-    if not found and pinned:
+    if not tag and pinned:
         raise Failure(
             f"cluster.okderatorsTag: the catalog has no tag {pinned}. "
             "Remove the setting, and the catalog follows the cluster's release."
         )
-    if not found:
+    if not tag:
         raise Failure(
-            f"The catalog okderators has no tag for {own} or an earlier release. "
+            f"The catalog okderators has no tag for {release_tag} or an earlier release. "
             "Set cluster.okderatorsTag; latest was built for 4.15."
         )
-    if found not in (pinned, own):
+    if tag not in (pinned, release_tag):
         later = "okd-infra upgrade looks for it again"
-        say(f"note: the catalog okderators has no tag {own} yet, so {found} is used; {later}")
-    return found
+        say(f"note: the catalog okderators has no tag {release_tag} yet, so {tag} is used; {later}")
+    return tag
 
 
 def _tags_up_to(release: tuple[int, int]) -> Iterator[str]:

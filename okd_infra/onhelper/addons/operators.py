@@ -21,7 +21,7 @@ class NotOffered(objects.NotYet):
 
 
 def subscription(api: kube.Api, wanted: Operator, namespace: str) -> list[Any]:
-    offer = _offer(api, wanted)
+    offer = _find_package(api, wanted)
     channels = {channel["name"]: channel for channel in offer["channels"]}
     if (channel := wanted["channel"] or offer["defaultChannel"]) not in channels:
         raise Failure(f"{wanted['package']} has no channel {channel}. Use {', '.join(channels)}.")
@@ -33,10 +33,10 @@ def subscription(api: kube.Api, wanted: Operator, namespace: str) -> list[Any]:
     }
     metadata = {"name": wanted["package"], "namespace": namespace}
     itself = {"apiVersion": f"{OLM}/v1alpha1", "kind": "Subscription", "metadata": metadata}
-    return [*_group(api, channels[channel], namespace), {**itself, "spec": spec}]
+    return [*_operator_group(api, channels[channel], namespace), {**itself, "spec": spec}]
 
 
-def _offer(api: kube.Api, wanted: Operator) -> Any:
+def _find_package(api: kube.Api, wanted: Operator) -> Any:
     package, catalog = wanted["package"], wanted["catalog"]
     listed = api.items(f"{_PACKAGES}?fieldSelector=metadata.name%3D{package}")
     offers = {each["status"]["catalogSource"]: each["status"] for each in listed}
@@ -44,8 +44,8 @@ def _offer(api: kube.Api, wanted: Operator) -> Any:
     if (chosen := catalog or next(reversed(ranked), "")) in offers:
         return offers[chosen]
     catalogs = {each["metadata"]["name"]: each for each in api.items(CATALOGS)}
-    for found in (each for name, each in catalogs.items() if catalog in (None, name)):
-        if fault := readiness.complaint(api, found):
+    for source in (each for name, each in catalogs.items() if catalog in (None, name)):
+        if fault := readiness.problem(api, source):
             raise objects.NotYet(fault)
     if offers:
         raise NotOffered(
@@ -57,10 +57,13 @@ def _offer(api: kube.Api, wanted: Operator) -> Any:
     )
 
 
-def _group(api: kube.Api, channel: Any, namespace: str) -> list[Any]:
+def _operator_group(api: kube.Api, channel: Any, namespace: str) -> list[Any]:
     """The OperatorGroup to create, if any. OLM needs exactly one in the namespace."""
     present = api.items(f"/apis/{OLM}/v1/namespaces/{namespace}/operatorgroups")
-    if any(each["metadata"]["name"] != namespace or not objects.is_made(each) for each in present):
+    if any(
+        each["metadata"]["name"] != namespace or not objects.is_created_by_us(each)
+        for each in present
+    ):
         return []
     modes = channel["currentCSVDesc"].get("installModes", ())
     is_own = any(mode["type"] == "OwnNamespace" and mode["supported"] for mode in modes)

@@ -58,9 +58,9 @@ class Cluster:
     ) -> None:
         self.objects, self.unread = {each.identity: each for each in objects}, unread
         self.needed_by: dict[Identity, list[Identity]] = defaultdict(list)
-        for user in sorted(needs.keys() & self.objects.keys()):
-            for needed in needs[user]:
-                self.needed_by[needed].append(user)
+        for dependent in sorted(needs.keys() & self.objects.keys()):
+            for needed in needs[dependent]:
+                self.needed_by[needed].append(dependent)
         self._dependents: dict[str, list[LiveObject]] = defaultdict(list)
         self._contents: dict[Identity | None, list[LiveObject]] = defaultdict(list)
         for each in self.objects.values():
@@ -69,18 +69,18 @@ class Cluster:
             self._contents[each.crd].append(each)
             self._contents[Identity(*NAMESPACE, "", each.identity.namespace)].append(each)
 
-    def going_with(
+    def deleted_with(
         self, roots: Iterable[LiveObject], *, has_contents: bool = True
     ) -> dict[Identity, LiveObject]:
         """`roots` and all that is deleted with them. Without contents, only what they own."""
-        found: dict[Identity, LiveObject] = {}
+        reached: dict[Identity, LiveObject] = {}
         waiting = list(roots)
         while waiting:
-            if (each := waiting.pop()).identity not in found:
-                found[each.identity] = each
+            if (each := waiting.pop()).identity not in reached:
+                reached[each.identity] = each
                 waiting += self._dependents.get(each.uid, ())
                 waiting += self._contents.get(each.identity, ()) if has_contents else ()
-        return found
+        return reached
 
 
 def decide(
@@ -88,30 +88,34 @@ def decide(
 ) -> Decision:
     """Splits `unwanted` into what to delete and what to keep. A true value allows data loss."""
     listed = (cluster.objects.get(each) for each in sorted(unwanted) if each not in wanted)
-    doomed = {each.identity: each for each in listed if each and each.is_ours}
+    candidates = {each.identity: each for each in listed if each and each.is_ours}
     stay: dict[Identity, KeptObject] = {}
     while True:  # keeping one object may be a reason to keep another
-        judge = _Judge(cluster, wanted, unwanted, doomed, stay)
-        spared = {name: reason for name, each in doomed.items() if (reason := judge.spares(each))}
-        if not spared:
-            return Decision(list(doomed.values()), stay)
-        stay |= spared
-        doomed = {name: each for name, each in doomed.items() if name not in spared}
+        rules = _KeepRules(cluster, wanted, unwanted, candidates, stay)
+        kept = {
+            name: reason
+            for name, each in candidates.items()
+            if (reason := rules.reason_to_keep(each))
+        }
+        if not kept:
+            return Decision(list(candidates.values()), stay)
+        stay |= kept
+        candidates = {name: each for name, each in candidates.items() if name not in kept}
 
 
-def first_to_go(doomed: Collection[LiveObject]) -> list[LiveObject]:
+def next_round(candidates: Collection[LiveObject]) -> list[LiveObject]:
     """The objects to delete in the next round: custom resources first, and namespaces last."""
 
-    def turn(each: LiveObject) -> int:
+    def rank(each: LiveObject) -> int:
         if each.identity.group_kind in _LAST:
             return 2 + _LAST.index(each.identity.group_kind)
         return 0 if each.crd else 1
 
-    first = min(map(turn, doomed), default=0)
-    return [each for each in doomed if turn(each) == first]
+    first = min(map(rank, candidates), default=0)
+    return [each for each in candidates if rank(each) == first]
 
 
-class _Judge:
+class _KeepRules:
     """Says why an object must stay, assuming that all the other candidates are deleted."""
 
     def __init__(
@@ -119,14 +123,14 @@ class _Judge:
         cluster: Cluster,
         wanted: Collection[Identity],
         consent: Mapping[Identity, bool],
-        doomed: Mapping[Identity, LiveObject],
+        candidates: Mapping[Identity, LiveObject],
         stay: Mapping[Identity, KeptObject],
     ) -> None:
         self._cluster, self._wanted, self._consent = cluster, wanted, consent
-        self._doomed, self._stay = doomed, stay
-        self._made_for_ours = cluster.going_with(doomed.values(), has_contents=False)
+        self._candidates, self._stay = candidates, stay
+        self._owned_by_candidates = cluster.deleted_with(candidates.values(), has_contents=False)
 
-    def spares(self, root: LiveObject) -> KeptObject | None:
+    def reason_to_keep(self, root: LiveObject) -> KeptObject | None:
         name = root.identity
         if root.is_pinned:
             return KeptObject("its annotations say to keep it", is_final=True)
@@ -134,10 +138,12 @@ class _Judge:
             return KeptObject("it may hold data", is_for_data=True)
         if self._cluster.unread and _may_own_any_kind(name):
             return KeptObject(f"the objects of {min(self._cluster.unread)} cannot be listed now")
-        for user in self._cluster.needed_by.get(name, ()):
-            if user not in self._doomed:
-                return self._stay.get(user, KeptObject(""))._replace(reason=f"{user} needs it")
-        others = [each for each in self._cluster.going_with([root]).values() if each is not root]
+        for dependent in self._cluster.needed_by.get(name, ()):
+            if dependent not in self._candidates:
+                return self._stay.get(dependent, KeptObject(""))._replace(
+                    reason=f"{dependent} needs it"
+                )
+        others = [each for each in self._cluster.deleted_with([root]).values() if each is not root]
         losses = sorted(filter(None, (self._loss(each, name) for each in others)))
         return max(losses, key=lambda loss: (loss.is_final, loss.is_for_data), default=None)
 
@@ -147,9 +153,9 @@ class _Judge:
             return KeptObject(f"{name} would go with it, and an add-on wants that")
         if name in self._stay:
             return self._stay[name]._replace(reason=f"{name} would go with it")
-        if name in self._doomed:
+        if name in self._candidates:
             return None
-        is_derived = name in self._made_for_ours or (other.owners and not other.holds_data)
+        is_derived = name in self._owned_by_candidates or (other.owners and not other.holds_data)
         if other.is_pinned or not (is_derived or other.is_automatic):
             return KeptObject(f"{name} would go with it, and is not ours to delete", is_final=True)
         if other.holds_data and not self._consent[root]:

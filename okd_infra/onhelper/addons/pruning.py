@@ -31,12 +31,12 @@ def prune(discovery: Discovery, entries: Collection[Entry], wanted: set[Identity
         live, unread = listing.everything(discovery)
         cluster = Cluster(live, relations.needs(discovery, live, entries), unread)
         decision = prune_rules.decide(cluster, wanted, consent)
-        if not (doomed := prune_rules.first_to_go(decision.delete)):
+        if not (batch := prune_rules.next_round(decision.delete)):
             break
-        _delete(discovery, doomed)
-        _await_end(discovery, cluster, doomed, max(entry.timeout for entry in entries))
+        _delete(discovery, batch)
+        _await_deletion(discovery, cluster, batch, max(entry.timeout for entry in entries))
     for entry in entries:
-        _conclude(discovery, entry, cluster, decision.stay)
+        _report_and_update(discovery, entry, cluster, decision.stay)
 
 
 def _add_dependents(discovery: Discovery, entry: Entry, wanted: set[Identity]) -> None:
@@ -44,13 +44,13 @@ def _add_dependents(discovery: Discovery, entry: Entry, wanted: set[Identity]) -
     parents = list(entry.leftovers)
     for child in (child for name in parents for child in relations.dependents(discovery, name)):
         if (name := identity_of(child)) not in wanted and (path := discovery.path(name)):
-            objects.annotate(discovery.api, path, {objects.MADE: ""}, objects.MANAGER)
+            objects.annotate(discovery.api, path, {objects.CREATED_BY_US: ""}, objects.MANAGER)
             entry.leftovers.add(name)
     entry.save(discovery.api)
 
 
-def _delete(discovery: Discovery, doomed: list[LiveObject]) -> None:
-    for each in doomed:
+def _delete(discovery: Discovery, batch: list[LiveObject]) -> None:
+    for each in batch:
         try:
             if path := discovery.path(each.identity):
                 objects.delete(discovery.api, path, each.uid)
@@ -59,33 +59,37 @@ def _delete(discovery: Discovery, doomed: list[LiveObject]) -> None:
         say(f"deleted {each.identity}")
 
 
-def _await_end(
-    discovery: Discovery, cluster: Cluster, doomed: list[LiveObject], timeout: int
+def _await_deletion(
+    discovery: Discovery, cluster: Cluster, batch: list[LiveObject], timeout: int
 ) -> None:
     """Waits until the objects are gone, and also the PVCs and custom resources that they own."""
-    going = cluster.going_with(doomed, has_contents=False).values()
-    awaited = {*doomed, *(each for each in going if each.holds_data)}
+    cascade = cluster.deleted_with(batch, has_contents=False).values()
+    awaited = {*batch, *(each for each in cascade if each.holds_data)}
     progress, deadline = Progress(), time.monotonic() + timeout
     for each in (each for each in awaited if each.identity.group_kind != NAMESPACE):
-        while (found := discovery.find(each.identity)) and found["metadata"]["uid"] == each.uid:
-            finalizers = ", ".join(found["metadata"].get("finalizers") or ())
+        while (live_object := discovery.find(each.identity)) and live_object["metadata"][
+            "uid"
+        ] == each.uid:
+            finalizers = ", ".join(live_object["metadata"].get("finalizers") or ())
             waiting = f"{each.identity} has not gone"
             if finalizers:
                 waiting += f", because of the finalizers {finalizers}"
             if time.monotonic() > deadline:
                 raise Failure(f"After {timeout} s, {waiting}. The next pulumi up waits again.")
-            progress.tell(waiting)
+            progress.report(waiting)
             time.sleep(_INTERVAL)
 
 
-def _conclude(
+def _report_and_update(
     discovery: Discovery, entry: Entry, cluster: Cluster, stay: Mapping[Identity, KeptObject]
 ) -> None:
     for name in sorted(entry.leftovers):
         if name in stay:
             say(f"note: {name} stays, as {stay[name].reason}")
         elif name in cluster.objects and (path := discovery.path(name)):
-            objects.release(discovery.api, path, entry.manager)  # it was there before the add-on
+            objects.release_fields(
+                discovery.api, path, entry.manager
+            )  # it was there before the add-on
     has_data = any(stay[name].is_for_data for name in entry.leftovers & stay.keys())
     if has_data and entry.setting.startswith("addons."):  # a preset has no such setting
         say(f"note: to delete that data, set {entry.setting}.deleteData to true")

@@ -9,7 +9,7 @@ from ..cluster import health, kube
 from ..host.system import Failure
 from . import inventory, objects, readiness
 
-_CLAIMS = f"/api/v1/namespaces/{inventory.NAMESPACE}/persistentvolumeclaims"
+_PVCS = f"/api/v1/namespaces/{inventory.NAMESPACE}/persistentvolumeclaims"
 _VOLUMES = "/api/v1/persistentvolumes"
 _NODE, _SINCE = "volume.kubernetes.io/selected-node", "okd-infra/selected-at"
 _ZONE = "topology.kubernetes.io/zone"
@@ -18,17 +18,17 @@ _SECONDS_PER_HOST = 5
 
 def verify_class(api: kube.Api, name: str) -> None:
     """Creates a test PVC. Raises NotYet until it is bound, and then deletes it."""
-    path = f"{_CLAIMS}/proof-{name}"
-    if not (found := api.find(path)):
+    path = f"{_PVCS}/proof-{name}"
+    if not (pvc := api.find(path)):
         size = {"requests": {"storage": "1Gi"}}
         spec = {"storageClassName": name, "accessModes": ["ReadWriteOnce"], "resources": size}
         metadata = {"name": f"proof-{name}", "annotations": _next_host(api, None)}
-        found = api.call("POST", _CLAIMS, {"metadata": metadata, "spec": spec})
-    if found["status"]["phase"] != "Bound" or "deletionTimestamp" in found["metadata"]:
-        reason, marks = readiness.last_warning(api, found), found["metadata"].get("annotations", {})
+        pvc = api.call("POST", _PVCS, {"metadata": metadata, "spec": spec})
+    if pvc["status"]["phase"] != "Bound" or "deletionTimestamp" in pvc["metadata"]:
+        reason, selection = readiness.last_warning(api, pvc), pvc["metadata"].get("annotations", {})
         # The storage may exist on only some hosts, so try the next one.
-        if reason and time.time() - float(marks.get(_SINCE, 0)) > _SECONDS_PER_HOST:
-            api.patch(path, {"metadata": {"annotations": _next_host(api, marks.get(_NODE))}})
+        if reason and time.time() - float(selection.get(_SINCE, 0)) > _SECONDS_PER_HOST:
+            api.patch(path, {"metadata": {"annotations": _next_host(api, selection.get(_NODE))}})
         reason = reason or "its driver has not answered"
         raise objects.NotYet(f"a claim of the class {name} is not bound: {reason}")
     delete_test_pvcs(api, name)
@@ -36,27 +36,29 @@ def verify_class(api: kube.Api, name: str) -> None:
 
 def delete_test_pvcs(api: kube.Api, name: str) -> None:
     """Deletes the test PVC and the volumes of all tests, whatever the reclaim policy is."""
-    proof = f"proof-{name}"
+    pvc_name = f"proof-{name}"
     for volume in api.items(_VOLUMES):
-        spec, claim = volume["spec"], volume["spec"].get("claimRef", {})
-        is_proof = claim.get("namespace") == inventory.NAMESPACE and claim["name"] == proof
+        spec, reference = volume["spec"], volume["spec"].get("claimRef", {})
+        is_test = (
+            reference.get("namespace") == inventory.NAMESPACE and reference["name"] == pvc_name
+        )
         # A volume that was made by hand can bind to the claim too, and may hold data.
-        is_made_for_it = volume["metadata"]["name"] == f"pvc-{claim.get('uid')}"
-        if is_proof and is_made_for_it and spec["persistentVolumeReclaimPolicy"] != "Delete":
+        is_made_for_it = volume["metadata"]["name"] == f"pvc-{reference.get('uid')}"
+        if is_test and is_made_for_it and spec["persistentVolumeReclaimPolicy"] != "Delete":
             change = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
             api.patch(f"{_VOLUMES}/{volume['metadata']['name']}", change)
-    api.delete(f"{_CLAIMS}/{proof}")
+    api.delete(f"{_PVCS}/{pvc_name}")
 
 
 def refuse_if_used(api: kube.Api, driver: str) -> None:
-    users = [
+    pvcs = [
         "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
         for volume in api.items(_VOLUMES)
         if volume["spec"].get("csi", {}).get("driver") == driver
         and volume.get("status", {}).get("phase") == "Bound"
         and volume["spec"]["claimRef"]["namespace"] != inventory.NAMESPACE
     ]
-    if names := ", ".join(sorted(users)):
+    if names := ", ".join(sorted(pvcs)):
         raise Failure(f"These claims still need {driver}: {names}. Delete them first.")
 
 

@@ -10,7 +10,7 @@ from ..cluster import health, kube
 from .discovery import Discovery
 from .identity import JOB, SUBSCRIPTION, Identity, identity_of
 
-_UNSETTLED = "Pending", "Progressing", "Installing", "InstallReady", "Error", "Failed"
+_UNREADY_PHASES = "Pending", "Progressing", "Installing", "InstallReady", "Error", "Failed"
 _WITHOUT_STATUS = (
     *("ConfigMap", "Secret", "ServiceAccount", "Service", "Namespace", "StorageClass"),
     *("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "NetworkPolicy"),
@@ -27,37 +27,37 @@ def can_fail(name: Identity) -> bool:
 
 
 def fault(discovery: Discovery, name: Identity) -> Fault | None:
-    if not (found := discovery.find(name)):
+    if not (live := discovery.find(name)):
         return None if name.group_kind == JOB else Fault(f"{name} is gone")  # a Job may expire
-    if name.group_kind == SUBSCRIPTION and (plan := _unapproved_plan(discovery.api, found)):
+    if name.group_kind == SUBSCRIPTION and (plan := _unapproved_plan(discovery.api, live)):
         approve = """--type merge -p '{"spec":{"approved":true}}'"""
         return Fault(
             f"{name} waits for a manual approval. Set its installPlanApproval to Automatic, or "
             f"run: okd-infra oc patch installplan {plan} -n {name.namespace} {approve}",
             is_final=True,
         )
-    has_failed = name.group_kind == JOB and bool(health.complaint(found, {"Failed": False}))
-    return Fault(text, has_failed) if (text := complaint(discovery.api, found)) else None
+    has_failed = name.group_kind == JOB and bool(health.problem(live, {"Failed": False}))
+    return Fault(text, has_failed) if (text := problem(discovery.api, live)) else None
 
 
-def complaint(api: kube.Api, found: Any) -> str | None:
-    is_known = found["apiVersion"].rpartition("/")[0] in _KNOWN_GROUPS
-    check = _CHECKS.get(found["kind"], _by_convention) if is_known else _by_convention
-    reason = check(api, found)
-    return reason and f"{identity_of(found)}: {reason}"
+def problem(api: kube.Api, live: Any) -> str | None:
+    is_known = live["apiVersion"].rpartition("/")[0] in _KNOWN_GROUPS
+    check = _CHECKS.get(live["kind"], _by_convention) if is_known else _by_convention
+    reason = check(api, live)
+    return reason and f"{identity_of(live)}: {reason}"
 
 
-def last_warning(api: kube.Api, found: Any) -> str | None:
-    metadata = found["metadata"]
+def last_warning(api: kube.Api, live: Any) -> str | None:
+    metadata = live["metadata"]
     query = f"fieldSelector=involvedObject.uid%3D{metadata['uid']},type%3DWarning"
     events = api.items(f"/api/v1/namespaces/{metadata['namespace']}/events?{query}")
     newest = sorted(events, key=lambda event: event.get("lastTimestamp") or "")[-1:]
     return next((" ".join(event["message"].split()) for event in newest), None)
 
 
-def _workload(api: kube.Api, found: Any) -> str | None:
-    spec, status = found["spec"], found.get("status", {})
-    if found["kind"] == "DaemonSet":
+def _workload(api: kube.Api, live: Any) -> str | None:
+    spec, status = live["spec"], live.get("status", {})
+    if live["kind"] == "DaemonSet":
         wanted = status.get("desiredNumberScheduled")
         updated, available = "updatedNumberScheduled", "numberAvailable"
     else:
@@ -66,12 +66,12 @@ def _workload(api: kube.Api, found: Any) -> str | None:
     if spec.get("updateStrategy", {}).get("type") == "OnDelete":  # old pods stay until deleted
         updated = available
     ready = min(status.get(updated, 0), status.get(available, 0))
-    is_current = status.get("observedGeneration") == found["metadata"]["generation"]
+    is_current = status.get("observedGeneration") == live["metadata"]["generation"]
     if spec.get("paused") or (is_current and ready == wanted == status.get("replicas", wanted)):
         return None
-    refused = health.complaint(found, {"ReplicaFailure": False})
-    namespace, labels = found["metadata"]["namespace"], spec["selector"].get("matchLabels", {})
-    reason = refused or _pods_reason(api, namespace, labels) or last_warning(api, found)
+    refused = health.problem(live, {"ReplicaFailure": False})
+    namespace, labels = live["metadata"]["namespace"], spec["selector"].get("matchLabels", {})
+    reason = refused or _pods_reason(api, namespace, labels) or last_warning(api, live)
     return f"{ready} of {wanted or 0} pods are ready" + (f": {reason}" if reason else "")
 
 
@@ -83,7 +83,7 @@ def _pods_reason(api: kube.Api, namespace: str, labels: dict[str, str]) -> str |
 
 def _pod(api: kube.Api, pod: Any) -> str | None:
     status = pod.get("status", {})
-    if status.get("phase") == "Succeeded" or not health.complaint(pod, {"Ready": True}):
+    if status.get("phase") == "Succeeded" or not health.problem(pod, {"Ready": True}):
         return None
     for container in (
         *status.get("initContainerStatuses", ()),
@@ -94,28 +94,28 @@ def _pod(api: kube.Api, pod: Any) -> str | None:
     return last_warning(api, pod) or f"{pod['metadata']['name']} is not ready"
 
 
-def _job(api: kube.Api, found: Any) -> str | None:
-    is_held = found["spec"].get("suspend")
+def _job(api: kube.Api, live: Any) -> str | None:
+    is_held = live["spec"].get("suspend")
     wanted = {"Failed": False, "Complete": True}
-    return None if is_held else health.complaint(found, wanted)
+    return None if is_held else health.problem(live, wanted)
 
 
-def _catalog(api: kube.Api, found: Any) -> str | None:
-    state = found.get("status", {}).get("connectionState", {}).get("lastObservedState")
+def _catalog(api: kube.Api, live: Any) -> str | None:
+    state = live.get("status", {}).get("connectionState", {}).get("lastObservedState")
     if state == "READY":
         return None
-    name, namespace = found["metadata"]["name"], found["metadata"]["namespace"]
+    name, namespace = live["metadata"]["name"], live["metadata"]["namespace"]
     reason = _pods_reason(api, namespace, {"olm.catalogSource": name})
-    return reason or f"{found['spec'].get('image')} is {state or 'not served'}"
+    return reason or f"{live['spec'].get('image')} is {state or 'not served'}"
 
 
-def _subscription(api: kube.Api, found: Any) -> str | None:
-    troubles = ("ResolutionFailed", "InstallPlanFailed", "BundleUnpackFailed")
-    if complaint := health.complaint(found, dict.fromkeys(troubles, False)):
-        return complaint
-    if not (name := found.get("status", {}).get("installedCSV")):
+def _subscription(api: kube.Api, live: Any) -> str | None:
+    failures = ("ResolutionFailed", "InstallPlanFailed", "BundleUnpackFailed")
+    if failure := health.problem(live, dict.fromkeys(failures, False)):
+        return failure
+    if not (name := live.get("status", {}).get("installedCSV")):
         return "nothing is installed yet"
-    root = f"/apis/{found['apiVersion']}/namespaces/{found['metadata']['namespace']}"
+    root = f"/apis/{live['apiVersion']}/namespaces/{live['metadata']['namespace']}"
     status = (api.find(f"{root}/clusterserviceversions/{name}") or {}).get("status", {})
     if status.get("phase") == "Succeeded":
         return None
@@ -128,46 +128,46 @@ def _unapproved_plan(api: kube.Api, subscription: Any) -> str | None:
     if status.get("installedCSV") or not (plan := status.get("installPlanRef")):
         return None
     root = f"/apis/{subscription['apiVersion']}/namespaces/{plan['namespace']}"
-    found = api.find(f"{root}/installplans/{plan['name']}")
-    return plan["name"] if found and not found["spec"]["approved"] else None
+    live = api.find(f"{root}/installplans/{plan['name']}")
+    return plan["name"] if live and not live["spec"]["approved"] else None
 
 
-def _application(api: kube.Api, found: Any) -> str | None:
+def _application(api: kube.Api, live: Any) -> str | None:
     """Checks an Argo CD Application's first sync. Argo CD itself reports later problems."""
-    status, source = found.get("status", {}), found["spec"].get("source")
+    status, source = live.get("status", {}), live["spec"].get("source")
     errors = [c["message"] for c in status.get("conditions") or () if c["type"].endswith("Error")]
     operation, sync = status.get("operationState", {}), status.get("sync", {})
     is_current = sync.get("comparedTo", {}).get("source") == source or not source
     has_synced = sync.get("status") == "Synced" or operation.get("phase") == "Succeeded"
-    is_manual = "automated" not in found["spec"].get("syncPolicy", {})
+    is_manual = "automated" not in live["spec"].get("syncPolicy", {})
     if is_current and not errors and (has_synced or is_manual):
         return None
     return str(next(iter(errors), operation.get("message", "it has not been synced yet")))
 
 
-def _version(api: kube.Api, found: Any) -> str | None:
-    wanted = found["spec"].get("capabilities", {}).get("additionalEnabledCapabilities", ())
-    has = found["status"].get("capabilities", {}).get("enabledCapabilities", ())
+def _version(api: kube.Api, live: Any) -> str | None:
+    wanted = live["spec"].get("capabilities", {}).get("additionalEnabledCapabilities", ())
+    enabled = live["status"].get("capabilities", {}).get("enabledCapabilities", ())
     return (
         f"{', '.join(lacking)} is not enabled"
-        if (lacking := [c for c in wanted if c not in has])
+        if (lacking := [c for c in wanted if c not in enabled])
         else None
     )
 
 
-def _by_convention(api: kube.Api, found: Any) -> str | None:
+def _by_convention(api: kube.Api, live: Any) -> str | None:
     """Checks any other kind by its phase, or by its Ready or Available condition."""
-    status = found["status"] if isinstance(found.get("status"), dict) else {}
+    status = live["status"] if isinstance(live.get("status"), dict) else {}
     conditions = [each for each in status.get("conditions") or () if isinstance(each, dict)]
     positive = {
         each["type"]: True for each in conditions if each.get("type") in ("Ready", "Available")
     }
     if positive:
-        return health.complaint(found, positive)
+        return health.problem(live, positive)
     phase = status.get("phase")
     return (
         f"it is {phase}: {status.get('message', '')}".removesuffix(": ")
-        if phase in _UNSETTLED
+        if phase in _UNREADY_PHASES
         else None
     )
 
@@ -181,8 +181,8 @@ _CHECKS: dict[str, Callable[[kube.Api, Any], str | None]] = {
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet"), _workload),
     "Pod": _pod,
     "Job": _job,
-    "CustomResourceDefinition": lambda _, found: health.complaint(found, {"Established": True}),
-    "PersistentVolumeClaim": lambda _, found: None,  # it may wait for its first pod
+    "CustomResourceDefinition": lambda _, live: health.problem(live, {"Established": True}),
+    "PersistentVolumeClaim": lambda _, live: None,  # it may wait for its first pod
     "CatalogSource": _catalog,
     "Subscription": _subscription,
     "Application": _application,

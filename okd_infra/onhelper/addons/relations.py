@@ -28,19 +28,17 @@ def dependents(discovery: Discovery, parent: Identity) -> Iterator[Any]:
     """A StatefulSet's PVCs, or a Subscription's operator, if we created the parent."""
     if parent.group_kind not in (STATEFUL_SET, SUBSCRIPTION):
         return
-    if not ((found := discovery.find(parent)) and objects.is_made(found)):
+    if not ((live_parent := discovery.find(parent)) and objects.is_created_by_us(live_parent)):
         return
     if parent.group_kind == STATEFUL_SET:
-        claims = discovery.api.items(
-            f"/api/v1/namespaces/{parent.namespace}/persistentvolumeclaims"
-        )
-        children = [each for each in claims if _is_pvc_of(found, each["metadata"]["name"])]
+        pvcs = discovery.api.items(f"/api/v1/namespaces/{parent.namespace}/persistentvolumeclaims")
+        children = [each for each in pvcs if _is_pvc_of(live_parent, each["metadata"]["name"])]
         children = [{"apiVersion": "v1", "kind": PVC[1], **each} for each in children]
     else:
-        children = [discovery.find(name) for name in _installed_by(found)]
-    since = found["metadata"]["creationTimestamp"]
+        children = [discovery.find(name) for name in _installed_by(live_parent)]
+    since = live_parent["metadata"]["creationTimestamp"]
     for child in filter(None, children):
-        if objects.is_made(child) or child["metadata"]["creationTimestamp"] >= since:
+        if objects.is_created_by_us(child) or child["metadata"]["creationTimestamp"] >= since:
             yield child
 
 
@@ -48,34 +46,34 @@ def needs(
     discovery: Discovery, live: Collection[LiveObject], entries: Collection[Entry]
 ) -> dict[Identity, set[Identity]]:
     """For each object, the objects that must stay as long as it does."""
-    found: dict[Identity, set[Identity]] = defaultdict(set)
+    needed: dict[Identity, set[Identity]] = defaultdict(set)
     unwanted = {name for entry in entries for name in entry.leftovers}
-    claims = [name for name in unwanted if name.group_kind == PVC]
-    for each in discovery.api.items("/apis/apps/v1/statefulsets") if claims else ():
-        user = Identity(*STATEFUL_SET, each["metadata"]["namespace"], each["metadata"]["name"])
-        near = (name for name in claims if name.namespace == user.namespace)
-        found[user].update(name for name in near if _is_pvc_of(each, name.name))
+    pvcs = [name for name in unwanted if name.group_kind == PVC]
+    for each in discovery.api.items("/apis/apps/v1/statefulsets") if pvcs else ():
+        dependent = Identity(*STATEFUL_SET, each["metadata"]["namespace"], each["metadata"]["name"])
+        near = (name for name in pvcs if name.namespace == dependent.namespace)
+        needed[dependent].update(name for name in near if _is_pvc_of(each, name.name))
 
     groups = [each.identity for each in live if each.identity.group_kind == OPERATOR_GROUP]
     operators: dict[str, set[Identity]] = defaultdict(set)  # by the CRDs that they serve
     for each in discovery.api.items(f"/apis/{OLM}/v1alpha1/subscriptions"):
-        user, spec = identity_of(each), each["spec"]
-        found[user].add(Identity(*CATALOG, spec["sourceNamespace"], spec["source"]))
-        its_groups = [group for group in groups if group.namespace == user.namespace]
+        dependent, spec = identity_of(each), each["spec"]
+        needed[dependent].add(Identity(*CATALOG, spec["sourceNamespace"], spec["source"]))
+        its_groups = [group for group in groups if group.namespace == dependent.namespace]
         if unwanted.issuperset(its_groups):
-            found[user].update(its_groups)
+            needed[dependent].update(its_groups)
         for csv in _installed_by(each):
-            found[user].add(csv)
+            needed[dependent].add(csv)
             if csv in unwanted:
-                found[csv].add(user)
+                needed[csv].add(dependent)
                 for crd in _served_by(discovery.find(csv)):
-                    operators[crd].add(user)
+                    operators[crd].add(dependent)
 
     for each in (each for each in live if each.identity in unwanted and each.holds_data):
         if each.crd:
-            found[each.identity] |= operators[each.crd.name]
-            found[each.identity].update(_possible_operators(each.identity, each.crd, entries))
-    return found
+            needed[each.identity] |= operators[each.crd.name]
+            needed[each.identity].update(_possible_operators(each.identity, each.crd, entries))
+    return needed
 
 
 def _possible_operators(
@@ -91,10 +89,10 @@ def _possible_operators(
             yield from (name for name in entry.leftovers if name.group_kind == SUBSCRIPTION)
 
 
-def _is_pvc_of(stateful_set: Any, claim: str) -> bool:
+def _is_pvc_of(stateful_set: Any, pvc: str) -> bool:
     templates = stateful_set["spec"].get("volumeClaimTemplates") or ()
     stems = (f"{each['metadata']['name']}-{stateful_set['metadata']['name']}" for each in templates)
-    return any(re.fullmatch(rf"{re.escape(stem)}-\d+", claim) for stem in stems)
+    return any(re.fullmatch(rf"{re.escape(stem)}-\d+", pvc) for stem in stems)
 
 
 def _installed_by(subscription: Any) -> set[Identity]:

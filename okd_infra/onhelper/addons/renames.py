@@ -17,13 +17,13 @@ def refuse_if_data_is_stranded(
     discovery: Discovery, request: ApplyAddons, runs: Collection[Run], leaving: Collection[Entry]
 ) -> None:
     for run in runs:
-        for former in (run.was, *leaving):
+        for former in (run.previous, *leaving):
             _check_folder(discovery, run, former)
-        if (chart := run.addon["chart"]) and not run.was.has_chart:
+        if (chart := run.addon["chart"]) and not run.previous.has_chart:
             for former in (entry for entry in leaving if entry.has_chart):
                 release = charts.Release(discovery, request, former.name, former.namespace)
                 data = sorted(name for name in former.of_chart if _has_data(discovery, name))
-                if data and release.exists and release.is_of(chart["address"]):
+                if data and release.exists and release.is_of_chart(chart["address"]):
                     raise _refusal(run, former, data[0], f"Keep the name {former.name}")
 
 
@@ -33,7 +33,7 @@ def _check_folder(discovery: Discovery, run: Run, former: Entry) -> None:
         return
     for name in (name for name in map(identity_of, run.manifests) if not name.namespace):
         old, new = (name._replace(namespace=n) for n in (former.namespace, run.addon["namespace"]))
-        if old in former.objects and new not in run.was.objects and _has_data(discovery, old):
+        if old in former.objects and new not in run.previous.objects and _has_data(discovery, old):
             raise _refusal(run, former, old, f"Set its namespace to {former.namespace}")
 
 

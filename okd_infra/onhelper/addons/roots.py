@@ -13,20 +13,20 @@ from . import manifests
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
-def completed(chain: str, trust_bundle: str | None) -> str | None:
+def with_root(chain: str, trust_bundle: str | None) -> str | None:
     """The chain with its CA from the trust bundle added. None if the cluster would not trust it."""
     with manifests.scratch() as folder:
-        given, candidate = folder / "chain", folder / "candidate"
-        write(given, chain.encode())
+        chain_file, candidate = folder / "chain", folder / "candidate"
+        write(chain_file, chain.encode())
 
         def verifies(*options: str) -> bool:
-            verify = "openssl", "verify", "-no_check_time", "-untrusted", given
-            return succeeds(*verify, *options, given)
+            verify = "openssl", "verify", "-no_check_time", "-untrusted", chain_file
+            return succeeds(*verify, *options, chain_file)
 
-        if verifies("-trusted", str(given)):
+        if verifies("-trusted", str(chain_file)):
             return chain
-        for authority in _CERTIFICATE.findall(trust_bundle or ""):
-            write(candidate, f"{authority}\n".encode())
+        for ca in _CERTIFICATE.findall(trust_bundle or ""):
+            write(candidate, f"{ca}\n".encode())
             if verifies("-partial_chain", "-trusted", str(candidate)):
-                return chain if authority in chain else f"{chain.rstrip()}\n{authority}\n"
+                return chain if ca in chain else f"{chain.rstrip()}\n{ca}\n"
         return chain if verifies() else None

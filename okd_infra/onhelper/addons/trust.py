@@ -12,10 +12,10 @@ from ..protocol import GIT_TRUST, LOGIN_TRUST, Addon
 
 
 def with_public_roots(addon: Addon) -> Addon:
-    return {**addon, "objects": [_completed(each) for each in addon["objects"]]}
+    return {**addon, "objects": [_with_public_roots(each) for each in addon["objects"]]}
 
 
-def _completed(wanted: Any) -> Any:
+def _with_public_roots(wanted: Any) -> Any:
     if wanted["kind"] != "ConfigMap" or wanted["metadata"]["name"] not in (LOGIN_TRUST, GIT_TRUST):
         return wanted
     data = {key: public_roots.joined_with(bundle) for key, bundle in wanted["data"].items()}

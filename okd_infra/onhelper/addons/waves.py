@@ -42,7 +42,7 @@ def is_hook(manifest: Any) -> bool:
     return bool(_events(manifest))
 
 
-def goes_after_success(manifest: Any) -> bool:
+def is_deleted_after_success(manifest: Any) -> bool:
     policies = {*_words(manifest, f"{_ARGO}hook-delete-policy")}
     policies.update(_words(manifest, f"{_HELM}hook-delete-policy"))
     return is_hook(manifest) and not policies.isdisjoint(("HookSucceeded", "hook-succeeded"))

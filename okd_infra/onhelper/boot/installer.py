@@ -53,10 +53,10 @@ def _make_ignition(request: Prepare) -> None:
     _run(request, "create", "ignition-configs")
 
 
-def _run(request: Prepare, *words: str) -> None:
-    say(f"openshift-install {' '.join(words)}")
+def _run(request: Prepare, *arguments: str) -> None:
+    say(f"openshift-install {' '.join(arguments)}")
     scratch = paths.HOME / "tmp"  # /tmp may be memory
     delete(scratch)
     scratch.mkdir()
     environment = {"TMPDIR": str(scratch), **request["web"]["proxy_environment"]}
-    run("openshift-install", *words, "--dir", paths.INSTALL, environment=environment)
+    run("openshift-install", *arguments, "--dir", paths.INSTALL, environment=environment)

@@ -41,7 +41,7 @@ def publish(source: Path, target: Path) -> None:
     relabel(target)
 
 
-def due(lab: Lab, joined: Collection[str], *, is_bootstrapped: bool) -> list[Node]:
+def installable(lab: Lab, joined: Collection[str], *, is_bootstrapped: bool) -> list[Node]:
     """The nodes that may still install themselves."""
     candidates = planned(lab) if is_bootstrapped else lab["nodes"]
     return [node for node in candidates if node["name"] not in joined]
@@ -50,22 +50,22 @@ def due(lab: Lab, joined: Collection[str], *, is_bootstrapped: bool) -> list[Nod
 def offer(node: Node, script: Path) -> None:
     if "existing" in node:
         once.permit(node)
-    link = offer_to(node)
+    link = link_for(node)
     OFFERS.mkdir(parents=True, exist_ok=True)
     delete(link)
     link.symlink_to(script)
 
 
-def offer_to(node: Node) -> Path:
+def link_for(node: Node) -> Path:
     return OFFERS / f"{node['mac'].replace(':', '-')}.ipxe"
 
 
-def own_script(node: Node) -> Path:
+def node_script(node: Node) -> Path:
     return paths.WEB / "nodes" / f"{node['name']}.ipxe"
 
 
 def withdraw_all_but(nodes: Iterable[Node]) -> None:
-    delete(*set(OFFERS.glob("*.ipxe")) - set(map(offer_to, nodes)))
+    delete(*set(OFFERS.glob("*.ipxe")) - set(map(link_for, nodes)))
 
 
 def leases() -> dict[str, str]:
@@ -122,8 +122,8 @@ def has_begun() -> bool:
     if saved.has_begun or not saved.node_addresses:
         return saved.has_begun
     served, addresses = fetches(), saved.node_addresses.values()
-    taken = [path for address in addresses for path in served.get(address, ())]
-    if any(path.startswith(("/ignition/", "/agent/")) for path in taken) or answering(addresses):
+    fetched = [path for address in addresses for path in served.get(address, ())]
+    if any(path.startswith(("/ignition/", "/agent/")) for path in fetched) or answering(addresses):
         with state.changing() as saved:
             saved.has_begun = True
     return saved.has_begun

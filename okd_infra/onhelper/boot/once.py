@@ -14,37 +14,37 @@ _PERMITS = paths.HOME / "permits"  # the install that each of nginx's records be
 
 def permit(node: Node) -> None:
     """Allows one install. A replaced helper allows none, as it cannot know who was installed."""
-    file, stamp = _PERMITS / node["ip"], _stamp(node)
-    if file.exists() and file.read_text() == stamp:
+    file, install_id = _PERMITS / node["ip"], _install_id(node)
+    if file.exists() and file.read_text() == install_id:
         return
     if state.load().members is None:
         write(paths.TAKEN / node["ip"], b"")
     else:
-        renew(node["ip"])
-    write(file, stamp.encode())
+        permit_again(node["ip"])
+    write(file, install_id.encode())
 
 
-def renew(address: str) -> None:
+def permit_again(address: str) -> None:
     delete(paths.TAKEN / address)
 
 
-def is_used(node: Node) -> bool:
+def was_installed(node: Node) -> bool:
     return "existing" in node and (paths.TAKEN / node["ip"]).exists()
 
 
-def withdraw_if_used(members: Iterable[Node]) -> None:
+def record_installed(members: Iterable[Node]) -> None:
     """Records these nodes as installed. A machine that has left the plan may return as new."""
     existing = {node["ip"]: node for node in members if "existing" in node}
     delete(*(file for file in _PERMITS.glob("*") if file.name not in existing))
     for address, node in existing.items():
         write(paths.TAKEN / address, b"")
-        write(_PERMITS / address, _stamp(node).encode())
+        write(_PERMITS / address, _install_id(node).encode())
 
 
-def _stamp(node: Node) -> str:
+def _install_id(node: Node) -> str:
     return digest([node["mac"], node["existing"]])
 
 
-def to_boot(lab: Lab, joined: Collection[str]) -> list[Node]:
+def awaiting_boot(lab: Lab, joined: Collection[str]) -> list[Node]:
     existing = (node for node in lab["nodes"] if "existing" in node)
-    return [node for node in existing if node["name"] not in joined and not is_used(node)]
+    return [node for node in existing if node["name"] not in joined and not was_installed(node)]

@@ -56,7 +56,7 @@ def added_to(install_config: str) -> str:
 
 def joined_with(bundle: str) -> str:
     """The bundle together with all the CAs that the helper trusts."""
-    context = _system()
+    context = _system_trust()
     # Go refuses a whole file for one certificate with a negative serial number.
     roots = sorted(
         ssl.DER_cert_to_PEM_cert(root)
@@ -66,7 +66,7 @@ def joined_with(bundle: str) -> str:
     return "".join([f"{bundle.rstrip()}\n", *(root for root in roots if root not in bundle)])
 
 
-def _system() -> ssl.SSLContext:
+def _system_trust() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     for store in filter(Path.exists, _STORES):
         context.load_verify_locations(store)
@@ -75,7 +75,7 @@ def _system() -> ssl.SSLContext:
 
 def _roots() -> list[tuple[str, str]]:
     """The names and certificates of the wanted CAs in the helper's store, the most wanted first."""
-    context = _system()
+    context = _system_trust()
     names = map(_common_name, context.get_ca_certs())
     known = sorted(zip(names, map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(True))))
     return [(name, root) for start in _WANTED for name, root in known if name.startswith(start)]

@@ -16,21 +16,21 @@ _BINDINGS = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
 _KUBEADMIN = "/api/v1/namespaces/kube-system/secrets/kubeadmin"
 
 
-def provide(api: kube.Api, lab: Lab, hashes: dict[str, str], passwords: dict[str, str]) -> None:
+def reconcile(api: kube.Api, lab: Lab, hashes: dict[str, str], passwords: dict[str, str]) -> None:
     """Sets the administrators, tests each login, and ends the sessions of earlier passwords."""
     for name in hashes:
-        _make_claimable(api, name)
+        _reserve_name(api, name)
     stored, revoked = _load(api)
     changed = {name for name, hashed in stored.items() if hashes.get(name) != hashed}
     revoked |= changed
     if hashes or revoked:
         _store(api, hashes, revoked)
-    _configure(api, hashes)
+    _set_binding_and_provider(api, hashes)
     login.end_sessions(api, revoked)
     if changed:
         login.await_start_of_rollout(api)
     for name in hashes:
-        login.prove(api, lab, name, passwords[name])
+        login.verify_password(api, lab, name, passwords[name])
     if hashes or revoked:
         login.await_rollout(api)
     login.end_sessions(api, revoked)  # until now, a replica still took the earlier passwords
@@ -49,7 +49,7 @@ def remove_kubeadmin(api: kube.Api) -> None:
     say("kubeadmin is removed")
 
 
-def _make_claimable(api: kube.Api, name: str) -> None:
+def _reserve_name(api: kube.Api, name: str) -> None:
     """Reserves a user name. The OAuth server refuses a User and an Identity that do not match."""
     ours, user = f"{_NAME}:{name}", api.find(f"{users.USERS}/{name}") or {}
     identities = user.get("identities") or []
@@ -84,7 +84,7 @@ def _store(api: kube.Api, hashes: dict[str, str], revoked: set[str]) -> None:
     api.apply(_SECRETS, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
 
 
-def _configure(api: kube.Api, names: Collection[str]) -> None:
+def _set_binding_and_provider(api: kube.Api, names: Collection[str]) -> None:
     if not names:
         login.set_providers(api, [_NAME], [])
         api.delete(f"{_BINDINGS}/{_NAME}")

@@ -26,7 +26,7 @@ def approving(api: kube.Api, lab: Lab) -> Iterator[None]:
             with suppress(kube.ApiError):  # the API comes and goes during an install
                 for request in api.items(csr.CSRS):
                     if not is_over.is_set():
-                        _consider(api, lab, request)
+                        _approve_if_valid(api, lab, request)
 
     threading.Thread(target=poll, daemon=True).start()
     try:
@@ -37,14 +37,14 @@ def approving(api: kube.Api, lab: Lab) -> Iterator[None]:
 
 def approve_pending(api: kube.Api, lab: Lab) -> None:
     """Approves the pending CSRs. A node's serving CSR follows its client CSR, so this repeats."""
-    while any([_consider(api, lab, request) for request in api.items(csr.CSRS)]):  # noqa: C419
+    while any([_approve_if_valid(api, lab, request) for request in api.items(csr.CSRS)]):  # noqa: C419
         time.sleep(_NEXT_REQUEST_SECONDS)
 
 
-def _consider(api: kube.Api, lab: Lab, request: Any) -> bool:
-    if not csr.is_pending(request) or csr.judge(request, lab, ready=()).objection:
+def _approve_if_valid(api: kube.Api, lab: Lab, request: Any) -> bool:
+    if not csr.is_pending(request) or csr.review(request, lab, ready=()).objection:
         return False
-    verdict = csr.judge(request, lab, health.ready(owned_nodes.by_name(api, lab)))
+    verdict = csr.review(request, lab, health.ready(owned_nodes.by_name(api, lab)))
     if verdict.objection:
         return False
     approval = {"type": "Approved", "status": "True", "reason": "PlannedNode"}

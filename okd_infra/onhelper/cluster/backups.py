@@ -27,8 +27,8 @@ _RETRYING_SINCE = paths.JOBS / "backup-awaits-copy"
 _TIMER_SLACK_SECONDS = 300
 _MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
 _KEY_CONFIG = "99-master-okd-infra-backup"
-_ON_NODE = "/home/core/okd-infra-backup"
-_PATIENCE_SECONDS = 1200  # for the key to reach a node, and for the operators to settle
+_NODE_FOLDER = "/home/core/okd-infra-backup"
+_TIMEOUT_SECONDS = 1200  # for the key to reach a node, and for the operators to settle
 _SSH = (
     *("ssh", "-F", "none", "-l", "core", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"),
     *("-o", "ServerAliveInterval=15", "-o", "LogLevel=error"),
@@ -36,7 +36,7 @@ _SSH = (
 )
 
 
-def provide(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
+def reconcile(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
     """Sets backups up and tests them. With None, turns them off and keeps the existing ones."""
     if not backup:
         api.delete(f"{_MACHINE_CONFIGS}/{_KEY_CONFIG}")
@@ -68,11 +68,11 @@ def run_schedule(lab: Lab, backup: Backup, period_seconds: int) -> None:
             _copy(lab, backup, prunes=True)
             delete(_RETRYING_SINCE)
         except (Failure, OSError) as error:
-            _note_error(error)
+            _record_error(error)
             raise
 
 
-def ensure_one_of(version: str, lab: Lab, backup: Backup) -> None:
+def ensure_backup_of(version: str, lab: Lab, backup: Backup) -> None:
     """Makes a backup unless the last one is of this release. A failed copy is only reported."""
     with backup_store.locked():
         if last().get("version") != version:
@@ -84,7 +84,7 @@ def _try_to_copy(lab: Lab, backup: Backup) -> None:
     try:
         _copy(lab, backup, prunes=False)
     except Failure as error:
-        _note_error(error)
+        _record_error(error)
         say(f"note: {error}")
 
 
@@ -93,8 +93,8 @@ def last() -> LastBackup:
     return notes.read("backup") or never
 
 
-def _note_error(error: Exception) -> None:
-    notes.keep("backup", {**last(), "error": str(error)})
+def _record_error(error: Exception) -> None:
+    notes.write("backup", {**last(), "error": str(error)})
 
 
 def _is_retry(period_seconds: int) -> bool:
@@ -110,7 +110,7 @@ class _NoNode(Failure):
 
 def _retry(attempt: Callable[[], None], awaited: str) -> None:
     text = f"waiting for {awaited}"
-    if error := Progress().retry(attempt, text, _PATIENCE_SECONDS, _NoNode, interval=3):
+    if error := Progress().retry(attempt, text, _TIMEOUT_SECONDS, _NoNode, interval=3):
         raise error
 
 
@@ -151,23 +151,23 @@ def _log_in(lab: Lab) -> None:
 
 
 def _make(lab: Lab, backup: Backup) -> None:
-    store, credentials = backup_store.local(), snapshots.credentials(state.identity())
+    store, credentials = backup_store.local(), snapshots.credentials(state.credentials())
 
     def make(node: Node) -> None:
         with store.adding(name := store.new_name()) as folder:
             _fetch(node, folder / snapshots.ARCHIVE, backup["has_proxy"])
             for file, text in credentials.items():
                 write(folder / file, text.encode())
-        about, _ = snapshots.verify(store.folder / name / snapshots.ARCHIVE)
+        info, _ = snapshots.verify(store.folder / name / snapshots.ARCHIVE)
         made = LastBackup(name=name, made_at=time.time(), is_copied=False, error=None)
-        notes.keep("backup", {**made, "version": about["version"]})
+        notes.write("backup", {**made, "version": info["version"]})
         say(f"made the backup {name}, with etcd from {node['name']}")
 
     _on_any_node(lab, make, "back up etcd")
 
 
 def _fetch(node: Node, archive: Path, has_proxy: bool) -> None:
-    commands = snapshots.commands(_ON_NODE, has_proxy=has_proxy)
+    commands = snapshots.commands(_NODE_FOLDER, has_proxy=has_proxy)
     ssh = (*_SSH, "-i", _KEY, node["ip"])
     run(*ssh, shlex.join(commands.clean_up))  # after an interrupted run
     try:
@@ -180,7 +180,7 @@ def _fetch(node: Node, archive: Path, has_proxy: bool) -> None:
 
 def _copy(lab: Lab, backup: Backup, *, prunes: bool) -> None:
     """Copies new backups to backup.to, including those that were made while it was unreachable."""
-    notes.keep("backup", {**last(), "is_copied": False})
+    notes.write("backup", {**last(), "is_copied": False})
     if backup["to"]:
         try:
             with backup_store.remote(backup["to"], lab["zone"]) as remote:
@@ -192,7 +192,7 @@ def _copy(lab: Lab, backup: Backup, *, prunes: bool) -> None:
                 f"The backup was not copied to {backup['to']}: {error}\n"
                 f"Check backup.to, and that {backup['source']} may write there."
             ) from None
-    notes.keep("backup", {**last(), "is_copied": bool(backup["to"]), "error": None})
+    notes.write("backup", {**last(), "is_copied": bool(backup["to"]), "error": None})
 
 
 def _copy_newer(local: BackupStore, remote: BackupStore) -> None:

@@ -11,7 +11,7 @@ _MANAGER = "okd-infra-capabilities"  # the field manager of the add-on that sets
 _SECONDS = 600
 
 
-def provide(api: kube.Api, capabilities: dict[str, Any] | None, path: str) -> None:
+def enable(api: kube.Api, capabilities: dict[str, Any] | None, path: str) -> None:
     """Enables the capabilities, and waits until their operator has created the object at `path`."""
     if api.find(path):
         return
@@ -26,7 +26,7 @@ def provide(api: kube.Api, capabilities: dict[str, Any] | None, path: str) -> No
     progress = Progress()
 
     def exists() -> bool:
-        progress.tell(f"waiting for the cluster to make {path}")
+        progress.report(f"waiting for the cluster to make {path}")
         return bool(api.find(path))
 
     if not wait_for(exists, _SECONDS):

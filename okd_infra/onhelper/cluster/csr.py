@@ -53,36 +53,38 @@ class _Names(NamedTuple):
 
 
 def is_pending(request: Any) -> bool:
-    is_a_kubelets = request["spec"]["signerName"] in (CLIENT, SERVING)
-    return is_a_kubelets and not request.get("status", {}).get("conditions")
+    is_from_kubelet = request["spec"]["signerName"] in (CLIENT, SERVING)
+    return is_from_kubelet and not request.get("status", {}).get("conditions")
 
 
-def unserved(lab: Lab, nodes: Mapping[str, Any], requests: list[Any], now: float) -> list[str]:
+def new_without_serving_csr(
+    lab: Lab, nodes: Mapping[str, Any], requests: list[Any], now: float
+) -> list[str]:
     """The new nodes that have no approved serving CSR yet. Older nodes' CSRs may have expired."""
     new = {n["name"]: kube.created_at(nodes[n["name"]]) for n in planned(lab) if n["name"] in nodes}
     for request in requests:
-        is_approved = not health.complaint(request, {"Approved": True})
+        is_approved = not health.problem(request, {"Approved": True})
         if is_approved and request["spec"]["signerName"] == SERVING:
-            name = judge(request, lab, ready=()).node
+            name = review(request, lab, ready=()).node
             # One that is older than the Node came from the VM that had its name before.
             if name in new and kube.created_at(request) >= new[name]:
                 del new[name]
     return [name for name, since in new.items() if now - since < _SECOND_REQUEST_SECONDS]
 
 
-def half_certified(lab: Lab, requests: list[Any]) -> set[str]:
+def awaiting_serving_csr(lab: Lab, requests: list[Any]) -> set[str]:
     """The nodes whose last approved CSR is a client CSR, so that a serving CSR will follow."""
     approved = sorted(
-        (kube.created_at(request), signer == SERVING, judge(request, lab, ready=()).node)
+        (kube.created_at(request), signer == SERVING, review(request, lab, ready=()).node)
         for request in requests
         if (signer := request["spec"]["signerName"]) in (CLIENT, SERVING)
-        and not health.complaint(request, {"Approved": True})
+        and not health.problem(request, {"Approved": True})
     )
     is_served = {name: is_serving for _, is_serving, name in approved}
     return {name for name in is_served if not is_served[name]}
 
 
-def judge(request: Any, lab: Lab, ready: Collection[str]) -> Verdict:
+def review(request: Any, lab: Lab, ready: Collection[str]) -> Verdict:
     """Says which node a CSR is for, and why it must not be approved, if there is a reason."""
     spec = request["spec"]
     try:
@@ -101,8 +103,8 @@ def judge(request: Any, lab: Lab, ready: Collection[str]) -> Verdict:
     if set(spec.get("usages", [])) - {"key encipherment"} != {"digital signature", purpose}:
         return Verdict(name, "it asks for usages that a kubelet does not")
     if spec["signerName"] == CLIENT:
-        return Verdict(name, _against_client(spec, names, name in ready))
-    return Verdict(name, _against_serving(spec, names, node, lab["zone"]))
+        return Verdict(name, _client_objection(spec, names, name in ready))
+    return Verdict(name, _serving_objection(spec, names, node, lab["zone"]))
 
 
 def _names_in(pem: bytes) -> _Names:
@@ -114,7 +116,7 @@ def _names_in(pem: bytes) -> _Names:
         raise ValueError("cryptography would read extensions that the signer ignores")
     [common] = request.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
     organisations = request.subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)
-    others = [
+    alternatives = [
         name
         for extension in request.extensions
         if isinstance(extension.value, x509.SubjectAlternativeName)
@@ -123,13 +125,15 @@ def _names_in(pem: bytes) -> _Names:
     return _Names(
         common=str(common.value),
         organisations=[attribute.value for attribute in organisations],
-        hosts={name.value.lower() for name in others if isinstance(name, x509.DNSName)},
-        addresses={str(name.value) for name in others if isinstance(name, x509.IPAddress)},
-        has_other_kinds=not all(isinstance(n, (x509.DNSName, x509.IPAddress)) for n in others),
+        hosts={name.value.lower() for name in alternatives if isinstance(name, x509.DNSName)},
+        addresses={str(name.value) for name in alternatives if isinstance(name, x509.IPAddress)},
+        has_other_kinds=not all(
+            isinstance(n, (x509.DNSName, x509.IPAddress)) for n in alternatives
+        ),
     )
 
 
-def _against_client(spec: Any, names: _Names, is_ready: bool) -> str | None:
+def _client_objection(spec: Any, names: _Names, is_ready: bool) -> str | None:
     if spec["username"] != _BOOTSTRAPPER or set(spec.get("groups", [])) != _BOOTSTRAPPER_GROUPS:
         return f"it comes from {spec['username']}, not from the node bootstrapper"
     if names.hosts or names.addresses or names.has_other_kinds:
@@ -138,7 +142,7 @@ def _against_client(spec: Any, names: _Names, is_ready: bool) -> str | None:
     return "that node is already Ready" if is_ready else None
 
 
-def _against_serving(spec: Any, names: _Names, node: Node, zone: str) -> str | None:
+def _serving_objection(spec: Any, names: _Names, node: Node, zone: str) -> str | None:
     is_a_node = {"system:nodes", "system:authenticated"} <= set(spec.get("groups", []))
     if spec["username"] != names.common or not is_a_node:
         return f"it comes from {spec['username']}, not from that node"

@@ -21,7 +21,7 @@ _POOLS = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools"
 _INTERVAL = 1
 _NOTICE_SECONDS = 5  # for an operator to see a change
 _LASTING_SECONDS = 180  # a shorter fault may pass by itself
-_MOST_SECONDS = 1800  # for a roll-out to end
+_TIMEOUT_SECONDS = 1800  # for a roll-out to end
 
 
 @dataclass(frozen=True)
@@ -37,35 +37,35 @@ class _Fault:
 
 
 @contextmanager
-def refused(api: kube.Api) -> Iterator[None]:
+def failing_on_new_faults(api: kube.Api) -> Iterator[None]:
     """Fails if the block leaves an operator degraded that was healthy before.
 
     The earlier faults stay recorded until the block succeeds, so that a retry hides no new fault.
     """
     if (before := notes.read(_BASELINE)) is None:
-        notes.keep(_BASELINE, before := sorted(fault.key for fault in _faults(api)))
+        notes.write(_BASELINE, before := sorted(fault.key for fault in _faults(api)))
     yield
-    if faults := _lasting(api, set(before)):
+    if faults := _await_persistent_faults(api, set(before)):
         named = {fault.operator: fault.reason for fault in faults}
         lines = [f"Operator {name} is now degraded: {reason}" for name, reason in named.items()]
         advice = "Fix or revert the last edit of the add-ons, certificates or logins"
         raise Failure("\n".join([*lines, f"{advice}, and run pulumi up."]))
-    forget()
+    clear_baseline()
 
 
-def forget() -> None:
-    notes.keep(_BASELINE, None)
+def clear_baseline() -> None:
+    notes.write(_BASELINE, None)
 
 
-def _lasting(api: kube.Api, before: set[str]) -> list[_Fault]:
+def _await_persistent_faults(api: kube.Api, before: set[str]) -> list[_Fault]:
     """Watches the operators, and returns the new faults that do not clear by themselves."""
     progress, began = Progress(), time.monotonic()
     since: dict[str, float] = {}
     while True:
         now = time.monotonic()
-        is_late = now - began > _MOST_SECONDS
+        is_late = now - began > _TIMEOUT_SECONDS
         try:
-            faults = _new(_faults(api), before)
+            faults = _new_faults(_faults(api), before)
             pools = api.items(_POOLS) if faults else []
         except kube.ApiError:  # a new certificate restarts the API servers
             since = {}
@@ -74,18 +74,18 @@ def _lasting(api: kube.Api, before: set[str]) -> list[_Fault]:
         else:
             if not faults and now - began >= _NOTICE_SECONDS:
                 return []
-            nodes_reboot = any(health.complaint(pool, {"Updating": False}) for pool in pools)
-            settled = [each for each in faults if not (each.is_rolling_out or nodes_reboot)]
-            since = {each.key: since.get(each.key, now) for each in settled}
-            lasting = [each for each in settled if now - since[each.key] >= _LASTING_SECONDS]
-            if lasting or is_late:
-                return lasting or faults
+            nodes_reboot = any(health.problem(pool, {"Updating": False}) for pool in pools)
+            stable = [each for each in faults if not (each.is_rolling_out or nodes_reboot)]
+            since = {each.key: since.get(each.key, now) for each in stable}
+            persistent = [each for each in stable if now - since[each.key] >= _LASTING_SECONDS]
+            if persistent or is_late:
+                return persistent or faults
             if faults:
-                progress.tell(f"waiting for operator {faults[0].operator}: {faults[0].reason}")
+                progress.report(f"waiting for operator {faults[0].operator}: {faults[0].reason}")
         time.sleep(_INTERVAL)
 
 
-def _new(faults: list[_Fault], before: set[str]) -> list[_Fault]:
+def _new_faults(faults: list[_Fault], before: set[str]) -> list[_Fault]:
     """The faults that are not in `before`. An operator's conditions replace its overall verdict."""
     explained = {fault.operator for fault in faults if fault.condition}
     return [
@@ -97,20 +97,20 @@ def _new(faults: list[_Fault], before: set[str]) -> list[_Fault]:
 
 
 def _faults(api: kube.Api) -> list[_Fault]:
-    found = []
+    all_faults = []
     for operator in api.items(f"{kube.CONFIG}/clusteroperators"):
         name = operator["metadata"]["name"]
-        is_rolling_out = bool(health.complaint(operator, {"Progressing": False}))
+        is_rolling_out = bool(health.problem(operator, {"Progressing": False}))
         for verdict in (each for each in _conditions(operator) if each["type"] == "Degraded"):
             if verdict["status"] == "True":
-                found.append(_Fault(name, "", _reason(verdict), is_rolling_out))
+                all_faults.append(_Fault(name, "", _reason(verdict), is_rolling_out))
             if verdict.get("message") != "All is well":
-                found += [
+                all_faults += [
                     _Fault(name, each["type"], f"{each['type']}: {_reason(each)}", is_rolling_out)
                     for each in _own_conditions(api, operator)
                     if each["type"].endswith("Degraded") and each["status"] == "True"
                 ]
-    return found
+    return all_faults
 
 
 def _own_conditions(api: kube.Api, operator: Any) -> Iterator[Any]:

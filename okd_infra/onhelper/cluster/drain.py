@@ -30,7 +30,7 @@ def uncordon(api: kube.Api, node: Any, reason: str) -> None:
         api.patch(owned_nodes.path(node), change)
 
 
-def is_cordoned_by_owner(node: Any) -> bool:
+def is_cordoned_by_user(node: Any) -> bool:
     is_ours = _CORDONED in node["metadata"].get("annotations", {})
     return bool(node["spec"].get("unschedulable")) and not is_ours
 
@@ -39,7 +39,7 @@ def is_leaving(node: Any) -> bool:
     return bool(node["metadata"].get("annotations", {}).get(_CORDONED) == REMOVAL)
 
 
-def due(pods: list[Any], first: Collection[str], dead: Collection[str]) -> list[Any]:
+def pods_to_evict(pods: list[Any], initial: Collection[str], dead: Collection[str]) -> list[Any]:
     """The pods that must go now. `first` has the ids of those that the drain began with.
 
     Routers go last, so that a drain which something else blocks has cost no traffic.
@@ -48,7 +48,7 @@ def due(pods: list[Any], first: Collection[str], dead: Collection[str]) -> list[
         pod
         for pod in pods
         # A pod that tolerates the cordon comes back as often as it is evicted.
-        if pod["metadata"]["uid"] in first
+        if pod["metadata"]["uid"] in initial
         and not _belongs_to_the_node(pod)
         # A dead kubelet never confirms that a pod has ended.
         and not (pod["spec"]["nodeName"] in dead and "deletionTimestamp" in pod["metadata"])
@@ -70,19 +70,21 @@ def drain(
 
     def is_empty() -> bool:
         try:
-            complaints = health.complaints(api.items(kube.NODES), health.NODE)
-            pods = due(_pods_on(api, nodes), first, dead=set(filter(complaints.get, complaints)))
+            problems = health.problems(api.items(kube.NODES), health.NODE)
+            pods = pods_to_evict(
+                _pods_on(api, nodes), initial, dead=set(filter(problems.get, problems))
+            )
             if all(map(_is_router, pods)):
                 before_routers()
             obstacles[:] = [_evict(api, pod["metadata"]) for pod in pods]
         except kube.ApiError as error:
             obstacles[:] = [str(error)]
-        progress.tell(f"draining {names}: {len(obstacles)} pods left")
+        progress.report(f"draining {names}: {len(obstacles)} pods left")
         return not obstacles
 
     for node in nodes:
         cordon(api, node, reason)
-    first = {pod["metadata"]["uid"] for pod in _pods_on(api, nodes)}
+    initial = {pod["metadata"]["uid"] for pod in _pods_on(api, nodes)}
     if wait_for(is_empty, timeout, interval=1):
         return
     for node in nodes:

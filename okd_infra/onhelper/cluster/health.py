@@ -11,7 +11,7 @@ VERSION = {"Available": True, "Failing": False, "Progressing": False}
 POOL = {"Updated": True, "Degraded": False}
 
 
-def complaint(resource: Any, wanted: Mapping[str, bool]) -> str | None:
+def problem(resource: Any, wanted: Mapping[str, bool]) -> str | None:
     """The first condition that is not as wanted, in the cluster's own words."""
     conditions = {c["type"]: c for c in resource.get("status", {}).get("conditions") or []}
     for kind, must_hold in wanted.items():
@@ -22,12 +22,12 @@ def complaint(resource: Any, wanted: Mapping[str, bool]) -> str | None:
     return None
 
 
-def complaints(resources: list[Any], wanted: Mapping[str, bool]) -> dict[str, str | None]:
-    return {resource["metadata"]["name"]: complaint(resource, wanted) for resource in resources}
+def problems(resources: list[Any], wanted: Mapping[str, bool]) -> dict[str, str | None]:
+    return {resource["metadata"]["name"]: problem(resource, wanted) for resource in resources}
 
 
 def ready(nodes: Mapping[str, Any]) -> set[str]:
-    return {name for name, node in nodes.items() if not complaint(node, NODE)}
+    return {name for name, node in nodes.items() if not problem(node, NODE)}
 
 
 def is_only_short_of_ready_nodes(pool: Any) -> bool:
@@ -35,5 +35,5 @@ def is_only_short_of_ready_nodes(pool: Any) -> bool:
     status = pool.get("status", {})
     count = status.get("machineCount", 0)
     is_configured = status.get("updatedMachineCount") == count
-    is_sound = not complaint(pool, {"Degraded": False})
-    return is_configured and is_sound and status.get("readyMachineCount", 0) < count
+    is_healthy = not problem(pool, {"Degraded": False})
+    return is_configured and is_healthy and status.get("readyMachineCount", 0) < count

@@ -32,13 +32,13 @@ def make_isos(request: Prepare | Reissue, nodes: list[Node]) -> dict[str, str]:
 def offer(request: Prepare | Install, nodes: list[Node]) -> None:
     coreos.publish(_publish_join_data(request["lab"], nodes), request)
     for node in nodes:
-        offers.offer(node, offers.own_script(node))
+        offers.offer(node, offers.node_script(node))
 
 
 def _publish_join_data(lab: Lab, nodes: list[Node]) -> Any:
     """Serves the cluster's Ignition files for these nodes, and returns its CoreOS stream."""
     say(f"reading the cluster's join data for {', '.join(node['name'] for node in nodes)}")
-    api = kube.reach(lab)
+    api = kube.await_api(lab)
     for role in {"worker" if node["role"] == "worker" else "master" for node in nodes}:
         ignition, secret = offers.IGNITION / f"{role}.ign", api.get(_JOIN_DATA.format(role=role))
         write(ignition, base64.b64decode(secret["data"]["userData"]), 0o644)

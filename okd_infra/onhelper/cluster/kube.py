@@ -23,9 +23,9 @@ NODES = "/api/v1/nodes"
 CONFIG = "/apis/config.openshift.io/v1"
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
-_PATIENCE = 120
+_API_WAIT_SECONDS = 120
 _TIMEOUT = urllib3.Timeout(connect=2, read=15)
-_MOST_CONNECTIONS = 32
+_MAX_CONNECTIONS = 32
 
 
 class ApiError(Failure):
@@ -56,7 +56,7 @@ class Api:
 
     def find(self, path: str) -> Any:
         """Gets an object, or None if it does not exist."""
-        return self._if_found("GET", path)
+        return self._call_ignoring_404("GET", path)
 
     def items(self, path: str) -> list[Any]:
         """Lists a collection. The list is empty if the cluster does not know the kind yet."""
@@ -82,7 +82,7 @@ class Api:
         self.call("PATCH", f"{path}?{query}", wanted, "application/apply-patch+yaml")
 
     def delete(self, path: str) -> None:
-        self._if_found("DELETE", path)
+        self._call_ignoring_404("DELETE", path)
 
     def answers(self) -> bool:
         with suppress(ApiError):
@@ -90,14 +90,23 @@ class Api:
         return False
 
     def call(
-        self, method: str, path: str, body: object = None, kind: str = _JSON, accept: str = _JSON
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        content_type: str = _JSON,
+        accept: str = _JSON,
     ) -> Any:
         url, content = path, None
         if body is not None:
             # Otherwise the server drops a field that it does not know, and reports success.
             url += f"{'&' if '?' in path else '?'}fieldValidation=Strict"
             content = json_that_is_yaml(body)
-        headers = {"Host": f"{self._host}:{self._port}", "Content-Type": kind, "Accept": accept}
+        headers = {
+            "Host": f"{self._host}:{self._port}",
+            "Content-Type": content_type,
+            "Accept": accept,
+        }
         try:
             status, answer = self._send(method, url, content, headers)
             if status < 300:
@@ -107,7 +116,7 @@ class Api:
             raise ApiError(f"The API at {self._host} does not answer: {cause}") from None
         raise ApiError(f"{method} {path}: {_reason(answer)}", status)
 
-    def _if_found(self, method: str, path: str) -> Any:
+    def _call_ignoring_404(self, method: str, path: str) -> Any:
         try:
             return self.call(method, path)
         except ApiError as error:
@@ -126,17 +135,17 @@ class Api:
             try:
                 response = pool.urlopen(method, url, content, headers)
             except urllib3.exceptions.HTTPError as error:
-                self._move_on_from(pool)
+                self._fail_over_from(pool)
                 # If a new connection hangs, etcd is down, and the other servers would hang too.
                 is_timeout = isinstance(error, urllib3.exceptions.ReadTimeoutError)
                 if not attempts or (is_timeout and attempts < len(self._addresses)):
                     raise
             else:
                 if response.status >= 500:
-                    self._move_on_from(pool)
+                    self._fail_over_from(pool)
                 return response.status, response.data
 
-    def _move_on_from(self, failed: urllib3.HTTPSConnectionPool) -> None:
+    def _fail_over_from(self, failed: urllib3.HTTPSConnectionPool) -> None:
         """Switches to the next address, unless another thread already has."""
         if failed is self._pool:
             self._addresses = [*self._addresses[1:], self._addresses[0]]
@@ -149,15 +158,15 @@ def client(lab: Lab) -> Api:
     direct = [node["ip"] for node in control_plane(lab)]
     addresses = lab["api"] + (direct if state.load().is_installed else [])
     # Users replace the certificate of `api`. That of `api-int` is always the cluster's own.
-    return Api(state.identity()["kubeconfig"], f"api-int.{lab['zone']}", addresses)
+    return Api(state.credentials()["kubeconfig"], f"api-int.{lab['zone']}", addresses)
 
 
-def reach(lab: Lab) -> Api:
+def await_api(lab: Lab) -> Api:
     """A client for the lab's API, once that answers."""
     api = client(lab)
-    if not wait_for(api.answers, _PATIENCE):
+    if not wait_for(api.answers, _API_WAIT_SECONDS):
         raise Failure(
-            f"The cluster's API has not answered for {_PATIENCE} s. "
+            f"The cluster's API has not answered for {_API_WAIT_SECONDS} s. "
             "okd-infra status says why. okd-infra start starts a stopped cluster; "
             "one that is half destroyed needs pulumi destroy again."
         )
@@ -172,16 +181,16 @@ def connect(address: str, port: int, host: str, tls: ssl.SSLContext) -> urllib3.
         server_hostname=host,
         ssl_context=tls,
         timeout=_TIMEOUT,
-        maxsize=_MOST_CONNECTIONS,
+        maxsize=_MAX_CONNECTIONS,
         retries=False,
     )
 
 
-def also_trusting(kubeconfig: str, authorities: str) -> str:
+def also_trusting(kubeconfig: str, ca_bundle: str) -> str:
     """The kubeconfig with more CA certificates, which `authorities` holds in PEM."""
     config, key = yaml.safe_load(kubeconfig), "certificate-authority-data"
     cluster = config["clusters"][0]["cluster"]
-    both = f"{_decoded(cluster[key]).strip()}\n{authorities}"
+    both = f"{_decoded(cluster[key]).strip()}\n{ca_bundle}"
     cluster[key] = base64.b64encode(both.encode()).decode()
     return yaml.safe_dump(config)
 

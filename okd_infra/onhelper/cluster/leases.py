@@ -18,13 +18,13 @@ class Watch:
 
     def __init__(self, api: kube.Api, lab: Lab) -> None:
         self._api, self._lab = api, lab
-        self.first = self._leases()
+        self.initial = self._leases()
 
     def renewed(self) -> set[str]:
         return {
             name
             for name, lease in self._leases().items()
-            if lease.get("renewTime") != self.first.get(name, {}).get("renewTime")
+            if lease.get("renewTime") != self.initial.get(name, {}).get("renewTime")
         }
 
     def _leases(self) -> dict[str, Any]:
@@ -39,16 +39,16 @@ def silent(api: kube.Api, lab: Lab, names: Collection[str], nodes: dict[str, Any
     if not names:
         return set()
     watch, began = Watch(api, lab), time.monotonic()
-    leases = {name: watch.first.get(name, {}) for name in names}
-    gone = {name for name in names if _is_given_up(nodes.get(name, {}), leases[name])}
-    unheard = set(names) - gone
-    while unheard and time.monotonic() - began < max(_lifetime(leases[n]) for n in unheard):
+    leases = {name: watch.initial.get(name, {}) for name in names}
+    dead = {name for name in names if _is_known_dead(nodes.get(name, {}), leases[name])}
+    not_renewed = set(names) - dead
+    while not_renewed and time.monotonic() - began < max(_lifetime(leases[n]) for n in not_renewed):
         time.sleep(0.5)
-        unheard -= watch.renewed()
-    return gone | unheard
+        not_renewed -= watch.renewed()
+    return dead | not_renewed
 
 
-def _is_given_up(node: Any, lease: Any) -> bool:
+def _is_known_dead(node: Any, lease: Any) -> bool:
     """Whether both the node controller and our own clock say that the kubelet is gone."""
     conditions = node.get("status", {}).get("conditions") or []
     is_unknown = any((c["type"], c["status"]) == ("Ready", "Unknown") for c in conditions)

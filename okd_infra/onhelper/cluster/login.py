@@ -31,20 +31,20 @@ _ROLLOUT_SECONDS = 900
 _NOTICE_SECONDS = 60  # for the operator to begin a roll-out
 
 
-def prove(api: kube.Api, lab: Lab, name: str, password: str) -> None:
+def verify_password(api: kube.Api, lab: Lab, name: str, password: str) -> None:
     """Waits until the OAuth server accepts the password, and then logs out again."""
     addresses, sessions = itertools.cycle(lab["ingress"]), []
 
     def attempt() -> None:
         sessions.append(_log_in(api, next(addresses), name, password))
 
-    if reason := _keep_trying(attempt, f"waiting for {name} to be able to log in"):
+    if reason := _retry(attempt, f"waiting for {name} to be able to log in"):
         raise Failure(
             f"{name} cannot log in after {_ROLLOUT_SECONDS} s: {reason}\n"
             "See okd-infra status. The next pulumi up tries again, and kubeadmin stays until then."
         )
-    path = f"{_SESSIONS}/{_stored_name(sessions[0])}"
-    if reason := _keep_trying(lambda: api.delete(path), f"logging {name} out"):
+    path = f"{_SESSIONS}/{_token_object_name(sessions[0])}"
+    if reason := _retry(lambda: api.delete(path), f"logging {name} out"):
         raise Failure(f"{name} has logged in, but its session cannot be ended: {reason}")
     say(f"{name} has logged in")
 
@@ -57,9 +57,9 @@ def end_sessions(api: kube.Api, names: Collection[str]) -> None:
             if token["userName"] in names:
                 api.delete(f"{_SESSIONS}/{token['metadata']['name']}")
 
-    whose = ", ".join(sorted(names))
-    if names and (reason := _keep_trying(delete_tokens, f"logging {whose} out")):
-        raise Failure(f"The sessions of {whose} cannot be ended: {reason}\nRun pulumi up again.")
+    users = ", ".join(sorted(names))
+    if names and (reason := _retry(delete_tokens, f"logging {users} out")):
+        raise Failure(f"The sessions of {users} cannot be ended: {reason}\nRun pulumi up again.")
 
 
 def providers(api: kube.Api) -> dict[str, Any]:
@@ -69,33 +69,33 @@ def providers(api: kube.Api) -> dict[str, Any]:
 
 def set_providers(api: kube.Api, names: Collection[str], wanted: list[Any]) -> bool:
     """Replaces the identity providers in `names` with `wanted`. Returns whether they changed."""
-    found = api.get(_OAUTH)
-    listed = found.get("spec", {}).get("identityProviders") or []
+    oauth = api.get(_OAUTH)
+    listed = oauth.get("spec", {}).get("identityProviders") or []
     others = [provider for provider in listed if provider["name"] not in names]
     if [provider for provider in listed if provider["name"] in names] == wanted:
         return False  # another order would restart the OAuth server for nothing
-    unchanged = {"resourceVersion": found["metadata"]["resourceVersion"]}
-    change = {"metadata": unchanged, "spec": {"identityProviders": others + wanted}}
-    return bool(api.patch(_OAUTH, change)["spec"] != found.get("spec"))
+    precondition = {"resourceVersion": oauth["metadata"]["resourceVersion"]}
+    change = {"metadata": precondition, "spec": {"identityProviders": others + wanted}}
+    return bool(api.patch(_OAUTH, change)["spec"] != oauth.get("spec"))
 
 
 def await_start_of_rollout(api: kube.Api) -> None:
     """Waits for the operator to notice a change. At first it reports the previous roll-out."""
-    wait_for(lambda: health.complaint(api.get(_OPERATOR), {"Progressing": False}), _NOTICE_SECONDS)
+    wait_for(lambda: health.problem(api.get(_OPERATOR), {"Progressing": False}), _NOTICE_SECONDS)
 
 
 def await_rollout(api: kube.Api) -> None:
     """Waits until all OAuth replicas are new. A successful login has tested only one of them."""
 
     def check() -> None:
-        if complaint := health.complaint(api.get(_OPERATOR), {"Progressing": False}):
-            raise Failure(complaint)
+        if problem := health.problem(api.get(_OPERATOR), {"Progressing": False}):
+            raise Failure(problem)
 
-    if reason := _keep_trying(check, "waiting for the OAuth server's other replicas"):
+    if reason := _retry(check, "waiting for the OAuth server's other replicas"):
         say(f"note: operator authentication is {reason}")
 
 
-def _keep_trying(attempt: Callable[[], None], what: str) -> Failure | None:
+def _retry(attempt: Callable[[], None], what: str) -> Failure | None:
     """Retries for as long as a roll-out may take. Returns the last error, or None on success."""
     return Progress().retry(attempt, what, _ROLLOUT_SECONDS)
 
@@ -106,7 +106,7 @@ def _log_in(api: kube.Api, address: str, name: str, password: str) -> str:
     credentials = base64.b64encode(f"{name}:{password}".encode()).decode()
     headers["Authorization"] = f"Basic {credentials}"
     try:
-        with kube.connect(address, 443, host, _trust(api)) as pool:
+        with kube.connect(address, 443, host, _tls_context(api)) as pool:
             response = pool.urlopen("GET", _AUTHORIZE, headers=headers, redirect=False)
     except (ssl.SSLError, urllib3.exceptions.HTTPError) as error:
         cause = error.__context__ or error
@@ -121,7 +121,7 @@ def _log_in(api: kube.Api, address: str, name: str, password: str) -> str:
     raise Failure(f"{host} at {address}:443 answers {response.status}: {reason}")
 
 
-def _trust(api: kube.Api) -> ssl.SSLContext:
+def _tls_context(api: kube.Api) -> ssl.SSLContext:
     """Trusts the certificates that the cluster says it serves. A user's own may lack its root."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= _PARTIAL_CHAIN
@@ -132,6 +132,6 @@ def _trust(api: kube.Api) -> ssl.SSLContext:
     return tls
 
 
-def _stored_name(session: str) -> str:
+def _token_object_name(session: str) -> str:
     digest = hashlib.sha256(session.removeprefix(_SESSION_PREFIX).encode()).digest()
     return _SESSION_PREFIX + base64.urlsafe_b64encode(digest).decode().rstrip("=")

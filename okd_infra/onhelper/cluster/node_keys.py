@@ -11,37 +11,39 @@ from ..protocol import Keys
 from . import kube
 
 _MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
-_INSTALLERS = {f"99-{role}-ssh": role for role in ("master", "worker")}
+_INSTALLER_CONFIGS = {f"99-{role}-ssh": role for role in ("master", "worker")}
 
 
 def authorize(api: kube.Api, *, revokes_former: bool) -> None:
     """Adds the current key after a rotation, and may revoke former ones. Other keys stay."""
-    if not (keys := _stored()) or not keys["former"]:
+    if not (keys := _stored_keys()) or not keys["former"]:
         return
-    for name, role in _INSTALLERS.items():
-        found = api.find(f"{_MACHINE_CONFIGS}/{name}")
-        before = _listed(found) if found else ""
+    for name, role in _INSTALLER_CONFIGS.items():
+        existing = api.find(f"{_MACHINE_CONFIGS}/{name}")
+        before = _authorized_keys_of(existing) if existing else ""
         text = authorized_keys.with_key(before, keys["current"], keys["former"])
         if revokes_former:
             text = authorized_keys.without_keys(text, keys["former"])
         if text != before:
-            _write(api, name, role, found, text.splitlines())
+            _write(api, name, role, existing, text.splitlines())
 
 
 def refuse_other_grants(api: kube.Api) -> None:
     """Fails if a MachineConfig that is not ours still authorizes a former key."""
-    former = keys["former"] if (keys := _stored()) else []
+    former = keys["former"] if (keys := _stored_keys()) else []
     for config in api.items(_MACHINE_CONFIGS):
         name = config["metadata"]["name"]
-        is_ours = name in _INSTALLERS or name.startswith("rendered-")
-        if not is_ours and any(authorized_keys.lists(_listed(config), key) for key in former):
+        is_ours = name in _INSTALLER_CONFIGS or name.startswith("rendered-")
+        if not is_ours and any(
+            authorized_keys.lists(_authorized_keys_of(config), key) for key in former
+        ):
             raise Failure(
                 f"The MachineConfig {name} also lets a former sshPrivateKey in. Remove the key "
                 "there, or keep it by listing it in cluster.sshKeys. Then run pulumi up."
             )
 
 
-def _stored() -> Keys | None:
+def _stored_keys() -> Keys | None:
     return json.loads(paths.KEYS.read_text()) if paths.KEYS.exists() else None
 
 
@@ -49,19 +51,19 @@ def _users(config: Any) -> list[Any]:
     return list((config["spec"].get("config") or {}).get("passwd", {}).get("users", []))
 
 
-def _listed(config: Any) -> str:
+def _authorized_keys_of(config: Any) -> str:
     """A MachineConfig's keys as an authorized_keys file. The installer puts all in one entry."""
     entries = (entry for user in _users(config) for entry in user.get("sshAuthorizedKeys", []))
     return "".join(f"{line}\n" for entry in entries for line in entry.splitlines() if line)
 
 
-def _write(api: kube.Api, name: str, role: str, found: Any, lines: list[str]) -> None:
+def _write(api: kube.Api, name: str, role: str, existing: Any, lines: list[str]) -> None:
     # The operator takes no user but core, and Ignition refuses a key that is listed twice.
-    core = next(iter(_users(found) if found else ()), {"name": "core"})
+    core = next(iter(_users(existing) if existing else ()), {"name": "core"})
     passwd = {"users": [{**core, "sshAuthorizedKeys": list(dict.fromkeys(lines))}]}
-    if found:
+    if existing:
         # With its version, so that an edit which somebody has made meanwhile is not lost.
-        metadata = {"resourceVersion": found["metadata"]["resourceVersion"]}
+        metadata = {"resourceVersion": existing["metadata"]["resourceVersion"]}
         change = {"metadata": metadata, "spec": {"config": {"passwd": passwd}}}
         api.patch(f"{_MACHINE_CONFIGS}/{name}", change)
         return

@@ -11,27 +11,27 @@ from typing import Any
 from ..protocol import NodeMetadata
 from . import kube, owned_nodes
 
-_WORN = "okd-infra/dress"
+_APPLIED = "okd-infra/dress"
 _NONE = NodeMetadata(labels={}, annotations={}, taints=[])
 
 
-def apply(api: kube.Api, found: Any, wanted: NodeMetadata | None) -> None:
-    if change := difference(found, wanted):
-        api.patch(owned_nodes.path(found), change)
+def apply(api: kube.Api, node: Any, wanted: NodeMetadata | None) -> None:
+    if change := difference(node, wanted):
+        api.patch(owned_nodes.path(node), change)
 
 
-def difference(found: Any, wanted: NodeMetadata | None) -> dict[str, Any] | None:
+def difference(node: Any, wanted: NodeMetadata | None) -> dict[str, Any] | None:
     """The merge patch for a Node, or None. Manual edits stay until the plan changes."""
-    noted = found["metadata"].get("annotations", {}).get(_WORN)
-    worn, new = json.loads(noted) if noted else _NONE, wanted or _NONE
-    if worn == new:
+    stored = node["metadata"].get("annotations", {}).get(_APPLIED)
+    applied, new = json.loads(stored) if stored else _NONE, wanted or _NONE
+    if applied == new:
         return None
-    ours = {(taint["key"], taint["effect"]) for taint in (*worn["taints"], *new["taints"])}
-    others = [t for t in found["spec"].get("taints", ()) if (t["key"], t["effect"]) not in ours]
-    note = {_WORN: json.dumps(wanted, sort_keys=True) if wanted else None}
+    ours = {(taint["key"], taint["effect"]) for taint in (*applied["taints"], *new["taints"])}
+    others = [t for t in node["spec"].get("taints", ()) if (t["key"], t["effect"]) not in ours]
+    record = {_APPLIED: json.dumps(wanted, sort_keys=True) if wanted else None}
     metadata = {
-        "resourceVersion": found["metadata"]["resourceVersion"],  # the taints are replaced whole
-        "labels": {**dict.fromkeys(worn["labels"]), **new["labels"]},
-        "annotations": {**dict.fromkeys(worn["annotations"]), **new["annotations"], **note},
+        "resourceVersion": node["metadata"]["resourceVersion"],  # the taints are replaced whole
+        "labels": {**dict.fromkeys(applied["labels"]), **new["labels"]},
+        "annotations": {**dict.fromkeys(applied["annotations"]), **new["annotations"], **record},
     }
     return {"metadata": metadata, "spec": {"taints": others + new["taints"]}}

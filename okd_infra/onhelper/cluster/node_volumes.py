@@ -16,16 +16,16 @@ def look_up(api: kube.Api, lab: Lab, leaving: Collection[str]) -> NodeVolumes:
 def without(leaving: Collection[str], nodes: Mapping[str, Any], volumes: list[Any]) -> NodeVolumes:
     """Which volumes stay reachable without `leaving` and other nodes that are being removed."""
     staying = [n for name, n in nodes.items() if name not in leaving and not drain.is_leaving(n)]
-    found = NodeVolumes(claims={}, reachable=[])
+    result = NodeVolumes(claims={}, reachable=[])
     for volume in (v for v in volumes if v.get("status", {}).get("phase") == "Bound"):
         if any(can_reach(node, volume) for node in staying):
-            found["reachable"].append(volume["metadata"]["name"])
+            result["reachable"].append(volume["metadata"]["name"])
             continue
-        claim = "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
+        pvc = "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
         for name in leaving:
             if name in nodes and can_reach(nodes[name], volume):
-                found["claims"].setdefault(name, []).append(claim)
-    return found
+                result["claims"].setdefault(name, []).append(pvc)
+    return result
 
 
 def can_reach(node: Any, volume: Any) -> bool:

@@ -22,7 +22,7 @@ def everything(lab: Lab) -> Observation:
     saved = state.load()
     cluster = view(kube.client(lab), lab)[0] if saved.identity else ClusterView("no install yet")
     is_old = 0 < saved.generated_at < time.time() - _CERTIFICATES_SECONDS
-    seen = Observation(
+    observed = Observation(
         has_expired=is_old and not cluster.is_bootstrapped,
         is_prepared=saved.identity is not None,
         is_bootstrapped=cluster.is_bootstrapped,
@@ -35,17 +35,17 @@ def everything(lab: Lab) -> Observation:
         last_backup=backups.last(),
     )
     if saved.is_installed and not cluster.error:
-        _add_lifetimes(seen, kube.client(lab), lab)
-    return seen
+        _add_version_and_expiries(observed, kube.client(lab), lab)
+    return observed
 
 
-def _add_lifetimes(seen: Observation, api: kube.Api, lab: Lab) -> None:
-    about = version.cluster_info(api)
-    seen.version, seen.expiries = about["version"] if about else None, served.expiries(lab)
+def _add_version_and_expiries(observed: Observation, api: kube.Api, lab: Lab) -> None:
+    info = version.cluster_info(api)
+    observed.version, observed.expiries = info["version"] if info else None, served.expiries(lab)
     with suppress(kube.ApiError):
-        seen.age = time.time() - version.installed_at(api)
+        observed.age = time.time() - version.installed_at(api)
         if expiry := version.signer_expiry(api):
-            seen.expiries[version.SIGNER] = expiry
+            observed.expiries[version.SIGNER] = expiry
 
 
 def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
@@ -62,23 +62,23 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
         return ClusterView(str(error), was_bootstrapped), {}
     ready = health.ready(nodes)
     new = {name: node for name, node in nodes.items() if not owned_nodes.has_joined(node)}
-    cordoned = sorted(name for name, node in nodes.items() if drain.is_cordoned_by_owner(node))
+    cordoned = sorted(name for name, node in nodes.items() if drain.is_cordoned_by_user(node))
     held = _held_pools(pools, nodes, cordoned)
     cause = f"not Updated while {', '.join(cordoned)} stays cordoned; see okd-infra oc adm uncordon"
-    of_pools = health.complaints(pools, health.POOL) | dict.fromkeys(held, cause)
+    pool_problems = health.problems(pools, health.POOL) | dict.fromkeys(held, cause)
     return ClusterView(
         is_bootstrapped=was_bootstrapped or bootstrap.get("data", {}).get("status") == "complete",
-        nodes={name: health.complaint(node, health.NODE) for name, node in nodes.items()},
-        operators=health.complaints(operators, health.OPERATOR),
+        nodes={name: health.problem(node, health.NODE) for name, node in nodes.items()},
+        operators=health.problems(operators, health.OPERATOR),
         rollouts={
-            "cluster version": health.complaint(release, health.VERSION),
-            **{f"machine config pool {name}": text for name, text in of_pools.items()},
+            "cluster version": health.problem(release, health.VERSION),
+            **{f"machine config pool {name}": text for name, text in pool_problems.items()},
         },
         pending=[
-            [request["metadata"]["name"], *csr.judge(request, lab, ready)]
+            [request["metadata"]["name"], *csr.review(request, lab, ready)]
             for request in filter(csr.is_pending, requests)
         ],
-        unserved=csr.unserved(lab, new, requests, time.time()),
+        unserved=csr.new_without_serving_csr(lab, new, requests, time.time()),
         cordoned=cordoned,
         held_pools=held,
     ), nodes
@@ -86,17 +86,17 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
 
 def _held_pools(pools: list[Any], nodes: dict[str, Any], cordoned: list[str]) -> list[str]:
     """The MachineConfigPools that are not Updated only because the user has cordoned a node."""
-    closed = {name for name, node in nodes.items() if node["spec"].get("unschedulable")}
-    if not cordoned or closed != set(cordoned) or health.ready(nodes) != nodes.keys():
+    unschedulable = {name for name, node in nodes.items() if node["spec"].get("unschedulable")}
+    if not cordoned or unschedulable != set(cordoned) or health.ready(nodes) != nodes.keys():
         return []
     return [pool["metadata"]["name"] for pool in pools if health.is_only_short_of_ready_nodes(pool)]
 
 
 def backends() -> dict[str, dict[str, str]]:
-    found: dict[str, dict[str, str]] = {}
+    states: dict[str, dict[str, str]] = {}
     with suppress(OSError, http.client.HTTPException):  # some labs have no HAProxy
         page = downloads.open_url("http://127.0.0.1:9000/;csv", downloads.DIRECT, timeout=2).read()
         for row in csv.DictReader(page.decode().removeprefix("# ").splitlines()):
             if row.get("pxname") in ("api", "machine-config", "ingress-http", "ingress-https"):
-                found.setdefault(row["svname"], {})[row["pxname"]] = row["status"].split()[0]
-    return found
+                states.setdefault(row["svname"], {})[row["pxname"]] = row["status"].split()[0]
+    return states

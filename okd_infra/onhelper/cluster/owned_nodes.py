@@ -21,23 +21,23 @@ def by_name(api: kube.Api, lab: Lab) -> dict[str, Any]:
     return {node["metadata"]["name"].removesuffix(f".{lab['zone']}"): node for node in nodes}
 
 
-def path(found: Any) -> str:
-    return f"{kube.NODES}/{found['metadata']['name']}"
+def path(node: Any) -> str:
+    return f"{kube.NODES}/{node['metadata']['name']}"
 
 
-def vm_of(found: Any) -> str | None:
+def vm_of(node: Any) -> str | None:
     """The UUID of the Node's VM, from our annotation. None if the Node has none."""
-    vm: str | None = found["metadata"].get("annotations", {}).get(_VM)
+    vm: str | None = node["metadata"].get("annotations", {}).get(_VM)
     return vm
 
 
-def is_on(found: Any, vm: str) -> bool:
+def is_on(node: Any, vm: str) -> bool:
     """Whether the Node runs on this VM, by our annotation (which may be old) or its kubelet."""
-    return vm_of(found) in (None, vm) or _reports(found, vm)
+    return vm_of(node) in (None, vm) or _kubelet_reports(node, vm)
 
 
-def _reports(found: Any, vm: str) -> bool:
-    reported: str = found.get("status", {}).get("nodeInfo", {}).get("systemUUID", "")
+def _kubelet_reports(node: Any, vm: str) -> bool:
+    reported: str = node.get("status", {}).get("nodeInfo", {}).get("systemUUID", "")
     return reported.lower() == vm.lower() != ""
 
 
@@ -47,11 +47,11 @@ def stale(api: kube.Api, lab: Lab, nodes: dict[str, Any], vms: dict[str, str]) -
     return leases.silent(api, lab, suspects, nodes)
 
 
-def delete_unchanged(api: kube.Api, found: Any) -> bool:
+def delete_unchanged(api: kube.Api, node: Any) -> bool:
     """Deletes a Node. Returns False if it has changed since it was read, as by a new kubelet."""
-    preconditions = {key: found["metadata"][key] for key in ("uid", "resourceVersion")}
+    preconditions = {key: node["metadata"][key] for key in ("uid", "resourceVersion")}
     try:
-        api.call("DELETE", path(found), {"preconditions": preconditions})
+        api.call("DELETE", path(node), {"preconditions": preconditions})
     except kube.ApiError as error:
         if error.status not in (404, 409):
             raise
@@ -59,34 +59,34 @@ def delete_unchanged(api: kube.Api, found: Any) -> bool:
     return True
 
 
-def departed(lab: Lab, nodes: dict[str, Any]) -> dict[str, Any]:
+def removed_from_plan(lab: Lab, nodes: dict[str, Any]) -> dict[str, Any]:
     staying = {node["name"] for node in lab["nodes"]}
     return {k: node for k, node in nodes.items() if k not in staying and vm_of(node) is not None}
 
 
-def is_joining(found: Any, vm: str) -> bool:
-    return vm_of(found) != vm or _JOINING in found["metadata"]["annotations"]
+def is_joining(node: Any, vm: str) -> bool:
+    return vm_of(node) != vm or _JOINING in node["metadata"]["annotations"]
 
 
-def is_unchanged(found: Any) -> bool:
+def is_unchanged(node: Any) -> bool:
     """Whether the Node has joined, and its kubelet still reports the VM that it joined from."""
-    return has_joined(found) and _reports(found, vm_of(found) or "")
+    return has_joined(node) and _kubelet_reports(node, vm_of(node) or "")
 
 
-def has_joined(found: Any) -> bool:
-    return vm_of(found) is not None and _JOINING not in found["metadata"]["annotations"]
+def has_joined(node: Any) -> bool:
+    return vm_of(node) is not None and _JOINING not in node["metadata"]["annotations"]
 
 
-def known(lab: Lab) -> set[str]:
-    nodes, noted = _members(lab)
-    return nodes.keys() | noted.keys()
+def known_names(lab: Lab) -> set[str]:
+    nodes, recorded = _members(lab)
+    return nodes.keys() | recorded.keys()
 
 
 def blank(lab: Lab, vms: dict[str, str]) -> list[Node]:
     """The nodes that need an install: they have never joined, or their VM was recreated."""
-    nodes, noted = _members(lab)
+    nodes, recorded = _members(lab)
     joined = nodes.keys() - stale(kube.client(lab), lab, nodes, vms)
-    joined |= {name for name, vm in noted.items() if name not in nodes and vm == vms.get(name)}
+    joined |= {name for name, vm in recorded.items() if name not in nodes and vm == vms.get(name)}
     return [node for node in planned(lab) if node["name"] not in joined]
 
 
@@ -96,18 +96,18 @@ def _members(lab: Lab) -> tuple[dict[str, Any], dict[str, str]]:
     The helper's record is needed while the cluster is down, and for a deleted Node, whose machine
     the cluster cannot tell from a blank one.
     """
-    noted = state.load().members
-    api = kube.reach(lab) if noted is None else kube.client(lab)
-    nodes = by_name(api, lab) if noted is None or api.answers() else {}
-    return nodes, {name: vm for name, vm in (noted or {}).items() if vm}
+    recorded = state.load().members
+    api = kube.await_api(lab) if recorded is None else kube.client(lab)
+    nodes = by_name(api, lab) if recorded is None or api.answers() else {}
+    return nodes, {name: vm for name, vm in (recorded or {}).items() if vm}
 
 
-def annotate(api: kube.Api, node: Node, found: Any, vm: str, *, is_joining: bool) -> None:
-    metadata = {"labels": {}, "annotations": {}} | found["metadata"]
-    labels = {_POOL: node["pool"], _MADE_INFRA: "" if node["is_infra"] else None}
+def annotate(api: kube.Api, planned_node: Node, node: Any, vm: str, *, is_joining: bool) -> None:
+    metadata = {"labels": {}, "annotations": {}} | node["metadata"]
+    labels = {_POOL: planned_node["pool"], _MADE_INFRA: "" if planned_node["is_infra"] else None}
     # The infra label is taken away only from a node that got it from us.
-    if node["is_infra"] or _MADE_INFRA in metadata["labels"]:
+    if planned_node["is_infra"] or _MADE_INFRA in metadata["labels"]:
         labels[INFRA] = labels[_MADE_INFRA]
-    marks = {"labels": labels, "annotations": {_VM: vm, _JOINING: "" if is_joining else None}}
-    if any(metadata[kind].get(k) != v for kind in marks for k, v in marks[kind].items()):
-        api.patch(path(found), {"metadata": marks})
+    wanted = {"labels": labels, "annotations": {_VM: vm, _JOINING: "" if is_joining else None}}
+    if any(metadata[kind].get(k) != v for kind in wanted for k, v in wanted[kind].items()):
+        api.patch(path(node), {"metadata": wanted})

@@ -25,7 +25,7 @@ def make_masters_schedulable(api: kube.Api, placement: Placement) -> None:
         api.patch(_SCHEDULER, {"spec": {"mastersSchedulable": True}})
 
 
-def among(nodes: list[Node], placement: Placement) -> Placement:
+def limited_to(nodes: list[Node], placement: Placement) -> Placement:
     """Limits the routers to what these nodes can hold. More would block a drain by their budget."""
     if placement["routers_on_infra"]:
         hosts = [node for node in nodes if node["is_infra"]]
@@ -45,10 +45,12 @@ def apply(api: kube.Api, placement: Placement) -> bool:
     make_masters_schedulable(api, placement)
     spec: dict[str, object] = {"replicas": placement["router_count"]}
     if placement["routers_on_infra"]:
-        where: dict[str, object] = {"nodeSelector": {"matchLabels": {owned_nodes.INFRA: ""}}}
+        node_placement: dict[str, object] = {
+            "nodeSelector": {"matchLabels": {owned_nodes.INFRA: ""}}
+        }
         if "tolerations" in f"{wanted}{applied}":
-            where["tolerations"] = placement.get("tolerations")
-        spec["nodePlacement"] = where
+            node_placement["tolerations"] = placement.get("tolerations")
+        spec["nodePlacement"] = node_placement
     elif applied and json.loads(applied)["routers_on_infra"]:
         spec["nodePlacement"] = None
     api.patch(_ROUTERS, {"metadata": {"annotations": {_APPLIED: wanted}}, "spec": spec})
@@ -59,18 +61,18 @@ def await_routers(api: kube.Api) -> None:
     """Waits for the routers' roll-out. A time-out only warns, since a manual edit may cause it."""
     progress = Progress()
 
-    def have_settled() -> bool:
+    def is_rolled_out() -> bool:
         with suppress(kube.ApiError):
-            if _have_settled(api.get(_ROUTERS)["spec"], api.get(_DEPLOYMENT)):
+            if _is_rolled_out(api.get(_ROUTERS)["spec"], api.get(_DEPLOYMENT)):
                 return True
-        progress.tell("waiting for the routers")
+        progress.report("waiting for the routers")
         return False
 
-    if not wait_for(have_settled, _ROLLOUT_SECONDS):
+    if not wait_for(is_rolled_out, _ROLLOUT_SECONDS):
         say("note: the routers have not settled; see okd-infra oc get pods -n openshift-ingress")
 
 
-def _have_settled(wanted: Any, deployment: Any) -> bool:
+def _is_rolled_out(wanted: Any, deployment: Any) -> bool:
     spec, status = deployment["spec"], deployment["status"]
     selector = wanted.get("nodePlacement", {}).get("nodeSelector", {}).get("matchLabels", {})
     deployed = spec["template"]["spec"].get("nodeSelector", {})

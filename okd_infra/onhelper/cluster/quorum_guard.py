@@ -9,22 +9,26 @@ from __future__ import annotations
 from . import kube
 
 ETCD = "/apis/operator.openshift.io/v1/etcds/cluster"
-_MARK = "okd-infra/unguarded"
-_SWITCH = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
+_REASON = "okd-infra/unguarded"
+_OVERRIDE = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
 
 
 def reason(api: kube.Api) -> str | None:
-    mark: str | None = (api.find(ETCD) or {}).get("metadata", {}).get("annotations", {}).get(_MARK)
-    return mark
+    annotation: str | None = (
+        (api.find(ETCD) or {}).get("metadata", {}).get("annotations", {}).get(_REASON)
+    )
+    return annotation
 
 
 def turn_off(api: kube.Api, why: str) -> None:
-    spec = {"unsupportedConfigOverrides": {_SWITCH: True}}
-    api.patch(ETCD, {"metadata": {"annotations": {_MARK: why}}, "spec": spec})
+    spec = {"unsupportedConfigOverrides": {_OVERRIDE: True}}
+    api.patch(ETCD, {"metadata": {"annotations": {_REASON: why}}, "spec": spec})
 
 
 def turn_on(api: kube.Api) -> None:
     """Removes our override, and the field if it is then empty, which would block upgrades."""
     overrides = api.get(ETCD)["spec"].get("unsupportedConfigOverrides") or {}
-    spec = {"unsupportedConfigOverrides": {_SWITCH: None} if overrides.keys() - {_SWITCH} else None}
-    api.patch(ETCD, {"metadata": {"annotations": {_MARK: None}}, "spec": spec})
+    spec = {
+        "unsupportedConfigOverrides": {_OVERRIDE: None} if overrides.keys() - {_OVERRIDE} else None
+    }
+    api.patch(ETCD, {"metadata": {"annotations": {_REASON: None}}, "spec": spec})

@@ -16,11 +16,13 @@ API, ROUTERS = "the API", "the routers"
 
 def certificates(lab: Lab) -> dict[str, str]:
     """Each server's certificate in PEM. A server that does not answer is left out."""
-    places = {
+    endpoints = {
         API: (lab["api"], 6443, f"api.{lab['zone']}"),
         ROUTERS: (lab["ingress"], 443, f"console-openshift-console.apps.{lab['zone']}"),
     }
-    return {name: found for name, place in places.items() if (found := _shown(*place))}
+    return {
+        name: pem for name, endpoint in endpoints.items() if (pem := _fetch_certificate(*endpoint))
+    }
 
 
 def expiries(lab: Lab) -> dict[str, float]:
@@ -40,7 +42,7 @@ def validity(pem: str) -> tuple[float, float]:
     )
 
 
-def _shown(addresses: list[str], port: int, host: str) -> str | None:
+def _fetch_certificate(addresses: list[str], port: int, host: str) -> str | None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     for address in addresses:

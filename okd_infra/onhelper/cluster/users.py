@@ -34,9 +34,9 @@ def providers_of(user: Any) -> set[str]:
     return {identity.partition(":")[0] for identity in (user or {}).get("identities") or ()}
 
 
-def reserve(api: kube.Api, name: str, identity: str, found: Any) -> None:
+def reserve(api: kube.Api, name: str, identity: str, existing: Any) -> None:
     """Reserves a user name for one identity. The OAuth server then gives it to no other."""
-    user = found or {"metadata": {"name": name, "labels": {RESERVED: ""}}}
+    user = existing or {"metadata": {"name": name, "labels": {RESERVED: ""}}}
     _save(api, USERS, user | {"kind": "User", "identities": [identity]})
 
 

@@ -19,21 +19,23 @@ _SIGNER = (
 def cluster_info(api: kube.Api) -> ClusterInfo | None:
     """The cluster's id and version. If the API is down, as in a restore, the last ones seen."""
     with suppress(kube.ApiError, KeyError):
-        found = api.get(PATH)
+        cluster_version = api.get(PATH)
         # An upgrade that has begun counts, since there is no way back from it.
-        running = found["status"]["desired"]["version"]
-        notes.keep("about", ClusterInfo(cluster_id=found["spec"]["clusterID"], version=running))
+        running = cluster_version["status"]["desired"]["version"]
+        notes.write(
+            "about", ClusterInfo(cluster_id=cluster_version["spec"]["clusterID"], version=running)
+        )
     known: ClusterInfo | None = notes.read("about")
     return known
 
 
-def has_settled(found: Any) -> bool:
-    return bool(found["status"]["history"][0]["state"] == "Completed")
+def is_upgrade_complete(cluster_version: Any) -> bool:
+    return bool(cluster_version["status"]["history"][0]["state"] == "Completed")
 
 
-def completed(found: Any) -> str:
+def completed(cluster_version: Any) -> str:
     """The newest release whose upgrade has completed, or else the one that was installed."""
-    history = found["status"]["history"]
+    history = cluster_version["status"]["history"]
     newest = next((entry for entry in history if entry["state"] == "Completed"), history[-1])
     return str(newest["version"])
 

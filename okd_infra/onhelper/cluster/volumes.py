@@ -23,7 +23,7 @@ _CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 _VOLUMES = "/api/v1/persistentvolumes"
 
 
-def provide(api: kube.Api, nfs: Nfs | None) -> None:
+def reconcile(api: kube.Api, nfs: Nfs | None) -> None:
     names = [f"{CLASS}-{number + 1}" for number in range(nfs["volumes"] if nfs else 0)]
     for volume in _ours(api):
         if volume["metadata"]["name"] not in names and not _is_bound(volume):
@@ -44,7 +44,7 @@ def provide(api: kube.Api, nfs: Nfs | None) -> None:
     lost = [v for v in _ours(api) if _is_bound(v) and not _folder(v).exists()]
     for name in names:
         folder = paths.VOLUMES / name
-        _make(folder)
+        _make_folder(folder)
         spec = {
             "storageClassName": CLASS,
             "capacity": {"storage": SIZE},
@@ -55,7 +55,7 @@ def provide(api: kube.Api, nfs: Nfs | None) -> None:
         }
         volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
         if has_data(folder) and not api.find(f"{_VOLUMES}/{name}"):
-            api.call("POST", _VOLUMES, {**volume, "spec": {**spec, "claimRef": _no_pvc()}})
+            api.call("POST", _VOLUMES, {**volume, "spec": {**spec, "claimRef": _missing_pvc_ref()}})
         api.apply(_VOLUMES, {**volume, "spec": spec})
     protect_data(api)
     if lost:
@@ -64,21 +64,24 @@ def provide(api: kube.Api, nfs: Nfs | None) -> None:
 
 def protect_data(api: kube.Api) -> None:
     """Keeps other PVCs from binding a folder that holds data. A restore can lose its binding."""
-    found = _ours(api)
-    for volume in found:
+    ours = _ours(api)
+    for volume in ours:
         if not volume["spec"].get("claimRef") and has_data(_folder(volume)):
             name, version = (volume["metadata"][key] for key in ("name", "resourceVersion"))
-            change = {"metadata": {"resourceVersion": version}, "spec": {"claimRef": _no_pvc()}}
+            change = {
+                "metadata": {"resourceVersion": version},
+                "spec": {"claimRef": _missing_pvc_ref()},
+            }
             api.patch(f"{_VOLUMES}/{name}", change)
             say(f"note: the volume {name} holds an earlier claim's data, and is now Released")
-    _follow_pvcs([volume for volume in found if _is_bound(volume)])
+    _track_pvcs([volume for volume in ours if _is_bound(volume)])
 
 
 def has_data(folder: Path) -> bool:
     return folder.is_dir() and any(folder.iterdir())
 
 
-def set_aside(folders: list[Path]) -> Path:
+def move_aside(folders: list[Path]) -> Path:
     """Moves the folders into a new one that no volume uses, and returns that."""
     aside = paths.VOLUMES / time.strftime("before-%Y%m%d-%H%M%S")
     aside.mkdir(mode=0o700, exist_ok=True)
@@ -87,44 +90,46 @@ def set_aside(folders: list[Path]) -> Path:
     return aside
 
 
-def _no_pvc() -> dict[str, str]:
+def _missing_pvc_ref() -> dict[str, str]:
     """A reference to a PVC that does not exist. It makes a volume Released, so nothing binds it."""
     return {"namespace": "okd-infra", "name": "earlier-data", "uid": str(uuid.uuid4())}
 
 
-def _follow_pvcs(bound: list[Any]) -> None:
+def _track_pvcs(bound: list[Any]) -> None:
     """Records each volume's PVCs, and moves the data aside if a restore revives an earlier one."""
     history: dict[str, list[list[str]]] = notes.read("volume-claims") or {}
     for volume in bound:
-        folder, claim = _folder(volume), [_claim(volume), volume["spec"]["claimRef"]["uid"]]
+        folder, pvc = _folder(volume), [_pvc_name(volume), volume["spec"]["claimRef"]["uid"]]
         earlier = history.setdefault(folder.name, [])
-        if earlier[-1:] == [claim]:
+        if earlier[-1:] == [pvc]:
             continue
-        if claim in earlier and (latest := earlier[-1][0]) != claim[0] and has_data(folder):
-            aside = set_aside([folder])
-            _make(folder)
-            say(f"note: {claim[0]} is empty; the data of {latest} is in {aside} on the helper")
-        earlier.append(claim)
-    notes.keep("volume-claims", history)
+        if pvc in earlier and (latest := earlier[-1][0]) != pvc[0] and has_data(folder):
+            aside = move_aside([folder])
+            _make_folder(folder)
+            say(f"note: {pvc[0]} is empty; the data of {latest} is in {aside} on the helper")
+        earlier.append(pvc)
+    notes.write("volume-claims", history)
 
 
 def _report_loss(volumes: list[Any]) -> None:
     """Fails once for volumes whose data is gone. Their PVCs are still Bound, and would hide it."""
     for volume in volumes:
-        _make(_folder(volume))
-    lines = [f"  {_claim(volume)} is now the empty folder {_folder(volume)}" for volume in volumes]
+        _make_folder(_folder(volume))
+    lines = [
+        f"  {_pvc_name(volume)} is now the empty folder {_folder(volume)}" for volume in volumes
+    ]
     advice = "Restore their data there or delete them, and restart their pods. Then run pulumi up."
     raise Failure("\n".join(["The data of these claims was lost with the helper:", *lines, advice]))
 
 
-def _make(folder: Path) -> None:
+def _make_folder(folder: Path) -> None:
     if not folder.exists():
         folder.mkdir()
         folder.chmod(0o777)  # pods run as arbitrary users
 
 
 def pvcs(api: kube.Api) -> list[str]:
-    return [_claim(volume) for volume in _ours(api) if _is_bound(volume)]
+    return [_pvc_name(volume) for volume in _ours(api) if _is_bound(volume)]
 
 
 def refuse_if_bound(api: kube.Api) -> None:
@@ -146,7 +151,7 @@ def _folder(volume: Any) -> Path:
     return paths.VOLUMES / str(volume["metadata"]["name"])
 
 
-def _claim(volume: Any) -> str:
+def _pvc_name(volume: Any) -> str:
     return "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
 
 

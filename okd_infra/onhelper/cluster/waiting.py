@@ -26,28 +26,30 @@ def until(
     with approving(api, lab):
         while time.monotonic() < deadline:
             cluster, nodes = observation.view(api, lab)
-            found = readiness.conditions(lab, cluster, is_installed=is_installed)
-            line = f"{readiness.phase(found)}: {readiness.counts(lab, cluster)}"
+            conditions = readiness.conditions(lab, cluster, is_installed=is_installed)
+            line = f"{readiness.phase(conditions)}: {readiness.counts(lab, cluster)}"
             # Pulumi shows only a step's last line, and the user may have to act.
-            names = ", ".join(node["name"] for node in once.to_boot(lab, nodes))
-            progress.tell(f"{line}; waiting for you to boot {names}" if names else line)
+            names = ", ".join(node["name"] for node in once.awaiting_boot(lab, nodes))
+            progress.report(f"{line}; waiting for you to boot {names}" if names else line)
             # API servers restart several times during an install.
             with suppress(kube.ApiError):
                 if not cluster.error and is_done(cluster, nodes):
                     return cluster
             time.sleep(_INTERVAL)
-    raise Failure(_time_out(lab, progress.elapsed))
+    raise Failure(_timeout_message(lab, progress.elapsed))
 
 
-def _time_out(lab: Lab, elapsed: str) -> str:
-    seen = observation.everything(lab)
-    lines = [f"gave up after {elapsed} in phase '{readiness.phase_of(lab, seen)}'."]
-    lines += [f"  {line}" for line in diagnosis.explain(lab, seen)]
-    stuck = [node for node in lab["nodes"] if diagnosis.stuck_at(lab, node, seen)]
+def _timeout_message(lab: Lab, elapsed: str) -> str:
+    observed = observation.everything(lab)
+    lines = [f"gave up after {elapsed} in phase '{readiness.phase_of(lab, observed)}'."]
+    lines += [f"  {line}" for line in diagnosis.explain(lab, observed)]
+    stuck = [node for node in lab["nodes"] if diagnosis.stuck_at(lab, node, observed)]
     journal = output_of(
         "journalctl", "--unit=dnsmasq", "--unit=haproxy", "--lines=500", "-o", "cat"
     )
-    marks = [mark for node in stuck for mark in (node["mac"], f"/{node['name']} ")]
-    if relevant := [line for line in journal.splitlines() if any(mark in line for mark in marks)]:
+    patterns = [pattern for node in stuck for pattern in (node["mac"], f"/{node['name']} ")]
+    if relevant := [
+        line for line in journal.splitlines() if any(pattern in line for pattern in patterns)
+    ]:
         lines += ["The helper's log on these nodes:", last_lines("\n".join(relevant))]
     return "\n".join([*lines, "The machines keep running, and the same command waits again."])

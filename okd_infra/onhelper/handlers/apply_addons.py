@@ -29,34 +29,34 @@ from ..protocol import (
 @APPLY_ADDONS.handled_by
 def apply_addons(request: ApplyAddons) -> None:
     if has_addons(request):
-        with degradation.refused(kube.reach(request["lab"])):
+        with degradation.failing_on_new_faults(kube.await_api(request["lab"])):
             converge(request)
     elif kube.client(request["lab"]).answers():  # a cluster that is down must not block other edits
         converge(request)
-        degradation.forget()
+        degradation.clear_baseline()
 
 
 @REMOVE_ADDONS.handled_by
 def converge(request: ApplyAddons) -> None:
-    api, lab, web = kube.reach(request["lab"]), request["lab"], request["web"]
+    api, lab, web = kube.await_api(request["lab"]), request["lab"], request["web"]
     wanted, login = request["certificates"], request["login"]
-    state.write_kubeconfig(state.identity())  # 0.1.0's would not trust a new API certificate
-    request["addons"] = [_completed(api, addon, web) for addon in request["addons"]]
+    state.write_kubeconfig(state.credentials())  # 0.1.0's would not trust a new API certificate
+    request["addons"] = [_with_live_facts(api, addon, web) for addon in request["addons"]]
     with _exclusively():
         last_login = last["login"] if (last := _last_request()) else None
-        _keep_for_timers({**request, "login": last_login})  # until the new one has been tried
+        _save_for_timers({**request, "login": last_login})  # until the new one has been tried
         pairs = certificates.renew(api, lab, wanted, web) if wanted else {}
-        notes.keep("certificates", None)
+        notes.write("certificates", None)
         providers = logins.prepare(api, login, last_login, lab["zone"], web)
-        notes.keep("login.ldap", None)
-        _keep_for_timers(request)
+        notes.write("login.ldap", None)
+        _save_for_timers(request)
         _install(api, request)
         certificates.await_served(lab, pairs)
         certificates.remove_unused(api, lab, wanted)
-        logins.provide(api, providers)
+        logins.apply_providers(api, providers)
 
 
-def _completed(api: kube.Api, addon: Addon, web: InternetAccess) -> Addon:
+def _with_live_facts(api: kube.Api, addon: Addon, web: InternetAccess) -> Addon:
     """Completes an add-on with facts from the cluster and from the registries."""
     if addon["name"] == OKDERATORS:
         return okderators.with_existing_tag(api, addon, web)
@@ -68,9 +68,9 @@ def _install(api: kube.Api, request: ApplyAddons) -> None:
     if argo.must_be_installed_first(api, access):
         addons = [argo.without_root(addon) for addon in request["addons"]]
         installing.converge(api, {**request, "addons": addons})
-    argo.provide_host_keys(api, access)
+    argo.set_host_keys(api, access)
     installing.converge(api, request)
-    argo.provide_admins(api, access)
+    argo.set_admins(api, access)
 
 
 @RENEW.handled_by
@@ -79,19 +79,19 @@ def renew(_: None) -> None:
         if (request := _last_request()) and (wanted := request["certificates"]):
             lab = request["lab"]
             try:
-                pairs = certificates.renew(kube.reach(lab), lab, wanted, request["web"])
+                pairs = certificates.renew(kube.await_api(lab), lab, wanted, request["web"])
                 certificates.await_served(lab, pairs)
             except Failure as error:
-                notes.keep("certificates", f"the last renewal failed: {error}")
+                notes.write("certificates", f"the last renewal failed: {error}")
                 raise
-            notes.keep("certificates", None)
+            notes.write("certificates", None)
 
 
 @SYNC_GROUPS.handled_by
 def sync_groups(_: None) -> None:
     with _exclusively():
         if (request := _last_request()) and (login := request["login"]) and login["ldap"]:
-            logins.sync_groups(kube.reach(request["lab"]), login, login["ldap"])
+            logins.sync_groups(kube.await_api(request["lab"]), login, login["ldap"])
 
 
 @COPY_CERTIFICATE.handled_by
@@ -99,7 +99,7 @@ def copy_certificate(request: CopyCertificate) -> None:
     published.copy_from_first_helper(request)
 
 
-def _keep_for_timers(request: ApplyAddons) -> None:
+def _save_for_timers(request: ApplyAddons) -> None:
     if request["certificates"] or request["login"]:
         write_json(paths.FOR_TIMERS, {**request, "addons": []})
     else:

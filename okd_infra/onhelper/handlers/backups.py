@@ -33,14 +33,14 @@ def back_up(request: ScheduledBackUp) -> None:
 
 @ENSURE_BACKUP.handled_by
 def ensure_backup(request: EnsureBackup) -> None:
-    backups.ensure_one_of(request["version"], request["lab"], request["backup"])
+    backups.ensure_backup_of(request["version"], request["lab"], request["backup"])
 
 
 @LIST_BACKUPS.handled_by
 def list_backups(request: BackupStores) -> BackupList:
     with backup_store.locked():
         local = backup_store.local()
-        found = BackupList(
+        result = BackupList(
             on_helper=local.names(),
             others_on_helper=local.other_names(),
             copies=[],
@@ -50,10 +50,10 @@ def list_backups(request: BackupStores) -> BackupList:
         try:
             if request["to"]:
                 with backup_store.remote(request["to"], request["zone"]) as remote:
-                    found["copies"], found["other_copies"] = remote.names(), remote.other_names()
+                    result["copies"], result["other_copies"] = remote.names(), remote.other_names()
         except (Failure, OSError) as error:
-            found["error"] = str(error)
-    return found
+            result["error"] = str(error)
+    return result
 
 
 @RETRIEVE.handled_by

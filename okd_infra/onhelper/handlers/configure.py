@@ -25,17 +25,19 @@ def configure(request: Configure) -> None:
 
 
 def tasks(request: Configure) -> list[Task]:
-    def task(name: str, rpc: Rpc[Request, Any], given: Request) -> Task:
-        return Task(name, lambda: _handle(rpc, given), inputs=[given, request["attempt"]])
+    def task(name: str, rpc: Rpc[Request, Any], task_request: Request) -> Task:
+        return Task(
+            name, lambda: _handle(rpc, task_request), inputs=[task_request, request["attempt"]]
+        )
 
-    found = [task("installing packages", SETUP, request["packages"])]
+    result = [task("installing packages", SETUP, request["packages"])]
     if credentials := request["credentials"]:
-        found.append(task("checking the cluster's credentials", STORE_CREDENTIALS, credentials))
+        result.append(task("checking the cluster's credentials", STORE_CREDENTIALS, credentials))
     if drains := request["drains"]:
         # Before the files, so that DNS and HAProxy still serve the nodes that are drained.
-        found.append(task("draining workers that leave", DRAIN_REMOVED, drains))
-    found.append(task("applying the HAProxy and DNS files", FILES, request["files"]))
-    return found
+        result.append(task("draining workers that leave", DRAIN_REMOVED, drains))
+    result.append(task("applying the HAProxy and DNS files", FILES, request["files"]))
+    return result
 
 
 def _handle(rpc: Rpc[Request, Any], request: Request) -> None:

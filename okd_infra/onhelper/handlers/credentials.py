@@ -12,14 +12,14 @@ from ..protocol import READ_CREDENTIALS, STORE_CREDENTIALS, ClusterCredentials, 
 @STORE_CREDENTIALS.handled_by
 def store_credentials(request: StoreCredentials) -> None:
     saved = state.load()
-    if known := request["identity"]:
-        _restore(known, request["finished"])
+    if identity := request["identity"]:
+        _restore(identity, request["finished"])
     # Until the first update has ended, the stack has no record to refuse these edits by.
-    before, now = saved.frozen, request["frozen"]
+    before, current = saved.frozen, request["frozen"]
     edits = [
-        f"  {what} was {before[what]}, and is now {now[what]}"
-        for what in sorted(before.keys() & now.keys())
-        if before[what] != now[what]
+        f"  {setting} was {before[setting]}, and is now {current[setting]}"
+        for setting in sorted(before.keys() & current.keys())
+        if before[setting] != current[setting]
     ]
     if edits and offers.has_begun():
         advice = "Set that back, or start over with okd-infra reinstall."
@@ -32,20 +32,20 @@ def store_credentials(request: StoreCredentials) -> None:
     write_json(paths.KEYS, request["keys"])
 
 
-def _restore(known: ClusterCredentials, finished: dict[str, str]) -> None:
+def _restore(identity: ClusterCredentials, finished: dict[str, str]) -> None:
     with state.changing() as saved:
         if not saved.identity:
             say("this helper is new to an installed cluster: restoring its credentials")
-            saved.identity, saved.members = known, None
+            saved.identity, saved.members = identity, None
             saved.has_begun = saved.is_bootstrapped = saved.is_installed = True
             # The volumes' folders were on the old disk. Who may log in is not taken on trust.
             saved.finished = {**finished, "nfs": "unknown", "admins": "unknown"}
             if "backup" in finished:  # so was its key
                 saved.finished["backup"] = "unknown"
-        elif saved.identity["token"] != known["token"]:
+        elif saved.identity["token"] != identity["token"]:
             raise Failure("This helper serves another cluster. Give helper.ip another machine.")
 
 
 @READ_CREDENTIALS.handled_by
 def read_credentials(_: None) -> ClusterCredentials:
-    return state.identity()
+    return state.credentials()

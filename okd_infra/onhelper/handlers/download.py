@@ -19,12 +19,12 @@ def download(request: Download) -> None:
     if offers.has_begun():  # once a node has booted, the installer's version cannot change
         return
     _install_program("openshift-install", request)
-    _nmstatectl(request)
+    _install_nmstatectl(request)
     if request["installer"] == "upi":
         coreos.pxe_files(coreos.installers_stream(), request)
 
 
-def _nmstatectl(request: Download) -> None:
+def _install_nmstatectl(request: Download) -> None:
     target = paths.TOOLS / "nmstatectl"
     if (pinned := request["nmstatectl"]) and not target.exists():
         path = downloads.cached(pinned["url"], pinned["sha256"], request["web"])

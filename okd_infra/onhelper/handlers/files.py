@@ -19,6 +19,6 @@ def drift(_: None) -> Drift:
 
 @REPAIR.handled_by
 def repair(_: None) -> Drift:
-    found = transaction.drift()
+    repaired = transaction.drift()
     apply(DAEMONS, Ledger.load(DAEMONS).services)
-    return found
+    return repaired

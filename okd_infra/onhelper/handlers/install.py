@@ -19,31 +19,31 @@ class Decision(NamedTuple):
     obsolete: set[str]  # Nodes of machines that have left the plan, or were made again
     awaited: set[str]  # nodes that are still joining
     offered: list[Node]
-    may_place: bool  # no router may leave a node before another can take it
+    may_move_routers: bool  # no router may leave a node before another can take it
     is_done: bool
 
 
 @INSTALL.handled_by
 def install(request: Install) -> ClusterCredentials:
     lab, saved, vms = request["lab"], state.load(), _vms(request)
-    if set(request["install_tokens"]) - {state.identity()["token"]}:
+    if set(request["install_tokens"]) - {state.credentials()["token"]}:
         raise Failure(
             "These nodes were made for an install that this helper does not know: the helper was "
             "lost before the first pulumi up had ended. Run okd-infra reinstall."
         )
     if planned(lab) == lab["nodes"]:
         delete(paths.INSTALL / "bootstrap.ign")
-    goal = digest([planned(lab), vms, request["placement"], *request["dresses"].items()])
+    wanted_digest = digest([planned(lab), vms, request["placement"], *request["dresses"].items()])
     # A cluster that is down must not block an edit that leaves its nodes alone.
-    if (is_new := goal != saved.converged_digest) or kube.client(lab).answers():
+    if (is_new := wanted_digest != saved.converged_digest) or kube.client(lab).answers():
         _converge(request, awaits_routers=is_new)
     with state.changing() as saved:
-        saved.members, saved.converged_digest = vms, goal
+        saved.members, saved.converged_digest = vms, wanted_digest
     offers.withdraw_all_but([])
-    once.withdraw_if_used(planned(lab))
+    once.record_installed(planned(lab))
     # These hold the cluster's keys, and every pod can ask for them from its node's address.
     delete(offers.BOOTSTRAP_IGNITION, paths.ISOS, offers.AGENT, paths.INSTALL / "boot-artifacts")
-    return state.identity()
+    return state.credentials()
 
 
 def decide(
@@ -62,14 +62,16 @@ def decide(
     new -= {name for name, vm in (saved.members or {}).items() if vms.get(name) == vm}
     unready = replaced | (new & readiness.missing(lab, cluster).keys())
     awaited = unready | (new & readiness.uncertified(cluster).keys())
-    found = readiness.conditions(lab, cluster, is_installed=saved.is_installed)
+    conditions = readiness.conditions(lab, cluster, is_installed=saved.is_installed)
     # An old node's trouble, or an operator's, must not block edits to an installed cluster.
-    is_healthy = saved.is_installed or not any(condition.faults for condition in found)
+    is_healthy = saved.is_installed or not any(condition.faults for condition in conditions)
     return Decision(
-        obsolete=replaced | owned_nodes.departed(lab, nodes).keys(),
+        obsolete=replaced | owned_nodes.removed_from_plan(lab, nodes).keys(),
         awaited=awaited,
-        offered=offers.due(lab, present - replaced, is_bootstrapped=cluster.is_bootstrapped),
-        may_place=not unready,
+        offered=offers.installable(
+            lab, present - replaced, is_bootstrapped=cluster.is_bootstrapped
+        ),
+        may_move_routers=not unready,
         is_done=is_healthy and not (awaited or cluster.approvable),
     )
 
@@ -80,12 +82,12 @@ def _vms(request: Install) -> dict[str, str]:
 
 def _converge(request: Install, *, awaits_routers: bool) -> None:
     lab, is_installed = request["lab"], state.load().is_installed
-    api = kube.reach(lab) if is_installed else kube.client(lab)
+    api = kube.await_api(lab) if is_installed else kube.client(lab)
     if is_installed and lab["boot"] == "pxe":
         blank = owned_nodes.blank(lab, request["vms"])
-        if unoffered := [node for node in blank if not offers.offer_to(node).exists()]:
+        if unoffered := [node for node in blank if not offers.link_for(node).exists()]:
             joining.offer(request, unoffered)
-    _ask_for_boots(request)
+    _print_boot_instructions(request)
     cluster = waiting.until(api, lab, request["timeout"], partial(_advance, api, request))
     missing = readiness.missing(lab, cluster)
     if awaits_routers and not missing:  # a router may need the node that is away
@@ -94,17 +96,21 @@ def _converge(request: Install, *, awaits_routers: bool) -> None:
         say(f"note: {name} is {text}")
 
 
-def _ask_for_boots(request: Install) -> None:
+def _print_boot_instructions(request: Install) -> None:
     lab, saved = request["lab"], state.load()
     if not (existing := [node for node in lab["nodes"] if "existing" in node]):
         return
-    due = (
+    to_install = (
         owned_nodes.blank(lab, request["vms"])
         if saved.is_installed
-        else offers.due(lab, (), is_bootstrapped=saved.is_bootstrapped)
+        else offers.installable(lab, (), is_bootstrapped=saved.is_bootstrapped)
     )
-    for node in (node for node in existing if node in due):
-        say(diagnosis.boot_order(lab, node, saved.is_installed, is_spent=once.is_used(node)))
+    for node in (node for node in existing if node in to_install):
+        say(
+            diagnosis.boot_instructions(
+                lab, node, saved.is_installed, was_installed=once.was_installed(node)
+            )
+        )
 
 
 def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[str, Any]) -> bool:
@@ -127,15 +133,18 @@ def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[
     if cluster.is_bootstrapped:
         delete(offers.BOOTSTRAP_IGNITION)
     offers.withdraw_all_but(decision.offered)
-    is_placed = decision.may_place and placement.apply(api, request["placement"])
+    is_placed = decision.may_move_routers and placement.apply(api, request["placement"])
     if is_placed and decision.is_done and not saved.is_installed:
-        _conclude_install(api)
+        _finish_install(api)
     return is_placed and decision.is_done
 
 
-def _conclude_install(api: kube.Api) -> None:
+def _finish_install(api: kube.Api) -> None:
     """Records the install as done. Adds the routers' CA to the kubeconfig, for `oc login`."""
-    routers, known = api.get(_ROUTER_CA)["data"]["ca-bundle.crt"], state.identity()
+    routers, identity = api.get(_ROUTER_CA)["data"]["ca-bundle.crt"], state.credentials()
     with state.changing() as saved:
-        saved.identity = {**known, "kubeconfig": kube.also_trusting(known["kubeconfig"], routers)}
+        saved.identity = {
+            **identity,
+            "kubeconfig": kube.also_trusting(identity["kubeconfig"], routers),
+        }
         saved.is_installed = True

@@ -27,7 +27,7 @@ _UNREGISTERED = "unregistered"  # a note, so that a rerun still restarts those k
 
 @DELETE_STALE_NODES.handled_by
 def delete_stale_nodes(request: NodeVms) -> list[str]:
-    api, deleted = kube.reach(request["lab"]), []
+    api, deleted = kube.await_api(request["lab"]), []
     while True:
         nodes = owned_nodes.by_name(api, request["lab"])
         stale = sorted(owned_nodes.stale(api, request["lab"], nodes, request["vms"]))
@@ -39,17 +39,17 @@ def delete_stale_nodes(request: NodeVms) -> list[str]:
 
 @REGISTRATIONS.handled_by
 def registrations(request: LabRequest) -> Registrations:
-    nodes = owned_nodes.by_name(kube.reach(request["lab"]), request["lab"])
+    nodes = owned_nodes.by_name(kube.await_api(request["lab"]), request["lab"])
     unregistered = [name for name in notes.read(_UNREGISTERED) or () if name not in nodes]
-    notes.keep(_UNREGISTERED, unregistered)
+    notes.write(_UNREGISTERED, unregistered)
     ids = {name: _chassis_id(node) for name, node in nodes.items()}
     return Registrations(chassis_ids=ids, unregistered=unregistered)
 
 
 @DELETE_FOREIGN_NODE.handled_by
 def delete_foreign_node(request: DeleteNode) -> None:
-    api, name = kube.reach(request["lab"]), request["name"]
-    notes.keep(_UNREGISTERED, [*(notes.read(_UNREGISTERED) or ()), name])
+    api, name = kube.await_api(request["lab"]), request["name"]
+    notes.write(_UNREGISTERED, [*(notes.read(_UNREGISTERED) or ()), name])
     while True:
         node = owned_nodes.by_name(api, request["lab"]).get(name)
         is_foreign = node and _chassis_id(node) == request["chassis_id"]
@@ -59,7 +59,7 @@ def delete_foreign_node(request: DeleteNode) -> None:
 
 @SILENT_KUBELETS.handled_by
 def silent_kubelets(request: NodesRequest) -> list[str]:
-    api, lab = kube.reach(request["lab"]), request["lab"]
+    api, lab = kube.await_api(request["lab"]), request["lab"]
     return sorted(leases.silent(api, lab, request["nodes"], owned_nodes.by_name(api, lab)))
 
 
@@ -67,12 +67,12 @@ def silent_kubelets(request: NodesRequest) -> list[str]:
 def await_kubelets(request: TimedNodesRequest) -> None:
     """Approves the nodes' CSRs until each renews its lease and has both certificates."""
     lab, names = request["lab"], set(request["nodes"])
-    api = kube.reach(lab)
+    api = kube.await_api(lab)
     watch = leases.Watch(api, lab)
 
     def are_back(cluster: ClusterView, _: dict[str, Any]) -> bool:
-        half_certified = csr.half_certified(lab, api.items(csr.CSRS))
-        return names <= watch.renewed() - half_certified and not cluster.approvable
+        awaiting = csr.awaiting_serving_csr(lab, api.items(csr.CSRS))
+        return names <= watch.renewed() - awaiting and not cluster.approvable
 
     waiting.until(api, lab, request["timeout"], are_back)
 

@@ -34,21 +34,21 @@ _NEED_THE_ROUTERS = {
 
 @CERTIFICATES.handled_by
 def certificates(request: LabRequest) -> CertificateDates:
-    api = kube.reach(request["lab"])
+    api = kube.await_api(request["lab"])
     return {"installed_at": version.installed_at(api), "expire_at": version.signer_expiry(api)}
 
 
 @CORDON.handled_by
 def cordon(request: TimedNodesRequest) -> None:
-    api = kube.reach(request["lab"])
-    for node in _named(api, request):
+    api = kube.await_api(request["lab"])
+    for node in _requested_nodes(api, request):
         drain.cordon(api, node, drain.MAINTENANCE)
 
 
 @DRAIN.handled_by
 def drain_nodes(request: TimedNodesRequest) -> None:
-    api = kube.reach(request["lab"])
-    drain.drain(api, _named(api, request), drain.MAINTENANCE, request["timeout"])
+    api = kube.await_api(request["lab"])
+    drain.drain(api, _requested_nodes(api, request), drain.MAINTENANCE, request["timeout"])
 
 
 @REJOIN.handled_by
@@ -81,7 +81,10 @@ def _await_serving_requests(api: kube.Api, lab: Lab, names: set[str]) -> None:
     """Approves serving CSRs, which a kubelet with expired certificates sends once it is Ready."""
     deadline = time.monotonic() + _SERVING_REQUEST_SECONDS
     with approving(api, lab), suppress(kube.ApiError):
-        while names & csr.half_certified(lab, api.items(csr.CSRS)) and time.monotonic() < deadline:
+        while (
+            names & csr.awaiting_serving_csr(lab, api.items(csr.CSRS))
+            and time.monotonic() < deadline
+        ):
             time.sleep(0.5)
 
 
@@ -95,6 +98,6 @@ def _are_due_to_an_expired_certificate(faults: dict[str, str], lab: Lab) -> bool
     return has_expired
 
 
-def _named(api: kube.Api, request: TimedNodesRequest) -> list[Any]:
+def _requested_nodes(api: kube.Api, request: TimedNodesRequest) -> list[Any]:
     nodes = owned_nodes.by_name(api, request["lab"])
     return [nodes[name] for name in request["nodes"] if name in nodes]

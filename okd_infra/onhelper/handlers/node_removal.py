@@ -34,27 +34,29 @@ def drain_removed(request: DrainRemoved) -> DrainResult:
         return {}
     drops_nfs = "nfs" in saved.finished and not request["keeps_nfs"]
     drops_nodes = bool((saved.members or {}).keys() - {node["name"] for node in lab["nodes"]})
-    api = kube.reach(lab) if drops_nfs or drops_nodes else kube.client(lab)
+    api = kube.await_api(lab) if drops_nfs or drops_nodes else kube.client(lab)
     if not api.answers():
         return {}  # a cluster that is down may be waiting for this very helper
     if drops_nfs:
         volumes.refuse_if_bound(api)
     nodes = owned_nodes.by_name(api, lab)
-    departed = owned_nodes.departed(lab, nodes)
-    for name in nodes.keys() - departed.keys():
+    removed = owned_nodes.removed_from_plan(lab, nodes)
+    for name in nodes.keys() - removed.keys():
         drain.uncordon(api, nodes[name], drain.REMOVAL)  # its removal was cancelled
-    if not departed:
+    if not removed:
         return {}
-    bound = node_volumes.look_up(api, lab, departed)
-    pools = {name: _pool_of(node) for name, node in departed.items()}
+    bound = node_volumes.look_up(api, lab, removed)
+    pools = {name: _pool_of(node) for name, node in removed.items()}
     refusals = [_refusal(name, pool, [], bound) for name, pool in pools.items()]
     if any(refusals):
         raise Failure("\n".join(filter(None, refusals)))
     # The pods need somewhere to go.
     placement.make_masters_schedulable(api, request["placement"])
     staying = [node for node in planned(lab) if node["name"] in nodes]
-    move_routers = partial(placement.apply, api, placement.among(staying, request["placement"]))
-    drain.drain(api, list(departed.values()), drain.REMOVAL, request["timeout"], move_routers)
+    move_routers = partial(
+        placement.apply, api, placement.limited_to(staying, request["placement"])
+    )
+    drain.drain(api, list(removed.values()), drain.REMOVAL, request["timeout"], move_routers)
     with state.changing() as saved:
         saved.converged_digest = ""
     return {"drained_at": time.time()}
@@ -77,44 +79,44 @@ def pre_delete(deletion: Deletion) -> None:
     lab, name = request["lab"], request["name"]
     if not state.load().is_installed:
         return
-    api = kube.reach(lab)
-    found = owned_nodes.by_name(api, lab).get(name)
-    if found and owned_nodes.vm_of(found) not in (None, request["vm"]):
-        found = None  # that Node is another VM's
+    api = kube.await_api(lab)
+    node = owned_nodes.by_name(api, lab).get(name)
+    if node and owned_nodes.vm_of(node) not in (None, request["vm"]):
+        node = None  # that Node is another VM's
     if request["role"] == "worker":
-        _refuse_to_lose_data(api, deletion, found)
-    elif found:
+        _refuse_to_lose_data(api, deletion, node)
+    elif node:
         raise Failure(
             f"{name} stays: it is in the control plane, whose quorum must be checked first. "
             f"Run pulumi up without --replace, and then okd-infra replace {name}."
         )
-    if not found:
+    if not node:
         return
     # Should the VM stay after all, the next update uncordons it.
     with state.changing() as saved:
         saved.converged_digest = ""
-    drain.drain(api, [found], drain.REMOVAL, request["timeout"])
-    if owned_nodes.vm_of(found) is None:  # its update was cut short, and no later one would know it
-        api.delete(owned_nodes.path(found))
+    drain.drain(api, [node], drain.REMOVAL, request["timeout"])
+    if owned_nodes.vm_of(node) is None:  # its update was cut short, and no later one would know it
+        api.delete(owned_nodes.path(node))
 
 
-def _refuse_to_lose_data(api: kube.Api, deletion: Deletion, found: Any) -> None:
-    request, given = deletion["node"], consent.load()
-    name, pool = request["name"], request.get("pool") or _pool_of(found)
-    if given.is_given_for(pool):
+def _refuse_to_lose_data(api: kube.Api, deletion: Deletion, node: Any) -> None:
+    request, saved_consent = deletion["node"], consent.load()
+    name, pool = request["name"], request.get("pool") or _pool_of(node)
+    if saved_consent.is_given_for(pool):
         return
     # The update that took a node out of the plan has looked at its disks.
-    if "pool" not in request and not given.has_left_the_plan(name):
+    if "pool" not in request and not saved_consent.has_left_the_plan(name):
         raise Failure(
             f"{name} stays: an earlier okd-infra saved its guard, which cannot see whether its "
             "disks need deleteData. Run pulumi up without --replace or --target first."
         )
-    if found:  # or two nodes that leave together could each count as the one that stays
-        drain.cordon(api, found, drain.REMOVAL)
-    bound = node_volumes.look_up(api, request["lab"], [name] if found else [])
+    if node:  # or two nodes that leave together could each count as the one that stays
+        drain.cordon(api, node, drain.REMOVAL)
+    bound = node_volumes.look_up(api, request["lab"], [name] if node else [])
     if refusal := _refusal(name, pool, deletion["disks"], bound):
-        if found:
-            drain.uncordon(api, api.get(owned_nodes.path(found)), drain.REMOVAL)
+        if node:
+            drain.uncordon(api, api.get(owned_nodes.path(node)), drain.REMOVAL)
         raise Failure(refusal)
 
 
@@ -129,6 +131,6 @@ def _refusal(name: str, pool: str | None, disks: list[str], bound: NodeVolumes) 
     )
 
 
-def _pool_of(found: Any) -> str | None:
-    pool: str | None = found and found["metadata"].get("labels", {}).get("okd-infra/pool")
+def _pool_of(node: Any) -> str | None:
+    pool: str | None = node and node["metadata"].get("labels", {}).get("okd-infra/pool")
     return pool

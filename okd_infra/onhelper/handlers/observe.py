@@ -14,19 +14,19 @@ from ..host import notes, state, transaction
 from ..host.system import output_of
 from ..protocol import GATHER, OBSERVE, LabRequest, Observation
 
-_MOST_CHARACTERS = 2 * 1024**2
-_ON_TIMERS = "certificates", "login.ldap"
-_LISTED = ("nodes", "csr", "clusteroperators", "clusterversion", "pods", "events")
+_MAX_CHARACTERS = 2 * 1024**2
+_TIMER_NOTES = "certificates", "login.ldap"
+_GATHERED_KINDS = ("nodes", "csr", "clusteroperators", "clusterversion", "pods", "events")
 
 
 @GATHER.handled_by
 def gather(request: LabRequest) -> dict[str, str]:
-    saved, seen = state.load(), observation.everything(request["lab"])
+    saved, observed = state.load(), observation.everything(request["lab"])
     services = transaction.Ledger.load(transaction.DAEMONS).services
     logs = {f"steps/{log.parent.name}.log": log for log in paths.JOBS.glob("*/log")}
     logs |= {"web.log": paths.WEB_LOG, "installer.log": paths.INSTALL / ".openshift_install.log"}
-    found = {
-        "observation.json": json.dumps(asdict(seen), indent=2),
+    files = {
+        "observation.json": json.dumps(asdict(observed), indent=2),
         "state.json": json.dumps({**state.as_stored(saved), "identity": None}, indent=2),
         "drift.json": json.dumps(transaction.drift(), indent=2),
         "network.txt": output_of("ip", "address") + output_of("ip", "route"),
@@ -35,14 +35,14 @@ def gather(request: LabRequest) -> dict[str, str]:
     }
     for service in services:
         if unit := service["unit"]:
-            found[f"journal/{unit}.log"] = output_of("journalctl", "--unit", unit, "--lines=2000")
+            files[f"journal/{unit}.log"] = output_of("journalctl", "--unit", unit, "--lines=2000")
         public = [file for file in service["files"] if file["mode"] & 0o004]
-        found |= {f"files{file['path']}": file["content"] for file in public}
-    for kind in () if seen.cluster.error else _LISTED:
+        files |= {f"files{file['path']}": file["content"] for file in public}
+    for kind in () if observed.cluster.error else _GATHERED_KINDS:
         options = ("--kubeconfig", paths.KUBECONFIG, "--request-timeout=20s", "--all-namespaces")
-        found[f"cluster/{kind}.txt"] = output_of("oc", "get", kind, *options, "--output=wide")
+        files[f"cluster/{kind}.txt"] = output_of("oc", "get", kind, *options, "--output=wide")
     password = saved.identity["kubeadmin_password"] if saved.identity else None
-    return {name: _redacted(text[-_MOST_CHARACTERS:], password) for name, text in found.items()}
+    return {name: _redacted(text[-_MAX_CHARACTERS:], password) for name, text in files.items()}
 
 
 def _redacted(text: str, password: str | None) -> str:
@@ -51,11 +51,11 @@ def _redacted(text: str, password: str | None) -> str:
 
 @OBSERVE.handled_by
 def observe(request: LabRequest) -> Observation:
-    seen = observation.everything(request["lab"])
-    if seen.is_installed and not seen.cluster.error:
+    observed = observation.everything(request["lab"])
+    if observed.is_installed and not observed.cluster.error:
         with suppress(kube.ApiError):
             discovery = Discovery(kube.client(request["lab"]))
             entries = (each for each in inventory.load(discovery).values() if not each.is_removed)
-            seen.extras = {each.setting: each.fault(discovery) for each in entries}
-        seen.extras |= {name: text for name in _ON_TIMERS if (text := notes.read(name))}
-    return seen
+            observed.extras = {each.setting: each.fault(discovery) for each in entries}
+        observed.extras |= {name: text for name in _TIMER_NOTES if (text := notes.read(name))}
+    return observed

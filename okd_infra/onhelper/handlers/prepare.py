@@ -36,7 +36,9 @@ def prepare(request: Prepare) -> Prepared:
     offers.free_addresses(request["lab"]["nodes"])
     isos = _prepare_joining(request) if saved.is_installed else _prepare_install(request)
     _verify_served(request["lab"])
-    return Prepared(token=state.identity()["token"], isos=isos, made_at=state.load().generated_at)
+    return Prepared(
+        token=state.credentials()["token"], isos=isos, made_at=state.load().generated_at
+    )
 
 
 @REISSUE.handled_by
@@ -48,7 +50,7 @@ def reissue(request: Reissue) -> dict[str, str]:
 
 @REOFFER.handled_by
 def reoffer(address: str) -> None:
-    once.renew(address)
+    once.permit_again(address)
 
 
 def generate(request: Prepare) -> None:
@@ -113,14 +115,14 @@ def _prepare_install(request: Prepare) -> dict[str, str]:
     is_bootstrapped = state.load().is_bootstrapped
     for role in ("master", "worker") if is_bootstrapped else ("master", "worker", "bootstrap"):
         offers.publish(paths.INSTALL / f"{role}.ign", offers.IGNITION / f"{role}.ign")
-    for node in offers.due(lab, joined=(), is_bootstrapped=is_bootstrapped):
-        offers.offer(node, offers.own_script(node))
+    for node in offers.installable(lab, joined=(), is_bootstrapped=is_bootstrapped):
+        offers.offer(node, offers.node_script(node))
     return {}
 
 
 def _prepare_joining(request: Prepare) -> dict[str, str]:
     lab = request["lab"]
-    new = offers.due(lab, owned_nodes.known(lab), is_bootstrapped=True)
+    new = offers.installable(lab, owned_nodes.known_names(lab), is_bootstrapped=True)
     delete(paths.ISOS)
     if new and lab["boot"] == "iso":
         return joining.make_isos(request, new)

@@ -19,7 +19,7 @@ from typing import Any
 
 from .. import paths
 from ..host import downloads
-from ..host.system import NOT_INSTALLED, Failure, attempt, run, succeeds
+from ..host.system import NOT_INSTALLED, Failure, run, run_unchecked, succeeds
 from ..protocol import PROBE, InternetAccess, Measurements, Probe
 
 _IPV4 = 0x0800
@@ -36,16 +36,16 @@ def probe(request: Probe) -> Measurements:
     interface = _interface_with(request["own_address"])
     name, mac = interface["ifname"], bytes.fromhex(interface["address"].replace(":", ""))
     with ThreadPoolExecutor(64) as pool:
-        owners = pool.submit(_owners, name, request["arp"])
+        owners = pool.submit(_macs_by_address, name, request["arp"])
         dhcp = pool.submit(_dhcp_servers, name, mac) if request["asks_dhcp"] else None
         latency = pool.submit(_sync_latency) if request["times_disk"] else None
         registries = pool.map(
             lambda url: _registry_error(url, request["web"]), request["registries"]
         )
         # An existing machine may lack ping until `setup` has run. The workstation reports that.
-        pinged = request["ping"] if attempt("ping", "-V").returncode != NOT_INSTALLED else []
-        pings = pool.map(lambda address: _echoes(address, request["mtu"]), pinged)
-        answers = pool.map(lambda query: _ask(*query), request["dns"])
+        pinged = request["ping"] if run_unchecked("ping", "-V").returncode != NOT_INSTALLED else []
+        pings = pool.map(lambda address: _ping_both_sizes(address, request["mtu"]), pinged)
+        answers = pool.map(lambda query: _query_dns(*query), request["dns"])
         return {
             "owners": owners.result(),
             "dhcp_servers": dhcp.result() if dhcp else [],
@@ -65,18 +65,18 @@ def _interface_with(address: str) -> Any:
 
 
 def _replies(
-    link: socket.socket, ask: Callable[[], object], rounds: int, each: float
+    sock: socket.socket, send: Callable[[], object], rounds: int, seconds_per_round: float
 ) -> Iterator[bytes]:
     for _ in range(rounds):
-        ask()
-        deadline = time.monotonic() + each
+        send()
+        deadline = time.monotonic() + seconds_per_round
         while (left := deadline - time.monotonic()) > 0:
-            link.settimeout(left)
+            sock.settimeout(left)
             with suppress(socket.timeout):
-                yield link.recv(65535)
+                yield sock.recv(65535)
 
 
-def _owners(interface: str, addresses: list[str]) -> dict[str, str]:
+def _macs_by_address(interface: str, addresses: list[str]) -> dict[str, str]:
     """The MAC of each address that is in use.
 
     A datagram makes the kernel ask by ARP, which a machine answers whatever its firewall drops.
@@ -85,8 +85,8 @@ def _owners(interface: str, addresses: list[str]) -> dict[str, str]:
         return {}
     run("ip", "-4", "neighbour", "flush", "dev", interface)  # it may remember a deleted VM
     for address in addresses:
-        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as link, suppress(OSError):
-            link.sendto(b"", (address, _DISCARD_PORT))
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock, suppress(OSError):
+            sock.sendto(b"", (address, _DISCARD_PORT))
     time.sleep(_ARP_SECONDS)
     neighbours = json.loads(run("ip", "-json", "neighbour", "show", "dev", interface))
     macs = {entry["dst"]: entry["lladdr"] for entry in neighbours if "lladdr" in entry}
@@ -101,21 +101,21 @@ def _dhcp_servers(interface: str, mac: bytes) -> list[str]:
     datagram = struct.pack("!HHHH", 68, 67, 8 + len(discover), 0) + discover
     header = struct.pack("!BBHIBBHII", 0x45, 0, 20 + len(datagram), 0, 64, 17, 0, 0, 0xFFFFFFFF)
     packet = header[:10] + _checksum(header) + header[12:] + datagram
-    with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_IPV4)) as link:
-        link.bind((interface, _IPV4))
+    with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_IPV4)) as sock:
+        sock.bind((interface, _IPV4))
         target = (interface, _IPV4, 0, 0, _BROADCAST)
         # Many servers first ping the address that they mean to offer, for up to three seconds.
-        replies = _replies(link, lambda: link.sendto(packet, target), 2, 1.75)
+        replies = _replies(sock, lambda: sock.sendto(packet, target), 2, 1.75)
         offers = [r for r in replies if r[28:29] == b"\2" and r[32:36] == transaction_id]
     return sorted({socket.inet_ntoa(offer[12:16]) for offer in offers})
 
 
-def _echoes(address: str, mtu: int) -> dict[str, bool]:
-    answers = _echo(address, 64)
-    return {"small": answers, "full": answers and _echo(address, mtu)}
+def _ping_both_sizes(address: str, mtu: int) -> dict[str, bool]:
+    answers = _ping(address, 64)
+    return {"small": answers, "full": answers and _ping(address, mtu)}
 
 
-def _echo(address: str, size: int) -> bool:
+def _ping(address: str, size: int) -> bool:
     """Whether a packet of `size` bytes, which must not be fragmented, is answered in a second."""
     options = "-n", "-c", "1", "-i", "0.3", "-w", "1", "-M", "do"
     return succeeds("ping", *options, "-s", str(size - _PING_HEADER_BYTES), address)
@@ -126,10 +126,10 @@ def _checksum(data: bytes) -> bytes:
     return (0xFFFF - total).to_bytes(2, "big")
 
 
-def _ask(server: str, query: str) -> str | None:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as link, suppress(OSError):
-        link.connect((server, 53))
-        for reply in _replies(link, lambda: link.send(base64.b64decode(query)), 3, 1.5):
+def _query_dns(server: str, query: str) -> str | None:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock, suppress(OSError):
+        sock.connect((server, 53))
+        for reply in _replies(sock, lambda: sock.send(base64.b64decode(query)), 3, 1.5):
             return base64.b64encode(reply).decode()
     return None
 

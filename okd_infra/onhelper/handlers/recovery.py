@@ -31,41 +31,41 @@ _SECRETS = "/api/v1/namespaces/openshift-etcd/secrets"
 _OPERATORS = "/apis/operator.openshift.io/v1"
 _KUBE_PODS = "kubeapiservers", "kubecontrollermanagers", "kubeschedulers"
 _OVN_PODS = "/api/v1/namespaces/openshift-ovn-kubernetes/pods"
-_PATIENCE = 600
+_API_WAIT_SECONDS = 600
 
 
 @MEMBERSHIP.handled_by
 def membership(request: NodeVms) -> Membership:
     lab, vms = request["lab"], request["vms"]
-    found = Membership(has_api=False, about=None, blank=[], joining=[], unguarded_for=None)
+    result = Membership(has_api=False, about=None, blank=[], joining=[], unguarded_for=None)
     if not state.load().is_installed:
-        return found
+        return result
     api = kube.client(lab)
     with suppress(kube.ApiError):
         nodes = {name: node for name, node in owned_nodes.by_name(api, lab).items() if name in vms}
-        found["joining"] = [
+        result["joining"] = [
             name
             for name, node in nodes.items()
             if owned_nodes.is_joining(node, vms[name]) and not owned_nodes.is_unchanged(node)
         ]
-        found["unguarded_for"], found["has_api"] = quorum_guard.reason(api), True
-    if found["has_api"] or state.load().members is not None:  # else nobody can tell
-        found["blank"] = [
+        result["unguarded_for"], result["has_api"] = quorum_guard.reason(api), True
+    if result["has_api"] or state.load().members is not None:  # else nobody can tell
+        result["blank"] = [
             node["name"] for node in owned_nodes.blank(lab, vms) if node["name"] in vms
         ]
-    return {**found, "about": version.cluster_info(api)}
+    return {**result, "about": version.cluster_info(api)}
 
 
 @DISABLE_QUORUM_GUARD.handled_by
 def disable_quorum_guard(request: NodesRequest) -> None:
-    api = kube.reach(request["lab"])
+    api = kube.await_api(request["lab"])
     quorum_guard.turn_off(api, quorum_guard.reason(api) or " ".join(request["nodes"]))
 
 
 @DELETE_MEMBER_CERTIFICATES.handled_by
 def delete_member_certificates(request: NodesRequest) -> None:
     """Deletes the removed members' etcd certificates. The operator issues new ones."""
-    api = kube.reach(request["lab"])
+    api = kube.await_api(request["lab"])
     names = [*request["nodes"], *(f"{name}.{request['lab']['zone']}" for name in request["nodes"])]
     for name in names:
         for use in ("peer", "serving", "serving-metrics"):
@@ -74,7 +74,7 @@ def delete_member_certificates(request: NodesRequest) -> None:
 
 @ENABLE_QUORUM_GUARD.handled_by
 def enable_quorum_guard(request: LabRequest) -> None:
-    quorum_guard.turn_on(kube.reach(request["lab"]))
+    quorum_guard.turn_on(kube.await_api(request["lab"]))
 
 
 @UNFINISHED_RESTORE.handled_by
@@ -85,7 +85,7 @@ def unfinished_restore(_: None) -> UnfinishedRestore | None:
 
 @END_RESTORE.handled_by
 def end_restore(_: None) -> None:
-    notes.keep("restore", None)
+    notes.write("restore", None)
 
 
 @RESTORED.handled_by
@@ -94,16 +94,16 @@ def restored(request: Restored) -> None:
     with state.changing() as saved:  # all that was applied since the backup is undone
         saved.finished = dict.fromkeys(saved.finished, "unknown")
         saved.converged_digest = ""
-    follow_up = partial(_follow_up, kube.client(request["lab"]), request)
-    if error := Progress().retry(follow_up, "waiting for the API", _PATIENCE, kube.ApiError):
+    redeploy = partial(_redeploy, kube.client(request["lab"]), request)
+    if error := Progress().retry(redeploy, "waiting for the API", _API_WAIT_SECONDS, kube.ApiError):
         raise Failure(
             f"{error}\nSee the logs of etcd and the API server in /var/log/pods on "
             f"{request['restore']['node']}, and run the same command again."
         )
-    notes.keep("restore", request["restore"])
+    notes.write("restore", request["restore"])
 
 
-def _follow_up(api: kube.Api, request: Restored) -> None:
+def _redeploy(api: kube.Api, request: Restored) -> None:
     api.get(version.PATH)
     after_restore.make_safe(api)
     node_keys.authorize(api, revokes_former=True)  # the backup may hold a key that was rotated out

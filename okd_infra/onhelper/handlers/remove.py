@@ -10,8 +10,8 @@ from ..protocol import REMOVE
 
 @REMOVE.handled_by
 def remove(owner: str | None) -> None:
-    if owner and (serves := state.load().owner) not in ("", owner):
-        raise Failure(f"This helper serves the stack {serves}.")
+    if owner and (actual_owner := state.load().owner) not in ("", owner):
+        raise Failure(f"This helper serves the stack {actual_owner}.")
     succeeds("systemctl", "stop", "okd-infra-*.timer", "okd-infra-*.service")
     for name in (transaction.DAEMONS, transaction.TRUST):
         transaction.apply(name, [])

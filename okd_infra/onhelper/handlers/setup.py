@@ -20,12 +20,12 @@ def setup(request: Setup) -> None:
 
 def _grow_root(disk_gib: int | None) -> None:
     """Grows the root file system after a disk resize. cloud-init runs only at the first boot."""
-    seen = paths.HOME / "disk-gib"
-    if disk_gib is None or (seen.exists() and seen.read_text() == str(disk_gib)):
+    size_file = paths.HOME / "disk-gib"
+    if disk_gib is None or (size_file.exists() and size_file.read_text() == str(disk_gib)):
         return
-    for module in ("growpart", "resizefs") if seen.exists() else ():
+    for module in ("growpart", "resizefs") if size_file.exists() else ():
         run("cloud-init", "single", "--name", module, "--frequency", "always")
-    write(seen, str(disk_gib).encode())
+    write(size_file, str(disk_gib).encode())
 
 
 def _refuse_daemons_in_use(units: list[str]) -> None:

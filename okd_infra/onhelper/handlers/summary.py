@@ -9,5 +9,5 @@ from ..protocol import SUMMARY, LabRequest, Summary
 
 @SUMMARY.handled_by
 def summary(request: LabRequest) -> Summary:
-    about = version.cluster_info(kube.client(request["lab"]))
-    return Summary(identity=state.identity(), about=about, finished=state.load().finished)
+    info = version.cluster_info(kube.client(request["lab"]))
+    return Summary(identity=state.credentials(), about=info, finished=state.load().finished)

@@ -13,7 +13,7 @@ from ..host.system import run, running, succeeds
 from ..protocol import DISABLE_BACKENDS, FAIL_OVER, DisableBackends
 
 _SOCKET = paths.HOME.parent / "haproxy/stats"
-_READMIT = "okd-infra-readmit"
+_RESET_UNIT = "okd-infra-readmit"
 _TABLE = "inet okd_infra"
 _SHORT_REQUEST_SECONDS = 0.4
 _TAKEOVER_SECONDS = 0.5
@@ -22,23 +22,23 @@ _TAKEOVER_SECONDS = 0.5
 @DISABLE_BACKENDS.handled_by
 def disable_backends(request: DisableBackends) -> None:
     """Takes exactly these nodes out of the load balancer. Their health checks continue."""
-    succeeds("systemctl", "stop", f"{_READMIT}.timer")
+    succeeds("systemctl", "stop", f"{_RESET_UNIT}.timer")
     if not running("haproxy"):
         return
     if request["nodes"]:
         # In case the workstation never returns, schedule a reload, which resets these states.
         delay = f"--on-active={request['seconds']}"
         reload = "systemctl", "try-reload-or-restart", "haproxy"
-        run("systemd-run", "--quiet", "--collect", f"--unit={_READMIT}", delay, *reload)
+        run("systemd-run", "--quiet", "--collect", f"--unit={_RESET_UNIT}", delay, *reload)
     for server, states in observation.backends().items():
         wanted = "drain" if server in request["nodes"] else "ready"
         for backend in (name for name, now in states.items() if wanted == "drain" or now != "UP"):
-            _tell_haproxy(f"set server {backend}/{server} state {wanted}")
+            _send_to_haproxy(f"set server {backend}/{server} state {wanted}")
     if request["nodes"]:
         time.sleep(_SHORT_REQUEST_SECONDS)
 
 
-def _tell_haproxy(command: str) -> None:
+def _send_to_haproxy(command: str) -> None:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(5)
         connection.connect(str(_SOCKET))

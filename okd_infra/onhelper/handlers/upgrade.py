@@ -26,10 +26,10 @@ from ..update_service import Verdict
 _BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
 _MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
 _MIRROR_SETS = f"{kube.CONFIG}/imagedigestmirrorsets"
-_JUDGE_SECONDS = 300
+_EVALUATE_SECONDS = 300
 _ACCEPT_SECONDS = 600
 _INTERVAL = 1
-_ABOUT_FORCE = (
+_FORCE_ADVICE = (
     "The cluster found no signature for this release by a key that it trusts. That happens on "
     "OKD, and without the internet; a tampered image would look the same.\n"
     "--force upgrades without that proof, and without the cluster's own preconditions. "
@@ -40,9 +40,12 @@ _ABOUT_FORCE = (
 @ASSESS.handled_by
 def assess(request: Assess) -> Assessment:
     """Reports what stands in the way of an upgrade, and changes nothing."""
-    api, wanted = kube.reach(request["lab"]), request["version"]
-    found = api.get(version.PATH)
-    running, completed = found["status"]["desired"]["version"], version.completed(found)
+    api, wanted = kube.await_api(request["lab"]), request["version"]
+    cluster_version = api.get(version.PATH)
+    running, completed = (
+        cluster_version["status"]["desired"]["version"],
+        version.completed(cluster_version),
+    )
     result = Assessment(
         running=running,
         completed=completed,
@@ -58,8 +61,8 @@ def assess(request: Assess) -> Assessment:
         return result
     result["image"] = _announced_image(request)
     result["new_mirrors"] = list(_missing_mirrors(api, request["cached"]))
-    result["blockers"], result["obstacles"] = _in_the_way(api, found, request)
-    result["service"], verdict = _consult(found, request)
+    result["blockers"], result["obstacles"] = _blockers_and_obstacles(api, cluster_version, request)
+    result["service"], verdict = _ask_update_service(cluster_version, request)
     result["doubts"], result["open_risks"] = list(verdict.doubts), list(verdict.open_risks)
     return result
 
@@ -69,20 +72,22 @@ def _announced_image(request: Assess) -> str:
     url = f"{request['release_url']}/release.txt"
     text = downloads.read(url, request["web"]).decode(errors="replace")
     # Only a digest can have a signature.
-    if not (found := re.search(r"^Pull From: (\S+@sha256:[0-9a-f]{64})\s*$", text, re.M)):
+    if not (match := re.search(r"^Pull From: (\S+@sha256:[0-9a-f]{64})\s*$", text, re.M)):
         raise Failure(f"{url} names no image by its digest. Check cluster.downloadMirror.")
-    return found[1]
+    return match[1]
 
 
-def _in_the_way(api: kube.Api, found: Any, request: Assess) -> tuple[list[str], list[str]]:
+def _blockers_and_obstacles(
+    api: kube.Api, cluster_version: Any, request: Assess
+) -> tuple[list[str], list[str]]:
     """Returns the blockers, which no flag overrides, and the obstacles, which a flag can."""
-    lab, wanted, completed = request["lab"], request["version"], version.completed(found)
+    lab, wanted, completed = request["lab"], request["version"], version.completed(cluster_version)
     blockers: list[str] = []
     obstacles = [
         *upgrades.health_obstacles(observation.view(api, lab)[0]),
         *upgrades.budget_obstacles(api.items(_BUDGETS), len(control_plane(lab))),
     ]
-    if reason := upgrades.not_upgradeable(found, wanted):
+    if reason := upgrades.not_upgradeable(cluster_version, wanted):
         (obstacles if request["is_forced"] else blockers).append(reason)
     if upgrades.wrong_step(completed, wanted):
         blockers.append(
@@ -93,17 +98,22 @@ def _in_the_way(api: kube.Api, found: Any, request: Assess) -> tuple[list[str], 
     return blockers, obstacles
 
 
-def _consult(found: Any, request: Assess) -> tuple[UpdateService | None, Verdict]:
+def _ask_update_service(
+    cluster_version: Any, request: Assess
+) -> tuple[UpdateService | None, Verdict]:
     """The update service that the cluster must switch to, if any, and its verdict."""
-    present, wanted = update_service.in_use(found), request["version"]
+    present, wanted = update_service.in_use(cluster_version), request["version"]
     service = update_service.for_release(present, wanted)
     if service == present:
-        return None, update_service.by_cluster(found, wanted)
-    url, running = update_service.graph_url(service), found["status"]["desired"]["version"]
+        return None, update_service.by_cluster(cluster_version, wanted)
+    url, running = (
+        update_service.graph_url(service),
+        cluster_version["status"]["desired"]["version"],
+    )
     try:
         graph = json.loads(downloads.read(url, request["web"], hint=""))
         if not graph["nodes"]:  # the service has no such channel, as for old releases of OKD
-            return None, update_service.by_cluster(found, wanted)
+            return None, update_service.by_cluster(cluster_version, wanted)
         return service, update_service.by_graph(graph, service["channel"], running, wanted)
     except Failure as error:
         return None, Verdict([f"its risks are unknown, since {error}"])
@@ -113,19 +123,19 @@ def _consult(found: Any, request: Assess) -> tuple[UpdateService | None, Verdict
 
 @UPGRADE.handled_by
 def upgrade(request: Upgrade) -> None:
-    api = kube.reach(request["lab"])
-    found = api.get(version.PATH)
-    if found["status"]["desired"]["version"] != request["version"]:
-        _begin(api, found, request)
+    api = kube.await_api(request["lab"])
+    cluster_version = api.get(version.PATH)
+    if cluster_version["status"]["desired"]["version"] != request["version"]:
+        _begin(api, cluster_version, request)
     version.cluster_info(api)  # from now on, no backup of the old release fits
     _follow(api, request)
 
 
-def _begin(api: kube.Api, found: Any, request: Upgrade) -> None:
+def _begin(api: kube.Api, cluster_version: Any, request: Upgrade) -> None:
     """Requests the upgrade. A refused request is withdrawn, so that it cannot start later."""
     with ExitStack() as undo:
         if service := request["service"]:
-            undo.callback(_use_service, api, update_service.in_use(found))
+            undo.callback(_use_service, api, update_service.in_use(cluster_version))
             _use_service(api, service)
         if request["checks_risks"]:
             _refuse_risks(api, request["version"])
@@ -142,16 +152,16 @@ def _use_service(api: kube.Api, service: UpdateService) -> None:
 def _refuse_risks(api: kube.Api, wanted: str) -> None:
     progress = Progress()
 
-    def has_judged() -> bool:
-        progress.tell(f"the cluster is checking which known risks of {wanted} apply to it")
+    def has_evaluated() -> bool:
+        progress.report(f"the cluster is checking which known risks of {wanted} apply to it")
         with suppress(kube.ApiError):
-            return update_service.has_judged_risks(api.get(version.PATH), wanted)
+            return update_service.has_evaluated_risks(api.get(version.PATH), wanted)
         return False
 
-    if wait_for(has_judged, _JUDGE_SECONDS, _INTERVAL):
+    if wait_for(has_evaluated, _EVALUATE_SECONDS, _INTERVAL):
         doubts = update_service.by_cluster(api.get(version.PATH), wanted).doubts
     else:
-        doubts = [f"the cluster has not ruled out its known risks in {_JUDGE_SECONDS} s"]
+        doubts = [f"the cluster has not ruled out its known risks in {_EVALUATE_SECONDS} s"]
     if doubts:
         lines = [f"{wanted} is not recommended for this cluster, which is as it was:", *doubts]
         fix = "Choose another release, or add --allow-not-recommended."
@@ -160,7 +170,9 @@ def _refuse_risks(api: kube.Api, wanted: str) -> None:
 
 def _missing_mirrors(api: kube.Api, cached: dict[str, str]) -> dict[str, str]:
     """The image cache's mirrors that the cluster lacks, as for a new major release."""
-    sets = [found["spec"].get("imageDigestMirrors", []) for found in api.items(_MIRROR_SETS)]
+    sets = [
+        mirror_set["spec"].get("imageDigestMirrors", []) for mirror_set in api.items(_MIRROR_SETS)
+    ]
     known = {mirror for entries in sets for entry in entries for mirror in entry.get("mirrors", ())}
     if known.isdisjoint(cached.values()):  # these nodes do not trust the cache
         return {}
@@ -180,12 +192,12 @@ def _add_mirrors(api: kube.Api, cached: dict[str, str]) -> None:
 
 def _request_release(api: kube.Api, request: Upgrade) -> None:
     refusal = _request_image(api, request, request["image"])
-    if refusal and refusal.is_unverified and (inner := _amd64_image(request)):
+    if refusal and refusal.is_unverified and (amd64_image := _amd64_image(request)):
         say("that manifest list has no signature, but its amd64 image may have one")
-        refusal = _request_image(api, request, inner)
+        refusal = _request_image(api, request, amd64_image)
     if refusal:
         lines = [f"The cluster did not take {request['image']}, and is as it was:", refusal.text]
-        raise Failure("\n".join([*lines, _ABOUT_FORCE] if refusal.is_unverified else lines))
+        raise Failure("\n".join([*lines, _FORCE_ADVICE] if refusal.is_unverified else lines))
 
 
 def _amd64_image(request: Upgrade) -> str | None:
@@ -206,32 +218,32 @@ def _request_image(api: kube.Api, request: Upgrade, image: str) -> upgrades.Refu
     progress, deadline = Progress(), time.monotonic() + _ACCEPT_SECONDS
     refusal = None
     while not (refusal and refusal.is_final) and time.monotonic() < deadline:
-        progress.tell(f"the cluster is fetching and verifying {image}")
+        progress.report(f"the cluster is fetching and verifying {image}")
         time.sleep(_INTERVAL)
         with suppress(kube.ApiError):
-            found = api.get(version.PATH)
-            if found["status"]["desired"]["version"] == request["version"]:
+            cluster_version = api.get(version.PATH)
+            if cluster_version["status"]["desired"]["version"] == request["version"]:
                 return None
-            refusal = upgrades.refusal(found, image, is_forced=is_forced)
+            refusal = upgrades.refusal(cluster_version, image, is_forced=is_forced)
     return refusal or upgrades.Refusal(f"it has not answered in {_ACCEPT_SECONDS} s", is_final=True)
 
 
 def _follow(api: kube.Api, request: Upgrade) -> None:
     """Waits for the upgrade to end, also on workers, which may reboot after it is reported done."""
     lab, progress = request["lab"], Progress()
-    said, said_at, faults = "", time.monotonic(), {"the API": "not answering"}
-    while time.monotonic() - said_at < request["timeout"]:
+    last_status, changed_at, faults = "", time.monotonic(), {"the API": "not answering"}
+    while time.monotonic() - changed_at < request["timeout"]:
         with suppress(kube.ApiError):
-            found, cluster = api.get(version.PATH), observation.view(api, lab)[0]
+            cluster_version, cluster = api.get(version.PATH), observation.view(api, lab)[0]
             faults = readiness.missing(lab, cluster) | readiness.uncertified(cluster)
             faults |= readiness.unhealthy_apart_from_cordons(cluster)
-            if version.has_settled(found) and not faults:
+            if version.is_upgrade_complete(cluster_version) and not faults:
                 say(f"{progress.elapsed} the cluster runs {request['version']}")
                 return
-            working = upgrades.condition(found, "Progressing").get("message", "")
-            progress.tell(now := f"{working} ({readiness.counts(lab, cluster)})")
-            if now != said:
-                said, said_at = now, time.monotonic()
+            message = upgrades.condition(cluster_version, "Progressing").get("message", "")
+            progress.report(status := f"{message} ({readiness.counts(lab, cluster)})")
+            if status != last_status:
+                last_status, changed_at = status, time.monotonic()
         time.sleep(_INTERVAL)
     lines = [f"  {name} is {text}" for name, text in faults.items()]
     head = f"The upgrade has made no progress for {request['timeout']} s."

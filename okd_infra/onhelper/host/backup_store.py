@@ -33,8 +33,8 @@ class BackupStore:
 
     def names(self) -> list[str]:
         """This cluster's backups, the oldest first."""
-        found = (path.name for path in self.folder.glob(_NAMES))
-        own = [name for name in found if name.endswith(f"-{self._install_id}")]
+        listed = (path.name for path in self.folder.glob(_NAMES))
+        own = [name for name in listed if name.endswith(f"-{self._install_id}")]
         return sorted(own, key=lambda name: (self._sequence(name), name))
 
     def other_names(self) -> list[str]:

@@ -34,6 +34,6 @@ def load() -> Consent:
 def update(delete_data: dict[str, bool], planned: list[str]) -> None:
     """Saves the current settings. A pool that has left the stack file keeps its last value."""
     before = load()
-    now = Consent(delete_data={**before.delete_data, **delete_data}, planned=planned)
-    if now != before:
-        write_json(_FILE, asdict(now))
+    current = Consent(delete_data={**before.delete_data, **delete_data}, planned=planned)
+    if current != before:
+        write_json(_FILE, asdict(current))

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 from .. import paths
 from ..protocol import InternetAccess
-from .system import Failure, attempt, run, say
+from .system import Failure, run, run_unchecked, say
 
 CACHE = paths.HOME / "cache"
 DIRECT = InternetAccess(proxy_environment={}, trust_bundle=None)
@@ -31,7 +31,7 @@ _CURL = (
 _CANNOT_WRITE, _CANNOT_RESUME = 23, 33  # curl's exit codes
 
 
-class _Unredirected(urllib.request.HTTPRedirectHandler):
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *_: object) -> None:
         return None
 
@@ -48,7 +48,7 @@ def open_url(
     opener = urllib.request.build_opener(
         urllib.request.ProxyHandler(proxies_for(url, web)),
         urllib.request.HTTPSHandler(context=tls),
-        urllib.request.HTTPRedirectHandler if follows_redirects else _Unredirected,
+        urllib.request.HTTPRedirectHandler if follows_redirects else _NoRedirects,
     )
     response: http.client.HTTPResponse = opener.open(url, timeout=timeout)
     return response
@@ -95,19 +95,19 @@ def _download(url: str, file: Path, web: InternetAccess, sha256: str | None, hin
     pauses, most_bytes = list(_PAUSES), 0
     while True:
         file.touch()
-        done = attempt(*_CURL, "--output", file, "--url", url, environment=proxies)
-        status, error = done.stdout, done.stderr.strip()
+        process = run_unchecked(*_CURL, "--output", file, "--url", url, environment=proxies)
+        status, error = process.stdout, process.stderr.strip()
         if status == "404":
             raise Failure(f"{url} does not exist. {hint}".rstrip())
-        if done.returncode == _CANNOT_WRITE and shutil.disk_usage(file).free < 1024**2:
+        if process.returncode == _CANNOT_WRITE and shutil.disk_usage(file).free < 1024**2:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(file))
-        if done.returncode == 0 or status == "416":  # with 416, the file was already complete
-            found = sha256 and run("sha256sum", file).split()[0]
-            if found == sha256:
+        if process.returncode == 0 or status == "416":  # with 416, the file was already complete
+            actual = sha256 and run("sha256sum", file).split()[0]
+            if actual == sha256:
                 return
-            error = f"its checksum is {found}, not {sha256}"
+            error = f"its checksum is {actual}, not {sha256}"
             file.unlink()
-        elif done.returncode == _CANNOT_RESUME:
+        elif process.returncode == _CANNOT_RESUME:
             file.unlink()
         elif file.stat().st_size > most_bytes:  # it broke off, but got further than ever
             most_bytes = file.stat().st_size

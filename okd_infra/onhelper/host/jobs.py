@@ -13,7 +13,7 @@ from .. import paths
 from ..protocol import Rpc
 from .system import Failure, delete, digest, run, running, say, succeeds, write, write_json
 
-INSIDE = "--inside-unit"
+INSIDE_UNIT = "--inside-unit"
 _REPLAYED_BYTES = 2000
 
 
@@ -34,21 +34,21 @@ class Job:
 
     def run_to_end(self, request: dict[str, Any]) -> dict[str, Any]:
         """Follow the job if it runs with this request; else start it, then follow."""
-        wanted = digest(request)
+        request_digest = digest(request)
         paths.JOBS.mkdir(mode=0o700, exist_ok=True)
         with (paths.JOBS / f"{self._rpc.name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             is_running = self._digest.exists() and not self.outcome.exists() and self._is_alive()
-            if not (is_running and self._digest.read_text() == wanted):
-                self._make_way(is_running)
-                self._start(request, wanted)
+            if not (is_running and self._digest.read_text() == request_digest):
+                self._end_previous_run(is_running)
+                self._start(request, request_digest)
         return self._follow()
 
     def _is_alive(self) -> bool:
         return bool(running(self._unit))
 
-    def _make_way(self, is_running: bool) -> None:
-        if is_running and self._rpc.must_end:
+    def _end_previous_run(self, is_running: bool) -> None:
+        if is_running and self._rpc.must_finish:
             say("waiting for an earlier run of this step")
             self._follow()
         self.stop()
@@ -58,9 +58,9 @@ class Job:
             succeeds("systemctl", "stop", self._unit)
             delete(self._folder)
 
-    def _start(self, request: dict[str, Any], wanted: str) -> None:
+    def _start(self, request: dict[str, Any], request_digest: str) -> None:
         write_json(self._request, request)
-        write(self._digest, wanted.encode())
+        write(self._digest, request_digest.encode())
         write(self._log, b"")
         # Through the link, a program delivered meanwhile would be read half and half.
         program = Path(sys.argv[0]).resolve()
@@ -68,7 +68,7 @@ class Job:
             run(
                 *("systemd-run", "--quiet", "--collect", f"--unit={self._unit}"),
                 f"--property=StandardError=append:{self._log}",
-                *(sys.executable, program, self._rpc.name, INSIDE),
+                *(sys.executable, program, self._rpc.name, INSIDE_UNIT),
             )
         except Failure:
             delete(self._request)  # it holds secrets, and no job will take it

@@ -17,6 +17,6 @@ def read(name: str) -> Any:
     return json.loads(file.read_text()) if file.exists() else None
 
 
-def keep(name: str, value: object) -> None:
+def write(name: str, value: object) -> None:
     if read(name) != value:
         write_json(FOLDER / f"{name}.json", value)

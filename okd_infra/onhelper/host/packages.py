@@ -22,11 +22,13 @@ _LOCK_SECONDS = 600
 
 
 def install(request: Packages) -> None:
-    by_manager = _by_apt if request["package_manager"] == "apt" else _by_dnf
+    install_packages = (
+        _install_with_apt if request["package_manager"] == "apt" else _install_with_dnf
+    )
     began, tries = time.monotonic(), 0
     while True:
         try:
-            by_manager(request)
+            install_packages(request)
             return
         except Failure as error:
             tries += 1
@@ -40,7 +42,7 @@ def install(request: Packages) -> None:
             time.sleep(2)
 
 
-def _by_apt(request: Packages) -> None:
+def _install_with_apt(request: Packages) -> None:
     listed = output_of("dpkg-query", "--show", "--showformat=${db:Status-Abbrev}${Package}\n")
     present = {line[3:] for line in listed.splitlines() if line.startswith("ii ")}
     if not (missing := [name for name in request["packages"] if name not in present]):
@@ -54,7 +56,7 @@ def _by_apt(request: Packages) -> None:
         apt += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=-"]
     environment = {"DEBIAN_FRONTEND": "noninteractive", **request["web"]["proxy_environment"]}
     enabled_before = set(_STARTED_AT_BOOT.iterdir())
-    with _daemons_held_back():
+    with _daemon_starts_blocked():
         if any(_DPKG_JOURNAL.iterdir()):  # the power failed while it ran
             run("dpkg", "--configure", "--pending", environment=environment)
         run(*apt, "--error-on=any", "update", environment=environment)
@@ -66,7 +68,7 @@ def _by_apt(request: Packages) -> None:
 
 
 @contextmanager
-def _daemons_held_back() -> Iterator[None]:
+def _daemon_starts_blocked() -> Iterator[None]:
     is_ours = not _POLICY.exists() or b"okd-infra" in _POLICY.read_bytes()
     if is_ours:
         write(_POLICY, _FORBID_STARTS, 0o755)
@@ -79,7 +81,7 @@ def _daemons_held_back() -> Iterator[None]:
             succeeds("systemctl", "stop", _TIMESYNCD.name)
 
 
-def _by_dnf(request: Packages) -> None:
+def _install_with_dnf(request: Packages) -> None:
     packages = request["packages"]
     if succeeds("rpm", "--query", "--whatprovides", *packages):
         return

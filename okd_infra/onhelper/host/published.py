@@ -21,7 +21,7 @@ _ISSUED = paths.PUBLISHED / "issued.pem"
 
 
 def serve(pem: str) -> None:
-    _give_to_haproxy(pem)
+    _install_in_haproxy(pem)
     if paths.SEAL.exists():
         write(paths.SEALED, _cipher().encrypt(pem.encode()), 0o644)
         relabel(paths.SEALED)
@@ -31,14 +31,14 @@ def copy_from_first_helper(request: CopyCertificate) -> None:
     # The first helper may be down, have no certificate yet, or not have been updated yet.
     with suppress(OSError, http.client.HTTPException, InvalidToken):
         encrypted = downloads.open_url(request["url"], downloads.DIRECT, timeout=5).read()
-        _give_to_haproxy(_cipher().decrypt(encrypted).decode())
+        _install_in_haproxy(_cipher().decrypt(encrypted).decode())
 
 
 def _cipher() -> Fernet:
     return Fernet(base64.urlsafe_b64encode(bytes.fromhex(paths.SEAL.read_text())))
 
 
-def _give_to_haproxy(pem: str) -> None:
+def _install_in_haproxy(pem: str) -> None:
     before = _ISSUED.read_bytes() if _ISSUED.exists() else None
     if before == pem.encode():
         return

@@ -10,9 +10,11 @@ from .system import Failure, run
 
 def amd64_digest(image: str, web: InternetAccess) -> str | None:
     """The digest of the amd64 image, also from a manifest list. None if there is no such image."""
-    words = "image", "info", "--filter-by-os=linux/amd64", "--output=json", image
+    arguments = "image", "info", "--filter-by-os=linux/amd64", "--output=json", image
     try:
-        return str(json.loads(run("oc", *words, environment=web["proxy_environment"]))["digest"])
+        return str(
+            json.loads(run("oc", *arguments, environment=web["proxy_environment"]))["digest"]
+        )
     except Failure as error:
         if "manifest unknown" in str(error).lower():
             return None

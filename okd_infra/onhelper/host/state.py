@@ -14,7 +14,7 @@ from .system import Failure, delete, locked, read_stored, write, write_json
 FORMAT = 1
 _FILE = paths.HOME / "state.json"
 # The fields that the file spells otherwise.
-_KEYS = {
+_STORED_KEYS = {
     "generated_at": "made_at",
     "inputs_digest": "made_from",
     "node_addresses": "made_for",
@@ -41,18 +41,18 @@ class State:
 
 
 def load() -> State:
-    names = {key: name for name, key in _KEYS.items()}
+    names = {key: name for name, key in _STORED_KEYS.items()}
     return State(**{names.get(k, k): value for k, value in read_stored(_FILE, FORMAT).items()})
 
 
 def as_stored(state: State) -> dict[str, Any]:
-    return {_KEYS.get(name, name): value for name, value in asdict(state).items()}
+    return {_STORED_KEYS.get(name, name): value for name, value in asdict(state).items()}
 
 
-def identity() -> ClusterCredentials:
-    if not (known := load().identity):
+def credentials() -> ClusterCredentials:
+    if not (stored := load().identity):
         raise Failure("The cluster has no credentials yet. Run pulumi up.")
-    return known
+    return stored
 
 
 def reset() -> None:
@@ -61,10 +61,11 @@ def reset() -> None:
     delete(paths.KUBECONFIG)
 
 
-def write_kubeconfig(known: ClusterCredentials) -> None:
+def write_kubeconfig(identity: ClusterCredentials) -> None:
     """Writes a kubeconfig for `api-int`, whose certificate users cannot replace."""
     write(
-        paths.KUBECONFIG, known["kubeconfig"].replace("https://api.", "https://api-int.").encode()
+        paths.KUBECONFIG,
+        identity["kubeconfig"].replace("https://api.", "https://api-int.").encode(),
     )
 
 

@@ -38,32 +38,32 @@ def say(text: str) -> None:
 
 def run(*argv: str | Path, environment: Mapping[str, str] = {}) -> str:
     """Runs a program and returns its standard output. Raises Failure if it fails."""
-    done = attempt(*argv, environment=environment)
-    if done.returncode:
-        words = " ".join(map(str, argv))
-        raise Failure(f"{words} failed:\n{last_lines(done.stdout + done.stderr)}")
-    return done.stdout
+    process = run_unchecked(*argv, environment=environment)
+    if process.returncode:
+        command = " ".join(map(str, argv))
+        raise Failure(f"{command} failed:\n{last_lines(process.stdout + process.stderr)}")
+    return process.stdout
 
 
 def run_into(file: Path, *argv: str | Path) -> None:
     file.touch(0o600)
     with file.open("wb") as output:
-        done = attempt(*argv, output=output)
-    if done.returncode:
-        raise Failure(f"{' '.join(map(str, argv))} failed:\n{last_lines(done.stderr)}")
+        process = run_unchecked(*argv, output=output)
+    if process.returncode:
+        raise Failure(f"{' '.join(map(str, argv))} failed:\n{last_lines(process.stderr)}")
 
 
 def succeeds(*argv: str | Path) -> bool:
-    return attempt(*argv).returncode == 0
+    return run_unchecked(*argv).returncode == 0
 
 
 def output_of(*argv: str | Path) -> str:
     """All that a program prints, whether or not it succeeds."""
-    done = attempt(*argv)
-    return done.stdout + done.stderr
+    process = run_unchecked(*argv)
+    return process.stdout + process.stderr
 
 
-def attempt(
+def run_unchecked(
     *argv: str | Path, environment: Mapping[str, str] = {}, output: IO[bytes] | None = None
 ) -> subprocess.CompletedProcess[str]:
     """Runs a program, and leaves it to the caller to look at the exit code."""
@@ -124,7 +124,7 @@ def write_json(path: Path, value: object) -> None:
 def json_that_is_yaml(value: object) -> bytes:
     """Encodes JSON that YAML parsers accept: emoji unescaped, and control characters escaped."""
     text = json.dumps(value, ensure_ascii=False)
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
 def read_stored(path: Path, newest_format: int) -> dict[str, Any]:
@@ -164,8 +164,8 @@ class Progress:
     """Reports a status when it changes, and repeats it every 30 seconds."""
 
     def __init__(self) -> None:
-        self._began = self._said_at = time.monotonic()
-        self._said = ""
+        self._began = self._reported_at = time.monotonic()
+        self._last_text = ""
 
     @property
     def elapsed(self) -> str:
@@ -177,7 +177,7 @@ class Progress:
         action: Callable[[], object],
         text: str,
         seconds: float,
-        passing: type[Failure] = Failure,
+        retry_on: type[Failure] = Failure,
         interval: float = 1,
     ) -> Failure | None:
         """Repeats `action` while it raises `passing`. Returns its last error if time runs out."""
@@ -186,13 +186,13 @@ class Progress:
             try:
                 action()
                 return None
-            except passing as error:
+            except retry_on as error:
                 if time.monotonic() >= deadline:
                     return error
-            self.tell(text)
+            self.report(text)
             time.sleep(interval)
 
-    def tell(self, text: str) -> None:
-        if text != self._said or time.monotonic() - self._said_at > 30:
+    def report(self, text: str) -> None:
+        if text != self._last_text or time.monotonic() - self._reported_at > 30:
             say(f"{self.elapsed} {text}")
-            self._said, self._said_at = text, time.monotonic()
+            self._last_text, self._reported_at = text, time.monotonic()

@@ -14,8 +14,8 @@ from .system import Failure, delete, write
 
 def install(tool: Tool, web: InternetAccess) -> None:
     target = paths.TOOLS / tool["member"].rpartition("/")[2]
-    stamp = target.with_suffix(".version")
-    if stamp.exists() and stamp.read_text() == tool["version"]:
+    version_file = target.with_suffix(".version")
+    if version_file.exists() and version_file.read_text() == tool["version"]:
         return
     name = tool["archive"].rpartition("/")[2]
     words = downloads.read(tool["checksums"], web).decode(errors="replace").split()
@@ -24,7 +24,7 @@ def install(tool: Tool, web: InternetAccess) -> None:
     archive = downloads.cached(tool["archive"], words[words.index(name) - 1], web)
     partial = target.with_suffix(".partial")
     paths.TOOLS.mkdir(parents=True, exist_ok=True)
-    delete(stamp)
+    delete(version_file)
     with tarfile.open(archive, "r|gz") as members, partial.open("wb") as file:
         member = next((m for m in members if m.name == tool["member"] and m.isfile()), None)
         if not (content := member and members.extractfile(member)):
@@ -34,4 +34,4 @@ def install(tool: Tool, web: InternetAccess) -> None:
         os.fsync(file.fileno())
     partial.chmod(0o755)
     partial.replace(target)
-    write(stamp, tool["version"].encode(), 0o644)
+    write(version_file, tool["version"].encode(), 0o644)

@@ -80,16 +80,16 @@ class _Transaction:
             for path, file in wanted.items()
             if applied.get(path) != file or not _is_in_place(file)
         }
-        self._dropped = {path: file for path, file in applied.items() if path not in wanted}
+        self._removed = {path: file for path, file in applied.items() if path not in wanted}
         self._running = running(*_units(services))
-        self._disturbed: list[Service] = []
+        self._touched: list[Service] = []
 
     def commit(self) -> None:
-        with ExitStack() as leftovers:
+        with ExitStack() as cleanup:
             for path in self._changed:
-                leftovers.callback(delete, _staged(path), _previous(path))
+                cleanup.callback(delete, _staged(path), _previous(path))
             self._stage()
-            self._note_originals()
+            self._save_originals()
             # No daemon reads a new file until its main file names it, but its checker does.
             early = {p for p, f in self._changed.items() if not (f["checker"] or Path(p).exists())}
             try:
@@ -100,7 +100,7 @@ class _Transaction:
             except (Failure, OSError) as error:
                 self._roll_back()
                 raise Failure(f"{error}\nThe helper keeps the files that it had.") from None
-        self._retire()
+        self._remove_unplanned()
 
     def _stage(self) -> None:
         for path, file in self._changed.items():
@@ -113,7 +113,7 @@ class _Transaction:
             if file["checker"]:
                 run(*file["checker"], _staged(path))
 
-    def _note_originals(self) -> None:
+    def _save_originals(self) -> None:
         ledger = self._ledger
         new_paths = self._changed.keys() - ledger.had_file.keys()
         new_units = set(_units(self._services)) - ledger.ran_unit.keys()
@@ -131,28 +131,28 @@ class _Transaction:
             if Path(path).exists():
                 os.link(path, _previous(path))  # needs no room on the disk
             _staged(path).replace(path)
-        _register(changed)
+        _notify_system(changed)
 
     def _activate(self) -> None:
         for service in self._services:
             if _is_ours(service) and service["unit"] not in self._running:
-                self._disturbed.append(service)
+                self._touched.append(service)
                 run("systemctl", "enable", service["unit"])
-                _control("restart", service)
+                _restart_or_reload("restart", service)
             else:
                 self._update(service)
 
     def _update(self, service: Service) -> None:
         changed = [file for file in service["files"] if file["path"] in self._changed]
         # The web server reads what it serves afresh for each request.
-        if not (read_once := [f for f in changed if not f["path"].startswith(str(paths.WEB))]):
+        if not (config_files := [f for f in changed if not f["path"].startswith(str(paths.WEB))]):
             return
-        self._disturbed.append(service)
+        self._touched.append(service)
         if _is_ours(service) and not self._was_applied(service):
             run("systemctl", "enable", service["unit"])
         if service["unit"] in self._running:
-            is_gentle = not any(file["needs_restart"] for file in read_once)
-            _control("reload-or-restart" if is_gentle else "restart", service)
+            can_reload = not any(file["needs_restart"] for file in config_files)
+            _restart_or_reload("reload-or-restart" if can_reload else "restart", service)
         for command in service["after_change"]:
             run(*command)
 
@@ -165,17 +165,17 @@ class _Transaction:
                 _previous(path).replace(path)
             elif not _staged(path).exists():
                 delete(Path(path))
-        _register(self._changed)
-        for service in self._disturbed:
+        _notify_system(self._changed)
+        for service in self._touched:
             unit = service["unit"]
             if unit in self._running:
-                is_gentle = not any(file["needs_restart"] for file in service["files"])
+                can_reload = not any(file["needs_restart"] for file in service["files"])
                 succeeds("systemctl", "reset-failed", unit)
-                succeeds("systemctl", "reload-or-restart" if is_gentle else "restart", unit)
+                succeeds("systemctl", "reload-or-restart" if can_reload else "restart", unit)
             elif unit and not self._was_applied(service):
                 succeeds("systemctl", "disable", "--now", unit)
 
-    def _retire(self) -> None:
+    def _remove_unplanned(self) -> None:
         """Stops the services that have left the plan, last first, and restores their files."""
         ledger = self._ledger
         staying = {service["name"] for service in self._services}
@@ -184,12 +184,12 @@ class _Transaction:
         for service in reversed(leaving):
             if _is_ours(service) and service["unit"] not in ran_before:
                 succeeds("systemctl", "disable", "--now", service["unit"])
-        for path in self._dropped:
+        for path in self._removed:
             if ledger.had_file.pop(path, False):
                 shutil.copy2(_original(path), path)
             else:
                 delete(Path(path))
-        _register(self._dropped)
+        _notify_system(self._removed)
         for command in (command for service in leaving for command in service["after_removal"]):
             succeeds(*command)
         for unit in sorted(ran_before):
@@ -207,7 +207,7 @@ def _units(services: Iterable[Service]) -> list[str]:
     return [service["unit"] for service in services if service["unit"]]
 
 
-def _control(action: str, service: Service) -> None:
+def _restart_or_reload(action: str, service: Service) -> None:
     """Restarts or reloads a service, and waits until it runs and listens on its ports."""
     unit = service["unit"]
 
@@ -228,7 +228,7 @@ def _listens(port: int) -> bool:
     return False
 
 
-def _register(changed: Collection[str]) -> None:
+def _notify_system(changed: Collection[str]) -> None:
     relabel(*map(Path, changed))
     if any(path.startswith(_UNIT_FILES) for path in changed):
         run("systemctl", "daemon-reload")

@@ -66,7 +66,7 @@ class Retrieved(TypedDict):
 
 def newer_than_copies(on_helper: Sequence[str], copies: Sequence[str]) -> list[str]:
     """The helper's backups that follow the last one which has a copy."""
-    copied = [place for place, name in enumerate(on_helper) if name in copies]
+    copied = [index for index, name in enumerate(on_helper) if name in copies]
     return list(on_helper[max(copied, default=-1) + 1 :])
 
 

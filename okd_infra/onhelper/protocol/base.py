@@ -19,11 +19,11 @@ class Rpc(Generic[Request, Result]):
         module: str = "",
         *,
         is_job: bool = False,  # it outlives the connection that starts it
-        must_end: bool = False,  # stopped half-way, it would leave its work half done
+        must_finish: bool = False,  # stopped half-way, it would leave its work half done
         decode: Callable[[Any], Result] = lambda result: result,
     ) -> None:
         self.name, self.module, self.decode = name, module or name, decode
-        self.is_job, self.must_end = is_job, must_end
+        self.is_job, self.must_finish = is_job, must_finish
         RPCS[name] = self
 
     def handled_by(self, handler: Callable[[Request], Result]) -> Callable[[Request], Result]:

@@ -55,7 +55,7 @@ class NodeVolumes(TypedDict):
 
 NODE_VOLUMES = Rpc[NodeRemoval, NodeVolumes]("node-volumes", "node_removal")
 DRAIN_REMOVED = Rpc[DrainRemoved, DrainResult](
-    "release", "node_removal", is_job=True, must_end=True
+    "release", "node_removal", is_job=True, must_finish=True
 )
 VOLUMES = Rpc[LabRequest, Volumes]("volumes", "node_removal")
 PRE_DELETE = Rpc[Deletion, None]("pre-delete", "node_removal")

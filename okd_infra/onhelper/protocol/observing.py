@@ -47,8 +47,8 @@ class Observation:
     extras: dict[str, str | None] = field(default_factory=dict)  # each setting's complaint
 
     @classmethod
-    def from_json(cls, given: dict[str, Any]) -> Observation:
-        return cls(**{**given, "cluster": ClusterView(**given["cluster"])})
+    def from_json(cls, fields: dict[str, Any]) -> Observation:
+        return cls(**{**fields, "cluster": ClusterView(**fields["cluster"])})
 
 
 OBSERVE = Rpc[LabRequest, Observation]("observe", decode=Observation.from_json)

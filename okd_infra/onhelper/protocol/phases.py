@@ -37,7 +37,7 @@ class Summary(TypedDict):
     finished: dict[str, str]
 
 
-CONFIGURE = Rpc[Configure, None]("configure", is_job=True, must_end=True)
+CONFIGURE = Rpc[Configure, None]("configure", is_job=True, must_finish=True)
 LOAD_JOURNAL = Rpc[str, JournalEntries]("load-journal", "journal")
 SAVE_JOURNAL = Rpc[PhaseJournal, None]("save-journal", "journal")
 SUMMARY = Rpc[LabRequest, Summary]("summary")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 _DISABLED = Path("/etc/cloud/cloud-init.disabled")
 _RESULT = Path("/run/cloud-init/result.json")  # what `cloud-init status` reads, after a slow start
-_PATIENCE = 900
+_TIMEOUT_SECONDS = 900
 
 if __name__ == "__main__" and not _DISABLED.exists():
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not _RESULT.exists():
         if time.monotonic() > deadline:
             sys.exit("cloud-init has not finished on the helper. Look at its console.")

@@ -26,7 +26,7 @@ def take(descriptor: int) -> bool:
     return False
 
 
-def hold(path: str, patience: str, holder: str) -> None:
+def hold(path: str, timeout: str, holder: str) -> None:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     is_taken = take(descriptor)
     other = os.read(descriptor, 4096).decode()
@@ -34,7 +34,7 @@ def hold(path: str, patience: str, holder: str) -> None:
         os.ftruncate(descriptor, 0)
         os.pwrite(descriptor, holder.encode(), 0)
     print(json.dumps({"is_taken": is_taken, "other": other}), flush=True)
-    while is_taken and select.select([0], [], [], float(patience))[0] and (beat := os.read(0, 64)):
+    while is_taken and select.select([0], [], [], float(timeout))[0] and (beat := os.read(0, 64)):
         os.write(1, beat)
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from okd_infra.onhelper.addons import kinds
 from okd_infra.onhelper.addons.identity import CRD, NAMESPACE, PVC, SUBSCRIPTION, Identity
-from okd_infra.onhelper.addons.prune_rules import Cluster, LiveObject, decide, first_to_go
+from okd_infra.onhelper.addons.prune_rules import Cluster, LiveObject, decide, next_round
 
 DATABASE, ITS_CRD = ("db.example", "Database"), Identity(*CRD, "", "databases.db.example")
 KINDS = ("", "ConfigMap"), ("apps", "Deployment"), PVC, DATABASE, SUBSCRIPTION
@@ -88,7 +88,7 @@ def test_each_of_our_unwanted_objects_goes_or_has_a_reason(case):
 def test_with_consent_all_of_ours_goes_and_an_operator_outlasts_its_resources():
     doomed = decide(Cluster(map(live, NAMES)), set(), dict.fromkeys(NAMES, True)).delete
     turns = []
-    while going := first_to_go(doomed):
+    while going := next_round(doomed):
         turns.append(sorted({each.identity.kind for each in going}))
         doomed = [each for each in doomed if each not in going]
     assert turns == [

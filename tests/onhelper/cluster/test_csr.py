@@ -91,7 +91,7 @@ def as_filed(by, request):
 
 @pytest.mark.parametrize("case", VALID)
 def test_a_planned_nodes_request_meets_no_objection(case):
-    verdict = csr.judge(as_filed(*VALID[case]), LAB, [READY])
+    verdict = csr.review(as_filed(*VALID[case]), LAB, [READY])
     assert verdict.objection is None
     assert verdict.node in ("w-1", READY)
 
@@ -99,18 +99,18 @@ def test_a_planned_nodes_request_meets_no_objection(case):
 @pytest.mark.parametrize("case", WRONG)
 def test_a_wrong_request_is_told_why(case):
     filed, why = WRONG[case]
-    assert re.search(why, csr.judge(as_filed(*filed), LAB, [READY]).objection)
+    assert re.search(why, csr.review(as_filed(*filed), LAB, [READY]).objection)
 
 
 @pytest.mark.parametrize("garbage", ["", "not base64!", "aGVsbG8=", "é"])
 def test_garbage_is_an_objection_and_no_crash(garbage):
     request = as_filed(*client())
     request["spec"]["request"] = garbage
-    assert "well-formed" in csr.judge(request, LAB, []).objection
+    assert "well-formed" in csr.review(request, LAB, []).objection
 
 
 def test_a_strangers_name_cannot_steer_the_terminal():
-    verdict = csr.judge(as_filed(*client("\x1b[2Jw-1\n")), LAB, [])
+    verdict = csr.review(as_filed(*client("\x1b[2Jw-1\n")), LAB, [])
     assert verdict.objection and verdict.node.isprintable()
 
 
@@ -175,4 +175,6 @@ def filed(second, signer=SERVING, outcome="Approved"):
 )
 def test_a_node_is_served_by_a_request_that_is_no_older_than_it(listed, now, unserved):
     node = {"metadata": {"creationTimestamp": "1970-01-01T00:00:30Z"}}
-    assert csr.unserved(LAB, {"w-1": node, "stranger": node}, listed, now) == unserved
+    assert (
+        csr.new_without_serving_csr(LAB, {"w-1": node, "stranger": node}, listed, now) == unserved
+    )

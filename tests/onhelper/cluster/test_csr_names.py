@@ -71,7 +71,7 @@ def test_it_reads_the_names_that_were_written(groups, alternatives, critical):
 
 def objection(pem):
     spec = {"request": base64.b64encode(pem), "signerName": csr.CLIENT}
-    return csr.judge({"spec": spec}, {"zone": "lab.test", "nodes": []}, ready=()).objection
+    return csr.review({"spec": spec}, {"zone": "lab.test", "nodes": []}, ready=()).objection
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -43,7 +43,7 @@ class Cluster:
         return [name for name, (start, end) in self.faults.items() if start + age <= self.now < end]
 
     def step(self, **faults):
-        with degradation.refused(self):
+        with degradation.failing_on_new_faults(self):
             self.faults |= faults
 
 
@@ -69,7 +69,7 @@ def test_a_fault_that_inertia_still_hides_fails_the_step_and_each_retry(cluster)
 
 
 def test_a_step_that_failed_halfway_does_not_excuse_its_fault(cluster):
-    with pytest.raises(KeyboardInterrupt), degradation.refused(cluster):
+    with pytest.raises(KeyboardInterrupt), degradation.failing_on_new_faults(cluster):
         cluster.faults["RouterCertsDegraded"] = 0, FOREVER
         raise KeyboardInterrupt
     cluster.sleep(600)

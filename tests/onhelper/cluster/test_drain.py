@@ -14,7 +14,7 @@ ENDING = pod("ending", deletionTimestamp="soon")
 
 
 def due(*pods, dead=()):
-    return drain.due(list(pods), {p["metadata"]["uid"] for p in pods}, dead)
+    return drain.pods_to_evict(list(pods), {p["metadata"]["uid"] for p in pods}, dead)
 
 
 def test_routers_go_once_all_else_has_ended():
@@ -40,4 +40,4 @@ def test_a_dead_nodes_pods_are_evicted_but_not_waited_for():
 
 
 def test_a_pod_that_has_come_since_the_cordon_stays():
-    assert drain.due([APP, pod("again")], first={"app"}, dead=()) == [APP]
+    assert drain.pods_to_evict([APP, pod("again")], initial={"app"}, dead=()) == [APP]

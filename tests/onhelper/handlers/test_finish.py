@@ -78,7 +78,7 @@ def has_kubeadmin(cluster):
 )
 def test_a_misspelt_field_is_refused(cluster, write):
     with pytest.raises(kube.ApiError, match=r"(identityProvider|spek)\W"):
-        write(kube.reach(requests.lab(cluster.plan)))
+        write(kube.await_api(requests.lab(cluster.plan)))
 
 
 @pytest.mark.skipif(not definitions.REAL.exists(), reason="needs openshift/api's definitions")
@@ -245,7 +245,7 @@ def test_the_sessions_of_a_changed_or_removed_admin_end_even_if_interrupted(clus
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(login, "prove", log_in_at_an_old_replica)
+        patched.setattr(login, "verify_password", log_in_at_an_old_replica)
         finish.finish(changed)
     finish.finish(changed)
     assert sessions(cluster) == ["_zoe", "somebody"]
@@ -301,9 +301,9 @@ def test_a_removed_settings_last_value_outlasts_a_restore_and_an_edit_by_hand_st
 
 
 def test_a_cluster_that_is_down_holds_up_no_edit_unless_it_was_restored(cluster, monkeypatch):
-    api = kube.reach(requests.lab(cluster.plan))
+    api = kube.await_api(requests.lab(cluster.plan))
     monkeypatch.setattr(kube.Api, "answers", lambda _: False)
-    monkeypatch.setattr(kube, "_PATIENCE", 0)
+    monkeypatch.setattr(kube, "_API_WAIT_SECONDS", 0)
     finish.finish(request_for())
     after_restore.make_safe(api)
     with pytest.raises(Failure, match="has not answered"):
@@ -311,7 +311,7 @@ def test_a_cluster_that_is_down_holds_up_no_edit_unless_it_was_restored(cluster,
 
 
 def test_a_backups_consent_to_delete_an_add_ons_data_is_void(cluster):
-    api = kube.reach(requests.lab(cluster.plan))
+    api = kube.await_api(requests.lab(cluster.plan))
     inventory.ensure_namespace(api)
     inventory.Entry("db", digest="then", deletes_data=True).save(api)
     after_restore.make_safe(api)
@@ -324,11 +324,11 @@ class Volumes:
     def __init__(self, cluster):
         self._api, self.name = cluster.api, "okd-infra-nfs-1"
         self.folder = paths.VOLUMES / self.name
-        self.helpers_api = kube.reach(requests.lab(cluster.plan))
+        self.helpers_api = kube.await_api(requests.lab(cluster.plan))
 
     def provide(self, *, is_on=True):
         nfs = {"server": "192.168.7.10", "volumes": 1, "is_default": True}
-        volumes.provide(self.helpers_api, nfs if is_on else None)
+        volumes.reconcile(self.helpers_api, nfs if is_on else None)
         if not is_on:
             wait_until(lambda: not self._api.get("PersistentVolume", self.name), "its removal")
 
@@ -357,7 +357,7 @@ def nfs(cluster):
         cluster.api.delete(
             "PersistentVolumeClaim", *map(claim["metadata"].get, ("name", "namespace"))
         )
-    wait_until(lambda: not volumes.pvcs(kube.reach(requests.lab(cluster.plan))), "no claims")
+    wait_until(lambda: not volumes.pvcs(kube.await_api(requests.lab(cluster.plan))), "no claims")
     paths.VOLUMES.mkdir(parents=True)
     made = Volumes(cluster)
     made.provide(is_on=False)

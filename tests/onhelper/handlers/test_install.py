@@ -64,7 +64,7 @@ def test_a_worker_is_offered_then_awaited_until_it_is_ready_and_served(saved):
     ]
     assert [offered(stage) for stage in stages] == [["w-1"], [], [], []]
     assert [stage.awaited for stage in stages] == [{"w-1"}, {"w-1"}, {"w-1"}, set()]
-    assert [stage.may_place for stage in stages] == [False, False, True, True]
+    assert [stage.may_move_routers for stage in stages] == [False, False, True, True]
     assert [stage.is_done for stage in stages] == [False, False, False, True]
 
 
@@ -72,7 +72,7 @@ def test_a_worker_is_offered_then_awaited_until_it_is_ready_and_served(saved):
 def test_an_earlier_vms_node_goes_although_it_is_ready_and_the_helper_never_noted_it(saved):
     found = decision(saved, {"w-1": node("earlier")}, replaced={"w-1"})
     assert (found.obsolete, offered(found)) == ({"w-1"}, ["w-1"])
-    assert not found.may_place and not found.is_done
+    assert not found.may_move_routers and not found.is_done
 
 
 def test_a_deleted_node_is_awaited_only_if_its_vm_is_new():

@@ -212,10 +212,10 @@ def test_the_name_of_an_admin_who_has_not_logged_in_yet_is_reserved(cluster, mon
     def somebody_is_quicker(*_):
         log_in_by_oidc(cluster, "root")
 
-    monkeypatch.setattr(login, "prove", somebody_is_quicker)
+    monkeypatch.setattr(login, "verify_password", somebody_is_quicker)
     lab = request_for(cluster, {})["lab"]
     with pytest.raises(Refusal, match="cannot be claimed"):
-        admins.provide(kube.reach(lab), lab, {"root": "hash"}, {"root": "password"})
+        admins.reconcile(kube.await_api(lab), lab, {"root": "hash"}, {"root": "password"})
 
 
 def test_groups_of_release_0_2_0_are_taken_over_with_their_members(cluster):
@@ -281,7 +281,7 @@ def test_an_update_that_degrades_an_operator_fails_until_that_is_fixed(cluster, 
         wait_until(lambda: degradation._faults(api), "the operator's verdict")
 
     monkeypatch.setattr(degradation, "_LASTING_SECONDS", 0)
-    monkeypatch.setattr(apply_addons.logins, "provide", degrade)
+    monkeypatch.setattr(apply_addons.logins, "apply_providers", degrade)
     try:
         for _ in range(2):
             with pytest.raises(Failure, match="authentication is now degraded: the route is wrong"):

@@ -69,8 +69,8 @@ def run(helper, web, answering, monkeypatch):
         request = requests.prepare(plan, Credentials.placeholders(plan))
         request["lab"]["boot_url"] = web.url
         for node in request["lab"]["nodes"]:
-            offers.own_script(node).parent.mkdir(parents=True, exist_ok=True)
-            offers.own_script(node).write_text(node["name"])
+            offers.node_script(node).parent.mkdir(parents=True, exist_ok=True)
+            offers.node_script(node).write_text(node["name"])
         known = {"identity": None, "frozen": request["frozen"], "keys": KEYS}
         credentials.store_credentials(known | {"owner": "okd-infra/lab"})
         assert prepare.prepare(request)["token"] == state.load().identity["token"]
@@ -331,7 +331,7 @@ def test_a_node_that_leaves_the_plan_before_it_has_joined_loses_its_offer(run):
     changes = "workers.compute.count: 2"
     run(changes)
     [leaving] = [n for n in requests.lab(plan_of(changes))["nodes"] if n["name"] == "compute-2"]
-    offers.own_script(leaving).unlink()  # as the step before does
+    offers.node_script(leaving).unlink()  # as the step before does
     log(f"{MASTER} 200 /ignition/master.ign")
     run("workers.compute.count: 1")
-    assert not offers.offer_to(leaving).is_symlink()
+    assert not offers.link_for(leaving).is_symlink()

@@ -63,7 +63,7 @@ def api(running, helper, monkeypatch):
     monkeypatch.setattr(pvcs, "_SECONDS_PER_HOST", 0.5)
     running.datacenter.storages["local-lvm"].hosts = {"pve3"}
     with running.as_helper():
-        inventory.ensure_namespace(api := kube.reach(requests.lab(PLAN)))
+        inventory.ensure_namespace(api := kube.await_api(requests.lab(PLAN)))
         yield api
         api.delete(f"{CLASSES}/kept")
 
@@ -162,5 +162,5 @@ def test_the_registrys_claim_fails_the_update_until_a_class_binds_it(running, ap
     assert len(disks(running)) == 1
 
     monkeypatch.setattr(kube.Api, "answers", lambda _: False)
-    monkeypatch.setattr(kube, "_PATIENCE", 0)
+    monkeypatch.setattr(kube, "_API_WAIT_SECONDS", 0)
     finish.await_registry(finishing.registry_wait(PLAN))  # a cluster that is down holds up no edit
