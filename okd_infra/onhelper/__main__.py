@@ -17,7 +17,7 @@ from .protocol import RPCS, Request, Rpc
 
 def main() -> None:
     os.umask(0o022)
-    if not (rpc := RPCS.get("".join(sys.argv[1:2]))):
+    if not (rpc := RPCS.get(sys.argv[1] if len(sys.argv) > 1 else "")):
         sys.exit(f"The helper's program takes one of these calls: {', '.join(RPCS)}.")
     job = jobs.Job(rpc)
     if sys.argv[2:] == [jobs.INSIDE_UNIT]:

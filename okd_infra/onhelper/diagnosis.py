@@ -24,11 +24,7 @@ def boot_files(node: Node, observed: Observation) -> list[str]:
         "ignition": ("/ignition/",),
     }
     served = " ".join(observed.fetches.get(node["ip"], []))
-    return [
-        name
-        for name, fragments in patterns.items()
-        if any(fragment in served for fragment in fragments)
-    ]
+    return [name for name, parts in patterns.items() if any(part in served for part in parts)]
 
 
 def stuck_at(lab: Lab, node: Node, observed: Observation, is_running: bool = True) -> Step | None:

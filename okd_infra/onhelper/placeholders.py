@@ -30,8 +30,9 @@ def filled_manifest(manifest: Any, secrets: Mapping[str, str]) -> Any:
     if not secrets:
         return manifest
     manifest = filled(manifest, secrets)
-    is_secret = (manifest["apiVersion"], manifest["kind"]) == ("v1", "Secret")
-    for key, encoded in (manifest.get("data") or {}).items() if is_secret else ():
+    if (manifest["apiVersion"], manifest["kind"]) != ("v1", "Secret"):
+        return manifest
+    for key, encoded in (manifest.get("data") or {}).items():
         with suppress(ValueError, TypeError):  # it is no text, or the server will refuse it
             text = base64.b64decode(encoded).decode()
             if _PLACEHOLDER.search(text):

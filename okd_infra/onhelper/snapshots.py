@@ -45,7 +45,7 @@ class Commands(NamedTuple):
 def script(
     name: str, *arguments: str, has_proxy: bool, environment: Mapping[str, str] = {}
 ) -> list[str]:
-    prefix = ["sudo", *(_WITH_PROXY if has_proxy else ())]
+    prefix = ["sudo", *_WITH_PROXY] if has_proxy else ["sudo"]
     if environment:
         prefix += ["env", *(f"{key}={value}" for key, value in environment.items())]
     return [*prefix, f"{SCRIPTS}/{name}", *arguments]
@@ -106,8 +106,9 @@ def _verify_checksum(content: mmap.mmap, start: int, end: int) -> str:
 def _cluster_info(content: mmap.mmap, start: int, end: int) -> ClusterInfo:
     """Reads the newest ClusterVersion in a snapshot, which also holds older revisions of it."""
     records = _RECORD.finditer(content, start, end)
-    found = [(_decode_varint(each[1]), each.end(), _decode_varint(each[2])) for each in records]
-    for _, offset, size in sorted(found, reverse=True)[:1]:
+    revisions = [(_to_int(each[1]), each.end(), _to_int(each[2])) for each in records]
+    if revisions:
+        _, offset, size = max(revisions)
         with suppress(ValueError, KeyError):
             version = json.loads(content[offset : offset + size])
             cluster_id, running = version["spec"]["clusterID"], version["status"]["desired"]
@@ -115,5 +116,5 @@ def _cluster_info(content: mmap.mmap, start: int, end: int) -> ClusterInfo:
     raise Damaged("its snapshot holds no cluster version")
 
 
-def _decode_varint(varint: bytes) -> int:
+def _to_int(varint: bytes) -> int:
     return sum((byte & 0x7F) << 7 * position for position, byte in enumerate(varint))

@@ -78,9 +78,8 @@ def by_cluster(cluster_version: Any, wanted: str) -> Verdict:
     retrieved = upgrades.condition(cluster_version, "RetrievedUpdates")
     if retrieved.get("status") == "False":
         return Verdict([f"the cluster knows no updates: {upgrades.one_line(retrieved)}"])
-    return Verdict(
-        [_unlisted(in_use(cluster_version)["channel"], status["desired"]["version"], wanted)]
-    )
+    channel = in_use(cluster_version)["channel"]
+    return Verdict([_unlisted(channel, upgrades.desired(cluster_version), wanted)])
 
 
 def has_evaluated_risks(cluster_version: Any, wanted: str) -> bool:

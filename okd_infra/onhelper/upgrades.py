@@ -60,7 +60,7 @@ def wrong_step(running: str, wanted: str) -> str | None:
 def not_upgradeable(cluster_version: Any, wanted: str) -> str | None:
     """Why the ClusterVersion `found` refuses this minor release unless it is forced, if it does."""
     upgradeable = condition(cluster_version, "Upgradeable")
-    is_minor = minor(wanted) != minor(cluster_version["status"]["desired"]["version"])
+    is_minor = minor(wanted) != minor(desired(cluster_version))
     if is_minor and upgradeable.get("status") == "False":
         return f"the cluster is not Upgradeable: {one_line(upgradeable)}"
     return None
@@ -125,9 +125,12 @@ def refusal(cluster_version: Any, image: str, *, is_forced: bool) -> Refusal | N
         return None
     is_unverified = "cannot be verified" in message and not is_forced
     fails_precondition = "Precondition" in message and not is_forced
-    return Refusal(
-        message, is_final=is_unverified or fails_precondition, is_unverified=is_unverified
-    )
+    return Refusal(message, is_unverified or fails_precondition, is_unverified)
+
+
+def desired(cluster_version: Any) -> str:
+    """The release that the cluster runs, or is being upgraded to."""
+    return str(cluster_version["status"]["desired"]["version"])
 
 
 def condition(cluster_version: Any, kind: str) -> dict[str, str]:

@@ -110,9 +110,8 @@ class Run:
         own = {identity_of(each): each for each in self.manifests}
         self._apply_wave([own.get(identity_of(each), each) for each in addon["first"]])
         if operator := addon["operator"]:
-            self._apply_wave(
-                [e for e in self.manifests if group_kind(e) in (NAMESPACE, OPERATOR_GROUP)]
-            )
+            needed = [e for e in self.manifests if group_kind(e) in (NAMESPACE, OPERATOR_GROUP)]
+            self._apply_wave(needed)
             subscribe = partial(operators.subscription, self._api, operator, addon["namespace"])
             self._apply_wave(self._retry(subscribe))
         self._await_ready()
@@ -139,9 +138,7 @@ class Run:
         sync = digest(self.manifests)
         chosen = [each for each in self.manifests if not waves.is_hook(each)]
         hooks = [each for each in self.manifests if waves.is_hook(each)]
-        if (
-            self.previous.is_inexact
-        ):  # 0.2.0 applied the hooks as ordinary objects, so they have run
+        if self.previous.is_inexact:  # 0.2.0 has already run the hooks, as ordinary objects
             chosen, hooks = self.manifests, []
         elif sync != self.previous.synced:
             chosen += [annotated(each, {objects.SYNC: sync}) for each in hooks]
@@ -195,10 +192,7 @@ class Run:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             # Kinds keep their order. Objects of one kind have none.
             for _, same_kind in groupby(zip(wanted, locations), lambda pair: pair[0]["kind"]):
-                tries = [
-                    (each, pool.submit(self._apply_one, each, location))
-                    for each, location in same_kind
-                ]
+                tries = [(each, pool.submit(self._apply_one, each, at)) for each, at in same_kind]
                 failed += [(each, error) for each, future in tries if (error := future.result())]
         return failed
 

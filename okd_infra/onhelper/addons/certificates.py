@@ -23,20 +23,15 @@ _SERVED_SECONDS = 1800  # the API servers restart one after the other
 def renew(api: kube.Api, lab: Lab, request: Certificates, web: InternetAccess) -> dict[str, Pair]:
     """Renews the certificates that are due. Returns what the routers and the API should serve."""
     inventory.ensure_namespace(api)
-    names = {served.ROUTERS: f"*.apps.{lab['zone']}", served.API: f"api.{lab['zone']}"}
-    servers = [server for server, name in names.items() if name in request["names"]]
     pairs = {}
-    if servers:
-        pair = _ensure_certificate(
-            api, request, request["names"], _NAMESPACES[servers[0]], CERTIFICATE_SECRET, web
-        )
+    if servers := _servers(lab, request["names"]):
+        namespace = _NAMESPACES[servers[0]]
+        pair = _ensure(api, request, request["names"], namespace, CERTIFICATE_SECRET, web)
         for server in servers[1:]:
             _store(api, _NAMESPACES[server], CERTIFICATE_SECRET, pair, "")
         pairs = dict.fromkeys(servers, pair)
     if published_names := request["published"]:
-        pair = _ensure_certificate(
-            api, request, published_names, inventory.NAMESPACE, _PUBLISHED, web
-        )
+        pair = _ensure(api, request, published_names, inventory.NAMESPACE, _PUBLISHED, web)
         published.serve(pair.chain + pair.key)
     return pairs
 
@@ -46,11 +41,7 @@ def await_served(lab: Lab, pairs: dict[str, Pair]) -> None:
 
     def stale() -> list[str]:
         current = served.certificates(lab)
-        return [
-            server
-            for server, pair in pairs.items()
-            if _leaf(current.get(server)) != _leaf(pair.chain)
-        ]
+        return [name for name in pairs if _leaf(current.get(name)) != _leaf(pairs[name].chain)]
 
     def are_served() -> bool:
         if servers := stale():
@@ -65,15 +56,21 @@ def await_served(lab: Lab, pairs: dict[str, Pair]) -> None:
 
 
 def remove_unused(api: kube.Api, lab: Lab, request: Certificates | None) -> None:
-    names = {served.ROUTERS: f"*.apps.{lab['zone']}", served.API: f"api.{lab['zone']}"}
-    for server, name in names.items():
-        if not (request and name in request["names"]):
-            api.delete(_path(_NAMESPACES[server], CERTIFICATE_SECRET))
+    in_use = _servers(lab, request["names"] if request else [])
+    for server, namespace in _NAMESPACES.items():
+        if server not in in_use:
+            api.delete(_path(namespace, CERTIFICATE_SECRET))
     if not (request and request["published"]):
         api.delete(_path(inventory.NAMESPACE, _PUBLISHED))
 
 
-def _ensure_certificate(
+def _servers(lab: Lab, names: list[str]) -> list[str]:
+    """Which of the routers and the API get a certificate that has these names."""
+    hosts = {served.ROUTERS: f"*.apps.{lab['zone']}", served.API: f"api.{lab['zone']}"}
+    return [server for server, host in hosts.items() if host in names]
+
+
+def _ensure(
     api: kube.Api,
     request: Certificates,
     names: list[str],
@@ -90,7 +87,7 @@ def _ensure_certificate(
         present = Pair(
             *(base64.b64decode(stored["data"][f"tls.{part}"]).decode() for part in ("crt", "key"))
         )
-        is_the_same = stored["metadata"].get("annotations", {}).get(_ISSUED_FOR) == issued_for
+        is_the_same = kube.annotation(stored, _ISSUED_FOR) == issued_for
         if is_the_same and not issuing.is_due(present):
             return present
     pair = issuing.obtain(request, names, web)

@@ -64,7 +64,8 @@ class Release:
         is_full_address = chart["address"].startswith("oci:") or name.endswith(".tgz")
         arguments = ["upgrade", "--install", self._name, "--history-max=5", "--output=json"]
         arguments += [chart["address"]] if is_full_address else [name, "--repo", repository]
-        arguments += ["--version", chart["version"]] if chart["version"] else []
+        if chart["version"]:
+            arguments += ["--version", chart["version"]]
         with manifests.scratch() as folder:
             # Without --reset-values, Helm reuses the previous values when none are given.
             arguments += ["--reset-values", f"--values={self._values(folder, addon, chart)}"]
@@ -108,9 +109,12 @@ class Release:
         if not (self._owner.items() <= present.items() or (is_hook(manifest) and is_hook(live))):
             return  # the revision that lists it has failed, or another release has taken it
         is_kept_by_chart = annotations_of(manifest).get(objects.KEEP) == "keep"
-        is_kept_by_user = objects.is_created_by_us(live) and objects.is_pinned(live)
-        wanted = {} if is_kept_by_chart or is_kept_by_user else {objects.KEPT_BY_US: ""}
-        wanted |= {objects.KEEP: "keep"} | ({objects.CREATED_BY_US: ""} if is_ours else {})
+        is_kept_by_user = objects.is_ours(live) and objects.is_pinned(live)
+        wanted = {objects.KEEP: "keep"}
+        if not (is_kept_by_chart or is_kept_by_user):
+            wanted[objects.KEPT_BY_US] = ""
+        if is_ours:
+            wanted[objects.CREATED_BY_US] = ""
         if not wanted.items() <= present.items():
             objects.annotate(self._api, location.path, wanted, objects.HELM)
 
@@ -118,7 +122,7 @@ class Release:
         """Gives the release the objects that we created for another add-on or from manifests."""
         for location, manifest in self._objects_in(report):
             live = self._api.find(location.path)
-            if not (live and objects.is_created_by_us(live)) or is_hook(manifest):
+            if not (live and objects.is_ours(live)) or is_hook(manifest):
                 continue
             if not self._owner.items() <= annotations_of(live).items():
                 # Helm owns only the fields that it changes. The rest would go with the old owner.

@@ -39,16 +39,15 @@ def copy_from_ldap(
         for name, members in listed.items()
         if _may_set_members(name, existing.get(name), admin_group)
     }
-    identities = {
-        user: identity for members in wanted.values() for user, identity in members.items()
-    }
+    identities = {user: members[user] for members in wanted.values() for user in members}
     user_providers = {name: users.providers_of(known.get(name)) for name in identities}
     taken = {name for name, each in user_providers.items() if each and LDAP_PROVIDER not in each}
     unused = _unused_reservations(api, known)
-    for name in () if is_only_provider else sorted(identities.keys() - taken):
-        current = known.get(name, {}).get("identities")
-        if not current or (name in unused and current != [identities[name]]):
-            users.reserve(api, name, identities[name], known.get(name))
+    if not is_only_provider:
+        for name in sorted(identities.keys() - taken):
+            current = known.get(name, {}).get("identities")
+            if not current or (name in unused and current != [identities[name]]):
+                users.reserve(api, name, identities[name], known.get(name))
     for name in sorted(wanted.keys() | {name for name in existing if _is_copied(existing[name])}):
         group = copy.deepcopy(existing.get(name)) or {"metadata": {"name": name}}
         members = _members_by_login(group, known)
@@ -66,9 +65,7 @@ def copy_from_ldap(
 def remove_oidc_members(api: kube.Api) -> None:
     """Removes OIDC users from their groups, which the OAuth server does only at a login."""
     known = users.by_name(api, users.USERS)
-    oidc_users = {
-        name for name, user in known.items() if users.providers_of(user) == {OIDC_PROVIDER}
-    }
+    oidc_users = {name for name in known if users.providers_of(known[name]) == {OIDC_PROVIDER}}
     for name, group in users.by_name(api, users.GROUPS).items():
         if _annotations(group).pop(_FILLED_BY + OIDC_PROVIDER, None):
             members = [user for user in group.get("users") or () if user not in oidc_users]
@@ -98,7 +95,8 @@ def _allowed_members(group: Any, listed: Collection[str], taken: set[str]) -> se
     allowed = set(listed) - taken
     for user in sorted(taken.intersection(listed)):
         stays = user in (group.get("users") or ())
-        allowed |= {user} if stays else set()
+        if stays:
+            allowed.add(user)
         say(
             f"note: login.ldap: the user {user} logs in by another provider, and "
             f"{'stays in' if stays else 'is not added to'} the group {group['metadata']['name']}"

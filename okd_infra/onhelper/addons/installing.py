@@ -50,7 +50,7 @@ def converge(api: kube.Api, request: ApplyAddons) -> None:
 
     for name, entry in entries.items():
         entry.digest = digest(addons[name]) if name in addons else ""
-        entry.deletes_data &= name in addons
+        entry.deletes_data = entry.deletes_data and name in addons
         if name in addons or entry.leftovers:
             entry.save(api)
         else:
@@ -101,11 +101,12 @@ def _in_parallel(
 
     order = TopologicalSorter({name: run.entry.after for name, run in runs.items()}).static_order()
     with ThreadPoolExecutor(len(runs) or 1) as pool:
-        for name in (name for name in order if name in runs):
-            started[name] = pool.submit(attempt, runs[name])
+        for name in order:
+            if name in runs:
+                started[name] = pool.submit(attempt, runs[name])
     errors = [error for future in started.values() if (error := future.exception())]
-    for error in (error for error in errors if not isinstance(error, Failure)):
-        raise error
+    if unexpected := [error for error in errors if not isinstance(error, Failure)]:
+        raise unexpected[0]
     if errors:
         raise Failure("\n".join(["", *map(str, errors), "Fix that, and run pulumi up."]))
 

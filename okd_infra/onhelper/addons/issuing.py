@@ -101,8 +101,9 @@ def _by_acme(request: Certificates, names: list[str], web: InternetAccess) -> Pa
         run("lego", "--accept-tos", *arguments, "run", environment=environment)
     except Failure as error:
         output = str(error).partition("\n")[2]
-        for value in (value for value in acme["variables"].values() if len(value) > 7):
-            output = output.replace(value, "[secret]")
+        for value in acme["variables"].values():
+            if len(value) > 7:
+                output = output.replace(value, "[secret]")
         raise Failure(
             f"certificates: none was issued for {', '.join(names)}:\n{output}\n"
             "Check acmeCredentials, certificates.dnsProvider and certificates.resolvers."

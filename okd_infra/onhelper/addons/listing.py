@@ -62,7 +62,7 @@ def _of_kind(api: kube.Api, resource: Resource, defined: set[str]) -> Iterator[L
             metadata["uid"],
             owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences") or ()),
             crd=crd if crd.name in defined else None,
-            is_ours=objects.is_created_by_us(item),
+            is_ours=objects.is_ours(item),
             holds_data=_holds_data(name, item),
             is_pinned=objects.is_pinned(item),
             is_automatic=_is_automatic(name, item),
@@ -72,7 +72,7 @@ def _of_kind(api: kube.Api, resource: Resource, defined: set[str]) -> Iterator[L
 def _holds_data(name: Identity, item: Any) -> bool:
     if name.group_kind == ("argoproj.io", "Application"):  # then Argo CD deletes all that it made
         return bool(item["metadata"].get("finalizers"))
-    if name.kind in ("ConfigMap", "Secret") and objects.is_created_by_us(item):
+    if name.kind in ("ConfigMap", "Secret") and objects.is_ours(item):
         # An application may keep its keys in one that its manifests leave empty.
         return any(
             "f:data" in entry.get("fieldsV1", {})

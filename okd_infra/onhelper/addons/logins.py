@@ -61,7 +61,8 @@ def _remove_unwanted(api: kube.Api, request: Login | None, last: Login | None) -
     wanted = {each["name"]: each for each in request["providers"]} if request else {}
     ldap, earlier = request["ldap"] if request else None, last["ldap"] if last else None
     if urls := [each["config"]["url"] for each in (ldap, earlier) if each and each["has_groups"]]:
-        urls += [present[LDAP_PROVIDER]["ldap"]["url"]] if LDAP_PROVIDER in present else []
+        if LDAP_PROVIDER in present:
+            urls.append(present[LDAP_PROVIDER]["ldap"]["url"])
         groups.adopt(api, urls)
     if not ldap and (earlier or LDAP_PROVIDER in present):
         groups.copy_from_ldap(api, {}, "", None, is_only_provider=True)

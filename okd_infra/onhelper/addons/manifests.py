@@ -159,18 +159,10 @@ def _capability_options(discovery: Discovery, prefix: str) -> list[str]:
 
 def _read(path: Path) -> list[Any]:
     """Parses manifests with `oc annotate`. Only oc's editing commands work without a cluster."""
-    arguments = (
-        "oc",
-        "annotate",
-        "--local",
-        "okd-infra/none-",
-        "-R",
-        "-f",
-        str(path),
-        "--output=json",
-    )
     with _program_slots:
-        text = run(*arguments)
+        text = run(
+            "oc", "annotate", "--local", "okd-infra/none-", "-R", "-f", path, "--output=json"
+        )
     objects: list[Any] = []
     end, decoder = 0, json.JSONDecoder()
     while following := _NON_SPACE.search(text, end):

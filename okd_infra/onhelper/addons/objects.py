@@ -42,9 +42,9 @@ def apply(api: kube.Api, location: Location, wanted: Any, manager: str) -> None:
         live = api.find(location.path)
         if live and "deletionTimestamp" in live["metadata"]:
             raise NotYet(f"{location.identity} is still being deleted")
-        if not live or is_created_by_us(live):
+        if not live or is_ours(live):
             wanted = annotated(wanted, {CREATED_BY_US: ""})
-        is_our_job = live and is_created_by_us(live) and location.identity.group_kind == JOB
+        is_our_job = live and is_ours(live) and location.identity.group_kind == JOB
         if is_our_job and _must_run_again(live, wanted):
             _delete_to_recreate(api, location, live)
         _write(api, location, wanted, live, manager)
@@ -97,7 +97,7 @@ def delete(api: kube.Api, path: str, uid: str, propagation: str = "Background") 
             raise
 
 
-def is_created_by_us(live: Any) -> bool:
+def is_ours(live: Any) -> bool:
     return CREATED_BY_US in annotations_of(live)
 
 
@@ -119,15 +119,10 @@ def _write(api: kube.Api, location: Location, wanted: Any, live: Any, manager: s
         api.apply_at(location.path, wanted, manager)
     except kube.ApiError as error:
         # A key with no value. Other ways of writing drop it, unless the kind has a use for it.
-        if (
-            'Invalid value: "null"' in error.reason
-            and (cleaned := _without_nulls(wanted)) != wanted
-        ):
-            _write(api, location, cleaned, live, manager)
+        if 'Invalid value: "null"' in error.reason and _without_nulls(wanted) != wanted:
+            _write(api, location, _without_nulls(wanted), live, manager)
             return
-        is_replaceable = (
-            live and is_created_by_us(live) and location.identity.group_kind in _REPLACEABLE
-        )
+        is_replaceable = live and is_ours(live) and location.identity.group_kind in _REPLACEABLE
         if error.status == 422 and is_replaceable and _is_valid(api, location, wanted):
             _delete_to_recreate(api, location, live)
         if "duplicate entries for key" not in error.reason:
@@ -157,9 +152,8 @@ def _is_valid(api: kube.Api, location: Location, wanted: Any) -> bool:
 def _delete_to_recreate(api: kube.Api, location: Location, live: Any) -> None:
     """Deletes an object that cannot be updated, and raises NotYet so that the retry creates it."""
     uid, is_job = live["metadata"]["uid"], location.identity.group_kind == JOB
-    delete(
-        api, location.path, uid, "Orphan" if is_job else "Background"
-    )  # what a Job has made stays
+    # The objects that a Job has created must stay.
+    delete(api, location.path, uid, "Orphan" if is_job else "Background")
     if is_job:
         pods = f"/api/v1/namespaces/{location.identity.namespace}/pods"
         with suppress(kube.ApiError):
@@ -176,7 +170,6 @@ def _error_class(error: kube.ApiError) -> type[Failure]:
         return Failure
     if error.status == 404:
         return Missing
-    is_temporary = error.status in (None, 409, 429, 502, 503, 504) or _TEMPORARY.search(
-        error.reason
-    )
-    return NotYet if is_temporary else Failure
+    if error.status in (None, 409, 429, 502, 503, 504) or _TEMPORARY.search(error.reason):
+        return NotYet
+    return Failure

@@ -18,10 +18,8 @@ def scopes(client: Any, zone: str, web: InternetAccess, *, are_set_by_user: bool
     """The scopes to ask for. `client` is the openID part of an identity provider."""
     metadata, wanted = _discover(client["issuer"], web), list(client["extraScopes"])
 
-    def refusal(requested: list[str]) -> str | None:
-        return _refusal(
-            metadata["authorization_endpoint"], client["clientID"], requested, zone, web
-        )
+    def refusal(names: list[str]) -> str | None:
+        return _refusal(metadata["authorization_endpoint"], client["clientID"], names, zone, web)
 
     if are_set_by_user:
         if reason := refusal(wanted):

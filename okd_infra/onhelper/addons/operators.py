@@ -60,10 +60,7 @@ def _find_package(api: kube.Api, wanted: Operator) -> Any:
 def _operator_group(api: kube.Api, channel: Any, namespace: str) -> list[Any]:
     """The OperatorGroup to create, if any. OLM needs exactly one in the namespace."""
     present = api.items(f"/apis/{OLM}/v1/namespaces/{namespace}/operatorgroups")
-    if any(
-        each["metadata"]["name"] != namespace or not objects.is_created_by_us(each)
-        for each in present
-    ):
+    if any(each["metadata"]["name"] != namespace or not objects.is_ours(each) for each in present):
         return []
     modes = channel["currentCSVDesc"].get("installModes", ())
     is_own = any(mode["type"] == "OwnNamespace" and mode["supported"] for mode in modes)

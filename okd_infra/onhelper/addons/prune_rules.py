@@ -79,7 +79,8 @@ class Cluster:
             if (each := waiting.pop()).identity not in reached:
                 reached[each.identity] = each
                 waiting += self._dependents.get(each.uid, ())
-                waiting += self._contents.get(each.identity, ()) if has_contents else ()
+                if has_contents:
+                    waiting += self._contents.get(each.identity, ())
         return reached
 
 
@@ -92,11 +93,8 @@ def decide(
     stay: dict[Identity, KeptObject] = {}
     while True:  # keeping one object may be a reason to keep another
         rules = _KeepRules(cluster, wanted, unwanted, candidates, stay)
-        kept = {
-            name: reason
-            for name, each in candidates.items()
-            if (reason := rules.reason_to_keep(each))
-        }
+        reasons = {name: rules.reason_to_keep(each) for name, each in candidates.items()}
+        kept = {name: reason for name, reason in reasons.items() if reason}
         if not kept:
             return Decision(list(candidates.values()), stay)
         stay |= kept
@@ -140,9 +138,8 @@ class _KeepRules:
             return KeptObject(f"the objects of {min(self._cluster.unread)} cannot be listed now")
         for dependent in self._cluster.needed_by.get(name, ()):
             if dependent not in self._candidates:
-                return self._stay.get(dependent, KeptObject(""))._replace(
-                    reason=f"{dependent} needs it"
-                )
+                kept = self._stay.get(dependent, KeptObject(""))
+                return kept._replace(reason=f"{dependent} needs it")
         others = [each for each in self._cluster.deleted_with([root]).values() if each is not root]
         losses = sorted(filter(None, (self._loss(each, name) for each in others)))
         return max(losses, key=lambda loss: (loss.is_final, loss.is_for_data), default=None)

@@ -24,9 +24,8 @@ def prune(discovery: Discovery, entries: Collection[Entry], wanted: set[Identity
         _add_dependents(discovery, entry, wanted)
     consent: dict[Identity, bool] = {}
     for entry in entries:
-        consent |= {
-            name: consent.get(name, True) and entry.deletes_data for name in entry.leftovers
-        }
+        for name in entry.leftovers:
+            consent[name] = consent.get(name, True) and entry.deletes_data
     while True:
         live, unread = listing.everything(discovery)
         cluster = Cluster(live, relations.needs(discovery, live, entries), unread)
@@ -67,10 +66,8 @@ def _await_deletion(
     awaited = {*batch, *(each for each in cascade if each.holds_data)}
     progress, deadline = Progress(), time.monotonic() + timeout
     for each in (each for each in awaited if each.identity.group_kind != NAMESPACE):
-        while (live_object := discovery.find(each.identity)) and live_object["metadata"][
-            "uid"
-        ] == each.uid:
-            finalizers = ", ".join(live_object["metadata"].get("finalizers") or ())
+        while (live := discovery.find(each.identity)) and live["metadata"]["uid"] == each.uid:
+            finalizers = ", ".join(live["metadata"].get("finalizers") or ())
             waiting = f"{each.identity} has not gone"
             if finalizers:
                 waiting += f", because of the finalizers {finalizers}"
@@ -87,9 +84,7 @@ def _report_and_update(
         if name in stay:
             say(f"note: {name} stays, as {stay[name].reason}")
         elif name in cluster.objects and (path := discovery.path(name)):
-            objects.release_fields(
-                discovery.api, path, entry.manager
-            )  # it was there before the add-on
+            objects.release_fields(discovery.api, path, entry.manager)  # we did not create it
     has_data = any(stay[name].is_for_data for name in entry.leftovers & stay.keys())
     if has_data and entry.setting.startswith("addons."):  # a preset has no such setting
         say(f"note: to delete that data, set {entry.setting}.deleteData to true")

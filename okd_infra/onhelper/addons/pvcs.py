@@ -10,7 +10,6 @@ from ..host.system import Failure
 from . import inventory, objects, readiness
 
 _PVCS = f"/api/v1/namespaces/{inventory.NAMESPACE}/persistentvolumeclaims"
-_VOLUMES = "/api/v1/persistentvolumes"
 _NODE, _SINCE = "volume.kubernetes.io/selected-node", "okd-infra/selected-at"
 _ZONE = "topology.kubernetes.io/zone"
 _SECONDS_PER_HOST = 5
@@ -37,25 +36,22 @@ def verify_class(api: kube.Api, name: str) -> None:
 def delete_test_pvcs(api: kube.Api, name: str) -> None:
     """Deletes the test PVC and the volumes of all tests, whatever the reclaim policy is."""
     pvc_name = f"proof-{name}"
-    for volume in api.items(_VOLUMES):
-        spec, reference = volume["spec"], volume["spec"].get("claimRef", {})
-        is_test = (
-            reference.get("namespace") == inventory.NAMESPACE and reference["name"] == pvc_name
-        )
+    for volume in api.items(kube.VOLUMES):
+        spec, pvc = volume["spec"], volume["spec"].get("claimRef", {})
+        is_test = pvc.get("namespace") == inventory.NAMESPACE and pvc["name"] == pvc_name
         # A volume that was made by hand can bind to the claim too, and may hold data.
-        is_made_for_it = volume["metadata"]["name"] == f"pvc-{reference.get('uid')}"
+        is_made_for_it = volume["metadata"]["name"] == f"pvc-{pvc.get('uid')}"
         if is_test and is_made_for_it and spec["persistentVolumeReclaimPolicy"] != "Delete":
             change = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
-            api.patch(f"{_VOLUMES}/{volume['metadata']['name']}", change)
+            api.patch(f"{kube.VOLUMES}/{volume['metadata']['name']}", change)
     api.delete(f"{_PVCS}/{pvc_name}")
 
 
 def refuse_if_used(api: kube.Api, driver: str) -> None:
     pvcs = [
-        "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
-        for volume in api.items(_VOLUMES)
+        kube.pvc_name(volume)
+        for volume in filter(kube.is_bound, api.items(kube.VOLUMES))
         if volume["spec"].get("csi", {}).get("driver") == driver
-        and volume.get("status", {}).get("phase") == "Bound"
         and volume["spec"]["claimRef"]["namespace"] != inventory.NAMESPACE
     ]
     if names := ", ".join(sorted(pvcs)):

@@ -51,8 +51,8 @@ def last_warning(api: kube.Api, live: Any) -> str | None:
     metadata = live["metadata"]
     query = f"fieldSelector=involvedObject.uid%3D{metadata['uid']},type%3DWarning"
     events = api.items(f"/api/v1/namespaces/{metadata['namespace']}/events?{query}")
-    newest = sorted(events, key=lambda event: event.get("lastTimestamp") or "")[-1:]
-    return next((" ".join(event["message"].split()) for event in newest), None)
+    events.sort(key=lambda event: event.get("lastTimestamp") or "")
+    return " ".join(events[-1]["message"].split()) if events else None
 
 
 def _workload(api: kube.Api, live: Any) -> str | None:
@@ -148,11 +148,8 @@ def _application(api: kube.Api, live: Any) -> str | None:
 def _version(api: kube.Api, live: Any) -> str | None:
     wanted = live["spec"].get("capabilities", {}).get("additionalEnabledCapabilities", ())
     enabled = live["status"].get("capabilities", {}).get("enabledCapabilities", ())
-    return (
-        f"{', '.join(lacking)} is not enabled"
-        if (lacking := [c for c in wanted if c not in enabled])
-        else None
-    )
+    missing = [name for name in wanted if name not in enabled]
+    return f"{', '.join(missing)} is not enabled" if missing else None
 
 
 def _by_convention(api: kube.Api, live: Any) -> str | None:
@@ -164,12 +161,9 @@ def _by_convention(api: kube.Api, live: Any) -> str | None:
     }
     if positive:
         return health.problem(live, positive)
-    phase = status.get("phase")
-    return (
-        f"it is {phase}: {status.get('message', '')}".removesuffix(": ")
-        if phase in _UNREADY_PHASES
-        else None
-    )
+    if (phase := status.get("phase")) in _UNREADY_PHASES:
+        return f"it is {phase}: {status.get('message', '')}".removesuffix(": ")
+    return None
 
 
 # Other groups have kinds of the same names.

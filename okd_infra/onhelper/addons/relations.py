@@ -28,7 +28,7 @@ def dependents(discovery: Discovery, parent: Identity) -> Iterator[Any]:
     """A StatefulSet's PVCs, or a Subscription's operator, if we created the parent."""
     if parent.group_kind not in (STATEFUL_SET, SUBSCRIPTION):
         return
-    if not ((live_parent := discovery.find(parent)) and objects.is_created_by_us(live_parent)):
+    if not ((live_parent := discovery.find(parent)) and objects.is_ours(live_parent)):
         return
     if parent.group_kind == STATEFUL_SET:
         pvcs = discovery.api.items(f"/api/v1/namespaces/{parent.namespace}/persistentvolumeclaims")
@@ -38,7 +38,7 @@ def dependents(discovery: Discovery, parent: Identity) -> Iterator[Any]:
         children = [discovery.find(name) for name in _installed_by(live_parent)]
     since = live_parent["metadata"]["creationTimestamp"]
     for child in filter(None, children):
-        if objects.is_created_by_us(child) or child["metadata"]["creationTimestamp"] >= since:
+        if objects.is_ours(child) or child["metadata"]["creationTimestamp"] >= since:
             yield child
 
 
@@ -49,7 +49,8 @@ def needs(
     needed: dict[Identity, set[Identity]] = defaultdict(set)
     unwanted = {name for entry in entries for name in entry.leftovers}
     pvcs = [name for name in unwanted if name.group_kind == PVC]
-    for each in discovery.api.items("/apis/apps/v1/statefulsets") if pvcs else ():
+    stateful_sets = discovery.api.items("/apis/apps/v1/statefulsets") if pvcs else []
+    for each in stateful_sets:
         dependent = Identity(*STATEFUL_SET, each["metadata"]["namespace"], each["metadata"]["name"])
         near = (name for name in pvcs if name.namespace == dependent.namespace)
         needed[dependent].update(name for name in near if _is_pvc_of(each, name.name))
@@ -69,8 +70,8 @@ def needs(
                 for crd in _served_by(discovery.find(csv)):
                     operators[crd].add(dependent)
 
-    for each in (each for each in live if each.identity in unwanted and each.holds_data):
-        if each.crd:
+    for each in live:
+        if each.crd and each.holds_data and each.identity in unwanted:
             needed[each.identity] |= operators[each.crd.name]
             needed[each.identity].update(_possible_operators(each.identity, each.crd, entries))
     return needed

@@ -37,7 +37,10 @@ def approving(api: kube.Api, lab: Lab) -> Iterator[None]:
 
 def approve_pending(api: kube.Api, lab: Lab) -> None:
     """Approves the pending CSRs. A node's serving CSR follows its client CSR, so this repeats."""
-    while any([_approve_if_valid(api, lab, request) for request in api.items(csr.CSRS)]):  # noqa: C419
+    while True:
+        approved = [_approve_if_valid(api, lab, request) for request in api.items(csr.CSRS)]
+        if not any(approved):
+            return
         time.sleep(_NEXT_REQUEST_SECONDS)
 
 

@@ -17,7 +17,7 @@ from ..host import backup_store, notes, state
 from ..host.backup_store import BackupStore
 from ..host.system import Failure, Progress, delete, run, run_into, say, write
 from ..protocol import Backup, Lab, LastBackup, Node, control_plane, newer_than_copies
-from . import kube
+from . import kube, node_keys
 
 # In `finished`, for a stack that has had the setting `backup`: its backups are still there.
 TURNED_OFF = "off"
@@ -25,7 +25,6 @@ _KEY = paths.HOME / "backup-key"
 # When the timer made a backup that it has yet to copy. Like systemd's retries, a reboot ends it.
 _RETRYING_SINCE = paths.JOBS / "backup-awaits-copy"
 _TIMER_SLACK_SECONDS = 300
-_MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
 _KEY_CONFIG = "99-master-okd-infra-backup"
 _NODE_FOLDER = "/home/core/okd-infra-backup"
 _TIMEOUT_SECONDS = 1200  # for the key to reach a node, and for the operators to settle
@@ -39,7 +38,7 @@ _SSH = (
 def reconcile(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
     """Sets backups up and tests them. With None, turns them off and keeps the existing ones."""
     if not backup:
-        api.delete(f"{_MACHINE_CONFIGS}/{_KEY_CONFIG}")
+        api.delete(f"{kube.MACHINE_CONFIGS}/{_KEY_CONFIG}")
         delete(_KEY, _KEY.with_suffix(".pub"), _RETRYING_SINCE)
         return
     is_first = not _KEY.exists() or not last()["name"]
@@ -131,16 +130,7 @@ def _authorize(api: kube.Api, source: str) -> None:
     public = run("ssh-keygen", "-y", "-f", _KEY).strip()
     line = f'restrict,from="{source}" {public}'
     users = [{"name": "core", "sshAuthorizedKeys": [line]}]
-    labels = {"machineconfiguration.openshift.io/role": "master"}
-    api.apply(
-        _MACHINE_CONFIGS,
-        {
-            "apiVersion": "machineconfiguration.openshift.io/v1",
-            "kind": "MachineConfig",
-            "metadata": {"name": _KEY_CONFIG, "labels": labels},
-            "spec": {"config": {"ignition": {"version": "3.2.0"}, "passwd": {"users": users}}},
-        },
-    )
+    node_keys.apply_config(api, _KEY_CONFIG, "master", {"users": users})
 
 
 def _log_in(lab: Lab) -> None:

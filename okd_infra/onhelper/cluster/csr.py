@@ -57,9 +57,7 @@ def is_pending(request: Any) -> bool:
     return is_from_kubelet and not request.get("status", {}).get("conditions")
 
 
-def new_without_serving_csr(
-    lab: Lab, nodes: Mapping[str, Any], requests: list[Any], now: float
-) -> list[str]:
+def uncertified(lab: Lab, nodes: Mapping[str, Any], requests: list[Any], now: float) -> list[str]:
     """The new nodes that have no approved serving CSR yet. Older nodes' CSRs may have expired."""
     new = {n["name"]: kube.created_at(nodes[n["name"]]) for n in planned(lab) if n["name"] in nodes}
     for request in requests:
@@ -116,7 +114,7 @@ def _names_in(pem: bytes) -> _Names:
         raise ValueError("cryptography would read extensions that the signer ignores")
     [common] = request.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
     organisations = request.subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)
-    alternatives = [
+    alt_names = [
         name
         for extension in request.extensions
         if isinstance(extension.value, x509.SubjectAlternativeName)
@@ -125,11 +123,9 @@ def _names_in(pem: bytes) -> _Names:
     return _Names(
         common=str(common.value),
         organisations=[attribute.value for attribute in organisations],
-        hosts={name.value.lower() for name in alternatives if isinstance(name, x509.DNSName)},
-        addresses={str(name.value) for name in alternatives if isinstance(name, x509.IPAddress)},
-        has_other_kinds=not all(
-            isinstance(n, (x509.DNSName, x509.IPAddress)) for n in alternatives
-        ),
+        hosts={name.value.lower() for name in alt_names if isinstance(name, x509.DNSName)},
+        addresses={str(name.value) for name in alt_names if isinstance(name, x509.IPAddress)},
+        has_other_kinds=not all(isinstance(n, (x509.DNSName, x509.IPAddress)) for n in alt_names),
     )
 
 

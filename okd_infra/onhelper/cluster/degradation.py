@@ -17,7 +17,6 @@ from ..host.system import Failure, Progress
 from . import health, kube
 
 _BASELINE = "faults-before-extras"
-_POOLS = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools"
 _INTERVAL = 1
 _NOTICE_SECONDS = 5  # for an operator to see a change
 _LASTING_SECONDS = 180  # a shorter fault may pass by itself
@@ -66,7 +65,7 @@ def _await_persistent_faults(api: kube.Api, before: set[str]) -> list[_Fault]:
         is_late = now - began > _TIMEOUT_SECONDS
         try:
             faults = _new_faults(_faults(api), before)
-            pools = api.items(_POOLS) if faults else []
+            pools = api.items(kube.MACHINE_CONFIG_POOLS) if faults else []
         except kube.ApiError:  # a new certificate restarts the API servers
             since = {}
             if is_late:

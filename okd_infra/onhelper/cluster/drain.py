@@ -25,7 +25,7 @@ def cordon(api: kube.Api, node: Any, reason: str) -> None:
 
 
 def uncordon(api: kube.Api, node: Any, reason: str) -> None:
-    if node["metadata"].get("annotations", {}).get(_CORDONED) == reason:
+    if kube.annotation(node, _CORDONED) == reason:
         change = {"metadata": {"annotations": {_CORDONED: None}}, "spec": {"unschedulable": None}}
         api.patch(owned_nodes.path(node), change)
 
@@ -36,7 +36,7 @@ def is_cordoned_by_user(node: Any) -> bool:
 
 
 def is_leaving(node: Any) -> bool:
-    return bool(node["metadata"].get("annotations", {}).get(_CORDONED) == REMOVAL)
+    return kube.annotation(node, _CORDONED) == REMOVAL
 
 
 def pods_to_evict(pods: list[Any], initial: Collection[str], dead: Collection[str]) -> list[Any]:
@@ -71,9 +71,8 @@ def drain(
     def is_empty() -> bool:
         try:
             problems = health.problems(api.items(kube.NODES), health.NODE)
-            pods = pods_to_evict(
-                _pods_on(api, nodes), initial, dead=set(filter(problems.get, problems))
-            )
+            dead = {name for name, problem in problems.items() if problem}
+            pods = pods_to_evict(_pods_on(api, nodes), initial, dead)
             if all(map(_is_router, pods)):
                 before_routers()
             obstacles[:] = [_evict(api, pod["metadata"]) for pod in pods]
@@ -114,7 +113,7 @@ def _evict(api: kube.Api, pod: Any) -> str:
         if "deletionTimestamp" not in pod:
             api.call("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", eviction)
     except kube.ApiError as error:
-        return f"{namespace}/{name} stays: {str(error).partition(': ')[2]}"
+        return f"{namespace}/{name} stays: {error.reason}"
     return f"{namespace}/{name} is ending"
 
 

@@ -21,8 +21,9 @@ def make_isos(request: Prepare | Reissue, nodes: list[Node]) -> dict[str, str]:
     iso = coreos.live_iso(stream, request)
     paths.ISOS.mkdir(exist_ok=True)
     isos = {node["name"]: f"join-{node['name']}" for node in nodes}
-    for node in (node for node in nodes if "existing" in node):
-        once.permit(node)
+    for node in nodes:
+        if "existing" in node:
+            once.permit(node)
     for name, label in isos.items():
         if not (copy := paths.ISOS / f"{label}.iso").exists():
             coreos.copy_with_arguments(iso, copy, request["iso_arguments"][name])

@@ -20,7 +20,10 @@ from ..host.system import Failure, json_that_is_yaml, wait_for
 from ..protocol import Lab, control_plane
 
 NODES = "/api/v1/nodes"
+VOLUMES = "/api/v1/persistentvolumes"
 CONFIG = "/apis/config.openshift.io/v1"
+MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
+MACHINE_CONFIG_POOLS = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools"
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 _API_WAIT_SECONDS = 120
@@ -90,23 +93,14 @@ class Api:
         return False
 
     def call(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        content_type: str = _JSON,
-        accept: str = _JSON,
+        self, method: str, path: str, body: object = None, kind: str = _JSON, accept: str = _JSON
     ) -> Any:
         url, content = path, None
         if body is not None:
             # Otherwise the server drops a field that it does not know, and reports success.
             url += f"{'&' if '?' in path else '?'}fieldValidation=Strict"
             content = json_that_is_yaml(body)
-        headers = {
-            "Host": f"{self._host}:{self._port}",
-            "Content-Type": content_type,
-            "Accept": accept,
-        }
+        headers = {"Host": f"{self._host}:{self._port}", "Content-Type": kind, "Accept": accept}
         try:
             status, answer = self._send(method, url, content, headers)
             if status < 300:
@@ -201,6 +195,21 @@ def seconds(timestamp: str) -> float:
 
 def created_at(resource: Any) -> float:
     return seconds(resource["metadata"]["creationTimestamp"])
+
+
+def annotation(resource: Any, key: str) -> str | None:
+    """An annotation's value. None if it is not set, or if `resource` is None."""
+    value: str | None = (resource or {}).get("metadata", {}).get("annotations", {}).get(key)
+    return value
+
+
+def is_bound(volume: Any) -> bool:
+    return bool(volume.get("status", {}).get("phase") == "Bound")
+
+
+def pvc_name(volume: Any) -> str:
+    """The NAMESPACE/NAME of the PVC that a volume is bound to."""
+    return "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
 
 
 def _decoded(data: str) -> str:

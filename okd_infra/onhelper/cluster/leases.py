@@ -14,24 +14,24 @@ _DEFAULT_SECONDS = 40  # a kubelet renews four times within these
 
 
 class Watch:
-    """Tells which leases were renewed since it was made. It compares no clocks."""
+    """Tells which leases were renewed since the watch began. It compares no clocks."""
 
     def __init__(self, api: kube.Api, lab: Lab) -> None:
         self._api, self._lab = api, lab
-        self.initial = self._leases()
+        self.initial = by_node(api, lab)
 
     def renewed(self) -> set[str]:
         return {
             name
-            for name, lease in self._leases().items()
+            for name, lease in by_node(self._api, self._lab).items()
             if lease.get("renewTime") != self.initial.get(name, {}).get("renewTime")
         }
 
-    def _leases(self) -> dict[str, Any]:
-        return {
-            lease["metadata"]["name"].removesuffix(f".{self._lab['zone']}"): lease["spec"]
-            for lease in self._api.items(_LEASES)
-        }
+
+def by_node(api: kube.Api, lab: Lab) -> dict[str, Any]:
+    """The spec of each kubelet's lease, by the node's name in the plan."""
+    leases, suffix = api.items(_LEASES), f".{lab['zone']}"
+    return {lease["metadata"]["name"].removesuffix(suffix): lease["spec"] for lease in leases}
 
 
 def silent(api: kube.Api, lab: Lab, names: Collection[str], nodes: dict[str, Any]) -> set[str]:

@@ -10,7 +10,6 @@ from ..host.system import Failure
 from ..protocol import Keys
 from . import kube
 
-_MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
 _INSTALLER_CONFIGS = {f"99-{role}-ssh": role for role in ("master", "worker")}
 
 
@@ -19,8 +18,8 @@ def authorize(api: kube.Api, *, revokes_former: bool) -> None:
     if not (keys := _stored_keys()) or not keys["former"]:
         return
     for name, role in _INSTALLER_CONFIGS.items():
-        existing = api.find(f"{_MACHINE_CONFIGS}/{name}")
-        before = _authorized_keys_of(existing) if existing else ""
+        existing = api.find(f"{kube.MACHINE_CONFIGS}/{name}")
+        before = _keys_in(existing) if existing else ""
         text = authorized_keys.with_key(before, keys["current"], keys["former"])
         if revokes_former:
             text = authorized_keys.without_keys(text, keys["former"])
@@ -31,16 +30,25 @@ def authorize(api: kube.Api, *, revokes_former: bool) -> None:
 def refuse_other_grants(api: kube.Api) -> None:
     """Fails if a MachineConfig that is not ours still authorizes a former key."""
     former = keys["former"] if (keys := _stored_keys()) else []
-    for config in api.items(_MACHINE_CONFIGS):
+    for config in api.items(kube.MACHINE_CONFIGS):
         name = config["metadata"]["name"]
         is_ours = name in _INSTALLER_CONFIGS or name.startswith("rendered-")
-        if not is_ours and any(
-            authorized_keys.lists(_authorized_keys_of(config), key) for key in former
-        ):
+        if not is_ours and any(authorized_keys.lists(_keys_in(config), key) for key in former):
             raise Failure(
                 f"The MachineConfig {name} also lets a former sshPrivateKey in. Remove the key "
                 "there, or keep it by listing it in cluster.sshKeys. Then run pulumi up."
             )
+
+
+def apply_config(api: kube.Api, name: str, role: str, passwd: dict[str, Any]) -> None:
+    """Applies a MachineConfig that holds only SSH keys, in Ignition's `passwd` section."""
+    config = {
+        "apiVersion": "machineconfiguration.openshift.io/v1",
+        "kind": "MachineConfig",
+        "metadata": {"name": name, "labels": {"machineconfiguration.openshift.io/role": role}},
+        "spec": {"config": {"ignition": {"version": "3.2.0"}, "passwd": passwd}},
+    }
+    api.apply(kube.MACHINE_CONFIGS, config)
 
 
 def _stored_keys() -> Keys | None:
@@ -51,7 +59,7 @@ def _users(config: Any) -> list[Any]:
     return list((config["spec"].get("config") or {}).get("passwd", {}).get("users", []))
 
 
-def _authorized_keys_of(config: Any) -> str:
+def _keys_in(config: Any) -> str:
     """A MachineConfig's keys as an authorized_keys file. The installer puts all in one entry."""
     entries = (entry for user in _users(config) for entry in user.get("sshAuthorizedKeys", []))
     return "".join(f"{line}\n" for entry in entries for line in entry.splitlines() if line)
@@ -65,14 +73,6 @@ def _write(api: kube.Api, name: str, role: str, existing: Any, lines: list[str])
         # With its version, so that an edit which somebody has made meanwhile is not lost.
         metadata = {"resourceVersion": existing["metadata"]["resourceVersion"]}
         change = {"metadata": metadata, "spec": {"config": {"passwd": passwd}}}
-        api.patch(f"{_MACHINE_CONFIGS}/{name}", change)
-        return
-    api.apply(
-        _MACHINE_CONFIGS,
-        {
-            "apiVersion": "machineconfiguration.openshift.io/v1",
-            "kind": "MachineConfig",
-            "metadata": {"name": name, "labels": {"machineconfiguration.openshift.io/role": role}},
-            "spec": {"config": {"ignition": {"version": "3.2.0"}, "passwd": passwd}},
-        },
-    )
+        api.patch(f"{kube.MACHINE_CONFIGS}/{name}", change)
+    else:
+        apply_config(api, name, role, passwd)

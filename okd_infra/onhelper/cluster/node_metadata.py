@@ -22,7 +22,7 @@ def apply(api: kube.Api, node: Any, wanted: NodeMetadata | None) -> None:
 
 def difference(node: Any, wanted: NodeMetadata | None) -> dict[str, Any] | None:
     """The merge patch for a Node, or None. Manual edits stay until the plan changes."""
-    stored = node["metadata"].get("annotations", {}).get(_APPLIED)
+    stored = kube.annotation(node, _APPLIED)
     applied, new = json.loads(stored) if stored else _NONE, wanted or _NONE
     if applied == new:
         return None

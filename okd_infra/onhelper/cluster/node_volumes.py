@@ -10,21 +10,20 @@ from . import drain, kube, owned_nodes
 
 
 def look_up(api: kube.Api, lab: Lab, leaving: Collection[str]) -> NodeVolumes:
-    return without(leaving, owned_nodes.by_name(api, lab), api.items("/api/v1/persistentvolumes"))
+    return without(leaving, owned_nodes.by_name(api, lab), api.items(kube.VOLUMES))
 
 
 def without(leaving: Collection[str], nodes: Mapping[str, Any], volumes: list[Any]) -> NodeVolumes:
     """Which volumes stay reachable without `leaving` and other nodes that are being removed."""
     staying = [n for name, n in nodes.items() if name not in leaving and not drain.is_leaving(n)]
     result = NodeVolumes(claims={}, reachable=[])
-    for volume in (v for v in volumes if v.get("status", {}).get("phase") == "Bound"):
+    for volume in filter(kube.is_bound, volumes):
         if any(can_reach(node, volume) for node in staying):
             result["reachable"].append(volume["metadata"]["name"])
             continue
-        pvc = "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
         for name in leaving:
             if name in nodes and can_reach(nodes[name], volume):
-                result["claims"].setdefault(name, []).append(pvc)
+                result["claims"].setdefault(name, []).append(kube.pvc_name(volume))
     return result
 
 

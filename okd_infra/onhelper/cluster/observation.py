@@ -15,7 +15,6 @@ from . import backups, csr, drain, health, kube, owned_nodes, served, version
 
 _BOOTSTRAP = "/api/v1/namespaces/kube-system/configmaps/bootstrap"
 _CERTIFICATES_SECONDS = 24 * 3600
-_POOLS = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools"
 
 
 def everything(lab: Lab) -> Observation:
@@ -56,7 +55,7 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
         requests = api.items(csr.CSRS)
         operators = api.items(f"{kube.CONFIG}/clusteroperators")
         release = api.find(version.PATH) or {}
-        pools = api.items(_POOLS)
+        pools = api.items(kube.MACHINE_CONFIG_POOLS)
         bootstrap = api.find(_BOOTSTRAP) or {}
     except kube.ApiError as error:
         return ClusterView(str(error), was_bootstrapped), {}
@@ -78,7 +77,7 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
             [request["metadata"]["name"], *csr.review(request, lab, ready)]
             for request in filter(csr.is_pending, requests)
         ],
-        unserved=csr.new_without_serving_csr(lab, new, requests, time.time()),
+        unserved=csr.uncertified(lab, new, requests, time.time()),
         cordoned=cordoned,
         held_pools=held,
     ), nodes

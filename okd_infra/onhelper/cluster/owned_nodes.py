@@ -27,8 +27,12 @@ def path(node: Any) -> str:
 
 def vm_of(node: Any) -> str | None:
     """The UUID of the Node's VM, from our annotation. None if the Node has none."""
-    vm: str | None = node["metadata"].get("annotations", {}).get(_VM)
-    return vm
+    return kube.annotation(node, _VM)
+
+
+def pool_of(node: Any) -> str | None:
+    pool: str | None = node and node["metadata"].get("labels", {}).get(_POOL)
+    return pool
 
 
 def is_on(node: Any, vm: str) -> bool:
@@ -38,7 +42,7 @@ def is_on(node: Any, vm: str) -> bool:
 
 def _kubelet_reports(node: Any, vm: str) -> bool:
     reported: str = node.get("status", {}).get("nodeInfo", {}).get("systemUUID", "")
-    return reported.lower() == vm.lower() != ""
+    return bool(vm) and reported.lower() == vm.lower()
 
 
 def stale(api: kube.Api, lab: Lab, nodes: dict[str, Any], vms: dict[str, str]) -> set[str]:

@@ -39,19 +39,19 @@ def apply(api: kube.Api, placement: Placement) -> bool:
     if not (routers := api.find(_ROUTERS)):
         return False
     wanted = json.dumps(placement, sort_keys=True)
-    applied = routers["metadata"].get("annotations", {}).get(_APPLIED)
+    applied = kube.annotation(routers, _APPLIED)
     if applied == wanted:
         return True
+    previous = json.loads(applied or "{}")
     make_masters_schedulable(api, placement)
     spec: dict[str, object] = {"replicas": placement["router_count"]}
     if placement["routers_on_infra"]:
-        node_placement: dict[str, object] = {
-            "nodeSelector": {"matchLabels": {owned_nodes.INFRA: ""}}
-        }
-        if "tolerations" in f"{wanted}{applied}":
+        selector = {"matchLabels": {owned_nodes.INFRA: ""}}
+        node_placement: dict[str, object] = {"nodeSelector": selector}
+        if "tolerations" in placement or "tolerations" in previous:
             node_placement["tolerations"] = placement.get("tolerations")
         spec["nodePlacement"] = node_placement
-    elif applied and json.loads(applied)["routers_on_infra"]:
+    elif previous.get("routers_on_infra"):
         spec["nodePlacement"] = None
     api.patch(_ROUTERS, {"metadata": {"annotations": {_APPLIED: wanted}}, "spec": spec})
     return True

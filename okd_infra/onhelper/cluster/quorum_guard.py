@@ -14,10 +14,7 @@ _OVERRIDE = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
 
 
 def reason(api: kube.Api) -> str | None:
-    annotation: str | None = (
-        (api.find(ETCD) or {}).get("metadata", {}).get("annotations", {}).get(_REASON)
-    )
-    return annotation
+    return kube.annotation(api.find(ETCD), _REASON)
 
 
 def turn_off(api: kube.Api, why: str) -> None:
@@ -28,7 +25,6 @@ def turn_off(api: kube.Api, why: str) -> None:
 def turn_on(api: kube.Api) -> None:
     """Removes our override, and the field if it is then empty, which would block upgrades."""
     overrides = api.get(ETCD)["spec"].get("unsupportedConfigOverrides") or {}
-    spec = {
-        "unsupportedConfigOverrides": {_OVERRIDE: None} if overrides.keys() - {_OVERRIDE} else None
-    }
+    has_others = bool(overrides.keys() - {_OVERRIDE})
+    spec = {"unsupportedConfigOverrides": {_OVERRIDE: None} if has_others else None}
     api.patch(ETCD, {"metadata": {"annotations": {_REASON: None}}, "spec": spec})

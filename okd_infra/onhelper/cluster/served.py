@@ -20,9 +20,7 @@ def certificates(lab: Lab) -> dict[str, str]:
         API: (lab["api"], 6443, f"api.{lab['zone']}"),
         ROUTERS: (lab["ingress"], 443, f"console-openshift-console.apps.{lab['zone']}"),
     }
-    return {
-        name: pem for name, endpoint in endpoints.items() if (pem := _fetch_certificate(*endpoint))
-    }
+    return {name: pem for name, target in endpoints.items() if (pem := _fetch(*target))}
 
 
 def expiries(lab: Lab) -> dict[str, float]:
@@ -42,7 +40,7 @@ def validity(pem: str) -> tuple[float, float]:
     )
 
 
-def _fetch_certificate(addresses: list[str], port: int, host: str) -> str | None:
+def _fetch(addresses: list[str], port: int, host: str) -> str | None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     for address in addresses:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from .. import upgrades
 from ..host import notes
 from ..protocol import ClusterInfo
 from . import kube
@@ -21,10 +22,9 @@ def cluster_info(api: kube.Api) -> ClusterInfo | None:
     with suppress(kube.ApiError, KeyError):
         cluster_version = api.get(PATH)
         # An upgrade that has begun counts, since there is no way back from it.
-        running = cluster_version["status"]["desired"]["version"]
-        notes.write(
-            "about", ClusterInfo(cluster_id=cluster_version["spec"]["clusterID"], version=running)
-        )
+        running = upgrades.desired(cluster_version)
+        cluster_id = cluster_version["spec"]["clusterID"]
+        notes.write("about", ClusterInfo(cluster_id=cluster_id, version=running))
     known: ClusterInfo | None = notes.read("about")
     return known
 
@@ -45,6 +45,5 @@ def installed_at(api: kube.Api) -> float:
 
 
 def signer_expiry(api: kube.Api) -> float | None:
-    annotations = (api.find(_SIGNER) or {}).get("metadata", {}).get("annotations", {})
-    expiry = annotations.get("auth.openshift.io/certificate-not-after")
+    expiry = kube.annotation(api.find(_SIGNER), "auth.openshift.io/certificate-not-after")
     return kube.seconds(expiry) if expiry else None

@@ -20,14 +20,13 @@ from . import kube
 CLASS = "okd-infra-nfs"
 SIZE = "100Gi"  # NFS enforces none; this is the registry's claim
 _CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
-_VOLUMES = "/api/v1/persistentvolumes"
 
 
 def reconcile(api: kube.Api, nfs: Nfs | None) -> None:
     names = [f"{CLASS}-{number + 1}" for number in range(nfs["volumes"] if nfs else 0)]
     for volume in _ours(api):
-        if volume["metadata"]["name"] not in names and not _is_bound(volume):
-            api.delete(f"{_VOLUMES}/{volume['metadata']['name']}")
+        if volume["metadata"]["name"] not in names and not kube.is_bound(volume):
+            api.delete(f"{kube.VOLUMES}/{volume['metadata']['name']}")
     if not nfs:
         api.delete(f"{_CLASSES}/{CLASS}")
         return
@@ -41,7 +40,7 @@ def reconcile(api: kube.Api, nfs: Nfs | None) -> None:
             "provisioner": "kubernetes.io/no-provisioner",
         },
     )
-    lost = [v for v in _ours(api) if _is_bound(v) and not _folder(v).exists()]
+    lost = [v for v in _ours(api) if kube.is_bound(v) and not _folder(v).exists()]
     for name in names:
         folder = paths.VOLUMES / name
         _make_folder(folder)
@@ -54,9 +53,9 @@ def reconcile(api: kube.Api, nfs: Nfs | None) -> None:
             "nfs": {"server": nfs["server"], "path": str(folder)},
         }
         volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
-        if has_data(folder) and not api.find(f"{_VOLUMES}/{name}"):
-            api.call("POST", _VOLUMES, {**volume, "spec": {**spec, "claimRef": _missing_pvc_ref()}})
-        api.apply(_VOLUMES, {**volume, "spec": spec})
+        if has_data(folder) and not api.find(f"{kube.VOLUMES}/{name}"):
+            api.call("POST", kube.VOLUMES, {**volume, "spec": {**spec, "claimRef": _no_such_pvc()}})
+        api.apply(kube.VOLUMES, {**volume, "spec": spec})
     protect_data(api)
     if lost:
         _report_loss(lost)
@@ -68,13 +67,10 @@ def protect_data(api: kube.Api) -> None:
     for volume in ours:
         if not volume["spec"].get("claimRef") and has_data(_folder(volume)):
             name, version = (volume["metadata"][key] for key in ("name", "resourceVersion"))
-            change = {
-                "metadata": {"resourceVersion": version},
-                "spec": {"claimRef": _missing_pvc_ref()},
-            }
-            api.patch(f"{_VOLUMES}/{name}", change)
+            metadata, spec = {"resourceVersion": version}, {"claimRef": _no_such_pvc()}
+            api.patch(f"{kube.VOLUMES}/{name}", {"metadata": metadata, "spec": spec})
             say(f"note: the volume {name} holds an earlier claim's data, and is now Released")
-    _track_pvcs([volume for volume in ours if _is_bound(volume)])
+    _track_pvcs([volume for volume in ours if kube.is_bound(volume)])
 
 
 def has_data(folder: Path) -> bool:
@@ -90,7 +86,7 @@ def move_aside(folders: list[Path]) -> Path:
     return aside
 
 
-def _missing_pvc_ref() -> dict[str, str]:
+def _no_such_pvc() -> dict[str, str]:
     """A reference to a PVC that does not exist. It makes a volume Released, so nothing binds it."""
     return {"namespace": "okd-infra", "name": "earlier-data", "uid": str(uuid.uuid4())}
 
@@ -99,7 +95,7 @@ def _track_pvcs(bound: list[Any]) -> None:
     """Records each volume's PVCs, and moves the data aside if a restore revives an earlier one."""
     history: dict[str, list[list[str]]] = notes.read("volume-claims") or {}
     for volume in bound:
-        folder, pvc = _folder(volume), [_pvc_name(volume), volume["spec"]["claimRef"]["uid"]]
+        folder, pvc = _folder(volume), [kube.pvc_name(volume), volume["spec"]["claimRef"]["uid"]]
         earlier = history.setdefault(folder.name, [])
         if earlier[-1:] == [pvc]:
             continue
@@ -113,11 +109,10 @@ def _track_pvcs(bound: list[Any]) -> None:
 
 def _report_loss(volumes: list[Any]) -> None:
     """Fails once for volumes whose data is gone. Their PVCs are still Bound, and would hide it."""
+    lines = []
     for volume in volumes:
         _make_folder(_folder(volume))
-    lines = [
-        f"  {_pvc_name(volume)} is now the empty folder {_folder(volume)}" for volume in volumes
-    ]
+        lines.append(f"  {kube.pvc_name(volume)} is now the empty folder {_folder(volume)}")
     advice = "Restore their data there or delete them, and restart their pods. Then run pulumi up."
     raise Failure("\n".join(["The data of these claims was lost with the helper:", *lines, advice]))
 
@@ -129,7 +124,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def pvcs(api: kube.Api) -> list[str]:
-    return [_pvc_name(volume) for volume in _ours(api) if _is_bound(volume)]
+    return [kube.pvc_name(volume) for volume in _ours(api) if kube.is_bound(volume)]
 
 
 def refuse_if_bound(api: kube.Api) -> None:
@@ -141,7 +136,7 @@ def _ours(api: kube.Api) -> list[Any]:
     """The volumes that we created. A user's own volume may name our storage class too."""
     return [
         volume
-        for volume in api.items(_VOLUMES)
+        for volume in api.items(kube.VOLUMES)
         if volume["spec"].get("storageClassName") == CLASS
         and re.fullmatch(rf"{CLASS}-\d+", volume["metadata"]["name"])
     ]
@@ -149,11 +144,3 @@ def _ours(api: kube.Api) -> list[Any]:
 
 def _folder(volume: Any) -> Path:
     return paths.VOLUMES / str(volume["metadata"]["name"])
-
-
-def _pvc_name(volume: Any) -> str:
-    return "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
-
-
-def _is_bound(volume: Any) -> bool:
-    return bool(volume.get("status", {}).get("phase") == "Bound")

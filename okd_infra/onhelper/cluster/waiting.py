@@ -47,9 +47,9 @@ def _timeout_message(lab: Lab, elapsed: str) -> str:
     journal = output_of(
         "journalctl", "--unit=dnsmasq", "--unit=haproxy", "--lines=500", "-o", "cat"
     )
-    patterns = [pattern for node in stuck for pattern in (node["mac"], f"/{node['name']} ")]
+    patterns = [text for node in stuck for text in (node["mac"], f"/{node['name']} ")]
     if relevant := [
-        line for line in journal.splitlines() if any(pattern in line for pattern in patterns)
+        line for line in journal.splitlines() if any(text in line for text in patterns)
     ]:
         lines += ["The helper's log on these nodes:", last_lines("\n".join(relevant))]
     return "\n".join([*lines, "The machines keep running, and the same command waits again."])

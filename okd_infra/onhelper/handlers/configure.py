@@ -25,10 +25,8 @@ def configure(request: Configure) -> None:
 
 
 def tasks(request: Configure) -> list[Task]:
-    def task(name: str, rpc: Rpc[Request, Any], task_request: Request) -> Task:
-        return Task(
-            name, lambda: _handle(rpc, task_request), inputs=[task_request, request["attempt"]]
-        )
+    def task(name: str, rpc: Rpc[Request, Any], arguments: Request) -> Task:
+        return Task(name, lambda: _handle(rpc, arguments), inputs=[arguments, request["attempt"]])
 
     result = [task("installing packages", SETUP, request["packages"])]
     if credentials := request["credentials"]:

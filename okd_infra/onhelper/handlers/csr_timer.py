@@ -22,10 +22,10 @@ def approve_csrs(request: ApproveCsrs) -> None:
         approver.approve_pending(api, {**lab, "nodes": returning})
         version.cluster_info(api)
         # A Node that was deleted registers again without its labels and taints.
-        metadata = request["dresses"]
-        for name, found in owned_nodes.by_name(api, lab).items() if metadata else ():
-            if name in metadata and owned_nodes.vm_of(found) is None:
-                node_metadata.apply(api, found, metadata[name])
+        if metadata := request["dresses"]:
+            for name, node in owned_nodes.by_name(api, lab).items():
+                if name in metadata and owned_nodes.vm_of(node) is None:
+                    node_metadata.apply(api, node, metadata[name])
         # A restore brings the old SSH key back, and may have been interrupted before fixing that.
         node_keys.authorize(api, revokes_former=False)
         if "nfs" in saved.finished:

@@ -36,10 +36,7 @@ def finish(request: Finish) -> None:
     keeping_last = partial(_keeping_last_value, request)
     steps: dict[str, tuple[Any, Step]] = {
         "nfs": (wanted["nfs"], volumes.reconcile),
-        "registry": (
-            wanted["registry"],
-            keeping_last("registry", _REGISTRY, _set_registry_storage),
-        ),
+        "registry": (wanted["registry"], keeping_last("registry", _REGISTRY, _set_registry)),
         "catalogs": (wanted["catalogs"], keeping_last("catalogs", _OPERATOR_HUB, _set_catalogs)),
         "admins": (wanted["admins"], lambda api, new: admins.reconcile(api, lab, new, passwords)),
         "backup": (wanted["backup"], lambda api, new: backups.reconcile(api, lab, new)),
@@ -117,7 +114,7 @@ def _keeping_last_value(request: Finish, name: str, path: str, apply: Step) -> S
             setting, resource = notes.read(f"finish.{name}"), api.find(path)
             if not (setting and resource):
                 return
-            if resource["metadata"].get("annotations", {}).get(_APPLIED) == digest(setting):
+            if kube.annotation(resource, _APPLIED) == digest(setting):
                 return
         capabilities.enable(api, request.get("capabilities"), path)
         apply(api, setting)
@@ -131,7 +128,7 @@ def _set_catalogs(api: kube.Api, spec: dict[str, Any]) -> None:
     api.patch(_OPERATOR_HUB, {"spec": spec})
 
 
-def _set_registry_storage(api: kube.Api, storage: str) -> None:
+def _set_registry(api: kube.Api, storage: str) -> None:
     _record(_BOUND, None)
     if storage == "removed":
         # The operator deletes the storage that it manages, with the images in it.

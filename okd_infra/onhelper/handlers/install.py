@@ -54,7 +54,7 @@ def decide(
     replaced: set[str],  # the Nodes of earlier VMs
 ) -> Decision:
     lab, vms = request["lab"], _vms(request)
-    present = vms.keys() & nodes.keys()
+    joined = (vms.keys() & nodes.keys()) - replaced
     new = {
         name for name in vms if name not in nodes or owned_nodes.is_joining(nodes[name], vms[name])
     }
@@ -68,9 +68,7 @@ def decide(
     return Decision(
         obsolete=replaced | owned_nodes.removed_from_plan(lab, nodes).keys(),
         awaited=awaited,
-        offered=offers.installable(
-            lab, present - replaced, is_bootstrapped=cluster.is_bootstrapped
-        ),
+        offered=offers.installable(lab, joined, is_bootstrapped=cluster.is_bootstrapped),
         may_move_routers=not unready,
         is_done=is_healthy and not (awaited or cluster.approvable),
     )
@@ -105,12 +103,10 @@ def _print_boot_instructions(request: Install) -> None:
         if saved.is_installed
         else offers.installable(lab, (), is_bootstrapped=saved.is_bootstrapped)
     )
-    for node in (node for node in existing if node in to_install):
-        say(
-            diagnosis.boot_instructions(
-                lab, node, saved.is_installed, was_installed=once.was_installed(node)
-            )
-        )
+    for node in existing:
+        if node in to_install:
+            was_used = once.was_installed(node)
+            say(diagnosis.boot_instructions(lab, node, saved.is_installed, was_installed=was_used))
 
 
 def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[str, Any]) -> bool:
@@ -142,9 +138,7 @@ def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[
 def _finish_install(api: kube.Api) -> None:
     """Records the install as done. Adds the routers' CA to the kubeconfig, for `oc login`."""
     routers, identity = api.get(_ROUTER_CA)["data"]["ca-bundle.crt"], state.credentials()
+    kubeconfig = kube.also_trusting(identity["kubeconfig"], routers)
     with state.changing() as saved:
-        saved.identity = {
-            **identity,
-            "kubeconfig": kube.also_trusting(identity["kubeconfig"], routers),
-        }
+        saved.identity = {**identity, "kubeconfig": kubeconfig}
         saved.is_installed = True

@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from .. import readiness
-from ..cluster import csr, drain, kube, owned_nodes, served, version, waiting
+from ..cluster import csr, drain, kube, leases, owned_nodes, served, version, waiting
 from ..cluster.approver import approving
-from ..host.system import say
+from ..host.system import say, wait_for
 from ..protocol import (
     CERTIFICATES,
     CORDON,
@@ -23,7 +23,6 @@ from ..protocol import (
     TimedNodesRequest,
 )
 
-_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 # A kubelet asks for its serving certificate every 32 s at worst, and not while it has a valid one.
 _SERVING_REQUEST_SECONDS = 45
 _NEED_THE_ROUTERS = {
@@ -59,11 +58,8 @@ def rejoin(request: TimedNodesRequest) -> None:
 
     def is_back(cluster: ClusterView, nodes: dict[str, Any]) -> bool:
         # A Node stays Ready for a while after its machine has stopped. Its lease is more current.
-        alive = {
-            lease["metadata"]["name"].removesuffix(f".{lab['zone']}")
-            for lease in api.items(_LEASES)
-            if kube.seconds(lease["spec"]["renewTime"]) > began
-        }
+        current = leases.by_node(api, lab)
+        alive = {name for name in current if kube.seconds(current[name]["renewTime"]) > began}
         back = names & alive - readiness.missing(lab, cluster).keys()
         for name in back:
             drain.uncordon(api, nodes[name], drain.MAINTENANCE)
@@ -79,13 +75,12 @@ def rejoin(request: TimedNodesRequest) -> None:
 
 def _await_serving_requests(api: kube.Api, lab: Lab, names: set[str]) -> None:
     """Approves serving CSRs, which a kubelet with expired certificates sends once it is Ready."""
-    deadline = time.monotonic() + _SERVING_REQUEST_SECONDS
+
+    def are_approved() -> bool:
+        return names.isdisjoint(csr.awaiting_serving_csr(lab, api.items(csr.CSRS)))
+
     with approving(api, lab), suppress(kube.ApiError):
-        while (
-            names & csr.awaiting_serving_csr(lab, api.items(csr.CSRS))
-            and time.monotonic() < deadline
-        ):
-            time.sleep(0.5)
+        wait_for(are_approved, _SERVING_REQUEST_SECONDS)
 
 
 def _are_due_to_an_expired_certificate(faults: dict[str, str], lab: Lab) -> bool:

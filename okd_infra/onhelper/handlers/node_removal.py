@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,6 @@ from ..protocol import (
     VOLUMES,
     Deletion,
     DrainRemoved,
-    DrainResult,
     LabRequest,
     NodeRemoval,
     NodeVolumes,
@@ -27,16 +25,16 @@ from ..protocol import (
 
 
 @DRAIN_REMOVED.handled_by
-def drain_removed(request: DrainRemoved) -> DrainResult:
+def drain_removed(request: DrainRemoved) -> None:
     lab, saved = request["lab"], state.load()
     consent.update(request["delete_data"], [node["name"] for node in lab["nodes"]])
     if not saved.is_installed:
-        return {}
+        return
     drops_nfs = "nfs" in saved.finished and not request["keeps_nfs"]
     drops_nodes = bool((saved.members or {}).keys() - {node["name"] for node in lab["nodes"]})
     api = kube.await_api(lab) if drops_nfs or drops_nodes else kube.client(lab)
     if not api.answers():
-        return {}  # a cluster that is down may be waiting for this very helper
+        return  # a cluster that is down may be waiting for this very helper
     if drops_nfs:
         volumes.refuse_if_bound(api)
     nodes = owned_nodes.by_name(api, lab)
@@ -44,22 +42,20 @@ def drain_removed(request: DrainRemoved) -> DrainResult:
     for name in nodes.keys() - removed.keys():
         drain.uncordon(api, nodes[name], drain.REMOVAL)  # its removal was cancelled
     if not removed:
-        return {}
+        return
     bound = node_volumes.look_up(api, lab, removed)
-    pools = {name: _pool_of(node) for name, node in removed.items()}
+    pools = {name: owned_nodes.pool_of(node) for name, node in removed.items()}
     refusals = [_refusal(name, pool, [], bound) for name, pool in pools.items()]
     if any(refusals):
         raise Failure("\n".join(filter(None, refusals)))
     # The pods need somewhere to go.
     placement.make_masters_schedulable(api, request["placement"])
     staying = [node for node in planned(lab) if node["name"] in nodes]
-    move_routers = partial(
-        placement.apply, api, placement.limited_to(staying, request["placement"])
-    )
+    routers = placement.limited_to(staying, request["placement"])
+    move_routers = partial(placement.apply, api, routers)
     drain.drain(api, list(removed.values()), drain.REMOVAL, request["timeout"], move_routers)
     with state.changing() as saved:
         saved.converged_digest = ""
-    return {"drained_at": time.time()}
 
 
 @VOLUMES.handled_by
@@ -102,7 +98,7 @@ def pre_delete(deletion: Deletion) -> None:
 
 def _refuse_to_lose_data(api: kube.Api, deletion: Deletion, node: Any) -> None:
     request, saved_consent = deletion["node"], consent.load()
-    name, pool = request["name"], request.get("pool") or _pool_of(node)
+    name, pool = request["name"], request.get("pool") or owned_nodes.pool_of(node)
     if saved_consent.is_given_for(pool):
         return
     # The update that took a node out of the plan has looked at its disks.
@@ -129,8 +125,3 @@ def _refusal(name: str, pool: str | None, disks: list[str], bound: NodeVolumes) 
         f"{loss}, so it stays. To lose that data, set workers.{pool or 'POOL'}.deleteData to true "
         "and run pulumi up without --target. To remove the pool, also set its count: 0."
     )
-
-
-def _pool_of(node: Any) -> str | None:
-    pool: str | None = node and node["metadata"].get("labels", {}).get("okd-infra/pool")
-    return pool

@@ -38,9 +38,10 @@ def gather(request: LabRequest) -> dict[str, str]:
             files[f"journal/{unit}.log"] = output_of("journalctl", "--unit", unit, "--lines=2000")
         public = [file for file in service["files"] if file["mode"] & 0o004]
         files |= {f"files{file['path']}": file["content"] for file in public}
-    for kind in () if observed.cluster.error else _GATHERED_KINDS:
+    if not observed.cluster.error:
         options = ("--kubeconfig", paths.KUBECONFIG, "--request-timeout=20s", "--all-namespaces")
-        files[f"cluster/{kind}.txt"] = output_of("oc", "get", kind, *options, "--output=wide")
+        for kind in _GATHERED_KINDS:
+            files[f"cluster/{kind}.txt"] = output_of("oc", "get", kind, *options, "--output=wide")
     password = saved.identity["kubeadmin_password"] if saved.identity else None
     return {name: _redacted(text[-_MAX_CHARACTERS:], password) for name, text in files.items()}
 

@@ -12,16 +12,7 @@ from ..boot import coreos, installer, offers, once
 from ..cluster import joining, owned_nodes
 from ..host import downloads, jobs, state
 from ..host.system import Failure, delete, digest
-from ..protocol import (
-    INSTALL,
-    PREPARE,
-    REISSUE,
-    REOFFER,
-    Lab,
-    Prepare,
-    Prepared,
-    Reissue,
-)
+from ..protocol import INSTALL, PREPARE, REISSUE, REOFFER, Lab, Prepare, Prepared, Reissue
 
 _FRESH_SECONDS = 12 * 3600  # the certificates inside last a day, and rotate from hour 16
 
@@ -36,9 +27,8 @@ def prepare(request: Prepare) -> Prepared:
     offers.free_addresses(request["lab"]["nodes"])
     isos = _prepare_joining(request) if saved.is_installed else _prepare_install(request)
     _verify_served(request["lab"])
-    return Prepared(
-        token=state.credentials()["token"], isos=isos, made_at=state.load().generated_at
-    )
+    install_token = state.credentials()["token"]
+    return Prepared(token=install_token, isos=isos, made_at=state.load().generated_at)
 
 
 @REISSUE.handled_by

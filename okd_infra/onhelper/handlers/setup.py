@@ -23,8 +23,9 @@ def _grow_root(disk_gib: int | None) -> None:
     size_file = paths.HOME / "disk-gib"
     if disk_gib is None or (size_file.exists() and size_file.read_text() == str(disk_gib)):
         return
-    for module in ("growpart", "resizefs") if size_file.exists() else ():
-        run("cloud-init", "single", "--name", module, "--frequency", "always")
+    if size_file.exists():
+        for module in ("growpart", "resizefs"):
+            run("cloud-init", "single", "--name", module, "--frequency", "always")
     write(size_file, str(disk_gib).encode())
 
 

@@ -32,8 +32,9 @@ def disable_backends(request: DisableBackends) -> None:
         run("systemd-run", "--quiet", "--collect", f"--unit={_RESET_UNIT}", delay, *reload)
     for server, states in observation.backends().items():
         wanted = "drain" if server in request["nodes"] else "ready"
-        for backend in (name for name, now in states.items() if wanted == "drain" or now != "UP"):
-            _send_to_haproxy(f"set server {backend}/{server} state {wanted}")
+        for backend, state in states.items():
+            if wanted == "drain" or state != "UP":
+                _send_to_haproxy(f"set server {backend}/{server} state {wanted}")
     if request["nodes"]:
         time.sleep(_SHORT_REQUEST_SECONDS)
 

@@ -24,7 +24,6 @@ from ..protocol import (
 from ..update_service import Verdict
 
 _BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
-_MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
 _MIRROR_SETS = f"{kube.CONFIG}/imagedigestmirrorsets"
 _EVALUATE_SECONDS = 300
 _ACCEPT_SECONDS = 600
@@ -42,10 +41,7 @@ def assess(request: Assess) -> Assessment:
     """Reports what stands in the way of an upgrade, and changes nothing."""
     api, wanted = kube.await_api(request["lab"]), request["version"]
     cluster_version = api.get(version.PATH)
-    running, completed = (
-        cluster_version["status"]["desired"]["version"],
-        version.completed(cluster_version),
-    )
+    running, completed = upgrades.desired(cluster_version), version.completed(cluster_version)
     result = Assessment(
         running=running,
         completed=completed,
@@ -88,13 +84,16 @@ def _blockers_and_obstacles(
         *upgrades.budget_obstacles(api.items(_BUDGETS), len(control_plane(lab))),
     ]
     if reason := upgrades.not_upgradeable(cluster_version, wanted):
-        (obstacles if request["is_forced"] else blockers).append(reason)
+        if request["is_forced"]:
+            obstacles.append(reason)
+        else:
+            blockers.append(reason)
     if upgrades.wrong_step(completed, wanted):
         blockers.append(
             f"the upgrade from {completed} has not ended, so nodes would skip a release"
         )
     if upgrades.loses_runc(completed, wanted):
-        blockers += upgrades.runc_blockers(api.items(_MACHINE_CONFIGS))
+        blockers += upgrades.runc_blockers(api.items(kube.MACHINE_CONFIGS))
     return blockers, obstacles
 
 
@@ -106,10 +105,7 @@ def _ask_update_service(
     service = update_service.for_release(present, wanted)
     if service == present:
         return None, update_service.by_cluster(cluster_version, wanted)
-    url, running = (
-        update_service.graph_url(service),
-        cluster_version["status"]["desired"]["version"],
-    )
+    url, running = update_service.graph_url(service), upgrades.desired(cluster_version)
     try:
         graph = json.loads(downloads.read(url, request["web"], hint=""))
         if not graph["nodes"]:  # the service has no such channel, as for old releases of OKD
@@ -125,7 +121,7 @@ def _ask_update_service(
 def upgrade(request: Upgrade) -> None:
     api = kube.await_api(request["lab"])
     cluster_version = api.get(version.PATH)
-    if cluster_version["status"]["desired"]["version"] != request["version"]:
+    if upgrades.desired(cluster_version) != request["version"]:
         _begin(api, cluster_version, request)
     version.cluster_info(api)  # from now on, no backup of the old release fits
     _follow(api, request)
@@ -170,9 +166,7 @@ def _refuse_risks(api: kube.Api, wanted: str) -> None:
 
 def _missing_mirrors(api: kube.Api, cached: dict[str, str]) -> dict[str, str]:
     """The image cache's mirrors that the cluster lacks, as for a new major release."""
-    sets = [
-        mirror_set["spec"].get("imageDigestMirrors", []) for mirror_set in api.items(_MIRROR_SETS)
-    ]
+    sets = [each["spec"].get("imageDigestMirrors", []) for each in api.items(_MIRROR_SETS)]
     known = {mirror for entries in sets for entry in entries for mirror in entry.get("mirrors", ())}
     if known.isdisjoint(cached.values()):  # these nodes do not trust the cache
         return {}
@@ -222,7 +216,7 @@ def _request_image(api: kube.Api, request: Upgrade, image: str) -> upgrades.Refu
         time.sleep(_INTERVAL)
         with suppress(kube.ApiError):
             cluster_version = api.get(version.PATH)
-            if cluster_version["status"]["desired"]["version"] == request["version"]:
+            if upgrades.desired(cluster_version) == request["version"]:
                 return None
             refusal = upgrades.refusal(cluster_version, image, is_forced=is_forced)
     return refusal or upgrades.Refusal(f"it has not answered in {_ACCEPT_SECONDS} s", is_final=True)

@@ -22,9 +22,7 @@ _LOCK_SECONDS = 600
 
 
 def install(request: Packages) -> None:
-    install_packages = (
-        _install_with_apt if request["package_manager"] == "apt" else _install_with_dnf
-    )
+    install_packages = _apt_install if request["package_manager"] == "apt" else _dnf_install
     began, tries = time.monotonic(), 0
     while True:
         try:
@@ -42,7 +40,7 @@ def install(request: Packages) -> None:
             time.sleep(2)
 
 
-def _install_with_apt(request: Packages) -> None:
+def _apt_install(request: Packages) -> None:
     listed = output_of("dpkg-query", "--show", "--showformat=${db:Status-Abbrev}${Package}\n")
     present = {line[3:] for line in listed.splitlines() if line.startswith("ii ")}
     if not (missing := [name for name in request["packages"] if name not in present]):
@@ -81,13 +79,14 @@ def _daemon_starts_blocked() -> Iterator[None]:
             succeeds("systemctl", "stop", _TIMESYNCD.name)
 
 
-def _install_with_dnf(request: Packages) -> None:
+def _dnf_install(request: Packages) -> None:
     packages = request["packages"]
     if succeeds("rpm", "--query", "--whatprovides", *packages):
         return
     say(f"installing {', '.join(packages)}")
     dnf = ["dnf", "--assumeyes", "--setopt=install_weak_deps=False"]
-    for name, path in request["repositories"].items() if request["mirror"] else ():
-        dnf += [f"--repo={name}", f"--setopt={name}.baseurl={request['mirror']}/{path}"]
-        dnf += [f"--setopt={name}.mirrorlist=", f"--setopt={name}.metalink="]
+    if mirror := request["mirror"]:
+        for name, path in request["repositories"].items():
+            dnf += [f"--repo={name}", f"--setopt={name}.baseurl={mirror}/{path}"]
+            dnf += [f"--setopt={name}.mirrorlist=", f"--setopt={name}.metalink="]
     run(*dnf, "install", *packages, environment=request["web"]["proxy_environment"])

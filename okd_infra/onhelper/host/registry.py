@@ -12,9 +12,8 @@ def amd64_digest(image: str, web: InternetAccess) -> str | None:
     """The digest of the amd64 image, also from a manifest list. None if there is no such image."""
     arguments = "image", "info", "--filter-by-os=linux/amd64", "--output=json", image
     try:
-        return str(
-            json.loads(run("oc", *arguments, environment=web["proxy_environment"]))["digest"]
-        )
+        output = run("oc", *arguments, environment=web["proxy_environment"])
+        return str(json.loads(output)["digest"])
     except Failure as error:
         if "manifest unknown" in str(error).lower():
             return None

@@ -63,10 +63,8 @@ def reset() -> None:
 
 def write_kubeconfig(identity: ClusterCredentials) -> None:
     """Writes a kubeconfig for `api-int`, whose certificate users cannot replace."""
-    write(
-        paths.KUBECONFIG,
-        identity["kubeconfig"].replace("https://api.", "https://api-int.").encode(),
-    )
+    text = identity["kubeconfig"].replace("https://api.", "https://api-int.")
+    write(paths.KUBECONFIG, text.encode())
 
 
 @contextmanager

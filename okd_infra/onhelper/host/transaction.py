@@ -190,8 +190,9 @@ class _Transaction:
             else:
                 delete(Path(path))
         _notify_system(self._removed)
-        for command in (command for service in leaving for command in service["after_removal"]):
-            succeeds(*command)
+        for service in leaving:
+            for command in service["after_removal"]:
+                succeeds(*command)
         for unit in sorted(ran_before):
             succeeds("systemctl", "try-restart", unit)
         if ledger.services != self._services:

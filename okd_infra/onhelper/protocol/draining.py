@@ -16,10 +16,6 @@ class DrainRemoved(TypedDict):
     timeout: int
 
 
-class DrainResult(TypedDict, total=False):
-    drained_at: float  # only if a node was drained
-
-
 class WithPool(TypedDict, total=False):
     pool: str  # not in a request that 0.2.0 saved
 
@@ -54,8 +50,6 @@ class NodeVolumes(TypedDict):
 
 
 NODE_VOLUMES = Rpc[NodeRemoval, NodeVolumes]("node-volumes", "node_removal")
-DRAIN_REMOVED = Rpc[DrainRemoved, DrainResult](
-    "release", "node_removal", is_job=True, must_finish=True
-)
+DRAIN_REMOVED = Rpc[DrainRemoved, None]("release", "node_removal", is_job=True, must_finish=True)
 VOLUMES = Rpc[LabRequest, Volumes]("volumes", "node_removal")
 PRE_DELETE = Rpc[Deletion, None]("pre-delete", "node_removal")

@@ -175,6 +175,4 @@ def filed(second, signer=SERVING, outcome="Approved"):
 )
 def test_a_node_is_served_by_a_request_that_is_no_older_than_it(listed, now, unserved):
     node = {"metadata": {"creationTimestamp": "1970-01-01T00:00:30Z"}}
-    assert (
-        csr.new_without_serving_csr(LAB, {"w-1": node, "stranger": node}, listed, now) == unserved
-    )
+    assert csr.uncertified(LAB, {"w-1": node, "stranger": node}, listed, now) == unserved
