@@ -1,4 +1,4 @@
-"""`python3 onhelper NAME`: a JSON request on standard input, a JSON result on standard output."""
+"""Runs one RPC: `python3 onhelper NAME` reads a JSON request, and prints a JSON result."""
 
 from __future__ import annotations
 

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 
 from .protocol import NodeVolumes
 
-OF_A_PVC = "-pvc-"  # in the name of a storage driver's disk
+OF_A_PVC = "-pvc-"  # part of the name of each disk that a CSI driver has created
 
 
 def describe(node: str, disks: Iterable[str], volumes: NodeVolumes | None) -> str:
-    """The loss in words, or an empty string. `volumes` is None if the cluster could not be asked.
+    """Describes what is lost if the node is deleted. Returns an empty string if nothing is.
 
-    A storage driver's disk outlives the VM, so it counts only if no other node can attach it.
+    `volumes` is None if the cluster could not be asked. A CSI driver's disk outlives the VM, so it
+    is lost only if no other node can attach it.
     """
 
     def can_move(disk: str) -> bool:

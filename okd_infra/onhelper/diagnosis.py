@@ -10,12 +10,15 @@ from .protocol import Lab, Node, Observation
 
 
 class Step(NamedTuple):
+    """One step of a node's install, with what to tell the user if it has not happened."""
+
     has_happened: bool
     missing: str
     cause: str
 
 
 def boot_files(node: Node, observed: Observation) -> list[str]:
+    """The kinds of boot file that the node has fetched from the helper."""
     patterns = {
         "script": ("/offers/",),
         "kernel": ("/coreos/kernel", "vmlinuz"),

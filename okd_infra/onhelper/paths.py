@@ -1,22 +1,24 @@
-"""Where things are on a helper."""
+"""The paths of okd-infra's files on a helper."""
 
 from pathlib import Path
 
 CONFIG = Path("/etc/okd-infra")
-HOME = Path("/var/lib/okd-infra")  # for root alone
+HOME = Path("/var/lib/okd-infra")  # only root can read it
 JOBS = Path("/run/okd-infra")  # in memory: requests hold secrets, and the disk may be full
 LIBRARY = Path("/usr/local/lib/okd-infra")
 WEB = Path("/var/www/okd-infra")
 WEB_LOG = Path("/var/log/nginx/okd-infra.log")
-TAKEN = Path("/var/lib/nginx/okd-infra")  # where nginx may write, also under SELinux
+# One file for each existing machine that was installed. nginx may write here, also under SELinux.
+TAKEN = Path("/var/lib/nginx/okd-infra")
 VOLUMES = Path("/srv/okd-infra")
 
 PROGRAM = LIBRARY / "onhelper"
 TOOLS = LIBRARY / "bin"
 INSTALL = HOME / "install"
 ISOS = HOME / "isos"
-FOR_TIMERS = HOME / "extras.json"
+FOR_TIMERS = HOME / "extras.json"  # the last add-on request, without the add-ons
 PUBLISHED = Path("/etc/haproxy/published")
+# The key that both helpers share, and the published names' certificate, encrypted with it.
 SEAL, SEALED = CONFIG / "seal", WEB / "published.sealed"
 BACKUPS = HOME / "backups"
 BACKUP_DOWNLOADED = "downloaded"  # in a backup's folder, once a workstation has a copy

@@ -17,7 +17,7 @@ def secrets_named_in(value: object) -> set[str]:
 
 
 def filled(value: Any, secrets: Mapping[str, str]) -> Any:
-    """Replaces the placeholders in parsed values, so that a secret stays text whatever it holds."""
+    """Replaces the placeholders in parsed values, so that no secret is ever parsed as YAML."""
     if isinstance(value, str):
         return _PLACEHOLDER.sub(lambda match: secrets.get(match[1], match[0]), value)
     if isinstance(value, dict):
@@ -33,7 +33,7 @@ def filled_manifest(manifest: Any, secrets: Mapping[str, str]) -> Any:
     if (manifest["apiVersion"], manifest["kind"]) != ("v1", "Secret"):
         return manifest
     for key, encoded in (manifest.get("data") or {}).items():
-        with suppress(ValueError, TypeError):  # it is no text, or the server will refuse it
+        with suppress(ValueError, TypeError):  # not text, or the server will refuse it
             text = base64.b64decode(encoded).decode()
             if _PLACEHOLDER.search(text):
                 manifest["data"][key] = base64.b64encode(filled(text, secrets).encode()).decode()

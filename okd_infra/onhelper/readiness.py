@@ -1,4 +1,4 @@
-"""Defines when a cluster is ready: named conditions, in the order that an install meets them."""
+"""Defines when a cluster is ready, as named conditions in the order that an install meets them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .protocol import ClusterView, Lab, Observation, planned
 class Condition(NamedTuple):
     name: str
     phase: str  # the install's phase, while this is the first condition that fails
-    faults: dict[str, str]  # by the name of what is unhealthy
+    faults: dict[str, str]  # the reason, by the name of the unhealthy object
 
 
 def conditions(lab: Lab, cluster: ClusterView, *, is_installed: bool) -> list[Condition]:
@@ -54,7 +54,7 @@ def unhealthy(cluster: ClusterView) -> dict[str, str]:
 
 
 def unhealthy_apart_from_cordons(cluster: ClusterView) -> dict[str, str]:
-    """The faults worth waiting for: not those caused by a node that the user keeps cordoned."""
+    """The faults to wait for. Leaves out those caused by a node that the user has cordoned."""
     excused = {f"machine config pool {name}" for name in cluster.held_pools}
     if "master" in cluster.held_pools:  # its operator waits for that pool, and then degrades
         excused |= {"operator machine-config", "cluster version"}

@@ -23,7 +23,7 @@ SCRIPTS = "/usr/local/bin"
 _WITH_PROXY = ("sh", "-c", 'set -a; . /etc/mco/proxy.env; exec "$@"', "sh")
 _PAGE, _CHECKSUM = 512, 32
 _VERSION_KEY = b"/kubernetes.io/config.openshift.io/clusterversions/version"
-# In etcd's record of a key there follow three numbers: two revisions and a count. Then the value.
+# In etcd's record, the key is followed by two revisions, a count, and then the value.
 _VARINT = rb"[\x80-\xff]*[\x00-\x7f]"
 _RECORD = re.compile(
     rb"%b\x10%b\x18(%b)\x20%b\x2a(%b)" % (re.escape(_VERSION_KEY), *[_VARINT] * 4), re.S
@@ -45,6 +45,7 @@ class Commands(NamedTuple):
 def script(
     name: str, *arguments: str, has_proxy: bool, environment: Mapping[str, str] = {}
 ) -> list[str]:
+    """The command that runs one of the cluster's backup and restore scripts on a node."""
     prefix = ["sudo", *_WITH_PROXY] if has_proxy else ["sudo"]
     if environment:
         prefix += ["env", *(f"{key}={value}" for key, value in environment.items())]

@@ -18,17 +18,17 @@ class Task:
 
     name: str
     act: Callable[[], object]
-    # Once it has succeeded with these, it is skipped. Without inputs it runs every time.
+    # The task is skipped once it has succeeded with these inputs. With None it always runs.
     inputs: object = None
-    reopens: Sequence[str] = ()  # later tasks that must run whenever this one has
+    reopens: Sequence[str] = ()  # later tasks that must run again after this one
 
 
 class Journal:
-    """What each task of a phase last did.
+    """Records the inputs with which each task of a phase last succeeded, so that it is skipped.
 
-    It lets an edit pass that concerns no task which needs the cluster, while the cluster is down.
-    A task is marked as not done before it starts. So it runs again after a failure, also when the
-    user has reverted the edit that made it run.
+    So an edit succeeds while the cluster is down, if it changes no task that needs the cluster. A
+    task is recorded as not done before it starts. It therefore runs again after a failure, also
+    when the user has reverted the edit that made it run.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
-"""Which update service and channel know a release, and whether they recommend it.
+"""Finds the update service and channel that list a release, and whether they recommend it.
 
-A cluster sees only its own channel, which holds no later minor release. To judge such a release
+A cluster sees only its own channel, which holds no later minor release. To evaluate such a release
 without changing the cluster, the helper reads the new channel's graph itself.
 """
 
@@ -16,7 +16,7 @@ from .protocol import UpdateService
 
 _OPENSHIFT = "https://api.openshift.com/api/upgrades_info/v1/graph"  # the operator's default
 _OKD = "https://updates.okd.io/api/updates/graph"
-# Older installers of OKD name a release controller there, which knows of no risks.
+# Older OKD installers configure a release controller in this domain. It lists no risks.
 _RELEASE_CONTROLLERS = ".releases.ci.openshift.org"
 
 
@@ -26,13 +26,13 @@ class Verdict(NamedTuple):
 
 
 def in_use(cluster_version: Any) -> UpdateService:
-    """The update service and the channel of the ClusterVersion `found`."""
+    """The update service and the channel that the cluster uses."""
     spec = cluster_version["spec"]
     return UpdateService(upstream=spec.get("upstream", ""), channel=spec.get("channel", ""))
 
 
 def for_release(present: UpdateService, wanted: str) -> UpdateService:
-    """The service and channel for a release. The user's own upstream and kind of channel stay."""
+    """The service and channel for a release. Keeps the user's own upstream and channel type."""
     upstream, channel = present["upstream"], present["channel"]
     is_release_controller = (urlsplit(upstream).hostname or "").endswith(_RELEASE_CONTROLLERS)
     if upgrades.is_okd(wanted) and (is_release_controller or not upstream):
@@ -54,6 +54,7 @@ def graph_url(service: UpdateService) -> str:
 
 
 def by_graph(graph: Any, channel: str, running: str, wanted: str) -> Verdict:
+    """The verdict of a channel's update graph on one upgrade."""
     step = {"from": running, "to": wanted}
     groups = [group for group in graph.get("conditionalEdges") or () if step in group["edges"]]
     if risks := [risk for group in groups for risk in group["risks"]]:

@@ -19,12 +19,12 @@ _CRIO_CONFIG = "/etc/crio/"
 
 class Refusal(NamedTuple):
     text: str
-    is_final: bool  # else the operator tries again, and a registry may answer then
+    is_final: bool  # if not, the operator retries, and the registry may answer then
     is_unverified: bool = False  # no trusted key has signed the image
 
 
 def order(version: str) -> tuple[list[int], bool, list[int]]:
-    """A sort key. A candidate, such as 4.21.0-okd-scos.ec.9, comes before its release."""
+    """The sort key of a version. A candidate (4.21.0-okd-scos.ec.9) precedes its release."""
     numbers = [int(number) for number in re.findall("[0-9]+", version)]
     return numbers[:3], not is_candidate(version), numbers[3:]
 
@@ -58,7 +58,7 @@ def wrong_step(running: str, wanted: str) -> str | None:
 
 
 def not_upgradeable(cluster_version: Any, wanted: str) -> str | None:
-    """Why the ClusterVersion `found` refuses this minor release unless it is forced, if it does."""
+    """Why the cluster refuses this minor release unless it is forced. None if it does not."""
     upgradeable = condition(cluster_version, "Upgradeable")
     is_minor = minor(wanted) != minor(desired(cluster_version))
     if is_minor and upgradeable.get("status") == "False":
@@ -73,7 +73,7 @@ def health_obstacles(cluster: ClusterView) -> Iterator[str]:
 
 
 def budget_obstacles(budgets: list[Any], control_plane_size: int) -> Iterator[str]:
-    if control_plane_size == 1:  # the machine config operator then drains no node, nor a worker
+    if control_plane_size == 1:  # the machine config operator then drains no node at all
         return
     for budget in budgets:
         status = budget.get("status", {})
@@ -87,12 +87,12 @@ def loses_runc(completed: str, wanted: str) -> bool:
 
 
 def runc_blockers(machine_configs: list[Any]) -> Iterator[str]:
-    """Names what pins runc, as 4.17 did in every cluster. CRI-O fails if runc is missing."""
+    """Names the objects that pin runc, as 4.17 did in every cluster. CRI-O fails without runc."""
     for config in machine_configs:
         metadata = config["metadata"]
         if metadata["name"].startswith("rendered-") or not _pins_runc(config):
             continue
-        # The operator would make a deleted one again from its ContainerRuntimeConfig.
+        # The operator would recreate a deleted MachineConfig from its ContainerRuntimeConfig.
         owner = next(iter(metadata.get("ownerReferences", ())), {"kind": "MachineConfig"})
         source = f"{owner['kind'].lower()} {owner.get('name', metadata['name'])}"
         yield (

@@ -35,7 +35,7 @@ T = TypeVar("T")
 _INTERVAL = 0.5
 _REQUESTS_AT_ONCE = 4
 _GRACE_SECONDS = 20  # to wait for a missing kind or namespace, once nothing could create it
-# These run code, or define a kind.
+# These kinds run code that may define a kind, or define one themselves.
 _KINDS_THAT_ADD_KINDS = (
     *(SUBSCRIPTION, CRD, JOB, ("apps", "Deployment"), ("apps", "StatefulSet")),
     ("argoproj.io", "Application"),
@@ -43,9 +43,10 @@ _KINDS_THAT_ADD_KINDS = (
 
 
 class Run:
-    """The application of one add-on.
+    """Applies one add-on.
 
-    Each object is added to the inventory before it is applied, so an interrupted run forgets none.
+    Each object is added to the inventory before it is applied, so an interrupted run loses track of
+    none.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class Run:
             watched=set(),
         )
         self.manifests: list[Any] = []
-        self.applied: set[Identity] = set()  # by us, and not by Helm
+        self.applied: set[Identity] = set()  # the objects that we applied, without Helm's
         self.of_chart: set[Identity] = set()
         self.all_runs: Sequence[Run] = ()
         self.is_busy = False  # it may still create a kind or namespace that another add-on needs
@@ -145,7 +146,7 @@ class Run:
         remaining = waves.in_waves([*self.addon["objects"], *chosen])
         while remaining:
             wave, *remaining = remaining
-            # A resource may come in an earlier wave than the operator that brings its kind.
+            # A resource may be in an earlier wave than the operator that defines its kind.
             can_defer = any(group_kind(e) == SUBSCRIPTION for later in remaining for e in later)
             if deferred := self._apply_wave(wave, can_defer=can_defer):
                 remaining[0] += deferred
@@ -163,7 +164,7 @@ class Run:
         if has_run and location.identity in self.applied and waves.is_deleted_after_success(hook):
             self.applied.discard(location.identity)
         else:
-            self.applied.add(location.identity)  # now, or in an earlier sync
+            self.applied.add(location.identity)  # it ran in this sync or an earlier one
 
     def _apply_wave(self, wave: list[Any], *, can_defer: bool = False) -> list[Any]:
         """Applies a wave. With `can_defer`, returns the objects that lack a kind or namespace."""
@@ -190,7 +191,7 @@ class Run:
             self.entry.save(self._api)
         failed = []
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            # Kinds keep their order. Objects of one kind have none.
+            # Kinds are applied in order. Objects of one kind are applied in parallel.
             for _, same_kind in groupby(zip(wanted, locations), lambda pair: pair[0]["kind"]):
                 tries = [(each, pool.submit(self._apply_one, each, at)) for each, at in same_kind]
                 failed += [(each, error) for each, future in tries if (error := future.result())]
@@ -211,7 +212,7 @@ class Run:
         if refusals := [str(error) for error in errors if not isinstance(error, NotYet)]:
             return Failure("\n  ".join(refusals[:10]))
         first = min(errors, key=lambda error: isinstance(error, Missing))
-        # The fault of the operator that should define a missing kind explains more.
+        # For a missing kind, the fault of the operator that should define it explains more.
         cause = self._first_fault() if isinstance(first, Missing) else None
         return type(first)(f"{first}; {cause}") if cause else first
 

@@ -18,7 +18,7 @@ _HOSTS, _RBAC = f"{_CONFIG_MAPS}/argocd-ssh-known-hosts-cm", f"{_CONFIG_MAPS}/ar
 _ROOT = "/apis/argoproj.io/v1alpha1/namespaces/openshift-gitops/applications/root"
 _OUR_HOSTS = "okd-infra/known-hosts"  # an annotation: the lines that we added
 _POLICY = "policy.okd-infra.csv"  # beside policy.csv, which the operator resets
-_ADMINS = "okd-infra-finish-admins"  # a group, since Argo CD goes by a user's groups alone
+_ADMINS = "okd-infra-finish-admins"  # a group, because Argo CD checks only a user's groups
 _OPERATOR_SECONDS = 600
 
 

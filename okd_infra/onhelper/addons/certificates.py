@@ -78,7 +78,7 @@ def _ensure(
     secret: str,
     web: InternetAccess,
 ) -> Pair:
-    """The certificate in the Secret, which is replaced first if it is missing, wrong or due."""
+    """Returns the Secret's certificate, after replacing it if it is missing, wrong or expiring."""
     acme = request["acme"]
     signer = acme["server"] if acme else (request["given"] or request["authority"] or [""])[0]
     issued_for = digest([names, signer])
@@ -93,7 +93,7 @@ def _ensure(
     pair = issuing.obtain(request, names, web)
     if _has_expired(pair) and not (present and _has_expired(present)):
         raise Failure("tlsCertificate has expired, so the cluster keeps its own. Set a new one.")
-    if secret == CERTIFICATE_SECRET:  # the cluster's operators never see the published one
+    if secret == CERTIFICATE_SECRET:  # no operator checks the published names' certificate
         pair = _acceptable(pair, present, request, web)
     _store(api, namespace, secret, pair, issued_for)
     return pair

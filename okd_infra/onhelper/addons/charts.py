@@ -15,7 +15,7 @@ from . import manifests, objects
 from .discovery import Discovery, Location
 from .identity import annotated, annotations_of
 
-_CRDS = re.compile(r"crds/.*\.(ya?ml|json)")  # Helm makes these once, and lists them nowhere
+_CRDS = re.compile(r"crds/.*\.(ya?ml|json)")  # Helm creates these once, and never lists them
 _ECHO_CHART = {
     "Chart.yaml": b"{apiVersion: v2, name: echo, version: 0.0.0}",
     "templates/values.yaml": b"values: {{ toJson .Values | b64enc }}",
@@ -103,11 +103,12 @@ class Release:
         return file
 
     def _protect(self, location: Location, manifest: Any, *, is_ours: bool) -> None:
+        """Annotates an object so that Helm keeps it. With `is_ours`, our pruning may delete it."""
         if not (live := self._api.find(location.path)):
             return
         present = annotations_of(live)
         if not (self._owner.items() <= present.items() or (is_hook(manifest) and is_hook(live))):
-            return  # the revision that lists it has failed, or another release has taken it
+            return  # its revision has failed, or another release owns the object
         is_kept_by_chart = annotations_of(manifest).get(objects.KEEP) == "keep"
         is_kept_by_user = objects.is_ours(live) and objects.is_pinned(live)
         wanted = {objects.KEEP: "keep"}
@@ -125,7 +126,8 @@ class Release:
             if not (live and objects.is_ours(live)) or is_hook(manifest):
                 continue
             if not self._owner.items() <= annotations_of(live).items():
-                # Helm owns only the fields that it changes. The rest would go with the old owner.
+                # Helm owns only the fields that it changes. The rest would be removed with the old
+                # owner.
                 owned = annotated(manifests.applicable(manifest, ""), self._owner)
                 labels = owned["metadata"].get("labels") or {}
                 owned["metadata"]["labels"] = labels | {"app.kubernetes.io/managed-by": "Helm"}

@@ -27,7 +27,7 @@ def groups(ldap: Ldap) -> Groups:
     if not ldap["has_groups"]:
         _list(ldap, groupsQuery=schema["groupsQuery"] | {"scope": "base"})
         return {}
-    # oc gives one attribute of each member, and fails at a member who has none of those named.
+    # oc prints one attribute per member, and fails for a member with none of those listed.
     names = _list(ldap, userNameAttributes=[*schema["userNameAttributes"], "dn"])
     members, nested = _list(ldap, userNameAttributes=["dn"]), {}
     if schema["userUIDAttribute"] == "dn":

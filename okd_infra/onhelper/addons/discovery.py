@@ -10,7 +10,7 @@ from urllib.parse import quote
 from ..cluster import kube
 from .identity import Identity, identity_of
 
-_FRESH_SECONDS = 2  # an operator may bring a kind at any time
+_FRESH_SECONDS = 2  # an operator may add a kind at any time
 
 
 class Resource(NamedTuple):

@@ -15,7 +15,7 @@ from .directory import Groups
 
 _COPIED = "okd-infra/ldap-group"  # a label
 _HOST, _SERVER, _UID = (f"openshift.io/ldap.{key}" for key in ("host", "url", "uid"))
-# The OAuth server's annotations: it made the group, and it adds a provider's users at each login.
+# The OAuth server's annotations: it created the group, and it adds a provider's users at login.
 _GENERATED, _FILLED_BY = "oauth.openshift.io/generated", "oauth.openshift.io/idp."
 
 

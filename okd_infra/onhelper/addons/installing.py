@@ -119,9 +119,9 @@ def _release_unwanted(
     wanted: Collection[Identity],
     of_charts: Collection[Identity],
 ) -> None:
-    """Gives up the objects that an add-on no longer wants. `run` is None if it was removed."""
+    """Releases the objects that an add-on no longer wants. `run` is None if it was removed."""
     api = discovery.api
-    # What has moved, or is shared, loses the fields that only this add-on had set.
+    # An object that has moved, or is shared, loses the fields that only this add-on had set.
     for name in sorted((entry.objects | entry.leftovers) - (run.applied if run else set())):
         if name in wanted and (path := discovery.path(name)):
             objects.release_fields(api, path, entry.manager)
@@ -131,7 +131,7 @@ def _release_unwanted(
             objects.release_fields(api, path, objects.HELM)
 
     unwanted = {name for name in entry.objects if name not in wanted}
-    if entry.is_inexact:  # it may be one that an earlier update has left to the user
+    if entry.is_inexact:  # another namespace may be one that an earlier update left to the user
         unwanted = {n for n in unwanted if n.group_kind != NAMESPACE or n.name == entry.namespace}
     entry.leftovers = entry.leftovers | unwanted
     entry.objects, entry.of_chart = (run.wanted, run.of_chart) if run else (set(), set())

@@ -17,7 +17,7 @@ from .discovery import Discovery
 from .identity import ALIASES, Identity
 
 NAMESPACE = "okd-infra"
-_SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"  # a digest could reveal a weak secret
+_SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"  # Secrets, as a digest can reveal a password
 _LABEL = "okd-infra/addon"
 _FORMAT = 2
 _SETS = "objects", "of_chart", "watched", "leftovers"
@@ -31,20 +31,20 @@ class Entry:
     setting: str = ""
     namespace: str = ""
     after: list[str] = field(default_factory=list)
-    digest: str = ""  # of the request; empty until all of it is ready
-    synced: str = ""  # of the manifests whose hooks have run
-    # Once it is ready, what it wants. Until then, also all that it has wanted before.
+    digest: str = ""  # of the add-on's request; empty until the add-on is ready
+    synced: str = ""  # the digest of the manifests whose hooks have run
+    # The add-on's objects. Until it is ready, this also has the objects that it wanted before.
     objects: set[Identity] = field(default_factory=set)
-    of_chart: set[Identity] = field(default_factory=set)  # those of them that Helm applies
-    watched: set[Identity] = field(default_factory=set)  # those of them that can fail
-    leftovers: set[Identity] = field(default_factory=set)  # no add-on wants them any more
+    of_chart: set[Identity] = field(default_factory=set)  # the objects that Helm applies
+    watched: set[Identity] = field(default_factory=set)  # the objects that can fail
+    leftovers: set[Identity] = field(default_factory=set)  # objects that no add-on wants
     has_chart: bool = False
     is_release_foreign: bool = False  # the user had installed a release of this name
     deletes_data: bool = False
     driver: str | None = None
     timeout: int = 1200
-    is_removed: bool = False  # it is listed only for its leftovers
-    # Format 1 mixed the leftovers with the wanted objects, and had none of a chart's.
+    is_removed: bool = False  # the entry exists only for its leftovers
+    # True for format 1, which mixed leftovers with wanted objects, and listed none of a chart's.
     is_inexact: bool = False
 
     @property

@@ -90,7 +90,7 @@ def _by_acme(request: Certificates, names: list[str], web: InternetAccess) -> Pa
         "server": [acme["server"]],
         "email": [acme["email"]],
         "dns": [acme["provider"]],
-        # The helper answers for the zone itself, and would hide the public one.
+        # The helper's own DNS answers for the zone, and would hide the public records.
         "dns.resolvers": acme["resolvers"],
         "domains": names,
         "path": [str(folder)],

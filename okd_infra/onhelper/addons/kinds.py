@@ -1,4 +1,4 @@
-"""The kinds that are known to hold no data. Every other kind is assumed to hold some."""
+"""Lists the kinds that are known to hold no data. Every other kind is assumed to hold some."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _STATELESS_GROUPS = (
     *("route.openshift.io", "security.openshift.io"),
 )
 _STATELESS_KINDS = {
-    # A namespace is judged by what is in it.
+    # A namespace holds data only if its contents do.
     "": "ConfigMap Endpoints LimitRange Namespace Pod PodTemplate ReplicationController "
     "ResourceQuota Secret Service ServiceAccount",
     "storage.k8s.io": "CSIDriver CSIStorageCapacity StorageClass",

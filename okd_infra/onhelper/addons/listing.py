@@ -19,7 +19,7 @@ _IN_ANY_NAMESPACE = {
     "ServiceAccount": "builder default deployer",
     "RoleBinding": "system:deployers system:image-builders system:image-pullers",
 }
-# Field managers that write into a ConfigMap or a Secret only what they can write again.
+# Field managers whose data in a ConfigMap or a Secret can be recreated.
 _KNOWN_WRITERS = (
     *(objects.MANAGER, objects.HELM, "kube-controller-manager"),
     *("cluster-network-operator", "service-ca-operator"),
@@ -70,10 +70,10 @@ def _of_kind(api: kube.Api, resource: Resource, defined: set[str]) -> Iterator[L
 
 
 def _holds_data(name: Identity, item: Any) -> bool:
-    if name.group_kind == ("argoproj.io", "Application"):  # then Argo CD deletes all that it made
+    if name.group_kind == ("argoproj.io", "Application"):  # its finalizer deletes all its objects
         return bool(item["metadata"].get("finalizers"))
     if name.kind in ("ConfigMap", "Secret") and objects.is_ours(item):
-        # An application may keep its keys in one that its manifests leave empty.
+        # An application may store its keys in an object that its manifests leave empty.
         return any(
             "f:data" in entry.get("fieldsV1", {})
             and not entry.get("manager", "").startswith(_KNOWN_WRITERS)

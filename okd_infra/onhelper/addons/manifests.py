@@ -21,7 +21,7 @@ from .discovery import Discovery
 from .identity import NAMESPACE, annotations_of, group_kind, identity_of
 from .objects import CREATED_BY_US, KEPT_BY_US
 
-# What the server adds to an object, and `oc get` therefore prints.
+# The fields that the server adds to an object, and that `oc get` therefore prints.
 _SERVER_FIELDS = (
     *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"),
     *("deletionTimestamp", "deletionGracePeriodSeconds"),
@@ -64,7 +64,7 @@ def build(addon: Addon, request: ApplyAddons, discovery: Discovery) -> list[Any]
 def applicable(manifest: Any, suffix: str) -> Any:
     """Prepares a manifest for server-side apply. `suffix` completes a `generateName`."""
     metadata = dict(manifest.get("metadata") or {})
-    if "uid" in metadata:  # an export, whose owners have other uids here
+    if "uid" in metadata:  # exported from a cluster, so its owners' UIDs are wrong here
         metadata.pop("ownerReferences", None)
     metadata = {key: value for key, value in metadata.items() if key not in _SERVER_FIELDS}
     if not metadata.get("name"):
@@ -73,7 +73,7 @@ def applicable(manifest: Any, suffix: str) -> Any:
         metadata["name"] = metadata.pop("generateName") + suffix
     manifest = {key: value for key, value in manifest.items() if key != "status"}
     manifest["metadata"] = metadata
-    if annotations := annotations_of(manifest):  # a manifest must not claim our ownership
+    if annotations := annotations_of(manifest):  # only we may set our own annotations
         metadata["annotations"] = {
             k: v for k, v in annotations.items() if k not in (CREATED_BY_US, KEPT_BY_US)
         }

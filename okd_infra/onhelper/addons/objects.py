@@ -12,9 +12,9 @@ from ..host.system import Failure
 from .discovery import Location
 from .identity import JOB, RBAC, annotated, annotations_of
 
-CREATED_BY_US = "okd-infra/made"  # an object without it was there before, and is never deleted
+CREATED_BY_US = "okd-infra/made"  # an object without it is never deleted
 KEEP = "helm.sh/resource-policy"
-KEPT_BY_US = "okd-infra/kept-from-helm"  # we have set KEEP, and not the chart
+KEPT_BY_US = "okd-infra/kept-from-helm"  # we set KEEP, and the chart did not
 SYNC = "okd-infra/sync"  # on a hook: the digest of the manifests that it runs for
 MANAGER, HELM = "okd-infra", "helm"  # field managers
 # These are mostly immutable, and nothing is lost if they are recreated.
@@ -62,7 +62,7 @@ def release_fields(api: kube.Api, path: str, manager: str) -> None:
         try:
             api.apply_at(path, empty, manager)
         except kube.ApiError as error:
-            if error.status not in (400, 403, 409, 422):  # it cannot do without those fields
+            if error.status not in (400, 403, 409, 422):  # the object needs those fields
                 raise
 
 
@@ -118,7 +118,7 @@ def _write(api: kube.Api, location: Location, wanted: Any, live: Any, manager: s
     try:
         api.apply_at(location.path, wanted, manager)
     except kube.ApiError as error:
-        # A key with no value. Other ways of writing drop it, unless the kind has a use for it.
+        # Server-side apply refuses a key with no value. Other writes drop it, unless it is valid.
         if 'Invalid value: "null"' in error.reason and _without_nulls(wanted) != wanted:
             _write(api, location, _without_nulls(wanted), live, manager)
             return
@@ -127,7 +127,7 @@ def _write(api: kube.Api, location: Location, wanted: Any, live: Any, manager: s
             _delete_to_recreate(api, location, live)
         if "duplicate entries for key" not in error.reason:
             raise
-        # Only server-side apply objects to a variable or a port that is listed twice.
+        # Only server-side apply refuses a variable or a port that is listed twice.
         if live:
             api.patch(f"{location.path}?fieldManager={manager}", wanted)
         else:

@@ -15,7 +15,7 @@ from ..protocol import OIDC_PROVIDER, InternetAccess
 
 
 def scopes(client: Any, zone: str, web: InternetAccess, *, are_set_by_user: bool) -> list[str]:
-    """The scopes to ask for. `client` is the openID part of an identity provider."""
+    """The scopes to request. `client` is the openID part of an identity provider."""
     metadata, wanted = _discover(client["issuer"], web), list(client["extraScopes"])
 
     def refusal(names: list[str]) -> str | None:

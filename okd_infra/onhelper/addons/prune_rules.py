@@ -14,7 +14,7 @@ from typing import NamedTuple
 from . import kinds
 from .identity import CATALOG, CRD, CSV, NAMESPACE, OLM, OPERATOR_GROUP, SUBSCRIPTION, Identity
 
-# After custom resources and all else: an operator must run until its finalizers have.
+# These kinds are deleted last, because an operator must run until its finalizers are done.
 _LAST = SUBSCRIPTION, CSV, OPERATOR_GROUP, CATALOG, CRD, NAMESPACE
 
 
@@ -24,9 +24,9 @@ class LiveObject:
 
     identity: Identity
     uid: str
-    owners: tuple[str, ...] = ()  # their uids
-    crd: Identity | None = None  # that defines its kind
-    is_ours: bool = False  # we made it
+    owners: tuple[str, ...] = ()  # the owners' UIDs
+    crd: Identity | None = None  # the CRD that defines its kind
+    is_ours: bool = False  # we created it
     holds_data: bool = False
     is_pinned: bool = False  # an annotation says to keep it
     is_automatic: bool = False  # the cluster creates it in every namespace
@@ -34,7 +34,7 @@ class LiveObject:
 
 class KeptObject(NamedTuple):
     reason: str
-    is_for_data: bool = False  # deleteData would let it go
+    is_for_data: bool = False  # with deleteData it would be deleted
     is_final: bool = False  # the object now belongs to the user, and leaves the inventory
 
 
@@ -72,7 +72,7 @@ class Cluster:
     def deleted_with(
         self, roots: Iterable[LiveObject], *, has_contents: bool = True
     ) -> dict[Identity, LiveObject]:
-        """`roots` and all that is deleted with them. Without contents, only what they own."""
+        """`roots` and all objects deleted with them. Without `has_contents`, only owned ones."""
         reached: dict[Identity, LiveObject] = {}
         waiting = list(roots)
         while waiting:

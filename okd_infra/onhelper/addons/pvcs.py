@@ -39,7 +39,7 @@ def delete_test_pvcs(api: kube.Api, name: str) -> None:
     for volume in api.items(kube.VOLUMES):
         spec, pvc = volume["spec"], volume["spec"].get("claimRef", {})
         is_test = pvc.get("namespace") == inventory.NAMESPACE and pvc["name"] == pvc_name
-        # A volume that was made by hand can bind to the claim too, and may hold data.
+        # A manually created volume can bind to the test PVC too, and may hold data.
         is_made_for_it = volume["metadata"]["name"] == f"pvc-{pvc.get('uid')}"
         if is_test and is_made_for_it and spec["persistentVolumeReclaimPolicy"] != "Delete":
             change = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
@@ -72,5 +72,5 @@ def _one_per_host(nodes: dict[str, Any]) -> list[str]:
     ready = sorted(health.ready(nodes))
     for name in sorted(ready, key=lambda name: bool(nodes[name]["spec"].get("taints"))):
         by_zone.setdefault(nodes[name]["metadata"].get("labels", {}).get(_ZONE), name)
-    # An existing machine is in no zone, and so can have no disk of the hypervisor's.
+    # An existing machine has no zone label, and cannot attach the hypervisor's disks.
     return [name for zone, name in by_zone.items() if zone] or list(by_zone.values())

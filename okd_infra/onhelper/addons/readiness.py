@@ -123,7 +123,7 @@ def _subscription(api: kube.Api, live: Any) -> str | None:
 
 
 def _unapproved_plan(api: kube.Api, subscription: Any) -> str | None:
-    """The InstallPlan that blocks an operator's first install. An upgrade's blocks nothing."""
+    """The unapproved InstallPlan that blocks an operator's first install. Upgrades are ignored."""
     status = subscription.get("status", {})
     if status.get("installedCSV") or not (plan := status.get("installPlanRef")):
         return None

@@ -80,7 +80,7 @@ def needs(
 def _possible_operators(
     resource: Identity, crd: Identity, entries: Collection[Entry]
 ) -> Iterator[Identity]:
-    """The objects that may be a custom resource's operator, which may not list that CRD itself."""
+    """The objects that may be a custom resource's operator, even if it does not list that CRD."""
     holders = [entry for entry in entries if resource in entry.leftovers]
     near = {name for entry in holders for name in (entry.name, *entry.after)}
     for entry in entries:

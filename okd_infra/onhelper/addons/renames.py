@@ -28,7 +28,10 @@ def refuse_if_data_is_stranded(
 
 
 def _check_folder(discovery: Discovery, run: Run, former: Entry) -> None:
-    """Checks manifests with no namespace. They follow the add-on's, which defaults to its name."""
+    """Checks the manifests that name no namespace, since they move with the add-on's namespace.
+
+    The add-on's namespace defaults to its name, so a rename changes it too.
+    """
     if former.namespace == run.addon["namespace"]:
         return
     for name in (name for name in map(identity_of, run.manifests) if not name.namespace):

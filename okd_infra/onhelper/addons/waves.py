@@ -15,7 +15,7 @@ _PHASES = {
     **dict.fromkeys(("Sync", "crd-install"), 0),
     **dict.fromkeys(("PostSync", "post-install", "post-upgrade"), 1),
 }
-# Within a wave. A pod reads these once, or is admitted by them, so they come before it.
+# The order within a wave. These kinds come first, because pods read them or are admitted by them.
 _EARLY_KINDS = (
     *("Namespace", "CustomResourceDefinition", "NetworkPolicy", "ResourceQuota", "LimitRange"),
     *("PriorityClass", "SecurityContextConstraints", "ServiceAccount", "Secret", "ConfigMap"),

@@ -44,7 +44,7 @@ def _fetch(artifact: dict[str, str], source: DownloadSource) -> Path:
 
 
 def copy_with_arguments(iso: Path, target: Path, arguments: str) -> None:
-    """Copies a live ISO and adds kernel arguments, in the room that coreos/kargs.json describes."""
+    """Copies a live ISO and adds kernel arguments, in the area that coreos/kargs.json describes."""
     partial = target.with_suffix(".partial")
     shutil.copyfile(iso, partial)
     with partial.open("r+b") as image:

@@ -55,7 +55,7 @@ def _make_ignition(request: Prepare) -> None:
 
 def _run(request: Prepare, *arguments: str) -> None:
     say(f"openshift-install {' '.join(arguments)}")
-    scratch = paths.HOME / "tmp"  # /tmp may be memory
+    scratch = paths.HOME / "tmp"  # /tmp may be a tmpfs
     delete(scratch)
     scratch.mkdir()
     environment = {"TMPDIR": str(scratch), **request["web"]["proxy_environment"]}

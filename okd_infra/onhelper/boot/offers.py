@@ -1,4 +1,8 @@
-"""Manages the boot files on the web server. An offer is the iPXE script for one node's MAC."""
+"""Manages the boot files on the web server.
+
+An offer is a link, named after a node's MAC, to the iPXE script that installs that node. A node
+without an offer cannot install itself from the network.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,7 @@ _LEASE_FILES = (Path("/var/lib/misc/dnsmasq.leases"), Path("/var/lib/dnsmasq/dns
 
 
 def publish(source: Path, target: Path) -> None:
-    """Serves a file. It is a hard link where the file system allows that, to save room."""
+    """Serves a file. Uses a hard link where the file system allows that, to save space."""
     if target.exists() and target.samefile(source):
         return
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,7 @@
-"""Installs an existing machine only once. nginx records its install, and then refuses its offer."""
+"""Lets an existing machine be installed only once.
+
+nginx records that the machine was installed, and from then on refuses to serve its boot script.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ _PERMITS = paths.HOME / "permits"  # the install that each of nginx's records be
 
 
 def permit(node: Node) -> None:
-    """Allows one install. A replaced helper allows none, as it cannot know who was installed."""
+    """Allows one install. A replaced helper allows none, as it cannot know what was installed."""
     file, install_id = _PERMITS / node["ip"], _install_id(node)
     if file.exists() and file.read_text() == install_id:
         return
@@ -33,7 +36,7 @@ def was_installed(node: Node) -> bool:
 
 
 def record_installed(members: Iterable[Node]) -> None:
-    """Records these nodes as installed. A machine that has left the plan may return as new."""
+    """Records these nodes as installed. Forgets machines that left the plan, so they can return."""
     existing = {node["ip"]: node for node in members if "existing" in node}
     delete(*(file for file in _PERMITS.glob("*") if file.name not in existing))
     for address, node in existing.items():
@@ -46,5 +49,6 @@ def _install_id(node: Node) -> str:
 
 
 def awaiting_boot(lab: Lab, joined: Collection[str]) -> list[Node]:
+    """The existing machines that the user still has to boot."""
     existing = (node for node in lab["nodes"] if "existing" in node)
     return [node for node in existing if node["name"] not in joined and not was_installed(node)]

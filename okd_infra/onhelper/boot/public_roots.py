@@ -19,7 +19,7 @@ _STORES = (
     Path("/etc/ssl/certs/ca-certificates.crt"),
     Path("/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"),
 )
-# How their common names begin. If room is short, the last are left out.
+# Prefixes of the CAs' common names. If the bundle gets too long, the last are left out.
 _WANTED = (
     "Amazon Root CA",
     "DigiCert Global Root",

@@ -10,7 +10,7 @@ from ..protocol import Lab
 from . import kube, login, users
 
 PROVIDER = _NAME = "okd-infra-admins"
-_REVOKED = "okd-infra/sessions-to-end"  # on the Secret, so that an interrupted update resumes
+_REVOKED = "okd-infra/sessions-to-end"  # an annotation, so that an interrupted update resumes
 _SECRETS = "/api/v1/namespaces/openshift-config/secrets"
 _BINDINGS = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
 _KUBEADMIN = "/api/v1/namespaces/kube-system/secrets/kubeadmin"
@@ -33,7 +33,7 @@ def reconcile(api: kube.Api, lab: Lab, hashes: dict[str, str], passwords: dict[s
         login.verify_password(api, lab, name, passwords[name])
     if hashes or revoked:
         login.await_rollout(api)
-    login.end_sessions(api, revoked)  # until now, a replica still took the earlier passwords
+    login.end_sessions(api, revoked)  # an old replica may have accepted an old password meanwhile
     if not hashes:
         api.delete(f"{_SECRETS}/{_NAME}")
     elif revoked:

@@ -23,7 +23,7 @@ def approving(api: kube.Api, lab: Lab) -> Iterator[None]:
 
     def poll() -> None:
         while not is_over.wait(_POLL_SECONDS):
-            with suppress(kube.ApiError):  # the API comes and goes during an install
+            with suppress(kube.ApiError):  # the API is often down during an install
                 for request in api.items(csr.CSRS):
                     if not is_over.is_set():
                         _approve_if_valid(api, lab, request)

@@ -19,15 +19,16 @@ from ..host.system import Failure, Progress, delete, run, run_into, say, write
 from ..protocol import Backup, Lab, LastBackup, Node, control_plane, newer_than_copies
 from . import kube, node_keys
 
-# In `finished`, for a stack that has had the setting `backup`: its backups are still there.
+# The value in `State.finished` once `backup` is turned off. Its backups still exist.
 TURNED_OFF = "off"
 _KEY = paths.HOME / "backup-key"
-# When the timer made a backup that it has yet to copy. Like systemd's retries, a reboot ends it.
+# When the timer made a backup that is not copied yet. A reboot deletes this file, and also ends
+# systemd's retries.
 _RETRYING_SINCE = paths.JOBS / "backup-awaits-copy"
 _TIMER_SLACK_SECONDS = 300
 _KEY_CONFIG = "99-master-okd-infra-backup"
 _NODE_FOLDER = "/home/core/okd-infra-backup"
-_TIMEOUT_SECONDS = 1200  # for the key to reach a node, and for the operators to settle
+_TIMEOUT_SECONDS = 1200  # for the key to reach a node, and the operators to get ready
 _SSH = (
     *("ssh", "-F", "none", "-l", "core", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"),
     *("-o", "ServerAliveInterval=15", "-o", "LogLevel=error"),
@@ -46,7 +47,7 @@ def reconcile(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
     with backup_store.locked():
         if is_first:
             _retry(partial(_make, lab, backup), "a node that can make the first backup")
-        else:  # one more backup at each edit, retry or restore would soon displace the others
+        else:  # a backup at each edit, retry or restore would soon push out the older ones
             _retry(partial(_log_in, lab), "a node that takes the helper's backup key")
         if notes.read("restored"):  # backup.to may be down, which must not block a recovery
             _try_to_copy(lab, backup)
@@ -124,7 +125,7 @@ def _on_any_node(lab: Lab, act: Callable[[Node], None], what: str) -> None:
 
 
 def _authorize(api: kube.Api, source: str) -> None:
-    """Gives the helper's backup key to the control plane. That drains and reboots no node."""
+    """Authorizes the helper's backup key on the control plane. No node is drained or rebooted."""
     if not _KEY.exists():
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "okd-infra-backup", "-f", _KEY)
     public = run("ssh-keygen", "-y", "-f", _KEY).strip()

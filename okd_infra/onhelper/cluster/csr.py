@@ -58,13 +58,13 @@ def is_pending(request: Any) -> bool:
 
 
 def uncertified(lab: Lab, nodes: Mapping[str, Any], requests: list[Any], now: float) -> list[str]:
-    """The new nodes that have no approved serving CSR yet. Older nodes' CSRs may have expired."""
+    """The new nodes with no approved serving CSR yet. An older node's CSR may have been deleted."""
     new = {n["name"]: kube.created_at(nodes[n["name"]]) for n in planned(lab) if n["name"] in nodes}
     for request in requests:
         is_approved = not health.problem(request, {"Approved": True})
         if is_approved and request["spec"]["signerName"] == SERVING:
             name = review(request, lab, ready=()).node
-            # One that is older than the Node came from the VM that had its name before.
+            # A CSR that is older than the Node came from an earlier VM with the same name.
             if name in new and kube.created_at(request) >= new[name]:
                 del new[name]
     return [name for name, since in new.items() if now - since < _SECOND_REQUEST_SECONDS]
@@ -134,7 +134,7 @@ def _client_objection(spec: Any, names: _Names, is_ready: bool) -> str | None:
         return f"it comes from {spec['username']}, not from the node bootstrapper"
     if names.hosts or names.addresses or names.has_other_kinds:
         return "a client certificate needs no alternative names"
-    # Anyone with the bootstrapper's token can claim a name, so approve only a missing node's.
+    # Anyone with the bootstrapper's token can ask for any name, so refuse a Ready node's.
     return "that node is already Ready" if is_ready else None
 
 

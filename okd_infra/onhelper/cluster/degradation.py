@@ -18,15 +18,15 @@ from . import health, kube
 
 _BASELINE = "faults-before-extras"
 _INTERVAL = 1
-_NOTICE_SECONDS = 5  # for an operator to see a change
-_LASTING_SECONDS = 180  # a shorter fault may pass by itself
+_NOTICE_SECONDS = 5  # for an operator to notice a change
+_LASTING_SECONDS = 180  # a shorter fault may clear by itself
 _TIMEOUT_SECONDS = 1800  # for a roll-out to end
 
 
 @dataclass(frozen=True)
 class _Fault:
     operator: str
-    condition: str  # of the operator's own resource; empty for the ClusterOperator's verdict
+    condition: str  # on the operator's own resource; empty for the ClusterOperator's Degraded
     reason: str
     is_rolling_out: bool
 
@@ -85,7 +85,7 @@ def _await_persistent_faults(api: kube.Api, before: set[str]) -> list[_Fault]:
 
 
 def _new_faults(faults: list[_Fault], before: set[str]) -> list[_Fault]:
-    """The faults that are not in `before`. An operator's conditions replace its overall verdict."""
+    """The faults that are not in `before`. Prefers an operator's own conditions to its summary."""
     explained = {fault.operator for fault in faults if fault.condition}
     return [
         fault

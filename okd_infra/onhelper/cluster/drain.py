@@ -40,9 +40,9 @@ def is_leaving(node: Any) -> bool:
 
 
 def pods_to_evict(pods: list[Any], initial: Collection[str], dead: Collection[str]) -> list[Any]:
-    """The pods that must go now. `first` has the ids of those that the drain began with.
+    """The pods to evict next. `initial` has the UIDs of the pods that the drain began with.
 
-    Routers go last, so that a drain which something else blocks has cost no traffic.
+    Routers are evicted last, so that a drain which another pod blocks interrupts no traffic.
     """
     left = [
         pod

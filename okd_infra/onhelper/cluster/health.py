@@ -1,4 +1,4 @@
-"""Judges the health of the cluster's objects by their conditions."""
+"""Checks the health of the cluster's objects by their conditions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ POOL = {"Updated": True, "Degraded": False}
 
 
 def problem(resource: Any, wanted: Mapping[str, bool]) -> str | None:
-    """The first condition that is not as wanted, in the cluster's own words."""
+    """Describes the first condition that is not as wanted. None if all of them are."""
     conditions = {c["type"]: c for c in resource.get("status", {}).get("conditions") or []}
     for kind, must_hold in wanted.items():
         condition = conditions.get(kind, {})

@@ -121,8 +121,8 @@ class Api:
     def _send(
         self, method: str, url: str, content: bytes | None, headers: dict[str, str]
     ) -> tuple[int, bytes]:
-        """Sends a request to the first address that takes it. Returns the status and the body."""
-        # The server of a kept connection may have restarted, so that gets an attempt of its own.
+        """Sends a request to the first address that answers. Returns the status and the body."""
+        # A reused connection gets one extra attempt, because its server may have restarted.
         attempts = len(self._addresses) + (1 if self._pool.num_requests else 0)
         while True:
             pool, attempts = self._pool, attempts - 1
@@ -151,12 +151,12 @@ def client(lab: Lab) -> Api:
     # A new helper has no load balancer yet. Before the install, the nodes would only time out.
     direct = [node["ip"] for node in control_plane(lab)]
     addresses = lab["api"] + (direct if state.load().is_installed else [])
-    # Users replace the certificate of `api`. That of `api-int` is always the cluster's own.
+    # Users can replace the certificate of `api`, but not that of `api-int`.
     return Api(state.credentials()["kubeconfig"], f"api-int.{lab['zone']}", addresses)
 
 
 def await_api(lab: Lab) -> Api:
-    """A client for the lab's API, once that answers."""
+    """Waits until the lab's API answers, and returns a client for it."""
     api = client(lab)
     if not wait_for(api.answers, _API_WAIT_SECONDS):
         raise Failure(
@@ -181,7 +181,7 @@ def connect(address: str, port: int, host: str, tls: ssl.SSLContext) -> urllib3.
 
 
 def also_trusting(kubeconfig: str, ca_bundle: str) -> str:
-    """The kubeconfig with more CA certificates, which `authorities` holds in PEM."""
+    """The kubeconfig with the CA certificates of `ca_bundle` (PEM) added."""
     config, key = yaml.safe_load(kubeconfig), "certificate-authority-data"
     cluster = config["clusters"][0]["cluster"]
     both = f"{_decoded(cluster[key]).strip()}\n{ca_bundle}"

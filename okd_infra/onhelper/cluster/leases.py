@@ -10,7 +10,7 @@ from ..protocol import Lab
 from . import kube
 
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
-_DEFAULT_SECONDS = 40  # a kubelet renews four times within these
+_DEFAULT_SECONDS = 40  # a kubelet renews its lease four times in this period
 
 
 class Watch:
@@ -35,7 +35,7 @@ def by_node(api: kube.Api, lab: Lab) -> dict[str, Any]:
 
 
 def silent(api: kube.Api, lab: Lab, names: Collection[str], nodes: dict[str, Any]) -> set[str]:
-    """Those of `names` whose kubelets renew no lease. It can take a lease's lifetime to know."""
+    """The nodes in `names` whose kubelets renew no lease. May wait for a lease's duration."""
     if not names:
         return set()
     watch, began = Watch(api, lab), time.monotonic()

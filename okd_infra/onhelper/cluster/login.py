@@ -73,7 +73,7 @@ def set_providers(api: kube.Api, names: Collection[str], wanted: list[Any]) -> b
     listed = oauth.get("spec", {}).get("identityProviders") or []
     others = [provider for provider in listed if provider["name"] not in names]
     if [provider for provider in listed if provider["name"] in names] == wanted:
-        return False  # another order would restart the OAuth server for nothing
+        return False  # reordering would restart the OAuth server needlessly
     precondition = {"resourceVersion": oauth["metadata"]["resourceVersion"]}
     change = {"metadata": precondition, "spec": {"identityProviders": others + wanted}}
     return bool(api.patch(_OAUTH, change)["spec"] != oauth.get("spec"))
@@ -122,7 +122,7 @@ def _log_in(api: kube.Api, address: str, name: str, password: str) -> str:
 
 
 def _tls_context(api: kube.Api) -> ssl.SSLContext:
-    """Trusts the certificates that the cluster says it serves. A user's own may lack its root."""
+    """Trusts the certificates that the cluster says it serves. A user's chain may lack its root."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= _PARTIAL_CHAIN
     tls.load_default_certs()

@@ -66,11 +66,11 @@ def _keys_in(config: Any) -> str:
 
 
 def _write(api: kube.Api, name: str, role: str, existing: Any, lines: list[str]) -> None:
-    # The operator takes no user but core, and Ignition refuses a key that is listed twice.
+    # The operator accepts only the user core, and Ignition refuses a key that is listed twice.
     core = next(iter(_users(existing) if existing else ()), {"name": "core"})
     passwd = {"users": [{**core, "sshAuthorizedKeys": list(dict.fromkeys(lines))}]}
     if existing:
-        # With its version, so that an edit which somebody has made meanwhile is not lost.
+        # The resourceVersion keeps this from overwriting a concurrent edit.
         metadata = {"resourceVersion": existing["metadata"]["resourceVersion"]}
         change = {"metadata": metadata, "spec": {"config": {"passwd": passwd}}}
         api.patch(f"{kube.MACHINE_CONFIGS}/{name}", change)

@@ -1,6 +1,6 @@
 """Applies the plan's labels, taints and annotations to a Node, and removes only our own.
 
-A new Node is not Ready until its network runs, so it has them before an ordinary pod is scheduled.
+A new Node is not Ready until its network runs, so it gets them before any ordinary pod.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 from ..protocol import NodeMetadata
 from . import kube, owned_nodes
 
-_APPLIED = "okd-infra/dress"
+_APPLIED = "okd-infra/dress"  # an annotation: the NodeMetadata that was last applied
 _NONE = NodeMetadata(labels={}, annotations={}, taints=[])
 
 
@@ -30,7 +30,7 @@ def difference(node: Any, wanted: NodeMetadata | None) -> dict[str, Any] | None:
     others = [t for t in node["spec"].get("taints", ()) if (t["key"], t["effect"]) not in ours]
     record = {_APPLIED: json.dumps(wanted, sort_keys=True) if wanted else None}
     metadata = {
-        "resourceVersion": node["metadata"]["resourceVersion"],  # the taints are replaced whole
+        "resourceVersion": node["metadata"]["resourceVersion"],  # the patch replaces all taints
         "labels": {**dict.fromkeys(applied["labels"]), **new["labels"]},
         "annotations": {**dict.fromkeys(applied["annotations"]), **new["annotations"], **record},
     }

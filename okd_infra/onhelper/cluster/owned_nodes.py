@@ -36,7 +36,7 @@ def pool_of(node: Any) -> str | None:
 
 
 def is_on(node: Any, vm: str) -> bool:
-    """Whether the Node runs on this VM, by our annotation (which may be old) or its kubelet."""
+    """Whether the Node runs on this VM, as our annotation (maybe outdated) or its kubelet says."""
     return vm_of(node) in (None, vm) or _kubelet_reports(node, vm)
 
 
@@ -46,7 +46,10 @@ def _kubelet_reports(node: Any, vm: str) -> bool:
 
 
 def stale(api: kube.Api, lab: Lab, nodes: dict[str, Any], vms: dict[str, str]) -> set[str]:
-    """The Nodes of earlier VMs. If a Node's kubelet is alive, only its VM's UUID has changed."""
+    """The Nodes that belong to earlier VMs. A Node with a live kubelet never counts as one.
+
+    If the kubelet is alive, only the UUID of its VM has changed.
+    """
     suspects = [name for name in vms.keys() & nodes.keys() if not is_on(nodes[name], vms[name])]
     return leases.silent(api, lab, suspects, nodes)
 
@@ -107,6 +110,7 @@ def _members(lab: Lab) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def annotate(api: kube.Api, planned_node: Node, node: Any, vm: str, *, is_joining: bool) -> None:
+    """Labels a Node with its pool and role, and annotates it with its VM."""
     metadata = {"labels": {}, "annotations": {}} | node["metadata"]
     labels = {_POOL: planned_node["pool"], _MADE_INFRA: "" if planned_node["is_infra"] else None}
     # The infra label is taken away only from a node that got it from us.

@@ -26,7 +26,7 @@ def make_masters_schedulable(api: kube.Api, placement: Placement) -> None:
 
 
 def limited_to(nodes: list[Node], placement: Placement) -> Placement:
-    """Limits the routers to what these nodes can hold. More would block a drain by their budget."""
+    """Limits the router count to what these nodes can run. Extra routers would block a drain."""
     if placement["routers_on_infra"]:
         hosts = [node for node in nodes if node["is_infra"]]
     else:

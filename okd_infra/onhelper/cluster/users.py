@@ -1,7 +1,7 @@
-"""OpenShift's users and groups.
+"""Reads and writes OpenShift's users and groups.
 
-Rights go by a user's name, and a name goes to whoever logs in with it first, by any provider.
-So a name is reserved for its owner before it is given a right.
+Permissions are bound to a user name, and the first login with that name gets it, from any identity
+provider. So a name is reserved for its owner before it gets a permission.
 """
 
 from __future__ import annotations

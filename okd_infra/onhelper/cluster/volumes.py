@@ -1,4 +1,4 @@
-"""A default storage class whose volumes are NFS folders on the helper. It needs no image.
+"""Provides a default storage class whose volumes are NFS folders on the helper. It runs no pod.
 
 A folder that holds data is never offered to another PVC.
 """
@@ -18,7 +18,7 @@ from ..protocol import Nfs
 from . import kube
 
 CLASS = "okd-infra-nfs"
-SIZE = "100Gi"  # NFS enforces none; this is the registry's claim
+SIZE = "100Gi"  # NFS enforces no size; the registry's PVC asks for this much
 _CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 
 
@@ -78,7 +78,7 @@ def has_data(folder: Path) -> bool:
 
 
 def move_aside(folders: list[Path]) -> Path:
-    """Moves the folders into a new one that no volume uses, and returns that."""
+    """Moves the folders into a new folder that no volume uses, and returns its path."""
     aside = paths.VOLUMES / time.strftime("before-%Y%m%d-%H%M%S")
     aside.mkdir(mode=0o700, exist_ok=True)
     for folder in folders:
@@ -92,7 +92,7 @@ def _no_such_pvc() -> dict[str, str]:
 
 
 def _track_pvcs(bound: list[Any]) -> None:
-    """Records each volume's PVCs, and moves the data aside if a restore revives an earlier one."""
+    """Records each volume's PVCs. Moves the data aside if a restore brings an earlier PVC back."""
     history: dict[str, list[list[str]]] = notes.read("volume-claims") or {}
     for volume in bound:
         folder, pvc = _folder(volume), [kube.pvc_name(volume), volume["spec"]["claimRef"]["uid"]]
@@ -108,7 +108,7 @@ def _track_pvcs(bound: list[Any]) -> None:
 
 
 def _report_loss(volumes: list[Any]) -> None:
-    """Fails once for volumes whose data is gone. Their PVCs are still Bound, and would hide it."""
+    """Fails once for volumes whose data is gone. Their PVCs stay Bound, which hides the loss."""
     lines = []
     for volume in volumes:
         _make_folder(_folder(volume))

@@ -40,11 +40,11 @@ def apply_addons(request: ApplyAddons) -> None:
 def converge(request: ApplyAddons) -> None:
     api, lab, web = kube.await_api(request["lab"]), request["lab"], request["web"]
     wanted, login = request["certificates"], request["login"]
-    state.write_kubeconfig(state.credentials())  # 0.1.0's would not trust a new API certificate
+    state.write_kubeconfig(state.credentials())  # the file of 0.1.0 distrusts a new API certificate
     request["addons"] = [_with_live_facts(api, addon, web) for addon in request["addons"]]
     with _exclusively():
         last_login = last["login"] if (last := _last_request()) else None
-        _save_for_timers({**request, "login": last_login})  # until the new one has been tried
+        _save_for_timers({**request, "login": last_login})  # until the new login is tested
         pairs = certificates.renew(api, lab, wanted, web) if wanted else {}
         notes.write("certificates", None)
         providers = logins.prepare(api, login, last_login, lab["zone"], web)

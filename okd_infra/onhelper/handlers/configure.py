@@ -1,4 +1,4 @@
-"""The phase CONFIGURE, which makes a machine serve as a helper. It runs there as one job."""
+"""Runs the phase CONFIGURE, which sets a machine up as a helper, as one job on that machine."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def tasks(request: Configure) -> list[Task]:
 
 
 def _handle(rpc: Rpc[Request, Any], request: Request) -> None:
-    # Only now, because the module may need a library that the first task has just installed.
+    # The import is late, because the module may need a library that the first task installs.
     importlib.invalidate_caches()
     importlib.import_module(f".{rpc.module}", __package__)
     rpc.handler(request)

@@ -1,4 +1,7 @@
-"""Brings a new helper up to date on an installed cluster, and guards one that is installing."""
+"""Stores the stack's keys and the cluster's credentials on the helper.
+
+It also refuses settings that cannot change once nodes have booted.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ def store_credentials(request: StoreCredentials) -> None:
     saved = state.load()
     if identity := request["identity"]:
         _restore(identity, request["finished"])
-    # Until the first update has ended, the stack has no record to refuse these edits by.
+    # Until the first update has ended, the stack has no record, so the helper checks these edits.
     before, current = saved.frozen, request["frozen"]
     edits = [
         f"  {setting} was {before[setting]}, and is now {current[setting]}"
@@ -26,7 +29,7 @@ def store_credentials(request: StoreCredentials) -> None:
         if saved.owner not in ("", request["owner"]):
             advice = f"This helper serves the stack {saved.owner}. Give helper.ip another machine."
         raise Failure("\n".join(["Nodes have booted with other settings:", *edits, advice]))
-    # It has this lab's VMs, or no step would run. So another name is this stack's new one.
+    # The caller owns this lab's VMs, or no step would run. A different owner is a renamed stack.
     with state.changing() as saved:
         saved.owner = request["owner"]
     write_json(paths.KEYS, request["keys"])
@@ -38,9 +41,9 @@ def _restore(identity: ClusterCredentials, finished: dict[str, str]) -> None:
             say("this helper is new to an installed cluster: restoring its credentials")
             saved.identity, saved.members = identity, None
             saved.has_begun = saved.is_bootstrapped = saved.is_installed = True
-            # The volumes' folders were on the old disk. Who may log in is not taken on trust.
+            # Redo both steps: the NFS folders were on the old disk, and logins must be verified.
             saved.finished = {**finished, "nfs": "unknown", "admins": "unknown"}
-            if "backup" in finished:  # so was its key
+            if "backup" in finished:  # the backup key was on the old disk too
                 saved.finished["backup"] = "unknown"
         elif saved.identity["token"] != identity["token"]:
             raise Failure("This helper serves another cluster. Give helper.ip another machine.")

@@ -11,7 +11,7 @@ from ..protocol import APPROVE_CSRS, ApproveCsrs
 
 @APPROVE_CSRS.handled_by
 def approve_csrs(request: ApproveCsrs) -> None:
-    """Approves known nodes' CSRs, as after a long shutdown, and repairs some drift."""
+    """Approves known nodes' CSRs, such as those after a long shutdown, and repairs some drift."""
     if not (saved := state.load()).is_installed:
         return
     api = kube.client(lab := request["lab"])

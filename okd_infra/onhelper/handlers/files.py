@@ -1,4 +1,4 @@
-"""The daemons' files."""
+"""Applies the daemons' configuration files, and finds and repairs drift in them."""
 
 from __future__ import annotations
 

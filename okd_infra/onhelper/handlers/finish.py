@@ -24,7 +24,7 @@ _PVC = "okd-infra-registry"
 _APPLIED = "okd-infra/finish"  # an annotation: the digest of the setting that was last applied
 _BIND_SECONDS = 120
 _PROVISION_SECONDS = 600  # GitOps may still have to create the storage class
-_BOUND = "registry-claim"  # among the finished steps
+_BOUND = "registry-claim"  # a key in `State.finished`
 
 
 @FINISH.handled_by
@@ -107,7 +107,7 @@ def _record(name: str, wanted_digest: str | None) -> None:
 
 
 def _keeping_last_value(request: Finish, name: str, path: str, apply: Step) -> Step:
-    """Wraps a step so that its last value outlasts the setting's removal, and a restore."""
+    """Wraps a step to reapply its last value after a restore, even if the setting was removed."""
 
     def step(api: kube.Api, setting: Any) -> None:
         if not setting:
@@ -135,10 +135,10 @@ def _set_registry(api: kube.Api, storage: str) -> None:
         keep = {"managementState": "Unmanaged"}
         api.patch(_REGISTRY, {"spec": {"managementState": "Removed", "storage": keep}})
     else:
-        # One replica, stopped before the next starts, is right for every kind of volume.
+        # One replica with the strategy Recreate works with every kind of volume.
         spec = {"managementState": "Managed", "replicas": 1, "rolloutStrategy": "Recreate"}
         backing = {"emptyDir": {}} if storage == "emptyDir" else _create_pvc(api)
-        # The operator refuses two kinds of storage, and would keep the last one's managementState.
+        # The operator refuses two kinds of storage, and would keep the old managementState.
         earlier = dict.fromkeys(api.get(_REGISTRY)["spec"].get("storage", {}))
         api.patch(_REGISTRY, {"spec": {**spec, "storage": {**earlier, **backing}}})
 
@@ -149,7 +149,7 @@ def _create_pvc(api: kube.Api) -> dict[str, Any]:
         size = {"requests": {"storage": volumes.SIZE}}
         spec = {"accessModes": ["ReadWriteOnce"], "resources": size}
         api.call("POST", _PVCS, {"metadata": {"name": _PVC}, "spec": spec})
-    # Another class may bind only once a pod uses the claim, or come with the add-ons.
+    # Another class may bind only once a pod uses the PVC, or be created later by an add-on.
     is_ours = api.get(path)["spec"].get("storageClassName") == volumes.CLASS
     if is_ours and not wait_for(lambda: api.get(path)["status"]["phase"] == "Bound", _BIND_SECONDS):
         raise Failure("The registry's claim finds no free volume. Raise finish.nfsVolumes.")

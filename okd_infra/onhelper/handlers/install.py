@@ -16,10 +16,10 @@ _ROUTER_CA = "/api/v1/namespaces/openshift-config-managed/configmaps/default-ing
 
 
 class Decision(NamedTuple):
-    obsolete: set[str]  # Nodes of machines that have left the plan, or were made again
+    obsolete: set[str]  # Nodes of machines that have left the plan, or were recreated
     awaited: set[str]  # nodes that are still joining
-    offered: list[Node]
-    may_move_routers: bool  # no router may leave a node before another can take it
+    offered: list[Node]  # nodes that may still install themselves
+    may_move_routers: bool  # not before every new node is Ready to run one
     is_done: bool
 
 
@@ -41,7 +41,7 @@ def install(request: Install) -> ClusterCredentials:
         saved.members, saved.converged_digest = vms, wanted_digest
     offers.withdraw_all_but([])
     once.record_installed(planned(lab))
-    # These hold the cluster's keys, and every pod can ask for them from its node's address.
+    # These files hold the cluster's keys, and any pod could fetch them from its node's address.
     delete(offers.BOOTSTRAP_IGNITION, paths.ISOS, offers.AGENT, paths.INSTALL / "boot-artifacts")
     return state.credentials()
 
@@ -63,7 +63,7 @@ def decide(
     unready = replaced | (new & readiness.missing(lab, cluster).keys())
     awaited = unready | (new & readiness.uncertified(cluster).keys())
     conditions = readiness.conditions(lab, cluster, is_installed=saved.is_installed)
-    # An old node's trouble, or an operator's, must not block edits to an installed cluster.
+    # A fault of an existing node or of an operator must not block edits to an installed cluster.
     is_healthy = saved.is_installed or not any(condition.faults for condition in conditions)
     return Decision(
         obsolete=replaced | owned_nodes.removed_from_plan(lab, nodes).keys(),
@@ -88,7 +88,7 @@ def _converge(request: Install, *, awaits_routers: bool) -> None:
     _print_boot_instructions(request)
     cluster = waiting.until(api, lab, request["timeout"], partial(_advance, api, request))
     missing = readiness.missing(lab, cluster)
-    if awaits_routers and not missing:  # a router may need the node that is away
+    if awaits_routers and not missing:  # a router may need the node that is missing
         placement.await_routers(api)
     for name, text in (missing | readiness.unhealthy(cluster)).items():
         say(f"note: {name} is {text}")
@@ -110,6 +110,7 @@ def _print_boot_instructions(request: Install) -> None:
 
 
 def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[str, Any]) -> bool:
+    """Acts once on the cluster's current state. Returns whether the install is done."""
     with state.changing() as saved:
         saved.has_begun, saved.is_bootstrapped = True, cluster.is_bootstrapped
     replaced = owned_nodes.stale(api, request["lab"], nodes, _vms(request))
@@ -124,7 +125,7 @@ def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[
             node_metadata.apply(api, nodes[name], request["dresses"].get(name))
             owned_nodes.annotate(api, node, nodes[name], vm, is_joining=name in decision.awaited)
             drain.uncordon(api, nodes[name], drain.REMOVAL)
-            if owned_nodes.vm_of(nodes[name]) != vm:  # it has taken over the Node of a drained VM
+            if owned_nodes.vm_of(nodes[name]) != vm:  # a new VM has reused a drained VM's Node
                 drain.uncordon(api, nodes[name], drain.MAINTENANCE)
     if cluster.is_bootstrapped:
         delete(offers.BOOTSTRAP_IGNITION)

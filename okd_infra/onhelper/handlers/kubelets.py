@@ -1,4 +1,4 @@
-"""Helps a kubelet rejoin the cluster, by looking after its Node, lease and certificates."""
+"""Helps a kubelet rejoin the cluster, by checking and repairing its Node, lease and CSRs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The work in the cluster for `okd-infra restart`, `stop` and `start`."""
+"""Cordons, drains and uncordons nodes for `okd-infra restart`, `stop` and `start`."""
 
 from __future__ import annotations
 

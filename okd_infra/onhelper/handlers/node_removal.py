@@ -34,7 +34,7 @@ def drain_removed(request: DrainRemoved) -> None:
     drops_nodes = bool((saved.members or {}).keys() - {node["name"] for node in lab["nodes"]})
     api = kube.await_api(lab) if drops_nfs or drops_nodes else kube.client(lab)
     if not api.answers():
-        return  # a cluster that is down may be waiting for this very helper
+        return  # a cluster that is down may need this helper's files to come back
     if drops_nfs:
         volumes.refuse_if_bound(api)
     nodes = owned_nodes.by_name(api, lab)
@@ -78,7 +78,7 @@ def pre_delete(deletion: Deletion) -> None:
     api = kube.await_api(lab)
     node = owned_nodes.by_name(api, lab).get(name)
     if node and owned_nodes.vm_of(node) not in (None, request["vm"]):
-        node = None  # that Node is another VM's
+        node = None  # the Node belongs to another VM
     if request["role"] == "worker":
         _refuse_to_lose_data(api, deletion, node)
     elif node:
@@ -88,11 +88,11 @@ def pre_delete(deletion: Deletion) -> None:
         )
     if not node:
         return
-    # Should the VM stay after all, the next update uncordons it.
+    # If the VM is not deleted after all, the next update uncordons its Node.
     with state.changing() as saved:
         saved.converged_digest = ""
     drain.drain(api, [node], drain.REMOVAL, request["timeout"])
-    if owned_nodes.vm_of(node) is None:  # its update was cut short, and no later one would know it
+    if owned_nodes.vm_of(node) is None:  # unannotated, so no later update would delete it
         api.delete(owned_nodes.path(node))
 
 
@@ -101,13 +101,13 @@ def _refuse_to_lose_data(api: kube.Api, deletion: Deletion, node: Any) -> None:
     name, pool = request["name"], request.get("pool") or owned_nodes.pool_of(node)
     if saved_consent.is_given_for(pool):
         return
-    # The update that took a node out of the plan has looked at its disks.
+    # 0.2.0 saved no pool. The update that removes a node from the plan has checked its disks.
     if "pool" not in request and not saved_consent.has_left_the_plan(name):
         raise Failure(
             f"{name} stays: an earlier okd-infra saved its guard, which cannot see whether its "
             "disks need deleteData. Run pulumi up without --replace or --target first."
         )
-    if node:  # or two nodes that leave together could each count as the one that stays
+    if node:  # otherwise two nodes that leave together could each rely on the other
         drain.cordon(api, node, drain.REMOVAL)
     bound = node_volumes.look_up(api, request["lab"], [name] if node else [])
     if refusal := _refusal(name, pool, deletion["disks"], bound):

@@ -14,7 +14,7 @@ from ..host import downloads, jobs, state
 from ..host.system import Failure, delete, digest
 from ..protocol import INSTALL, PREPARE, REISSUE, REOFFER, Lab, Prepare, Prepared, Reissue
 
-_FRESH_SECONDS = 12 * 3600  # the certificates inside last a day, and rotate from hour 16
+_FRESH_SECONDS = 12 * 3600  # the installer's certificates last a day, and rotate from hour 16
 
 
 @PREPARE.handled_by
@@ -23,7 +23,7 @@ def prepare(request: Prepare) -> Prepared:
     jobs.Job(INSTALL).stop()
     with state.changing() as saved:
         saved.frozen = {k: value for k, value in saved.frozen.items() if k in request["frozen"]}
-    offers.withdraw_all_but(request["lab"]["nodes"])  # one may have left before it joined
+    offers.withdraw_all_but(request["lab"]["nodes"])  # a node may have left before it joined
     offers.free_addresses(request["lab"]["nodes"])
     isos = _prepare_joining(request) if saved.is_installed else _prepare_install(request)
     _verify_served(request["lab"])
@@ -33,7 +33,7 @@ def prepare(request: Prepare) -> Prepared:
 
 @REISSUE.handled_by
 def reissue(request: Reissue) -> dict[str, str]:
-    """Makes the ISOs for recreated VMs. Only once a VM exists does it show that it is a new one."""
+    """Creates the ISOs for recreated VMs, which can be recognized only once they exist."""
     blank = state.load().is_installed and owned_nodes.blank(request["lab"], request["vms"])
     return joining.make_isos(request, blank) if blank else {}
 
@@ -51,7 +51,7 @@ def generate(request: Prepare) -> None:
         offers.withdraw_all_but([])  # so that no node can boot after the next check
     if not must_generate(request, saved, now, has_begun=offers.has_begun()):
         return
-    jobs.Job(INSTALL).stop()  # it would go on waiting with the old credentials
+    jobs.Job(INSTALL).stop()  # the job would keep waiting with the old credentials
     with state.changing() as saved:
         saved.inputs_digest, saved.node_addresses = "", {}
     install_token = saved.identity["token"] if saved.identity else secrets.token_hex(8)
@@ -66,7 +66,7 @@ def must_generate(request: Prepare, saved: state.State, now: float, *, has_begun
     if saved.is_installed:
         return False
     has_new_inputs = saved.inputs_digest != _digest(request)
-    # The list of nodes also stands for mastersSchedulable, which follows from it.
+    # mastersSchedulable follows from the list of nodes, so this covers it too.
     has_new_nodes = saved.node_addresses != _addresses(request["lab"])
     if not has_begun:
         return has_new_inputs or has_new_nodes or now - saved.generated_at >= _FRESH_SECONDS

@@ -1,4 +1,4 @@
-"""Measures the lab network from the helper. The workstation judges the results."""
+"""Measures the lab network from the helper. The workstation evaluates the results."""
 
 from __future__ import annotations
 
@@ -79,11 +79,11 @@ def _replies(
 def _macs_by_address(interface: str, addresses: list[str]) -> dict[str, str]:
     """The MAC of each address that is in use.
 
-    A datagram makes the kernel ask by ARP, which a machine answers whatever its firewall drops.
+    A datagram makes the kernel send an ARP request, which a machine answers despite its firewall.
     """
     if not addresses:
         return {}
-    run("ip", "-4", "neighbour", "flush", "dev", interface)  # it may remember a deleted VM
+    run("ip", "-4", "neighbour", "flush", "dev", interface)  # the cache may list a deleted VM
     for address in addresses:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock, suppress(OSError):
             sock.sendto(b"", (address, _DISCARD_PORT))

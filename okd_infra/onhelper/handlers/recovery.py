@@ -1,4 +1,4 @@
-"""The work in the cluster for replacing etcd members and for a restore, led by the workstation."""
+"""Does the cluster's part of an etcd member replacement or a restore. The workstation leads."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def membership(request: NodeVms) -> Membership:
             if owned_nodes.is_joining(node, vms[name]) and not owned_nodes.is_unchanged(node)
         ]
         result["unguarded_for"], result["has_api"] = quorum_guard.reason(api), True
-    if result["has_api"] or state.load().members is not None:  # else nobody can tell
+    if result["has_api"] or state.load().members is not None:  # otherwise it is unknown
         result["blank"] = [
             node["name"] for node in owned_nodes.blank(lab, vms) if node["name"] in vms
         ]
@@ -91,7 +91,7 @@ def end_restore(_: None) -> None:
 @RESTORED.handled_by
 def restored(request: Restored) -> None:
     """Makes the operators replace the restore pod and add the other etcd members."""
-    with state.changing() as saved:  # all that was applied since the backup is undone
+    with state.changing() as saved:  # the restore undid all changes since the backup
         saved.finished = dict.fromkeys(saved.finished, "unknown")
         saved.converged_digest = ""
     redeploy = partial(_redeploy, kube.client(request["lab"]), request)

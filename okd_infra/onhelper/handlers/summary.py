@@ -1,4 +1,4 @@
-"""Tells the stack what to keep in its record at the end of an update."""
+"""Returns the facts that the stack saves in its record at the end of an update."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ _FORCE_ADVICE = (
 
 @ASSESS.handled_by
 def assess(request: Assess) -> Assessment:
-    """Reports what stands in the way of an upgrade, and changes nothing."""
+    """Reports what blocks an upgrade, and changes nothing."""
     api, wanted = kube.await_api(request["lab"]), request["version"]
     cluster_version = api.get(version.PATH)
     running, completed = upgrades.desired(cluster_version), version.completed(cluster_version)
@@ -123,7 +123,7 @@ def upgrade(request: Upgrade) -> None:
     cluster_version = api.get(version.PATH)
     if upgrades.desired(cluster_version) != request["version"]:
         _begin(api, cluster_version, request)
-    version.cluster_info(api)  # from now on, no backup of the old release fits
+    version.cluster_info(api)  # records the release; older backups cannot be restored now
     _follow(api, request)
 
 

@@ -1,1 +1,1 @@
-"""The helper itself: its programs, files, jobs and memory."""
+"""Manages the helper machine itself: its programs, files, jobs and stored state."""

@@ -24,7 +24,7 @@ def locked() -> AbstractContextManager[None]:
 
 
 class BackupStore:
-    """A folder of backups. Each name ends with the id of the install that it was made of."""
+    """A folder of backups. Each backup's name ends with the id of its cluster's install."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -48,7 +48,7 @@ class BackupStore:
 
     @contextmanager
     def adding(self, name: str) -> Iterator[Path]:
-        """Yields a folder to fill. It gets its name once the backup in it has been verified."""
+        """Yields a folder to fill, which is renamed to `name` once its backup has been verified."""
         partial = self.folder / f".partial-{self._install_id}"
         delete(partial)
         self.folder.mkdir(mode=0o700, exist_ok=True)

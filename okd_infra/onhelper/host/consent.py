@@ -18,7 +18,7 @@ _FILE = paths.HOME / "consent.json"
 class Consent:
     format: int = FORMAT
     delete_data: dict[str, bool] = field(default_factory=dict)  # by pool
-    planned: list[str] | None = None  # the nodes; None until an update has said
+    planned: list[str] | None = None  # the planned nodes; None until an update has saved them
 
     def is_given_for(self, pool: str | None) -> bool:
         return self.delete_data.get(pool or "", False)

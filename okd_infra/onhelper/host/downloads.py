@@ -39,7 +39,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 def open_url(
     url: str, web: InternetAccess, *, timeout: int = 30, follows_redirects: bool = True
 ) -> http.client.HTTPResponse:
-    """Needs no package and no trust store of ours, so it also works before `setup` has run."""
+    """Opens a URL with the standard library alone, so it also works before `setup` has run."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if url.startswith("https:"):
         tls.load_default_certs()
@@ -55,7 +55,7 @@ def open_url(
 
 
 def proxies_for(url: str, web: InternetAccess) -> dict[str, str]:
-    """The proxy for each scheme. urllib and curl before 7.86 ignore networks in `no_proxy`."""
+    """The proxy for each scheme. Handles CIDRs in `no_proxy`; urllib and curl < 7.86 do not."""
     environment, host = web["proxy_environment"], urlsplit(url).hostname or ""
     for entry in environment.get("no_proxy", "").split(","):
         with suppress(ValueError):
@@ -87,7 +87,7 @@ def cached(url: str, sha256: str, web: InternetAccess) -> Path:
 
 
 def _download(url: str, file: Path, web: InternetAccess, sha256: str | None, hint: str) -> None:
-    """Completes `file`. curl's own retries would begin again, and would also repeat a 404.
+    """Downloads or resumes `file`. curl's own retries would start over, and would repeat a 404.
 
     curl trusts the system's CAs, to which `setup` has added cluster.trustBundle.
     """
@@ -109,7 +109,7 @@ def _download(url: str, file: Path, web: InternetAccess, sha256: str | None, hin
             file.unlink()
         elif process.returncode == _CANNOT_RESUME:
             file.unlink()
-        elif file.stat().st_size > most_bytes:  # it broke off, but got further than ever
+        elif file.stat().st_size > most_bytes:  # interrupted, but it made progress
             most_bytes = file.stat().st_size
             continue
         if not pauses:

@@ -1,4 +1,4 @@
-"""Steps that run as systemd units, so that a lost connection does not end them."""
+"""Runs long RPCs as systemd units, so that a lost connection does not end them."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Job:
         return request
 
     def run_to_end(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Follow the job if it runs with this request; else start it, then follow."""
+        """Starts the job, unless it already runs with this request, and returns its outcome."""
         request_digest = digest(request)
         paths.JOBS.mkdir(mode=0o700, exist_ok=True)
         with (paths.JOBS / f"{self._rpc.name}.lock").open("w") as lock:
@@ -62,7 +62,7 @@ class Job:
         write_json(self._request, request)
         write(self._digest, request_digest.encode())
         write(self._log, b"")
-        # Through the link, a program delivered meanwhile would be read half and half.
+        # Resolve the link, or the job could mix files of two versions after a new delivery.
         program = Path(sys.argv[0]).resolve()
         try:
             run(
@@ -71,10 +71,11 @@ class Job:
                 *(sys.executable, program, self._rpc.name, INSIDE_UNIT),
             )
         except Failure:
-            delete(self._request)  # it holds secrets, and no job will take it
+            delete(self._request)  # the request holds secrets, and no job will delete it
             raise
 
     def _follow(self) -> dict[str, Any]:
+        """Copies the job's log to standard error until the job ends, and returns its outcome."""
         with self._log.open(errors="replace") as log:
             if (skipped := self._log.stat().st_size - _REPLAYED_BYTES) > 0:
                 log.seek(skipped)

@@ -1,4 +1,4 @@
-"""Small JSON files with what the helper last saw or did. They may be lost with the helper."""
+"""Stores small JSON files ("notes") of recent events. A new helper starts with none."""
 
 from __future__ import annotations
 

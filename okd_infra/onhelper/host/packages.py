@@ -55,11 +55,11 @@ def _apt_install(request: Packages) -> None:
     environment = {"DEBIAN_FRONTEND": "noninteractive", **request["web"]["proxy_environment"]}
     enabled_before = set(_STARTED_AT_BOOT.iterdir())
     with _daemon_starts_blocked():
-        if any(_DPKG_JOURNAL.iterdir()):  # the power failed while it ran
+        if any(_DPKG_JOURNAL.iterdir()):  # dpkg was interrupted, as by a power failure
             run("dpkg", "--configure", "--pending", environment=environment)
         run(*apt, "--error-on=any", "update", environment=environment)
         run(*apt, "--no-install-recommends", "install", *missing, environment=environment)
-    # A reboot now must not start them with their stock files, which take each other's ports.
+    # A reboot must not start the daemons with their default files, whose ports conflict.
     for link in set(_STARTED_AT_BOOT.iterdir()) - enabled_before:
         if link.stem in request["daemons"]:
             link.unlink()
@@ -75,7 +75,7 @@ def _daemon_starts_blocked() -> Iterator[None]:
     finally:
         if is_ours:
             _POLICY.unlink()
-        if not _TIMESYNCD.exists():  # chrony's package has replaced it
+        if not _TIMESYNCD.exists():  # chrony's package has replaced timesyncd
             succeeds("systemctl", "stop", _TIMESYNCD.name)
 
 

@@ -13,7 +13,7 @@ from .system import Failure, delete, locked, read_stored, write, write_json
 
 FORMAT = 1
 _FILE = paths.HOME / "state.json"
-# The fields that the file spells otherwise.
+# The fields that have another name in the file.
 _STORED_KEYS = {
     "generated_at": "made_at",
     "inputs_digest": "made_from",
@@ -31,10 +31,11 @@ class State:
     inputs_digest: str = ""
     node_addresses: dict[str, str] = field(default_factory=dict)
     frozen: dict[str, str] = field(default_factory=dict)
-    has_begun: bool = False  # some node holds the certificates, so they are never made again
+    has_begun: bool = False  # a node has the certificates, so they must not be regenerated
     is_bootstrapped: bool = False
     is_installed: bool = False
-    # Each member's VM when an update last ended. None on a helper that is new to the cluster.
+    # Each node's VM UUID at the end of the last update. None on a helper that is new to the
+    # cluster.
     members: dict[str, str] | None = field(default_factory=dict)
     converged_digest: str = ""  # of the nodes and the placement at that time
     finished: dict[str, str] = field(default_factory=dict)  # finishing step to its digest

@@ -20,7 +20,7 @@ from typing import IO, Any, TypeVar
 from .. import paths
 
 T = TypeVar("T")
-NOT_INSTALLED = 127  # as an exit code
+NOT_INSTALLED = 127  # the exit code for a program that is missing
 _SHOWN_LINES = 15
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 _RUNNING = ("active", "reloading", "refreshing")
@@ -87,7 +87,7 @@ def running(*units: str) -> set[str]:
 
 
 def last_lines(text: str) -> str:
-    """The end of a program's output. A long line keeps both ends, as Go names the cause last."""
+    """The end of a program's output. A long line keeps both ends, as Go puts the cause last."""
     lines = text.strip().splitlines()[-_SHOWN_LINES:]
     shown = (line if len(line) <= 500 else f"{line[:200]} ... {line[-295:]}" for line in lines)
     return "\n".join(f"  {line}" for line in shown)
@@ -144,7 +144,7 @@ def delete(*targets: Path) -> None:
 
 
 def relabel(*targets: Path) -> None:
-    """Give files the SELinux label that their place calls for."""
+    """Gives files the SELinux label that their path requires."""
     if targets and Path("/sys/fs/selinux/enforce").exists():
         run("restorecon", "-R", "-i", *targets)
 
@@ -180,7 +180,7 @@ class Progress:
         retry_on: type[Failure] = Failure,
         interval: float = 1,
     ) -> Failure | None:
-        """Repeats `action` while it raises `passing`. Returns its last error if time runs out."""
+        """Repeats `action` while it raises `retry_on`. Returns the last error on a time-out."""
         deadline = time.monotonic() + seconds
         while True:
             try:

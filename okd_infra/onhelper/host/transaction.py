@@ -39,7 +39,7 @@ _PROBE_SECONDS = 20
 
 @dataclass
 class Ledger:
-    """The files that were last applied for a set of services, and what the machine had before."""
+    """Records the files last applied for a set of services, and the machine's earlier state."""
 
     format: int = FORMAT
     services: list[Service] = field(default_factory=list)
@@ -74,7 +74,7 @@ class _Transaction:
         self._services = services
         self._ledger = Ledger.load(name)
         applied, wanted = _files_by_path(self._ledger.services), _files_by_path(services)
-        # A file that is in place but not in the ledger was swapped in and perhaps never loaded.
+        # A file that is on disk but not in the ledger may never have been loaded by its daemon.
         self._changed = {
             path: file
             for path, file in wanted.items()
@@ -90,7 +90,7 @@ class _Transaction:
                 cleanup.callback(delete, _staged(path), _previous(path))
             self._stage()
             self._save_originals()
-            # No daemon reads a new file until its main file names it, but its checker does.
+            # New included files go in first: the checker needs them, and no daemon reads them yet.
             early = {p for p, f in self._changed.items() if not (f["checker"] or Path(p).exists())}
             try:
                 self._swap(early)
@@ -129,7 +129,7 @@ class _Transaction:
     def _swap(self, changed: set[str]) -> None:
         for path in changed:
             if Path(path).exists():
-                os.link(path, _previous(path))  # needs no room on the disk
+                os.link(path, _previous(path))  # a hard link needs no disk space
             _staged(path).replace(path)
         _notify_system(changed)
 
@@ -144,7 +144,7 @@ class _Transaction:
 
     def _update(self, service: Service) -> None:
         changed = [file for file in service["files"] if file["path"] in self._changed]
-        # The web server reads what it serves afresh for each request.
+        # Files that the web server serves need no reload.
         if not (config_files := [f for f in changed if not f["path"].startswith(str(paths.WEB))]):
             return
         self._touched.append(service)
@@ -176,7 +176,7 @@ class _Transaction:
                 succeeds("systemctl", "disable", "--now", unit)
 
     def _remove_unplanned(self) -> None:
-        """Stops the services that have left the plan, last first, and restores their files."""
+        """Stops the services that left the plan, in reverse order, and restores their files."""
         ledger = self._ledger
         staying = {service["name"] for service in self._services}
         leaving = [service for service in ledger.services if service["name"] not in staying]
@@ -230,6 +230,7 @@ def _listens(port: int) -> bool:
 
 
 def _notify_system(changed: Collection[str]) -> None:
+    """Updates the SELinux labels of changed files, and has systemd reread changed units."""
     relabel(*map(Path, changed))
     if any(path.startswith(_UNIT_FILES) for path in changed):
         run("systemctl", "daemon-reload")
@@ -248,7 +249,7 @@ def _files_by_path(services: list[Service]) -> dict[str, File]:
     return {file["path"]: file for service in services for file in service["files"]}
 
 
-# A staged file lies beside its target, because checkers are confined to their daemon's folders.
+# A staged file is beside its target, because a checker may read only its daemon's folders.
 def _staged(path: str) -> Path:
     return Path(f"{path}.staged")
 

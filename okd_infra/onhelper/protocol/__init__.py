@@ -1,6 +1,6 @@
-"""The helper's verbs, each with its request and its result. Both travel as JSON.
+"""Declares the helper's RPCs, each with its request and its result. Both travel as JSON.
 
-Pulumi's state and the helper's timers store verb names and requests, so those must stay readable.
+Pulumi's state and the helper's timers store RPC names and requests, so their spelling must stay.
 """
 
 from .addon_calls import *

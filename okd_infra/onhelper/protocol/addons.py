@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
-OKDERATORS = "okderators"  # the add-on, and its one object, a CatalogSource
+OKDERATORS = "okderators"  # the name of the add-on, and of its CatalogSource
 
 
 class Tool(TypedDict):
     version: str
-    archive: str  # a URL, as is the next
-    checksums: str
-    member: str
+    archive: str  # a URL
+    checksums: str  # a URL
+    member: str  # the program's path in the archive
 
 
 class Operator(TypedDict):
@@ -21,7 +21,7 @@ class Operator(TypedDict):
 
 
 class MayHaveValuesFile(TypedDict, total=False):
-    values_file: str  # its text, in place of `values`
+    values_file: str  # the file's text, which replaces `values`
 
 
 class Chart(MayHaveValuesFile):
@@ -31,7 +31,7 @@ class Chart(MayHaveValuesFile):
 
 
 class MayBeChartFolder(TypedDict, total=False):
-    chart_folder: str  # the one among the files that has a Chart.yaml
+    chart_folder: str  # the folder in `files` that has a Chart.yaml
 
 
 class Addon(MayBeChartFolder):
@@ -39,13 +39,13 @@ class Addon(MayBeChartFolder):
     setting: str  # the stack setting, by which messages name the add-on
     namespace: str
     after: list[str]
-    # In the order of applying.
-    first: list[Any]
+    # The next fields are applied in this order.
+    first: list[Any]  # prerequisites, such as the namespace
     operator: Operator | None
     chart: Chart | None
     objects: list[Any]
     files: dict[str, str]  # a byte that is not UTF-8 is a surrogate escape
-    kustomization: str | None  # its folder among the files
+    kustomization: str | None  # the kustomization's folder in `files`
     secrets: dict[str, str]  # for the placeholders in the files and the chart's values
     classes: list[str]  # storage classes, each of which is tested with a PVC
     driver: str | None  # the add-on cannot be removed while a PVC uses this CSI driver

@@ -1,4 +1,4 @@
-"""Scheduled etcd backups."""
+"""The calls for scheduled etcd backups."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class BackUp(TypedDict):
     backup: Backup
 
 
-class Period(TypedDict, total=False):  # a timer that 0.2.0 wrote has none
+class Period(TypedDict, total=False):  # not in a timer that 0.2.0 wrote
     period_seconds: int
 
 
@@ -32,15 +32,15 @@ class EnsureBackup(BackUp):
     version: str
 
 
-class BackupVersion(TypedDict, total=False):  # 0.2.0 did not note it
+class BackupVersion(TypedDict, total=False):  # 0.2.0 did not record it
     version: str
 
 
 class LastBackup(BackupVersion):
-    name: str | None  # of the last good one
+    name: str | None  # of the last successful backup
     made_at: float | None
     is_copied: bool
-    error: str | None  # of an attempt since
+    error: str | None  # of a later attempt
 
 
 class BackupStores(TypedDict):
@@ -49,9 +49,9 @@ class BackupStores(TypedDict):
 
 
 class BackupList(TypedDict):
-    on_helper: list[str]  # these two have the oldest first
-    copies: list[str]
-    others_on_helper: list[str]  # these two list the backups of other clusters
+    on_helper: list[str]  # oldest first
+    copies: list[str]  # on the NFS server, oldest first
+    others_on_helper: list[str]  # this and the next: backups of other clusters
     other_copies: list[str]
     error: str | None  # why the copies cannot be listed
 
@@ -65,7 +65,7 @@ class Retrieved(TypedDict):
 
 
 def newer_than_copies(on_helper: Sequence[str], copies: Sequence[str]) -> list[str]:
-    """The helper's backups that follow the last one which has a copy."""
+    """The helper's backups that are newer than the last copied backup."""
     copied = [index for index, name in enumerate(on_helper) if name in copies]
     return list(on_helper[max(copied, default=-1) + 1 :])
 

@@ -1,4 +1,4 @@
-"""A verb, and the values that many requests hold."""
+"""The class that declares an RPC, and the types that many requests share."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ RPCS: dict[str, Rpc[Any, Any]] = {}
 
 
 class Rpc(Generic[Request, Result]):
-    handler: Callable[[Request], Result]  # once its module in handlers/ is imported
+    handler: Callable[[Request], Result]  # set when its module in handlers/ is imported
 
     def __init__(
         self,
         name: str,
         module: str = "",
         *,
-        is_job: bool = False,  # it outlives the connection that starts it
-        must_finish: bool = False,  # stopped half-way, it would leave its work half done
+        is_job: bool = False,  # runs as a systemd unit, and survives a lost connection
+        must_finish: bool = False,  # the job must not be stopped half-way
         decode: Callable[[Any], Result] = lambda result: result,
     ) -> None:
         self.name, self.module, self.decode = name, module or name, decode
@@ -32,7 +32,7 @@ class Rpc(Generic[Request, Result]):
 
 
 class InstallPermission(TypedDict):
-    """One permission to install a machine of the user's."""
+    """The permission to install an existing machine once, which erases `disk`."""
 
     disk: str
     install: str
@@ -62,6 +62,7 @@ class Lab(TypedDict):
 
 
 def planned(lab: Lab) -> list[Node]:
+    """The nodes that become members of the cluster: all but the bootstrap node."""
     return [node for node in lab["nodes"] if node["role"] != "bootstrap"]
 
 
@@ -82,9 +83,9 @@ class DownloadSource(TypedDict):
 
 
 class ClusterCredentials(TypedDict):
-    """All that a new helper must be told of an installed cluster."""
+    """The credentials that a new helper needs for an installed cluster."""
 
-    token: str  # names the install, and is the serial number of each VM made for it
+    token: str  # the install's id, and the serial number of each of its VMs
     kubeconfig: str
     kubeadmin_password: str
 

@@ -1,4 +1,4 @@
-"""The certificates of the routers, the API and the published names."""
+"""The types that describe the certificates of the routers, the API and the published names."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Acme(TypedDict):
 
 
 class WithFault(TypedDict, total=False):
-    fault: str  # why the cluster would refuse the given one
+    fault: str  # why the cluster would refuse the user's certificate
 
 
 class Certificates(WithFault):
@@ -27,6 +27,6 @@ class Certificates(WithFault):
     names: list[str]  # of the routers and the API
     published: list[str]
     acme: Acme | None
-    authority: list[str] | None  # a certificate and its key, as is the next
-    given: list[str] | None
-    covered: list[str]  # the names that the given one is valid for
+    authority: list[str] | None  # the private CA's certificate and key
+    given: list[str] | None  # the user's certificate and key
+    covered: list[str]  # the names that the user's certificate is valid for

@@ -1,4 +1,4 @@
-"""Removing nodes and volumes."""
+"""The calls that drain nodes which are being removed, and protect their volumes."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class NodeToDelete(WithPool):
     lab: Lab
     name: str
     role: str
-    vm: str  # the one that is about to be deleted
+    vm: str  # the UUID of the VM that is about to be deleted
     timeout: int
 
 
@@ -45,7 +45,7 @@ class NodeRemoval(TypedDict):
 class NodeVolumes(TypedDict):
     """What happens to the bound volumes if some nodes are removed."""
 
-    claims: dict[str, list[str]]  # by node: NAMESPACE/NAME of those that no other node can reach
+    claims: dict[str, list[str]]  # by node, the PVCs (NAMESPACE/NAME) that only it can reach
     reachable: list[str]  # the names of the volumes that another node can reach
 
 

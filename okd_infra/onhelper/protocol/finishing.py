@@ -1,4 +1,4 @@
-"""The steps under the setting `finish`."""
+"""The calls that apply the `finish` settings."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class FinishSteps(TypedDict):
     registry: str | None
     catalogs: dict[str, Any] | None
     admins: dict[str, str]  # name to bcrypt hash
-    passwords: dict[str, str]  # by name, to try each login
+    passwords: dict[str, str]  # by name, to test each login
     removes_kubeadmin: bool
     backup: Backup | None
 

@@ -1,4 +1,4 @@
-"""Setting a helper up, and what it keeps of the stack."""
+"""The calls that set a helper up, and store the stack's keys and credentials on it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Service(TypedDict):
     listens: list[int]
     after_change: list[list[str]]
     after_removal: list[list[str]]
-    is_the_machines: bool
+    is_the_machines: bool  # the unit belongs to the host system, so we never start it
     files: list[File]
 
 
@@ -36,7 +36,7 @@ class Packages(TypedDict):
 
 
 class Setup(Packages):
-    disk_gib: int | None  # None for a machine that is not ours
+    disk_gib: int | None  # None for an existing machine
     trust: list[Service]
     commands: list[list[str]]
 
@@ -53,7 +53,7 @@ class Drift(TypedDict):
 class Keys(TypedDict):
     material: dict[str, Any]  # for okd-infra adopt
     current: str  # the public half of sshPrivateKey
-    former: list[str]  # public keys that must open no machine any more
+    former: list[str]  # earlier public keys, which must be revoked
 
 
 class AuthorizeKey(TypedDict):
@@ -65,8 +65,8 @@ class StoreCredentials(TypedDict):
     keys: Keys
     owner: str  # the stack
     identity: ClusterCredentials | None
-    finished: dict[str, str]  # by the helper before this one
-    frozen: dict[str, str]
+    finished: dict[str, str]  # the `finish` steps that the previous helper had applied
+    frozen: dict[str, str]  # the settings that cannot change once a node has booted
 
 
 class Probe(TypedDict):
@@ -96,7 +96,7 @@ PROBE = Rpc[Probe, Measurements]("probe")
 STORE_CREDENTIALS = Rpc[StoreCredentials, None]("store-credentials", "credentials")
 FILES = Rpc[Files, None]("files")
 AUTHORIZE_KEY = Rpc[AuthorizeKey, None]("authorize-key", "node_keys")
-REMOVE = Rpc[Optional[str], None]("remove")  # the stack that asks; None overrules any owner
+REMOVE = Rpc[Optional[str], None]("remove")  # the calling stack, or None to skip the owner check
 READ_CREDENTIALS = Rpc[None, ClusterCredentials]("read-credentials", "credentials")
 DRIFT = Rpc[None, Drift]("drift", "files")
 REPAIR = Rpc[None, Drift]("repair", "files")

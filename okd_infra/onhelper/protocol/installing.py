@@ -1,4 +1,4 @@
-"""Boot media, and admitting nodes to the cluster."""
+"""The calls that create boot media, and admit nodes to the cluster."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Prepare(DownloadSource):
 class Prepared(TypedDict):
     token: str
     isos: dict[str, str]  # node name to the label of the ISO that it needs
-    made_at: float  # so that ISOs which were made again are uploaded again
+    made_at: float  # changes when the ISOs are recreated, so that they are uploaded again
 
 
 class Reissue(DownloadSource):
@@ -47,9 +47,9 @@ class Reissue(DownloadSource):
 class Install(DownloadSource):
     lab: Lab
     vms: dict[str, str]  # node name to a value that is new with each VM
-    install_tokens: list[str]  # those that the VMs bear
+    install_tokens: list[str]  # the install ids in the VMs' serial numbers
     placement: Placement
-    dresses: dict[str, NodeMetadata]
+    dresses: dict[str, NodeMetadata]  # by node name
     timeout: int
 
 
@@ -59,7 +59,7 @@ class ApproveCsrs(TypedDict):
 
 
 PREPARE = Rpc[Prepare, Prepared]("prepare", is_job=True)
-REISSUE = Rpc[Reissue, dict[str, str]]("reissue", "prepare")  # as Prepared.isos
+REISSUE = Rpc[Reissue, dict[str, str]]("reissue", "prepare")  # returns Prepared.isos
 INSTALL = Rpc[Install, ClusterCredentials]("install", is_job=True)
 APPROVE_CSRS = Rpc[ApproveCsrs, None]("tend", "csr_timer")
-REOFFER = Rpc[str, None]("reoffer", "prepare")  # to the existing node at that address
+REOFFER = Rpc[str, None]("reoffer", "prepare")  # permits another install at this address

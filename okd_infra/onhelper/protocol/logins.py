@@ -1,4 +1,4 @@
-"""Logins by LDAP and OpenID Connect, and Argo CD's access."""
+"""The types that describe LDAP and OpenID Connect logins, and Argo CD's access."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ LOGIN_TRUST, GIT_TRUST = "okd-infra-login-authority", "argocd-tls-certs-cm"
 
 class Ldap(TypedDict):
     config: dict[str, Any]  # for oc adm groups
-    authority: str | None
+    authority: str | None  # the CA bundle
     has_groups: bool
 
 

@@ -1,4 +1,4 @@
-"""Restarting, stopping and starting machines."""
+"""The calls for restarting, stopping and starting machines."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class CertificateDates(TypedDict):
 
 class DisableBackends(TypedDict):
     nodes: list[str]
-    seconds: int  # after which they are put back into the load balancer in any case
+    seconds: int  # after this time the nodes return to the load balancer in any case
 
 
 FAIL_OVER = Rpc[str, None]("fail-over", "traffic")

@@ -1,4 +1,4 @@
-"""What `status` and `gather` show."""
+"""The calls that collect what `status` and `gather` show."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ class ClusterView:
     nodes: dict[str, str | None] = field(default_factory=dict)
     operators: dict[str, str | None] = field(default_factory=dict)
     rollouts: dict[str, str | None] = field(default_factory=dict)
-    pending: list[list[str | None]] = field(default_factory=list)  # request, node, objection
+    pending: list[list[str | None]] = field(default_factory=list)  # [CSR, node, objection]
     unserved: list[str] = field(default_factory=list)  # new nodes with no serving certificate
     cordoned: list[str] = field(default_factory=list)  # by the user, and not by us
-    held_pools: list[str] = field(default_factory=list)  # not Updated, for that reason alone
+    held_pools: list[str] = field(default_factory=list)  # not Updated, only due to these cordons
 
     @property
     def approvable(self) -> list[str]:
-        """The nodes whose pending requests are valid."""
+        """The nodes whose pending CSRs are valid."""
         return [node for _, node, objection in self.pending if node and not objection]
 
 
@@ -42,9 +42,9 @@ class Observation:
     cluster: ClusterView
     version: str | None = None
     age: float = 0  # of the cluster, in seconds
-    expiries: dict[str, float] = field(default_factory=dict)  # of certificates, by whose they are
+    expiries: dict[str, float] = field(default_factory=dict)  # of certificates, by their owner
     last_backup: LastBackup | None = None
-    extras: dict[str, str | None] = field(default_factory=dict)  # each setting's complaint
+    extras: dict[str, str | None] = field(default_factory=dict)  # add-on faults, by setting
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Observation:

@@ -1,4 +1,4 @@
-"""The phase CONFIGURE, and what the helper keeps for the other two."""
+"""The call for the phase CONFIGURE, and the calls that store the other phases' journals."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ from .helper import Files, Setup, StoreCredentials
 
 
 class Configure(TypedDict):
-    attempt: str  # a new one makes every task run
+    attempt: str  # a new value makes every task run again
     packages: Setup
-    # These two only for the first helper of a Cluster.
+    # Only the first helper of a Cluster gets the next two fields.
     credentials: StoreCredentials | None
     drains: DrainRemoved | None
     files: Files
 
 
 class JournalEntry(TypedDict):
-    done: str | None  # the digest of the task's inputs; None while it has not succeeded with any
+    done: str | None  # the digest of the task's inputs; None until the task succeeds
     result: Any
 
 

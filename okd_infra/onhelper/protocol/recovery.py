@@ -1,4 +1,4 @@
-"""Replacing nodes and their etcd members, and restoring a backup."""
+"""The calls for replacing nodes and their etcd members, and for restoring a backup."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Membership(TypedDict):
     about: ClusterInfo | None
     blank: list[str]  # nodes whose VM has never joined
     joining: list[str]
-    unguarded_for: str | None  # the nodes that are being replaced, or the snapshot being restored
+    unguarded_for: str | None  # why the quorum guard is off: node names, or a snapshot's checksum
 
 
 class NodesRequest(TypedDict):
@@ -26,14 +26,14 @@ class NodesRequest(TypedDict):
 
 
 class Registrations(TypedDict):
-    chassis_ids: dict[str, str]  # as OVN-Kubernetes has noted them on the Nodes; or empty
-    unregistered: list[str]  # we have deleted their Nodes, and their kubelets have made no new one
+    chassis_ids: dict[str, str]  # from OVN-Kubernetes' annotation on each Node; may be empty
+    unregistered: list[str]  # nodes whose Node we deleted, and that have not registered again
 
 
 class DeleteNode(TypedDict):
     lab: Lab
     name: str
-    chassis_id: str  # a Node with another one stays
+    chassis_id: str  # a Node with a different chassis id is not deleted
 
 
 class UnfinishedRestore(TypedDict):
@@ -41,17 +41,17 @@ class UnfinishedRestore(TypedDict):
 
     backup: str
     checksum: str
-    was_latest: bool  # the user asked for it by that word
+    was_latest: bool  # the user named the backup as `latest`
     rebuilt: list[str]
     node: str  # where etcd was restored
-    others: list[str]  # whose members were stopped
+    others: list[str]  # the nodes whose etcd members were stopped
     restored_at: float
 
 
 class Restored(TypedDict):
     lab: Lab
     restore: UnfinishedRestore
-    redeploys: bool  # all of the control plane and the network, and not only etcd
+    redeploys: bool  # also restart the other control-plane pods, and the network's
 
 
 MEMBERSHIP = Rpc[NodeVms, Membership]("membership", "recovery")

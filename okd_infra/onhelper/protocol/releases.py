@@ -1,4 +1,4 @@
-"""Downloading a release, and upgrading to it."""
+"""The calls that download a release, and upgrade to it."""
 
 from __future__ import annotations
 
@@ -42,19 +42,19 @@ class Assessment(TypedDict):
     running: str  # or being upgraded to
     completed: str  # the last release that every node has had
     image: str
-    service: UpdateService | None  # to change to
+    service: UpdateService | None  # the service that the cluster must switch to
     new_mirrors: list[str]  # repositories that the image cache begins to serve
-    blockers: list[str]  # which no flag waives
-    obstacles: list[str]
+    blockers: list[str]  # no flag overrides these
+    obstacles: list[str]  # a flag can override these
     doubts: list[str]  # why the update service does not recommend the release
-    open_risks: list[str]  # which only the cluster can rule out, once it has the new service
+    open_risks: list[str]  # only the cluster can rule these out, once it uses `service`
 
 
 class Upgrade(Target):
     image: str
     service: UpdateService | None
-    checks_risks: bool  # the open ones
-    timeout: int  # without progress
+    checks_risks: bool  # whether the cluster must first rule out Assessment.open_risks
+    timeout: int  # seconds without progress
 
 
 DOWNLOAD = Rpc[Download, None]("download", is_job=True)

@@ -1,4 +1,4 @@
-"""Waits for cloud-init, then turns it off: a changed seed would give the VM new host keys."""
+"""Waits for cloud-init, then turns it off, because new cloud-init data would change host keys."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 _DISABLED = Path("/etc/cloud/cloud-init.disabled")
-_RESULT = Path("/run/cloud-init/result.json")  # what `cloud-init status` reads, after a slow start
+_RESULT = Path("/run/cloud-init/result.json")  # `cloud-init status` reads this, but starts slowly
 _TIMEOUT_SECONDS = 900
 
 if __name__ == "__main__" and not _DISABLED.exists():

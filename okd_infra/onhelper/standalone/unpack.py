@@ -11,9 +11,9 @@ from pathlib import Path
 
 
 def unpack(path: str, encoded: str, activate: bool = True) -> None:
-    """As a folder, because Python would compile a zipapp again at every start."""
+    """Unpacks the program into a folder. Python would recompile a zipapp at every start."""
     link, content = Path(path), bz2.decompress(base64.b64decode(encoded))
-    # A step that is running goes on reading the version that it began with.
+    # Each version has its own folder, so that a running step keeps its files.
     version = link.with_name(f"{link.name}-{hashlib.sha256(content).hexdigest()[:12]}")
     link.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=link.parent) as scratch:
