@@ -25,5 +25,5 @@ def describe(node: str, disks: Iterable[str], volumes: NodeVolumes | None) -> st
     if lost := [disk for disk in disks if not can_move(disk)]:
         losses.append(f"has the disks {', '.join(lost)}")
     if volumes and (pvcs := volumes["claims"].get(node)):
-        losses.append(f"is the last node that can reach the claims {', '.join(sorted(pvcs))}")
+        losses.append(f"is the last node that can reach the PVCs {', '.join(sorted(pvcs))}")
     return f"{node} {', and '.join(losses)}" if losses else ""

@@ -45,12 +45,12 @@ def boot_instructions(lab: Lab, node: Node, is_installed: bool, *, was_installed
     """Tells the user how to boot an existing machine."""
     name, disk = node["name"], node["existing"]["disk"]
     if was_installed:
-        return f"{name} has had its one install; to erase it again, run: okd-infra replace {name}"
+        return f"{name} is installed already; to erase it again, run: okd-infra replace {name}"
     erases = f"This erases {disk}"
     if lab["installer"] == "agent" and not is_installed:
         erases += ", and the agent installer clears the boot sector of every other bootable disk"
     if lab["boot"] == "pxe":
-        return f"boot {name} from the network, by its card {node['mac']}. {erases}."
+        return f"boot {name} from the network, by its NIC {node['mac']}. {erases}."
     iso = paths.ISOS / (f"join-{name}.iso" if is_installed else "agent.iso")
     fetch = f"okd-infra ssh helper -- sudo cat {iso} > {iso.name}"
     return f"boot {name}, once, from {iso.name}. {erases}. To get that file: {fetch}"
@@ -63,7 +63,7 @@ def _boot_steps(lab: Lab, node: Node, observed: Observation) -> Iterator[Step]:
         yield Step(
             observed.leases.get(node["ip"]) == node["mac"],
             "has taken no DHCP lease",
-            f"boot it from the network, and check that the card {node['mac']} has a link"
+            f"boot it from the network, and check that the NIC {node['mac']} has a link"
             if "existing" in node
             else "check the VMs' bridge and VLAN, and that the hosts' switch carries them",
         )
@@ -108,13 +108,13 @@ def _join_steps(lab: Lab, node: Node, observed: Observation) -> Iterator[Step]:
     if not observed.is_bootstrapped and lab["installer"] == "agent":
         cause = "the installer starts once every host has booted and passed its checks"
     elif not observed.is_bootstrapped and (node["role"] == "worker" or cluster.error):
-        cause = "it waits for the bootstrap, which is as it should be"
+        cause = "it waits for the bootstrap, which is normal"
     objections = [objection for _, requester, objection in cluster.pending if requester == name]
     yield Step(bool(objections), "has asked for no certificate", cause)
     yield Step(
         name in cluster.nodes,
         "has not registered",
-        f"its request is pending: {_why_pending(objections[-1] if objections else None)}",
+        f"its CSR is pending: {_why_pending(objections[-1] if objections else None)}",
     )
     yield Step(cluster.nodes.get(name, "") is None, "is not Ready", cluster.nodes.get(name) or "")
 
@@ -150,7 +150,7 @@ def explain(lab: Lab, observed: Observation, running: Mapping[str, bool] = {}) -
     if observed.cluster.error and observed.is_bootstrapped:
         lines.append(observed.cluster.error)
     lines += [
-        f"request {request} for {node} is pending: {_why_pending(objection)}"
+        f"CSR {request} for {node} is pending: {_why_pending(objection)}"
         for request, node, objection in observed.cluster.pending
     ]
     lines += [f"{name} has no serving certificate yet" for name in observed.cluster.unserved]

@@ -107,4 +107,4 @@ def _describe(risk: Any) -> str:
 
 
 def _unlisted(channel: str, running: str, wanted: str) -> str:
-    return f"the channel {channel} lists no way from {running} to {wanted}"
+    return f"the channel {channel} lists no upgrade from {running} to {wanted}"

@@ -79,7 +79,7 @@ def budget_obstacles(budgets: list[Any], control_plane_size: int) -> Iterator[st
         status = budget.get("status", {})
         if status.get("expectedPods") and not status.get("disruptionsAllowed"):
             name = "{namespace}/{name}".format_map(budget["metadata"])
-            yield f"the disruption budget {name} lets no pod go, and may block a drain"
+            yield f"the disruption budget {name} allows no eviction, and may block a drain"
 
 
 def loses_runc(completed: str, wanted: str) -> bool:

@@ -91,7 +91,7 @@ class _Node:
         self._listeners, self._is_on = {}, True
         is_master = machine.role == "control-plane"
         labels = {"kubernetes.io/os": "linux", MASTER if is_master else WORKER: ""}
-        spec = {"taints": [{"key": MASTER, "effect": "NoSchedule"}] * is_master}
+        spec = {"taints": [{"key": MASTER, "effect": "NoSchedule"}] if is_master else []}
         ready = {"conditions": [{"type": "Ready", "status": "True"}]}
         cluster.kubelets[machine.name] = self
         cluster.api.create(

@@ -1,4 +1,4 @@
-"""A Shell whose helper is the `helper` fixture: its commands run here, and its verbs in-process."""
+"""A Shell for the `helper` fixture. Its commands run locally, and its RPCs in this process."""
 
 import importlib
 import json

@@ -1,4 +1,4 @@
-"""Scheduled backups, through the helper's verbs and the workstation's commands."""
+"""Scheduled backups, through the helper's RPCs and the workstation's commands."""
 
 import gzip
 import hashlib
@@ -16,7 +16,7 @@ import pytest
 from okd_infra.errors import UserError
 from okd_infra.onhelper import paths, snapshots
 from okd_infra.onhelper.cluster import backups
-from okd_infra.onhelper.handlers import backups as verbs
+from okd_infra.onhelper.handlers import backups as handlers
 from okd_infra.onhelper.handlers import remove, reset
 from okd_infra.onhelper.host import backup_store, notes, state
 from okd_infra.onhelper.host.system import Failure
@@ -100,7 +100,7 @@ class Bed:
     def timer(self, after=DAY, times=1):
         for _ in range(times):
             self.wait(after)
-            verbs.back_up({**self.request, "period_seconds": DAY})
+            handlers.back_up({**self.request, "period_seconds": DAY})
 
     @property
     def local(self):

@@ -59,7 +59,7 @@ def booted(*, is_bootstrapped=True, **cluster):
         (fetched(FILES[:3]), "no root file system", "CPU model"),
         (fetched(FILES[:4]), "no Ignition file", "too little memory"),
         (fetched(FILES), "does not answer at 192.168.7.61", "writing its disk"),
-        (booted(is_bootstrapped=False), "no certificate", "as it should be"),
+        (booted(is_bootstrapped=False), "no certificate", "is normal"),
         (booted(), "no certificate", "api-int.okd.lab.test:22623"),
         (booted(pending=[["csr-1", "w-1", "it is odd"]]), "has not registered", "it is odd"),
         (booted(pending=[["csr-1", "w-1", None]]), "has not registered", "it is valid"),
@@ -119,8 +119,8 @@ def test_phase(seen, phase):
     assert readiness.phase_of(LAB, seen) == phase
 
 
-def test_counts_leave_out_strangers_and_the_bootstrap_node():
-    nodes = {"w-1": None, "control-plane-1": "not Ready", "stranger": None}
+def test_counts_leave_out_unplanned_nodes_and_the_bootstrap_node():
+    nodes = {"w-1": None, "control-plane-1": "not Ready", "unplanned": None}
     cluster = ClusterView(nodes=nodes, operators={"dns": None, "etcd": None, "console": "Degraded"})
     assert readiness.counts(LAB, cluster) == "nodes 1/4, operators 2/3"
 
@@ -132,7 +132,7 @@ def test_pending_requests_and_unhealthy_operators_are_listed():
         pending=[["csr-1", "localhost", "a node got no name"]],
     )
     assert diagnosis.explain(LAB, seen) == [
-        "request csr-1 for localhost is pending: a node got no name",
+        "CSR csr-1 for localhost is pending: a node got no name",
         "operator console is Degraded: no route",
     ]
 
@@ -163,7 +163,7 @@ def test_each_condition_names_its_own_faults():
         nodes=ALL_READY | {"control-plane-2": "not Ready"},
         operators={"dns": None, "console": "Degraded"},
         rollouts={"cluster version": None},
-        pending=[["csr-1", "control-plane-1", None], ["csr-2", "stranger", "it is odd"]],
+        pending=[["csr-1", "control-plane-1", None], ["csr-2", "unplanned", "it is odd"]],
         unserved=["w-1"],
     )
     found = readiness.conditions(LAB, cluster, is_installed=False)
@@ -188,7 +188,7 @@ def having(message="", **statuses):
 
 
 @pytest.mark.parametrize(
-    ("resource", "wanted", "complaint"),
+    ("resource", "wanted", "problem"),
     [
         (having(Ready="True", DiskPressure="True"), health.NODE, None),
         (having("kubelet\n  stopped", Ready="Unknown"), health.NODE, "not Ready: kubelet stopped"),
@@ -203,5 +203,5 @@ def having(message="", **statuses):
     ],
     ids=range(10),
 )
-def test_health(resource, wanted, complaint):
-    assert health.problem(resource, wanted) == complaint
+def test_health(resource, wanted, problem):
+    assert health.problem(resource, wanted) == problem

@@ -33,8 +33,8 @@ def test_the_service_that_knows_a_release(present, wanted, expected):
     ("running", "wanted", "doubts", "open_risks"),
     [
         ("a", "b", [], []),
-        ("b", "a", ["lists no way from b to a"], []),
-        ("a", "absent", ["lists no way"], []),
+        ("b", "a", ["lists no upgrade from b to a"], []),
+        ("a", "absent", ["lists no upgrade"], []),
         ("a", "c", ["Everywhere."], ["On some hardware."]),
         ("b", "c", [], ["On some hardware."]),
     ],

@@ -92,7 +92,7 @@ def _ensure(
             return present
     pair = issuing.obtain(request, names, web)
     if _has_expired(pair) and not (present and _has_expired(present)):
-        raise Failure("tlsCertificate has expired, so the cluster keeps its own. Set a new one.")
+        raise Failure("tlsCertificate has expired, so it was not applied. Set a new one.")
     if secret == CERTIFICATE_SECRET:  # no operator checks the published names' certificate
         pair = _acceptable(pair, present, request, web)
     _store(api, namespace, secret, pair, issued_for)
@@ -105,7 +105,7 @@ def _acceptable(
     """The certificate to store. Refuses one that would degrade a cluster that is still healthy."""
     if fault := request.get("fault"):
         if not (present and _leaf(present.chain) == _leaf(pair.chain)):
-            raise Failure(f"tlsCertificate {fault}, so the cluster keeps its own. Set another.")
+            raise Failure(f"tlsCertificate {fault}, so it was not applied. Set another.")
         return present  # its chain may be more complete than the new one
     if not (acme := request["acme"]):
         return pair

@@ -93,7 +93,7 @@ def _in_parallel(
         before = [started[name] for name in run.entry.after if name in runs and follows_after]
         try:
             if any(future.exception() for future in before):
-                raise Failure("not begun, because an add-on that it depends on has failed.")
+                raise Failure("skipped, because an add-on that it depends on has failed.")
             work(run)
         except Failure as error:
             message = placeholders.masked(str(error), run.addon["secrets"])

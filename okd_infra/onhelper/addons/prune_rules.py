@@ -147,16 +147,16 @@ class _KeepRules:
     def _loss(self, other: LiveObject, root: Identity) -> KeptObject | None:
         name = other.identity
         if name in self._wanted:
-            return KeptObject(f"{name} would go with it, and an add-on wants that")
+            return KeptObject(f"{name} would be deleted too, and an add-on wants that")
         if name in self._stay:
-            return self._stay[name]._replace(reason=f"{name} would go with it")
+            return self._stay[name]._replace(reason=f"{name} would be deleted too")
         if name in self._candidates:
             return None
         is_derived = name in self._owned_by_candidates or (other.owners and not other.holds_data)
         if other.is_pinned or not (is_derived or other.is_automatic):
-            return KeptObject(f"{name} would go with it, and is not ours to delete", is_final=True)
+            return KeptObject(f"{name} would be deleted too, and must be kept", is_final=True)
         if other.holds_data and not self._consent[root]:
-            return KeptObject(f"{name} would go with it, and may hold data", is_for_data=True)
+            return KeptObject(f"{name} would be deleted too, and may hold data", is_for_data=True)
         return None
 
 

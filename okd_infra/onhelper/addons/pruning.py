@@ -68,7 +68,7 @@ def _await_deletion(
     for each in (each for each in awaited if each.identity.group_kind != NAMESPACE):
         while (live := discovery.find(each.identity)) and live["metadata"]["uid"] == each.uid:
             finalizers = ", ".join(live["metadata"].get("finalizers") or ())
-            waiting = f"{each.identity} has not gone"
+            waiting = f"{each.identity} still exists"
             if finalizers:
                 waiting += f", because of the finalizers {finalizers}"
             if time.monotonic() > deadline:

@@ -29,7 +29,7 @@ def verify_class(api: kube.Api, name: str) -> None:
         if reason and time.time() - float(selection.get(_SINCE, 0)) > _SECONDS_PER_HOST:
             api.patch(path, {"metadata": {"annotations": _next_host(api, selection.get(_NODE))}})
         reason = reason or "its driver has not answered"
-        raise objects.NotYet(f"a claim of the class {name} is not bound: {reason}")
+        raise objects.NotYet(f"a PVC of the class {name} is not bound: {reason}")
     delete_test_pvcs(api, name)
 
 
@@ -55,7 +55,7 @@ def refuse_if_used(api: kube.Api, driver: str) -> None:
         and volume["spec"]["claimRef"]["namespace"] != inventory.NAMESPACE
     ]
     if names := ", ".join(sorted(pvcs)):
-        raise Failure(f"These claims still need {driver}: {names}. Delete them first.")
+        raise Failure(f"These PVCs still need {driver}: {names}. Delete them first.")
 
 
 def _next_host(api: kube.Api, last: str | None) -> dict[str, str]:

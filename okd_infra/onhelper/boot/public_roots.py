@@ -47,7 +47,7 @@ def added_to(install_config: str) -> str:
         if root in bundle:
             continue
         if len(bundle + root) > _LONGEST_BUNDLE:
-            say(f"cluster.trustBundle leaves no room for {name}; the mirrors may have to answer")
+            say(f"cluster.trustBundle leaves no room for {name}; only the mirrors may be usable")
             break
         bundle += root
     # PyYAML would write a name such as 1e3 without quotes, and the installer would read a number.

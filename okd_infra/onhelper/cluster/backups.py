@@ -48,7 +48,7 @@ def reconcile(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
         if is_first:
             _retry(partial(_make, lab, backup), "a node that can make the first backup")
         else:  # a backup at each edit, retry or restore would soon push out the older ones
-            _retry(partial(_log_in, lab), "a node that takes the helper's backup key")
+            _retry(partial(_log_in, lab), "a node that accepts the helper's backup key")
         if notes.read("restored"):  # backup.to may be down, which must not block a recovery
             _try_to_copy(lab, backup)
         else:

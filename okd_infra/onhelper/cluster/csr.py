@@ -144,7 +144,7 @@ def _serving_objection(spec: Any, names: _Names, node: Node, zone: str) -> str |
         return f"it comes from {spec['username']}, not from that node"
     own = {node["name"], f"{node['name']}.{zone}"}
     if foreign := [*names.hosts - own, *names.addresses - {node["ip"]}]:
-        return f"it claims {ascii(sorted(foreign))[1:-1]}, which is not that node's"
+        return f"it asks for {ascii(sorted(foreign))[1:-1]}, which is not that node's"
     if names.has_other_kinds or not (names.hosts or names.addresses):
         return "its alternative names are not host names and addresses"
     return None

@@ -35,7 +35,7 @@ def refuse_other_grants(api: kube.Api) -> None:
         is_ours = name in _INSTALLER_CONFIGS or name.startswith("rendered-")
         if not is_ours and any(authorized_keys.lists(_keys_in(config), key) for key in former):
             raise Failure(
-                f"The MachineConfig {name} also lets a former sshPrivateKey in. Remove the key "
+                f"The MachineConfig {name} still authorizes a former sshPrivateKey. Remove the key "
                 "there, or keep it by listing it in cluster.sshKeys. Then run pulumi up."
             )
 

@@ -69,7 +69,7 @@ def await_routers(api: kube.Api) -> None:
         return False
 
     if not wait_for(is_rolled_out, _ROLLOUT_SECONDS):
-        say("note: the routers have not settled; see okd-infra oc get pods -n openshift-ingress")
+        say("note: the routers are not ready yet; see okd-infra oc get pods -n openshift-ingress")
 
 
 def _is_rolled_out(wanted: Any, deployment: Any) -> bool:

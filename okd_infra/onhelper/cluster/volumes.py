@@ -69,7 +69,7 @@ def protect_data(api: kube.Api) -> None:
             name, version = (volume["metadata"][key] for key in ("name", "resourceVersion"))
             metadata, spec = {"resourceVersion": version}, {"claimRef": _no_such_pvc()}
             api.patch(f"{kube.VOLUMES}/{name}", {"metadata": metadata, "spec": spec})
-            say(f"note: the volume {name} holds an earlier claim's data, and is now Released")
+            say(f"note: the volume {name} holds an earlier PVC's data, and is now Released")
     _track_pvcs([volume for volume in ours if kube.is_bound(volume)])
 
 
@@ -114,7 +114,7 @@ def _report_loss(volumes: list[Any]) -> None:
         _make_folder(_folder(volume))
         lines.append(f"  {kube.pvc_name(volume)} is now the empty folder {_folder(volume)}")
     advice = "Restore their data there or delete them, and restart their pods. Then run pulumi up."
-    raise Failure("\n".join(["The data of these claims was lost with the helper:", *lines, advice]))
+    raise Failure("\n".join(["The data of these PVCs was lost with the helper:", *lines, advice]))
 
 
 def _make_folder(folder: Path) -> None:
@@ -129,7 +129,7 @@ def pvcs(api: kube.Api) -> list[str]:
 
 def refuse_if_bound(api: kube.Api) -> None:
     if names := ", ".join(pvcs(api)):
-        raise Failure(f"finish.nfs is off, but these claims use it: {names}. Delete them first.")
+        raise Failure(f"finish.nfs is off, but these PVCs use it: {names}. Delete them first.")
 
 
 def _ours(api: kube.Api) -> list[Any]:

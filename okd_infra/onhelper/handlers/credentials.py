@@ -25,9 +25,9 @@ def store_credentials(request: StoreCredentials) -> None:
         if before[setting] != current[setting]
     ]
     if edits and offers.has_begun():
-        advice = "Set that back, or start over with okd-infra reinstall."
+        advice = "Revert these changes, or start over with okd-infra reinstall."
         if saved.owner not in ("", request["owner"]):
-            advice = f"This helper serves the stack {saved.owner}. Give helper.ip another machine."
+            advice = f"This helper serves the stack {saved.owner}. Choose another helper.ip."
         raise Failure("\n".join(["Nodes have booted with other settings:", *edits, advice]))
     # The caller owns this lab's VMs, or no step would run. A different owner is a renamed stack.
     with state.changing() as saved:
@@ -46,7 +46,7 @@ def _restore(identity: ClusterCredentials, finished: dict[str, str]) -> None:
             if "backup" in finished:  # the backup key was on the old disk too
                 saved.finished["backup"] = "unknown"
         elif saved.identity["token"] != identity["token"]:
-            raise Failure("This helper serves another cluster. Give helper.ip another machine.")
+            raise Failure("This helper serves another cluster. Choose another helper.ip.")
 
 
 @READ_CREDENTIALS.handled_by

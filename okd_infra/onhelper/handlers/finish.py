@@ -72,12 +72,12 @@ def await_registry(request: RegistryWait) -> None:
 
     def is_bound() -> bool:
         if obstacle := _why_unbound(api):
-            progress.report(f"finish.registry: waiting for its claim: {obstacle}")
+            progress.report(f"finish.registry: waiting for its PVC: {obstacle}")
         return not obstacle
 
     if not wait_for(is_bound, _PROVISION_SECONDS, interval=1) and (obstacle := _why_unbound(api)):
         raise Failure(
-            f"finish.registry: the claim {_PVC} is not bound after {_PROVISION_SECONDS} s: "
+            f"finish.registry: the PVC {_PVC} is not bound after {_PROVISION_SECONDS} s: "
             f"{obstacle}.\nGive the cluster a default storage class with {volumes.SIZE} free, "
             "or set finish.registry: emptyDir. Then run pulumi up."
         )
@@ -152,5 +152,5 @@ def _create_pvc(api: kube.Api) -> dict[str, Any]:
     # Another class may bind only once a pod uses the PVC, or be created later by an add-on.
     is_ours = api.get(path)["spec"].get("storageClassName") == volumes.CLASS
     if is_ours and not wait_for(lambda: api.get(path)["status"]["phase"] == "Bound", _BIND_SECONDS):
-        raise Failure("The registry's claim finds no free volume. Raise finish.nfsVolumes.")
+        raise Failure("The registry's PVC finds no free volume. Raise finish.nfsVolumes.")
     return {"pvc": {"claim": _PVC}}

@@ -83,7 +83,7 @@ def pre_delete(deletion: Deletion) -> None:
         _refuse_to_lose_data(api, deletion, node)
     elif node:
         raise Failure(
-            f"{name} stays: it is in the control plane, whose quorum must be checked first. "
+            f"{name} was not deleted: it is in the control plane, so quorum must be checked first. "
             f"Run pulumi up without --replace, and then okd-infra replace {name}."
         )
     if not node:
@@ -104,8 +104,8 @@ def _refuse_to_lose_data(api: kube.Api, deletion: Deletion, node: Any) -> None:
     # 0.2.0 saved no pool. The update that removes a node from the plan has checked its disks.
     if "pool" not in request and not saved_consent.has_left_the_plan(name):
         raise Failure(
-            f"{name} stays: an earlier okd-infra saved its guard, which cannot see whether its "
-            "disks need deleteData. Run pulumi up without --replace or --target first."
+            f"{name} was not deleted: its pre-delete hook is from an earlier okd-infra, and cannot "
+            "check its disks for data. Run pulumi up without --replace or --target first."
         )
     if node:  # otherwise two nodes that leave together could each rely on the other
         drain.cordon(api, node, drain.REMOVAL)

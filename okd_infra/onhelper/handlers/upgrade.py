@@ -159,7 +159,7 @@ def _refuse_risks(api: kube.Api, wanted: str) -> None:
     else:
         doubts = [f"the cluster has not ruled out its known risks in {_EVALUATE_SECONDS} s"]
     if doubts:
-        lines = [f"{wanted} is not recommended for this cluster, which is as it was:", *doubts]
+        lines = [f"{wanted} is not recommended for this cluster, which was not changed:", *doubts]
         fix = "Choose another release, or add --allow-not-recommended."
         raise Failure("\n  ".join(lines) + f"\n{fix}")
 
@@ -190,7 +190,7 @@ def _request_release(api: kube.Api, request: Upgrade) -> None:
         say("that manifest list has no signature, but its amd64 image may have one")
         refusal = _request_image(api, request, amd64_image)
     if refusal:
-        lines = [f"The cluster did not take {request['image']}, and is as it was:", refusal.text]
+        lines = [f"The cluster refused {request['image']}, and was not changed:", refusal.text]
         raise Failure("\n".join([*lines, _FORCE_ADVICE] if refusal.is_unverified else lines))
 
 
@@ -241,4 +241,4 @@ def _follow(api: kube.Api, request: Upgrade) -> None:
         time.sleep(_INTERVAL)
     lines = [f"  {name} is {text}" for name, text in faults.items()]
     head = f"The upgrade has made no progress for {request['timeout']} s."
-    raise Failure("\n".join([head, *lines, "It goes on, and okd-infra upgrade follows it again."]))
+    raise Failure("\n".join([head, *lines, "It continues. Watch it with okd-infra upgrade."]))

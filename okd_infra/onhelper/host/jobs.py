@@ -91,7 +91,7 @@ class Job:
                 sys.stderr.flush()
         if not self.outcome.exists():
             return {
-                "failure": f"The helper's step '{self._rpc.name}' was cut short. Run pulumi up."
+                "failure": f"The helper's step '{self._rpc.name}' was interrupted. Run pulumi up."
             }
         outcome: dict[str, Any] = json.loads(self.outcome.read_text())
         return outcome

@@ -34,7 +34,7 @@ def install(request: Packages) -> None:
             is_locked = " lock" in str(error) and time.monotonic() - began < _LOCK_SECONDS
             if tries >= _TRIES and not is_locked:
                 raise Failure(
-                    f"{error}\nCheck the helper's way to its packages: network.gateway, "
+                    f"{error}\nCheck the settings for package downloads: network.gateway, "
                     "dns.forwarders, cluster.proxy, helper.packageMirror and helper.packages."
                 ) from None
             time.sleep(2)

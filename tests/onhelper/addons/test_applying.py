@@ -22,8 +22,8 @@ ECHO = """{apiVersion: v1, kind: ConfigMap, metadata: {name: echo},
 
 def job(name, image="busybox", **annotations):
     pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": image}]}
-    marks = {ARGO + key.replace("_", "-"): value for key, value in annotations.items()}
-    metadata = {"name": name, "annotations": marks}
+    prefixed = {ARGO + key.replace("_", "-"): value for key, value in annotations.items()}
+    metadata = {"name": name, "annotations": prefixed}
     spec = {"template": {"spec": pod}}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
@@ -49,7 +49,7 @@ def test_hooks_and_waves_run_in_order_and_once_for_each_edit(bed, operators):
     last = job("", hook="PostSync", hook_delete_policy="HookSucceeded")
     last["metadata"] = {"generateName": "last-", "annotations": last["metadata"]["annotations"]}
     jobs = last, job("a", sync_wave="10"), job("b", sync_wave="9"), job("first", hook="PreSync")
-    jobs += job("never", hook="Skip"), job("farewell", hook="PostDelete")
+    jobs += job("never", hook="Skip"), job("cleanup", hook="PostDelete")
 
     def ran(addon):
         operators.ran.clear()

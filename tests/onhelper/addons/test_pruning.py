@@ -147,7 +147,7 @@ def test_an_operator_stays_with_its_resource_and_goes_after_its_finalizer(bed, o
 def test_a_finalizer_that_never_runs_is_named_and_awaited_again(bed):
     stuck = custom("stuck", finalizers=[FINALIZER])
     bed.up(stuck=bed.folder("a", stuck) | CONSENT | {"timeout": "1s"})
-    with pytest.raises(Failure, match=f"Database stuck/stuck has not gone, .* {FINALIZER}"):
+    with pytest.raises(Failure, match=f"Database stuck/stuck still exists, .* {FINALIZER}"):
         bed.up()
     assert bed.has_namespace("stuck")
     path = "/apis/db.example/v1/namespaces/stuck/databases/stuck"

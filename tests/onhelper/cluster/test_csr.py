@@ -40,7 +40,7 @@ VALID = {
     "serving, for a Ready node": serving(READY, READY, [READY]),
 }
 WRONG = {
-    "unknown name": (client("stranger"), "no planned node"),
+    "unknown name": (client("unknown"), "no planned node"),
     "the bootstrap node": (client("bootstrap"), "no planned node"),
     "the helper": (client("helper"), "no planned node"),
     "a planned name in another zone": (client("w-1.other.test"), "no planned node"),
@@ -58,9 +58,9 @@ WRONG = {
     "no organisation": (serving(organizations=[]), "organisation"),
     "serving, by another node": (serving(by="w-2"), "not from that node"),
     "serving, by the bootstrapper": (serving(by=BOOTSTRAPPER), "not from that node"),
-    "another node's address": (serving(names=["w-1", "192.168.7.62"]), "claims '192.168.7.62'"),
-    "an extra name": (serving(names=[*OWN, "api.okd.lab.test"]), "claims 'api.okd.lab.test'"),
-    "a wildcard": (serving(names=["*.okd.lab.test"]), r"claims '\*"),
+    "another node's address": (serving(names=["w-1", "192.168.7.62"]), "asks for '192.168.7.62'"),
+    "an extra name": (serving(names=[*OWN, "api.okd.lab.test"]), "asks for 'api.okd.lab.test'"),
+    "a wildcard": (serving(names=["*.okd.lab.test"]), r"asks for '\*"),
     "a URI": (serving(names=[*OWN, "spiffe://w-1"]), "not host names"),
     "an e-mail address": (serving(names=[*OWN, "w-1@lab.test"]), "not host names"),
     "no names": (serving(names=[]), "not host names"),
@@ -109,7 +109,7 @@ def test_garbage_is_an_objection_and_no_crash(garbage):
     assert "well-formed" in csr.review(request, LAB, []).objection
 
 
-def test_a_strangers_name_cannot_steer_the_terminal():
+def test_an_unknown_name_cannot_send_escape_codes_to_the_terminal():
     verdict = csr.review(as_filed(*client("\x1b[2Jw-1\n")), LAB, [])
     assert verdict.objection and verdict.node.isprintable()
 
@@ -175,4 +175,4 @@ def filed(second, signer=SERVING, outcome="Approved"):
 )
 def test_a_node_is_served_by_a_request_that_is_no_older_than_it(listed, now, unserved):
     node = {"metadata": {"creationTimestamp": "1970-01-01T00:00:30Z"}}
-    assert csr.uncertified(LAB, {"w-1": node, "stranger": node}, listed, now) == unserved
+    assert csr.uncertified(LAB, {"w-1": node, "unknown": node}, listed, now) == unserved

@@ -1,4 +1,4 @@
-"""Ingress settles and answers in every shape, and through every change of shape.
+"""Ingress answers with every node count, and after every change of the counts.
 
 The records of `loadBalancer.mode: dns` are the hardest test: each must lead to a router.
 """
@@ -20,7 +20,7 @@ ALONE = ["control-plane-1"]
 THREE = ["control-plane-1", "control-plane-2", "control-plane-3"]
 
 
-def shape(masters, workers=0, infra=0, earlier=None):
+def sized_plan(masters, workers=0, infra=0, earlier=None):
     history = earlier and History(
         is_installed=True,
         masters_schedulable=earlier.masters_schedulable,
@@ -62,11 +62,13 @@ def update(cluster, plan):
 
 
 def resize(cluster, **pools):
-    return update(cluster, shape(len(cluster.plan.control_plane), **pools, earlier=cluster.plan))
+    return update(
+        cluster, sized_plan(len(cluster.plan.control_plane), **pools, earlier=cluster.plan)
+    )
 
 
 def test_one_control_plane_node_keeps_the_router_unless_there_is_an_infra_pool(helper, tmp_path):
-    with closing(HollowCluster(shape(1, workers=2), tmp_path / "cluster")) as cluster:
+    with closing(HollowCluster(sized_plan(1, workers=2), tmp_path / "cluster")) as cluster:
         assert update(cluster, cluster.plan) == ALONE
         assert resize(cluster, workers=0) == ALONE
         assert resize(cluster, workers=1) == ALONE
@@ -85,7 +87,7 @@ def test_one_control_plane_node_keeps_the_router_unless_there_is_an_infra_pool(h
 
 
 def test_three_control_plane_nodes_take_routers_when_workers_run_short(helper, tmp_path):
-    with closing(HollowCluster(shape(3, workers=2), tmp_path / "cluster")) as cluster:
+    with closing(HollowCluster(sized_plan(3, workers=2), tmp_path / "cluster")) as cluster:
         assert update(cluster, cluster.plan) == ["w-1", "w-2"]
         assert resize(cluster, workers=0, infra=2) == ["infra-1", "infra-2"]
         assert resize(cluster, workers=3) == ["w-1", "w-2", "w-3"]

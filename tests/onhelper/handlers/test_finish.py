@@ -108,7 +108,7 @@ def test_a_new_password_replaces_the_old_on_every_replica(cluster):
     assert {log_in(cluster, "ada", PASSWORDS["ada"]) for _ in range(3)} == {401}
 
 
-def test_the_unreadable_hashes_of_release_0_1_0_are_mended(cluster, monkeypatch):
+def test_the_unreadable_hashes_of_release_0_1_0_are_fixed(cluster, monkeypatch):
     old = request_for(admins=["ada"], removeKubeadmin=True)
     hashes = old["steps"]["admins"]
     hashes["ada"] = hashes["ada"].replace("$2y$", "$2b$")
@@ -128,7 +128,7 @@ def test_the_unreadable_hashes_of_release_0_1_0_are_mended(cluster, monkeypatch)
     assert log_in(cluster, "ada", PASSWORDS["ada"]) == 302
 
 
-def test_a_balancer_that_does_not_answer_is_named(cluster, monkeypatch):
+def test_a_load_balancer_that_does_not_answer_is_named(cluster, monkeypatch):
     monkeypatch.setattr(login, "_ROLLOUT_SECONDS", 0)
     request = request_for(admins=["ada"])
     request["lab"]["ingress"] = ["192.168.7.5"]
@@ -319,7 +319,7 @@ def test_a_backups_consent_to_delete_an_add_ons_data_is_void(cluster):
 
 
 class Volumes:
-    """One volume of finish.nfs, and claims on it."""
+    """One volume of finish.nfs, and PVCs on it."""
 
     def __init__(self, cluster):
         self._api, self.name = cluster.api, "okd-infra-nfs-1"

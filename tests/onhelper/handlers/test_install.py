@@ -1,4 +1,4 @@
-"""What the install step makes of each thing that it can see."""
+"""What the install step decides in each state of the cluster."""
 
 from types import SimpleNamespace
 
@@ -22,14 +22,18 @@ NEW_HELPER = State(is_installed=True, members=None)
 
 
 def node(vm="vm", *, is_joining=False):
-    marks = {"okd-infra/vm": vm} if vm else {}
-    return {"metadata": {"annotations": marks | ({"okd-infra/joining": ""} if is_joining else {})}}
+    vm_annotation = {"okd-infra/vm": vm} if vm else {}
+    return {
+        "metadata": {
+            "annotations": vm_annotation | ({"okd-infra/joining": ""} if is_joining else {})
+        }
+    }
 
 
 def decision(saved, workers, unready=(), replaced=(), **view):
     nodes = {name: node() for name in MASTERS} | workers
-    complaints = {name: "not Ready" if name in unready else None for name in nodes}
-    cluster = ClusterView(**{"is_bootstrapped": True, "nodes": complaints} | view)
+    problems = {name: "not Ready" if name in unready else None for name in nodes}
+    cluster = ClusterView(**{"is_bootstrapped": True, "nodes": problems} | view)
     return decide(REQUEST, saved, cluster, nodes, set(replaced))
 
 
@@ -80,12 +84,12 @@ def test_a_deleted_node_is_awaited_only_if_its_vm_is_new():
     assert decision(State(is_installed=True, members={"w-1": "earlier"}), {}).awaited == {"w-1"}
 
 
-def test_only_nodes_with_our_mark_are_deleted_when_they_are_not_planned():
-    found = decision(GROWN, {"w-1": node(), "w-2": node(), "stranger": node(None)})
+def test_only_nodes_with_our_annotation_are_deleted_when_they_are_not_planned():
+    found = decision(GROWN, {"w-1": node(), "w-2": node(), "foreign": node(None)})
     assert found.obsolete == {"w-2"}
 
 
-def test_a_valid_request_is_seen_through_and_a_strangers_is_not():
+def test_only_a_valid_csr_is_waited_for():
     assert not decision(GROWN, {"w-1": node()}, pending=[["csr-1", "w-1", None]]).is_done
     assert decision(GROWN, {"w-1": node()}, pending=[["csr-1", "x", "it is odd"]]).is_done
 
@@ -105,7 +109,7 @@ def test_the_bootstrap_node_is_offered_until_its_work_is_done():
         pytest.param("earlier", None, True, id="its Node is deleted, and it is made again"),
     ],
 )
-def test_the_clusters_word_on_a_member_beats_the_helpers_note(
+def test_the_clusters_node_takes_precedence_over_the_helpers_record(
     helper, monkeypatch, noted, in_cluster, is_blank
 ):
     with state.changing() as saved:
@@ -115,4 +119,4 @@ def test_the_clusters_word_on_a_member_beats_the_helpers_note(
     nodes = {"w-1": node(in_cluster)} if in_cluster else {}
     monkeypatch.setattr(owned_nodes, "by_name", lambda *_: nodes)
     blank = owned_nodes.blank(REQUEST["lab"], REQUEST["vms"])
-    assert [node["name"] for node in blank] == ["w-1"] * is_blank
+    assert [node["name"] for node in blank] == (["w-1"] if is_blank else [])

@@ -18,7 +18,7 @@ from tests.testbed.okd.cluster.api import resource
 from tests.testbed.okd.node.kubelet import CHASSIS_ID, LEASES
 
 LAB = requests.lab(plan_of("workers.w: {count: 1, firstIp: 192.168.7.61}"))
-CENSUS = {"lab": LAB, "vms": {"w-1": "new"}}
+NODE_VMS = {"lab": LAB, "vms": {"w-1": "new"}}
 
 
 @pytest.fixture(scope="module")
@@ -74,8 +74,8 @@ def living_kubelet(plane, clock_error):
 def test_a_node_whose_kubelet_renews_its_lease_is_not_stale(plane, api, ready, clock_error):
     add_node(plane, ready)
     with living_kubelet(plane, clock_error):
-        assert kubelets.delete_stale_nodes(CENSUS) == []
-        assert "w-1" not in [node["name"] for node in owned_nodes.blank(LAB, CENSUS["vms"])]
+        assert kubelets.delete_stale_nodes(NODE_VMS) == []
+        assert "w-1" not in [node["name"] for node in owned_nodes.blank(LAB, NODE_VMS["vms"])]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_node_whose_kubelet_renews_its_lease_is_not_stale(plane, api, ready, c
 def test_a_silent_node_goes_only_if_it_is_an_earlier_vms(plane, api, ready, vm, deleted):
     add_node(plane, ready, vm)
     renew(plane, seconds=1, clock_error=-5)
-    assert kubelets.delete_stale_nodes(CENSUS) == deleted
+    assert kubelets.delete_stale_nodes(NODE_VMS) == deleted
     assert bool(plane.api.get("Node", "w-1")) != bool(deleted)
 
 
@@ -95,7 +95,7 @@ def test_a_running_vm_with_another_uuid_does_not_count_as_replaced(plane, api, r
         saved.is_installed = True
     add_node(plane, reports=reports)
     with living_kubelet(plane, clock_error=0):
-        membership = recovery.membership(CENSUS)
+        membership = recovery.membership(NODE_VMS)
     assert (membership["blank"], membership["joining"]) == ([], joining)
 
 

@@ -1,4 +1,4 @@
-"""The helper's last word on a worker's data, against a real API server."""
+"""The helper's checks that keep a worker's data from being deleted, against a real API server."""
 
 import pytest
 
@@ -22,7 +22,7 @@ def planned(count, *, delete_data=False):
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    """a-2 alone reaches the claim default/db."""
+    """Only a-2 can reach the PVC default/db."""
     cluster = HollowCluster(planned(3), tmp_path_factory.mktemp("cluster"))
     try:
         only = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a-2"]}]}
@@ -70,15 +70,15 @@ def delete(cluster, name, disks=(), *, is_of_0_2_0=False):
     pre_delete({"node": request, "disks": list(disks)})
 
 
-def test_the_last_node_that_reaches_a_claim_is_not_drained(cluster):
-    with pytest.raises(Failure, match="a-2 is the last node that can reach the claims default/db"):
+def test_the_last_node_that_reaches_a_pvc_is_not_drained(cluster):
+    with pytest.raises(Failure, match="a-2 is the last node that can reach the PVCs default/db"):
         drain_removed(requests.drain_removed(planned(1)))
     assert cordoned(cluster) == []
     drain_removed(requests.drain_removed(planned(1, delete_data=True)))
     assert cordoned(cluster) == ["a-2", "a-3"]
 
 
-def test_its_guard_refuses_too_until_an_update_has_brought_consent(cluster):
+def test_the_pre_delete_hook_refuses_too_until_an_update_has_brought_consent(cluster):
     with pytest.raises(Failure, match=r"disks scsi1 .* default/db.*workers.a.deleteData"):
         delete(cluster, "a-2", [DISK])
     assert cordoned(cluster) == []
@@ -88,8 +88,8 @@ def test_its_guard_refuses_too_until_an_update_has_brought_consent(cluster):
     assert cordoned(cluster) == ["a-2"]
 
 
-def test_a_guard_of_0_2_0_passes_only_for_a_node_that_an_update_has_looked_at(cluster):
-    with pytest.raises(Failure, match="an earlier okd-infra saved its guard"):
+def test_a_hook_of_0_2_0_passes_only_for_a_node_that_an_update_has_looked_at(cluster):
+    with pytest.raises(Failure, match="its pre-delete hook is from an earlier okd-infra"):
         delete(cluster, "a-3", is_of_0_2_0=True)
     drain_removed(requests.drain_removed(planned(2)))
     delete(cluster, "a-3", is_of_0_2_0=True)

@@ -21,8 +21,8 @@ from tests.stacks import plan_of
 
 HOUR = 3600
 MASTER = "192.168.7.21"
-# Like the real one, it consumes its inputs, and reuses the certificates that it finds.
 KEYS = {"material": {}, "current": "ssh-ed25519 AAAA", "former": []}
+# Like the real installer, it consumes its inputs, and reuses the certificates that it finds.
 INSTALLER = """
 [ "$1" = coreos ] && exec cat stream.json
 for folder; do :; done
@@ -286,7 +286,7 @@ MIRRORS = {"cluster.imageMirrors": [{"source": "docker.io", "mirrors": ["mirror.
 
 @pytest.fixture
 def trusted(run, helper):
-    """The bundle that the installer gets, on a helper that also trusts a private authority."""
+    """The bundle that the installer gets, on a helper that also trusts a private CA."""
     store = helper.root / "etc/ssl/certs/ca-certificates.crt"
     store.parent.mkdir(parents=True, exist_ok=True)
     store.write_text(Path(certifi.where()).read_text() + authority("The helper's"))
@@ -313,7 +313,7 @@ def test_an_agent_install_with_mirrors_and_a_bundle_still_trusts_public_registri
     assert "no room" not in "".join(capsys.readouterr())
 
 
-def test_a_long_bundle_gets_the_most_wanted_authorities_and_a_word(trusted, capsys):
+def test_a_long_bundle_gets_the_most_wanted_cas_and_a_note(trusted, capsys):
     own = authority("Mine") * (55_000 // len(authority("Mine")))
     bundle = trusted(MIRRORS | {"cluster.trustBundle": own})
     assert bundle.startswith(own)
@@ -322,7 +322,7 @@ def test_a_long_bundle_gets_the_most_wanted_authorities_and_a_word(trusted, caps
     assert "cluster.trustBundle leaves no room for" in "".join(capsys.readouterr())
 
 
-def test_a_bundle_or_mirrors_alone_leave_the_systems_authorities_in_force(trusted):
+def test_a_bundle_or_mirrors_alone_leave_the_systems_cas_in_force(trusted):
     assert trusted({"cluster.trustBundle": authority("Mine")}) == authority("Mine")
     assert trusted(MIRRORS) == ""
 

@@ -1,4 +1,4 @@
-"""The proof of a storage class and the registry's claim, against a real API server."""
+"""The test PVC of a storage class, and the registry's PVC, against a real API server."""
 
 from contextlib import closing
 
@@ -81,7 +81,7 @@ def disks(cluster):
 
 
 def attempt(api):
-    """Why the class is not proved yet."""
+    """Why the class is not verified yet."""
     try:
         return pvcs.verify_class(api, "kept")
     except objects.NotYet as error:
@@ -154,7 +154,7 @@ def test_the_registrys_claim_fails_the_update_until_a_class_binds_it(running, ap
         finish.await_registry(finishing.registry_wait(PLAN))
 
     add_class(running, api)
-    # Kubernetes gives the claim its class too, but only at its next round, in up to 15 s.
+    # Kubernetes gives the PVC its class too, but only at its next round, in up to 15 s.
     touch = {"metadata": {"labels": {"seen": "again"}}}
     running.api.patch("PersistentVolumeClaim", "okd-infra-registry", touch, REGISTRY)
     monkeypatch.setattr(finish, "_PROVISION_SECONDS", 40)

@@ -122,7 +122,7 @@ def test_a_capability_and_its_finishing_step_come_in_one_edit(cluster):
 
 
 @pytest.mark.parametrize(("name", "pool"), [("compute-1", "worker"), ("control-plane-1", "master")])
-def test_a_node_that_its_owner_has_cordoned_holds_up_no_start(
+def test_a_node_that_the_user_has_cordoned_holds_up_no_start(
     cluster, offer, name, pool, capsys, monkeypatch
 ):
     monkeypatch.setattr(operators, "REQUIRED_POOL_SECONDS", 0)
@@ -169,7 +169,7 @@ def test_a_minor_release_is_judged_by_its_own_channel_and_nothing_changes(offer)
     offer.release["risks"] = [risk("It eats disks.")]
     assert offer.assess()["doubts"] == ["It eats disks. https://issues.example/1"]
     offer.release["is_listed"] = False
-    assert "lists no way from 4.21.0 to 4.22.1" in offer.assess()["doubts"][0]
+    assert "lists no upgrade from 4.21.0 to 4.22.1" in offer.assess()["doubts"][0]
     assert "its risks are unknown" in offer.assess(is_served=False)["doubts"][0]
     assert offer.present_spec() == offer.spec
 
@@ -186,7 +186,7 @@ def test_only_force_makes_an_obstacle_of_what_the_cluster_would_refuse(cluster, 
 
 def test_a_risk_that_applies_stops_the_upgrade_and_the_channel_is_set_back(cluster, offer):
     offer.release["risks"] = [risk("Not here.", applies=False), risk("Here.", applies=True)]
-    with pytest.raises(Failure, match=r"is as it was:\n  Here\. https"):
+    with pytest.raises(Failure, match=r"was not changed:\n  Here\. https"):
         offer.take()
     assert (offer.present_spec(), cluster.versions.requests) == (offer.spec, [])
 

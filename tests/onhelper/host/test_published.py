@@ -10,7 +10,7 @@ PEM = "a certificate and its key"
 
 
 @pytest.fixture
-def borrow(helper, web):
+def fetch(helper, web):
     """Serves as the first helper, and then stands for a second one that has no certificate."""
     helper.program("haproxy")
     write(paths.SEAL, b"ab" * 32 + b"\n")
@@ -18,18 +18,18 @@ def borrow(helper, web):
     (issued := paths.PUBLISHED / "issued.pem").unlink()
     web.files["/published"] = paths.SEALED.read_bytes()
 
-    def borrow():
+    def fetch():
         published.copy_from_first_helper({"url": f"{web.url}/published"})
         return issued.read_text() if issued.exists() else None
 
-    return borrow
+    return fetch
 
 
-def test_it_travels_encrypted(borrow, web):
+def test_it_travels_encrypted(fetch, web):
     assert PEM.encode() not in web.files["/published"]
-    assert borrow() == PEM
+    assert fetch() == PEM
 
 
-def test_a_file_in_the_format_of_0_2_0_is_passed_over(borrow, web):
+def test_a_file_in_the_format_of_0_2_0_is_passed_over(fetch, web):
     web.files["/published"] = b"U2FsdGVkX1+AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=\n"
-    assert borrow() is None
+    assert fetch() is None
