@@ -45,8 +45,7 @@ _KINDS_THAT_ADD_KINDS = (
 class Run:
     """Applies one add-on.
 
-    Each object is added to the inventory before it is applied, so an interrupted run loses track of
-    none.
+    Each object is added to the inventory before it is applied, so an interrupted run forgets none.
     """
 
     def __init__(

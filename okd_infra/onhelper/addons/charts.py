@@ -126,8 +126,8 @@ class Release:
             if not (live and objects.is_ours(live)) or is_hook(manifest):
                 continue
             if not self._owner.items() <= annotations_of(live).items():
-                # Helm owns only the fields that it changes. The rest would be removed with the old
-                # owner.
+                # Helm owns only the fields that it changes. Releasing the old field manager would
+                # remove the others.
                 owned = annotated(manifests.applicable(manifest, ""), self._owner)
                 labels = owned["metadata"].get("labels") or {}
                 owned["metadata"]["labels"] = labels | {"app.kubernetes.io/managed-by": "Helm"}

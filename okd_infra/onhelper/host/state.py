@@ -34,8 +34,7 @@ class State:
     has_begun: bool = False  # a node has the certificates, so they must not be regenerated
     is_bootstrapped: bool = False
     is_installed: bool = False
-    # Each node's VM UUID at the end of the last update. None on a helper that is new to the
-    # cluster.
+    # Each node's VM UUID after the last update. None on a helper that is new to the cluster.
     members: dict[str, str] | None = field(default_factory=dict)
     converged_digest: str = ""  # of the nodes and the placement at that time
     finished: dict[str, str] = field(default_factory=dict)  # finishing step to its digest
