@@ -232,7 +232,7 @@ def cluster(helper):  # noqa: F811
 
 def test_a_faulty_certificate_replaces_no_other(cluster):
     assert cluster.renew(stack(WHOLE)) == WHOLE
-    with pytest.raises(Failure, match=r"tlsCertificate is self-signed.*keeps its own"):
+    with pytest.raises(Failure, match=r"tlsCertificate is self-signed.*was not applied"):
         cluster.renew(alone())
     assert cluster.renew(stack(LEAF.pem)) == WHOLE
 

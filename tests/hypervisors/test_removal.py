@@ -59,7 +59,7 @@ def test_a_worker_with_extra_disks_leaves_only_with_consent(before, after, said)
     [
         ({"unused0": "lvm:vm-1-disk-1"}, NO_VOLUMES, "disks unused0 (lvm:vm-1-disk-1)"),
         ({"virtio3": "/dev/sdb,size=1T"}, None, "disks virtio3 (/dev/sdb)"),
-        ({}, NO_VOLUMES | {"claims": {"data-1": ["shop/db"]}}, "can reach the claims shop/db"),
+        ({}, NO_VOLUMES | {"claims": {"data-1": ["shop/db"]}}, "can reach the PVCs shop/db"),
         ({"scsi1": DRIVERS}, NO_VOLUMES, "disks scsi1 (zfs:vm-9999-pvc-1234)"),
         ({"scsi1": DRIVERS}, NO_VOLUMES | {"reachable": ["pvc-1234"]}, ""),
         ({"scsi1": DRIVERS}, None, ""),  # its guard decides

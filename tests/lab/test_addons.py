@@ -112,7 +112,7 @@ def test_a_failure_names_its_object_and_its_reason(lab):
     assert "addons.typo: PersistentVolumeClaim typo/x: " in said
     assert "acessModes" in said
     assert "cert-manager has no channel fast. Use stable." in said
-    assert "addons.later: not begun" in said
+    assert "addons.later: skipped" in said
 
 
 def test_the_helper_installs_git_for_a_remote_base(lab):

@@ -122,7 +122,7 @@ def test_an_upgrade_ends_with_a_backup_that_restores_and_a_repeat_adds_none(lab)
     write(lab, "before")
     recovery.publish(lab, V4_22)
     lab.okd.releases[V4_22]["is_listed"] = False
-    assert "lists no way" in lab.refused("upgrade", "--yes")
+    assert "lists no upgrade" in lab.refused("upgrade", "--yes")
     assert "has no tag 4.22 yet" in lab.say("upgrade", "--yes", "--allow-not-recommended")
     assert catalog_tag(lab) == "4.21"
     listed = lab.say("backup", "--list")

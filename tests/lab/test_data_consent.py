@@ -50,7 +50,7 @@ def test_a_removal_or_a_rename_is_refused_at_preview_with_disks_and_claims(lab):
         with lab.edited({"workers.data": None, "workers.db": POOLS["data"]}):
             output = lab.refusal()
         assert NAMED_DISK in output
-        assert "the last node that can reach the claims default/database" in output
+        assert "the last node that can reach the PVCs default/database" in output
         with lab.edited({"workers.data.count": 0}):
             assert NAMED_DISK in lab.failed_up()
             assert NAMED_DISK in lab.failed_up("--target", "**data-1**", "--target-dependents")

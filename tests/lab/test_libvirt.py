@@ -83,7 +83,9 @@ def test_disks_change_at_once_and_sizes_by_a_restart(lab):
 @soak
 def test_a_control_plane_vm_resists_replace_and_a_worker_is_drained(lab):
     before = installed(lab).kvm.uuids()
-    assert "master0 stays" in lab.failed_up("--replace", lab.urn("cluster-node-master0-vm"))
+    assert "master0 was not deleted" in lab.failed_up(
+        "--replace", lab.urn("cluster-node-master0-vm")
+    )
     lab.run_pod("app", "worker0")
     lab.expect_new_vms("worker0")
     lab.up("--replace", lab.urn("cluster-node-worker0-vm"))

@@ -41,7 +41,7 @@ def lab(tmp_path_factory):
 
 
 def test_each_machine_is_asked_for_and_installed_once_on_its_named_disk(lab):
-    assert "by its card 00:15:5d:01:00:03. This erases /dev/nvme0n1" in lab.first_update
+    assert "by its NIC 00:15:5d:01:00:03. This erases /dev/nvme0n1" in lab.first_update
     assert "clears the boot sector of every other bootable disk" in lab.first_update
     lab.assert_converged()
     for name, machine in lab.machines.items():
@@ -113,7 +113,7 @@ def test_a_new_helper_erases_no_machine_whose_node_was_deleted(tmp_path):
         lab.okd.oc("delete", "node", "gpu")
         lab.vm("helper").destroy()
         update = lab.start_pulumi("up", "--refresh", "--skip-preview", "--suppress-outputs")
-        update.wait_for("gpu has had its one install")
+        update.wait_for("gpu is installed already")
         gpu.switch_on()
         wait_until(lambda: "gpu" in lab.ready_nodes(), "its old system's Node", 60)
         assert lab.node("gpu").boots == ["network", "disk", "disk"]

@@ -103,7 +103,7 @@ def test_a_twin_stack_is_refused_and_its_destroy_deletes_nothing(lab):
 def test_replace_drains_a_worker_and_spares_the_control_plane_and_data(lab):
     with lab.no_vm_touched():
         output = lab.failed_up("--replace", lab.urn("lab-node-control-plane-1-vm"))
-    assert "control-plane-1 stays" in output
+    assert "control-plane-1 was not deleted" in output
 
     lab.run_pod("web", "compute-1")
     with lab.no_vm_touched():
