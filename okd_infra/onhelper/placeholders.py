@@ -17,9 +17,9 @@ def secrets_named_in(value: object) -> set[str]:
 
 
 def filled(value: Any, secrets: Mapping[str, str]) -> Any:
-    """Replaces the placeholders in parsed values, so that a secret stays text whatever it holds."""
+    """Replaces the placeholders in parsed values, so that no secret is ever parsed as YAML."""
     if isinstance(value, str):
-        return _PLACEHOLDER.sub(lambda found: secrets.get(found[1], found[0]), value)
+        return _PLACEHOLDER.sub(lambda match: secrets.get(match[1], match[0]), value)
     if isinstance(value, dict):
         return {key: filled(item, secrets) for key, item in value.items()}
     return [filled(item, secrets) for item in value] if isinstance(value, list) else value
@@ -30,9 +30,10 @@ def filled_manifest(manifest: Any, secrets: Mapping[str, str]) -> Any:
     if not secrets:
         return manifest
     manifest = filled(manifest, secrets)
-    is_secret = (manifest["apiVersion"], manifest["kind"]) == ("v1", "Secret")
-    for key, encoded in (manifest.get("data") or {}).items() if is_secret else ():
-        with suppress(ValueError, TypeError):  # it is no text, or the server will refuse it
+    if (manifest["apiVersion"], manifest["kind"]) != ("v1", "Secret"):
+        return manifest
+    for key, encoded in (manifest.get("data") or {}).items():
+        with suppress(ValueError, TypeError):  # not text, or the server will refuse it
             text = base64.b64decode(encoded).decode()
             if _PLACEHOLDER.search(text):
                 manifest["data"][key] = base64.b64encode(filled(text, secrets).encode()).decode()

@@ -1,4 +1,4 @@
-"""Defines when a cluster is ready: named conditions, in the order that an install meets them."""
+"""Defines when a cluster is ready, as named conditions in the order that an install meets them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .protocol import ClusterView, Lab, Observation, planned
 class Condition(NamedTuple):
     name: str
     phase: str  # the install's phase, while this is the first condition that fails
-    faults: dict[str, str]  # by the name of what is unhealthy
+    faults: dict[str, str]  # the reason, by the name of the unhealthy object
 
 
 def conditions(lab: Lab, cluster: ClusterView, *, is_installed: bool) -> list[Condition]:
@@ -30,13 +30,13 @@ def conditions(lab: Lab, cluster: ClusterView, *, is_installed: bool) -> list[Co
     ]
 
 
-def phase(found: list[Condition]) -> str:
-    return next((condition.phase for condition in found if condition.faults), "ready")
+def phase(evaluated: list[Condition]) -> str:
+    return next((condition.phase for condition in evaluated if condition.faults), "ready")
 
 
-def phase_of(lab: Lab, seen: Observation) -> str:
-    found = conditions(lab, seen.cluster, is_installed=seen.is_installed)
-    return phase(found) if seen.is_prepared else "prepare"
+def phase_of(lab: Lab, observed: Observation) -> str:
+    evaluated = conditions(lab, observed.cluster, is_installed=observed.is_installed)
+    return phase(evaluated) if observed.is_prepared else "prepare"
 
 
 def missing(lab: Lab, cluster: ClusterView) -> dict[str, str]:
@@ -54,7 +54,7 @@ def unhealthy(cluster: ClusterView) -> dict[str, str]:
 
 
 def unhealthy_apart_from_cordons(cluster: ClusterView) -> dict[str, str]:
-    """The faults worth waiting for: not those caused by a node that the user keeps cordoned."""
+    """The faults to wait for. Leaves out those caused by a node that the user has cordoned."""
     excused = {f"machine config pool {name}" for name in cluster.held_pools}
     if "master" in cluster.held_pools:  # its operator waits for that pool, and then degrades
         excused |= {"operator machine-config", "cluster version"}
@@ -69,5 +69,5 @@ def counts(lab: Lab, cluster: ClusterView) -> str:
     return f"nodes {ready}/{wanted}, operators {operators.count(None)}/{len(operators)}"
 
 
-def _faults(complaints: Mapping[str, str | None]) -> dict[str, str]:
-    return {name: text for name, text in complaints.items() if text}
+def _faults(problems: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: text for name, text in problems.items() if text}

@@ -19,12 +19,12 @@ _CRIO_CONFIG = "/etc/crio/"
 
 class Refusal(NamedTuple):
     text: str
-    is_final: bool  # else the operator tries again, and a registry may answer then
+    is_final: bool  # if not, the operator retries, and the registry may answer then
     is_unverified: bool = False  # no trusted key has signed the image
 
 
 def order(version: str) -> tuple[list[int], bool, list[int]]:
-    """A sort key. A candidate, such as 4.21.0-okd-scos.ec.9, comes before its release."""
+    """The sort key of a version. A candidate (4.21.0-okd-scos.ec.9) precedes its release."""
     numbers = [int(number) for number in re.findall("[0-9]+", version)]
     return numbers[:3], not is_candidate(version), numbers[3:]
 
@@ -52,15 +52,15 @@ def wrong_step(running: str, wanted: str) -> str | None:
         return f"a cluster cannot go back to an older release\n  set cluster.version to {running}"
     if minor(running) in (minor(wanted), minor_before(minor(wanted))):
         return None
-    major, now = minor(running)
-    following = "5.0" if (major, now) == _LAST_OF_4 else f"{major}.{now + 1}"
+    major, running_minor = minor(running)
+    following = "5.0" if (major, running_minor) == _LAST_OF_4 else f"{major}.{running_minor + 1}"
     return f"that skips a minor release\n  upgrade to a release of {following} first"
 
 
-def not_upgradeable(found: Any, wanted: str) -> str | None:
-    """Why the ClusterVersion `found` refuses this minor release unless it is forced, if it does."""
-    upgradeable = condition(found, "Upgradeable")
-    is_minor = minor(wanted) != minor(found["status"]["desired"]["version"])
+def not_upgradeable(cluster_version: Any, wanted: str) -> str | None:
+    """Why the cluster refuses this minor release unless it is forced. None if it does not."""
+    upgradeable = condition(cluster_version, "Upgradeable")
+    is_minor = minor(wanted) != minor(desired(cluster_version))
     if is_minor and upgradeable.get("status") == "False":
         return f"the cluster is not Upgradeable: {one_line(upgradeable)}"
     return None
@@ -73,13 +73,13 @@ def health_obstacles(cluster: ClusterView) -> Iterator[str]:
 
 
 def budget_obstacles(budgets: list[Any], control_plane_size: int) -> Iterator[str]:
-    if control_plane_size == 1:  # the machine config operator then drains no node, nor a worker
+    if control_plane_size == 1:  # the machine config operator then drains no node at all
         return
     for budget in budgets:
         status = budget.get("status", {})
         if status.get("expectedPods") and not status.get("disruptionsAllowed"):
             name = "{namespace}/{name}".format_map(budget["metadata"])
-            yield f"the disruption budget {name} lets no pod go, and may block a drain"
+            yield f"the disruption budget {name} allows no eviction, and may block a drain"
 
 
 def loses_runc(completed: str, wanted: str) -> bool:
@@ -87,12 +87,12 @@ def loses_runc(completed: str, wanted: str) -> bool:
 
 
 def runc_blockers(machine_configs: list[Any]) -> Iterator[str]:
-    """Names what pins runc, as 4.17 did in every cluster. CRI-O fails if runc is missing."""
+    """Names the objects that pin runc, as 4.17 did in every cluster. CRI-O fails without runc."""
     for config in machine_configs:
         metadata = config["metadata"]
         if metadata["name"].startswith("rendered-") or not _pins_runc(config):
             continue
-        # The operator would make a deleted one again from its ContainerRuntimeConfig.
+        # The operator would recreate a deleted MachineConfig from its ContainerRuntimeConfig.
         owner = next(iter(metadata.get("ownerReferences", ())), {"kind": "MachineConfig"})
         source = f"{owner['kind'].lower()} {owner.get('name', metadata['name'])}"
         yield (
@@ -117,19 +117,24 @@ def _decoded(contents: dict[str, Any]) -> bytes:
     return gzip.decompress(content) if contents.get("compression") == "gzip" else content
 
 
-def refusal(found: Any, image: str, *, is_forced: bool) -> Refusal | None:
+def refusal(cluster_version: Any, image: str, *, is_forced: bool) -> Refusal | None:
     """The cluster's refusal of this image, if any. For a forced request, it is never final."""
-    accepted = condition(found, "ReleaseAccepted")
-    said = one_line(accepted)
-    if accepted.get("status") != "False" or image not in said:
+    accepted = condition(cluster_version, "ReleaseAccepted")
+    message = one_line(accepted)
+    if accepted.get("status") != "False" or image not in message:
         return None
-    is_unverified = "cannot be verified" in said and not is_forced
-    is_unfit = "Precondition" in said and not is_forced
-    return Refusal(said, is_final=is_unverified or is_unfit, is_unverified=is_unverified)
+    is_unverified = "cannot be verified" in message and not is_forced
+    fails_precondition = "Precondition" in message and not is_forced
+    return Refusal(message, is_unverified or fails_precondition, is_unverified)
 
 
-def condition(found: Any, kind: str) -> dict[str, str]:
-    conditions = found["status"].get("conditions") or ()
+def desired(cluster_version: Any) -> str:
+    """The release that the cluster runs, or is being upgraded to."""
+    return str(cluster_version["status"]["desired"]["version"])
+
+
+def condition(cluster_version: Any, kind: str) -> dict[str, str]:
+    conditions = cluster_version["status"].get("conditions") or ()
     return next((entry for entry in conditions if entry["type"] == kind), {})
 
 

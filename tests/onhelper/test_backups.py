@@ -1,4 +1,4 @@
-"""Scheduled backups, through the helper's verbs and the workstation's commands."""
+"""Scheduled backups, through the helper's RPCs and the workstation's commands."""
 
 import gzip
 import hashlib
@@ -16,7 +16,7 @@ import pytest
 from okd_infra.errors import UserError
 from okd_infra.onhelper import paths, snapshots
 from okd_infra.onhelper.cluster import backups
-from okd_infra.onhelper.handlers import backups as verbs
+from okd_infra.onhelper.handlers import backups as handlers
 from okd_infra.onhelper.handlers import remove, reset
 from okd_infra.onhelper.host import backup_store, notes, state
 from okd_infra.onhelper.host.system import Failure
@@ -95,12 +95,12 @@ class Bed:
         self.plan = plan_of({"backup": settings} if settings else {})
         self.request = {"lab": facts.lab(self.plan), "backup": facts.backup(self.plan)}
         self.wait(60)
-        backups.provide(Mock(), *self.request.values())
+        backups.reconcile(Mock(), *self.request.values())
 
     def timer(self, after=DAY, times=1):
         for _ in range(times):
             self.wait(after)
-            verbs.back_up({**self.request, "period_seconds": DAY})
+            handlers.back_up({**self.request, "period_seconds": DAY})
 
     @property
     def local(self):
@@ -299,7 +299,7 @@ def test_a_former_volumes_data_keeps_the_helpers_vm_and_the_fix_works(bed):
 def test_a_server_that_is_away_holds_up_no_restore(bed):
     bed.update(keep=3, to=TO)
     bed.toggle_server()
-    notes.keep("restored", True)
+    notes.write("restored", True)
     bed.update(keep=4, to=TO)
     assert notes.read("backup")["error"]
 

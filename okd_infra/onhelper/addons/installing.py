@@ -24,10 +24,10 @@ def converge(api: kube.Api, request: ApplyAddons) -> None:
     leaving = [entry for name, entry in entries.items() if not (name in addons or entry.is_removed)]
     for driver in filter(None, (entry.driver for entry in leaving)):
         pvcs.refuse_if_used(api, driver)
-    due = _due(addons, entries, leaving)
-    for entry in (*leaving, *(entries[name] for name in due if name in entries)):
+    to_apply = _to_apply(addons, entries, leaving)
+    for entry in (*leaving, *(entries[name] for name in to_apply if name in entries)):
         _read_existing(discovery, request, entry)
-    runs = {n: Run(discovery, request, addons[n], entries.get(n) or Entry(n)) for n in due}
+    runs = {n: Run(discovery, request, addons[n], entries.get(n) or Entry(n)) for n in to_apply}
     for run in runs.values():
         run.all_runs = list(runs.values())
     _in_parallel(runs, Run.build)
@@ -43,23 +43,23 @@ def converge(api: kube.Api, request: ApplyAddons) -> None:
     of_charts = {name for run in runs.values() for name in run.of_chart}
     of_charts.update(*(entry.of_chart for entry in unchanged))
     for entry in (*leaving, *(run.entry for run in runs.values())):
-        _let_go(discovery, request, entry, runs.get(entry.name), wanted, of_charts)
+        _release_unwanted(discovery, request, entry, runs.get(entry.name), wanted, of_charts)
     for entry in entries.values():
         entry.leftovers -= wanted
     pruning.prune(discovery, entries.values(), wanted)
 
     for name, entry in entries.items():
         entry.digest = digest(addons[name]) if name in addons else ""
-        entry.deletes_data &= name in addons
+        entry.deletes_data = entry.deletes_data and name in addons
         if name in addons or entry.leftovers:
             entry.save(api)
         else:
-            entry.forget(api)
+            entry.delete(api)
     for entry in leaving:
         say(f"{entry.setting}: removed")
 
 
-def _due(
+def _to_apply(
     addons: Mapping[str, Addon], entries: Mapping[str, Entry], leaving: list[Entry]
 ) -> list[str]:
     """The add-ons to apply: those that have changed, and those that share an object with one."""
@@ -77,8 +77,8 @@ def _due(
 def _read_existing(discovery: Discovery, request: ApplyAddons, entry: Entry) -> None:
     if entry.has_chart:
         release = charts.Release(discovery, request, entry.name, entry.namespace)
-        places = release.read_existing(is_ours=not entry.is_release_foreign)
-        entry.of_chart |= {place.identity for place in places}
+        locations = release.read_existing(is_ours=not entry.is_release_foreign)
+        entry.of_chart |= {location.identity for location in locations}
         entry.objects |= entry.of_chart
         entry.save(discovery.api)
 
@@ -93,24 +93,25 @@ def _in_parallel(
         before = [started[name] for name in run.entry.after if name in runs and follows_after]
         try:
             if any(future.exception() for future in before):
-                raise Failure("not begun, because an add-on that it depends on has failed.")
+                raise Failure("skipped, because an add-on that it depends on has failed.")
             work(run)
         except Failure as error:
-            said = placeholders.masked(str(error), run.addon["secrets"])
-            raise Failure(f"{run.entry.setting}: {said}") from None
+            message = placeholders.masked(str(error), run.addon["secrets"])
+            raise Failure(f"{run.entry.setting}: {message}") from None
 
     order = TopologicalSorter({name: run.entry.after for name, run in runs.items()}).static_order()
     with ThreadPoolExecutor(len(runs) or 1) as pool:
-        for name in (name for name in order if name in runs):
-            started[name] = pool.submit(attempt, runs[name])
+        for name in order:
+            if name in runs:
+                started[name] = pool.submit(attempt, runs[name])
     errors = [error for future in started.values() if (error := future.exception())]
-    for error in (error for error in errors if not isinstance(error, Failure)):
-        raise error
+    if unexpected := [error for error in errors if not isinstance(error, Failure)]:
+        raise unexpected[0]
     if errors:
         raise Failure("\n".join(["", *map(str, errors), "Fix that, and run pulumi up."]))
 
 
-def _let_go(
+def _release_unwanted(
     discovery: Discovery,
     request: ApplyAddons,
     entry: Entry,
@@ -118,19 +119,19 @@ def _let_go(
     wanted: Collection[Identity],
     of_charts: Collection[Identity],
 ) -> None:
-    """Gives up the objects that an add-on no longer wants. `run` is None if it was removed."""
+    """Releases the objects that an add-on no longer wants. `run` is None if it was removed."""
     api = discovery.api
-    # What has moved, or is shared, loses the fields that only this add-on had set.
+    # An object that has moved, or is shared, loses the fields that only this add-on had set.
     for name in sorted((entry.objects | entry.leftovers) - (run.applied if run else set())):
         if name in wanted and (path := discovery.path(name)):
-            objects.release(api, path, entry.manager)
+            objects.release_fields(api, path, entry.manager)
     for name in sorted(entry.of_chart):
         if name in wanted and name not in of_charts and (path := discovery.path(name)):
-            objects.release_patches(api, path, objects.HELM)
-            objects.release(api, path, objects.HELM)
+            objects.release_patched_fields(api, path, objects.HELM)
+            objects.release_fields(api, path, objects.HELM)
 
     unwanted = {name for name in entry.objects if name not in wanted}
-    if entry.is_inexact:  # it may be one that an earlier update has left to the user
+    if entry.is_inexact:  # another namespace may be one that an earlier update left to the user
         unwanted = {n for n in unwanted if n.group_kind != NAMESPACE or n.name == entry.namespace}
     entry.leftovers = entry.leftovers | unwanted
     entry.objects, entry.of_chart = (run.wanted, run.of_chart) if run else (set(), set())
@@ -138,6 +139,6 @@ def _let_go(
     entry.save(api)
     if entry.has_chart and not (run and run.addon["chart"]):
         if not entry.is_release_foreign:
-            charts.Release(discovery, request, entry.name, entry.namespace).forget()
+            charts.Release(discovery, request, entry.name, entry.namespace).delete_history()
         entry.has_chart = entry.is_release_foreign = False
     entry.is_removed = run is None

@@ -9,8 +9,7 @@ from ..cluster import health, kube
 from ..host.system import Failure
 from . import inventory, objects, readiness
 
-_CLAIMS = f"/api/v1/namespaces/{inventory.NAMESPACE}/persistentvolumeclaims"
-_VOLUMES = "/api/v1/persistentvolumes"
+_PVCS = f"/api/v1/namespaces/{inventory.NAMESPACE}/persistentvolumeclaims"
 _NODE, _SINCE = "volume.kubernetes.io/selected-node", "okd-infra/selected-at"
 _ZONE = "topology.kubernetes.io/zone"
 _SECONDS_PER_HOST = 5
@@ -18,46 +17,45 @@ _SECONDS_PER_HOST = 5
 
 def verify_class(api: kube.Api, name: str) -> None:
     """Creates a test PVC. Raises NotYet until it is bound, and then deletes it."""
-    path = f"{_CLAIMS}/proof-{name}"
-    if not (found := api.find(path)):
+    path = f"{_PVCS}/proof-{name}"
+    if not (pvc := api.find(path)):
         size = {"requests": {"storage": "1Gi"}}
         spec = {"storageClassName": name, "accessModes": ["ReadWriteOnce"], "resources": size}
         metadata = {"name": f"proof-{name}", "annotations": _next_host(api, None)}
-        found = api.call("POST", _CLAIMS, {"metadata": metadata, "spec": spec})
-    if found["status"]["phase"] != "Bound" or "deletionTimestamp" in found["metadata"]:
-        reason, marks = readiness.last_warning(api, found), found["metadata"].get("annotations", {})
+        pvc = api.call("POST", _PVCS, {"metadata": metadata, "spec": spec})
+    if pvc["status"]["phase"] != "Bound" or "deletionTimestamp" in pvc["metadata"]:
+        reason, selection = readiness.last_warning(api, pvc), pvc["metadata"].get("annotations", {})
         # The storage may exist on only some hosts, so try the next one.
-        if reason and time.time() - float(marks.get(_SINCE, 0)) > _SECONDS_PER_HOST:
-            api.patch(path, {"metadata": {"annotations": _next_host(api, marks.get(_NODE))}})
+        if reason and time.time() - float(selection.get(_SINCE, 0)) > _SECONDS_PER_HOST:
+            api.patch(path, {"metadata": {"annotations": _next_host(api, selection.get(_NODE))}})
         reason = reason or "its driver has not answered"
-        raise objects.NotYet(f"a claim of the class {name} is not bound: {reason}")
+        raise objects.NotYet(f"a PVC of the class {name} is not bound: {reason}")
     delete_test_pvcs(api, name)
 
 
 def delete_test_pvcs(api: kube.Api, name: str) -> None:
     """Deletes the test PVC and the volumes of all tests, whatever the reclaim policy is."""
-    proof = f"proof-{name}"
-    for volume in api.items(_VOLUMES):
-        spec, claim = volume["spec"], volume["spec"].get("claimRef", {})
-        is_proof = claim.get("namespace") == inventory.NAMESPACE and claim["name"] == proof
-        # A volume that was made by hand can bind to the claim too, and may hold data.
-        is_made_for_it = volume["metadata"]["name"] == f"pvc-{claim.get('uid')}"
-        if is_proof and is_made_for_it and spec["persistentVolumeReclaimPolicy"] != "Delete":
+    pvc_name = f"proof-{name}"
+    for volume in api.items(kube.VOLUMES):
+        spec, pvc = volume["spec"], volume["spec"].get("claimRef", {})
+        is_test = pvc.get("namespace") == inventory.NAMESPACE and pvc["name"] == pvc_name
+        # A manually created volume can bind to the test PVC too, and may hold data.
+        is_made_for_it = volume["metadata"]["name"] == f"pvc-{pvc.get('uid')}"
+        if is_test and is_made_for_it and spec["persistentVolumeReclaimPolicy"] != "Delete":
             change = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
-            api.patch(f"{_VOLUMES}/{volume['metadata']['name']}", change)
-    api.delete(f"{_CLAIMS}/{proof}")
+            api.patch(f"{kube.VOLUMES}/{volume['metadata']['name']}", change)
+    api.delete(f"{_PVCS}/{pvc_name}")
 
 
 def refuse_if_used(api: kube.Api, driver: str) -> None:
-    users = [
-        "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
-        for volume in api.items(_VOLUMES)
+    pvcs = [
+        kube.pvc_name(volume)
+        for volume in filter(kube.is_bound, api.items(kube.VOLUMES))
         if volume["spec"].get("csi", {}).get("driver") == driver
-        and volume.get("status", {}).get("phase") == "Bound"
         and volume["spec"]["claimRef"]["namespace"] != inventory.NAMESPACE
     ]
-    if names := ", ".join(sorted(users)):
-        raise Failure(f"These claims still need {driver}: {names}. Delete them first.")
+    if names := ", ".join(sorted(pvcs)):
+        raise Failure(f"These PVCs still need {driver}: {names}. Delete them first.")
 
 
 def _next_host(api: kube.Api, last: str | None) -> dict[str, str]:
@@ -74,5 +72,5 @@ def _one_per_host(nodes: dict[str, Any]) -> list[str]:
     ready = sorted(health.ready(nodes))
     for name in sorted(ready, key=lambda name: bool(nodes[name]["spec"].get("taints"))):
         by_zone.setdefault(nodes[name]["metadata"].get("labels", {}).get(_ZONE), name)
-    # An existing machine is in no zone, and so can have no disk of the hypervisor's.
+    # An existing machine has no zone label, and cannot attach the hypervisor's disks.
     return [name for zone, name in by_zone.items() if zone] or list(by_zone.values())

@@ -15,7 +15,7 @@ _PHASES = {
     **dict.fromkeys(("Sync", "crd-install"), 0),
     **dict.fromkeys(("PostSync", "post-install", "post-upgrade"), 1),
 }
-# Within a wave. A pod reads these once, or is admitted by them, so they come before it.
+# The order within a wave. These kinds come first, because pods read them or are admitted by them.
 _EARLY_KINDS = (
     *("Namespace", "CustomResourceDefinition", "NetworkPolicy", "ResourceQuota", "LimitRange"),
     *("PriorityClass", "SecurityContextConstraints", "ServiceAccount", "Secret", "ConfigMap"),
@@ -42,7 +42,7 @@ def is_hook(manifest: Any) -> bool:
     return bool(_events(manifest))
 
 
-def goes_after_success(manifest: Any) -> bool:
+def is_deleted_after_success(manifest: Any) -> bool:
     policies = {*_words(manifest, f"{_ARGO}hook-delete-policy")}
     policies.update(_words(manifest, f"{_HELM}hook-delete-policy"))
     return is_hook(manifest) and not policies.isdisjoint(("HookSucceeded", "hook-succeeded"))

@@ -19,7 +19,7 @@ _STORES = (
     Path("/etc/ssl/certs/ca-certificates.crt"),
     Path("/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"),
 )
-# How their common names begin. If room is short, the last are left out.
+# Prefixes of the CAs' common names. If the bundle gets too long, the last are left out.
 _WANTED = (
     "Amazon Root CA",
     "DigiCert Global Root",
@@ -47,7 +47,7 @@ def added_to(install_config: str) -> str:
         if root in bundle:
             continue
         if len(bundle + root) > _LONGEST_BUNDLE:
-            say(f"cluster.trustBundle leaves no room for {name}; the mirrors may have to answer")
+            say(f"cluster.trustBundle leaves no room for {name}; only the mirrors may be usable")
             break
         bundle += root
     # PyYAML would write a name such as 1e3 without quotes, and the installer would read a number.
@@ -56,7 +56,7 @@ def added_to(install_config: str) -> str:
 
 def joined_with(bundle: str) -> str:
     """The bundle together with all the CAs that the helper trusts."""
-    context = _system()
+    context = _system_trust()
     # Go refuses a whole file for one certificate with a negative serial number.
     roots = sorted(
         ssl.DER_cert_to_PEM_cert(root)
@@ -66,7 +66,7 @@ def joined_with(bundle: str) -> str:
     return "".join([f"{bundle.rstrip()}\n", *(root for root in roots if root not in bundle)])
 
 
-def _system() -> ssl.SSLContext:
+def _system_trust() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     for store in filter(Path.exists, _STORES):
         context.load_verify_locations(store)
@@ -75,7 +75,7 @@ def _system() -> ssl.SSLContext:
 
 def _roots() -> list[tuple[str, str]]:
     """The names and certificates of the wanted CAs in the helper's store, the most wanted first."""
-    context = _system()
+    context = _system_trust()
     names = map(_common_name, context.get_ca_certs())
     known = sorted(zip(names, map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(True))))
     return [(name, root) for start in _WANTED for name, root in known if name.startswith(start)]

@@ -17,18 +17,18 @@ from ..host import backup_store, notes, state
 from ..host.backup_store import BackupStore
 from ..host.system import Failure, Progress, delete, run, run_into, say, write
 from ..protocol import Backup, Lab, LastBackup, Node, control_plane, newer_than_copies
-from . import kube
+from . import kube, node_keys
 
-# In `finished`, for a stack that has had the setting `backup`: its backups are still there.
+# The value in `State.finished` once `backup` is turned off. Its backups still exist.
 TURNED_OFF = "off"
 _KEY = paths.HOME / "backup-key"
-# When the timer made a backup that it has yet to copy. Like systemd's retries, a reboot ends it.
+# When the timer made a backup that is not copied yet. A reboot deletes this file, and also ends
+# systemd's retries.
 _RETRYING_SINCE = paths.JOBS / "backup-awaits-copy"
 _TIMER_SLACK_SECONDS = 300
-_MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
 _KEY_CONFIG = "99-master-okd-infra-backup"
-_ON_NODE = "/home/core/okd-infra-backup"
-_PATIENCE_SECONDS = 1200  # for the key to reach a node, and for the operators to settle
+_NODE_FOLDER = "/home/core/okd-infra-backup"
+_TIMEOUT_SECONDS = 1200  # for the key to reach a node, and the operators to get ready
 _SSH = (
     *("ssh", "-F", "none", "-l", "core", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"),
     *("-o", "ServerAliveInterval=15", "-o", "LogLevel=error"),
@@ -36,10 +36,10 @@ _SSH = (
 )
 
 
-def provide(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
+def reconcile(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
     """Sets backups up and tests them. With None, turns them off and keeps the existing ones."""
     if not backup:
-        api.delete(f"{_MACHINE_CONFIGS}/{_KEY_CONFIG}")
+        api.delete(f"{kube.MACHINE_CONFIGS}/{_KEY_CONFIG}")
         delete(_KEY, _KEY.with_suffix(".pub"), _RETRYING_SINCE)
         return
     is_first = not _KEY.exists() or not last()["name"]
@@ -47,8 +47,8 @@ def provide(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
     with backup_store.locked():
         if is_first:
             _retry(partial(_make, lab, backup), "a node that can make the first backup")
-        else:  # one more backup at each edit, retry or restore would soon displace the others
-            _retry(partial(_log_in, lab), "a node that takes the helper's backup key")
+        else:  # a backup at each edit, retry or restore would soon push out the older ones
+            _retry(partial(_log_in, lab), "a node that accepts the helper's backup key")
         if notes.read("restored"):  # backup.to may be down, which must not block a recovery
             _try_to_copy(lab, backup)
         else:
@@ -68,11 +68,11 @@ def run_schedule(lab: Lab, backup: Backup, period_seconds: int) -> None:
             _copy(lab, backup, prunes=True)
             delete(_RETRYING_SINCE)
         except (Failure, OSError) as error:
-            _note_error(error)
+            _record_error(error)
             raise
 
 
-def ensure_one_of(version: str, lab: Lab, backup: Backup) -> None:
+def ensure_backup_of(version: str, lab: Lab, backup: Backup) -> None:
     """Makes a backup unless the last one is of this release. A failed copy is only reported."""
     with backup_store.locked():
         if last().get("version") != version:
@@ -84,7 +84,7 @@ def _try_to_copy(lab: Lab, backup: Backup) -> None:
     try:
         _copy(lab, backup, prunes=False)
     except Failure as error:
-        _note_error(error)
+        _record_error(error)
         say(f"note: {error}")
 
 
@@ -93,8 +93,8 @@ def last() -> LastBackup:
     return notes.read("backup") or never
 
 
-def _note_error(error: Exception) -> None:
-    notes.keep("backup", {**last(), "error": str(error)})
+def _record_error(error: Exception) -> None:
+    notes.write("backup", {**last(), "error": str(error)})
 
 
 def _is_retry(period_seconds: int) -> bool:
@@ -110,7 +110,7 @@ class _NoNode(Failure):
 
 def _retry(attempt: Callable[[], None], awaited: str) -> None:
     text = f"waiting for {awaited}"
-    if error := Progress().retry(attempt, text, _PATIENCE_SECONDS, _NoNode, interval=3):
+    if error := Progress().retry(attempt, text, _TIMEOUT_SECONDS, _NoNode, interval=3):
         raise error
 
 
@@ -125,22 +125,13 @@ def _on_any_node(lab: Lab, act: Callable[[Node], None], what: str) -> None:
 
 
 def _authorize(api: kube.Api, source: str) -> None:
-    """Gives the helper's backup key to the control plane. That drains and reboots no node."""
+    """Authorizes the helper's backup key on the control plane. No node is drained or rebooted."""
     if not _KEY.exists():
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "okd-infra-backup", "-f", _KEY)
     public = run("ssh-keygen", "-y", "-f", _KEY).strip()
     line = f'restrict,from="{source}" {public}'
     users = [{"name": "core", "sshAuthorizedKeys": [line]}]
-    labels = {"machineconfiguration.openshift.io/role": "master"}
-    api.apply(
-        _MACHINE_CONFIGS,
-        {
-            "apiVersion": "machineconfiguration.openshift.io/v1",
-            "kind": "MachineConfig",
-            "metadata": {"name": _KEY_CONFIG, "labels": labels},
-            "spec": {"config": {"ignition": {"version": "3.2.0"}, "passwd": {"users": users}}},
-        },
-    )
+    node_keys.apply_config(api, _KEY_CONFIG, "master", {"users": users})
 
 
 def _log_in(lab: Lab) -> None:
@@ -151,23 +142,23 @@ def _log_in(lab: Lab) -> None:
 
 
 def _make(lab: Lab, backup: Backup) -> None:
-    store, credentials = backup_store.local(), snapshots.credentials(state.identity())
+    store, credentials = backup_store.local(), snapshots.credentials(state.credentials())
 
     def make(node: Node) -> None:
         with store.adding(name := store.new_name()) as folder:
             _fetch(node, folder / snapshots.ARCHIVE, backup["has_proxy"])
             for file, text in credentials.items():
                 write(folder / file, text.encode())
-        about, _ = snapshots.verify(store.folder / name / snapshots.ARCHIVE)
+        info, _ = snapshots.verify(store.folder / name / snapshots.ARCHIVE)
         made = LastBackup(name=name, made_at=time.time(), is_copied=False, error=None)
-        notes.keep("backup", {**made, "version": about["version"]})
+        notes.write("backup", {**made, "version": info["version"]})
         say(f"made the backup {name}, with etcd from {node['name']}")
 
     _on_any_node(lab, make, "back up etcd")
 
 
 def _fetch(node: Node, archive: Path, has_proxy: bool) -> None:
-    commands = snapshots.commands(_ON_NODE, has_proxy=has_proxy)
+    commands = snapshots.commands(_NODE_FOLDER, has_proxy=has_proxy)
     ssh = (*_SSH, "-i", _KEY, node["ip"])
     run(*ssh, shlex.join(commands.clean_up))  # after an interrupted run
     try:
@@ -180,7 +171,7 @@ def _fetch(node: Node, archive: Path, has_proxy: bool) -> None:
 
 def _copy(lab: Lab, backup: Backup, *, prunes: bool) -> None:
     """Copies new backups to backup.to, including those that were made while it was unreachable."""
-    notes.keep("backup", {**last(), "is_copied": False})
+    notes.write("backup", {**last(), "is_copied": False})
     if backup["to"]:
         try:
             with backup_store.remote(backup["to"], lab["zone"]) as remote:
@@ -192,7 +183,7 @@ def _copy(lab: Lab, backup: Backup, *, prunes: bool) -> None:
                 f"The backup was not copied to {backup['to']}: {error}\n"
                 f"Check backup.to, and that {backup['source']} may write there."
             ) from None
-    notes.keep("backup", {**last(), "is_copied": bool(backup["to"]), "error": None})
+    notes.write("backup", {**last(), "is_copied": bool(backup["to"]), "error": None})
 
 
 def _copy_newer(local: BackupStore, remote: BackupStore) -> None:

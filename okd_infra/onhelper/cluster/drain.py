@@ -25,30 +25,30 @@ def cordon(api: kube.Api, node: Any, reason: str) -> None:
 
 
 def uncordon(api: kube.Api, node: Any, reason: str) -> None:
-    if node["metadata"].get("annotations", {}).get(_CORDONED) == reason:
+    if kube.annotation(node, _CORDONED) == reason:
         change = {"metadata": {"annotations": {_CORDONED: None}}, "spec": {"unschedulable": None}}
         api.patch(owned_nodes.path(node), change)
 
 
-def is_cordoned_by_owner(node: Any) -> bool:
+def is_cordoned_by_user(node: Any) -> bool:
     is_ours = _CORDONED in node["metadata"].get("annotations", {})
     return bool(node["spec"].get("unschedulable")) and not is_ours
 
 
 def is_leaving(node: Any) -> bool:
-    return bool(node["metadata"].get("annotations", {}).get(_CORDONED) == REMOVAL)
+    return kube.annotation(node, _CORDONED) == REMOVAL
 
 
-def due(pods: list[Any], first: Collection[str], dead: Collection[str]) -> list[Any]:
-    """The pods that must go now. `first` has the ids of those that the drain began with.
+def pods_to_evict(pods: list[Any], initial: Collection[str], dead: Collection[str]) -> list[Any]:
+    """The pods to evict next. `initial` has the UIDs of the pods that the drain began with.
 
-    Routers go last, so that a drain which something else blocks has cost no traffic.
+    Routers are evicted last, so that a drain which another pod blocks interrupts no traffic.
     """
     left = [
         pod
         for pod in pods
         # A pod that tolerates the cordon comes back as often as it is evicted.
-        if pod["metadata"]["uid"] in first
+        if pod["metadata"]["uid"] in initial
         and not _belongs_to_the_node(pod)
         # A dead kubelet never confirms that a pod has ended.
         and not (pod["spec"]["nodeName"] in dead and "deletionTimestamp" in pod["metadata"])
@@ -70,19 +70,20 @@ def drain(
 
     def is_empty() -> bool:
         try:
-            complaints = health.complaints(api.items(kube.NODES), health.NODE)
-            pods = due(_pods_on(api, nodes), first, dead=set(filter(complaints.get, complaints)))
+            problems = health.problems(api.items(kube.NODES), health.NODE)
+            dead = {name for name, problem in problems.items() if problem}
+            pods = pods_to_evict(_pods_on(api, nodes), initial, dead)
             if all(map(_is_router, pods)):
                 before_routers()
             obstacles[:] = [_evict(api, pod["metadata"]) for pod in pods]
         except kube.ApiError as error:
             obstacles[:] = [str(error)]
-        progress.tell(f"draining {names}: {len(obstacles)} pods left")
+        progress.report(f"draining {names}: {len(obstacles)} pods left")
         return not obstacles
 
     for node in nodes:
         cordon(api, node, reason)
-    first = {pod["metadata"]["uid"] for pod in _pods_on(api, nodes)}
+    initial = {pod["metadata"]["uid"] for pod in _pods_on(api, nodes)}
     if wait_for(is_empty, timeout, interval=1):
         return
     for node in nodes:
@@ -112,7 +113,7 @@ def _evict(api: kube.Api, pod: Any) -> str:
         if "deletionTimestamp" not in pod:
             api.call("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", eviction)
     except kube.ApiError as error:
-        return f"{namespace}/{name} stays: {str(error).partition(': ')[2]}"
+        return f"{namespace}/{name} stays: {error.reason}"
     return f"{namespace}/{name} is ending"
 
 

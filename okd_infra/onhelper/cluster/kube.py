@@ -20,12 +20,15 @@ from ..host.system import Failure, json_that_is_yaml, wait_for
 from ..protocol import Lab, control_plane
 
 NODES = "/api/v1/nodes"
+VOLUMES = "/api/v1/persistentvolumes"
 CONFIG = "/apis/config.openshift.io/v1"
+MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
+MACHINE_CONFIG_POOLS = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools"
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
-_PATIENCE = 120
+_API_WAIT_SECONDS = 120
 _TIMEOUT = urllib3.Timeout(connect=2, read=15)
-_MOST_CONNECTIONS = 32
+_MAX_CONNECTIONS = 32
 
 
 class ApiError(Failure):
@@ -56,7 +59,7 @@ class Api:
 
     def find(self, path: str) -> Any:
         """Gets an object, or None if it does not exist."""
-        return self._if_found("GET", path)
+        return self._call_ignoring_404("GET", path)
 
     def items(self, path: str) -> list[Any]:
         """Lists a collection. The list is empty if the cluster does not know the kind yet."""
@@ -82,7 +85,7 @@ class Api:
         self.call("PATCH", f"{path}?{query}", wanted, "application/apply-patch+yaml")
 
     def delete(self, path: str) -> None:
-        self._if_found("DELETE", path)
+        self._call_ignoring_404("DELETE", path)
 
     def answers(self) -> bool:
         with suppress(ApiError):
@@ -107,7 +110,7 @@ class Api:
             raise ApiError(f"The API at {self._host} does not answer: {cause}") from None
         raise ApiError(f"{method} {path}: {_reason(answer)}", status)
 
-    def _if_found(self, method: str, path: str) -> Any:
+    def _call_ignoring_404(self, method: str, path: str) -> Any:
         try:
             return self.call(method, path)
         except ApiError as error:
@@ -118,25 +121,25 @@ class Api:
     def _send(
         self, method: str, url: str, content: bytes | None, headers: dict[str, str]
     ) -> tuple[int, bytes]:
-        """Sends a request to the first address that takes it. Returns the status and the body."""
-        # The server of a kept connection may have restarted, so that gets an attempt of its own.
+        """Sends a request to the first address that answers. Returns the status and the body."""
+        # A reused connection gets one extra attempt, because its server may have restarted.
         attempts = len(self._addresses) + (1 if self._pool.num_requests else 0)
         while True:
             pool, attempts = self._pool, attempts - 1
             try:
                 response = pool.urlopen(method, url, content, headers)
             except urllib3.exceptions.HTTPError as error:
-                self._move_on_from(pool)
+                self._fail_over_from(pool)
                 # If a new connection hangs, etcd is down, and the other servers would hang too.
                 is_timeout = isinstance(error, urllib3.exceptions.ReadTimeoutError)
                 if not attempts or (is_timeout and attempts < len(self._addresses)):
                     raise
             else:
                 if response.status >= 500:
-                    self._move_on_from(pool)
+                    self._fail_over_from(pool)
                 return response.status, response.data
 
-    def _move_on_from(self, failed: urllib3.HTTPSConnectionPool) -> None:
+    def _fail_over_from(self, failed: urllib3.HTTPSConnectionPool) -> None:
         """Switches to the next address, unless another thread already has."""
         if failed is self._pool:
             self._addresses = [*self._addresses[1:], self._addresses[0]]
@@ -148,16 +151,16 @@ def client(lab: Lab) -> Api:
     # A new helper has no load balancer yet. Before the install, the nodes would only time out.
     direct = [node["ip"] for node in control_plane(lab)]
     addresses = lab["api"] + (direct if state.load().is_installed else [])
-    # Users replace the certificate of `api`. That of `api-int` is always the cluster's own.
-    return Api(state.identity()["kubeconfig"], f"api-int.{lab['zone']}", addresses)
+    # Users can replace the certificate of `api`, but not that of `api-int`.
+    return Api(state.credentials()["kubeconfig"], f"api-int.{lab['zone']}", addresses)
 
 
-def reach(lab: Lab) -> Api:
-    """A client for the lab's API, once that answers."""
+def await_api(lab: Lab) -> Api:
+    """Waits until the lab's API answers, and returns a client for it."""
     api = client(lab)
-    if not wait_for(api.answers, _PATIENCE):
+    if not wait_for(api.answers, _API_WAIT_SECONDS):
         raise Failure(
-            f"The cluster's API has not answered for {_PATIENCE} s. "
+            f"The cluster's API has not answered for {_API_WAIT_SECONDS} s. "
             "okd-infra status says why. okd-infra start starts a stopped cluster; "
             "one that is half destroyed needs pulumi destroy again."
         )
@@ -172,16 +175,16 @@ def connect(address: str, port: int, host: str, tls: ssl.SSLContext) -> urllib3.
         server_hostname=host,
         ssl_context=tls,
         timeout=_TIMEOUT,
-        maxsize=_MOST_CONNECTIONS,
+        maxsize=_MAX_CONNECTIONS,
         retries=False,
     )
 
 
-def also_trusting(kubeconfig: str, authorities: str) -> str:
-    """The kubeconfig with more CA certificates, which `authorities` holds in PEM."""
+def also_trusting(kubeconfig: str, ca_bundle: str) -> str:
+    """The kubeconfig with the CA certificates of `ca_bundle` (PEM) added."""
     config, key = yaml.safe_load(kubeconfig), "certificate-authority-data"
     cluster = config["clusters"][0]["cluster"]
-    both = f"{_decoded(cluster[key]).strip()}\n{authorities}"
+    both = f"{_decoded(cluster[key]).strip()}\n{ca_bundle}"
     cluster[key] = base64.b64encode(both.encode()).decode()
     return yaml.safe_dump(config)
 
@@ -192,6 +195,21 @@ def seconds(timestamp: str) -> float:
 
 def created_at(resource: Any) -> float:
     return seconds(resource["metadata"]["creationTimestamp"])
+
+
+def annotation(resource: Any, key: str) -> str | None:
+    """An annotation's value. None if it is not set, or if `resource` is None."""
+    value: str | None = (resource or {}).get("metadata", {}).get("annotations", {}).get(key)
+    return value
+
+
+def is_bound(volume: Any) -> bool:
+    return bool(volume.get("status", {}).get("phase") == "Bound")
+
+
+def pvc_name(volume: Any) -> str:
+    """The NAMESPACE/NAME of the PVC that a volume is bound to."""
+    return "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
 
 
 def _decoded(data: str) -> str:

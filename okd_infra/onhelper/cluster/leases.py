@@ -10,45 +10,45 @@ from ..protocol import Lab
 from . import kube
 
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
-_DEFAULT_SECONDS = 40  # a kubelet renews four times within these
+_DEFAULT_SECONDS = 40  # a kubelet renews its lease four times in this period
 
 
 class Watch:
-    """Tells which leases were renewed since it was made. It compares no clocks."""
+    """Tells which leases were renewed since the watch began. It compares no clocks."""
 
     def __init__(self, api: kube.Api, lab: Lab) -> None:
         self._api, self._lab = api, lab
-        self.first = self._leases()
+        self.initial = by_node(api, lab)
 
     def renewed(self) -> set[str]:
         return {
             name
-            for name, lease in self._leases().items()
-            if lease.get("renewTime") != self.first.get(name, {}).get("renewTime")
+            for name, lease in by_node(self._api, self._lab).items()
+            if lease.get("renewTime") != self.initial.get(name, {}).get("renewTime")
         }
 
-    def _leases(self) -> dict[str, Any]:
-        return {
-            lease["metadata"]["name"].removesuffix(f".{self._lab['zone']}"): lease["spec"]
-            for lease in self._api.items(_LEASES)
-        }
+
+def by_node(api: kube.Api, lab: Lab) -> dict[str, Any]:
+    """The spec of each kubelet's lease, by the node's name in the plan."""
+    leases, suffix = api.items(_LEASES), f".{lab['zone']}"
+    return {lease["metadata"]["name"].removesuffix(suffix): lease["spec"] for lease in leases}
 
 
 def silent(api: kube.Api, lab: Lab, names: Collection[str], nodes: dict[str, Any]) -> set[str]:
-    """Those of `names` whose kubelets renew no lease. It can take a lease's lifetime to know."""
+    """The nodes in `names` whose kubelets renew no lease. May wait for a lease's duration."""
     if not names:
         return set()
     watch, began = Watch(api, lab), time.monotonic()
-    leases = {name: watch.first.get(name, {}) for name in names}
-    gone = {name for name in names if _is_given_up(nodes.get(name, {}), leases[name])}
-    unheard = set(names) - gone
-    while unheard and time.monotonic() - began < max(_lifetime(leases[n]) for n in unheard):
+    leases = {name: watch.initial.get(name, {}) for name in names}
+    dead = {name for name in names if _is_known_dead(nodes.get(name, {}), leases[name])}
+    not_renewed = set(names) - dead
+    while not_renewed and time.monotonic() - began < max(_lifetime(leases[n]) for n in not_renewed):
         time.sleep(0.5)
-        unheard -= watch.renewed()
-    return gone | unheard
+        not_renewed -= watch.renewed()
+    return dead | not_renewed
 
 
-def _is_given_up(node: Any, lease: Any) -> bool:
+def _is_known_dead(node: Any, lease: Any) -> bool:
     """Whether both the node controller and our own clock say that the kubelet is gone."""
     conditions = node.get("status", {}).get("conditions") or []
     is_unknown = any((c["type"], c["status"]) == ("Ready", "Unknown") for c in conditions)

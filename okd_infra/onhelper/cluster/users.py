@@ -1,7 +1,7 @@
-"""OpenShift's users and groups.
+"""Reads and writes OpenShift's users and groups.
 
-Rights go by a user's name, and a name goes to whoever logs in with it first, by any provider.
-So a name is reserved for its owner before it is given a right.
+Permissions are bound to a user name, and the first login with that name gets it, from any identity
+provider. So a name is reserved for its owner before it gets a permission.
 """
 
 from __future__ import annotations
@@ -34,9 +34,9 @@ def providers_of(user: Any) -> set[str]:
     return {identity.partition(":")[0] for identity in (user or {}).get("identities") or ()}
 
 
-def reserve(api: kube.Api, name: str, identity: str, found: Any) -> None:
+def reserve(api: kube.Api, name: str, identity: str, existing: Any) -> None:
     """Reserves a user name for one identity. The OAuth server then gives it to no other."""
-    user = found or {"metadata": {"name": name, "labels": {RESERVED: ""}}}
+    user = existing or {"metadata": {"name": name, "labels": {RESERVED: ""}}}
     _save(api, USERS, user | {"kind": "User", "identities": [identity]})
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from .. import upgrades
 from ..host import notes
 from ..protocol import ClusterInfo
 from . import kube
@@ -19,21 +20,22 @@ _SIGNER = (
 def cluster_info(api: kube.Api) -> ClusterInfo | None:
     """The cluster's id and version. If the API is down, as in a restore, the last ones seen."""
     with suppress(kube.ApiError, KeyError):
-        found = api.get(PATH)
+        cluster_version = api.get(PATH)
         # An upgrade that has begun counts, since there is no way back from it.
-        running = found["status"]["desired"]["version"]
-        notes.keep("about", ClusterInfo(cluster_id=found["spec"]["clusterID"], version=running))
+        running = upgrades.desired(cluster_version)
+        cluster_id = cluster_version["spec"]["clusterID"]
+        notes.write("about", ClusterInfo(cluster_id=cluster_id, version=running))
     known: ClusterInfo | None = notes.read("about")
     return known
 
 
-def has_settled(found: Any) -> bool:
-    return bool(found["status"]["history"][0]["state"] == "Completed")
+def is_upgrade_complete(cluster_version: Any) -> bool:
+    return bool(cluster_version["status"]["history"][0]["state"] == "Completed")
 
 
-def completed(found: Any) -> str:
+def completed(cluster_version: Any) -> str:
     """The newest release whose upgrade has completed, or else the one that was installed."""
-    history = found["status"]["history"]
+    history = cluster_version["status"]["history"]
     newest = next((entry for entry in history if entry["state"] == "Completed"), history[-1])
     return str(newest["version"])
 
@@ -43,6 +45,5 @@ def installed_at(api: kube.Api) -> float:
 
 
 def signer_expiry(api: kube.Api) -> float | None:
-    annotations = (api.find(_SIGNER) or {}).get("metadata", {}).get("annotations", {})
-    expiry = annotations.get("auth.openshift.io/certificate-not-after")
+    expiry = kube.annotation(api.find(_SIGNER), "auth.openshift.io/certificate-not-after")
     return kube.seconds(expiry) if expiry else None

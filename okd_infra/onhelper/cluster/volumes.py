@@ -1,4 +1,4 @@
-"""A default storage class whose volumes are NFS folders on the helper. It needs no image.
+"""Provides a default storage class whose volumes are NFS folders on the helper. It runs no pod.
 
 A folder that holds data is never offered to another PVC.
 """
@@ -18,16 +18,15 @@ from ..protocol import Nfs
 from . import kube
 
 CLASS = "okd-infra-nfs"
-SIZE = "100Gi"  # NFS enforces none; this is the registry's claim
+SIZE = "100Gi"  # NFS enforces no size; the registry's PVC asks for this much
 _CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
-_VOLUMES = "/api/v1/persistentvolumes"
 
 
-def provide(api: kube.Api, nfs: Nfs | None) -> None:
+def reconcile(api: kube.Api, nfs: Nfs | None) -> None:
     names = [f"{CLASS}-{number + 1}" for number in range(nfs["volumes"] if nfs else 0)]
     for volume in _ours(api):
-        if volume["metadata"]["name"] not in names and not _is_bound(volume):
-            api.delete(f"{_VOLUMES}/{volume['metadata']['name']}")
+        if volume["metadata"]["name"] not in names and not kube.is_bound(volume):
+            api.delete(f"{kube.VOLUMES}/{volume['metadata']['name']}")
     if not nfs:
         api.delete(f"{_CLASSES}/{CLASS}")
         return
@@ -41,10 +40,10 @@ def provide(api: kube.Api, nfs: Nfs | None) -> None:
             "provisioner": "kubernetes.io/no-provisioner",
         },
     )
-    lost = [v for v in _ours(api) if _is_bound(v) and not _folder(v).exists()]
+    lost = [v for v in _ours(api) if kube.is_bound(v) and not _folder(v).exists()]
     for name in names:
         folder = paths.VOLUMES / name
-        _make(folder)
+        _make_folder(folder)
         spec = {
             "storageClassName": CLASS,
             "capacity": {"storage": SIZE},
@@ -54,9 +53,9 @@ def provide(api: kube.Api, nfs: Nfs | None) -> None:
             "nfs": {"server": nfs["server"], "path": str(folder)},
         }
         volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
-        if has_data(folder) and not api.find(f"{_VOLUMES}/{name}"):
-            api.call("POST", _VOLUMES, {**volume, "spec": {**spec, "claimRef": _no_pvc()}})
-        api.apply(_VOLUMES, {**volume, "spec": spec})
+        if has_data(folder) and not api.find(f"{kube.VOLUMES}/{name}"):
+            api.call("POST", kube.VOLUMES, {**volume, "spec": {**spec, "claimRef": _no_such_pvc()}})
+        api.apply(kube.VOLUMES, {**volume, "spec": spec})
     protect_data(api)
     if lost:
         _report_loss(lost)
@@ -64,22 +63,22 @@ def provide(api: kube.Api, nfs: Nfs | None) -> None:
 
 def protect_data(api: kube.Api) -> None:
     """Keeps other PVCs from binding a folder that holds data. A restore can lose its binding."""
-    found = _ours(api)
-    for volume in found:
+    ours = _ours(api)
+    for volume in ours:
         if not volume["spec"].get("claimRef") and has_data(_folder(volume)):
             name, version = (volume["metadata"][key] for key in ("name", "resourceVersion"))
-            change = {"metadata": {"resourceVersion": version}, "spec": {"claimRef": _no_pvc()}}
-            api.patch(f"{_VOLUMES}/{name}", change)
-            say(f"note: the volume {name} holds an earlier claim's data, and is now Released")
-    _follow_pvcs([volume for volume in found if _is_bound(volume)])
+            metadata, spec = {"resourceVersion": version}, {"claimRef": _no_such_pvc()}
+            api.patch(f"{kube.VOLUMES}/{name}", {"metadata": metadata, "spec": spec})
+            say(f"note: the volume {name} holds an earlier PVC's data, and is now Released")
+    _track_pvcs([volume for volume in ours if kube.is_bound(volume)])
 
 
 def has_data(folder: Path) -> bool:
     return folder.is_dir() and any(folder.iterdir())
 
 
-def set_aside(folders: list[Path]) -> Path:
-    """Moves the folders into a new one that no volume uses, and returns that."""
+def move_aside(folders: list[Path]) -> Path:
+    """Moves the folders into a new folder that no volume uses, and returns its path."""
     aside = paths.VOLUMES / time.strftime("before-%Y%m%d-%H%M%S")
     aside.mkdir(mode=0o700, exist_ok=True)
     for folder in folders:
@@ -87,56 +86,57 @@ def set_aside(folders: list[Path]) -> Path:
     return aside
 
 
-def _no_pvc() -> dict[str, str]:
+def _no_such_pvc() -> dict[str, str]:
     """A reference to a PVC that does not exist. It makes a volume Released, so nothing binds it."""
     return {"namespace": "okd-infra", "name": "earlier-data", "uid": str(uuid.uuid4())}
 
 
-def _follow_pvcs(bound: list[Any]) -> None:
-    """Records each volume's PVCs, and moves the data aside if a restore revives an earlier one."""
+def _track_pvcs(bound: list[Any]) -> None:
+    """Records each volume's PVCs. Moves the data aside if a restore brings an earlier PVC back."""
     history: dict[str, list[list[str]]] = notes.read("volume-claims") or {}
     for volume in bound:
-        folder, claim = _folder(volume), [_claim(volume), volume["spec"]["claimRef"]["uid"]]
+        folder, pvc = _folder(volume), [kube.pvc_name(volume), volume["spec"]["claimRef"]["uid"]]
         earlier = history.setdefault(folder.name, [])
-        if earlier[-1:] == [claim]:
+        if earlier[-1:] == [pvc]:
             continue
-        if claim in earlier and (latest := earlier[-1][0]) != claim[0] and has_data(folder):
-            aside = set_aside([folder])
-            _make(folder)
-            say(f"note: {claim[0]} is empty; the data of {latest} is in {aside} on the helper")
-        earlier.append(claim)
-    notes.keep("volume-claims", history)
+        if pvc in earlier and (latest := earlier[-1][0]) != pvc[0] and has_data(folder):
+            aside = move_aside([folder])
+            _make_folder(folder)
+            say(f"note: {pvc[0]} is empty; the data of {latest} is in {aside} on the helper")
+        earlier.append(pvc)
+    notes.write("volume-claims", history)
 
 
 def _report_loss(volumes: list[Any]) -> None:
-    """Fails once for volumes whose data is gone. Their PVCs are still Bound, and would hide it."""
+    """Fails once for volumes whose data is gone. Their PVCs stay Bound, which hides the loss."""
+    lines = []
     for volume in volumes:
-        _make(_folder(volume))
-    lines = [f"  {_claim(volume)} is now the empty folder {_folder(volume)}" for volume in volumes]
+        _make_folder(_folder(volume))
+        lines.append(f"  {kube.pvc_name(volume)} is now the empty folder {_folder(volume)}")
     advice = "Restore their data there or delete them, and restart their pods. Then run pulumi up."
-    raise Failure("\n".join(["The data of these claims was lost with the helper:", *lines, advice]))
+    raise Failure("\n".join(["The data of these PVCs was lost with the helper:", *lines, advice]))
 
 
-def _make(folder: Path) -> None:
+def _make_folder(folder: Path) -> None:
     if not folder.exists():
         folder.mkdir()
         folder.chmod(0o777)  # pods run as arbitrary users
 
 
 def pvcs(api: kube.Api) -> list[str]:
-    return [_claim(volume) for volume in _ours(api) if _is_bound(volume)]
+    return [kube.pvc_name(volume) for volume in _ours(api) if kube.is_bound(volume)]
 
 
 def refuse_if_bound(api: kube.Api) -> None:
     if names := ", ".join(pvcs(api)):
-        raise Failure(f"finish.nfs is off, but these claims use it: {names}. Delete them first.")
+        raise Failure(f"finish.nfs is off, but these PVCs use it: {names}. Delete them first.")
 
 
 def _ours(api: kube.Api) -> list[Any]:
     """The volumes that we created. A user's own volume may name our storage class too."""
     return [
         volume
-        for volume in api.items(_VOLUMES)
+        for volume in api.items(kube.VOLUMES)
         if volume["spec"].get("storageClassName") == CLASS
         and re.fullmatch(rf"{CLASS}-\d+", volume["metadata"]["name"])
     ]
@@ -144,11 +144,3 @@ def _ours(api: kube.Api) -> list[Any]:
 
 def _folder(volume: Any) -> Path:
     return paths.VOLUMES / str(volume["metadata"]["name"])
-
-
-def _claim(volume: Any) -> str:
-    return "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
-
-
-def _is_bound(volume: Any) -> bool:
-    return bool(volume.get("status", {}).get("phase") == "Bound")

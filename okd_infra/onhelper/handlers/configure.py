@@ -1,4 +1,4 @@
-"""The phase CONFIGURE, which makes a machine serve as a helper. It runs there as one job."""
+"""Runs the phase CONFIGURE, which sets a machine up as a helper, as one job on that machine."""
 
 from __future__ import annotations
 
@@ -25,21 +25,21 @@ def configure(request: Configure) -> None:
 
 
 def tasks(request: Configure) -> list[Task]:
-    def task(name: str, rpc: Rpc[Request, Any], given: Request) -> Task:
-        return Task(name, lambda: _handle(rpc, given), inputs=[given, request["attempt"]])
+    def task(name: str, rpc: Rpc[Request, Any], arguments: Request) -> Task:
+        return Task(name, lambda: _handle(rpc, arguments), inputs=[arguments, request["attempt"]])
 
-    found = [task("installing packages", SETUP, request["packages"])]
+    result = [task("installing packages", SETUP, request["packages"])]
     if credentials := request["credentials"]:
-        found.append(task("checking the cluster's credentials", STORE_CREDENTIALS, credentials))
+        result.append(task("checking the cluster's credentials", STORE_CREDENTIALS, credentials))
     if drains := request["drains"]:
         # Before the files, so that DNS and HAProxy still serve the nodes that are drained.
-        found.append(task("draining workers that leave", DRAIN_REMOVED, drains))
-    found.append(task("applying the HAProxy and DNS files", FILES, request["files"]))
-    return found
+        result.append(task("draining workers that leave", DRAIN_REMOVED, drains))
+    result.append(task("applying the HAProxy and DNS files", FILES, request["files"]))
+    return result
 
 
 def _handle(rpc: Rpc[Request, Any], request: Request) -> None:
-    # Only now, because the module may need a library that the first task has just installed.
+    # The import is late, because the module may need a library that the first task installs.
     importlib.invalidate_caches()
     importlib.import_module(f".{rpc.module}", __package__)
     rpc.handler(request)

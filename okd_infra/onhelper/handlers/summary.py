@@ -1,4 +1,4 @@
-"""Tells the stack what to keep in its record at the end of an update."""
+"""Returns the facts that the stack saves in its record at the end of an update."""
 
 from __future__ import annotations
 
@@ -9,5 +9,5 @@ from ..protocol import SUMMARY, LabRequest, Summary
 
 @SUMMARY.handled_by
 def summary(request: LabRequest) -> Summary:
-    about = version.cluster_info(kube.client(request["lab"]))
-    return Summary(identity=state.identity(), about=about, finished=state.load().finished)
+    info = version.cluster_info(kube.client(request["lab"]))
+    return Summary(identity=state.credentials(), about=info, finished=state.load().finished)

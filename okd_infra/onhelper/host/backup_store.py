@@ -24,7 +24,7 @@ def locked() -> AbstractContextManager[None]:
 
 
 class BackupStore:
-    """A folder of backups. Each name ends with the id of the install that it was made of."""
+    """A folder of backups. Each backup's name ends with the id of its cluster's install."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -33,8 +33,8 @@ class BackupStore:
 
     def names(self) -> list[str]:
         """This cluster's backups, the oldest first."""
-        found = (path.name for path in self.folder.glob(_NAMES))
-        own = [name for name in found if name.endswith(f"-{self._install_id}")]
+        listed = (path.name for path in self.folder.glob(_NAMES))
+        own = [name for name in listed if name.endswith(f"-{self._install_id}")]
         return sorted(own, key=lambda name: (self._sequence(name), name))
 
     def other_names(self) -> list[str]:
@@ -48,7 +48,7 @@ class BackupStore:
 
     @contextmanager
     def adding(self, name: str) -> Iterator[Path]:
-        """Yields a folder to fill. It gets its name once the backup in it has been verified."""
+        """Yields a folder to fill, which is renamed to `name` once its backup has been verified."""
         partial = self.folder / f".partial-{self._install_id}"
         delete(partial)
         self.folder.mkdir(mode=0o700, exist_ok=True)

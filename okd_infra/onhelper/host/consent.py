@@ -18,7 +18,7 @@ _FILE = paths.HOME / "consent.json"
 class Consent:
     format: int = FORMAT
     delete_data: dict[str, bool] = field(default_factory=dict)  # by pool
-    planned: list[str] | None = None  # the nodes; None until an update has said
+    planned: list[str] | None = None  # the planned nodes; None until an update has saved them
 
     def is_given_for(self, pool: str | None) -> bool:
         return self.delete_data.get(pool or "", False)
@@ -34,6 +34,6 @@ def load() -> Consent:
 def update(delete_data: dict[str, bool], planned: list[str]) -> None:
     """Saves the current settings. A pool that has left the stack file keeps its last value."""
     before = load()
-    now = Consent(delete_data={**before.delete_data, **delete_data}, planned=planned)
-    if now != before:
-        write_json(_FILE, asdict(now))
+    current = Consent(delete_data={**before.delete_data, **delete_data}, planned=planned)
+    if current != before:
+        write_json(_FILE, asdict(current))

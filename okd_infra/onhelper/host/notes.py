@@ -1,4 +1,4 @@
-"""Small JSON files with what the helper last saw or did. They may be lost with the helper."""
+"""Stores small JSON files ("notes") of recent events. A new helper starts with none."""
 
 from __future__ import annotations
 
@@ -17,6 +17,6 @@ def read(name: str) -> Any:
     return json.loads(file.read_text()) if file.exists() else None
 
 
-def keep(name: str, value: object) -> None:
+def write(name: str, value: object) -> None:
     if read(name) != value:
         write_json(FOLDER / f"{name}.json", value)

@@ -22,11 +22,11 @@ _LOCK_SECONDS = 600
 
 
 def install(request: Packages) -> None:
-    by_manager = _by_apt if request["package_manager"] == "apt" else _by_dnf
+    install_packages = _apt_install if request["package_manager"] == "apt" else _dnf_install
     began, tries = time.monotonic(), 0
     while True:
         try:
-            by_manager(request)
+            install_packages(request)
             return
         except Failure as error:
             tries += 1
@@ -34,13 +34,13 @@ def install(request: Packages) -> None:
             is_locked = " lock" in str(error) and time.monotonic() - began < _LOCK_SECONDS
             if tries >= _TRIES and not is_locked:
                 raise Failure(
-                    f"{error}\nCheck the helper's way to its packages: network.gateway, "
+                    f"{error}\nCheck the settings for package downloads: network.gateway, "
                     "dns.forwarders, cluster.proxy, helper.packageMirror and helper.packages."
                 ) from None
             time.sleep(2)
 
 
-def _by_apt(request: Packages) -> None:
+def _apt_install(request: Packages) -> None:
     listed = output_of("dpkg-query", "--show", "--showformat=${db:Status-Abbrev}${Package}\n")
     present = {line[3:] for line in listed.splitlines() if line.startswith("ii ")}
     if not (missing := [name for name in request["packages"] if name not in present]):
@@ -54,19 +54,19 @@ def _by_apt(request: Packages) -> None:
         apt += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=-"]
     environment = {"DEBIAN_FRONTEND": "noninteractive", **request["web"]["proxy_environment"]}
     enabled_before = set(_STARTED_AT_BOOT.iterdir())
-    with _daemons_held_back():
-        if any(_DPKG_JOURNAL.iterdir()):  # the power failed while it ran
+    with _daemon_starts_blocked():
+        if any(_DPKG_JOURNAL.iterdir()):  # dpkg was interrupted, as by a power failure
             run("dpkg", "--configure", "--pending", environment=environment)
         run(*apt, "--error-on=any", "update", environment=environment)
         run(*apt, "--no-install-recommends", "install", *missing, environment=environment)
-    # A reboot now must not start them with their stock files, which take each other's ports.
+    # A reboot must not start the daemons with their default files, whose ports conflict.
     for link in set(_STARTED_AT_BOOT.iterdir()) - enabled_before:
         if link.stem in request["daemons"]:
             link.unlink()
 
 
 @contextmanager
-def _daemons_held_back() -> Iterator[None]:
+def _daemon_starts_blocked() -> Iterator[None]:
     is_ours = not _POLICY.exists() or b"okd-infra" in _POLICY.read_bytes()
     if is_ours:
         write(_POLICY, _FORBID_STARTS, 0o755)
@@ -75,17 +75,18 @@ def _daemons_held_back() -> Iterator[None]:
     finally:
         if is_ours:
             _POLICY.unlink()
-        if not _TIMESYNCD.exists():  # chrony's package has replaced it
+        if not _TIMESYNCD.exists():  # chrony's package has replaced timesyncd
             succeeds("systemctl", "stop", _TIMESYNCD.name)
 
 
-def _by_dnf(request: Packages) -> None:
+def _dnf_install(request: Packages) -> None:
     packages = request["packages"]
     if succeeds("rpm", "--query", "--whatprovides", *packages):
         return
     say(f"installing {', '.join(packages)}")
     dnf = ["dnf", "--assumeyes", "--setopt=install_weak_deps=False"]
-    for name, path in request["repositories"].items() if request["mirror"] else ():
-        dnf += [f"--repo={name}", f"--setopt={name}.baseurl={request['mirror']}/{path}"]
-        dnf += [f"--setopt={name}.mirrorlist=", f"--setopt={name}.metalink="]
+    if mirror := request["mirror"]:
+        for name, path in request["repositories"].items():
+            dnf += [f"--repo={name}", f"--setopt={name}.baseurl={mirror}/{path}"]
+            dnf += [f"--setopt={name}.mirrorlist=", f"--setopt={name}.metalink="]
     run(*dnf, "install", *packages, environment=request["web"]["proxy_environment"])

@@ -13,8 +13,8 @@ from .system import Failure, delete, locked, read_stored, write, write_json
 
 FORMAT = 1
 _FILE = paths.HOME / "state.json"
-# The fields that the file spells otherwise.
-_KEYS = {
+# The fields that have another name in the file.
+_STORED_KEYS = {
     "generated_at": "made_at",
     "inputs_digest": "made_from",
     "node_addresses": "made_for",
@@ -31,28 +31,28 @@ class State:
     inputs_digest: str = ""
     node_addresses: dict[str, str] = field(default_factory=dict)
     frozen: dict[str, str] = field(default_factory=dict)
-    has_begun: bool = False  # some node holds the certificates, so they are never made again
+    has_begun: bool = False  # a node has the certificates, so they must not be regenerated
     is_bootstrapped: bool = False
     is_installed: bool = False
-    # Each member's VM when an update last ended. None on a helper that is new to the cluster.
+    # Each node's VM UUID after the last update. None on a helper that is new to the cluster.
     members: dict[str, str] | None = field(default_factory=dict)
     converged_digest: str = ""  # of the nodes and the placement at that time
     finished: dict[str, str] = field(default_factory=dict)  # finishing step to its digest
 
 
 def load() -> State:
-    names = {key: name for name, key in _KEYS.items()}
+    names = {key: name for name, key in _STORED_KEYS.items()}
     return State(**{names.get(k, k): value for k, value in read_stored(_FILE, FORMAT).items()})
 
 
 def as_stored(state: State) -> dict[str, Any]:
-    return {_KEYS.get(name, name): value for name, value in asdict(state).items()}
+    return {_STORED_KEYS.get(name, name): value for name, value in asdict(state).items()}
 
 
-def identity() -> ClusterCredentials:
-    if not (known := load().identity):
+def credentials() -> ClusterCredentials:
+    if not (stored := load().identity):
         raise Failure("The cluster has no credentials yet. Run pulumi up.")
-    return known
+    return stored
 
 
 def reset() -> None:
@@ -61,11 +61,10 @@ def reset() -> None:
     delete(paths.KUBECONFIG)
 
 
-def write_kubeconfig(known: ClusterCredentials) -> None:
+def write_kubeconfig(identity: ClusterCredentials) -> None:
     """Writes a kubeconfig for `api-int`, whose certificate users cannot replace."""
-    write(
-        paths.KUBECONFIG, known["kubeconfig"].replace("https://api.", "https://api-int.").encode()
-    )
+    text = identity["kubeconfig"].replace("https://api.", "https://api-int.")
+    write(paths.KUBECONFIG, text.encode())
 
 
 @contextmanager

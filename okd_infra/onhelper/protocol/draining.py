@@ -1,4 +1,4 @@
-"""Removing nodes and volumes."""
+"""The calls that drain nodes which are being removed, and protect their volumes."""
 
 from __future__ import annotations
 
@@ -16,10 +16,6 @@ class DrainRemoved(TypedDict):
     timeout: int
 
 
-class DrainResult(TypedDict, total=False):
-    drained_at: float  # only if a node was drained
-
-
 class WithPool(TypedDict, total=False):
     pool: str  # not in a request that 0.2.0 saved
 
@@ -28,7 +24,7 @@ class NodeToDelete(WithPool):
     lab: Lab
     name: str
     role: str
-    vm: str  # the one that is about to be deleted
+    vm: str  # the UUID of the VM that is about to be deleted
     timeout: int
 
 
@@ -49,13 +45,11 @@ class NodeRemoval(TypedDict):
 class NodeVolumes(TypedDict):
     """What happens to the bound volumes if some nodes are removed."""
 
-    claims: dict[str, list[str]]  # by node: NAMESPACE/NAME of those that no other node can reach
+    claims: dict[str, list[str]]  # by node, the PVCs (NAMESPACE/NAME) that only it can reach
     reachable: list[str]  # the names of the volumes that another node can reach
 
 
 NODE_VOLUMES = Rpc[NodeRemoval, NodeVolumes]("node-volumes", "node_removal")
-DRAIN_REMOVED = Rpc[DrainRemoved, DrainResult](
-    "release", "node_removal", is_job=True, must_end=True
-)
+DRAIN_REMOVED = Rpc[DrainRemoved, None]("release", "node_removal", is_job=True, must_finish=True)
 VOLUMES = Rpc[LabRequest, Volumes]("volumes", "node_removal")
 PRE_DELETE = Rpc[Deletion, None]("pre-delete", "node_removal")
