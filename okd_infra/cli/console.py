@@ -84,8 +84,7 @@ def _describe(login: dict[str, str]) -> str:
 
 def _how_to_reach(plan: Plan, options: str) -> str:
     lines = [
-        "If this machine cannot resolve the console's name, add these lines",
-        "(the stack output hostsFile) to /etc/hosts:",
+        "If this machine cannot resolve the console's name, add these lines to /etc/hosts:",
         indent(records.workstation_hosts(plan).strip(), "  "),
     ]
     if plan.hardware.is_nat:

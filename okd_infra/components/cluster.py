@@ -20,7 +20,7 @@ from okd_infra.plan import Machine, Plan
 from okd_infra.render import addon_requests, kubeconfig, records, requests, serving
 from okd_infra.state.changes import changes, format_changes
 
-_LONG_OUTPUTS = "machines", "dnsRecords"
+_LONG_OUTPUTS = "machines", "dnsRecords", "hostsFile"
 
 
 class Cluster(pulumi.ComponentResource):
@@ -123,8 +123,8 @@ class Cluster(pulumi.ComponentResource):
     def export(self, *, details: bool = False) -> None:
         """Makes `outputs` the stack's outputs.
 
-        `machines` and `dnsRecords` need `details`, because Pulumi prints them after every update,
-        where they push an error off the screen.
+        `machines`, `dnsRecords` and `hostsFile` need `details`, because Pulumi prints the outputs
+        after an error, where these would push it off the screen.
         """
         for key, value in self.outputs.items():
             if details or key not in _LONG_OUTPUTS:

@@ -1,7 +1,6 @@
 """The machine that gives the cluster its DNS, DHCP, boot files, load balancer and time."""
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
 import pulumi
@@ -102,17 +101,14 @@ class HelperNode(pulumi.ComponentResource):
 
     def _show_files(self) -> None:
         """Lets `pulumi preview --diff` show the changed lines, which CONFIGURE's request hides."""
-        files = configure.files_to_show(self._site.plan, self.machine)
+        lines = configure.lines_to_show(self._site.plan, self.machine)
         options = pulumi.ResourceOptions(
             parent=self,
             depends_on=[self.configured.resource],  # saved only after they are applied
             protect=self._site.is_protected or None,
         )
         pulumi.ComponentResource(
-            "okd-infra:index:Files",
-            f"{self._prefix}-files",
-            {PurePosixPath(path).stem: text for path, text in files.items()},
-            options,
+            "okd-infra:index:Files", f"{self._prefix}-files", {"lines": lines}, options
         ).register_outputs({})
 
     def _contact(self, uuid: pulumi.Output[str]) -> Step:

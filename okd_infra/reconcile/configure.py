@@ -1,5 +1,7 @@
 """Builds the request for the phase CONFIGURE. Its tasks are in the helper's program."""
 
+from pathlib import PurePosixPath
+
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import helper, requests
@@ -26,13 +28,16 @@ def request(
     )
 
 
-def files_to_show(plan: Plan, machine: Machine) -> dict[str, str]:
-    """The HAProxy and DNS files by their paths, with placeholders for secrets."""
+def lines_to_show(plan: Plan, machine: Machine) -> str:
+    """Every line of the HAProxy and DNS files after its file's name, with placeholders for secrets.
+
+    They are one text, because Pulumi's diff prints an unchanged property in full.
+    """
     parts = helper.parts(plan, machine, Credentials.placeholders(plan))
     shown = (part for part in parts if part.service.name in _SHOWN_SERVICES)
-    return {
-        file.path: file.content
-        for part in shown
-        for file in part.files
-        if not file.path.startswith(UNITS)
-    }
+    files = (file for part in shown for file in part.files if not file.path.startswith(UNITS))
+    return "".join(
+        f"{PurePosixPath(file.path).name} | {line}\n"
+        for file in files
+        for line in file.content.splitlines()
+    )

@@ -32,7 +32,7 @@ def from_behind_nat(plan: Plan) -> str:
     ports = {6443: api, 443: ingress, 80: ingress}
     manager = "/etc/NetworkManager"
     groups = {
-        "To resolve the cluster's names on the host, add hostsFile to its /etc/hosts.": [],
+        "To resolve the cluster's names on the host, add those lines to its /etc/hosts.": [],
         # The domain comes first: without one, every query of the host would go to the helper.
         "Or, with systemd-resolved (Fedora, Ubuntu), run there:": [
             f"sudo resolvectl domain {bridge} '~{plan.zone}'",
@@ -43,7 +43,7 @@ def from_behind_nat(plan: Plan) -> str:
             f"printf '[main]\\ndns=dnsmasq\\n' | sudo tee {manager}/conf.d/okd-infra.conf",
             "sudo systemctl reload NetworkManager",
         ],
-        "To let your LAN in, point the names in hostsFile at the host.": [],
+        "To let your LAN in, point the names in those lines at the host.": [],
         "With SELinux (Fedora, EL), first run there:": [
             "sudo setsebool systemd_socket_proxyd_bind_any=on systemd_socket_proxyd_connect_any=on"
         ],

@@ -5,7 +5,9 @@ import shlex
 
 import pytest
 
+from okd_infra import Cluster
 from okd_infra.cli import console
+from okd_infra.engine.internals import revealed
 from okd_infra.onhelper.cluster import admins
 from okd_infra.render import records
 from tests.cli.test_deployed import Stack
@@ -33,8 +35,8 @@ def stack(tmp_path):
 
 
 def test_the_password_is_shown_only_by_the_command_that_is_printed(stack):
-    stack.hold(update := engine.up())
-    password = engine.revealed(update.sent_outputs["kubeadminPassword"])
+    stack.hold(update := engine.up(program=lambda: Cluster("cluster").export(details=True)))
+    password = revealed(update.sent_outputs["kubeadminPassword"])
 
     text = stack.say("console", "-s", "lab").stdout
     found = json.loads(stack.say("console", "-s", "lab", "--json").stdout)

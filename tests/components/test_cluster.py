@@ -54,8 +54,7 @@ def test_outputs(first_up):
     assert outputs["kubeadminPassword"] == IDENTITY["kubeadmin_password"]
     assert outputs["apiUrl"] == "https://api.okd.lab.example:6443"
     assert outputs["consoleUrl"] == "https://console-openshift-console.apps.okd.lab.example"
-    assert not {"machines", "dnsRecords"} & outputs.keys()
-    assert "api.okd.lab.example" in outputs["hostsFile"]
+    assert not {"machines", "dnsRecords", "hostsFile"} & outputs.keys()
     assert "pulumi config set okd-infra:bootstrap false" in outputs["nextStep"]
     assert len(outputs["nextStep"]) < 150  # where Pulumi cuts an output off
 
@@ -78,7 +77,7 @@ def test_the_flag_removes_the_bootstrap_node_and_no_other_vm_changes(installed):
     }
     assert vms(retired).items() <= vms(installed).items()
     address = "192.168.7.19"
-    assert address in installed["cluster-helper-files"].inputs["haproxy"]
+    assert address in installed["cluster-helper-files"].inputs["lines"]
     assert address not in json.dumps([retired.files(), retired["cluster-helper-files"].inputs])
     assert "bootstrap" not in retired.outputs["nextStep"]
 
@@ -193,7 +192,7 @@ def test_the_names_of_resources_never_change(first_up):
 
 
 def test_a_program_that_crashes_keeps_the_record(installed, monkeypatch):
-    monkeypatch.setattr("okd_infra.reconcile.configure.files_to_show", lambda *_: 1 / 0)
+    monkeypatch.setattr("okd_infra.reconcile.configure.lines_to_show", lambda *_: 1 / 0)
     crashed = attempt(settings(WORKERS), after=installed)
     assert isinstance(crashed.error, ZeroDivisionError)
     assert crashed.sent_outputs[RECORD] == installed.sent_outputs[RECORD]

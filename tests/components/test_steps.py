@@ -158,9 +158,10 @@ def test_an_edit_runs_the_phases_and_changes_no_hook(edit):
 def test_the_files_that_a_preview_shows_are_those_that_are_applied_and_no_secret(first_up):
     update = first_up("standard")
     shown, applied = update["cluster-helper-files"].sent, update.files()
-    assert shown["haproxy"] == applied["/etc/haproxy/haproxy.cfg"]
-    assert shown["dnsmasq"] == applied["/etc/dnsmasq.conf"]
-    assert shown["hosts"] == applied["/etc/okd-infra/hosts"]
+    lines = [line.split(" | ", 1) for line in shown["lines"].splitlines()]
+    for path in "/etc/haproxy/haproxy.cfg", "/etc/dnsmasq.conf", "/etc/okd-infra/hosts":
+        of_file = [line for name, line in lines if path.endswith(f"/{name}")]
+        assert of_file == applied[path].splitlines()
 
 
 def test_no_input_holds_a_path_of_the_workstation(first_up, name):

@@ -64,8 +64,8 @@ def test_an_install_that_is_killed_resumes_with_the_same_certificates(lab):
 def test_outputs_hold_a_kubeconfig_that_works(lab):
     outputs = lab.outputs()
     assert outputs["apiUrl"] == f"https://api.{ZONE}:6443"
-    assert f"192.168.40.15 api.{ZONE}" in outputs["hostsFile"]
-    assert f"server=/{ZONE}/192.168.40.15" in lab.say("console")
+    assert f"192.168.40.15 api.{ZONE}" in (advice := lab.say("console"))
+    assert f"server=/{ZONE}/192.168.40.15" in advice
     assert "bootstrap false" in outputs["nextStep"]
 
     lab.say("kubeconfig")

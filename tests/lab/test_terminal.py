@@ -51,7 +51,8 @@ def test_a_dns_record_previews_as_its_setting_and_its_line(lab):
     with lab.edited({"dns.records": {"nas": "192.168.40.9"}}):
         terminal, lines = shown(lab, "preview"), shown(lab, "preview", "--diff").lines
     assert "dns.records" in terminal.screen and "192.168.40.9" in terminal.screen
-    assert any(line.strip().startswith("+ 192.168.40.9 nas") for line in lines)
+    assert any(line.strip().startswith("+ hosts | 192.168.40.9 nas") for line in lines)
+    assert not any("haproxy.cfg" in line for line in lines)
     assert not any("operators" in line for line in lines)  # the progress of the install
     assert not any(secret in "".join(lines) for secret in lab.secret_values().values())
 
@@ -59,14 +60,18 @@ def test_a_dns_record_previews_as_its_setting_and_its_line(lab):
 def test_retiring_the_bootstrap_node_previews_as_its_haproxy_lines(lab):
     with lab.edited({"bootstrap": False}):
         lines = shown(lab, "preview", "--diff").lines
-    assert any(line.split()[:3] == ["-", "server", "bootstrap"] for line in lines)
+    assert any(
+        line.split()[:5] == ["-", "haproxy.cfg", "|", "server", "bootstrap"] for line in lines
+    )
 
 
 def test_a_failed_task_is_on_the_last_screen(lab):
+    lab.edit("bootstrap", False)
+    lab.up()
     lab.run_pod("stubborn", "compute-3", is_guarded=True)
     with lab.edited({"workers.compute.count": 2, "cluster.drainTimeout": "2s"}):
         terminal = shown(lab, "up", "--yes")
-    assert terminal.returncode and "stubborn" in terminal.screen
+    assert terminal.returncode and "raise cluster.drainTimeout" in terminal.screen
 
 
 def test_reverting_that_edit_takes_the_worker_back(lab):
