@@ -82,7 +82,7 @@ def test_a_verb_that_was_killed_in_its_update_goes_on_with_no_pulumi_cancel(lab)
     with lab.okd.hold("join") as hold:
         first = lab.start_verb("replace", "data-1", "--yes")
         hold.wait()
-        first.wait_for("install updating")
+        first.wait_for("converge updating")
         first.kill()
         before = stored(lab)
         assert "If it was killed" in lab.say("replace", "data-1", "--dry-run")
@@ -97,7 +97,7 @@ def test_a_verb_that_was_killed_in_its_update_goes_on_with_no_pulumi_cancel(lab)
 def test_the_lock_follows_a_helper_that_is_replaced(lab):
     old = lab.vm("helper")
     replacing = lab.start_verb("replace", "helper", "--yes")
-    replacing.wait_for("files updating")
+    replacing.wait_for("configure updating")
     assert lab.vm("helper") is not old
     lock = "/run/okd-infra-operation.lock"
     wait_until(lambda: "replace" in lab.ssh(lab.helper, f"sudo cat {lock}", check=False), "it", 60)
