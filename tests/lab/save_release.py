@@ -14,13 +14,10 @@ RELEASES = Path(__file__).with_name("releases")
 
 
 def portable(deployment):
-    """Without this machine's paths, and without the large program that each update sends anew."""
-    small = next(r["outputs"]["stdout"] for r in deployment["resources"] if "deliver" in r["urn"])
+    """The state as text, without this machine's paths."""
     for resource in deployment["resources"]:
         resource.pop("sourcePosition", None)
         resource.pop("stackTrace", None)
-        if "deliver" in resource["urn"]:
-            resource["inputs"]["stdin"] = resource["outputs"]["stdin"] = small
     text = json.dumps({"version": 3, "deployment": deployment}, indent=1)
     return re.sub(r'"/[^"]*/bin/python[^"]*"', '"python3"', text) + "\n"
 
