@@ -145,7 +145,8 @@ def test_its_protected_lab_keeps_its_add_ons_its_ca_and_its_disks(tmp_path):
 
 
 def test_its_lab_on_libvirt_keeps_its_domains_and_grows(tmp_path):
-    with Rehearsal("libvirt", tmp_path, WAIVED) as lab:
+    # The lab's router plays the stack's forwarders. It does not play 0.2.0's default ones.
+    with Rehearsal("libvirt", tmp_path, WAIVED | {"dns.forwarders": ["9.9.9.9"]}) as lab:
         with released.running("0.2.0", lab):
             lab.up()
         before = lab.kvm.uuids()
