@@ -8,7 +8,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
-from okd_infra.config import addons, keys, models, urls, yamlfile
+from okd_infra.config import addons, address_range, keys, models, urls, yamlfile
 from okd_infra.config import cluster_values as c
 from okd_infra.config import values as v
 from okd_infra.config.on_change import OnChange, Rule, declared_on
@@ -20,6 +20,7 @@ from tests.stacks import plan_of
 CHECKOUT = Path(__file__).parents[1]
 KINDS = {
     v.Address: "address",
+    address_range.AddressRange: "range",
     v.Domain: "domain",
     urls.Endpoint: "endpoint",
     v.Export: "export",
@@ -60,6 +61,7 @@ SPELLINGS = {
     "name": "Letters, digits and inner hyphens. It is turned to lower case.",
     "network": "`192.168.40.0/24` or `192.168.40.0/255.255.255.0`, of any prefix length.",
     "number": '`3` or `"3"`. YAML reads `010` as 8, which causes a warning.',
+    "range": "`192.168.40.10-192.168.40.39`, `192.168.40.10-39`, or `192.168.40.32/27`.",
     "release": "`4.21.0-okd-scos.11`, `4.15.0-0.okd-2024-03-10-010116`, or `4.20.2` for OpenShift. "
     "From {}.{} on.".format(*OLDEST_RELEASE),
     "size": "`16G`, `16 GB`, `16Gi`, `16384MiB`. Every unit is binary. A bare `16` is refused.",

@@ -10,6 +10,7 @@ from okd_infra.config import cluster_values as c
 from okd_infra.config import on_change as on
 from okd_infra.config import values as v
 from okd_infra.config.addons import Addon
+from okd_infra.config.address_range import AddressRange
 from okd_infra.config.gitops import GitOpsSettings
 from okd_infra.config.logins import LoginSettings
 from okd_infra.config.section import Section
@@ -19,7 +20,7 @@ MOST_MACHINES = 2000
 PREFLIGHT_CHECKS = (
     # Checks that query the hypervisor, or that run on the workstation.
     *("privileges", "version", "storage", "bridge", "ids", "memory", "cpu", "clock", "route"),
-    *("devices", "storage-token"),
+    *("devices", "storage-token", "release"),
     # Checks that run on the helper.
     *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
 )
@@ -182,6 +183,11 @@ class NetworkSettings(Section):
     """The network of the helper and the nodes."""
     gateway: Annotated[v.Address | None, on.FROZEN] = None
     """The network's router. Default: the network's first address."""
+    range: Annotated[
+        AddressRange | None,
+        on.new_machines("New machines get their addresses from it. Moving a machine is refused."),
+    ] = None
+    """The addresses that may be derived, such as `192.168.40.10-39`. Default: all of `cidr`."""
     addressing: Annotated[Literal["dhcp", "static"], Choice, on.FROZEN] = "dhcp"
     """`static` runs no DHCP server, and needs `cluster.boot: iso`."""
     mtu: Annotated[int, whole_number(1280, 9216), on.FROZEN] = 1500
@@ -221,11 +227,11 @@ class LoadBalancerSettings(Section):
     ] = None
     """The load balancer for the API and ingress. Default: `dns` for one node, else `helper`."""
     vip: Annotated[v.Address | None, _LOAD_BALANCER] = None
-    """The virtual IP that two helpers share, or the address of your own load balancer."""
+    """The virtual IP of two helpers, which `network.range` can supply, or your load balancer's."""
     api_vip: Annotated[v.Address | None, _LOAD_BALANCER] = None
-    """The API's address, for `cluster` or `external`."""
+    """The API's address, for `cluster` or `external`. For `cluster`, `network.range` has one."""
     ingress_vip: Annotated[v.Address | None, _LOAD_BALANCER] = None
-    """The routers' address, for `cluster` or `external`."""
+    """The routers' address, in the same way as `apiVip`."""
 
 
 class ExtraDisk(Section):

@@ -6,7 +6,7 @@ from typing import Any
 from okd_infra.errors import Problem, set_command
 from okd_infra.onhelper import upgrades
 from okd_infra.plan import Machine, Plan, capabilities
-from okd_infra.state import key_edits
+from okd_infra.state import key_edits, range_edits
 from okd_infra.state.facts import (
     ID_LABELS,
     frozen_settings,
@@ -33,7 +33,8 @@ def review(plan: Plan, public_key: str, record: Record | None) -> list[Problem]:
     if record is None:
         return list(_bootstrap_off_before_install(plan))
     # Addresses, MACs and ids follow from the frozen settings, so their errors would be repeats.
-    errors = [*_changed_hypervisor(plan, record), *_changed_settings(plan, record)]
+    errors = list(range_edits.problems(plan, record))
+    errors = errors or [*_changed_hypervisor(plan, record), *_changed_settings(plan, record)]
     errors = errors or list(_changed_machines(plan, record))
     errors = errors or [
         *_lost_capabilities(plan, record),

@@ -44,6 +44,7 @@ BY_KIND = {
     "name": "other",
     "network": "10.99.0.0/16",
     "path": "other",
+    "range": "192.168.7.100-192.168.7.139",
     "release": "4.22.0-okd-scos.7",
     "size": "300GiB",
     "text": "other",
