@@ -8,10 +8,13 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from okd_infra.errors import Problem
-from okd_infra.plan import Machine, Plan
-from okd_infra.plan.rules import pools, virtual_ips
+from okd_infra.plan import Machine, Plan, range_rules
+from okd_infra.plan.range_layout import FIRST_POOL
+from okd_infra.plan.rules import pools
 
 _RESERVED_NAMES = {"api", "api-int", "apps", "localhost", "validatenowildcarddns"}
+# Where nothing is known of a cluster, these are taken to be older than the other pools.
+_SETTLED = "helper", "bootstrapNode", "controlPlane", "loadBalancer", f"workers.{FIRST_POOL}."
 _OVN_RANGES = {
     IPv4Network("100.64.0.0/16"): "OVN's join network",
     IPv4Network("100.88.0.0/16"): "OVN's transit network",
@@ -73,21 +76,32 @@ def _section_of(machine: Machine) -> str:
 
 
 def _vips(plan: Plan) -> dict[str, IPv4Address]:
-    vips = virtual_ips(plan.settings)
-    return {f"loadBalancer.{name}": address for name, address in vips.items() if address}
+    return {f"loadBalancer.{name}": address for name, address in plan.vips.items() if address}
 
 
 def _managed_addresses(plan: Plan) -> list[_AddressUse]:
+    basis = "network.cidr", range_rules.KEY
     uses = [
-        _AddressUse(m.keys["ip"], m.name, m.ip, True, ("network.cidr", m.keys["name"]))
+        _AddressUse(m.keys["ip"], m.name, m.ip, True, (*basis, m.keys["name"]))
         if "ip" in m.derived
         else _AddressUse(m.keys["ip"], m.name, m.ip)
         for m in plan.machines
     ]
     if plan.entry_mode != "external":
-        uses += [_AddressUse(key, key, address) for key, address in _vips(plan).items()]
+        derived = {f"loadBalancer.{name}" for name in plan.derived_vips}
+        uses += [_AddressUse(key, key, ip, key in derived) for key, ip in _vips(plan).items()]
     # A clash is reported at the later address, so the user's own choices come first.
-    return sorted(uses, key=lambda use: use.is_derived)
+    uses.sort(key=lambda use: use.is_derived)
+    if plan.range_layout:  # but its fix names an address, and must move nothing that is deployed
+        uses.sort(key=lambda use: _ease_of_moving(plan, use))
+    return uses
+
+
+def _ease_of_moving(plan: Plan, use: _AddressUse) -> int:
+    if use.owner in plan.history.hosts:
+        return 0
+    is_new_pool = use.is_derived and not use.key.startswith(_SETTLED)
+    return 2 if is_new_pool or (plan.history.hosts and plan.machine(use.owner)) else 1
 
 
 def _unmanaged_addresses(plan: Plan) -> list[_AddressUse]:
@@ -126,6 +140,9 @@ def addresses(plan: Plan) -> Iterator[Problem]:
             f"use an address from {first} to {last}",
             rests_on=("network.cidr",),
         )
+    if problem := range_rules.unusable(plan):
+        yield problem
+        uses = [use for use in uses if not use.is_derived]
     lowest = first + 1 if first == plan.gateway else first
     highest = last - 1 if last == plan.gateway else last
     span = f"{lowest} to {highest}"
@@ -149,7 +166,14 @@ def addresses(plan: Plan) -> Iterator[Problem]:
             f"use an address from {span}",
             rests_on=("network.cidr",),
         )
+    yield from range_rules.overflows(plan)
+    yield from _clashes(plan, uses, f"set it to a free address from {span}")
+
+
+def _clashes(plan: Plan, uses: list[_AddressUse], general_fix: str) -> Iterator[Problem]:
     taken = {use.address: use for use in _unmanaged_addresses(plan)}
+    layout, in_use = plan.range_layout, [*taken, *_vips(plan).values()]
+    free = range_rules.FreeAddresses(plan, layout, in_use) if layout else None
     for use in uses:
         other = taken.setdefault(use.address, use)
         if other is not use and not (use.is_derived and other.owner == use.owner):
@@ -157,7 +181,7 @@ def addresses(plan: Plan) -> Iterator[Problem]:
             yield Problem(
                 use.key,
                 f"{use.address}, the address {how} {use.owner}, is taken by {other.owner}",
-                f"set it to a free address from {span}",
+                free.fix(use.key) if free else general_fix,
                 rests_on=(other.key, *other.rests_on, *use.rests_on),
             )
 

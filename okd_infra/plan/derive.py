@@ -22,6 +22,7 @@ from okd_infra.config.models import (
 )
 from okd_infra.plan import hardware
 from okd_infra.plan.machine import Disk, Machine, Nic, Role, Taint
+from okd_infra.plan.range_layout import CONTROL_PLANE, RangeLayout
 
 _OWN_KEYS = "name", "ip", "mac", "vmId", "host", "existing", "installDisk"
 _NODE_OPTIONS = {"labels", "taints", "pci", "nics"}
@@ -43,7 +44,7 @@ class History:
 
 
 class _Layout(NamedTuple):
-    """Where derived addresses start, as offsets into the network."""
+    """Where derived addresses start without `network.range`, as offsets into the network."""
 
     helper: int
     bootstrap: int
@@ -120,6 +121,7 @@ class _Derivation:
         self._zone, self._cidr = zone(settings), settings.network.cidr
         self._is_agent = settings.cluster.installer == "agent"
         self._layout = _layout(self._cidr)
+        self._range = RangeLayout.of(settings, gateway(settings))
         self._hardware = hardware.of(settings)
         self._hosts = sorted(set(self._hardware.hosts))
         self._nic_offsets = nic_offsets(settings, history)
@@ -133,7 +135,7 @@ class _Derivation:
                 "bootstrap",
                 "bootstrap",
                 {"bootstrapNode": settings.bootstrap_node},
-                address=self._address_at(self._layout.bootstrap),
+                address=self._bootstrap_address(),
                 host_index=-1,
             )
         yield from self._pool("control-plane", "control-plane", settings.control_plane)
@@ -159,7 +161,7 @@ class _Derivation:
                 "helper",
                 "helper",
                 {"helper": own},
-                address=self._address_at(self._layout.helper + index),
+                address=self._helper_address(index),
                 host_index=start + index,
                 keys={"ip": "helper.firstIp"} if helper.first_ip else {},
             )
@@ -177,7 +179,7 @@ class _Derivation:
                     name,
                     {key: pool},
                     placement=given,
-                    address=self._pool_address(role, name, index + 1),
+                    address=self._pool_address(role, name, index + 1, rank=index),
                     host_index=index,
                     is_first=index == 0,
                     keys={"ip": f"{key}.firstIp", "name": key},
@@ -193,7 +195,7 @@ class _Derivation:
                 role,
                 name,
                 sections,
-                address=self._pool_address(role, name, number),
+                address=self._pool_address(role, name, number, rank=rank),
                 # The control plane never gains a member, so its ranks are as stable as its names.
                 host_index=number if role == "worker" else rank,
                 is_first=rank == 0,
@@ -227,7 +229,22 @@ class _Derivation:
             keys={**node.keys, **{item: f"{key}.{item}" for item, key in keys.items()}},
         )
 
-    def _pool_address(self, role: Role, pool: str, number: int) -> IPv4Address:
+    def _helper_address(self, index: int) -> IPv4Address:
+        if self._range:
+            return self._range.address(index)
+        return self._address_at(self._layout.helper + index)
+
+    def _bootstrap_address(self) -> IPv4Address:
+        if self._range:
+            return self._range.address(self._range.bootstrap)
+        return self._address_at(self._layout.bootstrap)
+
+    def _pool_address(self, role: Role, pool: str, number: int, *, rank: int) -> IPv4Address:
+        """`rank` is the node's place among its pool's names, stable only in the control plane."""
+        if self._range and role == "control-plane":
+            return self._range.address(CONTROL_PLANE + rank)
+        if self._range:
+            return self._range.worker(pool, _digest(pool), number)
         start = self._layout.workers
         if role == "control-plane" and number < 10:
             return self._address_at(self._layout.control_plane + number)

@@ -11,6 +11,7 @@ from okd_infra.config.models import ProxmoxSettings, Settings
 from okd_infra.plan import derive, hardware
 from okd_infra.plan.derive import History
 from okd_infra.plan.machine import Machine, Role
+from okd_infra.plan.range_layout import RangeLayout
 
 EntryMode = Literal["helper", "dns", "cluster", "external"]
 
@@ -53,6 +54,10 @@ class Plan:
     @property
     def gateway(self) -> IPv4Address:
         return derive.gateway(self.settings)
+
+    @cached_property
+    def range_layout(self) -> RangeLayout | None:
+        return RangeLayout.of(self.settings, self.gateway)
 
     @property
     def lab_id(self) -> str:
@@ -172,25 +177,45 @@ class Plan:
         is_alone = len(self.control_plane) == 1 and not self.workers and not balancer.vip
         return balancer.mode or ("dns" if is_alone else "helper")
 
+    @cached_property
+    def vips(self) -> dict[str, IPv4Address | None]:
+        """The load balancer's addresses, given or derived, by their settings' names."""
+        return self._given_vips | self.derived_vips
+
+    @property
+    def _given_vips(self) -> dict[str, IPv4Address | None]:
+        given = self.settings.load_balancer
+        return {"vip": given.vip, "apiVip": given.api_vip, "ingressVip": given.ingress_vip}
+
+    @cached_property
+    def derived_vips(self) -> dict[str, IPv4Address]:
+        """The VIPs that the mode needs and the stack file lacks, from the end of network.range."""
+        if not (layout := self.range_layout):
+            return {}
+        shared = ["vip"] if len(self.helpers) == 2 else []
+        needed = {"helper": shared, "cluster": ["ingressVip", "apiVip"]}.get(self.entry_mode, [])
+        given = self._given_vips
+        return {name: layout.from_end(n) for n, name in enumerate(needed) if not given[name]}
+
     @property
     def shared_address(self) -> IPv4Address | None:
         """The address that keepalived moves between helpers."""
-        return self.settings.load_balancer.vip if self.entry_mode == "helper" else None
+        return self.vips["vip"] if self.entry_mode == "helper" else None
 
     @property
     def api_addresses(self) -> tuple[IPv4Address, ...]:
-        return self._load_balancer_addresses(self.settings.load_balancer.api_vip, self.api_servers)
+        return self._load_balancer_addresses(self.vips["apiVip"], self.api_servers)
 
     @property
     def ingress_addresses(self) -> tuple[IPv4Address, ...]:
-        return self._load_balancer_addresses(self.settings.load_balancer.ingress_vip, self.routers)
+        return self._load_balancer_addresses(self.vips["ingressVip"], self.routers)
 
     def _load_balancer_addresses(
         self, vip: IPv4Address | None, nodes: tuple[Machine, ...]
     ) -> tuple[IPv4Address, ...]:
         if self.entry_mode == "dns":
             return tuple(node.ip for node in nodes)
-        return (vip or self.settings.load_balancer.vip or self.helpers[0].ip,)
+        return (vip or self.vips["vip"] or self.helpers[0].ip,)
 
     @property
     def upstream_dns(self) -> tuple[IPv4Address, ...]:

@@ -4,7 +4,6 @@ import re
 import zoneinfo
 from collections.abc import Iterator
 from difflib import get_close_matches
-from ipaddress import IPv4Address
 
 from pydantic.alias_generators import to_camel
 
@@ -25,11 +24,6 @@ _CPU_MODELS_BY_LEVEL = {
 def pools(settings: Settings) -> dict[str, Pool]:
     workers = {f"workers.{name}": pool for name, pool in settings.workers.items()}
     return {"controlPlane": settings.control_plane, **workers}
-
-
-def virtual_ips(settings: Settings) -> dict[str, IPv4Address | None]:
-    given = settings.load_balancer
-    return {"vip": given.vip, "apiVip": given.api_vip, "ingressVip": given.ingress_vip}
 
 
 def machine_limit(settings: Settings) -> Iterator[Problem]:
@@ -143,13 +137,14 @@ def boot_method(plan: Plan) -> Iterator[Problem]:
 
 
 def load_balancer(plan: Plan) -> Iterator[Problem]:
-    given, mode = virtual_ips(plan.settings), plan.entry_mode
+    given, mode = plan.vips, plan.entry_mode
     usable = {"helper": ["vip"], "dns": [], "cluster": ["apiVip", "ingressVip"]}.get(mode, given)
     unusable = [name for name, address in given.items() if address and name not in usable]
     missing = [name for name in ("apiVip", "ingressVip") if not given[name]]
 
     def problem(key: str, message: str, fix: str) -> Problem:
-        return Problem(key, message, fix, rests_on=("loadBalancer", "helper.count", *_MASTERS))
+        basis = "loadBalancer", "helper.count", "network.range", *_MASTERS
+        return Problem(key, message, fix, rests_on=basis)
 
     if mode == "cluster" and len(plan.control_plane) == 1:
         yield problem("loadBalancer.mode", "cluster needs three nodes", "use mode: dns")
