@@ -125,8 +125,8 @@ def _has_credentials_of(archive: Path, record: Record) -> bool:
 
 
 def _new_restore(shell: ssh.Shell, plan: Plan, cluster_info: ClusterInfo) -> EtcdRestore:
-    load_balancer, has_proxy = plan.settings.load_balancer, bool(plan.settings.cluster.proxy)
-    vips = [str(vip) for vip in (load_balancer.api_vip, load_balancer.ingress_vip) if vip]
+    has_proxy = bool(plan.settings.cluster.proxy)
+    vips = [str(vip) for vip in (plan.vips["apiVip"], plan.vips["ingressVip"]) if vip]
     return EtcdRestore(
         shell, upgrades.minor(cluster_info["version"]), print, has_proxy=has_proxy, vips=vips
     )

@@ -77,12 +77,7 @@ def holders(
 
 
 def addresses(plan: Plan, taken: Mapping[IPv4Address, str]) -> Iterator[Finding]:
-    load_balancer = plan.settings.load_balancer
-    vips = {
-        "vip": load_balancer.vip,
-        "apiVip": load_balancer.api_vip,
-        "ingressVip": load_balancer.ingress_vip,
-    }
+    vips = plan.vips
     planned = [(m.ip, m.name, m.keys["ip"]) for m in plan.vms]
     if plan.entry_mode != "external":
         planned += [(ip, f"loadBalancer.{k}", f"loadBalancer.{k}") for k, ip in vips.items() if ip]
