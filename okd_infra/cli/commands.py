@@ -7,9 +7,11 @@ from typing import Annotated
 import typer
 
 from okd_infra.cli import access, console, diff, init, inspection, maintenance, offline, recovery
+from okd_infra.cli.releases import releases
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Before pulumi up": [
+        releases,
         init.init,
         offline.check,
         offline.plan,

@@ -38,11 +38,20 @@ def init(
     domain: Annotated[str | None, typer.Option(help="The domain above the cluster's.")] = None,
     network: Annotated[str | None, typer.Option(help="Such as 192.168.40.0/24.")] = None,
     gateway: Annotated[str | None, typer.Option(help="The router of that network.")] = None,
+    range: Annotated[
+        str | None,
+        typer.Option(help="Its addresses that are free for the cluster, such as 192.168.40.10-39."),
+    ] = None,
     other_dhcp: Annotated[
         str | None,
         typer.Option(help="For single: whether another server answers DHCP there, yes or no."),
     ] = None,
-    release: Annotated[str | None, typer.Option(help="Such as 4.21.0-okd-scos.11.")] = None,
+    release: Annotated[
+        str | None, typer.Option(help="Such as 4.21.0-okd-scos.11. Default: the newest good one.")
+    ] = None,
+    distribution: Annotated[
+        str | None, typer.Option(help="Whose newest release to offer: okd or openshift.")
+    ] = None,
     pull_secret: Annotated[
         str | None,
         typer.Option(metavar="PATH", help="The file with the pull secret that OpenShift needs."),
@@ -68,7 +77,6 @@ def init(
     flags = {name.replace("_", "-"): value for name, value in context.params.items()}
     interview = Interview(flags, takes_defaults=yes)
     settings, secrets = interview.conduct(token_file, ssh_key, insecure=insecure)
-    settings = interview.avoid_collisions(settings, new_stack.check(settings))
-    new_stack.check(settings)
+    interview.refuse_existing_lab(new_stack.check(settings))
     passphrase = interview.passphrase() if new_stack.lacks_passphrase() else None
     new_stack.create(settings, secrets, passphrase)

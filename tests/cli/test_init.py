@@ -98,6 +98,8 @@ def test_a_newcomer_answers_questions(server, tmp_path):
         ("gateway [10.1.0.1]", ""),
         ("answer DHCP on that network: yes, no [yes]", "maybe"),
         ("use one of: yes, no", ""),
+        ("DHCP pool [10.1.0.10-10.1.0.39]", "10.1.0.50-51"),
+        ("such as 10.1.0.50-10.1.0.52", "10.1.0.50-52"),
         ("Storage for PVCs", "nas:/tank/okd"),
         ("Certificates", "private"),
         ("Passphrase", "open sesame"),
@@ -133,6 +135,8 @@ def test_a_newcomer_answers_questions(server, tmp_path):
     assert (plan.settings.proxmox.insecure, plan.settings.proxmox.vlan) == (True, 40)
     assert plan.settings.storage["standard"].nfs == "nas:/tank/okd"
     assert plan.settings.certificates.mode == "private"
+    assert [str(machine.ip) for machine in plan.machines] == ["10.1.0.50", "10.1.0.52"]
+    assert "not checked which releases exist" in screen
 
 
 @pytest.mark.parametrize("failure", ["echo disk full >&2; exit 1", "kill -INT $PPID; exit 1"])

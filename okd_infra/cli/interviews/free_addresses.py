@@ -1,42 +1,54 @@
-"""Chooses addresses for a new lab's machines that no other guest uses."""
+"""The question of `init` about `network.range`: which addresses are free for the new lab."""
 
-from collections.abc import Iterator, Mapping, Set
-from ipaddress import IPv4Address, IPv4Network
+from collections.abc import Mapping
+from ipaddress import IPv4Address
 from typing import Any
 
-from okd_infra.errors import UserError
-from okd_infra.plan import Plan
+from okd_infra.cli.interviews.questions import Questions
+from okd_infra.config.address_range import address_range
+from okd_infra.config.parsing import parse_settings
+from okd_infra.errors import Invalid
+from okd_infra.plan import Plan, range_rules
+from okd_infra.plan.range_layout import as_setting, host_numbers, longest_gap
 
-_GROWTH = 10  # addresses left free on each side, for more workers of this lab and of its neighbour
-
-
-def placed(settings: Mapping[str, Any], plan: Plan, taken: Set[IPv4Address]) -> dict[str, Any]:
-    """Returns `settings`, with explicit free addresses if an address in their `plan` is taken."""
-    if taken.isdisjoint(machine.ip for machine in plan.machines):
-        return dict(settings)
-    count = len(plan.machines)
-    first = next(_free_ranges(plan.cidr, {*taken, plan.gateway}, count), None)
-    if first is None:
-        raise UserError(
-            f"{plan.cidr} has no {count} free addresses in a row\n"
-            "  choose another --network, --vlan or --bridge, or a smaller --shape"
-        )
-    result: dict[str, Any] = dict(settings)
-    # A pool's first node sets firstIp, so it is written last.
-    for offset, machine in reversed(list(enumerate(plan.machines))):
-        result = _with_setting(result, machine.keys["ip"], str(first + offset))
-    return result
+# Three labs fit from .10 to .99, below where most routers start their DHCP pool.
+_FIRST, _SIZE = 10, 30
+_QUESTION = "Addresses for this cluster, outside your router's DHCP pool"
 
 
-def _free_ranges(cidr: IPv4Network, taken: Set[IPv4Address], count: int) -> Iterator[IPv4Address]:
-    """Yields the start of each range of free addresses, first those with room to grow."""
-    for margin, step in ((_GROWTH, _GROWTH), (0, 1)):
-        for start in range(margin + step, cidr.num_addresses - count - margin, step):
-            if taken.isdisjoint(cidr[n] for n in range(start - margin, start + count + margin)):
-                yield cidr[start]
+def ask_range(
+    user: Questions, settings: Mapping[str, Any], holders: Mapping[IPv4Address, str]
+) -> str:
+    """`holders` says who has each address that the hypervisor knows to be in use."""
+
+    def free_range(answer: str) -> str:
+        given = address_range(answer)
+        plan = _plan({**settings, "network": {**settings["network"], "range": given}})
+        if problem := range_rules.unusable(plan):
+            raise Invalid(problem.message, problem.fix)
+        for machine in (m for m in plan.machines if m.ip in holders):
+            raise Invalid(
+                f"{machine.name} would get {machine.ip}, which {holders[machine.ip]} has",
+                "choose addresses that nothing else uses",
+            )
+        return given
+
+    default = _proposal(_plan(settings), holders)
+    chosen = user.ask("range", _QUESTION, free_range, default)
+    if not (user.can_ask or user.flags["range"]):
+        print(f"network.range is {chosen}. Change it if your router's DHCP pool overlaps it.")
+    return chosen
 
 
-def _with_setting(settings: Mapping[str, Any], key: str, value: str) -> dict[str, Any]:
-    """Returns a copy of `settings` in which the dotted `key` has this value."""
-    head, _, rest = key.partition(".")
-    return {**settings, head: _with_setting(settings.get(head, {}), rest, value) if rest else value}
+def _plan(settings: Mapping[str, Any]) -> Plan:
+    return Plan(parse_settings(settings)[0])
+
+
+def _proposal(plan: Plan, holders: Mapping[IPv4Address, str]) -> str | None:
+    """A whole block that is free, and so not another lab's room to grow; else the longest gap."""
+    hosts, taken = host_numbers(plan.cidr), [*holders, plan.gateway]
+    starts = hosts[_FIRST - 1 : 1 - _SIZE : _SIZE]
+    blocks = (range(start, start + _SIZE) for start in starts)
+    free = (block for block in blocks if longest_gap(block, taken) == block)
+    numbers = next(free, None) or longest_gap(hosts, taken)[:_SIZE]
+    return as_setting(numbers) if numbers else None

@@ -6,9 +6,11 @@ from typing import Any
 
 import typer
 
+from okd_infra.cli.interviews.free_addresses import ask_range
 from okd_infra.cli.interviews.libvirt import LibvirtInterview
 from okd_infra.cli.interviews.proxmox import ProxmoxInterview
 from okd_infra.cli.interviews.questions import Questions, from_file, parsed, parser_of, read_file
+from okd_infra.cli.interviews.release import ask_release
 from okd_infra.config import cluster_values, keys, urls, values
 from okd_infra.config.parsing import EXAMPLES
 from okd_infra.errors import UserError
@@ -50,12 +52,11 @@ class Interview:
         shape = self._user.choose(
             "shape", "Shape (1 node, 3, or 3 + 3 workers)", _SHAPES, "compact"
         )
-        example = EXAMPLES["cluster"]
-        name = hypervisor.unused_name(example["name"])
+        name = hypervisor.unused_name(EXAMPLES["cluster"]["name"])
         cluster = {
             "name": self._user.ask("name", "Cluster name", values.label, name),
             "baseDomain": self._user.ask("domain", "Base domain", values.domain, "lab.internal"),
-            "version": self._user.ask("release", "Release", values.version, example["version"]),
+            "version": ask_release(self._user),
         }
         if shape == "single":
             cluster["installer"] = "agent"
@@ -68,7 +69,10 @@ class Interview:
             # The agent installer keeps its first DHCP lease, which may come from the other server.
             cluster["boot"], network["addressing"] = "iso", "static"
         settings = {"cluster": cluster, **hypervisor.settings, "network": network}
-        settings |= _SHAPES[shape] | self._storage_and_certificates(hypervisor.storage_classes)
+        settings |= _SHAPES[shape]
+        if self._user.flags["range"] or not hypervisor.is_nat:  # a NAT network is all ours
+            network["range"] = ask_range(self._user, settings, hypervisor.address_holders())
+        settings |= self._storage_and_certificates(hypervisor.storage_classes)
         return settings, secrets
 
     def _has_other_dhcp(self) -> bool:
@@ -100,9 +104,8 @@ class Interview:
             }
         return chosen
 
-    def avoid_collisions(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
-        """Returns `settings`, changed so that their `plan` collides with no other guest."""
-        return self._hypervisor.avoid_collisions(settings, plan)
+    def refuse_existing_lab(self, plan: Plan) -> None:
+        self._hypervisor.refuse_existing_lab(plan)
 
     def passphrase(self) -> str:
         if not self._user.can_ask:

@@ -1,8 +1,7 @@
 """The questions of `init` about libvirt, with choices that are read from the host."""
 
-from collections.abc import Mapping
 from getpass import getuser
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -56,10 +55,12 @@ class LibvirtInterview:
         names = (f"{first}{number if number > 1 else ''}" for number in range(1, len(used) + 2))
         return next(n for n in names if not any(domain.startswith(f"{n}-") for domain in used))
 
-    def avoid_collisions(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
+    def address_holders(self) -> dict[IPv4Address, str]:
+        return {}  # libvirt does not know the addresses of guests on a bridge
+
+    def refuse_existing_lab(self, plan: Plan) -> None:
         if domains.list_guests(self._virsh, plan.tag, {}):
             raise UserError(
                 f"libvirt already has the VMs of {plan.zone} on {plan.cidr}\n"
                 "  choose another --name, or go on with the stack that made them"
             )
-        return dict(settings)

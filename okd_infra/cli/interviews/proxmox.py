@@ -2,13 +2,13 @@
 
 import itertools
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from okd_infra.cli.interviews import free_addresses
 from okd_infra.cli.interviews.questions import Questions, from_file, one_of, parsed, prompt
 from okd_infra.config import keys, values
 from okd_infra.errors import UserError
@@ -39,18 +39,19 @@ class ProxmoxInterview:
         self.settings: dict[str, Any] = {"proxmox": proxmox}
         self.storage_classes = {"proxmox": {"proxmox": proxmox["storage"]}}
 
-    def avoid_collisions(self, settings: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
-        """Returns `settings`, changed so that their `plan` uses no other guest's address."""
+    def refuse_existing_lab(self, plan: Plan) -> None:
         if any(plan.tag in guest.vm.tags for guest in self._guests):
             raise UserError(
                 f"Proxmox already has the VMs of {plan.zone} on {plan.cidr}\n"
                 "  choose another --name, or go on with the stack that made them"
             )
-        proxmox = plan.proxmox
-        taken = collisions.holders(self._guests, self._bridges, proxmox.bridge, proxmox.vlan)
+
+    def address_holders(self) -> dict[IPv4Address, str]:
+        """Who has each address on the chosen bridge and VLAN."""
         for finding in collisions.unread_labs(self._guests):
             print(f"warning: {finding.message}")
-        return free_addresses.placed(settings, plan, taken.keys())
+        bridge, vlan = (self.settings["proxmox"].get(key) for key in ("bridge", "vlan"))
+        return collisions.holders(self._guests, self._bridges, bridge, vlan)
 
     def _token(self, file: Path | None) -> str:
         if file:

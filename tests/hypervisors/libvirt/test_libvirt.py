@@ -96,11 +96,15 @@ def test_a_domain_that_cannot_start_leaves_nothing(host):
 def test_init_offers_the_pool_and_a_free_network(host):
     host.virsh("net-define", "/dev/stdin", stdin=DEFAULT_NETWORK % "192.168.126.1")
     host.add_foreign("okd-helper")
-    flags = defaultdict(lambda: None, libvirt=host.uri)
+    flags = defaultdict(lambda: None, libvirt=host.uri, release="4.21.0-okd-scos.11")
     given, secrets = Interview(flags, takes_defaults=True).conduct(None, None, insecure=False)
     assert given["libvirt"] == {"uri": host.uri, "pool": "default"}
     assert (given["cluster"]["name"], given["network"]["cidr"]) == ("okd2", "192.168.127.0/24")
     assert list(secrets) == ["sshPrivateKey"]
+    assert "range" not in given["network"]
+    flags |= {"bridge": "br0", "network": "192.168.1.0/24"}
+    given, _ = Interview(flags, takes_defaults=True).conduct(None, None, insecure=False)
+    assert given["network"]["range"] == "192.168.1.10-192.168.1.39"
 
 
 def test_it_is_reached_by_ssh_and_says_when_it_is_not(host, tmp_path):

@@ -5,12 +5,13 @@ from ipaddress import IPv4Network
 
 import pytest
 
-from okd_infra.cli.interviews import free_addresses
+from okd_infra.cli.interviews.free_addresses import ask_range
 from okd_infra.cli.interviews.interview import Interview
+from okd_infra.cli.interviews.questions import Questions
 from okd_infra.config.stackfile import Document
 from okd_infra.errors import UserError
 from okd_infra.plan.load import load
-from tests.stacks import plan_of, settings
+from tests.stacks import settings
 from tests.testbed.proxmox import Bridge, Storage, Vnet
 
 
@@ -28,9 +29,11 @@ def plan_from(values):
 
 def init(lab, **flags):
     answers = defaultdict(lambda: None, endpoint=lab.server.endpoint, **flags)
+    answers["release"] = settings()["cluster"]["version"]
     interview = Interview(answers, takes_defaults=True)
     given, _ = interview.conduct(None, None, insecure=True)
-    lab.plan = plan_from(interview.avoid_collisions(given, plan_from(given)))
+    lab.plan = plan_from(given)
+    interview.refuse_existing_lab(lab.plan)
     assert lab.faults() == []
     return lab.plan
 
@@ -61,7 +64,8 @@ def test_each_further_lab_gets_its_own_name_and_addresses(lab, shape):
         plans.append(init(lab, shape=shape))
         lab.create_own_vms(running=False)
     assert [plan.settings.cluster.name for plan in plans] == ["okd", "okd2", "okd3"]
-    assert plans[0].settings.helper.ip is None
+    ranges = [plan.settings.network.range.replace("192.168.7.", "") for plan in plans]
+    assert ranges == ["10-39", "40-69", "70-99"]
     addresses = [machine.ip for plan in plans for machine in plan.machines]
     assert len(set(addresses)) == len(addresses)
     with pytest.raises(UserError, match=r"already has the VMs of okd\.lab\.internal"):
@@ -81,8 +85,19 @@ def test_a_single_node_gets_a_static_address_unless_no_other_server_answers_dhcp
 
 
 def test_a_crowded_network_is_used_to_its_last_address():
-    cidr = IPv4Network("192.168.7.0/24")
-    plan = plan_from(free_addresses.placed(settings(), plan_of(), set(list(cidr)[:250])))
-    assert [machine.ip for machine in plan.machines] == list(cidr)[250:255]
-    with pytest.raises(UserError, match="no 5 free addresses"):
-        free_addresses.placed(settings(), plan_of(), set(list(cidr)[:251]))
+    cidr, user = IPv4Network("192.168.7.0/24"), Questions({"range": None}, takes_defaults=True)
+    holders = dict.fromkeys(list(cidr)[:249], "another")
+    assert ask_range(user, settings(), holders) == "192.168.7.249-192.168.7.254"
+    with pytest.raises(UserError, match="has 5 of the 6 addresses"):
+        ask_range(user, settings(), holders | {cidr[249]: "another"})
+
+
+def test_a_given_range_is_checked_and_its_fix_works(lab):
+    with pytest.raises(UserError, match=r"helper would get 192\.168\.7\.2, which the host pve has"):
+        init(lab, range="192.168.7.2-30")
+    with pytest.raises(UserError, match=r"--range: .* is not inside network\.cidr"):
+        init(lab, range="192.168.8.20-39")
+    with pytest.raises(UserError, match="has 5 of the 9 addresses") as refusal:
+        init(lab, shape="standard", range="192.168.7.20-24")
+    plan = init(lab, shape="standard", range=str(refusal.value).split()[-1])
+    assert sorted(machine.ip.packed[3] for machine in plan.machines) == [20, *range(22, 29)]

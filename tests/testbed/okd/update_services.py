@@ -15,17 +15,22 @@ OPENSHIFT = "https://api.openshift.com/api/upgrades_info/v1/graph"
 OKD = "https://updates.okd.io/api/updates/graph"
 RELEASE_CONTROLLER = "https://amd64.origin.releases.ci.openshift.org/graph"
 FIRST_OKD_CHANNEL = (4, 20)
+ACCEPTED = "*", "*/*", "application/*", "application/json"
 
 
 def publish(internet, payloads):
     for upstream in (OPENSHIFT, OKD, RELEASE_CONTROLLER):
 
-        def answer(query, upstream=upstream):
+        def answer(query, headers, upstream=upstream):
+            if headers.get("Accept", "*/*") not in ACCEPTED:  # compared whole, and not parsed
+                return Page(b'{"kind": "invalid_content_type"}', 406)
             if "channel" not in query:
                 return Page(b'{"kind": "missing_params"}', 400)
+            if not re.fullmatch(r"[0-9a-z.-]+", query["channel"]):
+                return Page(b'{"kind": "invalid_params"}', 400)
             return Page(json.dumps(graph(payloads, upstream, query["channel"])).encode())
 
-        internet.answer(upstream, answer)
+        internet.serve(upstream, answer)
 
 
 def installers_choice(release):

@@ -53,6 +53,14 @@ SOURCES = {
     "https://quay.io/v2/openshift-release-dev/ocp-release/{manifests,blobs}/<digest>": (
         _REGISTRY_API
     ),
+    "https://api.github.com/{repos/okd-project/okd,repositories/1}/releases": (
+        "sjbylo/aba, test/func/fixtures/okd-real, has its answers; github/docs, "
+        "using-pagination-in-the-rest-api.md, shows that the next page is named by a number"
+    ),
+    "https://api.github.com/repos/{okd-project,openshift}/cincinnati-graph-data/tarball": (
+        "both repositories were read; GitHub's reference, Download a repository archive (tar)"
+    ),
+    "https://codeload.github.com/<path>": "where GitHub redirects an archive to",
     # Update services.
     "https://updates.okd.io/api/updates/graph": (
         "okd-project/okd-web, blog/2026/09-18-okd-cincinnati.md; "

@@ -58,6 +58,10 @@ class Internet:
 
     def answer(self, url, make_page):
         """Serve the `Page` that a function makes of each request's query."""
+        self.serve(url, lambda query, _headers: make_page(query))
+
+    def serve(self, url, make_page):
+        """Serve the `Page` that a function makes of each request's query and headers."""
         if addresses.is_public(url) and not addresses.has_source(_without_query(url)):
             raise LookupError(f"no source in {addresses.__name__} shows that {url} exists")
         parts = urlsplit(url)
@@ -67,7 +71,10 @@ class Internet:
             self._pages[_without_query(url)] = make_page
             self._network.name(parts.hostname, self.address)
             if port not in self._servers:
-                self._servers[port] = web.Server(self.namespace, port, _Handler, self, tls)
+                self._servers[port] = self._listen(port, tls)
+
+    def _listen(self, port, tls):
+        return web.Server(self.namespace, port, _Handler, self, tls)
 
     def withdraw(self, url):
         del self._pages[_without_query(url)]
@@ -81,9 +88,9 @@ class Internet:
     def bytes_sent(self, url_part=""):
         return sum(request.bytes_sent for request in self.requests if url_part in request.url)
 
-    def page(self, url, query=""):
+    def page(self, url, query="", headers=None):
         if make_page := self._pages.get(url):
-            return make_page(dict(parse_qsl(query)))
+            return make_page(dict(parse_qsl(query)), headers)
         if re.search("/v2/.+/manifests/", url):
             return Page(NO_MANIFEST, 404, {"Content-Type": "application/json"})
         return Page(b"not found\n", 404)
@@ -108,7 +115,7 @@ class _Handler(web.Handler):
         url = _without_query(f"{scheme}://{self.headers['Host']}{self.path}")
         request = Request(self.client_address[0], self.command, url, self.headers["Range"])
         internet.requests.append(request)
-        page = internet.page(url, urlsplit(self.path).query)
+        page = internet.page(url, urlsplit(self.path).query, self.headers)
         has_body = self.command == "GET" and page.status == 200
         fault = internet.take_fault(url) if has_body else None
         if fault == "500":
