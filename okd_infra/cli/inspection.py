@@ -28,6 +28,7 @@ from okd_infra.operations.deployment import Deployment, open_deployment
 from okd_infra.operations.guarding import locked
 from okd_infra.preflight import engine
 from okd_infra.preflight.checks import every_check
+from okd_infra.preflight.release_check import check_release
 
 _WATCH_SECONDS = 2
 
@@ -54,6 +55,8 @@ def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
 
 def _findings(deployment: Deployment) -> list[Finding]:
     findings = every_check(deployment.access)
+    running = deployment.record.version if deployment.record else None
+    findings += check_release(deployment.access.plan, running)
     findings += filter(None, [engine.outdated(), repair_operation.stale_token(deployment)])
     if deployment.is_interrupted:
         message = "an update is running, or was killed while it changed something"

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+from tests.testbed.site.loopback import OFFLINE
 from tests.testbed.tools import CHECKOUT, SEARCH_PATH
 
 COMMAND = [sys.executable, "-m", "okd_infra"]
@@ -19,6 +20,7 @@ def environment(folder, **extra):
         "PULUMI_HOME": str(home / ".pulumi"),
         "PULUMI_SKIP_UPDATE_CHECK": "true",
         "PYTHONPATH": str(CHECKOUT),
+        **OFFLINE,
         **extra,
     }
 

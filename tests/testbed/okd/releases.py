@@ -13,6 +13,7 @@ from ..site import quay
 from ..tools import TOOLS, find
 from . import update_services
 from .boot_image import BootImage
+from .release_lists import ReleaseLists
 
 INSTALLER = Path(__file__).with_name("installer")
 README = b"This is the rehearsal lab's stand-in for a release.\n"
@@ -35,6 +36,7 @@ class Releases:
         self.payloads = {}  # each release by the digests of its images
         self.downloads = {}  # the content of each by its real URL, to fill a mirror from
         update_services.publish(internet, self.payloads)
+        self.lists = ReleaseLists(internet, self.payloads)
 
     def __getitem__(self, version):
         return next(each for each in self.payloads.values() if each["version"] == version)
