@@ -218,6 +218,7 @@ class DnsSettingsDict(TypedDict, total=False):
 class NetworkSettingsDict(TypedDict, total=False):
     cidr: Required[str]
     gateway: str
+    range: str
     addressing: Literal["dhcp", "static"]
     mtu: int
     ntpServers: Sequence[str]
