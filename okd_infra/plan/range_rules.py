@@ -87,6 +87,8 @@ class FreeAddresses:
         new = [machine for machine in placed if machine.name not in history.hosts]
         if placed and not new:
             return "revert the edit that moves it, or set it to the address that it has now"
+        if new != placed and new[0].role == "helper":
+            return "a second helper needs the address after the first's; set helper.count: 1"
         address = self._take(max(len(new), 1), new)
         where = str(address) if address else f"a free address outside {KEY}, which has no room"
         if new != placed and new[0].role == "worker":

@@ -120,6 +120,12 @@ def test_a_pool_that_grows_into_another_is_told_to_add_a_pool():
     assert refusals(stack | {"workers.more": more}, record) == []
 
 
+def test_a_second_helper_is_not_told_to_move_the_first():
+    stack = within("20-39") | {"controlPlane.firstIp": f"{NET}21"}
+    [problem] = errors(stack | {"helper.count": 2}, recorded(plan_of(stack)).history)
+    assert problem.fix.endswith("set helper.count: 1")
+
+
 def test_a_given_address_may_be_outside_but_a_pool_may_not_grow_out():
     assert errors(within("20-29") | {"helper.ip": f"{NET}5"}) == []
     stack = WORKERS | {"workers.compute.firstIp": f"{NET}29"}
