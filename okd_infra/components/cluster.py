@@ -30,6 +30,7 @@ class Cluster(pulumi.ComponentResource):
     secret output to the stack: the record of the installed cluster.
     """
 
+    @internals.without_stack_traces()
     def __init__(
         self,
         name: str,

@@ -6,6 +6,7 @@ from typing import Any
 import pulumi
 
 from okd_infra.components.site import Site
+from okd_infra.engine import internals
 from okd_infra.engine.steps import Step
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine
@@ -23,6 +24,7 @@ class HelperNode(pulumi.ComponentResource):
     The VM waits for the steps in `after`. Inside a Cluster, the Cluster calls `configure`.
     """
 
+    @internals.without_stack_traces()
     def __init__(
         self,
         name: str,

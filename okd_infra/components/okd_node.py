@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pulumi
 
 from okd_infra.components.site import Site
+from okd_infra.engine import internals
 from okd_infra.engine.steps import Step
 from okd_infra.plan import Machine
 
@@ -16,6 +17,7 @@ class OkdNode(pulumi.ComponentResource):
     drive. The VM keeps the values that it was created with. An existing machine gets no VM.
     """
 
+    @internals.without_stack_traces()
     def __init__(
         self,
         name: str,

@@ -3,14 +3,17 @@
 import asyncio
 import contextvars
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 import pulumi
 from google.protobuf.json_format import MessageToDict
 from pulumi.runtime import rpc
 from pulumi.runtime.config import CONFIG, get_config_env
 from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.proto.source_pb2 import StackTrace
 from pulumi.runtime.settings import SETTINGS, get_monitor, get_root_resource, set_root_resource
 from pulumi.runtime.stack import Stack, run_pulumi_func
 from pulumi.runtime.sync_await import _sync_await
@@ -51,6 +54,16 @@ def secret_or_else(value: pulumi.Output[Any], earlier: str | None) -> pulumi.Out
     return pulumi.Output(
         value.resources(), asyncio.ensure_future(value_or_earlier()), true, is_secret=true
     )
+
+
+@contextmanager
+def without_stack_traces() -> Iterator[None]:
+    """Registers resources without the Python stack that created them.
+
+    Pulumi prints that stack after a resource's error, where it pushes the error off the screen.
+    """
+    with patch("pulumi.runtime.resource._get_stack_trace", return_value=StackTrace(), create=True):
+        yield
 
 
 def whole_config() -> dict[str, str]:

@@ -170,5 +170,10 @@ def test_no_input_holds_a_path_of_the_workstation(first_up, name):
         assert str(CHECKOUT) not in json.dumps(resource.inputs)
 
 
+def test_no_resource_has_a_stack_trace_that_pulumi_would_print_after_its_error(first_up):
+    resources = first_up("standard").resources.values()
+    assert [each.name for each in resources if each.options.stackTrace.frames] == []
+
+
 def test_an_unfinished_install_is_checked_again_by_each_update():
     assert up().changed_since(up()) == PHASES

@@ -3,6 +3,8 @@
 Run it with `-s` to see the screens.
 """
 
+import re
+
 import pytest
 
 from tests.lab.support import Rehearsal
@@ -22,6 +24,13 @@ def shown(lab, *arguments):
     return terminal
 
 
+def last_screen(terminal):
+    """Without the warnings about the test bed's own plugins, which take several lines each."""
+    warnings = r"^ +warning: (using|resource plugin) .*(\n\S.*)*\n"
+    text = re.sub(warnings, "", "\n".join(terminal.lines), flags=re.MULTILINE)
+    return "\n".join(text.splitlines()[-23:])  # the prompt takes the last line
+
+
 def test_the_first_preview_is_short(lab):
     lines = shown(lab, "preview").lines
     assert len(lines) <= 90
@@ -33,7 +42,7 @@ def test_a_failed_check_is_on_the_last_screen(lab):
     lab.proxmox.hosts["pve"].clock_offset = -5 * 3600
     terminal = shown(lab, "up", "--yes")
     lab.proxmox.hosts["pve"].clock_offset = 0
-    assert terminal.returncode and "clock" in terminal.screen
+    assert terminal.returncode and "clock: pve is 5 h" in last_screen(terminal)
 
 
 def test_the_install_shows_its_progress_and_then_the_whole_next_step(lab):
@@ -71,7 +80,7 @@ def test_a_failed_task_is_on_the_last_screen(lab):
     lab.run_pod("stubborn", "compute-3", is_guarded=True)
     with lab.edited({"workers.compute.count": 2, "cluster.drainTimeout": "2s"}):
         terminal = shown(lab, "up", "--yes")
-    assert terminal.returncode and "raise cluster.drainTimeout" in terminal.screen
+    assert terminal.returncode and "raise cluster.drainTimeout" in last_screen(terminal)
 
 
 def test_reverting_that_edit_takes_the_worker_back(lab):
