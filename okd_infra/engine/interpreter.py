@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from okd_infra.engine import internals
+from okd_infra.engine.workspace import pulumi_home
 
 _START = """\
 python=$(cat "${PULUMI_HOME:-$HOME/.pulumi}/okd-infra$(pwd -P)/python" 2>/dev/null)
@@ -22,8 +23,7 @@ exec "$python" -m okd_infra.live.steps "$0"
 @cache
 def interpreter() -> list[str]:
     if internals.has_engine():
-        home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
-        folder = Path(f"{home}/okd-infra{Path.cwd()}")
+        folder = Path(f"{pulumi_home()}/okd-infra{Path.cwd()}")
         folder.mkdir(parents=True, exist_ok=True)
         # Replaced atomically, because another stack's step may be reading it.
         (draft := folder / str(os.getpid())).write_text(sys.executable)

@@ -12,12 +12,26 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from okd_infra.config.project import Project
 from okd_infra.engine import backend_lock
+from okd_infra.engine.workspace import backend_url
 from okd_infra.errors import UserError
+from okd_infra.state.sharing import LOG_IN
 
 Resource = dict[str, Any]
 # The key and value by which Pulumi recognises a secret.
 _SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270"}
+_NO_STATE = "no stack named", "must be set for login", "requires logging in"
+
+
+class Locked(UserError):
+    def __init__(self, stack: str, holders: list[backend_lock.Holder]) -> None:
+        super().__init__(
+            f"stack {stack} is currently locked by {', '.join(map(str, holders))}\n"
+            "  wait for that update, and run this command again; "
+            f"only if you know that it was killed, first run: pulumi cancel --stack {stack}"
+        )
+        self.holders = holders
 
 
 @dataclass(frozen=True)
@@ -52,9 +66,14 @@ def pulumi(
         )
     except subprocess.TimeoutExpired:
         raise UserError(f"pulumi {words[0]} failed\n  its backend does not answer") from None
-    if done.returncode:
-        raise UserError(f"pulumi {words[0]} failed\n  {(done.stdout + done.stderr).strip()}")
-    return done.stdout
+    if not done.returncode:
+        return done.stdout
+    output = (done.stdout + done.stderr).strip()
+    if holders := backend_lock.holders(output):
+        raise Locked(stack, holders)
+    if any(text in output for text in _NO_STATE):
+        output += f"\n  {LOG_IN}; for a new lab, log in and run: pulumi stack init {stack}"
+    raise UserError(f"pulumi {words[0]} failed\n  {output}")
 
 
 def pulumi_with_lock(
@@ -63,12 +82,28 @@ def pulumi_with_lock(
     """Runs a command that locks the stack. A lock left by a killed local `pulumi` is removed."""
     try:
         pulumi(stack, *words, stdin=stdin, environment=environment)
-    except UserError as error:
-        if not backend_lock.is_abandoned(str(error)):
+    except Locked as error:
+        if not all(map(backend_lock.is_abandoned, error.holders)):
             raise
         pulumi(stack, "cancel", "--yes")
         print("removed the lock that a killed pulumi had left")
         pulumi(stack, *words, stdin=stdin, environment=environment)
+
+
+def refuse_if_locked(stack: str) -> None:
+    """Raises while an update holds the lock, and changes nothing, even in a broken state.
+
+    No command only reads the lock. `stack init` takes it, and then fails because the stack exists.
+    Pulumi Cloud has no such lock.
+    """
+    if (backend_url(Project.nearest()) or "http").startswith("http"):
+        return
+    try:
+        pulumi_with_lock(stack, "stack", "init", "--no-select")
+    except Locked:
+        raise
+    except UserError:
+        return
 
 
 def exported(stack: str, timeout: float | None = None) -> dict[str, Any]:
@@ -142,6 +177,8 @@ class StateFile:
         return cls(stack, json.loads(pulumi(stack, "stack", "export", "--show-secrets")))
 
     def refuse_if_outdated(self) -> None:
+        """Raises if an update runs, or has run since the state was read."""
+        refuse_if_locked(self._stack)
         refuse_if_changed(self._stack, self._as_read)
 
     def save(self) -> None:

@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 import pulumi
 from pulumi_command import local, remote
 
-from okd_infra.engine import internals
+from okd_infra.engine import backend_lock, internals
 from okd_infra.engine.interpreter import interpreter
 from okd_infra.plan import Machine
 from okd_infra.remote.access import Access
@@ -55,6 +55,8 @@ class Steps:
     def __init__(self, access: Access) -> None:
         self.pre_delete_hooks: list[Step] = []
         self._access = access
+        if internals.has_engine() and not pulumi.runtime.is_dry_run():
+            backend_lock.note_engine()
 
     def on_workstation(
         self,

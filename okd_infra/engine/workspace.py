@@ -24,17 +24,19 @@ def stack_name(stack: str | None) -> str:
                 "  use letters, digits, dots and hyphens; name a file with --config-file"
             )
         return name
-    folder = project.stack_folder.resolve()
-    files = (file for suffix in SUFFIXES for file in folder.glob(f"Pulumi.*{suffix}"))
-    names = sorted({file.stem.removeprefix("Pulumi.") for file in files})
-    if not names:
+    if not (names := stacks_with_files(project)):
         raise UserError(
-            f"there is no Pulumi.NAME.yaml in {folder}\n"
+            f"there is no Pulumi.NAME.yaml in {project.stack_folder.resolve()}\n"
             "  make one with okd-infra init, or name a file with --config-file"
         )
     if len(names) > 1:
         raise UserError(f"no stack is selected\n  add --stack with one of: {', '.join(names)}")
     return names[0]
+
+
+def stacks_with_files(project: Project) -> list[str]:
+    files = (file for suffix in SUFFIXES for file in project.stack_folder.glob(f"Pulumi.*{suffix}"))
+    return sorted({file.stem.removeprefix("Pulumi.") for file in files})
 
 
 def stack_document(stack: str | None, config_file: Path | None) -> Document:
@@ -55,6 +57,10 @@ def backend_url(project: Project) -> str | None:
     return "https://api.pulumi.com" if os.environ.get("PULUMI_ACCESS_TOKEN") else None
 
 
+def pulumi_home() -> Path:
+    return Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
+
+
 def _selected(project: Project) -> str | None:
     """Reads the stack that `pulumi stack select` saved. Asking Pulumi would need its backend."""
     path = os.fsencode(os.path.abspath(project.file.path))  # noqa: PTH100 (keeps symlinks)
@@ -66,8 +72,7 @@ def _selected(project: Project) -> str | None:
 
 
 def _read_pulumi_home(name: str) -> dict[str, Any]:
-    home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
     try:
-        return dict(json.loads((home / name).read_bytes()))
+        return dict(json.loads((pulumi_home() / name).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from tests.components import engine
 from tests.testbed import tools
 from tests.testbed.project import PULUMI
 
+EARLIER = "2020-01-01T00:00:00Z"
 PROGRAM = """\
 import pulumi
 from okd_infra import Cluster
@@ -44,6 +46,19 @@ def ended_pid():
         return process.pid
 
 
+@contextmanager
+def noted_engine(folder):
+    """Yields the id of a process named pulumi, whose descendant has left the note of an update."""
+    if not (program := folder / "pulumi").exists():
+        program.symlink_to("/bin/sh")
+    code = "from okd_infra.engine import backend_lock; backend_lock.note_engine()"
+    argv = [program, "-c", '"$0" -c "$1"; echo; read line', sys.executable, code]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(argv, cwd=tools.CHECKOUT, **pipes) as process:
+        process.stdout.readline()
+        yield process.pid
+
+
 def test_a_forgotten_vm_takes_its_hooks_and_every_edge_to_them_along():
     node, other = resource("a", custom=False), resource("b", custom=False)
     vm, kept = resource("a-vm", parent=node["urn"]), resource("b-vm", parent=other["urn"])
@@ -64,14 +79,28 @@ def test_a_resource_is_put_after_its_parent():
     assert state.resources == [parent, child]
 
 
-def test_a_lock_is_abandoned_only_if_each_holder_is_a_process_of_ours_that_has_ended():
-    def held_by(*holders):
-        lines = (f"s3://x.json: created by ada@{host} (pid {pid}) at 2026" for host, pid in holders)
-        return backend_lock.is_abandoned("\n".join(["the stack is currently locked", *lines]))
+def test_a_lock_is_abandoned_only_if_an_ended_process_of_this_machine_took_it(
+    tmp_path, monkeypatch
+):
+    def is_abandoned(pid, host=None, at=EARLIER):
+        host = host or socket.gethostname()
+        [holder] = backend_lock.holders(f"s3://x.json: created by ada@{host} (pid {pid}) at {at}")
+        return backend_lock.is_abandoned(holder)
 
-    ended, running = (socket.gethostname(), ended_pid()), (socket.gethostname(), os.getpid())
-    assert held_by(ended)
-    assert not (held_by() or held_by(ended, running) or held_by(("elsewhere", ended[1])))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PULUMI_HOME", str(tmp_path))
+    monkeypatch.setenv("PULUMI_BACKEND_URL", "s3://shared")
+    with noted_engine(tmp_path) as pid:
+        assert not is_abandoned(pid)
+    assert is_abandoned(pid)
+    assert not is_abandoned(pid, host="elsewhere")
+    # Another machine with the same host name.
+    assert not is_abandoned(ended_pid())
+    assert not is_abandoned(pid, at="2999-01-01T00:00:00+01:00")
+
+    monkeypatch.setenv("PULUMI_BACKEND_URL", tmp_path.as_uri())
+    assert is_abandoned(ended_pid())
+    assert not is_abandoned(os.getpid())
 
 
 @pytest.fixture
@@ -122,15 +151,18 @@ def test_saving_the_record_is_refused_if_pulumi_would_delete_a_resource(deployme
 def test_the_real_pulumis_lock_is_removed_only_once_its_holder_has_ended(deployment):
     lock = Path("backend/.pulumi/locks/organization/okd-infra/lab/left.json")
     lock.parent.mkdir(parents=True, exist_ok=True)
-    holder = {"username": "ada", "hostname": socket.gethostname()}
+    holder = {"username": "ada", "hostname": socket.gethostname(), "timestamp": EARLIER}
+    with noted_engine(Path.cwd()) as killed:
+        pass
     for take_lock in (
         lambda: pulumi_up.refuse_if_running(deployment),
         lambda: updating.save(deployment, deployment.record),
         lambda: StateFile.read("lab").save(),
+        lambda: StateFile.read("lab").refuse_if_outdated(),
     ):
-        lock.write_text(json.dumps(holder | {"pid": os.getpid()}))
-        with pytest.raises(UserError, match="currently locked"):
-            take_lock()
         lock.write_text(json.dumps(holder | {"pid": ended_pid()}))
+        with pytest.raises(UserError, match="currently locked by ada@"):
+            take_lock()
+        lock.write_text(json.dumps(holder | {"pid": killed}))
         take_lock()
         assert not lock.exists()
