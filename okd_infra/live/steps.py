@@ -10,6 +10,7 @@ import sys
 from typing import Any
 
 from okd_infra import hypervisors
+from okd_infra.engine import backend_lock
 from okd_infra.engine.last_result import last_result
 from okd_infra.errors import UserError
 from okd_infra.reconcile import checks, converge, hooks, prepare, status_line
@@ -50,6 +51,7 @@ def run(name: str, request: Any) -> object:
 
 
 def main() -> None:
+    backend_lock.note_engine()  # a destroy runs no program that could do this
     try:
         json.dump(run(sys.argv[1], json.load(sys.stdin)), sys.stdout, separators=(",", ":"))
     except (UserError, OSError) as error:
