@@ -24,6 +24,7 @@ from okd_infra.render import serving
 from okd_infra.state.key_material import KeyMaterial
 from okd_infra.state.migrate import keys_from_ssh_key
 from okd_infra.state.record import ADOPTION, Record
+from okd_infra.state.sharing import LOG_IN
 
 
 def adopt(deployment: Deployment, consent: Consent) -> None:
@@ -48,6 +49,7 @@ def _describe(deployment: Deployment, guests: Mapping[str, Guest]) -> Iterator[s
     owners = sorted({guest.owner_tag.owner.stack for guest in guests.values() if guest.owner_tag})
     yield f"Taking {len(guests)} VMs from {', '.join(owners) or 'a stack that they do not name'}."
     yield "That stack can then neither change nor delete them. Its helper image is deleted."
+    yield f"This locks out everyone who uses that stack. Instead, {LOG_IN}."
     if new := [vm.name for vm in deployment.access.plan.vms if vm.name not in guests]:
         yield f"These have no VM, and get a new one: {', '.join(new)}."
     if not deployment.record:

@@ -23,6 +23,7 @@ from okd_infra.state import pending
 from okd_infra.state.deployed import Deployed
 from okd_infra.state.record import Record
 from okd_infra.state.resolve import StoredPlan, as_written, resolve
+from okd_infra.state.sharing import LOG_IN
 
 _MAX_KEYS_SHOWN = 6
 
@@ -114,7 +115,9 @@ class Deployment:
     def require_helper(self) -> Access:
         """Returns the access to the lab. Raises if no update has made contact with a helper yet."""
         if str(self.access.plan.helpers[0].ip) not in self.access.host_keys:
-            raise UserError(f"stack {self.name} has no helper yet\n  run: pulumi up")
+            raise UserError(
+                f"stack {self.name} has no helper yet\n  {LOG_IN}; for a new lab, run: pulumi up"
+            )
         return self.access
 
 

@@ -5,9 +5,11 @@ from contextlib import suppress
 
 from okd_infra.engine.state_file import has_sent
 from okd_infra.errors import UserError
+from okd_infra.findings import Finding
 from okd_infra.hypervisors.owner_tags import Guest, is_owned
 from okd_infra.onhelper import paths
 from okd_infra.operations.deployment import Deployment
+from okd_infra.state.sharing import LOG_IN_OR_RECOVER
 
 _ADOPTER_FILE = paths.HOME / "adopter.json"
 _UNNAMED = "a stack that it does not name"
@@ -17,8 +19,16 @@ def refuse_if_other_owner(deployment: Deployment) -> None:
     if other := other_owner(deployment):
         raise UserError(
             f"this lab belongs to {other}, so nothing was changed\n"
-            "  run this command in that stack, or move the lab to this stack with okd-infra adopt"
+            f"  run this command in that stack; {LOG_IN_OR_RECOVER}"
         )
+
+
+def missing_state(deployment: Deployment) -> Finding | None:
+    """Explains a stack that has deployed nothing although its lab exists, as in a fresh clone."""
+    if deployment.access.host_keys or not (other := other_owner(deployment)):
+        return None
+    message = f"this lab is not in this stack's state, and belongs to {other}"
+    return Finding("state", "error", message, LOG_IN_OR_RECOVER)
 
 
 def other_owner(deployment: Deployment) -> str | None:
