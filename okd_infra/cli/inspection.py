@@ -21,8 +21,8 @@ from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors.power import why_no_api
 from okd_infra.operations import gather as gather_operation
+from okd_infra.operations import owner, status_report
 from okd_infra.operations import repair as repair_operation
-from okd_infra.operations import status_report
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment, open_deployment
 from okd_infra.operations.guarding import locked
@@ -55,6 +55,7 @@ def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
 def _findings(deployment: Deployment) -> list[Finding]:
     findings = every_check(deployment.access)
     findings += filter(None, [engine.outdated(), repair_operation.stale_token(deployment)])
+    findings += filter(None, [owner.missing_state(deployment)])
     if deployment.is_interrupted:
         message = "an update is running, or was killed while it changed something"
         findings.append(Finding("state", "warning", message, "if it was killed: okd-infra repair"))
@@ -89,6 +90,8 @@ def status(
         if report["phase"] == "API down":
             report["notes"].append(_why_no_api(deployment))
         report["notes"] += deployment.notes
+        if missing := owner.missing_state(deployment):
+            report["notes"].append(f"{missing.message}\n  {missing.fix}")
         if stale:
             report["notes"].append(f"warning: {stale.message}\n  {stale.fix}")
         if as_json:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from okd_infra.errors import Problem, quoted
+from okd_infra.state.sharing import LOG_IN_OR_RECOVER
 
 # If Pulumi's state holds the id, Pulumi would delete whichever VM has that id.
 REPAIR_FIRST = "if this stack has made a VM with that id, or tried to, run okd-infra repair first"
@@ -155,17 +156,16 @@ class OwnershipCheck:
         if is_same_stack:
             return Problem(
                 "",
-                f"this lab's VMs belong to an earlier stack {self.owner.stack}, or to this "
+                f"this lab's VMs belong to another stack named {self.owner.stack}, or to this "
                 "component under another parent",
-                "if Pulumi's state was lost, run: okd-infra adopt; "
+                f"{LOG_IN_OR_RECOVER}; "
                 "if you moved the component, give it an alias with its old parent",
             )
         whose = f"the stack {other.stack}" if other else "a stack that they do not name"
         return Problem(
             "",
             f"this lab's VMs exist, and belong to {whose}",
-            "for a second lab, change cluster.name and the addresses; "
-            "to take this one over for good, run: okd-infra adopt",
+            f"{LOG_IN_OR_RECOVER}; for a second lab, change cluster.name and the addresses",
         )
 
 

@@ -16,6 +16,7 @@ from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
 from okd_infra.plan import Machine
 from okd_infra.remote.access import Access
+from okd_infra.state.sharing import LOG_IN_OR_RECOVER
 
 
 def repair(deployment: Deployment, consent: Consent) -> None:
@@ -159,4 +160,4 @@ def _repair_helper(access: Access, helper: Machine) -> None:
 def _unadopted_vms(state: StateFile, access: Access) -> str | None:
     if state.steps("check-hosts") or not (found := access.hypervisor.vms()):
         return None
-    return f"{len(found)} VMs of this lab exist, and are not in this stack: okd-infra adopt"
+    return f"{len(found)} VMs of this lab exist, and are not in this stack\n  {LOG_IN_OR_RECOVER}"

@@ -15,6 +15,7 @@ from okd_infra.state.facts import (
     is_frozen,
 )
 from okd_infra.state.record import Record
+from okd_infra.state.sharing import LOG_IN_OR_RECOVER
 
 _REVERT_OR_REINSTALL = (
     "this cannot change after the install; revert it, "
@@ -56,8 +57,8 @@ def _bootstrap_off_before_install(plan: Plan) -> Iterator[Problem]:
         yield Problem(
             "bootstrap",
             "is false, but this stack has not finished an install, which needs the bootstrap node",
-            f"run: {set_command('bootstrap')} true && pulumi up; "
-            "if the cluster is installed and Pulumi's state was lost, run: okd-infra adopt",
+            f"{LOG_IN_OR_RECOVER}; "
+            f"for a new cluster, run: {set_command('bootstrap')} true && pulumi up",
         )
 
 

@@ -108,7 +108,17 @@ def test_a_dry_run_changes_nothing_even_after_a_killed_update(lab, capsys):
 def test_none_acts_on_a_lab_that_another_stack_has_adopted(lab):
     lab.give_to("heir")
     for command in ALL_COMMANDS.values():
-        assert "belongs to the stack okd-infra/heir" in refusal(lab, command)
+        assert "belongs to the stack okd-infra/heir" in (said := refusal(lab, command))
+        assert "pulumi login URL" in said and "adopt" not in said
+
+
+def test_a_fresh_clone_is_told_to_log_in_and_never_to_adopt(lab, capsys):
+    lab.state = {}
+    said = [refusal(lab, command) for command in ALL_COMMANDS.values()]
+    for command in (inspection.repair, inspection.status):
+        command()
+        said.append(capsys.readouterr().out)
+    assert all("pulumi login URL" in text and "adopt" not in text for text in said), said
 
 
 def test_none_runs_beside_another_operation(lab):

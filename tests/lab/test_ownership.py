@@ -138,7 +138,7 @@ def test_adopt_takes_the_cluster_back_when_the_state_is_lost(lab):
     kubeconfig = lab.outputs()["kubeconfig"]
     lab.pulumi("stack", "rm", "--force", "--preserve-config", "--yes")
     lab.pulumi("stack", "init", "home")
-    assert "okd-infra adopt" in lab.refusal()
+    assert "docs/ownership.md#lost-state" in lab.refusal()
     with lab.vms_touched() as touched:
         lab.say("adopt", "--yes")
     assert {action for _, action in touched} <= {"configure", "resize"}

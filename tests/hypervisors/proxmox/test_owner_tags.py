@@ -72,16 +72,17 @@ def test_own_vms_pass(guest, options):
         (FOREIGN, {"is_adopting": True, "predates_owner_tags": True}, "taken by nas on pve"),
         (Guest(500), {}, "a guest that the token cannot see"),
         (owned_by(TWIN), {"predates_owner_tags": True}, "belong to the stack infra/twin"),
-        (UNTAGGED, {}, "okd-infra adopt"),
+        (UNTAGGED, {}, "pulumi login URL"),
         (UNTAGGED, {"former_names": ["old"]}, 'pulumi.Alias(name="old")'),
         (owned_by(replace(US, id="ffffffff", component="old")), {}, 'pulumi.Alias(name="old")'),
-        (owned_by(replace(US, id="ffffffff")), {}, "if Pulumi's state was lost"),
+        (owned_by(replace(US, id="ffffffff")), {}, "pulumi login URL"),
         (owned_by(US, "node/app-2"), {}, "still has"),
         (replace(UNTAGGED, name="okd-app-2"), {"predates_owner_tags": True}, "still has"),
     ],
 )
 def test_any_other_is_refused(guest, options, said):
-    assert said in conflict(guest, **options)
+    assert said in (refusal := conflict(guest, **options))
+    assert "adopt" not in refusal
 
 
 def test_the_preview_of_a_new_stack_owns_nothing():
