@@ -8,6 +8,7 @@ second flock on the workstation still excludes other operations from the same wo
 import fcntl
 import getpass
 import json
+import os
 import secrets
 import shlex
 import socket
@@ -26,6 +27,8 @@ from okd_infra.plan import Machine
 from okd_infra.remote.access import Access
 
 _FILE = "/run/okd-infra-operation.lock"
+_SHOW_IF_HELD = '[ ! -e "$0" ] || flock -sn "$0" true || cat "$0"'
+_IS_HOLDER = "OKD_INFRA_OPERATION"  # in the environment of the updates that the holder runs
 _HEARTBEAT_SECONDS = 2
 _TIMEOUT_SECONDS = 60  # a helper frees the lock after this long without a heartbeat
 _SSH_FAILED = 255
@@ -92,7 +95,20 @@ def held(access: Access, command: str) -> Iterator[OperationLock]:
             sessions.append(session := _Session(access, helper, holder))
             cleanup.callback(session.close)
             session.open()
+        os.environ[_IS_HOLDER] = command
+        cleanup.callback(os.environ.pop, _IS_HOLDER, None)
         yield OperationLock(sessions)
+
+
+def other_holder(access: Access) -> Holder | None:
+    """Asks the first helper that answers who holds the lock. The holder's own update gets None."""
+    if _IS_HOLDER in os.environ:
+        return None
+    for helper in access.plan.helpers:
+        with suppress(UserError), access.shell(helper) as shell:
+            output = shell.run(["sudo", "-n", "sh", "-c", _SHOW_IF_HELD, _FILE])
+            return Holder.parse(output.rpartition("\n")[2])  # after the lines of a login script
+    return None
 
 
 class _Session:
