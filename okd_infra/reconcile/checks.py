@@ -15,7 +15,7 @@ from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors.base import Request
 from okd_infra.onhelper.tasks import Journal, Task
-from okd_infra.preflight import checks, lab_checks, unfinished
+from okd_infra.preflight import checks, lab_checks, others, unfinished
 from okd_infra.reconcile import key_rotation
 from okd_infra.reconcile.converge import RESIZE
 from okd_infra.remote.access import Access
@@ -31,6 +31,8 @@ _BOOT_SECONDS = 300
 def check_hosts(request: Request) -> object:
     """Runs first in every update that has a change. Its result keeps what no record has yet."""
     access, last = Access.unpacked(request["access"], {}), last_result()
+    if last:  # otherwise there is no helper to ask
+        others.refuse_during_operation(access)
     guarded = unfinished.guard(
         access, request["attempt"], request["serial_key"], last.get("guarded", {})
     )
@@ -42,6 +44,8 @@ def check_hosts(request: Request) -> object:
 
     journal, name = Journal(last.get("journal", {})), "checking the hosts"
     journal.run([Task(name, check, [_host_check_inputs(access), request["attempt"]])])
+    if not last and ADOPTION not in os.environ:
+        others.refuse_helper_in_use(access)
     return {
         # Every phase takes this id, so it also runs when a failed edit is reverted.
         "update_id": secrets.token_hex(8),
