@@ -4,17 +4,20 @@ import shlex
 import subprocess
 import tempfile
 
+import yaml
+
 from okd_infra.errors import UserError
 from okd_infra.operations.deployment import Deployment
-from okd_infra.render.kubeconfig import portable
+from okd_infra.render.kubeconfig import name_after_cluster, portable
 
 
 def run_tunnel(deployment: Deployment, port: int) -> None:
     access, proxy = deployment.require_helper(), f"socks5://127.0.0.1:{port}"
-    text = portable(deployment.credentials()["kubeconfig"], access.plan, proxy)
+    config = yaml.safe_load(portable(deployment.credentials()["kubeconfig"], access.plan, proxy))
+    name_after_cluster(config, access.plan)
     with access.shell() as shell, tempfile.NamedTemporaryFile("w", prefix="kubeconfig-") as file:
         shell.run(["true"])
-        print(text, file=file, flush=True)
+        print(yaml.safe_dump(config), file=file, flush=True)
         # The remote command prints a line once the port is open, and ends with this process.
         ssh, *rest = shell.argv("echo && cat")
         argv = [ssh, "-D", f"127.0.0.1:{port}", "-o", "ExitOnForwardFailure=yes", *rest]

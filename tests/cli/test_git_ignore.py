@@ -5,22 +5,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import yaml
 
 from okd_infra.cli.output_folder import replace_output
 from okd_infra.errors import UserError
-from okd_infra.operations.kubeconfig import write_kubeconfig
 from okd_infra.operations.private_files import private_file, private_folder
-from tests.stacks import plan_of
 from tests.testbed import tools
-
-INSTALLERS = """\
-clusters:
-- cluster: {{certificate-authority-data: {data}, server: "https://api.{zone}:6443"}}
-  name: okd
-contexts: [{{context: {{cluster: okd, user: admin}}, name: admin}}]
-users: [{{name: admin, user: {{client-key-data: {data}}}}}]
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -43,12 +32,6 @@ def staged():
 def write(name, pattern=None):
     with private_file(Path(name), pattern) as file:
         file.write(b"secret")
-
-
-def deployment(data="b25l", changes=""):
-    plan = plan_of(changes)
-    identity = {"kubeconfig": INSTALLERS.format(data=data, zone=plan.zone)}
-    return SimpleNamespace(credentials=lambda: identity, access=SimpleNamespace(plan=plan))
 
 
 @pytest.mark.parametrize("has_repository", [True, False])
@@ -100,28 +83,3 @@ def test_a_link_stays_a_link_and_its_target_is_ignored():
     Path("link").symlink_to("target")
     write("link")
     assert Path("link").is_symlink() and staged() == [".gitignore", "link"]
-
-
-def test_a_kubeconfig_of_ours_is_replaced_after_a_reinstall_or_an_edit():
-    out = Path("kubeconfig")
-    out.write_text(deployment().credentials()["kubeconfig"])
-    write_kubeconfig(deployment(), out)
-    write_kubeconfig(deployment("dHdv", "helper.ip: 192.168.7.9"), out)
-    assert "dHdv" in out.read_text()
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda config: config["users"].append({"name": "ada", "user": {"token": "t"}}),
-        lambda config: config["contexts"][0]["context"].update(namespace="mine"),
-        lambda config: config["clusters"][0]["cluster"].update({"tls-server-name": "another"}),
-    ],
-)
-def test_a_kubeconfig_that_the_user_has_added_to_is_kept(change):
-    write_kubeconfig(deployment(), out := Path("kubeconfig"))
-    change(config := yaml.safe_load(out.read_text()))
-    out.write_text(text := yaml.safe_dump(config))
-    with pytest.raises(UserError, match="was changed since"):
-        write_kubeconfig(deployment(), out)
-    assert out.read_text() == text

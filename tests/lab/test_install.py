@@ -4,6 +4,7 @@ import json
 import tarfile
 
 import pytest
+import yaml
 
 from tests.lab.support import Rehearsal, api_answers, dial, is_served, resolve
 from tests.testbed.waiting import wait_until
@@ -70,7 +71,10 @@ def test_outputs_hold_a_kubeconfig_that_works(lab):
 
     lab.say("kubeconfig")
     file = lab.project.directory / "kubeconfig"
-    assert (file.read_text(), file.stat().st_mode & 0o777) == (outputs["kubeconfig"], 0o600)
+    written, output = yaml.safe_load(file.read_text()), yaml.safe_load(outputs["kubeconfig"])
+    assert (written["current-context"], output["current-context"]) == ("okd", "admin")
+    assert written["users"][0]["user"] == output["users"][0]["user"]
+    assert file.stat().st_mode & 0o777 == 0o600
     user = lab.client("192.168.40.241", resolver=lab.helper)
     listed = user.run(
         "oc", "--kubeconfig", file, "--cache-dir", lab.directory / "oc", "get", "nodes"
