@@ -17,7 +17,11 @@ from okd_infra.testing.update import Update
 OWNER = "0a1b2c3d"  # how every resource's id ends, and so the owner id on the VMs
 IDENTITY = {
     "token": "install-token",
-    "kubeconfig": "{clusters: [{cluster: {}}], users: [the-admin-kubeconfig]}",
+    "kubeconfig": (
+        "{clusters: [{name: okd, cluster: {}}],"
+        " users: [{name: admin, user: {token: the-admin-kubeconfig}}],"
+        " contexts: [{name: admin, context: {cluster: okd, user: admin}}], current-context: admin}"
+    ),
     "kubeadmin_password": "the-kubeadmin-password",
 }
 
