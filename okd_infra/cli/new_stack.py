@@ -5,28 +5,23 @@ import os
 import re
 import shutil
 import subprocess
-import sys
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
-from importlib import metadata
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from okd_infra.cli.new_project import VIRTUALENV, project_files, running_virtualenv
 from okd_infra.config.project import SUFFIXES, Project
 from okd_infra.config.stackfile import Document
 from okd_infra.engine.workspace import backend_url
 from okd_infra.errors import NAMESPACE, UserError, quoted
+from okd_infra.operations import git_ignore
 from okd_infra.plan import Plan
 from okd_infra.plan.load import load
+from okd_infra.state.sharing import LOG_IN
 
-_PROGRAM = """\
-from okd_infra import Cluster
-
-cluster = Cluster("cluster")
-cluster.export()
-"""
 _PULUMI_TIMEOUT = 120
 
 
@@ -38,14 +33,14 @@ class NewStack:
                 f"{quoted(name)} is not a stack name\n  use letters, digits and hyphens"
             )
         self._name = name
-        project_files = (Path(f"Pulumi{suffix}") for suffix in SUFFIXES)
-        self._project = Project.nearest() if any(map(Path.is_file, project_files)) else Project()
+        candidates = (Path(f"Pulumi{suffix}") for suffix in SUFFIXES)
+        self._project = Project.nearest() if any(map(Path.is_file, candidates)) else Project()
         self._file = self._project.stack_file(name)
         self._environment = dict(os.environ)
         if os.path.lexists(self._file):
             raise UserError(
                 f"{self._file} exists, and init never overwrites a stack file\n"
-                "  edit that file, or name a new stack with --stack"
+                f"  edit that file, or name a new stack with --stack; {LOG_IN}"
             )
         if not shutil.which("pulumi"):
             raise UserError(
@@ -66,24 +61,33 @@ class NewStack:
         """Creates the stack, and prints what was done and what to do next."""
         if passphrase is not None:
             self._environment["PULUMI_CONFIG_PASSPHRASE"] = passphrase
-        files = {} if self._project.file.path.exists() else _project_files()
-        files[self._file] = _yaml({"config": {f"{NAMESPACE}:{k}": v for k, v in settings.items()}})
+        is_new_project, virtualenv = not self._project.file.path.exists(), running_virtualenv()
+        files = project_files() if is_new_project else {}
+        config = {f"{NAMESPACE}:{key}": value for key, value in settings.items()}
+        files[self._file] = yaml.safe_dump({"config": config}, sort_keys=False).encode()
         is_local = not backend_url(self._project)
         with ExitStack() as undo:
             for path, content in files.items():
                 _write_new(path, content, undo)
+            if is_new_project and virtualenv:
+                _link_virtualenv(virtualenv, undo)
             if is_local:
                 self._pulumi("login", f"file://{Path.home()}")
             self._make_stack(undo)
             for key, secret in secrets.items():
                 command = "config", "set", "--secret", "--stack", self._name, f"{NAMESPACE}:{key}"
                 self._pulumi(*command, stdin=secret)
+            if is_new_project:
+                _ignore_local_files(virtualenv)
             undo.pop_all()
         print(f"Wrote {', '.join(map(str, files))}.")
         print(f"Stored as secrets: {', '.join(secrets)}.")
         if is_local:
             print("Pulumi keeps its state on this machine, in ~/.pulumi.")
+            print("To share it with colleagues or a CI job, see docs/team.md.")
         print("\nNext:")
+        if is_new_project and virtualenv and VIRTUALENV.resolve() != virtualenv.resolve():
+            print(f"  {VIRTUALENV}/bin/pip install -r requirements.txt")
         if passphrase is not None:
             print("  export PULUMI_CONFIG_PASSPHRASE=...")
         print("  okd-infra plan      # the machines and their addresses")
@@ -126,47 +130,42 @@ class NewStack:
         )
 
 
-def _write_new(path: Path, content: str, undo: ExitStack) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x") as file:
+def _write_new(path: Path, content: bytes, undo: ExitStack) -> None:
+    with _reporting_failure(path):
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True)
+            undo.callback(_remove_if_empty, path.parent)
+        with path.open("xb") as file:
             undo.callback(path.unlink, missing_ok=True)
             file.write(content)
+
+
+def _link_virtualenv(virtualenv: Path, undo: ExitStack) -> None:
+    """Makes the project's virtualenv a link to the running one, unless the folder has its own."""
+    if not os.path.lexists(VIRTUALENV):
+        with _reporting_failure(VIRTUALENV):
+            VIRTUALENV.symlink_to(virtualenv)
+            undo.callback(VIRTUALENV.unlink)
+
+
+def _ignore_local_files(virtualenv: Path | None) -> None:
+    names = {str(VIRTUALENV), "__pycache__"}
+    if virtualenv and not virtualenv.is_absolute() and virtualenv != Path():
+        names.add(str(virtualenv))
+    with _reporting_failure(Path(".gitignore")):
+        git_ignore.ignore(Path(), sorted(names))
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _reporting_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise UserError(
             f"{path} cannot be written: {error.strerror}\n  run init in a folder of your own"
         ) from None
-
-
-def _yaml(document: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(document, sort_keys=False)
-
-
-def _project_files() -> dict[Path, str]:
-    runtime: dict[str, Any] = {"name": "python"}
-    if sys.prefix != sys.base_prefix:
-        virtualenv = Path(sys.prefix)
-        if virtualenv.is_relative_to(Path.cwd()):
-            virtualenv = virtualenv.relative_to(Path.cwd())
-        runtime["options"] = {"virtualenv": str(virtualenv)}
-    description = "OKD and OpenShift clusters on Proxmox VE"
-    files = {
-        Path("Pulumi.yaml"): _yaml(
-            {"name": NAMESPACE, "description": description, "runtime": runtime}
-        ),
-        Path("__main__.py"): _PROGRAM,
-        Path("requirements.txt"): f"{_requirement()}\n",
-    }
-    return {path: content for path, content in files.items() if not os.path.lexists(path)}
-
-
-def _requirement() -> str:
-    """Returns a pip requirement for this copy of okd-infra, wherever it was installed from."""
-    try:
-        installed = metadata.distribution("okd-infra")
-    except metadata.PackageNotFoundError:
-        return f"okd-infra @ {Path(__file__).resolve().parents[2].as_uri()}"
-    origin = json.loads(installed.read_text("direct_url.json") or "{}")
-    if vcs := origin.get("vcs_info"):
-        return f"okd-infra @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return f"okd-infra @ {origin['url']}" if origin else f"okd-infra=={installed.version}"

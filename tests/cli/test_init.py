@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from multiprocessing import connection
@@ -62,10 +63,21 @@ def wrap_pulumi(folder, script):
 def test_an_empty_folder_becomes_a_project(server, init, tmp_path):
     result = init("--shape", "standard", PATH=wrap_pulumi(tmp_path, 'echo "$@" >> .calls'))
     assert result.stdout.endswith("  pulumi up\n"), result.stderr
-    assert files(tmp_path) == ["Pulumi.lab.yaml", "Pulumi.yaml", "__main__.py", "requirements.txt"]
+    assert files(tmp_path) == [
+        "Pulumi.lab.yaml",
+        "Pulumi.yaml",
+        "__main__.py",
+        "requirements.txt",
+        "vendor",
+    ]
     assert (tmp_path / "__main__.py").read_text() == (tools.CHECKOUT / "__main__.py").read_text()
     runtime = yaml.safe_load((tmp_path / "Pulumi.yaml").read_text())["runtime"]
-    assert runtime == {"name": "python", "options": {"virtualenv": sys.prefix}}
+    assert runtime == {"name": "python", "options": {"virtualenv": ".venv"}}
+    assert (tmp_path / ".venv").samefile(sys.prefix)
+    assert (tmp_path / ".gitignore").read_text() == "/.venv\n/__pycache__\n"
+    assert (tmp_path / (tmp_path / "requirements.txt").read_text().strip()).is_file()
+    for name in files(tmp_path)[:-1]:
+        assert not re.search(r"\s/|file:", (tmp_path / name).read_text()), name
 
     stack = as_pulumi_reads_it(tmp_path)
     assert stack.secrets.proxmox_token == server.token.text
@@ -143,6 +155,7 @@ def test_a_failure_half_way_blocks_no_second_try(init, tmp_path, failure):
     assert failed.returncode in (2, 130)
     assert "Traceback" not in failed.stderr
     assert files(tmp_path) == ["requirements.txt"]
+    assert not (tmp_path / ".venv").is_symlink()
     assert init().returncode == 0
     assert (tmp_path / "requirements.txt").read_text() == "mine\n"
 
@@ -151,7 +164,7 @@ def test_no_stack_is_overwritten_and_another_can_join(init, tmp_path):
     init().check_returncode()
     file = tmp_path / "Pulumi.lab.yaml"
     before = file.read_bytes()
-    assert "never overwrites" in init().stderr
+    assert re.search(r"never overwrites.*\n.*pulumi login URL", init().stderr)
     assert file.read_bytes() == before
     file.unlink()
     assert "already has a stack named lab" in init().stderr
