@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from okd_infra.cli.completion import machine_names
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, StackOption
 from okd_infra.errors import UserError, quoted
 from okd_infra.operations.deployment import open_deployment
@@ -46,7 +47,7 @@ def kubeconfig(
         "kubeconfig"
     ),
 ) -> None:
-    """Write the administrator's kubeconfig, readable by you alone."""
+    """Write or renew the administrator's kubeconfig, readable by you alone."""
     write_kubeconfig(open_deployment(stack, config_file, cluster), out)
     print(f"export KUBECONFIG={shlex.quote(str(out.resolve()))}")
 
@@ -63,7 +64,7 @@ def tunnel(
 
 
 def ssh(
-    name: Annotated[str, typer.Argument(help="A helper or a node.")],
+    name: Annotated[str, typer.Argument(help="A helper or a node.", autocompletion=machine_names)],
     command: Annotated[list[str] | None, typer.Argument(help="After --. Default: a shell.")] = None,
     stack: StackOption = None,
     config_file: ConfigFileOption = None,

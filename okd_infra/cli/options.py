@@ -5,10 +5,16 @@ from typing import Annotated
 
 import typer
 
+from okd_infra.cli.completion import stack_names
+
 StackOption = Annotated[
     str | None,
     typer.Option(
-        "--stack", "-s", metavar="NAME", help="The stack. Default: the selected or the only one."
+        "--stack",
+        "-s",
+        metavar="NAME",
+        help="The stack. Default: the selected or the only one.",
+        autocompletion=stack_names,
     ),
 ]
 ConfigFileOption = Annotated[
