@@ -46,7 +46,6 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
 def command_line() -> typer.Typer:
     app = typer.Typer(
         callback=_options,
-        add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"]},
         no_args_is_help=True,
         pretty_exceptions_enable=False,  # they would print local variables, including secrets

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from okd_infra.cli.completion import machine_names
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
@@ -40,7 +41,10 @@ def adopt(
 
 def restart(
     names: Annotated[
-        list[str] | None, typer.Argument(help="Default: the machines with pending changes.")
+        list[str] | None,
+        typer.Argument(
+            help="Default: the machines with pending changes.", autocompletion=machine_names
+        ),
     ] = None,
     stack: StackOption = None,
     config_file: ConfigFileOption = None,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from okd_infra.cli.completion import machine_names
 from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
@@ -66,7 +67,11 @@ def restore(
     cluster: ClusterOption = None,
     rebuild: Annotated[
         list[str] | None,
-        typer.Option(metavar="NODE", help="Give this control-plane node a blank VM."),
+        typer.Option(
+            metavar="NODE",
+            help="Give this control-plane node a blank VM.",
+            autocompletion=machine_names,
+        ),
     ] = None,
     again: Annotated[
         bool,
@@ -83,7 +88,7 @@ def restore(
 
 
 def replace(
-    node: Annotated[str, typer.Argument(help="A node, or a helper.")],
+    node: Annotated[str, typer.Argument(help="A node, or a helper.", autocompletion=machine_names)],
     stack: StackOption = None,
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
