@@ -1,9 +1,15 @@
 #!/usr/bin/env bash
-# Build what only `make soak` uses into .tools/soak. Needs root.
+# Build what only `make soak` uses into .tools/soak, and install rclone. Needs root.
 #
 #   node/  Debian 13 with containerd, runc and the CNI plugins. The kubelet comes by kubernetes.sh.
 #   debs/  NetworkManager and firewalld with all that they need, for a machine that plays a libvirt host
 source "$(dirname "$0")/common.sh"
+
+if [[ ! -x $tools/bin/rclone ]]; then
+    say "Installing rclone, whose S3 server is a team's shared backend"
+    conda_forge "$tools/rclone" rclone=1.73
+    expose "$tools/rclone/bin/rclone"
+fi
 
 soak=$tools/soak
 installed=(containerd runc containernetworking-plugins busybox-static mount)
