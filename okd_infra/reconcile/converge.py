@@ -9,6 +9,7 @@ from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors import isos
 from okd_infra.onhelper import protocol
 from okd_infra.onhelper.tasks import Journal, Task
+from okd_infra.preflight import others
 from okd_infra.reconcile import etcd_members, key_rotation, nics
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.reconcile.prepare import UploadedIsos
@@ -40,6 +41,7 @@ class Request(TypedDict):
 
 def run(session: Session, request: Request) -> object:
     with connected(session) as (access, helper):
+        others.refuse_during_operation(access)  # an edit of an add-on's files runs only this step
         journal = helper.journal("converge")
         earlier_warning = journal.result_of(_SNAPSHOT)
         journal.run(tasks(request, access, helper, journal, session["attempt"]))
