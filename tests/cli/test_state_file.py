@@ -166,3 +166,9 @@ def test_the_real_pulumis_lock_is_removed_only_once_its_holder_has_ended(deploym
         lock.write_text(json.dumps(holder | {"pid": killed}))
         take_lock()
         assert not lock.exists()
+
+    lock.write_text(json.dumps(holder | {"pid": killed, "hostname": "elsewhere"}))
+    with pytest.raises(UserError) as refusal:
+        StateFile.read("lab").refuse_if_outdated()
+    subprocess.run([*str(refusal.value).partition("first run: ")[2].split(), "--yes"], check=True)
+    assert not lock.exists()

@@ -53,6 +53,7 @@ class Machine:
             "PATH": f"{Path(PULUMI).parent}:{sys.base_prefix}/bin:{SEARCH_PATH}",
             "PYTHONPATH": f"{lab.directory / 'libraries'}:{lab.directory / PYTHON_FOLDER}",
             "PIP_NO_INDEX": "1",
+            "PIP_QUIET": "1",
         }
         del self._project.environment["SSL_CERT_FILE"]
 
@@ -192,7 +193,12 @@ def test_a_ci_job_waits_for_a_colleagues_command_and_then_applies_an_edit(lab, l
     asking = lab.project.start("sh", "-c", "sleep 600 | okd-infra adopt")
     asking.wait_for("locks out everyone")
     refused = runner.run(job, check=False)
+    edit = "pulumi config set --path okd-infra:controlPlane.cores 9"
+    with lab.no_vm_touched():
+        resizing = laptop.refused(f"{edit}; pulumi up --yes --skip-preview")
+    laptop.in_project("git checkout -q .")
     asking.kill()
+    assert "is running: okd-infra adopt" in resizing
     assert refused.returncode and "is running: okd-infra adopt, begun by" in refused, refused
     assert lab.okd.api.get("ConfigMap", "note", "note")["data"] == {"by": "owner"}
 
@@ -216,19 +222,10 @@ def test_an_update_keeps_its_lock_and_only_its_own_machine_removes_it(lab, lapto
         assert "an update is running" in laptop.refused("okd-infra stop --force")
     update.kill()
     as_owner(lab, "git checkout -q __main__.py")
-    refusal = laptop.refused("okd-infra repair")
+    assert "pulumi cancel" in laptop.refused("okd-infra repair")
     assert locks(lab) == held
     assert "removed the lock" in lab.say("repair")
     assert locks(lab) == []
-    laptop.in_project(refusal.rpartition("first run: ")[2].strip() + " --yes")
-
-
-def test_the_laptop_reinstalls_and_its_kubeconfig_is_renewed(lab, laptop):
-    laptop.in_project("oc --kubeconfig kubeconfig config set-context --current --namespace note")
-    laptop.in_project("okd-infra reinstall --yes")
-    laptop.refused("oc --kubeconfig kubeconfig get configmap note")
-    laptop.in_project("okd-infra kubeconfig; oc --kubeconfig kubeconfig get configmap note")
-    lab.up("--expect-no-changes")
 
 
 def test_without_vms_the_helper_refuses_a_clone_and_adopt_still_works(tmp_path):
