@@ -5,13 +5,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from okd_infra.errors import counted
+from okd_infra.onhelper import trouble
 from okd_infra.onhelper.protocol import Observation
 from okd_infra.plan import Plan
 from okd_infra.render.timers import backup_period
 
 _HOUR, _DAY = 3600, 24 * 3600
-# The cluster renews its certificates when a fifth of their lifetime is left: 6 days or more.
-_WARNING_SECONDS = 5 * _DAY
 
 
 def report(observed: Observation) -> dict[str, Any]:
@@ -39,21 +38,16 @@ def warnings(plan: Plan, observed: Observation, now: float) -> Iterator[str]:
     last = observed.last_backup
     if observed.version not in (None, wanted):
         yield f"note: cluster.version is {wanted}; to apply it, run okd-infra upgrade"
-    for name, expiry in observed.expiries.items():
-        # A new cluster's first certificates last a day by design.
-        if expiry - now < _WARNING_SECONDS and observed.age > _DAY:
-            yield f"warning: the certificate of {name} expires on {_timestamp(expiry)[:10]}"
+    for found in (*trouble.certificates(observed, now), *trouble.disk(observed)):
+        yield f"warning: {found.message}"
     if not (settings and last and observed.is_installed):
         return
-    period = backup_period(settings.schedule)
-    if not last["made_at"] or now - last["made_at"] > period + _HOUR:
-        yield "warning: a backup is overdue"
+    for found in trouble.backups(observed, now, backup_period(settings.schedule)):
+        yield f"warning: {found.message}"
     made_on = last.get("version", observed.version)
     if observed.version and made_on != observed.version:
         problem = f"the last backup is of {made_on}, and cannot restore {observed.version}"
         yield f"warning: {problem}; run okd-infra backup"
-    if last["error"]:
-        yield f"warning: the last attempt at a backup failed: {last['error']}"
     if last["made_at"] and not last["is_copied"]:
         fix = "" if settings.to else "; set backup.to, or run okd-infra backup"
         yield f"warning: the last backup is only on the helper, and would be lost with it{fix}"

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import csv
 import http.client
+import shutil
 import time
 from contextlib import suppress
 from typing import Any
 
+from .. import paths
 from ..boot import offers
 from ..host import downloads, state
 from ..protocol import ClusterView, Lab, Observation
@@ -15,12 +17,14 @@ from . import backups, csr, drain, health, kube, owned_nodes, served, version
 
 _BOOTSTRAP = "/api/v1/namespaces/kube-system/configmaps/bootstrap"
 _CERTIFICATES_SECONDS = 24 * 3600
+_CONFIG_STATE = "machineconfiguration.openshift.io/state"
 
 
 def everything(lab: Lab) -> Observation:
     saved = state.load()
     cluster = view(kube.client(lab), lab)[0] if saved.identity else ClusterView("no install yet")
     is_old = 0 < saved.generated_at < time.time() - _CERTIFICATES_SECONDS
+    disk = shutil.disk_usage(paths.HOME)
     observed = Observation(
         has_expired=is_old and not cluster.is_bootstrapped,
         is_prepared=saved.identity is not None,
@@ -32,6 +36,8 @@ def everything(lab: Lab) -> Observation:
         backends=backends(),
         cluster=cluster,
         last_backup=backups.last(),
+        disk_size=disk.total,
+        disk_free=disk.free,
     )
     if saved.is_installed and not cluster.error:
         _add_version_and_expiries(observed, kube.client(lab), lab)
@@ -80,7 +86,33 @@ def view(api: kube.Api, lab: Lab) -> tuple[ClusterView, dict[str, Any]]:
         unserved=csr.uncertified(lab, new, requests, time.time()),
         cordoned=cordoned,
         held_pools=held,
+        degraded=_degraded(operators, release, pools),
+        rebooting={name: _ready_changed_at(n) for name, n in nodes.items() if _is_rebooting(n)},
     ), nodes
+
+
+def _degraded(operators: list[Any], release: Any, pools: list[Any]) -> dict[str, str]:
+    of_operators = health.problems(operators, {"Available": True, "Degraded": False})
+    of_pools = health.problems(pools, {"Degraded": False})
+    problems = {
+        **{f"operator {name}": text for name, text in of_operators.items()},
+        "cluster version": health.problem(release, {"Failing": False}),
+        **{f"machine config pool {name}": text for name, text in of_pools.items()},
+    }
+    return {name: text for name, text in problems.items() if text}
+
+
+def _is_rebooting(node: Any) -> bool:
+    """Whether the machine config operator is updating the node, or okd-infra has cordoned it."""
+    is_cordoned_by_us = node["spec"].get("unschedulable") and not drain.is_cordoned_by_user(node)
+    return bool(is_cordoned_by_us) or kube.annotation(node, _CONFIG_STATE) == "Working"
+
+
+def _ready_changed_at(node: Any) -> float:
+    for condition in node.get("status", {}).get("conditions") or ():
+        if condition["type"] == "Ready" and condition.get("lastTransitionTime"):
+            return kube.seconds(condition["lastTransitionTime"])
+    return kube.created_at(node)
 
 
 def _held_pools(pools: list[Any], nodes: dict[str, Any], cordoned: list[str]) -> list[str]:

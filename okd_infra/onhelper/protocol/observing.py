@@ -22,6 +22,10 @@ class ClusterView:
     unserved: list[str] = field(default_factory=list)  # new nodes with no serving certificate
     cordoned: list[str] = field(default_factory=list)  # by the user, and not by us
     held_pools: list[str] = field(default_factory=list)  # not Updated, only due to these cordons
+    # The operators and roll-outs that are broken, and not only busy, with the reason.
+    degraded: dict[str, str] = field(default_factory=dict)
+    # Nodes that we or the cluster are restarting, with the time when Ready last changed.
+    rebooting: dict[str, float] = field(default_factory=dict)
 
     @property
     def approvable(self) -> list[str]:
@@ -45,6 +49,8 @@ class Observation:
     expiries: dict[str, float] = field(default_factory=dict)  # of certificates, by their owner
     last_backup: LastBackup | None = None
     extras: dict[str, str | None] = field(default_factory=dict)  # add-on faults, by setting
+    disk_size: int = 0  # this and the next: of the helper, in bytes
+    disk_free: int = 0
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Observation:
