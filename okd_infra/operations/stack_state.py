@@ -141,6 +141,7 @@ def _requests(steps: Mapping[str, Resource]) -> dict[str, Any]:
             "finish": phase["finish"],
             "extras": phase["addons"],
             "await-registry": phase["registry"],
+            "node-settings": phase.get("node_settings"),
         }
     else:
         requests = migrate.applied_requests(saved_request)

@@ -14,6 +14,7 @@ from .helper import *
 from .installing import *
 from .logins import *
 from .maintenance import *
+from .node_settings import *
 from .observing import *
 from .phases import *
 from .recovery import *
