@@ -4,6 +4,7 @@ Pulumi's state and the helper's timers store RPC names and requests, so their sp
 """
 
 from .addon_calls import *
+from .addon_drift import *
 from .addons import *
 from .backups import *
 from .base import *
