@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..host import transaction
-from ..host.transaction import DAEMONS, Ledger, apply
+from ..host.transaction import DAEMONS, TRUST, Ledger, apply
 from ..protocol import DRIFT, FILES, REPAIR, Drift, Files
 
 
@@ -20,5 +20,6 @@ def drift(_: None) -> Drift:
 @REPAIR.handled_by
 def repair(_: None) -> Drift:
     repaired = transaction.drift()
-    apply(DAEMONS, Ledger.load(DAEMONS).services)
+    for name in (TRUST, DAEMONS):
+        apply(name, Ledger.load(name).services)
     return repaired

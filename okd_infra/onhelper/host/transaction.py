@@ -55,7 +55,7 @@ class Ledger:
 
 
 def drift() -> Drift:
-    services = Ledger.load(DAEMONS).services
+    services = [*Ledger.load(TRUST).services, *Ledger.load(DAEMONS).services]
     units = _units(filter(_is_ours, services))
     return {
         "edited": [f["path"] for s in services for f in s["files"] if not _is_in_place(f)],
