@@ -29,6 +29,7 @@ from .identity import (
     identity_of,
 )
 from .inventory import Entry
+from .last_applied import AppliedObject, LastApplied
 from .objects import Missing, NotYet
 
 T = TypeVar("T")
@@ -73,10 +74,17 @@ class Run:
         self.all_runs: Sequence[Run] = ()
         self.is_busy = False  # it may still create a kind or namespace that another add-on needs
         self._unready: list[Identity] = []
+        self._written: dict[tuple[Identity, str], AppliedObject] = {}  # by object and field manager
 
     @property
     def wanted(self) -> set[Identity]:
         return self.applied | self.of_chart
+
+    @property
+    def last_applied(self) -> LastApplied:
+        """The objects that must stay as they are. A Job may expire, and must not run twice."""
+        lasting = [each for each in self._written.values() if each.identity.group_kind != JOB]
+        return LastApplied(lasting, self.addon["secrets"])
 
     @property
     def may_define_kinds(self) -> bool:
@@ -131,6 +139,7 @@ class Run:
             self.of_chart.add(location.identity)
             if not charts.is_hook(manifest):
                 self._watch(location.identity)
+                self._note(location, release.owned(manifest), objects.HELM, is_ours=False)
         entry.objects |= self.of_chart
         entry.of_chart |= self.of_chart
 
@@ -200,12 +209,18 @@ class Run:
         if not location:
             return _unknown_kind(manifest)
         try:
-            objects.apply(self._api, location, manifest, self.entry.manager)
+            is_ours = objects.apply(self._api, location, manifest, self.entry.manager)
         except Failure as error:
             return error
         self.applied.add(location.identity)
         self._watch(location.identity)
+        if not waves.is_hook(manifest):
+            self._note(location, manifest, self.entry.manager, is_ours=is_ours)
         return None
+
+    def _note(self, location: Location, manifest: Any, manager: str, *, is_ours: bool) -> None:
+        name = location.identity
+        self._written[name, manager] = AppliedObject(name, manifest, manager, is_ours)
 
     def _main_error(self, errors: list[Failure]) -> Failure:
         if refusals := [str(error) for error in errors if not isinstance(error, NotYet)]:

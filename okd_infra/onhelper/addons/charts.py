@@ -55,6 +55,10 @@ class Release:
                     locations.append(location)
         return locations
 
+    def deployed(self) -> list[tuple[Location, Any]]:
+        """Returns the objects and hooks of the release's latest revision."""
+        return self._objects_in(self._helm("status", self._name, "--output=json"))
+
     def install(self, addon: Addon, chart: Chart) -> list[tuple[Location, Any]]:
         """Installs or upgrades the release, and returns its objects and hooks."""
         for revision in self._revisions():  # an interrupted Helm run blocks every later one
@@ -77,6 +81,13 @@ class Release:
                     raise
             self._adopt(self._helm(*arguments, "--dry-run=server", "--take-ownership"))
             return self._objects_in(self._helm(*arguments))
+
+    def owned(self, manifest: Any) -> Any:
+        """A manifest of the chart, with the marks that Helm adds to the objects of a release."""
+        owned = annotated(manifests.applicable(manifest, ""), self._owner)
+        labels = owned["metadata"].get("labels") or {}
+        owned["metadata"]["labels"] = labels | {"app.kubernetes.io/managed-by": "Helm"}
+        return owned
 
     def delete_history(self) -> None:
         """Deletes Helm's record of the release. Its objects stay."""
@@ -128,10 +139,7 @@ class Release:
             if not self._owner.items() <= annotations_of(live).items():
                 # Helm owns only the fields that it changes. Releasing the old field manager would
                 # remove the others.
-                owned = annotated(manifests.applicable(manifest, ""), self._owner)
-                labels = owned["metadata"].get("labels") or {}
-                owned["metadata"]["labels"] = labels | {"app.kubernetes.io/managed-by": "Helm"}
-                objects.apply(self._api, location, owned, objects.HELM)
+                objects.apply(self._api, location, self.owned(manifest), objects.HELM)
                 objects.release_patched_fields(self._api, location.path, objects.HELM)
 
     def _objects_in(self, report: str) -> list[tuple[Location, Any]]:

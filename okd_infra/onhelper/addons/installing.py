@@ -10,7 +10,7 @@ from .. import placeholders
 from ..cluster import kube
 from ..host.system import Failure, digest, say
 from ..protocol import Addon, ApplyAddons
-from . import charts, inventory, objects, pruning, pvcs, renames
+from . import charts, inventory, last_applied, objects, pruning, pvcs, renames, unrecorded
 from .applying import Run
 from .discovery import Discovery
 from .identity import NAMESPACE, Identity
@@ -24,6 +24,9 @@ def converge(api: kube.Api, request: ApplyAddons) -> None:
     leaving = [entry for name, entry in entries.items() if not (name in addons or entry.is_removed)]
     for driver in filter(None, (entry.driver for entry in leaving)):
         pvcs.refuse_if_used(api, driver)
+    for name in addons.keys() & entries.keys():
+        if not (entries[name].is_inexact or last_applied.load(api, name)):
+            entries[name].digest = ""  # its record was deleted, and applying it writes a new one
     to_apply = _to_apply(addons, entries, leaving)
     for entry in (*leaving, *(entries[name] for name in to_apply if name in entries)):
         _read_existing(discovery, request, entry)
@@ -48,6 +51,12 @@ def converge(api: kube.Api, request: ApplyAddons) -> None:
         entry.leftovers -= wanted
     pruning.prune(discovery, entries.values(), wanted)
 
+    for name, run in runs.items():
+        last_applied.save(api, name, run.last_applied)
+    for entry in (entry for entry in unchanged if entry.is_inexact):
+        unrecorded.record(discovery, request, addons[entry.name], entry)
+    for entry in leaving:
+        last_applied.delete(api, entry.name)
     for name, entry in entries.items():
         entry.digest = digest(addons[name]) if name in addons else ""
         entry.deletes_data = entry.deletes_data and name in addons

@@ -17,7 +17,7 @@ from .discovery import Discovery
 from .identity import ALIASES, Identity
 
 NAMESPACE = "okd-infra"
-_SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"  # Secrets, as a digest can reveal a password
+SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"  # Secrets, as a digest can reveal a password
 _LABEL = "okd-infra/addon"
 _FORMAT = 2
 _SETS = "objects", "of_chart", "watched", "leftovers"
@@ -55,7 +55,7 @@ class Entry:
         _save(api, {"format": _FORMAT, **vars(self)})
 
     def delete(self, api: kube.Api) -> None:
-        api.delete(f"{_SECRETS}/addon-{self.name}")
+        api.delete(f"{SECRETS}/addon-{self.name}")
 
     def fault(self, discovery: Discovery) -> str | None:
         faults = filter(None, (readiness.fault(discovery, name) for name in sorted(self.watched)))
@@ -92,11 +92,11 @@ def _save(api: kube.Api, stored: dict[str, Any]) -> None:
     content = gzip.compress(json.dumps(stored, default=sorted).encode(), mtime=0)
     metadata = {"name": f"addon-{stored['name']}", "labels": {_LABEL: stored["name"]}}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
-    api.apply(_SECRETS, {**secret, "data": {"inventory.gz": base64.b64encode(content).decode()}})
+    api.apply(SECRETS, {**secret, "data": {"inventory.gz": base64.b64encode(content).decode()}})
 
 
 def _stored(api: kube.Api) -> Iterator[dict[str, Any]]:
-    for secret in api.items(f"{_SECRETS}?labelSelector={_LABEL}"):
+    for secret in api.items(f"{SECRETS}?labelSelector={_LABEL}"):
         data = {key: base64.b64decode(value) for key, value in secret["data"].items()}
         yield json.loads(data.get("inventory") or gzip.decompress(data["inventory.gz"]))
 

@@ -37,7 +37,8 @@ class Missing(NotYet):
     """The object's kind or namespace does not exist. A retry helps only if something creates it."""
 
 
-def apply(api: kube.Api, location: Location, wanted: Any, manager: str) -> None:
+def apply(api: kube.Api, location: Location, wanted: Any, manager: str) -> bool:
+    """Applies an object, and returns whether we have created it, now or earlier."""
     try:
         live = api.find(location.path)
         if live and "deletionTimestamp" in live["metadata"]:
@@ -47,9 +48,38 @@ def apply(api: kube.Api, location: Location, wanted: Any, manager: str) -> None:
         is_our_job = live and is_ours(live) and location.identity.group_kind == JOB
         if is_our_job and _must_run_again(live, wanted):
             _delete_to_recreate(api, location, live)
-        _write(api, location, wanted, live, manager)
+        _write_or_recreate(api, location, wanted, live, manager)
     except kube.ApiError as error:
         raise _error_class(error)(f"{location.identity}: {error.reason}") from None
+    return is_ours(wanted)
+
+
+def write(
+    api: kube.Api,
+    location: Location,
+    wanted: Any,
+    manager: str,
+    *,
+    exists: bool,
+    is_dry_run: bool = False,
+) -> Any:
+    """Writes our fields of an object, and returns the result. It never deletes the object."""
+    query = f"?fieldManager={manager}{'&dryRun=All' if is_dry_run else ''}"
+    try:
+        path = f"{location.path}{query}&force=true"
+        return api.call("PATCH", path, wanted, "application/apply-patch+yaml")
+    except kube.ApiError as error:
+        # Server-side apply refuses a key with no value. Other writes drop it, unless it is valid.
+        if 'Invalid value: "null"' in error.reason and (rest := _without_nulls(wanted)) != wanted:
+            return write(api, location, rest, manager, exists=exists, is_dry_run=is_dry_run)
+        if manager == HELM and "not declared in schema" in error.reason:
+            query += "&fieldValidation=Ignore"  # as Helm does
+        # Only server-side apply refuses a variable or a port that is listed twice.
+        elif "duplicate entries for key" not in error.reason:
+            raise
+    if exists:
+        return api.patch(location.path + query, wanted)
+    return api.call("POST", _collection(location) + query, wanted)
 
 
 def release_fields(api: kube.Api, path: str, manager: str) -> None:
@@ -114,24 +144,16 @@ def _must_run_again(job: Any, wanted: Any) -> bool:
     return is_of_another_sync or bool(health.problem(job, {"Failed": False}))
 
 
-def _write(api: kube.Api, location: Location, wanted: Any, live: Any, manager: str) -> None:
+def _write_or_recreate(
+    api: kube.Api, location: Location, wanted: Any, live: Any, manager: str
+) -> None:
     try:
-        api.apply_at(location.path, wanted, manager)
+        write(api, location, wanted, manager, exists=bool(live))
     except kube.ApiError as error:
-        # Server-side apply refuses a key with no value. Other writes drop it, unless it is valid.
-        if 'Invalid value: "null"' in error.reason and _without_nulls(wanted) != wanted:
-            _write(api, location, _without_nulls(wanted), live, manager)
-            return
         is_replaceable = live and is_ours(live) and location.identity.group_kind in _REPLACEABLE
         if error.status == 422 and is_replaceable and _is_valid(api, location, wanted):
             _delete_to_recreate(api, location, live)
-        if "duplicate entries for key" not in error.reason:
-            raise
-        # Only server-side apply refuses a variable or a port that is listed twice.
-        if live:
-            api.patch(f"{location.path}?fieldManager={manager}", wanted)
-        else:
-            api.call("POST", f"{_collection(location)}?fieldManager={manager}", wanted)
+        raise
 
 
 def _without_nulls(value: Any) -> Any:
