@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,24 @@ if TYPE_CHECKING:
 
 Request = Mapping[str, Any]  # the input of a workstation step, as Pulumi's state keeps it
 Steps = Mapping[str, Callable[[Request], object]]
+
+
+@dataclass(frozen=True)
+class VmDifference:
+    """One way in which a VM differs from the plan."""
+
+    aspect: str
+    message: str
+    put_back: Callable[[], Any] | None = None
+    fix: str = ""  # what the user must do, if there is no `put_back`
+    interrupts: bool = False  # putting it back interrupts the running guest
+
+
+def missing_disk(machine: Machine, index: int) -> VmDifference:
+    """A repair adds no blank disk, because that would hide the loss of the data."""
+    name = f"extraDisks[{index - 1}]" if index else "the boot disk"
+    fix = f"attach it again, or run okd-infra replace {machine.name}"
+    return VmDifference(name, f"{name} is not attached", fix=fix)
 
 
 class Vm(ABC):
@@ -91,6 +110,14 @@ class Hypervisor(ABC):
     @abstractmethod
     def list_guests(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
         """Lists the guests that have one of the ids or the tag, whoever owns them."""
+
+    @abstractmethod
+    def differences(self, plan: Plan, machine: Machine, guest: Guest) -> Iterable[VmDifference]:
+        """Compares a VM, as it will next start, with its machine in `plan`. Changes nothing."""
+
+    @abstractmethod
+    def has_pending(self, guest: Guest) -> bool:
+        """Tells whether a change waits for this VM to be powered off and on."""
 
     @abstractmethod
     def destroy(self, guest: Guest) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from okd_infra.engine.state_file import Repair, Resource, StateFile
 from okd_infra.findings import Finding, listed
-from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm
+from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm, VmDifference
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.plan import Machine, Plan
 
@@ -46,6 +46,12 @@ class NoHypervisor(Hypervisor):
 
     def list_guests(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
         return {}
+
+    def differences(self, plan: Plan, machine: Machine, guest: Guest) -> list[VmDifference]:
+        raise AssertionError(_NO_VMS)
+
+    def has_pending(self, guest: Guest) -> bool:
+        raise AssertionError(_NO_VMS)
 
     def destroy(self, guest: Guest) -> None:
         raise AssertionError(_NO_VMS)

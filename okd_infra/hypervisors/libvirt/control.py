@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from okd_infra.engine.state_file import Repair, Resource, StateFile, request_of, revealed, secret
 from okd_infra.findings import Finding
 from okd_infra.hypervisors import repairs
-from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm
-from okd_infra.hypervisors.libvirt import checks, domains, steps, xml
+from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm, VmDifference
+from okd_infra.hypervisors.libvirt import checks, domains, hardware, steps, xml
 from okd_infra.hypervisors.libvirt.pools import Pool
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.hypervisors.owner_tags import Guest, is_iso_of
@@ -104,6 +104,12 @@ class LibvirtHypervisor(Hypervisor):
         names = {self.plan.vm_name(m): m.vm_id for m in self.plan.vms if m.vm_id in vm_ids}
         found = domains.list_guests(self._virsh, tag or self.plan.tag, names)
         return {vm_id: guest for vm_id, guest in found.items() if tag or vm_id in vm_ids}
+
+    def differences(self, plan: Plan, machine: Machine, guest: Guest) -> Iterator[VmDifference]:
+        return hardware.differences(self._virsh, plan, machine, guest)
+
+    def has_pending(self, guest: Guest) -> bool:
+        return LibvirtVm(self._virsh, guest).has_pending()
 
     def destroy(self, guest: Guest) -> None:
         domains.destroy(self._virsh, guest)

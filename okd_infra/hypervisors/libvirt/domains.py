@@ -153,6 +153,14 @@ def resize(
             virsh.run("attach-device", "--persistent", "--domain", name, xml=added)
 
 
+def has_disk(domain: ET.Element, index: int) -> bool:
+    """Tells whether the planned disk with this index is attached."""
+    create_spec, files = xml.create_spec_of(domain), xml.files(domain, "disk")
+    if not index:
+        return xml.target(0) in files
+    return bool(create_spec and _target_of(files, _volume(create_spec, index)))
+
+
 def _target_of(files: Mapping[str, str], volume: str) -> str | None:
     """Finds the drive that has a volume. An external snapshot changes the file's extension."""
     prefix = volume.removesuffix("qcow2")

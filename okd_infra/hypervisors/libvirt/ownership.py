@@ -16,7 +16,7 @@ import pulumi
 from okd_infra import distros
 from okd_infra.engine.steps import Step
 from okd_infra.errors import Problem
-from okd_infra.hypervisors.libvirt import domains, networks, xml
+from okd_infra.hypervisors.libvirt import domains, hardware, networks, xml
 from okd_infra.hypervisors.libvirt.virsh import Virsh
 from okd_infra.hypervisors.owner_tags import Guest, OwnershipCheck
 from okd_infra.hypervisors.ownership import ComponentVms, CreatedVm, Ownership, refuse
@@ -68,7 +68,7 @@ class LibvirtOwnership(Ownership):
         def request(known: list[Any]) -> dict[str, Any]:
             owner_id, uuid_of = known
             vms = {
-                m.name: {"vm_id": m.vm_id, "uuid": uuid_of[m.name], **_hardware_spec(self._plan, m)}
+                m.name: {"vm_id": m.vm_id, "uuid": uuid_of[m.name], **hardware.spec(self._plan, m)}
                 for m in self._machines
                 if m.name in uuids
             }
@@ -87,7 +87,7 @@ class LibvirtOwnership(Ownership):
             tag=plan.tag,
             vm_id=machine.vm_id,
             name=plan.vm_name(machine),
-            shape=_hardware_spec(plan, machine),
+            shape=hardware.spec(plan, machine),
             firmware=plan.hardware.firmware,
             boots_iso=plan.settings.cluster.boot == "iso",
             token="",
@@ -185,21 +185,6 @@ def _network(plan: Plan) -> xml.Network | None:
         gateway=str(plan.gateway),
         prefix=plan.cidr.prefixlen,
         mtu=plan.settings.network.mtu,
-    )
-
-
-def _hardware_spec(plan: Plan, machine: Machine) -> xml.HardwareSpec:
-    is_nat, mtu = plan.hardware.is_nat, plan.settings.network.mtu
-    kind, source = ("network", plan.tag) if is_nat else ("bridge", plan.hardware.switch)
-    nics = [
-        (kind, source, machine.mac, mtu),
-        *(("bridge", n.bridge, n.mac, n.mtu) for n in machine.nics),
-    ]
-    return xml.HardwareSpec(
-        cores=machine.cores,
-        memory_mib=machine.memory_mib,
-        cards=[xml.Nic(kind=k, source=s, mac=mac.lower(), mtu=size) for k, s, mac, size in nics],
-        disks=[xml.Disk(storage=disk.storage, size_gib=disk.size_gib) for disk in machine.disks],
     )
 
 

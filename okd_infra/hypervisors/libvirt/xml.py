@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 CD_DRIVE = "sda"
 _NAMESPACE = "urn:okd-infra"
+_KEPT_OF_A_NIC = "boot", "address", "filterref", "bandwidth", "driver"
 ET.register_namespace("okd", _NAMESPACE)
 
 
@@ -187,7 +188,12 @@ def _source(drive: ET.Element) -> str:
 
 def hardware_of(domain: ET.Element) -> tuple[object, ...]:
     """Returns the hardware that changes only at power-on, in a form that can be compared."""
-    nics = [
+    return domain.findtext("vcpu"), domain.findtext("memory"), nics_of(domain)
+
+
+def nics_of(domain: ET.Element) -> list[tuple[str, str, str]]:
+    """Returns each NIC's MAC, its network or bridge, and its MTU."""
+    return [
         (
             attribute(each, "mac", "address"),
             attribute(each, "source", "network") or attribute(each, "source", "bridge"),
@@ -195,7 +201,6 @@ def hardware_of(domain: ET.Element) -> tuple[object, ...]:
         )
         for each in domain.iterfind("devices/interface")
     ]
-    return domain.findtext("vcpu"), domain.findtext("memory"), nics
 
 
 def with_hardware(
@@ -208,13 +213,14 @@ def with_hardware(
     for tag, value in sizes.items():
         for element in copy.iterfind(tag):
             element.text = str(value)
+            element.attrib.pop("current", None)  # it would keep some of the cores offline
     [devices] = copy.findall("devices")
     present = {attribute(each, "mac", "address"): each for each in devices.findall("interface")}
     for old in present.values():
         devices.remove(old)
     for each in wanted["cards"]:
         devices.append(new := interface(each))
-        new.extend(part for part in present.get(each["mac"], ()) if part.tag in ("boot", "address"))
+        new.extend(part for part in present.get(each["mac"], ()) if part.tag in _KEPT_OF_A_NIC)
     ours = {*former_macs, *(each["mac"] for each in wanted["cards"])}
     devices.extend(element for mac, element in present.items() if mac not in ours)
     return copy

@@ -230,9 +230,7 @@ class Proxmox:
         return dict(self._api.get(*_path(vm), "config"))
 
     def has_pending(self, vm: ListedVm) -> bool:
-        """Whether some change waits for the VM to be powered off and on."""
-        entries = self._api.get(*_path(vm), "pending")
-        return any("pending" in entry or entry.get("delete") for entry in entries)
+        return has_pending(self._api, vm.host, vm.vm_id)
 
     def is_running(self, vm: ListedVm) -> bool:
         """Asks for the current power state. `ListedVm.is_running` may be out of date."""
@@ -312,6 +310,12 @@ class Proxmox:
         self._api.change(
             f"{action} {vm.name}", lambda: self._api.send(method, *_path(vm), *path, **parameters)
         )
+
+
+def has_pending(api: Api, host: str, vm_id: int) -> bool:
+    """Whether some change waits for the VM to be powered off and on."""
+    entries = api.get("nodes", host, "qemu", vm_id, "pending")
+    return any("pending" in entry or entry.get("delete") for entry in entries)
 
 
 def is_id_free(api: Api, vm_id: int) -> bool:

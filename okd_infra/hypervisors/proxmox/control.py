@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from okd_infra.engine.state_file import Repair, Resource, StateFile
 from okd_infra.findings import Finding, listed
-from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm
+from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm, VmDifference
 from okd_infra.hypervisors.owner_tags import Guest, is_image_of, is_iso_of
 from okd_infra.hypervisors.proxmox import (
     client,
     deletion,
+    drift,
     guards,
     guests,
     host_rules,
@@ -119,6 +120,12 @@ class ProxmoxHypervisor(Hypervisor):
         api = Api(**self.login)
         found = guests.list_guests(api, vm_ids, tag)
         return {vm_id: guests.with_current_power(api, guest) for vm_id, guest in found.items()}
+
+    def differences(self, plan: Plan, machine: Machine, guest: Guest) -> Iterator[VmDifference]:
+        return drift.differences(Api(**self.login), plan, machine, guest)
+
+    def has_pending(self, guest: Guest) -> bool:
+        return client.has_pending(Api(**self.login), guest.host, guest.vm_id)
 
     def destroy(self, guest: Guest) -> None:
         guests.destroy(Api(**self.login), guest)

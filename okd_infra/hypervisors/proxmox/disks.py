@@ -35,7 +35,7 @@ def changes(
     present: Mapping[str, str], wanted: Sequence[Disk], own_count: int | None = None
 ) -> Iterator[Change]:
     """Lists the changes. `own_count` is how many disks we have given the VM; by default, all."""
-    own = _own_slots(present, len(wanted) if own_count is None else own_count)
+    own = own_slots(present, len(wanted) if own_count is None else own_count)
     # The storage driver takes any free slot, so ours need not be consecutive.
     last = max(map(_SLOTS.index, own.values()), default=-1)
     free = (slot for slot in _SLOTS[last + 1 :] if slot not in present)
@@ -44,7 +44,7 @@ def changes(
             if index and own_count is None:
                 _refuse_growth_if_unsure(present, slot, disk["size_gib"])
             yield from growth(present, slot, disk["size_gib"])
-            yield from _cache_change(present, slot, disk["cache"])
+            yield from cache_change(present, slot, disk["cache"])
         elif slot := next(free, None):
             options = {"cache": disk["cache"], **_OUR_OPTIONS, "serial": f"{_SERIAL}{index}"}
             yield Change("config", {slot: _text(f"{disk['storage']}:{disk['size_gib']}", options)})
@@ -64,7 +64,7 @@ def _refuse_growth_if_unsure(present: Mapping[str, str], slot: str, size_gib: in
         )
 
 
-def _own_slots(present: Mapping[str, str], own_count: int) -> dict[int, str]:
+def own_slots(present: Mapping[str, str], own_count: int) -> dict[int, str]:
     """The slot of each planned disk that exists, by its index in the plan.
 
     A disk that came with the VM, or from 0.2.0, has no serial number. It is known by its options.
@@ -83,7 +83,7 @@ def _own_slots(present: Mapping[str, str], own_count: int) -> dict[int, str]:
 
 def attached_by_others(present: Mapping[str, str], vm_id: int, own_count: int) -> list[str]:
     """Lists the slots of disks that we did not make, and that Proxmox would delete with the VM."""
-    own = _own_slots(present, own_count).values()
+    own = own_slots(present, own_count).values()
     belongs_to_the_vm = re.compile(rf"[:/](vm|base)-{vm_id}-|:{vm_id}/")
     return sorted(
         slot
@@ -98,7 +98,7 @@ def growth(present: Mapping[str, str], slot: str, size_gib: int) -> Iterator[Cha
         yield Change("resize", {"disk": slot, "size": f"{size_gib}G"})
 
 
-def _cache_change(present: Mapping[str, str], slot: str, cache: str) -> Iterator[Change]:
+def cache_change(present: Mapping[str, str], slot: str, cache: str) -> Iterator[Change]:
     volume, options = _parsed(present[slot])
     if options.get("cache", "none") != cache:
         # Proxmox works the size out again. A stale one would wait among the pending changes.

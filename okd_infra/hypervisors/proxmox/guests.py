@@ -35,6 +35,11 @@ def with_current_power(api: Api, guest: Guest) -> Guest:
     return replace(guest, is_running=status == "running")
 
 
+def config(api: Api, guest: Guest) -> dict[str, Any]:
+    """Returns the VM's config, as it will be once pending changes apply."""
+    return dict(api.get(*_path(guest), "config"))
+
+
 def change(api: Api, guest: Guest, call: Change) -> None:
     api.change(
         f"change {guest.name}", lambda: api.send("put", *_path(guest), call.path, **call.values)
