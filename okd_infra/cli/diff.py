@@ -1,14 +1,18 @@
-"""`okd-infra diff`: the list of changes that the next `pulumi up` would make."""
+"""`okd-infra diff`: the changes that the next `pulumi up` would make, and the lab's drift."""
 
 import json
 import sys
+from typing import Annotated
+
+import typer
 
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
 from okd_infra.config.keys import public_half
 from okd_infra.errors import ConfigError
+from okd_infra.operations import drift, waiting_edits
 from okd_infra.operations.deployment import open_deployment
 from okd_infra.state import edits
-from okd_infra.state.changes import changes, format_changes
+from okd_infra.state.changes import format_changes
 
 
 def diff(
@@ -16,25 +20,27 @@ def diff(
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
     as_json: JsonOption = False,
+    no_drift: Annotated[
+        bool, typer.Option("--no-drift", help="List only the edits, and do not contact the lab.")
+    ] = False,
 ) -> None:
-    """List what pulumi up would change, and the effects. Exits with 2 if it would refuse."""
-    deployment = open_deployment(stack, config_file, cluster, as_edited=True)
-    document, record, plan = deployment.document, deployment.record, deployment.access.plan
-    # Only the program knows the current values of the sections that it passes to Cluster.
-    from_program = deployment.state.from_program
-    listed_changes = [
-        change
-        for change in changes(record, plan, deployment.secrets, document.encrypted_keys)
-        if not record or change.setting.partition(".")[0] not in from_program
-    ]
+    """List what pulumi up would change, and any drift. Exits with 2 if pulumi up would refuse."""
+    deployment = open_deployment(stack, config_file, cluster)
+    document, record = deployment.document, deployment.record
+    checked = waiting_edits.edited(deployment)
+    changes = waiting_edits.next_changes(deployment, checked)
+    if not as_json:  # first, because a lab that is off takes a while to time out
+        print(format_changes(changes, is_whole=True))
+    found = drift.find(deployment) if record and not no_drift else None
     if as_json:
-        print(json.dumps({"changes": [change.as_json() for change in listed_changes]}, indent=2))
-    else:
-        print(format_changes(listed_changes, is_whole=True))
-    if from_program:
+        listed = [change.as_json() for change in changes]
+        print(json.dumps({"changes": listed, "drift": found and found.as_json()}, indent=2))
+    elif found:
+        print(f"\n{found.text() or 'No drift.'}")
+    if from_program := deployment.state.from_program:
         sections = ", ".join(from_program)
         print(f"note: the program sets {sections}; pulumi preview compares those", file=sys.stderr)
     if record:
-        problems = edits.review(plan, public_half(deployment.access.private_key), record)
+        problems = edits.review(checked.plan, public_half(deployment.access.private_key), record)
         if refusals := [problem for problem in problems if not problem.is_warning]:
             raise ConfigError(document.source, document.located(refusals))

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -20,9 +21,9 @@ from okd_infra.cli.options import (
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors.power import why_no_api
+from okd_infra.operations import drift, status_report, waiting_edits
 from okd_infra.operations import gather as gather_operation
 from okd_infra.operations import repair as repair_operation
-from okd_infra.operations import status_report
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment, open_deployment
 from okd_infra.operations.guarding import locked
@@ -30,16 +31,29 @@ from okd_infra.preflight import engine
 from okd_infra.preflight.checks import every_check
 
 _WATCH_SECONDS = 2
+_DRIFT_SECONDS = 60  # comparing every object is too much work for each refresh
 
 
 def doctor(
-    stack: StackOption = None, config_file: ConfigFileOption = None, cluster: ClusterOption = None
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    cluster: ClusterOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Check the hosts, the network and the helper, and change nothing. Exits with 2 on errors."""
     findings = _findings(open_deployment(stack, config_file, cluster, as_edited=True))
-    _show(as_text(findings), green="^ok", yellow="^warning", red="^error")
+    if as_json:
+        print(json.dumps({"findings": list(map(_finding_as_json, findings))}, indent=2))
+    else:
+        _show(as_text(findings), green="^ok", yellow="^warning", red="^error")
     if any(finding.level == "error" for finding in findings):
         raise typer.Exit(2)
+
+
+def _finding_as_json(finding: Finding) -> dict[str, object]:
+    fields = asdict(finding)
+    fields["isWaivable"] = fields.pop("is_waivable")
+    return fields
 
 
 def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
@@ -68,7 +82,7 @@ def repair(
     yes: YesOption = False,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Restore the helper's files, start its daemons, and make Pulumi's state match the VMs."""
+    """Put back what has drifted since the last update, and make Pulumi's state match the VMs."""
     deployment = open_deployment(stack, config_file, cluster)
     with locked("repair", deployment, Consent(yes, dry_run)) as consent:
         repair_operation.repair(open_deployment(stack, config_file, cluster), consent)
@@ -79,30 +93,47 @@ def status(
     config_file: ConfigFileOption = None,
     cluster: ClusterOption = None,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh until Ctrl-C.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="List what needs a person, and exit with 1 if any.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the phase, each machine, and what the cluster is waiting for."""
+    """Show the phase, each machine, any drift, and what the cluster is waiting for."""
+    if watch and check:
+        raise UserError("--watch and --check exclude each other\n  give one of them")
     deployment = open_deployment(stack, config_file, cluster)
-    stale = repair_operation.stale_token(deployment)
+    stale, edits = repair_operation.stale_token(deployment), waiting_edits.keys(deployment)
+    found, compare_at = drift.Drift(), time.monotonic()
     while True:
         report = status_report.report(deployment.access)
         if report["phase"] == "API down":
             report["notes"].append(_why_no_api(deployment))
-        report["notes"] += deployment.notes
+        if deployment.record and time.monotonic() >= compare_at:
+            found, compare_at = drift.find(deployment), time.monotonic() + _DRIFT_SECONDS
+        report = status_report.with_differences(report, found, edits, deployment.document.source)
+        if not deployment.record:
+            report["notes"] += deployment.notes
         if stale:
             report["notes"].append(f"warning: {stale.message}\n  {stale.fix}")
         if as_json:
             print(json.dumps(report, indent=None if watch else 2))
+        elif check:
+            print(status_report.problems_text(report))
         else:
-            screen = status_report.text(report)
+            screen = "\n\n".join(filter(None, [status_report.text(report), found.text()]))
             _show(
                 screen, clear=watch, bold=r"\A.*", dim="^expected now.*", red=r"  (off|absent|no$)"
             )
+        if check and report["problems"]:
+            raise typer.Exit(1)
         if not watch:
             return
         time.sleep(_WATCH_SECONDS)
         if not deployment.access.host_keys:
             deployment = open_deployment(stack, config_file, cluster)
+        elif deployment.record and time.monotonic() >= compare_at:  # an update may have ended
+            deployment = deployment.reopened()
+            edits = waiting_edits.keys(deployment)
 
 
 def _why_no_api(deployment: Deployment) -> str:

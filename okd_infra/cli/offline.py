@@ -20,7 +20,7 @@ from okd_infra.config.project import Project
 from okd_infra.config.stackfile import Document
 from okd_infra.engine.state_file import exported
 from okd_infra.engine.workspace import backend_url, stack_document, stack_name
-from okd_infra.errors import ConfigError, UserError, counted, report
+from okd_infra.errors import ConfigError, Problem, UserError, counted, report
 from okd_infra.operations.stack_state import ClusterState
 from okd_infra.operations.table import table
 from okd_infra.plan import History, Machine, Plan
@@ -31,11 +31,30 @@ _STATE_TIMEOUT_SECONDS = 15
 
 
 def check(
-    stack: StackOption = None, config_file: ConfigFileOption = None, cluster: ClusterOption = None
+    stack: StackOption = None,
+    config_file: ConfigFileOption = None,
+    cluster: ClusterOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """List every problem in the stack file. Exits with 2 if there are errors."""
-    document, history = _read(stack, config_file, cluster)
-    print(report(document.source, load(document, history, now=datetime.now(UTC)).warnings))
+    try:
+        document, history = _read(stack, config_file, cluster)
+        warnings = load(document, history, now=datetime.now(UTC)).warnings
+    except ConfigError as error:
+        if not as_json:
+            raise
+        print(_problems_as_json(error.problems))
+        raise typer.Exit(2) from None
+    print(_problems_as_json(warnings) if as_json else report(document.source, warnings))
+
+
+def _problems_as_json(problems: Sequence[Problem]) -> str:
+    listed = [
+        {"level": "warning" if each.is_warning else "error", "key": each.key}
+        | {"message": each.message, "fix": each.fix, "file": each.file or None, "line": each.line}
+        for each in problems
+    ]
+    return json.dumps({"problems": listed}, indent=2)
 
 
 def plan(

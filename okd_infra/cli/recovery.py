@@ -9,6 +9,7 @@ from okd_infra.cli.options import (
     ClusterOption,
     ConfigFileOption,
     DryRunOption,
+    JsonOption,
     StackOption,
     YesOption,
 )
@@ -37,15 +38,18 @@ def backup(
     only_list: Annotated[
         bool, typer.Option("--list", help="Only list the scheduled backups.")
     ] = False,
+    as_json: JsonOption = False,
     dry_run: DryRunOption = False,
 ) -> None:
     """Download an etcd backup and the cluster's credentials, readable by you alone."""
     if sum((only_list, scheduled, volumes)) > 1:
         raise UserError("--list, --scheduled and --volumes exclude each other\n  give one of them")
+    if as_json and not only_list:
+        raise UserError("--json prints the list of backups\n  add --list")
     deployment, consent = open_deployment(stack, config_file, cluster), Consent(is_dry_run=dry_run)
     if only_list:
         deployment.print_notes()
-        list_scheduled(deployment)
+        list_scheduled(deployment, as_json=as_json)
         return
     with operation("backup", deployment, consent, if_interrupted="ignore") as (deployment, consent):
         folder = out or "a new folder here"

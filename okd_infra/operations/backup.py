@@ -1,5 +1,6 @@
 """Writes backups to a folder on the workstation, and lists the scheduled ones."""
 
+import json
 from pathlib import Path
 
 from okd_infra.errors import UserError, counted
@@ -52,19 +53,29 @@ def download_scheduled(deployment: Deployment, out: Path | None = None) -> None:
     print(f"Wrote {counted(len(on_helper), 'backup')} to {out}. Every file in it is a secret.")
 
 
-def list_scheduled(deployment: Deployment) -> None:
+def list_scheduled(deployment: Deployment, *, as_json: bool = False) -> None:
     listing = backups.list_scheduled(deployment.require_helper())
     places = {
         "helper": [*listing["on_helper"], *listing["others_on_helper"]],
         "backup.to": [*listing["copies"], *listing["other_copies"]],
     }
     own, others = backups.oldest_first(listing), backups.of_other_clusters(listing)
-    for name in others + own:
-        where = ", ".join(place for place, listed in places.items() if name in listed)
-        print(f"{name}  {where}" + ("  (of another cluster)" if name in others else ""))
+    found = {
+        name: [place for place, listed in places.items() if name in listed] for name in others + own
+    }
+    if as_json:
+        entries = [
+            {"name": name, "places": where, "isOfThisCluster": name not in others}
+            for name, where in found.items()
+        ]
+        print(json.dumps({"backups": entries, "error": listing["error"]}, indent=2))
+    else:
+        for name, where in found.items():
+            whose = "  (of another cluster)" if name in others else ""
+            print(f"{name}  {', '.join(where)}{whose}")
     if listing["error"]:
         raise UserError(f"the copies in backup.to cannot be listed: {listing['error']}")
-    if not own:
+    if not (own or as_json):
         print("The helper has made no backup of this cluster. To schedule some, set backup.")
 
 

@@ -1,50 +1,71 @@
-"""`okd-infra repair`: corrects Pulumi's state, and the helpers' files and daemons.
+"""`okd-infra repair`: corrects Pulumi's state, and puts back what has drifted.
 
 This is the only code that writes Pulumi's state other than through an update or a refresh.
 """
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from okd_infra.engine.state_file import Repair, StateFile, pulumi, renew, request_of
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding
-from okd_infra.onhelper import protocol
-from okd_infra.operations import owner
+from okd_infra.operations import drift, owner
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
-from okd_infra.plan import Machine
 from okd_infra.remote.access import Access
 
 
 def repair(deployment: Deployment, consent: Consent) -> None:
     access, state = deployment.access, StateFile.read(deployment.name)
     other = owner.other_owner(deployment) if access.host_keys else None
-    helpers = [] if other else [h for h in access.plan.helpers if str(h.ip) in access.host_keys]
     repairs = _state_repairs(state, deployment)
-    drift, failures = _drift(access, helpers)
+    found = drift.Drift() if other else drift.find(deployment)
+    put_back = [each.repair for each in found.differences if each.repair]
     changes = [f"This will {repair.planned}." for repair in repairs]
     if needs_refresh := bool(repairs and state.resources):
         changes.append("This will then run pulumi refresh.")
-    for helper, found in drift.items():
-        changes += _describe_drift(helper, found)
-    if any(repair.deletes_vm for repair in repairs):
-        consent.ask(changes)
+    changes += [f"This will {repair.planned}." for repair in put_back]
+    if interrupts := any(each.repair and each.interrupts for each in found.differences):
+        changes.append("That may drain and reboot nodes, or briefly cut a VM's network.")
+    # A helper that is down must not block the other repairs, but it fails the command.
+    failures = [each.reason for each in found.unknown if each.area == "helper"]
+    notes = [str(each) for each in found.unknown if each.area != "helper"]
+    notes += [f"Not repaired: {d}. To fix it, {d.fix}." for d in found.differences if not d.repair]
+    if interrupts or any(repair.deletes_vm for repair in repairs):
+        consent.ask([*changes, *notes])
     else:
-        consent.announce(changes)
+        consent.announce([*changes, *notes])
     _apply(state, repairs)
     if needs_refresh:
         pulumi(deployment.name, "refresh", "--yes", "--skip-preview", *deployment.config_options)
         print("Now run pulumi up, or pulumi destroy.")
-    for helper in drift:
-        _repair_helper(access, helper)
+    failures += _put_back(put_back)
+    if any(each.repair and each.area == "vm" for each in found.differences):
+        found = drift.of_vms(deployment)
+    if found.restart_due:
+        print(found.restart_advice)
     if other:
         print(f"This lab belongs to {other}, so its helper was left alone.")
     if failures:
-        raise failures[0]
-    if not (changes or other):
+        raise UserError("\n".join(failures))
+    if not (changes or notes or other):
         print(_unadopted_vms(state, access) or "Nothing needed repair.")
+
+
+def _put_back(repairs: Sequence[Repair]) -> list[str]:
+    """Runs each distinct action once, and returns the errors. One that fails blocks no other."""
+    done: dict[Callable[[], None], list[str]] = {}
+    for repair in repairs:
+        done.setdefault(repair.act, []).append(repair.done)
+    failures = []
+    for act, lines in done.items():
+        try:
+            act()
+            print(*lines, sep="\n")
+        except UserError as error:
+            failures.append(str(error))
+    return failures
 
 
 def offer(deployment: Deployment, consent: Consent) -> bool:
@@ -124,36 +145,6 @@ def _renew_logins(state: StateFile, deployment: Deployment) -> Iterator[Repair]:
         lab = request["retire"]["lab"] if "retire" in request else request["stores"]
         if lab["zone"] == access.plan.zone:
             yield from renew(step, login)
-
-
-def _drift(
-    access: Access, helpers: Sequence[Machine]
-) -> tuple[dict[Machine, protocol.Drift], list[UserError]]:
-    """Asks each helper for its drift. A helper that is down must not block the other repairs."""
-    drift, failures = {}, []
-    for helper in helpers:
-        try:
-            with access.shell(helper) as shell:
-                drift[helper] = shell.call(protocol.DRIFT, None)
-        except UserError as error:
-            failures.append(error)
-    return drift, failures
-
-
-def _describe_drift(helper: Machine, drift: protocol.Drift) -> Iterator[str]:
-    for path in drift["edited"]:
-        yield f"This will overwrite {path} on {helper.name}, which was edited."
-    for unit in drift["stopped"]:
-        yield f"This will start {unit} on {helper.name}."
-
-
-def _repair_helper(access: Access, helper: Machine) -> None:
-    with access.shell(helper) as shell:
-        found = shell.call(protocol.REPAIR, None)
-    for path in found["edited"]:
-        print(f"{helper.name}: restored {path}")
-    for unit in found["stopped"]:
-        print(f"{helper.name}: started {unit}")
 
 
 def _unadopted_vms(state: StateFile, access: Access) -> str | None:

@@ -1,16 +1,19 @@
 """Builds the report of `okd-infra status`, and formats it for the terminal."""
 
 import time
+from textwrap import indent
 from typing import Any
 
-from okd_infra.errors import UserError
-from okd_infra.onhelper import diagnosis, readiness
+from okd_infra.errors import UserError, counted
+from okd_infra.onhelper import diagnosis, readiness, trouble
 from okd_infra.onhelper.protocol import OBSERVE, Lab, LabRequest, Node, Observation
 from okd_infra.operations import expiry
+from okd_infra.operations.drift import Drift
 from okd_infra.operations.table import table
 from okd_infra.plan import Plan
 from okd_infra.remote.access import Access
 from okd_infra.render import requests
+from okd_infra.render.timers import backup_period
 
 _BACKEND_LABELS = {
     "api": "api",
@@ -37,13 +40,15 @@ def report(access: Access) -> dict[str, Any]:
     }
     status = {"cluster": plan.zone, "phase": "no helper yet", "machines": list(machines.values())}
     if str(plan.helpers[0].ip) not in access.host_keys:
-        return status | {"notes": notes}
+        problem = _problem("install", "cluster", "the stack has no helper yet; run pulumi up")
+        return status | {"problems": [problem], "notes": notes}
     lab = requests.lab(plan)
     try:
         with access.shell() as shell:
             observed = shell.call(OBSERVE, LabRequest(lab=lab))
     except UserError as error:
-        return status | {"phase": "unknown", "notes": [*notes, str(error)]}
+        problem = _problem("helper", plan.helpers[0].name, str(error))
+        return status | {"phase": "unknown", "problems": [problem], "notes": [*notes, str(error)]}
     for node in lab["nodes"]:
         machines[node["name"]].update(_node_status(lab, node, observed))
     running = {name: state not in ("off", "absent") for name, state in power.items()}
@@ -64,12 +69,52 @@ def report(access: Access) -> dict[str, Any]:
         **expiry.report(observed),
         "extras": observed.extras,  # the add-ons
         "names": _dns_names(plan),
+        "problems": _problems(plan, lab, observed),
         "notes": [
             *notes,
             *diagnosis.explain(lab, observed, running),
             *expiry.warnings(plan, observed, time.time()),
         ],
     }
+
+
+def _problems(plan: Plan, lab: Lab, observed: Observation) -> list[dict[str, str]]:
+    backup, wanted = plan.settings.backup, plan.settings.cluster.version
+    period = backup_period(backup.schedule) if backup else None
+    problems = [_problem(*each) for each in trouble.find(lab, observed, time.time(), period)]
+    if observed.version not in (None, wanted):
+        message = f"the cluster runs {observed.version}, but cluster.version is {wanted}"
+        problems.append(_problem("version", "cluster", message))
+    return problems
+
+
+def _problem(kind: str, subject: str, message: str) -> dict[str, str]:
+    return {"kind": kind, "subject": subject, "message": message}
+
+
+def with_differences(
+    status: dict[str, Any], drift: Drift, edits: list[str], source: str
+) -> dict[str, Any]:
+    """Adds where the stack file `source` is not true of the lab: drift, and edits that wait."""
+    problems, notes = list(status["problems"]), list(status["notes"])
+    problems += [_problem("drift", d.subject, f"{d}; {d.fix}") for d in drift.differences]
+    if not any(each["kind"] in ("helper", "api") for each in problems):  # or that is the reason
+        problems += [_problem("unknown", each.subject, str(each)) for each in drift.unknown]
+    if drift.restart_due:
+        problems.append(_problem("restart", "machines", drift.restart_advice))
+    if edits:
+        message = f"{source} has edits that wait for pulumi up: {', '.join(edits)}"
+        problems.append(_problem("edits", source, message))
+        notes.append(f"note: {message}")
+    added = {"drift": drift.as_json(), "waitingEdits": edits}
+    return status | added | {"problems": problems, "notes": notes}
+
+
+def problems_text(status: dict[str, Any]) -> str:
+    if not (problems := status["problems"]):
+        return f"{status['cluster']}: no problems"
+    heading = f"{status['cluster']}: {counted(len(problems), 'problem')}"
+    return "\n".join([heading, *(indent(each["message"], "  ") for each in problems)])
 
 
 def _dns_names(plan: Plan) -> dict[str, str]:

@@ -23,6 +23,8 @@ from okd_infra.remote import operation_lock, ssh
 from okd_infra.state import deployed
 from tests.components import engine
 from tests.stacks import settings
+from tests.testbed.providers.proxmoxve import vm_config
+from tests.testbed.proxmox import options
 
 ROOT = "urn:pulumi:lab::okd-infra::pulumi:pulumi:Stack::okd-infra-lab"
 SETTINGS = {
@@ -93,12 +95,11 @@ class OfflineLab:
             made = saved["outputs"]
             vm = self.proxmox.add_foreign_vm(
                 int(saved["id"]),
-                made["name"],
-                description=made["description"],
-                tags=";".join(made["tags"]),
                 smbios1=f"uuid={made['smbios']['uuid']}",
+                **plain_options(made),
             )
-            vm.configure({disk["interface"]: "local-lvm:1" for disk in made["disks"]})
+            disks = [{**disk, "size": 1, "importFrom": None} for disk in made["disks"]]
+            vm.configure({disk["interface"]: vm_config.disk_text(disk) for disk in disks})
         self.proxmox.journal.clear()
 
     def _pulumi(self, argv, input, env, **_):
@@ -123,11 +124,20 @@ class OfflineLab:
         outputs = self.state["resources"][0]["outputs"]
         outputs[f"okdInfra:{new.component}"] = state_file.secret(new.record)
 
-    def _drop_lost_vms(self, options):
-        targeted = [r for r in self.state["resources"] if f"--target={r['urn']}" in options]
+    def _drop_lost_vms(self, words):
+        targeted = [r for r in self.state["resources"] if f"--target={r['urn']}" in words]
         for vm in targeted:
             if int(vm["id"]) not in self.proxmox.vms:
                 self.state["resources"].remove(vm)
+
+
+def plain_options(inputs):
+    """The options that the provider gives a new VM, without those that need a volume."""
+    without = "disks", "efiDisk", "cdrom", "initialization", "smbios"
+    inputs = json.loads(json.dumps(inputs), parse_float=lambda text: int(float(text)))
+    config = vm_config.options({key: value for key, value in inputs.items() if key not in without})
+    texts = {k: str(int(v) if isinstance(v, bool) else v) for k, v in config.items()}
+    return {option: options.as_stored(option, text) for option, text in texts.items()}
 
 
 class Helper:
@@ -140,6 +150,8 @@ class Helper:
             "membership": membership | {"unguarded_for": None},
             "node-volumes": {"claims": {}, "reachable": []},
             "drift": {"edited": [], "stopped": []},
+            "addon-drift": {"differences": [], "unknown": []},
+            "node-settings-drift": [],
         }
 
     @contextmanager
