@@ -7,6 +7,7 @@ import typer
 
 from okd_infra.cli import inspection, maintenance, offline, recovery
 from okd_infra.cli.diff import diff
+from okd_infra.engine.state_file import renew, request_of
 from okd_infra.errors import UserError
 from okd_infra.onhelper.protocol import ClusterView, Observation
 from okd_infra.operations.consent import DryRunEnded
@@ -122,16 +123,41 @@ def test_the_edits_are_listed_when_the_lab_does_not_answer(well, capsys):
     assert [each["area"] for each in drift["unknown"]] == ["vm", "helper"]
 
 
-def test_the_nodes_get_the_settings_that_were_applied_and_only_after_a_question(well, capsys, user):  # noqa: F811
-    applied, sent, call = deployed().state.requests["node-settings"], [], well.helper.call
-    well.helper.follow = lambda rpc, request: (sent.append(request), call(rpc, request))
-    well.helper.answers["node-settings-drift"] = ["the pull secret lacks quay.io"]
+def test_the_nodes_get_the_settings_that_were_last_applied(well, capsys, user):  # noqa: F811
+    step, applied, sent = well.resource("cluster-converge"), {"as": "last applied"}, []
+    list(renew(step, {"phase": request_of(step)["phase"] | {"node_settings": applied}}))
+    lines = ["pullSecret: lacks quay.io", "cluster.proxy: is unset; that waits for pulumi up"]
+    well.helper.answers["node-settings-drift"] = lines
     well.edit({"cluster.imageMirrors": [{"source": "quay.io", "mirrors": ["mirror.lab.example"]}]})
-    assert problems(capsys)[0][1].startswith("nodes: the pull secret lacks quay.io")
+    assert problems(capsys)[0] == (
+        "drift",
+        "nodes: pullSecret: lacks quay.io; run okd-infra repair",
+    )
+
+    well.helper.follow = lambda rpc, request: sent.append((rpc.name, request))
     user("y")
-    inspection.repair()
-    assert "may drain and reboot nodes" in capsys.readouterr().out
-    assert (well.helper.changes, sent) == (["apply-node-settings"], [applied])
+    with pytest.raises(UserError, match=r"not put back:\n  pullSecret: lacks quay\.io$"):
+        inspection.repair()
+    assert sent == [("apply-node-settings", applied)]
+    said = capsys.readouterr().out
+    assert "may drain and reboot nodes" in said
+    assert "Not repaired: nodes: cluster.proxy" in said
+
+    well.helper.follow = lambda *_: lines.pop(0)
+    inspection.repair(yes=True)
+    assert capsys.readouterr().out.endswith("nodes: put back pullSecret\n")
+
+
+def test_what_an_unfinished_update_has_changed_is_no_drift(well, capsys):
+    step = well.resource("cluster-check-hosts")
+    request = request_of(step)
+    (request.get("begun") or request)["access"]["settings"]["workers"]["data"]["cores"] = 7
+    list(renew(step, request))
+    well.proxmox.vm("okd-data-1").configure({"cores": "7"})
+    well.proxmox.vm("okd-data-2").configure({"cores": "9"})
+    diff(as_json=True)
+    found = json.loads(capsys.readouterr().out)["drift"]["differences"]
+    assert [each["subject"] for each in found] == ["data-2"]
 
 
 def test_check_and_the_list_of_backups_print_json(well, capsys):
