@@ -68,13 +68,13 @@ SPELLINGS = {
 RULES = {
     Rule.AT_ONCE: "Applies at once, also for `okd-infra` commands. The cluster does not change.",
     Rule.UPDATE: "Is applied by `pulumi up`. No machine restarts.",
+    Rule.NODES: "Is applied by `pulumi up`, which [may drain or reboot nodes](node-settings.md).",
     Rule.RESTART: "Is stored by `pulumi up`, and takes effect with `okd-infra restart`.",
     Rule.GROW_ONLY: "Is applied by `pulumi up` if it adds, and refused if it removes.",
     Rule.NEW_HELPER: "Makes `pulumi up` delete the helper's VM and create another.",
     Rule.NEW_MACHINES: "Applies to VMs and disks that are created from then on.",
     Rule.REPLACE: "Applies to that machine once `okd-infra replace` rebuilds it.",
     Rule.UPGRADE: "Reaches the nodes only by `okd-infra upgrade`.",
-    Rule.INSTALL_ONLY: "Does not reach the installed nodes. Change the cluster with `oc`.",
     Rule.FROZEN: "Is refused. For a setting of one machine, that holds while the machine exists.",
 }
 PAGE = """\

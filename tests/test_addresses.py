@@ -7,7 +7,8 @@ import pytest
 from okd_infra.config.models import Secrets
 from okd_infra.distros import DISTROS, helper_image
 from okd_infra.onhelper import update_service
-from okd_infra.render import addons, downloads, image_cache, tools
+from okd_infra.plan import mirrors
+from okd_infra.render import addons, downloads, tools
 from tests.stacks import plan_of
 from tests.testbed.site import addresses
 from tests.testbed.site.internet import Internet
@@ -38,7 +39,7 @@ def test_a_releases_files_images_and_update_service(changes):
     service = update_service.for_release({"upstream": "", "channel": ""}, version)
     found = [
         *(f"{folder}/openshift-{name}-linux-{version}.tar.gz" for name in ("client", "install")),
-        *image_cache.mirrors(plan),
+        *mirrors.of_cache(plan),
         update_service.graph_url(service).partition("?")[0],
     ]
     assert without_source(found) == []

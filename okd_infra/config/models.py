@@ -24,17 +24,21 @@ PREFLIGHT_CHECKS = (
     *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
 )
 
-_HELPER_ONLY = on.OnChange(
-    on.Rule.INSTALL_ONLY, "Only the helper gets it. Make the same change in the cluster with oc."
+_SSH_KEYS = on.nodes(
+    "Changes the keys that open the nodes.", "These keys no longer open the nodes."
 )
-_TRUST = on.OnChange(
-    on.Rule.INSTALL_ONLY,
-    "The helper, logins, GitOps and the Proxmox CSI driver get it. Give it to the nodes with oc.",
+_MANIFESTS = on.nodes("Applies the objects that differ from those of the last update.")
+_PROXY = on.nodes("Tries the new way to the registries, and gives it to the helper and the nodes.")
+_TRUST = on.nodes(
+    "Changes the CAs of the nodes, the helper, logins, GitOps and the Proxmox CSI driver. "
+    "CRI-O restarts on each node."
 )
-_IMAGE_CACHE = on.OnChange(
-    on.Rule.INSTALL_ONLY,
-    "Starts or stops the cache on the helper. The nodes keep the mirrors of their install.",
+_MIRRORS = on.nodes("Tries each new mirror, and changes where the nodes pull images from.")
+_IMAGE_CACHE = on.nodes(
+    "Starts the cache on the helper, and gives the nodes its CA and then its mirrors.",
+    "Stops the cache, so the nodes pull from the source, and takes its mirrors and CA from them.",
 )
+_PULL_SECRET = on.nodes("Changes the registry logins of the cluster and of the image cache.")
 _NEW_HOSTS = on.new_machines("New VMs are spread over these hosts. No node moves.")
 _NEW_DISKS = on.new_machines("New disks are created there. No disk moves.")
 _NEXT_IMAGE = on.new_machines("The next new helper VM gets this image. The current VM stays.")
@@ -49,11 +53,11 @@ _LOGIN_SECRET = on.update("Updates the login's Secret. The OAuth server rolls ou
 
 
 class Proxy(Section):
-    http: Annotated[urls.ProxyUrl | None, on.hidden(_HELPER_ONLY)] = Field(None, repr=False)
+    http: Annotated[urls.ProxyUrl | None, on.hidden(_PROXY)] = Field(None, repr=False)
     """Proxy for plain HTTP. It may hold a percent-encoded login; then store it with `--secret`."""
-    https: Annotated[urls.ProxyUrl | None, on.hidden(_HELPER_ONLY)] = Field(None, repr=False)
+    https: Annotated[urls.ProxyUrl | None, on.hidden(_PROXY)] = Field(None, repr=False)
     """Proxy for HTTPS."""
-    no_proxy: Annotated[tuple[urls.NoProxy, ...], Many, _HELPER_ONLY] = ()
+    no_proxy: Annotated[tuple[urls.NoProxy, ...], Many, _PROXY] = ()
     """Domains, addresses and networks to reach directly, besides the cluster's own."""
 
 
@@ -90,10 +94,10 @@ class ClusterSettings(Section):
     """Prefix length of each node's share of `podNetwork`."""
     service_network: Annotated[v.Network, on.FROZEN] = IPv4Network("172.30.0.0/16")
     """Addresses for services."""
-    ssh_keys: Annotated[tuple[keys.PublicKey, ...], v.Lines, on.hidden(on.INSTALL_ONLY)] = ()
+    ssh_keys: Annotated[tuple[keys.PublicKey, ...], v.Lines, on.hidden(_SSH_KEYS)] = ()
     """More public keys that may log in to the nodes as `core`."""
-    manifests: Annotated[v.Folder | None, on.INSTALL_ONLY] = None
-    """A folder of extra manifests for the install, relative to the program or the stack file."""
+    manifests: Annotated[v.Folder | None, _MANIFESTS] = None
+    """A folder of manifests that the install has too, relative to the program or stack file."""
     capabilities: Annotated[
         Capabilities | None,
         on.OnChange(on.Rule.GROW_ONLY, "Turns on new capabilities. Taking one away is refused."),
@@ -103,11 +107,11 @@ class ClusterSettings(Section):
         c.Word | None, on.update("Updates the CatalogSource okderators, if an add-on uses it.")
     ] = None
     """Pins the tag of OKD's catalog. Default: the newest that exists, up to the running release."""
-    proxy: Annotated[Proxy | None, _HELPER_ONLY] = None
+    proxy: Annotated[Proxy | None, _PROXY] = None
     """A web proxy for the cluster and for the helper's downloads."""
     trust_bundle: Annotated[keys.TrustBundle | None, on.hidden(_TRUST)] = None
     """PEM certificates that the nodes and the helper trust as well."""
-    image_mirrors: Annotated[tuple[ImageMirror, ...], on.ordered(on.INSTALL_ONLY)] = ()
+    image_mirrors: Annotated[tuple[ImageMirror, ...], on.ordered(_MIRRORS)] = ()
     """Registries that hold copies of the release's images."""
     download_mirror: Annotated[
         urls.BaseUrl | None, on.update("Changes where the helper's later downloads come from.")
@@ -592,7 +596,7 @@ class Secrets(Section):
         on.update("Replaces the key on the helpers and the nodes. No node restarts."),
     ] = Field(None, repr=False)
     """A key without passphrase that logs in to the helper and the nodes."""
-    pull_secret: Annotated[keys.PullSecret | None, _HELPER_ONLY] = Field(None, repr=False)
+    pull_secret: Annotated[keys.PullSecret | None, _PULL_SECRET] = Field(None, repr=False)
     """Registry logins. OKD needs none."""
     admin_passwords: Annotated[
         dict[v.AdminName, keys.Password],

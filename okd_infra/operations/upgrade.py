@@ -9,9 +9,9 @@ from okd_infra.operations import updating
 from okd_infra.operations.backup import back_up, ensure_scheduled_backup
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
-from okd_infra.plan import Plan
+from okd_infra.plan import Plan, mirrors
 from okd_infra.remote.access import Access
-from okd_infra.render import downloads, facts, image_cache, requests
+from okd_infra.render import downloads, facts, requests
 from okd_infra.state.change_list import Change, Impact
 
 
@@ -31,7 +31,7 @@ def upgrade(
         web=facts.internet_access(plan),
         version=wanted,
         is_forced=is_forced,
-        cached=image_cache.mirrors(plan),
+        cached=mirrors.of_cache(plan),
     )
     assessment = _assess(access, plan, target)
     is_new = {assessment["completed"], updating.require_record(deployment).version} != {wanted}

@@ -1,18 +1,18 @@
 """The secrets that rendering needs, which are kept out of the plan."""
 
-import base64
 import json
 import re
 from dataclasses import dataclass, field
 
 from okd_infra.config import keys
 from okd_infra.config.models import Proxy, Secrets
+from okd_infra.onhelper.protocol import MADE_UP_LOGIN
 from okd_infra.plan import Plan
 from okd_infra.state.key_material import KeyMaterial
 
 PLACEHOLDER = "SECRET"
 # OKD's images are public, but both installers insist on a well-formed login.
-_NO_LOGIN = json.dumps({"auths": {"fake": {"auth": base64.b64encode(b"id:pass").decode()}}})
+_NO_LOGIN = json.dumps({"auths": {"fake": {"auth": MADE_UP_LOGIN}}})
 
 
 @dataclass(frozen=True)

@@ -13,39 +13,30 @@ from typing import Any
 from okd_infra.distros import Distro
 from okd_infra.onhelper import paths
 from okd_infra.plan import Plan
+from okd_infra.plan.mirrors import CACHE_PORT, RELEASE_REGISTRY, cache_address, release_repositories
 from okd_infra.render import certificates
 from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import UNITS, File, Part, Service, as_yaml, template
 
-PORT = 5000
-SOURCE = "quay.io"
 _REGISTRY = "127.0.0.1:5001"
 _LAYERS = "/var/cache/okd-infra-images"
 _GUARD = "okd-infra-cache-guard"
 _CERTIFICATE = f"{paths.CONFIG}/image-cache.pem"
 
 
-def mirrors(plan: Plan) -> dict[str, str]:
-    """The image cache's name for each repository that it mirrors."""
-    if not plan.settings.helper.image_cache:
-        return {}
-    address = f"{plan.helpers[0].ip}:{PORT}"
-    return {f"{SOURCE}/{name}": f"{address}/{name}" for name in _repositories(plan)}
-
-
 def ca_certificate(plan: Plan, credentials: Credentials) -> str:
     """The image cache's CA certificate in PEM, which the cluster must trust."""
-    return certificates.derive(plan, credentials).ca if mirrors(plan) else ""
+    return certificates.derive(plan, credentials).ca if cache_address(plan) else ""
 
 
 def nginx_section(plan: Plan, credentials: Credentials) -> str:
-    if not mirrors(plan):
+    if not cache_address(plan):
         return ""
     return template(
         "image-cache/nginx.conf",
-        port=PORT,
+        port=CACHE_PORT,
         registry=_REGISTRY,
-        repositories=_repositories(plan),
+        repositories=release_repositories(plan),
         layers=_LAYERS,
         guard=_GUARD,
         certificate=_CERTIFICATE,
@@ -55,12 +46,12 @@ def nginx_section(plan: Plan, credentials: Credentials) -> str:
 
 def parts(plan: Plan, credentials: Credentials, distro: Distro) -> Iterator[Part]:
     """The image cache's services. They precede nginx, whose config check reads the certificate."""
-    if not mirrors(plan):
+    if not cache_address(plan):
         return
     config, environment = "/etc/docker/registry/config.yml", f"{paths.CONFIG}/image-cache.env"
     unit = template(
         "image-cache/registry.service",
-        repositories=_repositories(plan),
+        repositories=release_repositories(plan),
         config=config,
         environment=environment,
     )
@@ -81,7 +72,7 @@ def parts(plan: Plan, credentials: Credentials, distro: Distro) -> Iterator[Part
         Service(
             "image-cache-guard",
             _GUARD,
-            opens=(f"{PORT}/tcp",),
+            opens=(f"{CACHE_PORT}/tcp",),
             after_removal=(("rm", "-rf", _LAYERS),),
         ),
         (
@@ -89,17 +80,6 @@ def parts(plan: Plan, credentials: Credentials, distro: Distro) -> Iterator[Part
             File(script, template("image-cache/guard.sh"), needs_restart=True),
             File(f"{UNITS}/{_GUARD}.service", unit, needs_restart=True),
         ),
-    )
-
-
-def _repositories(plan: Plan) -> tuple[str, str]:
-    """The repository of the release image, and that of the images which the release lists."""
-    cluster = plan.settings.cluster
-    if cluster.distribution == "okd":
-        return "okd/scos-release", "okd/scos-content"
-    return (
-        "openshift-release-dev/ocp-release",
-        f"openshift-release-dev/ocp-v{cluster.release[0]}.0-art-dev",
     )
 
 
@@ -112,15 +92,20 @@ def _registry_config(plan: Plan, credentials: Credentials) -> dict[str, Any]:
             "filesystem": {"rootdirectory": "/run/docker-registry"},
             "delete": {"enabled": True},
         },
-        "proxy": {"remoteurl": f"https://{SOURCE}", **_login(plan, credentials)},
+        "proxy": {"remoteurl": f"https://{RELEASE_REGISTRY}", **_login(plan, credentials)},
     }
 
 
 def _login(plan: Plan, credentials: Credentials) -> dict[str, str]:
     """The pull secret's most specific entry for the release, as a node would choose it."""
     logins = json.loads(credentials.pull_secret)["auths"]
-    repository = f"{SOURCE}/{_repositories(plan)[1]}"
-    for scope in (repository, repository.rpartition("/")[0], SOURCE, f"https://{SOURCE}"):
+    repository = f"{RELEASE_REGISTRY}/{release_repositories(plan)[1]}"
+    for scope in (
+        repository,
+        repository.rpartition("/")[0],
+        RELEASE_REGISTRY,
+        f"https://{RELEASE_REGISTRY}",
+    ):
         if scope in logins:
             login = base64.b64decode(logins[scope]["auth"]).decode(errors="replace")
             username, _, password = login.partition(":")

@@ -81,6 +81,7 @@ def _result(step: str, request: Mapping[str, Any], last: Mapping[str, Any]) -> d
             return {
                 "update_id": session["update_id"],
                 "journal": _resized(request["phase"]),
+                "nodes": {"is_compared": True, "waiting": [], "warnings": [], "revoked_keys": []},
                 "summary": {"identity": IDENTITY, "about": about, "finished": {}},
             }
     return {}

@@ -76,10 +76,10 @@ def _system_trust() -> ssl.SSLContext:
 def _roots() -> list[tuple[str, str]]:
     """The names and certificates of the wanted CAs in the helper's store, the most wanted first."""
     context = _system_trust()
-    names = map(_common_name, context.get_ca_certs())
+    names = map(common_name, context.get_ca_certs())
     known = sorted(zip(names, map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(True))))
     return [(name, root) for start in _WANTED for name, root in known if name.startswith(start)]
 
 
-def _common_name(certificate: Any) -> str:
+def common_name(certificate: Any) -> str:
     return str(dict(pair for part in certificate["subject"] for pair in part).get("commonName"))

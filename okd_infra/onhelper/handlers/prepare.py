@@ -10,7 +10,7 @@ from pathlib import Path
 from .. import paths
 from ..boot import coreos, installer, offers, once
 from ..cluster import joining, owned_nodes
-from ..host import downloads, jobs, state
+from ..host import downloads, jobs, notes, state
 from ..host.system import Failure, delete, digest
 from ..protocol import INSTALL, PREPARE, REISSUE, REOFFER, Lab, Prepare, Prepared, Reissue
 
@@ -26,6 +26,7 @@ def prepare(request: Prepare) -> Prepared:
     offers.withdraw_all_but(request["lab"]["nodes"])  # a node may have left before it joined
     offers.free_addresses(request["lab"]["nodes"])
     isos = _prepare_joining(request) if saved.is_installed else _prepare_install(request)
+    notes.write(notes.IS_AS_INSTALLED, state.load().inputs_digest == _digest(request))
     _verify_served(request["lab"])
     install_token = state.credentials()["token"]
     return Prepared(token=install_token, isos=isos, made_at=state.load().generated_at)

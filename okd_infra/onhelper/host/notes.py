@@ -9,6 +9,7 @@ from .. import paths
 from .system import write_json
 
 FOLDER = paths.HOME / "notes"
+IS_AS_INSTALLED = "is-as-installed"  # whether the installer would get the same inputs today
 
 
 def read(name: str) -> Any:
