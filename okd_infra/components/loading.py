@@ -142,7 +142,8 @@ def _load_and_review(document: Document, record: Record | None) -> tuple[Checked
     checked = load(document, record.history if record else None, live=True, now=datetime.now(UTC))
     private_key = str(checked.secrets.ssh_private_key)
     record = record and record.with_keys([private_key])
-    problems = document.located(edits.review(checked.plan, public_half(private_key), record))
+    found = edits.review(checked.plan, public_half(private_key), record, checked.secrets)
+    problems = document.located(found)
     if not all(problem.is_warning for problem in problems):
         raise ConfigError(document.source, problems)
     return replace(checked, warnings=(*checked.warnings, *problems)), record

@@ -14,7 +14,9 @@ from okd_infra.config.keys import public_half
 from okd_infra.engine.steps import After, Step, combined
 from okd_infra.onhelper import authorized_keys, protocol
 from okd_infra.reconcile import converge, prepare
-from okd_infra.render import addon_requests, finishing, nodes, requests
+from okd_infra.render import addon_requests, finishing, node_settings, nodes, requests
+from okd_infra.render.credentials import Credentials
+from okd_infra.state import node_edits
 from okd_infra.state.deployed import Deployed
 from okd_infra.state.facts import frozen_facts
 from okd_infra.state.key_material import KeyMaterial
@@ -131,12 +133,20 @@ class Phases:
             install=requests.install(plan, vms, tokens),
             nics=nodes.nics(plan),
             keys={"current": keys["current"], "former": keys["former"]},
+            node_settings=self._node_settings(Credentials.of(plan, secrets, material)),
             finish=saved.get("finish")
             or finishing.request(plan, secrets, bytes.fromhex(material.seed)),
             addons=addons,
             registry=registry,
             snapshot=finish.snapshot and not (self._record and self._record.had_snapshot_step),
         )
+
+    def _node_settings(self, credentials: Credentials) -> protocol.NodeSettings | None:
+        if self._deployed:
+            saved = self._deployed.requests.get("node-settings")
+            return node_settings.as_deployed(saved, self._plan, credentials) if saved else None
+        named = node_edits.named(self._record, self._plan, self._site.secrets)
+        return node_settings.request(self._plan, credentials, named)
 
     @cached_property
     def _session(self) -> pulumi.Output[dict[str, Any]]:

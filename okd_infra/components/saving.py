@@ -11,6 +11,7 @@ from okd_infra.components.site import Site
 from okd_infra.engine import internals
 from okd_infra.engine.steps import Step
 from okd_infra.reconcile.converge import RESIZE
+from okd_infra.state import node_edits
 from okd_infra.state.record import OUTPUT_PREFIX, Record
 
 
@@ -47,6 +48,8 @@ def save_record(
             finished=summary["finished"],
             names_images=site.previous.names_images,
             secrets=site.secrets,
+            named=node_edits.named(earlier, site.plan, site.secrets),
+            outcome=known["converged"].get("nodes"),
         )
         record = replace(record, update_id=known["converged"]["update_id"])
         return (record.with_folders_of(earlier) if earlier and is_run_by_command else record).text()

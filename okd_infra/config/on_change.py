@@ -16,13 +16,13 @@ class Rule(Enum):
 
     AT_ONCE = "at once"
     UPDATE = "update"
+    NODES = "nodes"
     RESTART = "restart"
     GROW_ONLY = "grow only"
     NEW_HELPER = "new helper"
     NEW_MACHINES = "new machines"
     REPLACE = "replace"
     UPGRADE = "upgrade"
-    INSTALL_ONLY = "install only"
     FROZEN = "frozen"
 
 
@@ -53,6 +53,11 @@ def creates(effect: str, if_removed: str) -> OnChange:
     return update(effect, if_removed, removal_deletes=True)
 
 
+def nodes(effect: str, if_removed: str = "") -> OnChange:
+    """For a setting that the machine config operator brings to the running nodes."""
+    return OnChange(Rule.NODES, effect, if_removed)
+
+
 def new_machines(effect: str) -> OnChange:
     return OnChange(Rule.NEW_MACHINES, effect)
 
@@ -71,9 +76,6 @@ def hidden(declaration: OnChange) -> OnChange:
 
 AT_ONCE = OnChange(Rule.AT_ONCE, "okd-infra uses it from now on. The cluster does not change.")
 FROZEN = OnChange(Rule.FROZEN, "This setting cannot change after the install.")
-INSTALL_ONLY = OnChange(
-    Rule.INSTALL_ONLY, "The nodes get it only at the install. Change the cluster with oc."
-)
 UPGRADE = OnChange(
     Rule.UPGRADE, "Updates oc on the helper. The nodes change only by okd-infra upgrade."
 )

@@ -9,7 +9,7 @@ from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors import isos
 from okd_infra.onhelper import protocol
 from okd_infra.onhelper.tasks import Journal, Task
-from okd_infra.reconcile import etcd_members, key_rotation, nics
+from okd_infra.reconcile import etcd_members, key_rotation, nics, node_settings
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.reconcile.prepare import UploadedIsos
 from okd_infra.reconcile.session import Session, connected
@@ -32,6 +32,7 @@ class Request(TypedDict):
     install: protocol.Install
     nics: dict[str, Any]
     keys: key_rotation.PublicKeys
+    node_settings: protocol.NodeSettings | None
     finish: protocol.Finish
     addons: protocol.ApplyAddons | None
     registry: protocol.RegistryWait | None
@@ -42,21 +43,29 @@ def run(session: Session, request: Request) -> object:
     with connected(session) as (access, helper):
         journal = helper.journal("converge")
         earlier_warning = journal.result_of(_SNAPSHOT)
-        journal.run(tasks(request, access, helper, journal, session["attempt"]))
+        findings: list[Finding] = []
+        journal.run(tasks(request, access, helper, journal, session["attempt"], findings))
         summary = helper.shell.call(
             protocol.SUMMARY, protocol.LabRequest(lab=request["install"]["lab"])
         )
     warning = journal.result_of(_SNAPSHOT)
+    warnings = as_text(findings), "" if warning == earlier_warning else warning
     return {
         "journal": journal.entries,
+        "nodes": journal.result_of(node_settings.NAME),
         "summary": summary,
         "update_id": session["update_id"],
-        "warnings": "" if warning == earlier_warning else warning,
+        "warnings": "\n".join(filter(None, warnings)),
     }
 
 
 def tasks(
-    request: Request, access: Access, helper: HelperLink, journal: Journal, attempt: str
+    request: Request,
+    access: Access,
+    helper: HelperLink,
+    journal: Journal,
+    attempt: str,
+    warnings: list[Finding],
 ) -> list[Task]:
     snapshot = []
     if request["snapshot"]:
@@ -68,7 +77,7 @@ def tasks(
     return [
         *_vm_tasks(request, access, helper, journal),
         *_joining_tasks(request, access, helper, journal),
-        *_node_tasks(request, access, helper, attempt),
+        *_node_tasks(request, access, helper, attempt, warnings),
         helper.task("applying the finish settings", protocol.FINISH, request["finish"]),
         *(snapshot if has_disk_driver else []),
         *_addon_tasks(request, helper),
@@ -115,7 +124,7 @@ def _joining_tasks(
 
 
 def _node_tasks(
-    request: Request, access: Access, helper: HelperLink, attempt: str
+    request: Request, access: Access, helper: HelperLink, attempt: str, warnings: list[Finding]
 ) -> Iterator[Task]:
     if wanted := request["nics"]:
         vms = [request["install"]["vms"][name] for name in wanted]
@@ -124,6 +133,9 @@ def _node_tasks(
         # A restore brings the old key back. It also changes `attempt`, so this task runs again.
         rotate = partial(key_rotation.rotate, access, request["install"]["lab"], keys)
         yield Task("removing the old SSH key", rotate, [keys, attempt])
+    if settings := request["node_settings"]:
+        # Before the add-ons, whose images may need a new mirror or login.
+        yield node_settings.task(settings, helper.shell, attempt, warnings)
 
 
 def _addon_tasks(request: Request, helper: HelperLink) -> Iterator[Task]:

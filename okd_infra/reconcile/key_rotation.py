@@ -114,9 +114,12 @@ def _rotate_bootstrap(
     _edit_authorized_keys(
         with_any_key, node, lambda text: authorized_keys.with_key(text, key, former)
     )
-    _edit_authorized_keys(
-        with_new_key, node, lambda text: authorized_keys.without_keys(text, former)
-    )
+    revoke(with_new_key, node, former)
+
+
+def revoke(shell: ssh.Shell, node: ssh.Peer, keys: Sequence[str]) -> None:
+    """Removes keys from the bootstrap node."""
+    _edit_authorized_keys(shell, node, lambda text: authorized_keys.without_keys(text, keys))
 
 
 def _logs_in(access: Access, helper: Machine) -> bool:

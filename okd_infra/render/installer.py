@@ -3,6 +3,7 @@
 from typing import Any
 
 from okd_infra.plan import Machine, Plan
+from okd_infra.plan.mirrors import by_source
 from okd_infra.render import boot, image_cache, manifests, mirrors
 from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import File, as_yaml
@@ -22,11 +23,23 @@ def files(plan: Plan, credentials: Credentials) -> tuple[File, ...]:
 
 
 def no_proxy(plan: Plan) -> str:
-    proxy = plan.settings.cluster.proxy
-    given = proxy.no_proxy if proxy else ()
+    settings = plan.settings.cluster.proxy
+    given = settings.no_proxy if settings else ()
     return (
         "*" if "*" in given else ",".join(dict.fromkeys([f".{plan.zone}", str(plan.cidr), *given]))
     )
+
+
+def proxy(plan: Plan, credentials: Credentials) -> dict[str, str]:
+    if not (given := credentials.proxy):
+        return {}
+    urls = {"httpProxy": given.http, "httpsProxy": given.https, "noProxy": no_proxy(plan)}
+    return {key: value for key, value in urls.items() if value}
+
+
+def trust_bundle(plan: Plan, credentials: Credentials) -> str:
+    given = plan.settings.cluster.trust_bundle or ""
+    return image_cache.ca_certificate(plan, credentials) + given
 
 
 def capabilities(plan: Plan) -> dict[str, Any] | None:
@@ -59,14 +72,13 @@ def _install_config(plan: Plan, credentials: Credentials) -> dict[str, Any]:
     }
     if wanted := capabilities(plan):
         config["capabilities"] = wanted
-    if proxy := credentials.proxy:
-        urls = {"httpProxy": proxy.http, "httpsProxy": proxy.https, "noProxy": no_proxy(plan)}
-        config["proxy"] = {key: value for key, value in urls.items() if value}
-    if bundle := image_cache.ca_certificate(plan, credentials) + (cluster.trust_bundle or ""):
+    if urls := proxy(plan, credentials):
+        config["proxy"] = urls
+    if bundle := trust_bundle(plan, credentials):
         config["additionalTrustBundle"] = bundle
     if cluster.trust_bundle:
         config["additionalTrustBundlePolicy"] = "Always"
-    if sources := mirrors.by_source(plan):
+    if sources := by_source(plan):
         config["imageDigestSources"] = [
             {"source": source, "mirrors": names} for source, names in sources.items()
         ]

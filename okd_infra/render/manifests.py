@@ -16,12 +16,17 @@ def texts(plan: Plan) -> dict[str, str]:
     given: dict[Identity, Manifest] = {}
     for item in objects(plan.manifests):
         given.setdefault(item.identity, item)
-    ours = {
-        f"99-{role}-chrony.yaml": as_yaml(_chrony(plan, role))
-        for role in ("master", "worker")
-        if Identity(MACHINE_CONFIGS, "MachineConfig", f"99-{role}-chrony") not in given
+    kept = {
+        name: text
+        for name, text in ours(plan).items()
+        if Identity(MACHINE_CONFIGS, "MachineConfig", name.removesuffix(".yaml")) not in given
     }
-    return ours | {_name(number, item): item.text for number, item in enumerate(given.values(), 1)}
+    return kept | {_name(number, item): item.text for number, item in enumerate(given.values(), 1)}
+
+
+def ours(plan: Plan) -> dict[str, str]:
+    """Our own manifests, by file name. The user's may replace them."""
+    return {f"99-{role}-chrony.yaml": as_yaml(_chrony(plan, role)) for role in ("master", "worker")}
 
 
 def _name(number: int, item: Manifest) -> str:

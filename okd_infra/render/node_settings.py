@@ -7,22 +7,63 @@ An empty result of NODE_SETTINGS_DRIFT arrives as {}, like every empty result of
 
 import json
 
+from okd_infra.config.manifest_objects import Manifest, split
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
-from okd_infra.render import facts, image_cache, manifests, mirrors
+from okd_infra.plan.mirrors import RELEASE_REGISTRY, by_source, cache_address
+from okd_infra.render import facts, installer, manifests, mirrors
 from okd_infra.render.credentials import Credentials
+from okd_infra.state import node_manifests
+from okd_infra.state.digests import object_key
 
 
-def request(plan: Plan, secrets: Credentials) -> protocol.NodeSettings:
-    cluster = plan.settings.cluster
-    wanted = protocol.NodeValues(
-        ssh_keys=list(cluster.ssh_keys),
-        auths=json.loads(mirrors.pull_secret(plan, secrets))["auths"],
-        trust_bundle=image_cache.ca_certificate(plan, secrets) + (cluster.trust_bundle or ""),
-        mirrors=mirrors.by_source(plan),
-        proxy={},
-        manifests=list(manifests.texts(plan).values()),
+def request(
+    plan: Plan, secrets: Credentials, named: list[str] | None = None
+) -> protocol.NodeSettings:
+    cluster, replaced = plan.settings.cluster, node_manifests.replaced_settings(plan)
+    parts = {
+        protocol.SSH_KEYS: list(cluster.ssh_keys),
+        protocol.PULL_SECRET: json.loads(mirrors.pull_secret(plan, secrets))["auths"],
+        protocol.TRUST_BUNDLE: protocol.TrustBundle(
+            pem=installer.trust_bundle(plan, secrets), is_for_pods=bool(cluster.trust_bundle)
+        ),
+        protocol.MIRRORS: by_source(plan),
+        protocol.PROXY: installer.proxy(plan, secrets),
+    }
+    ours = [item for name, text in manifests.ours(plan).items() for item in split(name, text)]
+    trial = protocol.NodeTrial(
+        web=facts.internet_access(plan), source=RELEASE_REGISTRY, cache=cache_address(plan)
     )
     return protocol.NodeSettings(
-        lab=facts.lab(plan), wanted=wanted, timeout=cluster.install_timeout
+        lab=facts.lab(plan),
+        parts={setting: part for setting, part in parts.items() if setting not in replaced},
+        manifests={key: _manifest(item) for key, item in node_manifests.by_key(plan).items()},
+        defaults={object_key(item.identity, ""): _manifest(item) for item in ours},
+        in_addons=sorted(node_manifests.in_addons(plan)),
+        own_key=secrets.public_key,
+        named=named,
+        trial=None if "registry" in plan.settings.preflight.skip else trial,
+        timeout=cluster.install_timeout,
+        drain_timeout=cluster.drain_timeout,
+    )
+
+
+def as_deployed(
+    saved: protocol.NodeSettings, plan: Plan, secrets: Credentials
+) -> protocol.NodeSettings:
+    """The settings of a saved request, for the machines of a command's update."""
+    return {
+        **request(plan, secrets, saved["named"]),
+        "parts": saved["parts"],
+        "manifests": saved["manifests"],
+        "in_addons": saved["in_addons"],
+    }
+
+
+def _manifest(item: Manifest) -> protocol.NodeManifest:
+    return protocol.NodeManifest(
+        text=item.text,
+        pools=node_manifests.pools_of(item),
+        may_delete=not node_manifests.reason_to_keep(item.identity),
+        is_compared=node_manifests.is_compared(item.identity),
     )

@@ -21,9 +21,11 @@ class Impact(IntEnum):
     NONE = 1
     NOT_APPLIED = 2
     RESTART = 3
-    DELETION = 4
-    DATA_LOSS = 5
-    REFUSED = 6
+    DRAIN = 4
+    DELETION = 5
+    REBOOT = 6
+    DATA_LOSS = 7
+    REFUSED = 8
 
     @property
     def label(self) -> str:

@@ -7,12 +7,12 @@ from ipaddress import IPv4Address
 
 from okd_infra.config.declarations import declaration, settings_with
 from okd_infra.config.keys import public_half
-from okd_infra.config.models import ClusterSettings, Secrets
+from okd_infra.config.models import Secrets
 from okd_infra.config.on_change import FROZEN, Rule, hidden
 from okd_infra.errors import counted, lineage
 from okd_infra.plan import Machine, Plan
 from okd_infra.plan.machine import Disk, Role
-from okd_infra.state import addon_changes, digests, facts, removals
+from okd_infra.state import addon_changes, digests, facts, node_changes, removals
 from okd_infra.state.change_list import HIDDEN, Change, Impact, format_changes, listed
 from okd_infra.state.machine_changes import MachineChanges, erasures
 from okd_infra.state.record import Record, RecordedMachine
@@ -42,7 +42,7 @@ def changes(
     ]
     return [
         _without_values(addon_changes.with_effect_on_data(change, plan), encrypted)
-        for change in _merged(found)
+        for change in node_changes.with_disruption(_merged(found), record, plan)
     ]
 
 
@@ -128,15 +128,13 @@ def _changed_facts(record: Record, plan: Plan) -> Iterator[Change]:
         if record.frozen.get(key, value) != value:
             yield described(key, record.frozen[key], value, FROZEN)
     now = facts.install_only(plan, "")
-    for key, _, on_change in settings_with(plan.settings, Rule.INSTALL_ONLY, Rule.UPGRADE):
+    for key, _, on_change in settings_with(plan.settings, Rule.NODES, Rule.UPGRADE):
         if record.install_only.get(key, now[key]) != now[key]:
             yield described(key, HIDDEN, HIDDEN, on_change)
 
 
 def _changed_files(record: Record, plan: Plan) -> Iterator[Change]:
-    key = "cluster.manifests"
-    if record.install_only.get(key) not in (None, facts.install_only(plan, "")[key]):
-        yield described(key, "files", "files", declaration(ClusterSettings, "manifests"))
+    yield from node_changes.file_changes(record, plan)
     if record.keys and record.addon_digests is not None:
         now = digests.of_addons(plan, record.keys.seed)
         yield from addon_changes.file_changes(record.addon_digests, now, plan)
@@ -168,6 +166,13 @@ def _not_recorded(record: Record, plan: Plan, secrets: Secrets | None) -> Iterat
         effect = (
             f"The last update did not record {listed(unknown)}. "
             "Edits of them are applied, but not listed. The next update records them."
+        )
+        yield Change("Not compared", effects=(effect,), impact=Impact.UNKNOWN)
+    if not record.nodes:
+        effect = (
+            "The nodes may lack edits of their keys, pull secret, CAs, mirrors, proxy or "
+            "manifests. If this update finds one that is not listed here, it applies none of "
+            "these settings, and the next preview names them."
         )
         yield Change("Not compared", effects=(effect,), impact=Impact.UNKNOWN)
 

@@ -34,7 +34,7 @@ def of_secrets(secrets: Secrets, seed: str) -> dict[str, str]:
         else:
             values[key] = value
     values.pop("sshPrivateKey", None)  # every record has a digest of its public half
-    return {key: _hmac(seed, key, value) for key, value in values.items()}
+    return {key: keyed(seed, key, value) for key, value in values.items()}
 
 
 def of_addons(plan: Plan, seed: str) -> dict[str, AddonDigests]:
@@ -44,21 +44,21 @@ def of_addons(plan: Plan, seed: str) -> dict[str, AddonDigests]:
         is_built = folder.kustomization is not None or folder.chart is not None
         found[name] = AddonDigests(
             objects={
-                _object_key(each.identity, addon.namespace or name): _hmac(seed, each.body)
+                object_key(each.identity, addon.namespace or name): keyed(seed, each.body)
                 for each in folder.objects
             },
-            built_from=_hmac(seed, folder.files) if is_built else None,
-            values_file=_hmac(seed, values) if isinstance(values, str) else None,
+            built_from=keyed(seed, folder.files) if is_built else None,
+            values_file=keyed(seed, values) if isinstance(values, str) else None,
         )
     return found
 
 
-def identity_of(object_key: str) -> Identity:
-    group, kind, namespace, name = object_key.split("/", 3)
+def identity_of(key: str) -> Identity:
+    group, kind, namespace, name = key.split("/", 3)
     return Identity(group, kind, name, namespace)
 
 
-def _object_key(identity: Identity, default_namespace: str) -> str:
+def object_key(identity: Identity, default_namespace: str) -> str:
     """An object's key in the record. Cluster-scoped kinds are guessed from a list of usual ones."""
     group, kind, name, namespace = identity
     is_cluster_scoped = kind in _CLUSTER_SCOPED_KINDS or (
@@ -69,6 +69,6 @@ def _object_key(identity: Identity, default_namespace: str) -> str:
     )
 
 
-def _hmac(seed: str, *parts: object) -> str:
+def keyed(seed: str, *parts: object) -> str:
     text = json.dumps(parts, sort_keys=True, default=repr)
     return hmac.digest(bytes.fromhex(seed), text.encode(), "sha256").hex()[:16]

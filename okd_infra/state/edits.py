@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from okd_infra.config.models import Secrets
 from okd_infra.errors import Problem, set_command
 from okd_infra.onhelper import upgrades
 from okd_infra.plan import Machine, Plan, capabilities
-from okd_infra.state import key_edits
+from okd_infra.state import key_edits, node_edits
 from okd_infra.state.facts import (
     ID_LABELS,
     frozen_settings,
@@ -28,7 +29,9 @@ _REVERT_OR_DESTROY = (
 _NEED_NEW_HELPER = "cluster.name", "cluster.baseDomain", "network.cidr", "network.gateway"
 
 
-def review(plan: Plan, public_key: str, record: Record | None) -> list[Problem]:
+def review(
+    plan: Plan, public_key: str, record: Record | None, secrets: Secrets | None = None
+) -> list[Problem]:
     """Errors for edits that cannot apply; warnings for those that do less than they seem to."""
     if record is None:
         return list(_bootstrap_off_before_install(plan))
@@ -39,6 +42,7 @@ def review(plan: Plan, public_key: str, record: Record | None) -> list[Problem]:
         *_lost_capabilities(plan, record),
         *_lost_resolver(plan, record),
         *key_edits.problems(plan, public_key, record),
+        *node_edits.problems(plan, record, secrets),
         *(lost_volumes(plan, record.keys.serial_key, record.nfs_helper) if record.keys else ()),
     ]
     warnings = [
@@ -161,16 +165,9 @@ def lost_volumes(plan: Plan, serial_key: str, nfs_helper: str | None) -> Iterato
 
 
 def _without_effect(plan: Plan, public_key: str, record: Record) -> Iterator[Problem]:
-    for key, value in install_only(plan, public_key).items():
-        if record.install_only.get(key, value) == value:
-            continue
-        if key == "cluster.version":
-            yield from _other_version(plan.settings.cluster.version, record.version)
-        elif key != "sshPrivateKey":
-            message = "has changed, but the nodes keep what they were installed with"
-            yield Problem(
-                key, message, "make the same change in the cluster with okd-infra oc", True
-            )
+    version = install_only(plan, public_key)["cluster.version"]
+    if record.install_only.get("cluster.version", version) != version:
+        yield from _other_version(plan.settings.cluster.version, record.version)
     if plan.settings.bootstrap and record.history.bootstrap_retired and not plan.is_agent:
         message = "is true, but the bootstrap node was deleted and will not come back"
         yield Problem("bootstrap", message, f"run: {set_command('bootstrap')} false", True)

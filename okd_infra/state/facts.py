@@ -68,8 +68,8 @@ def resolver_key(plan: Plan) -> str:
 
 
 def install_only(plan: Plan, public_key: str) -> dict[str, str]:
-    """Digests of the settings that the nodes get only at the install. Records store them."""
-    declared = settings_with(plan.settings, Rule.INSTALL_ONLY, Rule.UPGRADE)
+    """Digests of the settings that the installer gives the nodes. Records store them."""
+    declared = settings_with(plan.settings, Rule.NODES, Rule.UPGRADE)
     values = {key: to_jsonable_python(value, by_alias=False) for key, value, _ in declared}
     values |= {"cluster.manifests": sorted(plan.manifests.items()), "sshPrivateKey": public_key}
     return {key: digest(value) for key, value in values.items()}

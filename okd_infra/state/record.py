@@ -10,9 +10,9 @@ from typing import Any, Literal, TypedDict
 
 from okd_infra.config.models import Secrets
 from okd_infra.errors import UserError
-from okd_infra.onhelper.protocol import ClusterCredentials, ClusterInfo
+from okd_infra.onhelper.protocol import ClusterCredentials, ClusterInfo, NodeOutcome
 from okd_infra.plan import History, Machine, Plan
-from okd_infra.state import digests, facts, migrate
+from okd_infra.state import digests, facts, migrate, node_record
 from okd_infra.state.key_material import KeyMaterial
 from okd_infra.state.resolve import StoredPlan, resolve
 
@@ -61,6 +61,8 @@ class Record:
     # These detect an edit of a secret or of an add-on's files. None in an earlier format.
     secret_digests: dict[str, str] | None = field(default=None, repr=False)
     addon_digests: dict[str, digests.AddonDigests] | None = field(default=None, repr=False)
+    # None until an update has compared the cluster with the settings that its nodes should have.
+    nodes: node_record.NodeRecord | None = field(default=None, repr=False)
     update_id: str = ""  # of the last update that finished
     # An earlier release has run finish.snapshot, which is therefore not in the helper's journal.
     had_snapshot_step: bool = False
@@ -113,10 +115,15 @@ class Record:
         finished: Mapping[str, str] = {},
         names_images: bool = True,
         secrets: Secrets | None = None,
+        named: list[str] | None = None,
+        outcome: NodeOutcome | None = None,
     ) -> "Record":
         """The record after an update that has applied the whole plan, with these `secrets`."""
         applied = StoredPlan.of(plan)
         seed = facts.helper_seed(plan, plan.helpers[0], keys.serial_key)
+        nodes = earlier.nodes if earlier else None
+        if outcome and outcome["is_compared"]:
+            nodes = node_record.after_update(plan, keys.seed, named, outcome)
         return cls(
             identity=identity,
             attempt=attempt,
@@ -138,6 +145,7 @@ class Record:
             names_images=earlier.names_images if earlier else names_images,
             secret_digests=digests.of_secrets(secrets, keys.seed) if secrets else None,
             addon_digests=digests.of_addons(plan, keys.seed),
+            nodes=nodes,
             had_snapshot_step=bool(earlier and earlier.had_snapshot_step),
         )
 
@@ -151,6 +159,7 @@ class Record:
             install_only=self.install_only | kept,
             secret_digests=earlier.secret_digests,
             addon_digests=earlier.addon_digests,
+            nodes=earlier.nodes,
         )
 
     def with_disks(self, sizes: Mapping[str, list[int]], helper: str) -> "Record":

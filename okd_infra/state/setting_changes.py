@@ -21,7 +21,6 @@ _IMPACTS = {
     Rule.NEW_HELPER: Impact.DELETION,
     Rule.REPLACE: Impact.NOT_APPLIED,
     Rule.UPGRADE: Impact.NOT_APPLIED,
-    Rule.INSTALL_ONLY: Impact.NOT_APPLIED,
     Rule.FROZEN: Impact.REFUSED,
 }
 

@@ -1,0 +1,58 @@
+"""Says what the machine config operator does about an edit of a MachineConfig's spec.
+
+The rules are in its pkg/controller/common/reconcile.go and pkg/daemon/update.go.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+ROLE = "machineconfiguration.openshift.io/role"
+_FIXED_STORAGE = "disks", "filesystems", "raid", "luks", "directories", "links"
+_FORCE_FILE = "/run/machine-config-daemon-force"
+_EDITABLE_OF_CORE = {"name", "sshAuthorizedKeys", "passwordHash"}
+
+
+def fixed_sections(spec: Any) -> dict[str, Any]:
+    """The sections that only a node's first boot can apply, by their names."""
+    config = _mapping(spec, "config")
+    storage, passwd = _mapping(config, "storage"), _mapping(config, "passwd")
+    sections = {
+        **{f"storage.{name}": storage.get(name) for name in _FIXED_STORAGE},
+        "storage.files with append": [
+            file
+            for file in _mappings(storage, "files")
+            if file.get("append") or file.get("path") == _FORCE_FILE
+        ],
+        "passwd.groups": passwd.get("groups"),
+        "passwd.users other than core's keys and password": [
+            {key: value for key, value in user.items() if key != "sshAuthorizedKeys"}
+            for user in _mappings(passwd, "users")
+            if user.get("name") != "core" or user.keys() - _EDITABLE_OF_CORE
+        ],
+        "config.kernelArguments": config.get("kernelArguments"),
+        "fips": isinstance(spec, dict) and spec.get("fips"),
+    }
+    return {name: section for name, section in sections.items() if section}
+
+
+def rebooting_sections(spec: Any) -> dict[str, Any]:
+    """The sections whose edit reboots a node. Keys and passwords are only written."""
+    config = _mapping(spec, "config")
+    sections = {
+        **(spec if isinstance(spec, dict) else {}),
+        "config": None,
+        "files": _mapping(config, "storage").get("files"),
+        "units": _mapping(config, "systemd").get("units"),
+    }
+    return {name: section for name, section in sections.items() if section}
+
+
+def _mapping(parent: Any, key: str) -> dict[str, Any]:
+    value = parent.get(key) if isinstance(parent, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def _mappings(parent: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    items = parent.get(key)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
