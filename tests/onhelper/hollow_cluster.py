@@ -28,13 +28,13 @@ RELEASE = {"version": "4.21.0", "image": "release.lab.test/okd", "stream": {}, "
 class HollowCluster(Cluster):
     """`plan` is the one that DNS follows. It needs `loadBalancer.mode: dns`."""
 
-    def __init__(self, plan, directory, extensions=()):
+    def __init__(self, plan, directory, extensions=(), credentials=None):
         tools.require(*control_plane.PROGRAMS, "ip", root=True)
-        inputs = installer.files(plan, Credentials.placeholders(plan))
+        inputs = installer.files(plan, credentials or Credentials.placeholders(plan))
         made = assets.new_state(yaml.safe_load(inputs[0].content))
-        files = assets.bootstrap_files(
-            made, assets.manifests(made, plan.masters_schedulable), RELEASE
-        )
+        manifests = assets.manifests(made, plan.masters_schedulable)
+        manifests |= {file.path: file.content for file in inputs if "/" in file.path}
+        files = assets.bootstrap_files(made, manifests, RELEASE)
         self.plan, self._nodes = plan, {}
         super().__init__(Assets(files), directory, Holds(), extensions=extensions)
         self.namespace.ip("address", "add", f"{plan.gateway}/{plan.cidr.prefixlen}", "dev", "lo")
@@ -84,7 +84,7 @@ class _Node:
     """As much of a guest as the cluster needs."""
 
     record = SimpleNamespace(has_serving_certificate=True)
-    has_real_kubelet = False
+    has_real_kubelet, boot_id = False, 0
 
     def __init__(self, cluster, machine):
         self._cluster, self._address, self.hostname = cluster, str(machine.ip), machine.name
@@ -116,6 +116,16 @@ class _Node:
             with self._cluster.namespace.entered():
                 listening = socket.create_server((self._address, port))
             self._listeners[port] = wire.Listener(listening, handlers[port])
+
+    def obey(self, verb):
+        assert verb == "reboot"
+        self.boot_id += 1
+
+    def write_keys(self, entries):
+        self.keys = entries
+
+    def stop_accepting(self, port):
+        """Its reboot takes no time, so its ports stay open."""
 
     def hold_addresses(self, addresses):
         assert not addresses

@@ -52,6 +52,10 @@ class Listener:
         self._connections = set()
         threading.Thread(target=self._accept, daemon=True).start()
 
+    def stop_accepting(self):
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
     def close(self):
         for open_socket in (self._socket, *self._connections.copy()):
             with contextlib.suppress(OSError):

@@ -102,9 +102,11 @@ class Api:
     def list(self, kind, namespace=None):
         return self.request("GET", _path(kind, namespace))["items"]
 
-    def create(self, item, validation="Strict"):
+    def create(self, item, validation="Strict", manager="testbed"):
         path = _path(item["kind"], item["metadata"].get("namespace"))
-        return self.request("POST", f"{path}?fieldValidation={validation}", item)
+        return self.request(
+            "POST", f"{path}?fieldValidation={validation}&fieldManager={manager}", item
+        )
 
     def apply(self, item):
         path = _path(item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"])

@@ -14,6 +14,7 @@ from .api import condition, ignoring, resource, timestamp
 from .control_plane import ControlPlane
 from .endpoints import Endpoints
 from .etcd import KEEPALIVED, SELF_HEALING, Etcd
+from .machine_config import MachineConfigOperator
 from .oauth import OAuth
 from .operators import Health, Operators
 from .versions import Versions
@@ -23,6 +24,7 @@ WATCHED = (
     *(csr.KIND, "Node", "Pod", "Secret", "PersistentVolumeClaim"),
     *("Config", "IngressController", "OAuth", "Route", "Scheduler"),
     *("ClusterVersion", "Etcd", "MachineConfig", "APIServer"),
+    *("MachineConfigPool", "ConfigMap", "ImageDigestMirrorSet", "Proxy"),
 )
 INSTALLER_APPROVAL = "InstallerApproved"
 BUSY_SECONDS, IDLE_SECONDS = 0.25, 10
@@ -35,6 +37,7 @@ class Cluster:
     kubelets       the guest of each node whose kubelet is running with a certificate, by name
     milestones     when it was "started", "api", "bootstrapped" and "installed" (time.monotonic)
     versions       its `Versions`
+    machine_config  its `MachineConfigOperator`
     api_vip_holders  the guest that has the API's VIP, or none
     etcd           its `Etcd`, once `spread_etcd` has made one
     quorum_losses  how often etcd has lost its majority since the install
@@ -70,6 +73,7 @@ class Cluster:
             resources.install(self.api, assets, self.endpoints.router_authority)
             self._objects = {}
             self.follow(*WATCHED)
+            self.machine_config = MachineConfigOperator(self)
             self._extensions = [make(self) for make in extensions]
             self._operators, self._workloads = Operators(self), Workloads(self)
             self._cleanup = cleanup.pop_all()
@@ -205,7 +209,7 @@ class Cluster:
                     time.sleep(1)
             is_busy = self._operators.is_rolling_out or self.oauth.is_rolling_out
             is_busy = is_busy or self._workloads.silent_since or self.versions.is_upgrading
-            is_busy = is_busy or self._workloads.ending_routers
+            is_busy = is_busy or self._workloads.ending_routers or self.machine_config.is_busy
             is_busy = is_busy or (self.etcd and not (self.etcd.is_rolled_out and self.has_quorum))
             self._wake.wait(BUSY_SECONDS if is_busy else IDLE_SECONDS)
             time.sleep(0.02)  # events come in bursts
@@ -220,7 +224,7 @@ class Cluster:
         self._approve_for_installer()
         self._workloads.reconcile()
         self._finish_bootstrap()
-        for part in (self.oauth, self.endpoints.serving, *self._extensions):
+        for part in (self.machine_config, self.oauth, self.endpoints.serving, *self._extensions):
             part.reconcile()
         self._serve()
         self.versions.reconcile()

@@ -8,7 +8,6 @@ from ..wire import Reply
 from .serving import Serving
 
 KUBELET_SETTINGS = "/etc/kubernetes/kubelet.json"
-ROLE = "machineconfiguration.openshift.io/role"
 ROUTER_AUTHORITY = "ingress-operator"
 
 
@@ -39,25 +38,12 @@ class Endpoints:
     def machine_config(self, role):
         """The Ignition config of a pool."""
         cluster = self._cluster
-        settings = {"clusterID": cluster.assets.cluster_id, "role": role}
+        name, spec = cluster.machine_config.for_new_node(role)
+        settings = {"clusterID": cluster.assets.cluster_id, "role": role, "config": name}
         config = ignition.config({KUBELET_SETTINGS: json.dumps(settings)})
-        for item in cluster.api.list("MachineConfig"):
-            labels = item["metadata"].get("labels", {})
-            if labels.get(ROLE) == role:
-                part = item["spec"].get("config", {})
-                config["storage"]["files"] += part.get("storage", {}).get("files", [])
-                config["passwd"]["users"] += part.get("passwd", {}).get("users", [])
+        config["storage"]["files"] += spec["config"]["storage"]["files"]
+        config["passwd"]["users"] += spec["config"]["passwd"]["users"]
         return config
-
-    def ssh_keys(self, role):
-        """The machine config daemon rewrites a node's keys, with no drain and no reboot."""
-        return [
-            key
-            for item in self._cluster.all("MachineConfig")
-            if item["metadata"].get("labels", {}).get(ROLE) == role
-            for user in item["spec"].get("config", {}).get("passwd", {}).get("users", [])
-            for key in user.get("sshAuthorizedKeys", [])
-        ]
 
     def _config_server(self, pools, tls):
         """After machine-config-operator's pkg/server/api.go."""

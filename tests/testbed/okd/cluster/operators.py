@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from .api import condition, ignoring, resource, timestamp
+from .machine_config import POOLS
 from .resources import REGISTRY
 from .routers import Routers
 from .workloads import MASTER
@@ -91,6 +92,8 @@ class Operators:
                 return Health(degraded=True, message=f"EtcdMembersDegraded: {message}")
         elif name == "machine-config":
             return self._machine_config()
+        elif name == "network" and cluster.machine_config.proxy_problem:
+            return Health(degraded=True, message=cluster.machine_config.proxy_problem)
         elif name == "image-registry":
             return self._registry()
         elif name == "ingress":
@@ -156,21 +159,8 @@ class Operators:
         return [n for n in nodes if (MASTER in n["metadata"]["labels"]) == (pool == "master")]
 
     def _report_pools(self):
-        for pool in ("master", "worker"):
-            nodes = self._nodes(pool)
-            # To the machine config operator, a cordoned node is not ready.
-            ready = sum(condition(n, "Ready") and not n["spec"].get("unschedulable") for n in nodes)
-            updated = ready == len(nodes)
-            self._report(
-                "MachineConfigPool",
-                pool,
-                {"Updated": updated, "Updating": not updated, "Degraded": False},
-                machineCount=len(nodes),
-                updatedMachineCount=len(nodes),
-                readyMachineCount=ready,
-                unavailableMachineCount=len(nodes) - ready,
-                degradedMachineCount=0,
-            )
+        for pool in POOLS:
+            self._report_each("MachineConfigPool", pool, *self._cluster.machine_config.status(pool))
 
     def _report_version(self, healths):
         failing = [name for name, h in healths.items() if h.degraded or not h.available]

@@ -64,7 +64,7 @@ def of_capabilities(assets, names):
 
 
 def _create_with_status(api, manifest):
-    made = api.create(manifest, validation="Ignore")
+    made = api.create(manifest, validation="Ignore", manager="cluster-bootstrap")
     if status := manifest.get("status"):
         name, namespace = made["metadata"]["name"], made["metadata"].get("namespace")
         api.set_status(made["kind"], name, status, namespace)

@@ -64,7 +64,7 @@ def manifests(state, masters_schedulable):
             CONFIG_API, "Scheduler", "cluster", spec=scheduler, status={}
         ),
         "manifests/cluster-proxy-01-config.yaml": resource(
-            CONFIG_API, "Proxy", "cluster", spec=config.get("proxy", {})
+            CONFIG_API, "Proxy", "cluster", spec=_proxy(config)
         ),
         "manifests/cvo-overrides.yaml": resource(
             CONFIG_API, "ClusterVersion", "version", spec={"clusterID": state["clusterID"]}
@@ -85,6 +85,17 @@ def manifests(state, masters_schedulable):
             data={"kubeadmin": pki.encoded(password_hash)},
         ),
     }
+    if bundle := config.get("additionalTrustBundle"):
+        documents["manifests/user-ca-bundle-config.yaml"] = resource(
+            "v1", "ConfigMap", "user-ca-bundle", "openshift-config", data={"ca-bundle.crt": bundle}
+        )
+    if sources := config.get("imageDigestSources"):
+        documents["manifests/image-digest-mirror-set.yaml"] = resource(
+            CONFIG_API,
+            "ImageDigestMirrorSet",
+            "image-digest-mirror",
+            spec={"imageDigestMirrors": sources},
+        )
     for role in ("master", "worker"):
         name, spec = f"99-{role}-ssh", {"config": ignition.config({}, ssh_keys(config))}
         document = resource(
@@ -93,6 +104,12 @@ def manifests(state, masters_schedulable):
         document["metadata"]["labels"] = {"machineconfiguration.openshift.io/role": role}
         documents[f"openshift/99_openshift-machineconfig_{name}.yaml"] = document
     return {path: yaml.safe_dump(document) for path, document in documents.items()}
+
+
+def _proxy(config):
+    is_for_pods = "proxy" in config or config.get("additionalTrustBundlePolicy") == "Always"
+    name = "user-ca-bundle" if is_for_pods and config.get("additionalTrustBundle") else ""
+    return config.get("proxy", {}) | {"trustedCA": {"name": name}}
 
 
 def bootstrap_files(state, manifests, release):

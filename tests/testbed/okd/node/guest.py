@@ -23,6 +23,7 @@ from ..installer import fields
 from .record import Halt, PoweredOff
 
 CARD = "eth0"
+KEYS = "/home/core/.ssh/authorized_keys.d/ignition"
 RETRY_SECONDS = 0.5
 
 
@@ -162,6 +163,18 @@ class Guest:
                 self._listeners.pop(port).close()
             for port in handlers.keys() - self._listeners.keys():
                 self._listeners[port] = self._listener(port, handlers[port])
+
+    def stop_accepting(self, port):
+        """The connections that this port has go on."""
+        if listener := self._listeners.get(port):
+            listener.stop_accepting()
+
+    def write_keys(self, entries):
+        with contextlib.suppress(PoweredOff), self.powered():
+            (file := self.root / KEYS.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+            draft = file.with_suffix(".new")
+            draft.write_text("".join(f"{entry}\n" for entry in entries))
+            draft.replace(file)
 
     # Asking.
 

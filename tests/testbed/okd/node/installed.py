@@ -3,6 +3,7 @@
 import json
 from urllib.parse import urlsplit
 
+from ..cluster import rendering
 from ..cluster.assets import Assets
 from ..cluster.endpoints import KUBELET_SETTINGS
 from ..installer.assets import ASSETS
@@ -35,7 +36,11 @@ def run(okd, guest, system):
     server.commands.cluster, server.commands.role = cluster, settings["role"]
     _resolve_vips_locally(guest, cluster.assets)
     if "kubelet" not in system:
-        _reach_registry(guest, cluster.assets)
+        files = system["files"]
+        variables = dict(line.split("=", 1) for line in files[rendering.PROXY].splitlines())
+        mirrors = rendering.mirrors_in(files[rendering.REGISTRIES])
+        _reach_registry(guest, cluster.assets, mirrors, variables.get("HTTPS_PROXY"))
+        cluster.machine_config.note_first_boot(guest.hostname.lower(), settings["config"])
     cluster.join(guest, settings["role"])
     if guest.hardware.name in okd.real_kubelets:
         RealWorker(guest, cluster, system).run()
@@ -45,7 +50,11 @@ def run(okd, guest, system):
 
 def bootstrap(okd, guest, assets, *, is_assisted=False):
     """Run the temporary control plane until the real one has taken over."""
-    _reach_registry(guest, assets)
+    entries = assets.install_config.get("imageDigestSources", [])
+    mirrors = [(each["source"], name) for each in entries for name in each.get("mirrors", [])]
+    _reach_registry(
+        guest, assets, mirrors, assets.install_config.get("proxy", {}).get("httpsProxy")
+    )
     guest.record.say("starting the control plane")
     cluster = okd.start_cluster(assets)
     if cluster.is_bootstrapped:
@@ -57,16 +66,11 @@ def bootstrap(okd, guest, assets, *, is_assisted=False):
     return cluster
 
 
-def _reach_registry(guest, assets):
+def _reach_registry(guest, assets, mirrors, proxy):
     """There are no images to pull, but a mirror or the source must take a connection."""
-    config, image = assets.install_config, assets.release["image"]
-    registries = [
-        f"https://{mirror}"
-        for entry in config.get("imageDigestSources", [])
-        if image.startswith(entry["source"])
-        for mirror in entry.get("mirrors", [])
-    ]
-    registries.append(config.get("proxy", {}).get("httpsProxy") or f"https://{image}")
+    image = assets.release["image"]
+    registries = [f"https://{mirror}" for source, mirror in mirrors if image.startswith(source)]
+    registries.append(proxy or f"https://{image}")
 
     def connect():
         for url in map(urlsplit, registries):

@@ -12,9 +12,8 @@ import paramiko
 
 from .. import certificates
 from .commands import Commands, Refused
-from .guest import PoweredOff
+from .guest import KEYS
 
-KEYS = "/home/core/.ssh/authorized_keys.d/ignition"
 LOG_CHANNEL = "testbed.sshd"
 # A port probe is no reason for a traceback on standard error.
 logging.getLogger(LOG_CHANNEL).addHandler(logging.NullHandler())
@@ -27,8 +26,7 @@ class Server:
         self.commands = Commands(guest)
         self._guest, self._file = guest, guest.root / KEYS.lstrip("/")
         if not (system and system.get("host_key")):
-            self._write(keys)
-        threading.Thread(target=self._follow_machine_configs, daemon=True).start()
+            guest.write_keys(keys)
         host_key = (system or {}).get("host_key") or certificates.new_key()
         if system:
             system.save(host_key=host_key)
@@ -41,26 +39,6 @@ class Server:
             key in line.split() and re.findall('from="(.*?)"', line) in ([], [source])
             for line in lines
         )
-
-    def _write(self, entries):
-        self._file.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._file.with_suffix(".new")
-        draft.write_text("".join(f"{entry}\n" for entry in entries))
-        draft.replace(self._file)
-
-    def _follow_machine_configs(self):
-        """After the machine config daemon's updateSSHKeys. It is a pod, so it needs the kubelet."""
-        seen = applied = None
-        with contextlib.suppress(PoweredOff):
-            while True:
-                self._guest.sleep(1)
-                cluster = self.commands.cluster
-                if not (cluster and self._guest in list(cluster.kubelets.values())):
-                    continue
-                earlier, seen = seen, cluster.endpoints.ssh_keys(self.commands.role)
-                if seen and seen == earlier != applied and cluster.holds.allow("keys"):
-                    with self._guest.powered():
-                        self._write(applied := seen)
 
     def _run(self, words, stdin):
         """What core may do with its own keys, and else the node's other commands."""
