@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from tests.lab import node_settings
 from tests.lab.support import Rehearsal, dial
 
 from . import Table
@@ -60,6 +61,11 @@ def operations(lab):
         lab.edit("workers.compute.count", 2)
         lab.up()
 
+    def reboot_every_node():
+        node_settings.set_motd(lab, "edited")
+        lab.up()
+        node_settings.assert_on_every_node(lab, motd="edited")
+
     member = lab.plan.control_plane[1].name
     return {
         "`restart` of a member": lambda: lab.say("restart", member),
@@ -67,6 +73,7 @@ def operations(lab):
         "`restart` of the active helper": lambda: lab.say("restart", active_helper(lab)),
         "`replace` of a member": lambda: lab.say("replace", member, "--yes"),
         "`replace` of a router's node": lambda: lab.say("replace", with_router(), "--yes"),
+        "An edit that reboots every node": reboot_every_node,
         "A shrink": shrink,
         "`up --replace` of the active helper": lambda: lab.up(
             "--replace", lab.urn(f"cluster-{active_helper(lab)}-vm")

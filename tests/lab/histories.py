@@ -6,13 +6,15 @@ A seed fixes the choices. Where a kill lands also depends on the machine's speed
 import random
 import re
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
-from tests.lab import recovery
+from okd_infra.config.keys import new_private_key, public_half
+from tests.lab import node_settings, recovery
 from tests.lab.stored_data import StoredData
 from tests.lab.support import Rehearsal
 from tests.lab.test_key_rotation import machines_opened_by, set_new_key
 from tests.testbed.okd.cluster.api import condition
+from tests.testbed.site.authority import CA_FILE
 from tests.testbed.waiting import wait_until
 
 POOLS = {"a": "192.168.40.61", "b": "192.168.40.71"}
@@ -34,7 +36,8 @@ def installed(directory, members):
         lab.proxmox.add_foreign_vm(lab.plan.workers[0].vm_id - 1, "stranger")
         lab.up()
         try:
-            yield lab
+            with closing(node_settings.serve_proxy_and_mirror(lab)):
+                yield lab
         finally:
             lab.proxmox.listeners.clear()
 
@@ -48,6 +51,7 @@ class History:
         self._faults, self._disk_gib = [], 120
         self._doomed, self._clusters = set(), 1  # VMs that an operation may delete
         self._old_key = None  # while a new one waits
+        self._login = self._motd = None  # as every node must have them
         self._data = StoredData(lab)
         lab.proxmox.listeners.append(self._witness)
 
@@ -107,6 +111,7 @@ class History:
 
     def _edits_to_wait(self):
         edits = {"workers.a.cores": 9, "helper.user": "usurper"}
+        edits |= {"cluster.sshKeys": [_colleagues_key()], "cluster.proxy": self._other_proxy()}
         for pool in POOLS:
             edits |= {f"workers.{pool}.count": 0, f"workers.{pool}.deleteData": True}
         chosen = dict(self._random.sample(sorted(edits.items()), 4))
@@ -197,6 +202,34 @@ class History:
     def change_consent(self):
         pool = self._random.choice([*POOLS])
         self._set_delete_data(pool, not self.lab.plan.settings.workers[pool].delete_data)
+
+    def change_node_keys(self):
+        self._note("other cluster.sshKeys")
+        self.lab.edit("cluster.sshKeys", [_colleagues_key()][: self._random.randrange(2)])
+
+    def change_pull_secret(self):
+        self._note("another pullSecret")
+        self._login = node_settings.set_login(self.lab, len(self.log))
+
+    def change_mirrors(self):
+        is_on = not self.lab.plan.settings.cluster.image_mirrors
+        self._note("add" if is_on else "remove", "a mirror and its CA")
+        self.lab.edit("cluster.imageMirrors", [node_settings.MIRROR] if is_on else None)
+        self.lab.edit("cluster.trustBundle", CA_FILE.read_text() if is_on else None)
+
+    def change_image_cache(self):
+        self._edit("helper.imageCache", not self.lab.plan.settings.helper.image_cache)
+
+    def change_proxy(self):
+        self._edit("cluster.proxy", self._other_proxy())
+
+    def change_manifests(self):
+        self._motd = self._random.choice([None, f"motd-{len(self.log)}", f"news-{len(self.log)}"])
+        self._note(f"a manifest for the motd {self._motd}")
+        node_settings.set_motd(self.lab, self._motd)
+
+    def _other_proxy(self):
+        return None if self.lab.plan.settings.cluster.proxy else {"https": node_settings.PROXY}
 
     def rotate_key(self):
         self._note("a new sshPrivateKey")
@@ -306,6 +339,7 @@ class History:
         wait_until(lambda: nodes() == wanted, "the planned nodes, and only those, to serve", 30)
         assert lab.outputs()["kubeconfig"] == self._kubeconfig
         assert lab.say("ssh", "helper", "--", "whoami").strip() == plan.settings.helper.user
+        node_settings.assert_on_every_node(lab, login=self._login, motd=self._motd)
         self._data.assert_kept()
 
     def _post_witnesses(self):
@@ -347,6 +381,10 @@ class History:
         print(time.strftime("%T"), line, flush=True)
 
 
+def _colleagues_key():
+    return f"{public_half(new_private_key())} colleague"
+
+
 def _is_untouchable(vm_name):
     return vm_name == "stranger" or "control-plane" in vm_name
 
@@ -360,6 +398,12 @@ LASTING_EDITS = {
     "retire_bootstrap": 1,
     "need_new_helper": 1,
     "change_consent": 2,
+    "change_node_keys": 2,
+    "change_pull_secret": 1,
+    "change_mirrors": 1,
+    "change_image_cache": 1,
+    "change_proxy": 1,
+    "change_manifests": 2,
 }
 EDITS = LASTING_EDITS | {
     "claim_volume": 4,

@@ -34,7 +34,7 @@ def test_oc_leaves_no_secret_on_the_helper_even_if_it_is_killed(lab):
 
 
 def test_check_takes_a_nested_secret_and_gather_leaves_it_out(lab):
-    with lab.edited({}):
+    with lab.edited({"preflight.skip": ["registry"]}):
         path = "okd-infra:cluster.imageMirrors[0]"
         lab.pulumi("config", "set", "--path", f"{path}.source", "quay.io/okd")
         lab.pulumi(

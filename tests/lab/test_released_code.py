@@ -51,7 +51,9 @@ def test_its_lab_is_marked_in_place_and_grows(version, shape, tmp_path):
         kubeconfig, files = lab.outputs()["kubeconfig"], lab.proxmox.files()
         assert "replace" not in lab.pulumi("preview")
         with lab.vms_touched() as touched:
-            assert "drained" not in lab.up()
+            output = lab.up()
+        assert "drained" not in output and "nodes: the cluster does not have" not in output
+        assert lab.okd.cluster.machine_config.events == []
         assert {action for _, action in touched} == ({"configure"} if version == "0.1.0" else set())
         assert all("Owner:" in vm.config["description"] for vm in lab.proxmox.vms.values())
         assert (lab.outputs()["kubeconfig"], lab.proxmox.files()) == (kubeconfig, files)

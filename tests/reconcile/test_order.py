@@ -10,7 +10,7 @@ from okd_infra.onhelper.tasks import Journal
 from okd_infra.reconcile import configure, converge, prepare
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.remote.access import Access
-from okd_infra.render import nodes, requests
+from okd_infra.render import node_settings, nodes, requests
 from okd_infra.render.credentials import Credentials
 from tests.stacks import plan_of
 
@@ -30,12 +30,13 @@ def converge_tasks(changes=None, former_keys=()):
         install=requests.install(plan, vms, ["token"]),
         nics=nodes.nics(plan),
         keys={"current": "today's", "former": list(former_keys)},
+        node_settings=node_settings.request(plan, Credentials.placeholders(plan)),
         finish={},
         addons={"addons": []},
         registry={"lab": {}},
         snapshot=True,
     )
-    return converge.tasks(request, Access(plan, "", ""), HELPER, Journal({}), "first")
+    return converge.tasks(request, Access(plan, "", ""), HELPER, Journal({}), "first", [])
 
 
 def names(tasks):
@@ -74,6 +75,7 @@ def test_converge_ends_with_a_snapshot_that_holds_everything_and_no_iso():
         "removing ISOs",
         "bringing up NICs",
         "removing the old SSH key",
+        "applying the nodes' settings",
         "applying the finish settings",
         ADDONS,
         "waiting for the registry's PVC",

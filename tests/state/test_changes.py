@@ -80,7 +80,7 @@ def test_the_tour_shows_a_real_list():
         ("", "proxmox.storage: fast", "1 change: ~ proxmox.storage: local-lvm -> fast"),
         ("", "cluster.name: other", "1 change: ~ cluster.name: okd -> other [refused]"),
         (AGENT, VIPS % 3, "192.168.7.4 [refused]"),
-        ("", "helper.imageCache: true", "imageCache: false -> true [not applied]"),
+        ("", "helper.imageCache: true", "imageCache: false -> true Starts the cache"),
         ("", WORKER % OWN % 1, "[data loss] The install erases /dev/sda of w1."),
         (WORKER % OWN % 1, WORKER % OWN % 2, "[not applied]"),
         (ON_LIBVIRT, f"{ON_LIBVIRT}, controlPlane.nics: [{{bridge: br1}}]", "[restart]"),
@@ -250,7 +250,7 @@ def test_a_kustomization_a_values_file_and_install_manifests_are_compared(folder
     write("second")
     found = changes(record, folders.plan(given, record))
     assert [(change.setting, change.impact) for change in found] == [
-        ("cluster.manifests", Impact.NOT_APPLIED),
+        ("cluster.manifests", Impact.NONE),
         ("addons.w.values", Impact.NONE),
         ("addons.w.manifests", Impact.NONE),
     ]
