@@ -68,7 +68,7 @@ class _Flaw(NamedTuple):
 
 def problems(plan: Plan) -> Iterator[Problem]:
     if plan.history.is_installed:
-        return  # only the install reads them
+        return  # state/node_edits.py asks again when they are edited
     given = objects(plan.manifests)
     folder = _Folder(given)
     for item in given:
