@@ -27,6 +27,13 @@ def after_update(
     )
 
 
+def after_command(earlier: NodeRecord | None, now: NodeRecord | None) -> NodeRecord | None:
+    """A command applies no edit, but a restore can bring back a cluster that lacks some."""
+    if earlier and now and now["waiting"]:
+        return {**earlier, "named": None, "waiting": now["waiting"]}
+    return earlier
+
+
 def mirror_digests(plan: Plan, seed: str) -> list[str]:
     by_source = mirrors.by_source(plan)
     return sorted(keyed(seed, source, name) for source in by_source for name in by_source[source])

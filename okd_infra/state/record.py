@@ -159,7 +159,7 @@ class Record:
             install_only=self.install_only | kept,
             secret_digests=earlier.secret_digests,
             addon_digests=earlier.addon_digests,
-            nodes=earlier.nodes,
+            nodes=node_record.after_command(earlier.nodes, self.nodes),
         )
 
     def with_disks(self, sizes: Mapping[str, list[int]], helper: str) -> "Record":

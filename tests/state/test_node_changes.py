@@ -21,7 +21,7 @@ from tests.testbed.okd.cluster.rendering import ROLE
 
 MASTERS = ("control-plane-1", "control-plane-2", "control-plane-3")
 ALL = (*MASTERS, "a-1")
-BASE = {"workers.a.count": 1}
+BASE = {"workers.a.count": 1, "helper.disk": "200GiB"}  # which the image cache would grow
 CA = serving.authority(plan_of(), "00" * 64)[0]
 MIRROR = {"source": "quay.io/okd", "mirrors": ["m.test/okd"]}
 # A value for each setting, and what adding and removing it does to the nodes.
@@ -156,6 +156,7 @@ def test_an_earlier_releases_edits_are_applied_only_after_a_list_has_named_them(
     [change] = changes(waiting, plan)
     assert (change.setting, change.impact, change.machines) == ("cluster.proxy", Impact.REBOOT, ALL)
     assert changes(recorded(plan, waiting).with_folders_of(waiting), plan) == [change]
+    assert changes(waiting.with_folders_of(clean), plan) == [change]  # found by a restore
 
 
 def test_manifests_that_an_earlier_release_installed_change_only_after_one_update():

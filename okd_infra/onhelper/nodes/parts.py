@@ -116,12 +116,12 @@ class PullSecret(Part):
 
     def installed(self, install_config: Any) -> set[str]:
         """The cluster's copy of the install config has no logins, but the Secret may tell."""
-        live = self._api.get(self._PATH)
-        is_untouched = managers_of(live, "data") == {BOOTSTRAP}
+        live = self._api.find(self._PATH)
+        is_untouched = live and managers_of(live, "data") == {BOOTSTRAP}
         return _real_logins(self._content(live)["auths"]) if is_untouched else set()
 
     def edit(self, gone: Collection[str]) -> Edit:
-        content = self._content(live := self._api.get(self._PATH))
+        content = self._content(live := self._api.find(self._PATH))
         before, real = content["auths"], self.items()
         kept = {registry: login for registry, login in before.items() if registry not in gone}
         logins = self._wanted | kept | {registry: self._wanted[registry] for registry in real}
@@ -132,7 +132,9 @@ class PullSecret(Part):
                 edit.lines.append(f"Secret pull-secret {verb} login for {registry}")
         if logins != before:
             encoded = base64.b64encode(json.dumps(content | {"auths": logins}).encode()).decode()
-            edit.writes.append(self._patch(self._PATH, live, {"data": {self._KEY: encoded}}))
+            body = {"type": "kubernetes.io/dockerconfigjson", "data": {self._KEY: encoded}}
+            create = self._create(f"{_OF_CONFIG}/secrets", "pull-secret", **body)
+            edit.writes.append(self._patch(self._PATH, live, body) if live else create)
         return edit
 
     def traces(self, gone: Collection[str]) -> Iterator[Trace]:
@@ -142,7 +144,8 @@ class PullSecret(Part):
             yield Trace(self._ON_NODE, f'"{registry}"', False)
 
     def _content(self, live: Any) -> dict[str, Any]:
-        return {"auths": {}, **json.loads(base64.b64decode(live["data"][self._KEY]))}
+        stored = json.loads(base64.b64decode(live["data"][self._KEY])) if live else {}
+        return {"auths": {}, **stored}
 
 
 class TrustBundle(Part):
@@ -159,8 +162,9 @@ class TrustBundle(Part):
         return given.keys() - _certificates(public_roots.joined_with("")).keys()
 
     def merged(self, gone: Collection[str]) -> str:
-        """The bundle that the nodes will trust."""
-        return self._merged(self._text(self._api.find(self._PATH)), gone)
+        """The certificates that the nodes will trust, without the comments between them."""
+        text = self._merged(self._text(self._api.find(self._PATH)), gone)
+        return "".join(_certificates(text).values())
 
     def edit(self, gone: Collection[str]) -> Edit:
         live, proxy = self._api.find(self._PATH), self._api.get(_PROXY)

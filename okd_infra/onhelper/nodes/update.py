@@ -23,6 +23,7 @@ from ..protocol import (
     NodeDifference,
     NodeManifest,
     NodeSettings,
+    planned,
 )
 from . import ledger, objects, parts, pools, trial
 
@@ -80,8 +81,9 @@ class Update:
         )
 
     def revoked_keys(self) -> list[str]:
-        keys = self._parts.get(SSH_KEYS)
-        if not isinstance(keys, parts.SshKeys):
+        """The keys of the install that must leave the bootstrap node, if there still is one."""
+        keys, lab = self._parts.get(SSH_KEYS), self._request["lab"]
+        if not isinstance(keys, parts.SshKeys) or planned(lab) == lab["nodes"]:
             return []
         return keys.revoked(keys.installed(self._install_config))
 

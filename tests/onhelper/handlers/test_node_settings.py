@@ -155,8 +155,8 @@ def test_a_forgotten_edit_waits_until_it_is_named_and_an_unchanged_stack_writes_
     assert versions(cluster) == before
 
     # What the install has written is ours, so a named edit removes it.
-    outcome = update({"cluster.sshKeys": [BOB]}, named=["cluster.sshKeys"])
-    assert (keys_on_nodes(cluster), outcome["revoked_keys"]) == ({BOB}, [ADA])
+    update({"cluster.sshKeys": [BOB]}, named=["cluster.sshKeys"])
+    assert keys_on_nodes(cluster) == {BOB}
 
 
 def test_keys_logins_cas_and_mirrors_change_and_those_of_others_stay(cluster):
@@ -224,6 +224,11 @@ def test_drift_is_named_and_repaired_and_another_edit_leaves_it_alone(cluster):
     assert note == "cluster.manifests: ConfigMap mine/note differs from its manifest"
     handlers.repair(edited)
     assert (handlers.drift(edited), on_nodes(cluster, rendering.CA_BUNDLE)) == ([], OLD_CA)
+
+    cluster.api.delete("Secret", "pull-secret", "openshift-config")
+    assert handlers.drift(edited) == ["pullSecret: Secret pull-secret lacks our login for old.test"]
+    handlers.repair(edited)
+    assert handlers.drift(edited) == []
 
     update({"cluster.trustBundle": None})
     assert cluster.api.get("Proxy", "cluster")["spec"]["trustedCA"] == {"name": ""}

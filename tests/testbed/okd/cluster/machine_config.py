@@ -98,6 +98,8 @@ class MachineConfigOperator:
 
     def _render(self):
         cluster = self._cluster
+        if not cluster.find("Secret", "pull-secret", "openshift-config"):
+            return  # the template controller fails, and nothing is rendered
         files = rendering.generated_files(cluster, self._accepted_proxy())
         for pool in POOLS:
             configs = [
