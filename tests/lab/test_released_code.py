@@ -51,7 +51,9 @@ def test_its_lab_is_marked_in_place_and_grows(version, shape, tmp_path):
         kubeconfig, files = lab.outputs()["kubeconfig"], lab.proxmox.files()
         assert "replace" not in lab.pulumi("preview")
         with lab.vms_touched() as touched:
-            assert "drained" not in lab.up()
+            output = lab.up()
+        assert "drained" not in output and "nodes: the cluster does not have" not in output
+        assert lab.okd.cluster.machine_config.events == []
         assert {action for _, action in touched} == ({"configure"} if version == "0.1.0" else set())
         assert all("Owner:" in vm.config["description"] for vm in lab.proxmox.vms.values())
         assert (lab.outputs()["kubeconfig"], lab.proxmox.files()) == (kubeconfig, files)
@@ -145,7 +147,8 @@ def test_its_protected_lab_keeps_its_add_ons_its_ca_and_its_disks(tmp_path):
 
 
 def test_its_lab_on_libvirt_keeps_its_domains_and_grows(tmp_path):
-    with Rehearsal("libvirt", tmp_path, WAIVED) as lab:
+    # The lab's router plays the stack's forwarders. It does not play 0.2.0's default ones.
+    with Rehearsal("libvirt", tmp_path, WAIVED | {"dns.forwarders": ["9.9.9.9"]}) as lab:
         with released.running("0.2.0", lab):
             lab.up()
         before = lab.kvm.uuids()
