@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from okd_infra.config.keys import new_private_key, public_half
 from tests.lab import extras
 from tests.lab.support import Rehearsal
 from tests.testbed.waiting import wait_until
@@ -12,6 +13,7 @@ pytestmark = [pytest.mark.lab, pytest.mark.soak]
 SETTINGS = {
     "controlPlane.count": 1,
     "workers": {"data": {"count": 1}},
+    "cluster.sshKeys": [public_half(new_private_key())],
     "finish.admins": ["ada"],
     "certificates.mode": "private",
     "addons": {"notes": {"manifests": "notes"}},
@@ -68,6 +70,17 @@ def test_repair_puts_back_what_was_applied_and_not_what_waits(lab):
     assert "1 problem\n" in said
     assert "edits that wait for pulumi up: addons.notes" in said
     assert not any("hunter2" in text or "swordfish" in text for text in lab.printed)
+
+
+def test_the_nodes_get_their_ssh_key_back_after_a_question(lab):
+    config = lab.okd.api.get("MachineConfig", "99-worker-ssh")["spec"]["config"]
+    [key], keys = SETTINGS["cluster.sshKeys"], config["passwd"]["users"][0]["sshAuthorizedKeys"]
+    keys[:] = [line for text in keys for line in text.splitlines() if key not in line]
+    lab.okd.api.patch("MachineConfig", "99-worker-ssh", {"spec": {"config": config}})
+    said = lab.say("repair", check=False, typed="n\n")
+    assert (said.returncode, "cluster.sshKeys" in said) == (2, True), said
+    assert "nodes: put back cluster.sshKeys" in lab.say("repair", "--yes")
+    assert key in json.dumps(lab.okd.api.get("MachineConfig", "99-worker-ssh"))
 
 
 def test_a_restart_is_due_after_an_update_of_the_memory(lab):
