@@ -4,6 +4,7 @@ Pulumi's state and the helper's timers store RPC names and requests, so their sp
 """
 
 from .addon_calls import *
+from .addon_drift import *
 from .addons import *
 from .backups import *
 from .base import *
@@ -14,6 +15,7 @@ from .helper import *
 from .installing import *
 from .logins import *
 from .maintenance import *
+from .node_settings import *
 from .observing import *
 from .phases import *
 from .recovery import *
