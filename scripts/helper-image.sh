@@ -17,7 +17,9 @@ stock=(
 )
 mirrored=(
     dnsmasq-base dnsmasq haproxy nginx-light nginx chrony keepalived ipxe qemu-guest-agent
-    nfs-kernel-server docker-registry nftables htop git xorriso
+    nfs-kernel-server docker-registry nftables htop git xorriso unattended-upgrades
+    # Not for a helper. The tests unpack it, since Debian 12's is too old for OKD's configuration.
+    prometheus-alertmanager
 )
 
 put() { install -D --mode=644 /dev/stdin "$root$1"; }

@@ -21,6 +21,7 @@ class Credentials:
     seed: bytes | None = field(repr=False)
     pull_secret: str = field(repr=False)
     proxy: Proxy | None = field(repr=False)
+    alerts_webhook: str | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, plan: Plan, secrets: Secrets, material: KeyMaterial) -> "Credentials":
@@ -30,6 +31,7 @@ class Credentials:
             seed=bytes.fromhex(material.seed),
             pull_secret=secrets.pull_secret or _NO_LOGIN,
             proxy=plan.settings.cluster.proxy,
+            alerts_webhook=secrets.alerts_webhook,
         )
 
     @classmethod

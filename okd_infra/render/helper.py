@@ -6,7 +6,15 @@ from dataclasses import replace
 from okd_infra.distros import DISTROS, Distro
 from okd_infra.onhelper import paths
 from okd_infra.plan import Machine, Plan
-from okd_infra.render import boot, image_cache, load_balancer, records, timers
+from okd_infra.render import (
+    alerts,
+    boot,
+    image_cache,
+    load_balancer,
+    records,
+    security_updates,
+    timers,
+)
 from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import UNITS, File, Part, Service, template
 
@@ -22,6 +30,8 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, 
         daemons += [_web(plan, credentials, distro), *_nfs(plan, distro)]
         daemons += timers.parts(plan, distro)
     daemons += load_balancer.parts(plan, helper, credentials, distro)
+    daemons += security_updates.parts(plan, helper, distro)
+    daemons += alerts.parts(plan, helper, credentials.alerts_webhook)
     # The resolver is last, so that the helper switches to its own dnsmasq only once it answers.
     every = (*_firewall(plan, daemons, distro), *daemons, *_nic_dns(plan), _resolver(plan, distro))
     return tuple(

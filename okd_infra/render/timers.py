@@ -38,7 +38,7 @@ def timer(rpc: Rpc[Request, None], request: Request, job: str, calendar: str = "
     """A timer for one call. Without a `calendar`, it runs every 30 seconds."""
     unit, stdin = f"okd-infra-{rpc.name}", f"{paths.CONFIG}/{rpc.name}.json"
     last_run = f"/var/lib/systemd/timers/stamp-{unit}.timer"
-    values = {"job": job, "calendar": calendar}
+    values = {"job": job, "calendar": calendar, "must_finish": rpc.must_finish}
     service = template("rpc.service", program=paths.PROGRAM, rpc=rpc.name, stdin=stdin, **values)
     return Part(
         Service(rpc.name, f"{unit}.timer", after_removal=(("rm", "-f", last_run),)),

@@ -37,9 +37,14 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 def open_url(
-    url: str, web: InternetAccess, *, timeout: int = 30, follows_redirects: bool = True
+    request: str | urllib.request.Request,
+    web: InternetAccess,
+    *,
+    timeout: int = 30,
+    follows_redirects: bool = True,
 ) -> http.client.HTTPResponse:
     """Opens a URL with the standard library alone, so it also works before `setup` has run."""
+    url = request if isinstance(request, str) else request.full_url
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if url.startswith("https:"):
         tls.load_default_certs()
@@ -50,7 +55,7 @@ def open_url(
         urllib.request.HTTPSHandler(context=tls),
         urllib.request.HTTPRedirectHandler if follows_redirects else _NoRedirects,
     )
-    response: http.client.HTTPResponse = opener.open(url, timeout=timeout)
+    response: http.client.HTTPResponse = opener.open(request, timeout=timeout)
     return response
 
 

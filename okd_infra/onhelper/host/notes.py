@@ -8,7 +8,7 @@ from typing import Any
 from .. import paths
 from .system import write_json
 
-FOLDER = paths.HOME / "notes"
+FOLDER = paths.NOTES
 
 
 def read(name: str) -> Any:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from .. import paths
 from ..protocol import Packages
+from . import system
 from .system import Failure, output_of, run, say, succeeds, write
 
 _POLICY = Path("/usr/sbin/policy-rc.d")
@@ -19,6 +20,11 @@ _TIMESYNCD = Path("/lib/systemd/systemd-timesyncd")
 _DPKG_JOURNAL = Path("/var/lib/dpkg/updates")
 _TRIES = 3
 _LOCK_SECONDS = 600
+
+
+def locked() -> AbstractContextManager[None]:
+    """Makes our installs and the security updates take turns."""
+    return system.locked("packages")
 
 
 def install(request: Packages) -> None:
@@ -46,15 +52,11 @@ def _apt_install(request: Packages) -> None:
     if not (missing := [name for name in request["packages"] if name not in present]):
         return
     say(f"installing {', '.join(missing)}")
-    apt = ["apt-get", "--quiet", "--yes"]
-    if mirror := request["mirror"]:
-        release = re.findall(r"VERSION_CODENAME=(\w+)", Path("/etc/os-release").read_text())[0]
-        sources = paths.HOME / "mirror.list"
-        write(sources, f"deb {mirror} {release} main\n".encode())
-        apt += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=-"]
-    environment = {"DEBIAN_FRONTEND": "noninteractive", **request["web"]["proxy_environment"]}
+    apt, environment = ["apt-get", "--quiet", "--yes"], apt_environment(request)
     enabled_before = set(_STARTED_AT_BOOT.iterdir())
-    with _daemon_starts_blocked():
+    with locked(), daemon_starts_blocked():
+        for name, value in apt_sources(request["mirror"]).items():
+            apt += ["-o", f"{name}={value}"]
         if any(_DPKG_JOURNAL.iterdir()):  # dpkg was interrupted, as by a power failure
             run("dpkg", "--configure", "--pending", environment=environment)
         run(*apt, "--error-on=any", "update", environment=environment)
@@ -65,8 +67,24 @@ def _apt_install(request: Packages) -> None:
             link.unlink()
 
 
+def apt_environment(request: Packages) -> dict[str, str]:
+    return {"DEBIAN_FRONTEND": "noninteractive", **request["web"]["proxy_environment"]}
+
+
+def apt_sources(mirror: str | None, security_archive: str | None = None) -> dict[str, str]:
+    """Writes a mirror's list of sources, and returns the options that make apt use only that."""
+    if not mirror:
+        return {}
+    release = re.findall(r"VERSION_CODENAME=(\w+)", Path("/etc/os-release").read_text())[0]
+    text = f"deb {mirror} {release} main\n"
+    if security_archive:
+        text += f"deb {security_archive} {release}-security main\n"
+    write(sources := paths.HOME / "mirror.list", text.encode())
+    return {"Dir::Etc::SourceList": str(sources), "Dir::Etc::SourceParts": "-"}
+
+
 @contextmanager
-def _daemon_starts_blocked() -> Iterator[None]:
+def daemon_starts_blocked() -> Iterator[None]:
     is_ours = not _POLICY.exists() or b"okd-infra" in _POLICY.read_bytes()
     if is_ours:
         write(_POLICY, _FORBID_STARTS, 0o755)
@@ -84,9 +102,14 @@ def _dnf_install(request: Packages) -> None:
     if succeeds("rpm", "--query", "--whatprovides", *packages):
         return
     say(f"installing {', '.join(packages)}")
-    dnf = ["dnf", "--assumeyes", "--setopt=install_weak_deps=False"]
+    with locked():
+        run(*dnf(request), "install", *packages, environment=request["web"]["proxy_environment"])
+
+
+def dnf(request: Packages) -> list[str]:
+    command = ["dnf", "--assumeyes", "--setopt=install_weak_deps=False"]
     if mirror := request["mirror"]:
         for name, path in request["repositories"].items():
-            dnf += [f"--repo={name}", f"--setopt={name}.baseurl={mirror}/{path}"]
-            dnf += [f"--setopt={name}.mirrorlist=", f"--setopt={name}.metalink="]
-    run(*dnf, "install", *packages, environment=request["web"]["proxy_environment"])
+            command += [f"--repo={name}", f"--setopt={name}.baseurl={mirror}/{path}"]
+            command += [f"--setopt={name}.mirrorlist=", f"--setopt={name}.metalink="]
+    return command

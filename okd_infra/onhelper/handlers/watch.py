@@ -1,0 +1,185 @@
+"""The service that looks for trouble every few seconds, and reports it to `alertsWebhook`.
+
+Each kind of trouble has one reporter. The first helper watches the cluster. Each helper watches
+itself and the other helper.
+"""
+
+from __future__ import annotations
+
+import math
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from .. import alerts, paths, trouble
+from ..cluster import alertmanager, backups, kube, vitals
+from ..host import notes, planned_work, security_updates, state
+from ..host.outbox import Outbox
+from ..host.system import Failure
+from ..protocol import (
+    HAPROXY_STATUS_PORT,
+    ROUTE_NOTE,
+    SECURITY_UPDATES_NOTE,
+    WATCH,
+    ClusterView,
+    Lab,
+    Observation,
+    Watch,
+    control_plane,
+)
+from ..trouble import Trouble
+
+_PERIOD_SECONDS = 10
+_OUTAGES = {"api", "node", "helper"}  # the kinds of trouble that planned work causes
+_REBOOT_SECONDS = 15 * 60
+_BACK_SECONDS = 10 * 60  # a stop ends without `okd-infra start` once the API answers for so long
+_RETRY_SECONDS = 3600  # covers two runs of a timer that failed, which is retried every half hour
+_LONE_API_SECONDS = 180  # the only API server is away at each of its roll-outs
+_DISK_CLEARS_AT = 0.12  # above the share that raises the alert, so that it does not flap
+
+
+@WATCH.handled_by
+def watch(request: Watch) -> None:
+    """Ends when a new program is delivered, which systemd then starts."""
+    watcher, program = Watcher(request), paths.PROGRAM.resolve()
+    while paths.PROGRAM.resolve() == program:
+        began = time.monotonic()
+        watcher.check()
+        time.sleep(max(1, began + _PERIOD_SECONDS - time.monotonic()))
+
+
+class Watcher:
+    def __init__(self, request: Watch) -> None:
+        assert request["webhook"]
+        self._request, lab = request, request["lab"]
+        self._outbox = Outbox(request["webhook"], request["web"])
+        self._memory = self._outbox.memory
+        holds = {"updates": _RETRY_SECONDS}
+        if len(control_plane(lab)) == 1:
+            holds["api"] = _LONE_API_SECONDS
+        labels = {"cluster": lab["zone"], "helper": request["helper"]}
+        self._tracker = alerts.Tracker(self._memory, labels, holds)
+        self._rebooting: dict[str, float] = {}
+        self._api_seen_at = -math.inf
+        self._back_since = time.monotonic()
+
+    def check(self) -> None:
+        saved = state.load()
+        if saved.is_installed or not self._request["watches_cluster"]:
+            # Before and after, since a command may begin or end while a check waits for a node.
+            is_busy = planned_work.is_command_running()
+            observed = self._observe(saved)
+            found = [*self._of_helpers(observed), *self._of_cluster(observed, saved)]
+            is_busy = is_busy or planned_work.is_command_running()
+            muted = self._muted_kinds(found, is_busy=is_busy)
+            unknown = [
+                key
+                for key in self._memory.firing
+                if alerts.kind_of(key) in muted or _is_unknown(key, observed)
+            ]
+            wanted = [each for each in found if each.kind not in muted]
+            self._tracker.update(wanted, unknown, time.time(), time.monotonic())
+            self._outbox.flush()
+            if self._request["watches_cluster"] and not observed.cluster.error:
+                self._keep_route()
+
+    def _observe(self, saved: state.State) -> Observation:
+        disk = shutil.disk_usage(paths.HOME)
+        observed = Observation(
+            is_prepared=True,
+            has_expired=False,
+            is_bootstrapped=True,
+            is_installed=True,
+            leases={},
+            fetches={},
+            answering=[],
+            backends={},
+            cluster=ClusterView(),
+            disk_size=disk.total,
+            disk_free=disk.free,
+        )
+        if self._request["watches_cluster"]:
+            vitals.add_to(observed, kube.client(self._request["lab"]), self._members(saved))
+            if not observed.cluster.error:
+                self._rebooting, self._api_seen_at = observed.cluster.rebooting, time.monotonic()
+            elif time.monotonic() - self._api_seen_at < _REBOOT_SECONDS:
+                observed.cluster.rebooting = self._rebooting  # a single node takes the API with it
+        return observed
+
+    def _members(self, saved: state.State) -> Lab:
+        """The lab without the nodes that an update is still installing."""
+        lab = self._request["lab"]
+        return {**lab, "nodes": [n for n in lab["nodes"] if n["name"] in (saved.members or ())]}
+
+    def _of_cluster(self, observed: Observation, saved: state.State) -> Iterator[Trouble]:
+        if not self._request["watches_cluster"]:
+            return
+        # No backup is due before an update has made the first one on this helper.
+        is_set_up = saved.finished.get("backup") not in (None, backups.TURNED_OFF, "unknown")
+        period = self._request["backup_period"] if is_set_up else None
+        servers = {node["name"] for node in control_plane(self._request["lab"])}
+        is_api_excused = len(servers) == 1 and servers <= observed.cluster.rebooting.keys()
+        for each in trouble.find(self._members(saved), observed, time.time(), period):
+            if not (each.kind == "api" and is_api_excused):
+                yield each
+
+    def _of_helpers(self, observed: Observation) -> Iterator[Trouble]:
+        name, known = self._request["helper"], self._memory.known_peers
+        if not self._request["watches_cluster"]:  # otherwise it is among the cluster's trouble
+            yield from trouble.disk(observed)
+        if error := notes.read(SECURITY_UPDATES_NOTE):
+            yield Trouble("updates", name, f"{name}: {error}")
+        if reason := security_updates.reboot_reason():
+            yield Trouble("reboot", name, f"{name} needs a restart: {reason}")
+        known[:] = [peer for peer in known if peer in self._request["peers"]]
+        for peer, address in self._request["peers"].items():
+            if _haproxy_answers(address):
+                known[:] = sorted({*known, peer})
+            elif peer in known:  # otherwise it is still being set up
+                yield Trouble("helper", peer, f"HAProxy on {peer} does not answer at {address}")
+
+    def _muted_kinds(self, found: list[Trouble], *, is_busy: bool) -> set[str]:
+        is_stopped = planned_work.is_stopped()
+        if not is_stopped or is_busy or any(each.kind in ("api", "helper") for each in found):
+            self._back_since = time.monotonic()
+        elif time.monotonic() - self._back_since > _BACK_SECONDS:
+            with suppress(OSError):
+                planned_work.set_stopped(False)
+        muted = set(_OUTAGES) if is_busy or is_stopped else set()
+        # The backup that was missed during a stop fails until the cluster is back.
+        if is_stopped or 0 <= time.time() - planned_work.started_at() < _RETRY_SECONDS:
+            muted.add("backup")
+        return muted
+
+    def _keep_route(self) -> None:
+        """Follows other people's edits of Alertmanager's routes, and puts ours back."""
+        problem = None
+        if alertmanager.is_recorded(self._request["webhook"]):
+            try:
+                alertmanager.reconcile(kube.client(self._request["lab"]), self._request)
+            except kube.ApiError:
+                return
+            except Failure as error:
+                problem = str(error).partition("\n")[0]
+        with suppress(OSError):
+            notes.write(ROUTE_NOTE, problem)
+
+
+def _is_unknown(key: str, observed: Observation) -> bool:
+    """Whether trouble that was not found again may still be there."""
+    kind, _, subject = key.partition("/")
+    if observed.cluster.error and kind in ("api", *trouble.KINDS_THAT_NEED_THE_API):
+        return True
+    return {
+        "node": subject in observed.cluster.rebooting,
+        "certificate": subject not in observed.expiries,
+        "disk": observed.disk_free < observed.disk_size * _DISK_CLEARS_AT,
+    }.get(kind, False)
+
+
+def _haproxy_answers(address: str) -> bool:
+    with suppress(OSError), socket.create_connection((address, HAPROXY_STATUS_PORT), timeout=2):
+        return True
+    return False
