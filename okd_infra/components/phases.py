@@ -14,7 +14,7 @@ from okd_infra.config.keys import public_half
 from okd_infra.engine.steps import After, Step, combined
 from okd_infra.onhelper import authorized_keys, protocol
 from okd_infra.reconcile import converge, prepare
-from okd_infra.render import addon_requests, finishing, nodes, requests
+from okd_infra.render import addon_requests, alerts, finishing, nodes, requests
 from okd_infra.state.deployed import Deployed
 from okd_infra.state.facts import frozen_facts
 from okd_infra.state.key_material import KeyMaterial
@@ -135,6 +135,7 @@ class Phases:
             or finishing.request(plan, secrets, bytes.fromhex(material.seed)),
             addons=addons,
             registry=registry,
+            alerts=alerts.request(plan, secrets.alerts_webhook),
             snapshot=finish.snapshot and not (self._record and self._record.had_snapshot_step),
         )
 

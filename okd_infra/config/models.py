@@ -10,6 +10,7 @@ from okd_infra.config import cluster_values as c
 from okd_infra.config import on_change as on
 from okd_infra.config import values as v
 from okd_infra.config.addons import Addon
+from okd_infra.config.alerts import AlertSettings, Webhook
 from okd_infra.config.gitops import GitOpsSettings
 from okd_infra.config.logins import LoginSettings
 from okd_infra.config.section import Section
@@ -410,6 +411,10 @@ class HelperSettings(Sizes, Placement):
         urls.BaseUrl | None, on.update("Changes where the helper gets packages.")
     ] = None
     """A mirror of the distribution's packages."""
+    security_updates: Annotated[
+        v.Flag | None, on.update("Turns the helper's daily security updates on or off.")
+    ] = None
+    """Install the distribution's security updates every night. Default: yes, unless `existing`."""
     image_cache: Annotated[v.Flag, _IMAGE_CACHE] = False
     """Run a pull-through cache, so that each release image is downloaded once."""
 
@@ -580,6 +585,11 @@ class Settings(Section):
         ),
     ] = None
     """etcd backups on a timer. Default: none."""
+    alerts: Annotated[
+        AlertSettings | None,
+        on.update("Changes which of the cluster's alerts Alertmanager sends to alertsWebhook."),
+    ] = None
+    """Which alerts go to the `alertsWebhook` secret. That secret alone turns alerts on."""
     preflight: PreflightSettings = Field(default_factory=PreflightSettings)
     """Live checks before an update."""
 
@@ -627,6 +637,14 @@ class Secrets(Section):
     """The password of `login.ldap.bindDn`."""
     oidc_client_secret: Annotated[c.Secret | None, _LOGIN_SECRET] = Field(None, repr=False)
     """The client secret of `login.oidc.clientId`."""
+    alerts_webhook: Annotated[
+        Webhook | None,
+        on.update(
+            "Sends a test message there, and from then on the helper's and Alertmanager's alerts.",
+            "Stops the helper's alerts, and removes the webhook from Alertmanager.",
+        ),
+    ] = Field(None, repr=False)
+    """A URL that accepts Alertmanager's webhook messages. It may hold a login."""
     addon_secrets: Annotated[
         dict[c.Word, c.Secret], on.update("Applies each add-on again that uses this secret.")
     ] = Field(default_factory=dict, repr=False)

@@ -11,7 +11,7 @@ from okd_infra.errors import UserError, quoted
 from okd_infra.onhelper import protocol
 from okd_infra.onhelper.protocol import ClusterView, LabRequest, Rpc, TimedNodesRequest
 from okd_infra.plan import Machine, Plan
-from okd_infra.remote import etcd, own_machines, traffic
+from okd_infra.remote import etcd, own_machines, planned_stop, traffic
 from okd_infra.remote.access import Access
 from okd_infra.remote.ssh import Unreachable
 from okd_infra.render import requests
@@ -143,6 +143,8 @@ class Power:
         selected = [m for group in groups for m in group if self._was_running(m) or m.install_disk]
         changes = [f"This cordons {_names(self._members)}."] if is_up else []
         self._announcer.announce([*changes, f"This shuts down {_names(selected) or 'no machine'}."])
+        helpers = [m for m in self._plan.helpers if m.is_existing or self._was_running(m)]
+        planned_stop.announce(self._access, helpers, is_stopped=True)
         if is_up:  # so that pods do not crowd onto whichever node comes back first
             self._follow(protocol.CORDON, self._members, 0)
         for group in groups:
@@ -190,6 +192,8 @@ class Power:
         self._announcer.recheck()  # a helper that was off could not be locked until now
         self._boot(self._plan.control_plane)
         self._boot(self._plan.workers)
+        helpers = [m for m in self._plan.helpers if m.name not in self._unreachable]
+        planned_stop.announce(self._access, helpers, is_stopped=False)
         if by_hand := [node.name for node in self._members if node.is_existing]:
             self._say(f"Switch on {', '.join(by_hand)}. okd-infra cannot start existing machines.")
         if self._unreachable:  # the operators would not all become healthy

@@ -90,6 +90,7 @@ class Deployment:
             "sshPrivateKey": next(iter(state.private_keys), self.access.private_key),
             "storageToken": self.access.storage_token,
             "pullSecret": self.secrets.pull_secret or "",
+            "alertsWebhook": (state.requests.get("alerts") or {}).get("webhook") or "",
         }
         requests = dict(state.requests)
         record, latest = state.record, state.latest_plan

@@ -67,6 +67,7 @@ def _values_of(secrets: Secrets) -> list[str | None]:
         secrets.ldap_bind_password,
         secrets.oidc_client_secret,
         secrets.tls_certificate,
+        secrets.alerts_webhook,
         *secrets.admin_passwords.values(),
         *secrets.addon_secrets.values(),
         *(value for value in secrets.acme_credentials.values() if len(value) > 7),

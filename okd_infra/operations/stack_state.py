@@ -141,6 +141,7 @@ def _requests(steps: Mapping[str, Resource]) -> dict[str, Any]:
             "finish": phase["finish"],
             "extras": phase["addons"],
             "await-registry": phase["registry"],
+            "alerts": phase.get("alerts"),
         }
     else:
         requests = migrate.applied_requests(saved_request)

@@ -160,6 +160,7 @@ def needed_secrets(settings: Settings) -> dict[str, str]:
         "tlsKey": (mode == "given", " < KEY_FILE"),
         "ldapBindPassword": (ldap and ldap.bind_dn, ""),
         "oidcClientSecret": (oidc, ""),
+        "alertsWebhook": (settings.alerts, ""),
     }
     return {key: source for key, (is_needed, source) in needed.items() if is_needed}
 

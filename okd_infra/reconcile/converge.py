@@ -35,6 +35,7 @@ class Request(TypedDict):
     finish: protocol.Finish
     addons: protocol.ApplyAddons | None
     registry: protocol.RegistryWait | None
+    alerts: protocol.Alerts
     snapshot: bool
 
 
@@ -72,6 +73,7 @@ def tasks(
         helper.task("applying the finish settings", protocol.FINISH, request["finish"]),
         *(snapshot if has_disk_driver else []),
         *_addon_tasks(request, helper),
+        helper.task("routing alerts", protocol.ROUTE_ALERTS, request["alerts"]),
         *([] if has_disk_driver else snapshot),
     ]
 

@@ -22,10 +22,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from okd_infra.errors import UserError
+from okd_infra.onhelper import paths
 from okd_infra.plan import Machine
 from okd_infra.remote.access import Access
 
-_FILE = "/run/okd-infra-operation.lock"
+_FILE = str(paths.OPERATION_LOCK)
 _HEARTBEAT_SECONDS = 2
 _TIMEOUT_SECONDS = 60  # a helper frees the lock after this long without a heartbeat
 _SSH_FAILED = 255

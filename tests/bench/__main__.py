@@ -19,6 +19,7 @@ BENCHMARKS = (
     "beside_release",
     "planned_work",
     "recovery",
+    "alerts",
 )
 
 

@@ -10,7 +10,7 @@ from okd_infra.onhelper.tasks import Journal
 from okd_infra.reconcile import configure, converge, prepare
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.remote.access import Access
-from okd_infra.render import nodes, requests
+from okd_infra.render import alerts, nodes, requests
 from okd_infra.render.credentials import Credentials
 from tests.stacks import plan_of
 
@@ -33,6 +33,7 @@ def converge_tasks(changes=None, former_keys=()):
         finish={},
         addons={"addons": []},
         registry={"lab": {}},
+        alerts=alerts.request(plan, None),
         snapshot=True,
     )
     return converge.tasks(request, Access(plan, "", ""), HELPER, Journal({}), "first")
@@ -77,13 +78,14 @@ def test_converge_ends_with_a_snapshot_that_holds_everything_and_no_iso():
         "applying the finish settings",
         ADDONS,
         "waiting for the registry's PVC",
+        "routing alerts",
         SNAPSHOT,
     ]
 
 
 def test_the_snapshot_comes_before_a_driver_that_attaches_disks():
     found = names(converge_tasks("storage.fast.proxmox: local-lvm"))
-    assert found[-3:] == [SNAPSHOT, ADDONS, "waiting for the registry's PVC"]
+    assert found[-4:-1] == [SNAPSHOT, ADDONS, "waiting for the registry's PVC"]
 
 
 def test_a_single_node_has_no_etcd_member_to_wait_for():

@@ -12,10 +12,10 @@ from ..addons.discovery import Discovery
 from ..cluster import kube, observation
 from ..host import notes, state, transaction
 from ..host.system import output_of
-from ..protocol import GATHER, OBSERVE, LabRequest, Observation
+from ..protocol import ALERT_NOTES, GATHER, OBSERVE, LabRequest, Observation
 
 _MAX_CHARACTERS = 2 * 1024**2
-_TIMER_NOTES = "certificates", "login.ldap"
+_TIMER_NOTES = "certificates", "login.ldap", *ALERT_NOTES
 _GATHERED_KINDS = ("nodes", "csr", "clusteroperators", "clusterversion", "pods", "events")
 
 

@@ -5,6 +5,7 @@ Pulumi's state and the helper's timers store RPC names and requests, so their sp
 
 from .addon_calls import *
 from .addons import *
+from .alerts import *
 from .backups import *
 from .base import *
 from .certificates import *

@@ -77,6 +77,7 @@ SOURCES = {
     "Fedora-Cloud-Base-Generic-44-1.7.x86_64.qcow2": (
         "lima-vm/lima, templates/_images/fedora-44.yaml, which has its checksum too"
     ),
+    "http://deb.debian.org/debian-security": "Debian's own sources.list.d/debian.sources",
     # The helper's tools.
     "https://github.com/nmstate/nmstate/releases/download/v2.2.55/nmstatectl-linux-x64.zip": (
         "aquaproj/aqua-registry, pkgs/nmstate/nmstate; two public build files agree on its checksum"

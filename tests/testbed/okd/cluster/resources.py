@@ -6,7 +6,7 @@ from .. import update_services
 from ..installer import assets as installer_assets
 from ..installer import ignition
 from ..installer.pki import encoded
-from . import definitions
+from . import definitions, monitoring
 from .api import API_VERSIONS, ignoring, resource, timestamp
 from .control_plane import MCO
 
@@ -109,6 +109,7 @@ def _defaults(assets, router_authority):
         NOT_AFTER: timestamp(365 * 86400),
     }
     yield resource("Secret", *SIGNER, metadata={"annotations": validity})
+    yield monitoring.default_secret()
 
     # What a drain meets on every real node: a DaemonSet's pod, local storage and a budget.
     everywhere = pod_template("machine-config-daemon", tolerations=[{"operator": "Exists"}])
