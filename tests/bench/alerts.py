@@ -12,7 +12,11 @@ from tests.testbed.waiting import wait_until
 from . import Table
 
 GOAL_SECONDS = 60
-CHANGES = {"workers.compute": {"count": 1, "firstIp": "192.168.1.201"}}
+CHANGES = {
+    "helper.count": 1,
+    "loadBalancer.vip": None,
+    "workers.compute": {"count": 1, "firstIp": "192.168.1.201"},
+}
 VICTIMS = {"A worker": "compute-1", "A control-plane node": "control-plane-2"}
 
 

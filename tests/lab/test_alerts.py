@@ -102,7 +102,8 @@ def test_the_address_is_in_no_output_log_command_line_or_plain_state(lab):
 
 def test_all_of_it_goes_with_the_secret(lab):
     lab.pulumi("config", "rm", "okd-infra:alertsWebhook")
-    assert "removes the webhook from Alertmanager" in lab.up()
+    assert "removes the webhook from Alertmanager" in lab.say("diff", check=False)
+    lab.up()
     assert monitoring.read_config(lab.okd.api) == OTHERS
     folders = "/etc/okd-infra /var/lib/okd-infra /run/okd-infra"
     for helper in lab.plan.helpers:

@@ -18,7 +18,12 @@ def lab(tmp_path):
 
 def test_pulumi_is_killed_in_each_phase(lab):
     holds = [lab.okd.hold(phase) for phase in ("boot", "bootstrap", "join", "operators")]
-    for sign in ("contact creating", "installing chrony", "configure creating", "openshift-install"):
+    for sign in (
+        "contact creating",
+        "installing chrony",
+        "configure creating",
+        "openshift-install",
+    ):
         update = lab.start_up()
         update.wait_for(sign)
         lab.kill(update)

@@ -1,4 +1,4 @@
-"""Real packages are upgraded on a Debian helper, by its own timer's service, under traffic."""
+"""Real packages are upgraded on a Debian helper under traffic. Each test follows the one before."""
 
 import json
 import threading
@@ -27,6 +27,7 @@ PLAN, CREDENTIALS = with_credentials("compact-ha", {"helper.packageMirror": MIRR
 MACHINE, ADDRESS = PLAN.helpers[0], str(PLAN.shared_address)
 UPDATED = "haproxy", "dnsmasq", "dnsmasq-base", "nginx", "keepalived"
 UNIT, NOTE = "okd-infra-security-updates", f"{paths.NOTES}/helper.securityUpdates.json"
+# With more traffic, this process is too busy to answer as the nodes, and so loses requests itself.
 QUERIES_PER_SECOND = 50
 
 
@@ -127,7 +128,6 @@ def test_the_daemons_are_upgraded_with_no_request_lost_beside_an_install_of_ours
         assert is_served(watch)
     counts = {name: (lost(each), len(each)) for name, each in (asked | {53: answers}).items()}
     print(f"lost and sent, by port: {counts}")
-    print("DEBUG", "".join(".X"[not a.result()] for a in asked[6443]))
     assert [count for count, _ in counts.values()] == [0, 0], helper.run(
         "journalctl", "--since=-1min"
     ).stdout[-6000:]
