@@ -30,7 +30,7 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, 
         daemons += [_web(plan, credentials, distro), *_nfs(plan, distro)]
         daemons += timers.parts(plan, distro)
     daemons += load_balancer.parts(plan, helper, credentials, distro)
-    daemons += security_updates.parts(plan, helper, distro)
+    daemons += security_updates.parts(plan, helper, credentials, distro)
     daemons += alerts.parts(plan, helper, credentials.alerts_webhook)
     # The resolver is last, so that the helper switches to its own dnsmasq only once it answers.
     every = (*_firewall(plan, daemons, distro), *daemons, *_nic_dns(plan), _resolver(plan, distro))

@@ -7,12 +7,13 @@ from okd_infra.distros import Distro
 from okd_infra.onhelper import paths, protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import facts, timers
+from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import File, Part, Service, template
 
 _TIMES = "03:00", "03:30"  # two helpers take turns
 
 
-def parts(plan: Plan, helper: Machine, distro: Distro) -> Iterator[Part]:
+def parts(plan: Plan, helper: Machine, credentials: Credentials, distro: Distro) -> Iterator[Part]:
     settings = plan.settings.helper
     is_on = settings.security_updates
     if is_on is None:
@@ -31,7 +32,7 @@ def parts(plan: Plan, helper: Machine, distro: Distro) -> Iterator[Part]:
         mirror=settings.package_mirror,
         repositories=dict(distro.repositories),
         daemons=[],
-        web=facts.internet_access(plan),
+        web=_internet_access(plan, credentials),
         dns_addresses=addresses if plan.settings.dns.mode == "helper" else [],
         shared_address=shared,
     )
@@ -40,3 +41,13 @@ def parts(plan: Plan, helper: Machine, distro: Distro) -> Iterator[Part]:
     forget = "rm", "-f", f"{paths.NOTES}/{protocol.SECURITY_UPDATES_NOTE}.json"
     service = replace(part.service, after_removal=(*part.service.after_removal, forget))
     yield replace(part, service=service)
+
+
+def _internet_access(plan: Plan, credentials: Credentials) -> protocol.InternetAccess:
+    """Takes the proxy from `credentials`, so that `okd-infra render` writes no login."""
+    environment = facts.internet_access(plan)["proxy_environment"]
+    if proxy := credentials.proxy:
+        given = {"http_proxy": proxy.http, "https_proxy": proxy.https}
+        environment |= {name: url for name, url in given.items() if url}
+    # The package managers use the system's CAs, which include cluster.trustBundle.
+    return protocol.InternetAccess(proxy_environment=environment, trust_bundle=None)

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import signal
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,8 @@ from okd_infra.onhelper import paths
 from okd_infra.onhelper.handlers import security_updates as handler
 from okd_infra.onhelper.host import notes, security_updates
 from okd_infra.onhelper.host.system import Failure
+from okd_infra.render import everything
+from okd_infra.render.credentials import Credentials
 from okd_infra.render.security_updates import parts
 from tests.stacks import plan_of
 
@@ -19,7 +22,8 @@ EXISTING = "helper.existing: true, helper.ip: 192.168.7.5"
 
 def rendered(changes):
     plan = plan_of(changes)
-    found = parts(plan, plan.helpers[0], DISTROS[plan.settings.helper.os])
+    credentials = replace(Credentials.placeholders(plan), proxy=plan.settings.cluster.proxy)
+    found = parts(plan, plan.helpers[0], credentials, DISTROS[plan.settings.helper.os])
     return {part.service.name: part for part in found}
 
 
@@ -80,3 +84,9 @@ def test_it_leaves_a_running_command_alone(update, helper):
 )
 def test_an_existing_machine_is_updated_only_on_request(changes, services):
     assert rendered(changes).keys() == services
+
+
+def test_render_writes_a_placeholder_for_the_proxys_login():
+    files = everything(plan_of("cluster.proxy.https: 'http://me:hunter2@proxy.lab.test:3128'"))
+    assert "//SECRET@proxy" in files["helper/etc/okd-infra/security-updates.json"].content
+    assert "hunter2" not in str(files)
