@@ -66,6 +66,7 @@ def test_a_name_that_looks_like_a_number_or_a_flag_is_quoted(name):
 def test_every_distribution_can_do_every_job(os):
     parts = parts_of("compact-ha", {"helper.os": os, "finish.nfs": True})
     daemons = [part for part in parts.values() if not part.service.unit.startswith("okd-infra-")]
+    daemons = [part for part in daemons if part.service.unit]  # not those that are only files
     assert all(part.packages or part.service.is_the_machines for part in daemons)
 
 

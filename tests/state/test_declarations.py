@@ -25,7 +25,7 @@ EVERY_SECTION = settings("""
     libvirt.uri: 'qemu:///system', cluster.proxy: {}, backup: {}, certificates.mode: acme,
     publish.domains: [a.test], gitops.repo: 'https://git.test/a.git', addons.x: {},
     login: {ldap: {url: 'ldaps://ipa/dc=a'}, oidc: {issuer: 'https://sso.test', clientId: a}},
-    storage: {x: {}, y: {}}, workers.x: {count: 1}
+    storage: {x: {}, y: {}}, workers.x: {count: 1}, alerts: {}
 """)
 # Each replaces the above for the settings below its key.
 OTHER_LAYOUTS = {
