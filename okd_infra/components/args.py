@@ -10,6 +10,10 @@ class PreflightSettingsDict(TypedDict, total=False):
     skip: Sequence[str]
 
 
+class AlertSettingsDict(TypedDict, total=False):
+    severity: Literal["critical", "warning", "info"]
+
+
 class BackupSettingsDict(TypedDict, total=False):
     schedule: str
     keep: int
@@ -198,6 +202,7 @@ class HelperSettingsDict(TypedDict, total=False):
     timezone: str
     packages: Sequence[str]
     packageMirror: str
+    securityUpdates: bool
     imageCache: bool
 
 
@@ -304,6 +309,7 @@ class ClusterArgs(TypedDict, total=False):
     addons: Mapping[str, AddonDict]
     gitops: GitOpsSettingsDict
     backup: BackupSettingsDict
+    alerts: AlertSettingsDict
     preflight: PreflightSettingsDict
     proxmoxToken: pulumi.Input[str]
     sshPrivateKey: pulumi.Input[str]
@@ -316,6 +322,7 @@ class ClusterArgs(TypedDict, total=False):
     gitopsCredentials: pulumi.Input[str]
     ldapBindPassword: pulumi.Input[str]
     oidcClientSecret: pulumi.Input[str]
+    alertsWebhook: pulumi.Input[str]
     addonSecrets: Mapping[str, pulumi.Input[str]]
 
 
