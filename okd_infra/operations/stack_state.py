@@ -142,6 +142,7 @@ def _requests(steps: Mapping[str, Resource]) -> dict[str, Any]:
             "extras": phase["addons"],
             "await-registry": phase["registry"],
             "node-settings": phase.get("node_settings"),
+            "alerts": phase.get("alerts"),
         }
     else:
         requests = migrate.applied_requests(saved_request)

@@ -23,10 +23,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from okd_infra.errors import UserError
+from okd_infra.onhelper import paths
 from okd_infra.plan import Machine
 from okd_infra.remote.access import Access
 
-_FILE = "/run/okd-infra-operation.lock"
+_FILE = str(paths.OPERATION_LOCK)
 _SHOW_IF_HELD = '[ ! -e "$0" ] || flock -sn "$0" true || cat "$0"'
 _IS_HOLDER = "OKD_INFRA_OPERATION"  # in the environment of the updates that the holder runs
 _HEARTBEAT_SECONDS = 2
