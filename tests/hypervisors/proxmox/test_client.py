@@ -51,7 +51,7 @@ def upload(api, folder, content=b"iso", sha256=None):
 
 
 def test_vms_are_listed(vm):
-    assert vm == ListedVm(500, "web", "pve", False, frozenset("ab"), 2048, 0)
+    assert vm == ListedVm(500, "web", "pve", False, frozenset("ab"), 2048)
 
 
 def test_the_list_does_not_lag_as_the_clusters_does(server, api, vm):

@@ -71,7 +71,7 @@ def test_a_token_of_0_2_0_is_named_and_the_printed_one_passes(lab):
 def test_so_is_one_whose_pool_holds_anothers_vm(lab):
     lab.server.vm("nas").pool = "lab"
     token_of(lab).grant(*storage_token.ON_VMS, path="/pool/lab")
-    assert [f.message.partition("yet ")[2] for f in faults(lab)] == [
+    assert [f.message.partition(", but ")[2] for f in faults(lab)] == [
         "has rights on other guests: 100"
     ]
 
