@@ -102,6 +102,7 @@ def cluster(running, helper, monkeypatch):
     monkeypatch.setattr(pools, "_DEGRADED_SECONDS", 0.5)
     monkeypatch.setattr(machine_config, "RENDER_SECONDS", 0.3)
     monkeypatch.setattr(machine_config, "API_GRACE_SECONDS", 0)
+    monkeypatch.setattr(machine_config, "GUARD_SECONDS", 0)
     running.machine_config.events.clear()
     with running.as_helper():
         yield running

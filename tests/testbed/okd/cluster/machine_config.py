@@ -13,6 +13,7 @@ POOLS = "master", "worker"
 ANNOTATION = "machineconfiguration.openshift.io/"
 RENDER_SECONDS = 1  # the real one waits 5 s for more changes
 API_GRACE_SECONDS = 1  # from an API server's SIGTERM to its end; the real one has 70 and more
+GUARD_SECONDS = 4  # until a rebooted master's guard pods are Ready; real ones take a minute
 
 
 class MachineConfigOperator:
@@ -28,7 +29,7 @@ class MachineConfigOperator:
         self._specs, self._on_disk = {}, {}  # by a configuration's name; by node
         self._targets, self._currents, self._objections = {}, {}, {}  # by pool
         self._seen_at, self._draining_since, self._rebooting, self._turns = {}, {}, {}, {}
-        self._proxy = {}
+        self._proxy, self._master_back_at = {}, 0
         self._render()
 
     def spec_on(self, node):
@@ -165,7 +166,7 @@ class MachineConfigOperator:
         if not desired:
             self._annotate(node, currentConfig=on_disk, desiredConfig=on_disk, state="Done")
         elif name in self._rebooting:
-            self._reboot(name, guest)
+            self._reboot(pool, name, guest)
         elif on_disk != desired:
             self.is_busy = True
             self._update(pool, node, guest, desired)
@@ -221,7 +222,9 @@ class MachineConfigOperator:
             }
             with ignoring(404, 409, 429):
                 self._api.post("Pod", pod["name"], pod["namespace"], "eviction", body)
-        is_guarded = pool == "master" and etcd and not etcd.is_whole  # by etcd's guard pods
+        # The budgets of the guard pods keep a master until the others serve etcd and the API.
+        is_early = time.monotonic() - self._master_back_at < GUARD_SECONDS
+        is_guarded = pool == "master" and (is_early or (etcd and not etcd.is_whole))
         if not (pods or is_guarded):
             self._annotate(node, lastAppliedDrain=_noted(node, "desiredDrain"))
             return True
@@ -229,11 +232,13 @@ class MachineConfigOperator:
             self._annotate(node, state="Degraded", reason=f"failed to drain node: {name}")
         return False
 
-    def _reboot(self, name, guest):
+    def _reboot(self, pool, name, guest):
         boot_id, since = self._rebooting[name]
         self.is_busy = True
         if guest.boot_id != boot_id:
             del self._rebooting[name]
+            if pool == "master":
+                self._master_back_at = time.monotonic()
         elif since and time.monotonic() - since > API_GRACE_SECONDS:
             self._rebooting[name] = boot_id, None
             guest.obey("reboot")
