@@ -41,6 +41,7 @@ def diff(
         sections = ", ".join(from_program)
         print(f"note: the program sets {sections}; pulumi preview compares those", file=sys.stderr)
     if record:
-        problems = edits.review(checked.plan, public_half(deployment.access.private_key), record)
+        public_key = public_half(deployment.access.private_key)
+        problems = edits.review(checked.plan, public_key, record, deployment.secrets)
         if refusals := [problem for problem in problems if not problem.is_warning]:
             raise ConfigError(document.source, document.located(refusals))

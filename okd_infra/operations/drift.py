@@ -159,23 +159,20 @@ def _of_node_settings(deployment: Deployment, shell: ssh.Shell) -> Iterator[Diff
         return
     if _is_update_unfinished(deployment):  # it may have applied newer settings
         raise UserError("the last update has not finished; run pulumi up")
-    lines = list(shell.call(protocol.NODE_SETTINGS_DRIFT, applied))
-    # The helper also lists what only an update may apply, and ends such a line with that command.
-    drifted = [line for line in lines if not line.endswith("pulumi up")]
-    act = partial(_repair_node_settings, deployment.access, applied, drifted)
-    for line in lines:
-        if line in drifted:
-            planned = f"put back a setting of the nodes ({line})"
-            repair = Repair(planned, f"nodes: put back {line.partition(': ')[0]}", act)
-            yield Difference("nodes", "nodes", line, repair, interrupts=True)
-        else:
-            yield Difference("nodes", "nodes", line, fix="run pulumi up")
+    found = shell.call(protocol.NODE_SETTINGS_DRIFT, applied)
+    act = partial(_repair_node_settings, deployment.access, applied)
+    for line in found["changed"]:
+        planned = f"put back a setting of the nodes ({line})"
+        repair = Repair(planned, f"nodes: put back {line.partition(': ')[0]}", act)
+        yield Difference("nodes", "nodes", line, repair, interrupts=True)
+    for line in found["waiting"]:
+        yield Difference("nodes", "nodes", line, fix="run pulumi up")
 
 
-def _repair_node_settings(access: Access, applied: protocol.NodeSettings, lines: list[str]) -> None:
+def _repair_node_settings(access: Access, applied: protocol.NodeSettings) -> None:
     with access.shell() as shell:
         shell.follow(protocol.APPLY_NODE_SETTINGS, applied)
-        left = [line for line in shell.call(protocol.NODE_SETTINGS_DRIFT, applied) if line in lines]
+        left = shell.call(protocol.NODE_SETTINGS_DRIFT, applied)["changed"]
     if left:
         raise UserError("\n  ".join(["these settings of the nodes were not put back:", *left]))
 

@@ -2,7 +2,6 @@
 
 The request that was last applied is `ClusterState.requests.get("node-settings")`. Commands use that
 one, because it holds no waiting edit. It is None until an update of this release has finished.
-An empty result of NODE_SETTINGS_DRIFT arrives as {}, like every empty result of the helper.
 """
 
 import json

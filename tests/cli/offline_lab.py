@@ -151,7 +151,7 @@ class Helper:
             "node-volumes": {"claims": {}, "reachable": []},
             "drift": {"edited": [], "stopped": []},
             "addon-drift": {"differences": [], "unknown": []},
-            "node-settings-drift": [],
+            "node-settings-drift": {"changed": [], "waiting": []},
         }
 
     @contextmanager

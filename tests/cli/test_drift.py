@@ -126,8 +126,9 @@ def test_the_edits_are_listed_when_the_lab_does_not_answer(well, capsys):
 def test_the_nodes_get_the_settings_that_were_last_applied(well, capsys, user):  # noqa: F811
     step, applied, sent = well.resource("cluster-converge"), {"as": "last applied"}, []
     list(renew(step, {"phase": request_of(step)["phase"] | {"node_settings": applied}}))
-    lines = ["pullSecret: lacks quay.io", "cluster.proxy: is unset; that waits for pulumi up"]
-    well.helper.answers["node-settings-drift"] = lines
+    lines = ["pullSecret: lacks quay.io"]
+    found = {"changed": lines, "waiting": ["cluster.proxy: is unset"]}
+    well.helper.answers["node-settings-drift"] = found
     well.edit({"cluster.imageMirrors": [{"source": "quay.io", "mirrors": ["mirror.lab.example"]}]})
     assert problems(capsys)[0] == (
         "drift",

@@ -10,6 +10,8 @@ from ..protocol import (
     APPLY_NODE_SETTINGS,
     NODE_SETTINGS_DRIFT,
     UPDATE_NODE_SETTINGS,
+    NodeDifference,
+    NodeDrift,
     NodeOutcome,
     NodeSettings,
 )
@@ -35,15 +37,20 @@ def update(request: NodeSettings) -> NodeOutcome:
 
 
 @NODE_SETTINGS_DRIFT.handled_by
-def drift(request: NodeSettings) -> list[str]:
+def drift(request: NodeSettings) -> NodeDrift:
     run = Update(kube.client(request["lab"]), request)
-    lines = [f"{each['setting']}: {each['text']}" for each in run.differences(*run.unedited())]
+    changed = list(map(_line, run.differences(*run.unedited())))
     settings, keys = run.edited()
     if run.is_first:
-        waiting = run.differences(settings, keys)
-        return lines + [f"{d['setting']}: {d['text']}; that waits for pulumi up" for d in waiting]
-    unfinished = [*settings, *map(objects.identity, keys)]
-    return lines + [f"{name}: an update has not finished; run pulumi up" for name in unfinished]
+        waiting = list(map(_line, run.differences(settings, keys)))
+    else:
+        unfinished = [*settings, *map(objects.identity, keys)]
+        waiting = [f"{name}: an update has not finished" for name in unfinished]
+    return NodeDrift(changed=changed, waiting=waiting)
+
+
+def _line(difference: NodeDifference) -> str:
+    return f"{difference['setting']}: {difference['text']}"
 
 
 @APPLY_NODE_SETTINGS.handled_by

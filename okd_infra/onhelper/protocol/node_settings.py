@@ -61,11 +61,17 @@ class NodeOutcome(TypedDict):
     revoked_keys: list[str]  # of the install; the bootstrap node still has them
 
 
+class NodeDrift(TypedDict):
+    """One line for each difference."""
+
+    changed: list[str]  # by hand; a repair undoes these
+    waiting: list[str]  # only an update may apply these
+
+
 # Applies the parts that were edited since the last update, and leaves drift in the others.
 UPDATE_NODE_SETTINGS = Rpc[NodeSettings, NodeOutcome](
     "update-node-settings", "node_settings", is_job=True
 )
-# Returns one line for each difference, and changes nothing.
-NODE_SETTINGS_DRIFT = Rpc[NodeSettings, list[str]]("node-settings-drift", "node_settings")
+NODE_SETTINGS_DRIFT = Rpc[NodeSettings, NodeDrift]("node-settings-drift", "node_settings")
 # Puts back what the last update applied. It deletes no object, and applies no waiting edit.
 APPLY_NODE_SETTINGS = Rpc[NodeSettings, None]("apply-node-settings", "node_settings", is_job=True)

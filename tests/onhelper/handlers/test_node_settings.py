@@ -31,6 +31,7 @@ from tests.testbed.waiting import wait_until
 PRIVATE_KEY = new_private_key()
 MATERIAL = KeyMaterial.generate(PRIVATE_KEY)
 ADA, BOB, THEIRS = (public_half(new_private_key()) for _ in range(3))
+NO_DRIFT = {"changed": [], "waiting": []}
 OLD_CA, NEW_CA, THEIR_CA = (serving.authority(plan_of(), f"0{n}" * 64)[0] for n in range(3))
 MASTERS = [f"control-plane-{number}" for number in (1, 2, 3)]
 NODES = [*MASTERS, "app-1"]
@@ -107,7 +108,7 @@ def cluster(running, helper, monkeypatch):
     with running.as_helper():
         yield running
         update()
-        assert handlers.drift(request()) == []
+        assert handlers.drift(request()) == NO_DRIFT
 
 
 def on_nodes(cluster, path):
@@ -145,7 +146,8 @@ def test_a_forgotten_edit_waits_until_it_is_named_and_an_unchanged_stack_writes_
             ("cluster.manifests", "reboot"),
         }
     assert "still has the login for old.test" in str(waiting) and "hunter2" not in str(waiting)
-    assert all("waits for" in line for line in handlers.drift(request(forgotten, named=[])))
+    found = handlers.drift(request(forgotten, named=[]))
+    assert found["waiting"] and not found["changed"]
     handlers.repair(request(forgotten, named=[]))
     assert not cluster.api.get(*LEDGER)
 
@@ -175,7 +177,7 @@ def test_keys_logins_cas_and_mirrors_change_and_those_of_others_stay(cluster):
     api.patch(
         "ImageDigestMirrorSet", "image-digest-mirror", {"spec": {"imageDigestMirrors": entries}}
     )
-    assert handlers.drift(request()) == []
+    assert handlers.drift(request()) == NO_DRIFT
 
     def mirrors():
         return [name for _, name in rendering.mirrors_in(on_nodes(cluster, rendering.REGISTRIES))]
@@ -220,16 +222,18 @@ def test_drift_is_named_and_repaired_and_another_edit_leaves_it_alone(cluster):
     cluster.api.patch("ConfigMap", "note", {"data": {"a": "by hand"}}, "mine")
     update({"cluster.sshKeys": [ADA, BOB]})
     edited = request({"cluster.sshKeys": [ADA, BOB]})
-    trust, note = handlers.drift(edited)
+    trust, note = handlers.drift(edited)["changed"]
     assert trust.startswith("cluster.trustBundle: ConfigMap user-ca-bundle lacks the CA ")
     assert note == "cluster.manifests: ConfigMap mine/note differs from its manifest"
     handlers.repair(edited)
-    assert (handlers.drift(edited), on_nodes(cluster, rendering.CA_BUNDLE)) == ([], OLD_CA)
+    assert (handlers.drift(edited), on_nodes(cluster, rendering.CA_BUNDLE)) == (NO_DRIFT, OLD_CA)
 
     cluster.api.delete("Secret", "pull-secret", "openshift-config")
-    assert handlers.drift(edited) == ["pullSecret: Secret pull-secret lacks our login for old.test"]
+    assert handlers.drift(edited)["changed"] == [
+        "pullSecret: Secret pull-secret lacks our login for old.test"
+    ]
     handlers.repair(edited)
-    assert handlers.drift(edited) == []
+    assert handlers.drift(edited) == NO_DRIFT
 
     update({"cluster.trustBundle": None})
     assert cluster.api.get("Proxy", "cluster")["spec"]["trustedCA"] == {"name": ""}
@@ -304,7 +308,7 @@ def test_a_pool_that_cannot_update_is_named_and_the_printed_fix_works(cluster):
 
     api.create(config("50-link", config=ignition(storage={"links": [{"path": "/a"}]})))
     fails(BOB, "pool worker is degraded: RenderDegraded: .* links section contains changes")
-    assert "an update has not finished" in handlers.drift(request())[0]
+    assert "an update has not finished" in handlers.drift(request())["waiting"][0]
     api.delete("MachineConfig", "50-link")
     succeeds(ADA)  # a revert
 
