@@ -62,8 +62,10 @@ def save(deployment: Deployment, record: NewRecord) -> None:
 
 def refresh(deployment: Deployment, urns: Iterable[str]) -> None:
     """Refreshes these resources, so that Pulumi drops those that no longer exist."""
-    options = [*deployment.config_options, *_target_options([targets.NOTHING, *urns])]
-    pulumi_with_lock(deployment.name, "refresh", *_NO_PROMPT, *options)
+    options = [*_NO_PROMPT, *deployment.config_options]
+    if deployment.exported_state.get("resources"):  # Pulumi 3.125 refuses a target in a new stack
+        options += _target_options([targets.NOTHING, *urns])
+    pulumi_with_lock(deployment.name, "refresh", *options)
 
 
 def refuse_if_running(deployment: Deployment) -> None:
