@@ -39,8 +39,7 @@ def test_only_their_readers_can_read_secrets():
     parts = render_helper.parts(plan, plan.helpers[0], credentials)
     files = [file for part in parts for file in part.files]
     for secret in ("robot+1", "hush", "PRIVATE KEY"):
-        (holder,) = [file for file in files if secret in file.content]
-        assert not holder.mode & 0o007
+        assert {file.mode & 0o007 for file in files if secret in file.content} == {0}
 
 
 def test_the_users_mirrors_come_first_and_stay_in_force():

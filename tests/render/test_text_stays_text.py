@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import json
 import operator
 import re
 import typing
@@ -48,6 +49,7 @@ STACKS = {
             "cluster.imageMirrors": [{"source": "quay.io/a", "mirrors": ["mirror:443/a"]}],
             "cluster.downloadMirror": "http://mirror/okd",
             "proxmox.pool": "lab",
+            "network.range": "192.168.1.10-192.168.1.99",
             "network.ntpServers": ["time.lab.example"],
             "bootstrapNode": {"host": "pve1", "storage": "fast", "mac": "02:00:00:00:00:02"},
             "workers.pool": {"nodes": [NODE | {"host": "pve1"} | DISKS], **DISKS},
@@ -155,6 +157,8 @@ def shape_of(path, content):
         document = yaml.load(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         keys = len(document.get("sshKey", "").splitlines())
         return [str(keys), *map(str, texts(document))]
+    if path.endswith(".json"):
+        return list(map(str, texts(json.loads(content))))
     if path.endswith(".env"):
         # systemd takes all after the = as it is, but for spaces, quotes and backslashes.
         return [re.sub(r"""=[^\s"'\\]*""", "=", content)]
