@@ -173,8 +173,8 @@ def test_a_stack_that_rotated_under_0_2_0_is_brought_in_line(tmp_path):
             old = set_new_key(lab)
             lab.edit("bootstrap", False)
             lab.up()
-            assert machines_opened_by(lab, old) == set(NODES)
             assert lasting(lab) != installed
+        assert machines_opened_by(lab, old) == set(NODES)
         with lab.no_vm_touched():
             lab.up()
         assert machines_opened_by(lab, old) == set()
