@@ -66,6 +66,7 @@ def _host_check_inputs(access: Access) -> object:
         [plan.cidr, plan.gateway, settings.network.mtu, settings.load_balancer],
         [settings.cluster.version, settings.finish.snapshot, settings.helper.jump_host],
         [access.proxmox_token, access.storage_token],
+        settings.helper.jump_host and public_half(access.private_key),  # it must know a new key
     ]
 
 
