@@ -35,7 +35,7 @@ def set_motd(lab, text, roles=("master", "worker")):
         )
         for r in (roles if text else ())
     ]
-    (folder / "motd.json").write_text("\n".join(map(json.dumps, configs)))
+    (folder / "motd.yaml").write_text("\n---\n".join(map(json.dumps, configs)))
     lab.edit("cluster.manifests", "manifests")
 
 
