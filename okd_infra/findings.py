@@ -1,7 +1,7 @@
 """The results of live checks, and how they are printed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import indent
 from typing import Literal
 
@@ -28,6 +28,11 @@ def listed(names: Iterable[str]) -> str:
 
 def waived(check: str) -> Finding:
     return Finding(check, "ok", "waived by preflight.skip")
+
+
+def as_warning(finding: Finding) -> Finding:
+    """Turns an error into a warning, for a fault that must not block the update."""
+    return replace(finding, level="warning") if finding.level == "error" else finding
 
 
 def as_text(findings: Iterable[Finding]) -> str:

@@ -4,7 +4,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from okd_infra.config.keys import public_half
 from okd_infra.engine.last_result import last_result
 from okd_infra.errors import UserError
-from okd_infra.findings import Finding, as_text
+from okd_infra.findings import Finding, as_text, as_warning
 from okd_infra.hypervisors.base import Request
 from okd_infra.onhelper.tasks import Journal, Task
 from okd_infra.preflight import checks, lab_checks, others, unfinished
@@ -145,7 +145,7 @@ def _check_lab(access: Access, shell: Shell, findings: list[Finding]) -> None:
     found = lab_checks.check_lab(access.plan, shell, only_faults=True)
     # These checks are for new nodes. They must not block a new helper for an existing cluster.
     if any(finding.level == "error" for finding in found) and _has_every_node(access, shell):
-        found = [replace(f, level="warning") if f.level == "error" else f for f in found]
+        found = [as_warning(finding) for finding in found]
     findings.extend(_warnings_or_raise(found))
 
 

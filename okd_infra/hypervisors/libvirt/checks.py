@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from okd_infra.config.models import ClusterSettings
-from okd_infra.findings import Finding, blocker, listed, waived
+from okd_infra.findings import Finding, as_warning, blocker, listed, waived
 from okd_infra.hypervisors import cpu
 from okd_infra.hypervisors.libvirt import domains, networks, pools, xml
 from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
@@ -39,7 +38,7 @@ def check_host(plan: Plan, virsh: Virsh, *, before_install: bool) -> list[Findin
             findings += list(check()) or [Finding(name, "ok", if_ok)]
     if before_install or host.new:
         return findings
-    return [replace(f, level="warning") if f.level == "error" else f for f in findings]
+    return [as_warning(finding) for finding in findings]
 
 
 def too_old(virsh: Virsh, cluster: ClusterSettings) -> Finding | None:

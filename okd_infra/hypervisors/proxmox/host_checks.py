@@ -4,10 +4,9 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cache, cached_property, partial
 
-from okd_infra.findings import Finding, waived
+from okd_infra.findings import Finding, as_warning, waived
 from okd_infra.hypervisors.proxmox import collisions, device_rules, privilege_rules, storage_access
 from okd_infra.hypervisors.proxmox import host_rules as rules
 from okd_infra.hypervisors.proxmox.api import Api, Refused
@@ -64,15 +63,11 @@ def check_hosts(
     if before_install or lab.new:
         return findings
     # These two checks stay errors, because they concern what this update would add.
-    return [f if f.check in ("devices", "storage-token") else _as_warning(f) for f in findings]
-
-
-def _as_warning(finding: Finding) -> Finding:
-    return replace(finding, level="warning") if finding.level == "error" else finding
+    return [f if f.check in ("devices", "storage-token") else as_warning(f) for f in findings]
 
 
 def _as_warnings(findings: Iterable[Finding]) -> Iterator[Finding]:
-    return map(_as_warning, findings)
+    return map(as_warning, findings)
 
 
 class _Checks:
