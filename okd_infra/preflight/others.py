@@ -11,12 +11,11 @@ from okd_infra.state.sharing import LOG_IN_OR_RECOVER
 _HARMLESS_COMMANDS = "backup", "start"
 
 
-def refuse_during_operation(access: Access) -> None:
-    """Raises while an okd-infra command changes the lab, unless that command runs this update.
+def refuse_during_operation(holder: operation_lock.Holder | None) -> None:
+    """Raises if the okd-infra command that holds the lock changes the lab.
 
     Pulumi's lock is free for most of a `restart` or a `restore`.
     """
-    holder = operation_lock.other_holder(access)
     if holder and holder.verb not in _HARMLESS_COMMANDS:
         raise operation_lock.Busy(holder)
 

@@ -18,6 +18,7 @@ from okd_infra.onhelper.tasks import Journal, Task
 from okd_infra.preflight import checks, lab_checks, others, unfinished
 from okd_infra.reconcile import key_rotation
 from okd_infra.reconcile.converge import RESIZE
+from okd_infra.remote import operation_lock
 from okd_infra.remote.access import Access
 from okd_infra.remote.archive import delivery_script
 from okd_infra.remote.ssh import Shell
@@ -32,7 +33,7 @@ def check_hosts(request: Request) -> object:
     """Runs first in every update that has a change. Its result keeps what no record has yet."""
     access, last = Access.unpacked(request["access"], {}), last_result()
     if last:  # otherwise there is no helper to ask
-        others.refuse_during_operation(access)
+        others.refuse_during_operation(operation_lock.other_holder(access))
     guarded = unfinished.guard(
         access, request["attempt"], request["serial_key"], last.get("guarded", {})
     )

@@ -14,6 +14,7 @@ from okd_infra.reconcile import etcd_members, key_rotation, nics, node_settings
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.reconcile.prepare import UploadedIsos
 from okd_infra.reconcile.session import Session, connected
+from okd_infra.remote import operation_lock
 from okd_infra.remote.access import Access
 
 SNAPSHOT_NAME = "clean-install"
@@ -43,7 +44,8 @@ class Request(TypedDict):
 
 def run(session: Session, request: Request) -> object:
     with connected(session) as (access, helper):
-        others.refuse_during_operation(access)  # an edit of an add-on's files runs only this step
+        # Asked again here, because an edit of an add-on's files runs only this step.
+        others.refuse_during_operation(operation_lock.other_holder_on(helper.shell))
         journal = helper.journal("converge")
         earlier_warning = journal.result_of(_SNAPSHOT)
         findings: list[Finding] = []

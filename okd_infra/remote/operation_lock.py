@@ -26,6 +26,7 @@ from okd_infra.errors import UserError
 from okd_infra.onhelper import paths
 from okd_infra.plan import Machine
 from okd_infra.remote.access import Access
+from okd_infra.remote.ssh import Shell
 
 _FILE = str(paths.OPERATION_LOCK)
 _SHOW_IF_HELD = '[ ! -e "$0" ] || flock -sn "$0" true || cat "$0"'
@@ -102,14 +103,19 @@ def held(access: Access, command: str) -> Iterator[OperationLock]:
 
 
 def other_holder(access: Access) -> Holder | None:
-    """Asks the first helper that answers who holds the lock. The holder's own update gets None."""
-    if _IS_HOLDER in os.environ:
-        return None
+    """Asks the first helper that answers who holds the lock."""
     for helper in access.plan.helpers:
         with suppress(UserError), access.shell(helper) as shell:
-            output = shell.run(["sudo", "-n", "sh", "-c", _SHOW_IF_HELD, _FILE])
-            return Holder.parse(output.rpartition("\n")[2])  # after the lines of a login script
+            return other_holder_on(shell)
     return None
+
+
+def other_holder_on(shell: Shell) -> Holder | None:
+    """Asks one helper who holds the lock. The holder's own update gets None."""
+    if _IS_HOLDER in os.environ:
+        return None
+    output = shell.run(["sudo", "-n", "sh", "-c", _SHOW_IF_HELD, _FILE])
+    return Holder.parse(output.rpartition("\n")[2])  # after the lines of a login script
 
 
 class _Session:

@@ -27,6 +27,9 @@ _LS_FOUND_NOTHING = 2
 # Pulumi passes a command's progress output to its next run in one environment variable, and Linux
 # cannot start a program with a variable of 128 KiB or more.
 _MAX_PROGRESS_BYTES = 96 * 1024
+# A Shell's commands on the helper share one login, which ends when it has been idle for 2 seconds.
+# The socket's path is relative to the Shell's folder, because a full path can be too long for it.
+_SHARED_LOGIN = "-o", "ControlMaster=auto", "-o", "ControlPath=socket", "-o", "ControlPersist=2"
 
 
 class Destination(NamedTuple):
@@ -102,7 +105,7 @@ class Shell:
     def __init__(
         self, folder: Path, login: Login, keys: Sequence[str], host_key: str | None
     ) -> None:
-        self.login, self._progress_bytes = login, 0
+        self.login, self._folder, self._progress_bytes = login, folder, 0
         self.login_seconds = 0  # how long `run` retries while a node denies our keys
         self._config, self._known_hosts = folder / "config", folder / "known"
         config = self._config_text(folder, is_pinned=bool(host_key))
@@ -117,10 +120,16 @@ class Shell:
     def host_key(self) -> str:
         return " ".join(self._known_hosts.read_text().split()[1:3])
 
-    def argv(self, line: str = "", *, node: Host | None = None, tty: bool = False) -> list[str]:
+    def argv(
+        self, line: str = "", *, node: Host | None = None, tty: bool = False, shared: bool = False
+    ) -> list[str]:
+        """Builds an ssh command line. With `shared`, it must run in the Shell's folder."""
         argv = ["ssh", "-F", str(self._config)]
         if tty:
             argv.append("-t")
+        # With a shared login, ssh would hide the errors of the jump host.
+        if shared and not (node or self.login.jump_host):
+            argv += _SHARED_LOGIN
         argv += ["-o", f"HostName={node.ip}", "node"] if node else ["helper"]
         return [*argv, line] if line else argv
 
@@ -152,9 +161,9 @@ class Shell:
         into: IO[bytes] | None,
         tolerates: int,
     ) -> str:
-        argv = self.argv(line, node=node)
         done = subprocess.run(
-            argv,
+            self.argv(line, node=node, shared=True),
+            cwd=self._folder,
             input=None if source else stdin.encode(),
             stdin=source,
             stdout=into or subprocess.PIPE,
@@ -181,10 +190,16 @@ class Shell:
 
     def follow(self, rpc: Rpc[Request, Result], request: Request) -> Result:
         """Runs a command of the helper's program, with its progress on our standard error."""
-        argv, pipe = self.argv(shlex.join([*self._program, rpc.name])), subprocess.PIPE
+        argv, pipe = self.argv(shlex.join([*self._program, rpc.name]), shared=True), subprocess.PIPE
         unshown: deque[str] = deque(maxlen=_SHOWN_LINES)
         with subprocess.Popen(
-            argv, stdin=pipe, stdout=pipe, stderr=pipe, text=True, errors="replace"
+            argv,
+            cwd=self._folder,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            text=True,
+            errors="replace",
         ) as process:
             assert process.stdin and process.stdout and process.stderr
             with suppress(BrokenPipeError), process.stdin:  # ssh itself says why it has ended

@@ -30,12 +30,12 @@ def test_an_update_is_refused_only_while_a_disruptive_command_holds_the_lock(tmp
     tools.require("flock")
     monkeypatch.setattr(operation_lock, "_FILE", str(lock := tmp_path / "lock"))
     access = SimpleNamespace(plan=PLAN, shell=shell_with_the_first_helper_down)
-    refuse_during_operation(access)
+    refuse_during_operation(operation_lock.other_holder(access))
     with lock.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         lock.write_text(operation_lock.Holder("backup").text())
-        refuse_during_operation(access)
+        refuse_during_operation(operation_lock.other_holder(access))
         lock.write_text(operation_lock.Holder("restore").text())
         with pytest.raises(UserError, match="is running: okd-infra restore, begun by"):
-            refuse_during_operation(access)
-    refuse_during_operation(access)
+            refuse_during_operation(operation_lock.other_holder(access))
+    refuse_during_operation(operation_lock.other_holder(access))
