@@ -69,7 +69,10 @@ def refresh(deployment: Deployment, urns: Iterable[str]) -> None:
 
 
 def refuse_if_running(deployment: Deployment) -> None:
-    """Raises while an update runs. An empty refresh finds that out by taking Pulumi's lock."""
+    """Raises while an update runs. An empty refresh finds that out, also on Pulumi Cloud.
+
+    It needs a valid state, so `repair` has `refuse_if_locked` instead.
+    """
     refresh(deployment, [])
 
 

@@ -22,8 +22,8 @@ from okd_infra.remote import operation_lock
 from okd_infra.remote.access import Access
 from okd_infra.remote.archive import delivery_script
 from okd_infra.remote.ssh import Shell
+from okd_infra.state import migrate
 from okd_infra.state.key_material import KeyMaterial
-from okd_infra.state.migrate import keys_from_ssh_key
 from okd_infra.state.record import ADOPTION
 
 _BOOT_SECONDS = 300
@@ -31,7 +31,8 @@ _BOOT_SECONDS = 300
 
 def check_hosts(request: Request) -> object:
     """Runs first in every update that has a change. Its result keeps what no record has yet."""
-    access, last = Access.unpacked(request["access"], {}), last_result()
+    access = Access.unpacked(request["access"], {})
+    last = migrate.upgraded_host_check(last_result(), access.private_key, access.plan.zone)
     if last:  # otherwise there is no helper to ask
         others.refuse_during_operation(operation_lock.other_holder(access))
     guarded = unfinished.guard(
@@ -53,8 +54,7 @@ def check_hosts(request: Request) -> object:
         "journal": journal.entries,
         "warnings": as_text(findings),
         "guarded": guarded,
-        # Whether 0.1.0, which wrote no owner tags, began this stack.
-        "predates_marks": last.get("predates_marks", bool(last)),
+        "predates_marks": last.get("predates_marks", False),
         "keys": _initial_keys(access, last),
         # A helper may have accepted a key in an update that then failed.
         "public_keys": sorted({*last.get("public_keys", []), public_half(access.private_key)}),
@@ -80,11 +80,7 @@ def _initial_keys(access: Access, last: Mapping[str, Any]) -> dict[str, Any]:
     adoption = json.loads(os.environ.get(ADOPTION, "{}"))
     if adoption.get("tag") == access.plan.tag:
         return dict(adoption["keys"])
-    if "keys" in last:
-        return dict(last["keys"])
-    if last:  # an earlier release began this install
-        return asdict(keys_from_ssh_key(access.private_key, access.plan.zone))
-    return asdict(KeyMaterial.generate(access.private_key))
+    return dict(last["keys"]) if last else asdict(KeyMaterial.generate(access.private_key))
 
 
 def contact(request: Request) -> object:

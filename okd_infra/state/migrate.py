@@ -48,6 +48,14 @@ def _with_nic_offsets(settings: dict[str, Any], history: History) -> dict[str, A
     return asdict(replace(history, nic_offsets=derive.nic_offsets(applied.settings, history)))
 
 
+def upgraded_host_check(result: dict[str, Any], private_key: str, zone: str) -> dict[str, Any]:
+    """Adds to the last result of `check-hosts` what an earlier release did not save there."""
+    if not result or "keys" in result:
+        return result
+    # Only 0.1.0, which wrote no owner tags, left `predates_marks` out.
+    return {"predates_marks": True, "keys": asdict(keys_from_ssh_key(private_key, zone)), **result}
+
+
 def applied_requests(saved_request: SavedRequest) -> dict[str, Any]:
     """The requests for `finish` and the add-ons ("extras"), in a stack that 0.2.0 updated last.
 
