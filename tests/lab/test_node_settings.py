@@ -27,6 +27,24 @@ def preview(lab):
     return " ".join(lab.pulumi("preview").split())
 
 
+def edit_every_setting(lab):
+    """Returns the registry login."""
+    lab.edit("cluster.sshKeys", [BOB])
+    lab.edit("cluster.trustBundle", CA_FILE.read_text())
+    lab.edit("cluster.imageMirrors", [MIRROR])
+    lab.edit("helper.imageCache", True)
+    lab.edit("cluster.proxy.https", PROXY)
+    set_motd(lab, "hello")
+    return set_login(lab, "first")
+
+
+def remove_every_setting(lab):
+    for key in ("sshKeys", "trustBundle", "imageMirrors", "proxy", "manifests"):
+        lab.edit(f"cluster.{key}", None)
+    lab.edit("helper.imageCache", False)
+    lab.pulumi("config", "rm", "pullSecret")
+
+
 def test_each_setting_comes_and_goes_and_a_command_applies_none_that_waits(tmp_path):
     with Rehearsal("minimal", tmp_path, SETTINGS) as lab, closing(serve_proxy_and_mirror(lab)):
         lab.up()
@@ -39,13 +57,7 @@ def test_each_setting_comes_and_goes_and_a_command_applies_none_that_waits(tmp_p
                 assert words in lab.failed_up()
         assert_on_every_node(lab)
 
-        lab.edit("cluster.sshKeys", [BOB])
-        lab.edit("cluster.trustBundle", CA_FILE.read_text())
-        lab.edit("cluster.imageMirrors", [MIRROR])
-        lab.edit("helper.imageCache", True)
-        lab.edit("cluster.proxy.https", PROXY)
-        login = set_login(lab, "first")
-        set_motd(lab, "hello")
+        login = edit_every_setting(lab)
         assert "Reboots control-plane-1 and compute-1, with no drain." in preview(lab)
         lab.up()
         assert_on_every_node(lab, login=login, motd="hello")
@@ -59,14 +71,31 @@ def test_each_setting_comes_and_goes_and_a_command_applies_none_that_waits(tmp_p
         assert_on_every_node(lab, login=login, motd="hello")
         assert events == []
 
-        for key in ("sshKeys", "trustBundle", "imageMirrors", "proxy", "manifests"):
-            lab.edit(f"cluster.{key}", None)
-        lab.edit("helper.imageCache", False)
-        lab.pulumi("config", "rm", "pullSecret")
+        remove_every_setting(lab)
         lab.up()
         assert_on_every_node(lab)
         lab.up("--expect-no-changes")
         assert login not in "".join(lab.printed)
+        assert not lab.okd.errors
+
+
+def test_what_the_agent_installer_applied_is_removed_and_comes_back(tmp_path):
+    agent = SETTINGS | {"cluster.installer": "agent", "workers.compute.count": 0}
+    with Rehearsal("minimal", tmp_path, agent) as lab, closing(serve_proxy_and_mirror(lab)):
+        login = edit_every_setting(lab)
+        lab.up()
+        assert_on_every_node(lab, login=login, motd="hello")
+        assert lab.okd.cluster.machine_config.events == []
+
+        remove_every_setting(lab)
+        lab.up()
+        assert_on_every_node(lab)
+        assert nodes_listing(lab, BOB) == set()
+
+        edit_every_setting(lab)
+        lab.up()
+        assert_on_every_node(lab, login=login, motd="hello")
+        lab.say("status", "--check")
         assert not lab.okd.errors
 
 
