@@ -39,7 +39,7 @@ def set_motd(lab, text, roles=("master", "worker")):
     lab.edit("cluster.manifests", "manifests")
 
 
-def assert_on_every_node(lab, *, login=None, motd=None):
+def assert_on_every_node(lab, *, login=None, motd=None, other_cas=0):
     plan, operator = lab.plan, lab.okd.cluster.machine_config
     cluster = plan.settings.cluster
     mirrors = {(source, name) for source, names in by_source(plan).items() for name in names}
@@ -53,7 +53,7 @@ def assert_on_every_node(lab, *, login=None, motd=None):
         assert {key for key in keys if key.endswith(" colleague")} == set(cluster.ssh_keys)
         assert set(rendering.mirrors_in(text(rendering.REGISTRIES))) == mirrors
         assert (cluster.trust_bundle or "") in text(rendering.CA_BUNDLE)
-        assert text(rendering.CA_BUNDLE).count("BEGIN") == cas
+        assert text(rendering.CA_BUNDLE).count("BEGIN") == cas + other_cas
         assert (PROXY in text(rendering.PROXY)) == bool(cluster.proxy)
         auths = json.loads(text(rendering.PULL_SECRET))["auths"]
         assert auths.get("registry.lab.example", {}).get("auth") == login

@@ -16,6 +16,7 @@ from tests.lab.node_settings import (
 )
 from tests.lab.support import Rehearsal
 from tests.lab.test_key_rotation import nodes_listing
+from tests.testbed.okd.cluster import rendering
 from tests.testbed.site.authority import CA_FILE
 
 pytestmark = [pytest.mark.lab, pytest.mark.soak]
@@ -84,17 +85,21 @@ def test_what_the_agent_installer_applied_is_removed_and_comes_back(tmp_path):
     with Rehearsal("minimal", tmp_path, agent) as lab, closing(serve_proxy_and_mirror(lab)):
         login = edit_every_setting(lab)
         lab.up()
-        assert_on_every_node(lab, login=login, motd="hello")
+        # Beside a mirror, the agent needs the public CAs too. No setting names them, so they stay.
+        bundle = lab.okd.cluster.machine_config.text_on("control-plane-1", rendering.CA_BUNDLE)
+        roots = bundle.count("BEGIN") - 2  # cluster.trustBundle, and the image cache's CA
+        assert roots > 0
+        assert_on_every_node(lab, login=login, motd="hello", other_cas=roots)
         assert lab.okd.cluster.machine_config.events == []
 
         remove_every_setting(lab)
         lab.up()
-        assert_on_every_node(lab)
+        assert_on_every_node(lab, other_cas=roots)
         assert nodes_listing(lab, BOB) == set()
 
         edit_every_setting(lab)
         lab.up()
-        assert_on_every_node(lab, login=login, motd="hello")
+        assert_on_every_node(lab, login=login, motd="hello", other_cas=roots)
         lab.say("status", "--check")
         assert not lab.okd.errors
 
