@@ -157,6 +157,13 @@ class Lab:
             lambda cluster: Provisioners(cluster, self.proxmox, self.network.nas),
         ]
 
+    def run_jobs(self):
+        """Before the install: Kubernetes' Job controller, and pods that run their command."""
+        from .okd.cluster.jobs import Jobs
+
+        folders = self.network.nas, self.directory / "disks"
+        self.okd.extensions.append(lambda cluster: Jobs(cluster, self._ssh, *folders))
+
     def set_secret(self, key, value):
         self.pulumi("config", "set", "--secret", "--path", f"okd-infra:{key}", stdin=value)
 

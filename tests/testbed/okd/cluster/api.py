@@ -18,6 +18,7 @@ API_VERSIONS = {
         "apiextensions.k8s.io/v1": "CustomResourceDefinition",
         "apiregistration.k8s.io/v1": "APIService",
         "apps/v1": "DaemonSet Deployment",
+        "batch/v1": "Job",
         "certificates.k8s.io/v1": "CertificateSigningRequest",
         "coordination.k8s.io/v1": "Lease",
         "policy/v1": "PodDisruptionBudget",

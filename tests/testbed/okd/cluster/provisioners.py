@@ -1,6 +1,7 @@
 """The controllers of the two storage drivers, after their pkg/csi and pkg/nfs."""
 
 import json
+import shutil
 
 from ...proxmox.errors import Refusal
 from ..installer.pki import decoded
@@ -117,7 +118,7 @@ class Provisioners:
             host, _, disk = handle.partition("/")
             self._datacenter.storages[disk.partition(":")[0]].volumes(host).pop(disk, None)
         elif (folder := self._nas / handle).exists():
-            folder.rmdir()
+            shutil.rmtree(folder)
         with ignoring(404):
             self._api.delete("PersistentVolume", volume["metadata"]["name"])
 

@@ -62,6 +62,8 @@ class Workloads:
         elif is_up and "deletionTimestamp" in pod["metadata"]:
             if namespace != ROUTERS or self._has_ended_gracefully(host):
                 self._api.delete("Pod", name, namespace, gracePeriodSeconds=0)
+        elif pod["spec"]["restartPolicy"] == "Never":
+            return  # see jobs.py
         elif is_up != condition(pod, "Ready"):
             ready = {"type": "Ready", "status": str(is_up), "lastTransitionTime": timestamp()}
             status = {"phase": "Running", "conditions": [ready]}
