@@ -68,7 +68,7 @@ def plan(
     if as_json:
         print(json.dumps({"machines": [m.summary() for m in planned.machines]}, indent=2))
     else:
-        print(_machine_table(planned) + (f"\n\n{_host_table(planned)}" if planned.vms else ""))
+        print(plan_as_text(planned))
 
 
 def render(
@@ -114,6 +114,10 @@ def _plan(document: Document, history: History | None) -> Plan:
     if loaded.warnings:
         print(report(document.source, loaded.warnings), end="\n\n", file=sys.stderr)
     return loaded.plan
+
+
+def plan_as_text(plan: Plan) -> str:
+    return _machine_table(plan) + (f"\n\n{_host_table(plan)}" if plan.vms else "")
 
 
 def _machine_table(plan: Plan) -> str:

@@ -11,6 +11,7 @@ WEB_LOG = Path("/var/log/nginx/okd-infra.log")
 # One file for each existing machine that was installed. nginx may write here, also under SELinux.
 TAKEN = Path("/var/lib/nginx/okd-infra")
 VOLUMES = Path("/srv/okd-infra")
+NFS_CLASS = "okd-infra-nfs"  # the storage class of finish.nfs, and the stem of its folders there
 
 PROGRAM = LIBRARY / "onhelper"
 TOOLS = LIBRARY / "bin"

@@ -35,6 +35,11 @@ def preview(
     )
 
 
+def previewed_steps(deployment: Deployment) -> list[targets.Step]:
+    """Returns what a plain `pulumi up` would do, with the whole program."""
+    return list(_preview_report(deployment, None, [])["steps"])
+
+
 def run_targeted(deployment: Deployment, deployed: Deployed | None, urns: Iterable[str]) -> None:
     with _environment_with(deployed) as environment:
         run(deployment, *_NO_PROMPT, *_target_options(urns), environment=environment)

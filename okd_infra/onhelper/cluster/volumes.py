@@ -17,7 +17,7 @@ from ..host.system import Failure, say
 from ..protocol import Nfs
 from . import kube
 
-CLASS = "okd-infra-nfs"
+CLASS = paths.NFS_CLASS
 SIZE = "100Gi"  # NFS enforces no size; the registry's PVC asks for this much
 _CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 
