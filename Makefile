@@ -1,4 +1,5 @@
 BIN := .venv/bin
+USERS_PATH := $(PATH)
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 # The rehearsal lab makes network namespaces, which takes root.
@@ -8,7 +9,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,PLUGINS_UNDER
 WORKERS ?= 2
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 10
 
-.PHONY: test setup lint demo soak bench test-current-pulumi test-real-plugins
+.PHONY: test setup lint demo acceptance soak bench test-current-pulumi test-real-plugins
 
 test: lint
 	$(AS_ROOT) $(PYTEST)
@@ -24,6 +25,16 @@ lint: setup
 
 demo: setup
 	$(AS_ROOT) $(BIN)/python -m tests.demo $(if $(VM),--vm)
+
+# On real hosts, with the user's own Pulumi. It needs neither root nor `make setup`.
+acceptance: $(if $(STACK),$(if $(PROJECT_DIR),,$(BIN)/okd-infra))
+	$(if $(STACK),,$(error Name a new stack: make acceptance STACK=NAME [PROJECT_DIR=FOLDER]))
+	@cd "$(patsubst ~/%,$(HOME)/%,$(or $(PROJECT_DIR),.))" && \
+	PATH="$$PWD/$(BIN):$(USERS_PATH):$$PATH" okd-infra acceptance --stack "$(STACK)" $(OPTIONS)
+
+$(BIN)/okd-infra:
+	python3 -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
 
 # With the quick rehearsals, because a file's tests build on one another.
 soak: setup
