@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from okd_infra.cli import access, console, diff, init, inspection, maintenance, offline, recovery
+from okd_infra.cli.acceptance import acceptance
 from okd_infra.cli.releases import releases
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
@@ -18,6 +19,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         offline.render,
         diff.diff,
         inspection.doctor,
+        acceptance,
     ],
     "Inspection and access": [
         inspection.status,
