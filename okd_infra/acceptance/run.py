@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -63,34 +64,35 @@ def run(
         shape, terminal = scenario.Scenario.of(deployment), Terminal(name, copy)
         datacenter = Datacenter(shape, deployment.access.proxmox_token)
         steps = Steps(shape, terminal, datacenter, backup)
-        report = _new_report(deployment, datacenter)
+        in_order, report = steps.in_order(), _new_report(deployment, datacenter)
 
         consent.ask(
             [
                 f"\nThis creates these machines at {plan.proxmox.endpoint}:\n\n{describe(plan)}\n",
-                table([(step.name, _announced(step)) for step in steps.in_order()]),
+                table([(step.name, _announced(step)) for step in in_order]),
                 f"\n{source} stays as it is. The run edits a copy, {copy}.",
                 *(f"  It starts with {edit}." for edit in edits),
                 f"The report goes to {out}. If a step fails, the cluster stays for you to examine.",
             ]
         )
         _refuse_unless_empty(name)  # an update may have run during the question
+        own_files = cleanup.pop_all()  # from here on, they stay for as long as the cluster does
 
-        def save(results: Sequence[Result], advice: str) -> None:
-            with private_file(out, git_pattern) as file:
-                file.write(report.text(results, advice, steps.secrets).encode())
+    def save(advice: str) -> None:
+        with private_file(out, git_pattern) as file:
+            file.write(report.text(results, advice, steps.secrets).encode())
 
-        if_left = _advice(terminal, steps, [copy, backup])
-        results = [_pending(step) for step in steps.in_order()]
-        try:
-            _run_steps(steps.in_order(), results, terminal, lambda: save(results, if_left))
-        finally:
-            if advice := if_left if _may_have_resources(name) else "":
-                cleanup.pop_all()
-            print(f"\n{table([(r.step, r.outcome, r.time) for r in results])}")
-            print(*filter(None, [f"\nThe acceptance run: {verdict(results)}.", advice]), sep="\n")
-            save(results, advice)
-            print(f"The report is {out}. It holds addresses and names, but no secret.")
+    advice, results = _advice(terminal, steps, [copy, backup]), list(map(_pending, in_order))
+    try:
+        _run_steps(in_order, results, terminal, lambda: save(advice))
+    finally:
+        if not _may_have_resources(name):
+            own_files.close()
+            advice = ""
+        print(f"\n{table([(r.step, r.outcome, r.time) for r in results])}")
+        print(f"\nThe acceptance run: {verdict(results)}.\n{advice}".rstrip())
+        save(advice)
+        print(f"The report is {out}. It holds addresses and names, but no secret.")
     return all(result.outcome in ("passed", "skipped") for result in results)
 
 
@@ -109,6 +111,9 @@ def _run_steps(
             result.detail, result.outcome = step.act(), "passed"
         except UserError as error:
             result.detail, result.outcome = str(error), "FAILED"
+        except Exception as error:  # a real cluster may answer in a form that no test has had
+            terminal.say(traceback.format_exc())
+            result.detail, result.outcome = f"a bug in the run itself: {error!r}", "FAILED"
         finally:
             result.seconds = time.monotonic() - started
         print(f"{result.outcome}: {result.detail}")

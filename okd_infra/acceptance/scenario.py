@@ -115,7 +115,8 @@ def _new_worker(deployment: Deployment) -> Machine:
     try:
         grown = load(replace(document, values={**document.values, "workers": workers}), installed)
     except ConfigError as error:
-        raise _CannotGrow(next(p.message for p in error.problems if not p.is_warning)) from None
+        problem = next(problem for problem in error.problems if not problem.is_warning)
+        raise _CannotGrow(f"with one more worker, {problem.key}: {problem.message}") from None
 
     def errors(plan: Plan) -> dict[str, str]:
         findings = replace(access, plan=plan).hypervisor.check(before_install=True)

@@ -151,6 +151,12 @@ def test_a_failure_destroys_nothing_and_says_how_to(world, capsys):
             assert command in text
 
 
+def test_an_answer_that_the_run_cannot_read_is_in_the_report(world, monkeypatch):
+    monkeypatch.setattr(world, "_oc", lambda *_: "no JSON")
+    assert not accept()
+    assert "FAILED at pvc" in report() and "JSONDecodeError" in report()
+
+
 def test_a_failure_before_anything_exists_needs_no_clean_up(world):
     world.faults.add("okd-infra doctor")
     assert not accept()
