@@ -1,5 +1,6 @@
 """Runs `pulumi` and `okd-infra` on one stack, and keeps what they print for the report."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 from okd_infra.errors import UserError
 
 _PROGRAMS = {"pulumi": ["pulumi"], "okd-infra": [sys.executable, "-m", "okd_infra"]}
+_HEARTBEAT = re.compile(r"@ [a-z ]+\.+\s*")  # Pulumi's dots, which would be half of the report
 
 
 class Failed(UserError):
@@ -62,7 +64,8 @@ class Terminal:
 
     def _relay(self, lines: Iterable[str]) -> None:
         for line in lines:
-            self.say(line.rstrip())
+            if not _HEARTBEAT.fullmatch(line):
+                self.say(line.rstrip())
 
 
 def _start(command: Sequence[str], stderr: int) -> subprocess.Popen[str]:

@@ -189,7 +189,7 @@ def python(monkeypatch):
 
 
 def test_what_is_read_and_what_is_typed_stay_out_of_the_transcript(python):
-    script = "import sys; print(input()); sys.stderr.write('a warning')"
+    script = "import sys; print(input()); sys.stderr.write('@ updating....\\na warning')"
     assert python.read(["python", script], stdin="the secret") == "the secret\n"
     assert python.transcript[1:] == ["a warning"]
     with pytest.raises(terminal.Failed, match="exited with 3"):
