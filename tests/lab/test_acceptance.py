@@ -124,13 +124,15 @@ def test_after_ctrl_c_the_printed_commands_gather_and_destroy(tmp_path):
         wait_until(lambda: run.poll() or "okd-helper" in lab.proxmox.vm_names, "a VM", 600)
         os.killpg(run.pid, signal.SIGINT)
         output = run.finish()
-        assert "unfinished at install" in output and "Traceback" not in output
+        # Before the verdict, Pulumi's own Python may print a traceback.
+        _, verdict, rest = output.partition("unfinished at install")
+        assert verdict and "Traceback" not in rest
         assert outcomes(report_of(lab))["install"] == "unfinished"
         assert project_files(lab).items() >= before.items()
         assert "okd-helper" in lab.proxmox.vm_names
         assert "stack lab has resources" in start(lab).finish()
 
-        advice = output.partition("is still there")[2].partition("If an update was killed")[0]
+        advice = rest.partition("If an update was killed")[0]
         for program, *words in map(shlex.split, re.findall(r"(?m)^  (.*)", advice)):
             type_ = {"okd-infra": lab.say, "pulumi": lab.pulumi}.get(program)
             type_(*words) if type_ else lab.project.run(program, *words)
