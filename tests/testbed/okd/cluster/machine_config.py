@@ -38,6 +38,10 @@ class MachineConfigOperator:
     def text_on(self, node, path):
         return rendering.text_of(self.spec_on(node), path)
 
+    def files_on(self, node):
+        files = self.spec_on(node)["config"]["storage"]["files"]
+        return {f["path"]: self.text_on(node, f["path"]) for f in files if "contents" in f}
+
     def for_new_node(self, pool):
         """After pkg/server: the newest configuration, once one node has taken it."""
         target = self._targets[pool]

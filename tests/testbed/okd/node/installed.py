@@ -7,7 +7,7 @@ from ..cluster import rendering
 from ..cluster.assets import Assets
 from ..cluster.endpoints import KUBELET_SETTINGS
 from ..installer.assets import ASSETS
-from . import addressing, ignition, sshd
+from . import addressing, daemons, ignition, sshd
 from .kubelet import Kubelet
 from .real.worker import RealWorker
 from .record import Halt
@@ -35,8 +35,10 @@ def run(okd, guest, system):
     cluster = okd.clusters[settings["clusterID"]]
     server.commands.cluster, server.commands.role = cluster, settings["role"]
     _resolve_vips_locally(guest, cluster.assets)
-    if "kubelet" not in system:
-        files = system["files"]
+    if "kubelet" in system:
+        daemons.start(guest, cluster.machine_config.files_on(guest.hostname.lower()))
+    else:
+        daemons.start(guest, files := system["files"])
         variables = dict(line.split("=", 1) for line in files[rendering.PROXY].splitlines())
         mirrors = rendering.mirrors_in(files[rendering.REGISTRIES])
         _reach_registry(guest, cluster.assets, mirrors, variables.get("HTTPS_PROXY"))

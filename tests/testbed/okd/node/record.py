@@ -30,6 +30,7 @@ class Record:
     address: str | None = None
     gateway: str | None = None
     resolvers: tuple = ()
+    time_servers: tuple = ()
     mtu: int | None = None
     files: dict = field(default_factory=dict)  # what Ignition wrote, by path
     has_serving_certificate: bool = False
