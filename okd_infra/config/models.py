@@ -46,8 +46,8 @@ _NEW_DISKS = on.new_machines("New disks are created there. No disk moves.")
 _NEXT_IMAGE = on.new_machines("The next new helper VM gets this image. The current VM stays.")
 _MOVES_NICS = on.update("Moves the first NIC of every VM to that network, while the VMs run.")
 _RESOLVERS = on.update(
-    "Changes the DNS servers that the helper uses and offers. "
-    "Removing the nodes' first DNS server is refused."
+    "Changes the DNS servers of the helper and the nodes. "
+    "Going from the helper's DNS server to your own is refused."
 )
 _LOAD_BALANCER = on.update("Reconfigures HAProxy, keepalived and DNS on the helper.")
 _GIVEN_CERTIFICATE = on.update("With certificates.mode: given, the routers and the API serve it.")
@@ -380,7 +380,7 @@ class HelperSettings(Sizes, Placement):
     name: Annotated[v.Label, on.NEW_HELPER] = "helper"
     """The helper's name. A second one is `NAME-2`."""
     count: Annotated[int, whole_number(1, 2), on.MACHINE_LIST] = 1
-    """Two helpers share `loadBalancer.vip`."""
+    """Two helpers share `loadBalancer.vip`. Adding or removing one reboots the nodes."""
     first_ip: Annotated[v.Address | None, on.MACHINE_FROZEN] = None
     """Another name for `ip`; a second helper takes the next address."""
     os: Annotated[Literal["debian", "almalinux", "rocky", "fedora"], Choice, on.NEW_HELPER] = (

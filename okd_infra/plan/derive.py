@@ -146,7 +146,8 @@ class _Derivation:
         helper = self._settings.helper
         first = helper.ip or helper.first_ip
         # The second helper gets the next host, so that one failed host does not stop both.
-        start = self._hosts.index(helper.host) if helper.host in self._hosts else 0
+        host = helper.host or self._history.hosts.get(helper.name)
+        start = self._hosts.index(host) if host in self._hosts else 0
         for index in range(helper.count):
             # The first keeps its name when a second is added, and so keeps its VM.
             own = helper.model_copy(

@@ -230,6 +230,11 @@ class Plan:
         shared = (self.shared_address,) if self.shared_address else ()
         return shared + tuple(helper.ip for helper in self.helpers)
 
+    @property
+    def time_servers(self) -> tuple[IPv4Address, ...]:
+        """The nodes' time servers. chrony polls them all, so it needs no shared address."""
+        return tuple(helper.ip for helper in self.helpers)
+
     @cached_property
     def dns_records(self) -> tuple[DnsRecord, ...]:
         own = {machine.ip: machine.fqdn for machine in self.machines}

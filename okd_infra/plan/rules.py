@@ -182,7 +182,9 @@ def load_balancer(plan: Plan) -> Iterator[Problem]:
         )
     elif mode == "helper" and given["vip"] and len(plan.helpers) == 1:
         yield problem(
-            "loadBalancer.vip", "a shared address needs two helpers", "set helper.count: 2"
+            "loadBalancer.vip",
+            "a shared address needs two helpers",
+            "remove it, or set helper.count: 2",
         )
 
 
