@@ -32,6 +32,10 @@ def init(
     shape: Annotated[
         str | None, typer.Option(help="single (1 node), compact (3) or standard (3 + 3 workers).")
     ] = None,
+    helpers: Annotated[
+        str | None,
+        typer.Option(help="1, or 2 on two hosts so that one host may fail. If not asked: 1."),
+    ] = None,
     name: Annotated[
         str | None, typer.Option("--name", "--cluster", help="The cluster's name.")
     ] = None,

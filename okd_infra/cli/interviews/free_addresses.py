@@ -26,9 +26,11 @@ def ask_range(
         plan = _plan({**settings, "network": {**settings["network"], "range": given}})
         if problem := range_rules.unusable(plan):
             raise Invalid(problem.message, problem.fix)
-        for machine in (m for m in plan.machines if m.ip in holders):
+        users = {machine.ip: machine.name for machine in plan.machines}
+        users |= {vip: f"loadBalancer.{name}" for name, vip in plan.derived_vips.items()}
+        for address in (each for each in users if each in holders):
             raise Invalid(
-                f"{machine.name} would get {machine.ip}, which {holders[machine.ip]} has",
+                f"{users[address]} would get {address}, which {holders[address]} has",
                 "choose addresses that nothing else uses",
             )
         return given

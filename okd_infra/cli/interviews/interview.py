@@ -52,6 +52,7 @@ class Interview:
         shape = self._user.choose(
             "shape", "Shape (1 node, 3, or 3 + 3 workers)", _SHAPES, "compact"
         )
+        helpers = self._helpers(shape)
         name = hypervisor.unused_name(EXAMPLES["cluster"]["name"])
         cluster = {
             "name": self._user.ask("name", "Cluster name", values.label, name),
@@ -70,10 +71,30 @@ class Interview:
             cluster["boot"], network["addressing"] = "iso", "static"
         settings = {"cluster": cluster, **hypervisor.settings, "network": network}
         settings |= _SHAPES[shape]
+        if helpers > 1:
+            settings["helper"] = {"count": helpers}
         if self._user.flags["range"] or not hypervisor.is_nat:  # a NAT network is all ours
             network["range"] = ask_range(self._user, settings, hypervisor.address_holders())
         settings |= self._storage_and_certificates(hypervisor.storage_classes)
         return settings, secrets
+
+    def _helpers(self, shape: str) -> int:
+        """Offers a second helper where the cluster could then survive the loss of a host."""
+        user, hosts = self._user, self._hypervisor.settings.get("proxmox", {}).get("hosts", ())
+        is_offered = len(hosts) > 1 and shape != "single"
+        if user.flags["helpers"] is None and not (is_offered and user.can_ask):
+            # Not 2, which a script's --range may have no room for.
+            if is_offered:
+                print("helper.count is 1. With 2, DNS and the API outlast the first helper's host.")
+            return 1
+        question = "Helpers (with two, DNS and the load balancer outlast a host)"
+        count = int(user.choose("helpers", question, ("1", "2"), "2"))
+        if count > 1 and len(hosts) < 2:
+            raise UserError(
+                "--helpers: two helpers on one host would fail together\n"
+                "  leave it out, or choose two Proxmox hosts"
+            )
+        return count
 
     def _has_other_dhcp(self) -> bool:
         """Asks about another DHCP server. The default is yes, which also works without one."""

@@ -27,10 +27,10 @@ def plan_from(values):
     return load(Document("stack", values)).plan
 
 
-def init(lab, **flags):
+def init(lab, takes_defaults=True, **flags):
     answers = defaultdict(lambda: None, endpoint=lab.server.endpoint, **flags)
     answers["release"] = settings()["cluster"]["version"]
-    interview = Interview(answers, takes_defaults=True)
+    interview = Interview(answers, takes_defaults=takes_defaults)
     given, _ = interview.conduct(None, None, insecure=True)
     lab.plan = plan_from(given)
     interview.refuse_existing_lab(lab.plan)
@@ -101,3 +101,40 @@ def test_a_given_range_is_checked_and_its_fix_works(lab):
         init(lab, shape="standard", range="192.168.7.20-24")
     plan = init(lab, shape="standard", range=str(refusal.value).split()[-1])
     assert sorted(machine.ip.packed[3] for machine in plan.machines) == [20, *range(22, 29)]
+
+
+def test_a_second_helper_needs_a_second_host(lab):
+    with pytest.raises(UserError, match="--helpers: two helpers on one host"):
+        init(lab, helpers="2")
+    with pytest.raises(UserError, match="use one of: 1, 2"):
+        init(lab, helpers="3")
+
+
+@pytest.fixture
+def two_hosts(make_lab, monkeypatch):
+    lab = make_lab("proxmox.hosts: [pve1, pve2]")
+    lab.host.bridges["vmbr0"] = Bridge(address="192.168.7.50/24", gateway="192.168.7.1")
+    monkeypatch.setenv("PROXMOX_VE_API_TOKEN", lab.server.token.text)
+    return lab
+
+
+@pytest.mark.parametrize(("shape", "hosts"), [("compact", ["pve1", "pve2"]), ("single", ["pve1"])])
+def test_a_user_who_takes_every_default_gets_a_helper_on_each_host(
+    two_hosts, monkeypatch, shape, hosts
+):
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("typer.prompt", lambda _, default, **__: default)
+    plan = init(two_hosts, takes_defaults=False, shape=shape)
+    assert [helper.host for helper in plan.helpers] == hosts
+    assert str(plan.shared_address) == ("192.168.7.39" if hosts[1:] else "None")
+
+
+def test_a_script_gets_one_helper_unless_it_asks_for_two(two_hosts, capsys):
+    six = "192.168.7.20-25"
+    assert len(init(two_hosts, range=six).helpers) == 1
+    assert "helper.count is 1" in capsys.readouterr().out
+    with pytest.raises(UserError, match="has 6 of the 7 addresses") as refusal:
+        init(two_hosts, helpers="2", range=six)
+    assert len(init(two_hosts, helpers="2", range=str(refusal.value).split()[-1]).helpers) == 2
+    with pytest.raises(UserError, match=r"loadBalancer\.vip would get 192\.168\.7\.50, which"):
+        init(two_hosts, helpers="2", range="192.168.7.30-50")
