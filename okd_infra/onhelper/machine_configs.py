@@ -5,7 +5,10 @@ The rules are in its pkg/controller/common/reconcile.go and pkg/daemon/update.go
 
 from __future__ import annotations
 
+import base64
+import gzip
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 ROLE = "machineconfiguration.openshift.io/role"
 _FIXED_STORAGE = "disks", "filesystems", "raid", "luks", "directories", "links"
@@ -46,6 +49,21 @@ def rebooting_sections(spec: Any) -> dict[str, Any]:
         "units": _mapping(config, "systemd").get("units"),
     }
     return {name: section for name, section in sections.items() if section}
+
+
+def file_texts(spec: Any) -> dict[str, str]:
+    """The contents of the files, by path."""
+    files = _mappings(_mapping(_mapping(spec, "config"), "storage"), "files")
+    return {file["path"]: _text(_mapping(file, "contents")) for file in files}
+
+
+def _text(contents: dict[str, Any]) -> str:
+    """Decodes a file of an Ignition config, which is a data URL."""
+    form, _, encoded = (contents.get("source") or "").partition(",")
+    data = unquote_to_bytes(encoded)
+    data = base64.b64decode(data) if form.endswith(";base64") else data
+    is_compressed = data and contents.get("compression") == "gzip"
+    return (gzip.decompress(data) if is_compressed else data).decode(errors="replace")
 
 
 def _mapping(parent: Any, key: str) -> dict[str, Any]:

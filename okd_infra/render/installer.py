@@ -102,7 +102,7 @@ def _agent_config(plan: Plan) -> dict[str, Any]:
         "kind": "AgentConfig",
         "metadata": {"name": plan.settings.cluster.name},
         "rendezvousIP": str(plan.control_plane[0].ip),
-        "additionalNTPSources": [str(helper.ip) for helper in plan.helpers],
+        "additionalNTPSources": [str(server) for server in plan.time_servers],
         "hosts": [_agent_host(plan, node) for node in plan.nodes],
     }
     if plan.settings.cluster.boot == "pxe":

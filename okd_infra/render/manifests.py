@@ -1,14 +1,13 @@
 """The installer's openshift/ folder: our manifests and the user's, one object in each file."""
 
-import base64
 import re
-from typing import Any
 
 from okd_infra.config.manifest_objects import Identity, Manifest
 from okd_infra.config.manifests import objects
 from okd_infra.plan import Plan
 from okd_infra.plan.manifest_rules import INSTALLERS_OWN, MACHINE_CONFIGS
-from okd_infra.render.files import as_yaml, template
+from okd_infra.render import node_servers
+from okd_infra.render.files import as_yaml
 
 
 def texts(plan: Plan) -> dict[str, str]:
@@ -26,7 +25,8 @@ def texts(plan: Plan) -> dict[str, str]:
 
 def ours(plan: Plan) -> dict[str, str]:
     """Our own manifests, by file name. The user's may replace them."""
-    return {f"99-{role}-chrony.yaml": as_yaml(_chrony(plan, role)) for role in ("master", "worker")}
+    configs = (node_servers.time_config(plan, role) for role in node_servers.ROLES)
+    return {f"{config['metadata']['name']}.yaml": as_yaml(config) for config in configs}
 
 
 def _name(number: int, item: Manifest) -> str:
@@ -37,22 +37,3 @@ def _name(number: int, item: Manifest) -> str:
     """
     origin = re.sub(r"[^A-Za-z0-9_-]+", "-", item.file.rpartition(".")[0])[:80]
     return INSTALLERS_OWN.get(item.identity, f"00-extra-{number:05}-{origin}.yaml")
-
-
-def _chrony(plan: Plan, role: str) -> dict[str, Any]:
-    encoded = base64.b64encode(template("node-chrony.conf", plan=plan).encode()).decode()
-    file = {
-        "path": "/etc/chrony.conf",
-        "mode": 0o644,
-        "overwrite": True,
-        "contents": {"source": f"data:text/plain;charset=utf-8;base64,{encoded}"},
-    }
-    return {
-        "apiVersion": "machineconfiguration.openshift.io/v1",
-        "kind": "MachineConfig",
-        "metadata": {
-            "name": f"99-{role}-chrony",
-            "labels": {"machineconfiguration.openshift.io/role": role},
-        },
-        "spec": {"config": {"ignition": {"version": "3.2.0"}, "storage": {"files": [file]}}},
-    }

@@ -7,17 +7,22 @@ one, because it holds no waiting edit. It is None until an update of this releas
 import json
 
 from okd_infra.config.manifest_objects import Manifest, split
+from okd_infra.config.manifests import objects
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
 from okd_infra.plan.mirrors import RELEASE_REGISTRY, by_source, cache_address
-from okd_infra.render import facts, installer, manifests, mirrors
+from okd_infra.render import facts, installer, manifests, mirrors, node_servers
 from okd_infra.render.credentials import Credentials
 from okd_infra.state import node_manifests
 from okd_infra.state.digests import object_key
 
 
 def request(
-    plan: Plan, secrets: Credentials, named: list[str] | None = None
+    plan: Plan,
+    secrets: Credentials,
+    named: list[str] | None = None,
+    *,
+    have_servers_changed: bool = False,
 ) -> protocol.NodeSettings:
     cluster, replaced = plan.settings.cluster, node_manifests.replaced_settings(plan)
     parts = {
@@ -28,6 +33,7 @@ def request(
         ),
         protocol.MIRRORS: by_source(plan),
         protocol.PROXY: installer.proxy(plan, secrets),
+        protocol.SERVERS: _servers(plan, have_changed=have_servers_changed),
     }
     ours = [item for name, text in manifests.ours(plan).items() for item in split(name, text)]
     trial = protocol.NodeTrial(
@@ -57,6 +63,21 @@ def as_deployed(
         "manifests": saved["manifests"],
         "in_addons": saved["in_addons"],
     }
+
+
+def _servers(plan: Plan, *, have_changed: bool) -> protocol.NodeServers:
+    given = {
+        item.identity.name
+        for item in objects(plan.manifests)
+        if item.identity.kind == "MachineConfig"
+    }
+    time = (node_servers.time_config(plan, role) for role in node_servers.ROLES)
+    return protocol.NodeServers(
+        dns=[node_servers.dns_config(plan, role) for role in node_servers.ROLES],
+        time=[config for config in time if config["metadata"]["name"] not in given],
+        network=str(plan.cidr),
+        have_changed=have_changed,
+    )
 
 
 def _manifest(item: Manifest) -> protocol.NodeManifest:

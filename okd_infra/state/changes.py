@@ -170,9 +170,9 @@ def _not_recorded(record: Record, plan: Plan, secrets: Secrets | None) -> Iterat
         yield Change("Not compared", effects=(effect,), impact=Impact.UNKNOWN)
     if not record.nodes:
         effect = (
-            "The nodes may lack edits of their keys, pull secret, CAs, mirrors, proxy or "
-            "manifests. If this update finds one that is not listed here, it applies none of "
-            "these settings, and the next preview names them."
+            "The nodes may lack edits of their keys, pull secret, CAs, mirrors, proxy, manifests, "
+            "or DNS and time servers. If this update finds one that is not listed here, it applies "
+            "none of these settings, and the next preview names them."
         )
         yield Change("Not compared", effects=(effect,), impact=Impact.UNKNOWN)
 

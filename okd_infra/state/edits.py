@@ -151,9 +151,20 @@ def _lost_capabilities(plan: Plan, record: Record) -> Iterator[Problem]:
 
 
 def _lost_resolver(plan: Plan, record: Record) -> Iterator[Problem]:
-    if record.resolver not in map(str, plan.resolvers):
-        message = f"removes {record.resolver}, which the nodes use as their DNS server"
-        yield Problem(record.resolver_key, message, _REVERT_OR_REINSTALL)
+    """Refuses to stop serving the nodes' first DNS server. They need it until they reboot."""
+    is_shared = record.resolver_key == "loadBalancer.vip"
+    is_ours = is_shared or record.resolver == str(plan.helpers[0].ip)
+    if not is_ours or record.resolver in map(str, plan.resolvers):
+        return
+    message = f"removes {record.resolver}, which the nodes use as their DNS server"
+    if plan.settings.dns.mode == "external":
+        yield Problem("dns", message, _REVERT_OR_REINSTALL)
+    elif plan.helpers[1:]:  # a second helper that leaves holds the address until the update's end
+        fix = (
+            "revert it; or first set helper.count: 1, remove loadBalancer.vip and run pulumi up, "
+            "and then add the second helper again"
+        )
+        yield Problem(record.resolver_key, message, fix)
 
 
 def lost_volumes(plan: Plan, serial_key: str, nfs_helper: str | None) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from okd_infra.errors import quoted
 from okd_infra.onhelper import protocol
-from okd_infra.onhelper.protocol import EVERY_POOL, MANIFESTS
+from okd_infra.onhelper.protocol import EVERY_POOL, MANIFESTS, SERVERS
 from okd_infra.plan import Plan
 from okd_infra.state import node_edits, node_manifests, node_record
 from okd_infra.state.change_list import Change, Impact, listed
@@ -15,6 +15,7 @@ from okd_infra.state.record import Record
 
 _QUIET_CA_RELEASE = 4, 15  # from which a new CA only restarts CRI-O
 _IMPACTS = {"": Impact.NONE, "drain": Impact.DRAIN, "reboot": Impact.REBOOT}
+_HAS_WAITED = "An edit has been waiting. This update applies it."
 _OURS_TOO = "99-master-chrony", "99-worker-chrony"
 
 
@@ -27,6 +28,9 @@ def with_disruption(found: list[Change], record: Record, plan: Plan) -> list[Cha
         effects = ("Gives the nodes the cache's mirror for the new release's repository.",)
         change = Change(node_edits.IMAGE_CACHE, effects=effects, is_consequence=True)
         result.append(_disrupting(change, plan, Impact.DRAIN))
+    if record.has_other_servers(plan):
+        change = Change(SERVERS, effects=_servers_of(plan), is_consequence=True)
+        result.append(_disrupting(change, plan, Impact.REBOOT))
     return [*result, *_waiting(record, plan)]
 
 
@@ -106,6 +110,13 @@ def _completed(change: Change, record: Record, plan: Plan, *, loses_mirror: bool
     return _disrupting(change, plan, disruption)
 
 
+def _servers_of(plan: Plan) -> tuple[str, ...]:
+    return (
+        f"The nodes ask {listed(map(str, plan.resolvers))} for names.",
+        f"They ask {listed(map(str, plan.time_servers))} for the time.",
+    )
+
+
 def _loses_mirror(record: Record, plan: Plan) -> bool:
     if not (record.nodes and record.keys):
         return True  # the nodes may have any mirror
@@ -121,7 +132,8 @@ def _waiting(record: Record, plan: Plan) -> Iterator[Change]:
         disruption = max(_IMPACTS[each["disruption"]] for each in found)
         if setting == protocol.TRUST_BUNDLE and plan.settings.cluster.release < _QUIET_CA_RELEASE:
             disruption = Impact.REBOOT
-        lead = Change(setting, effects=("An edit has been waiting. This update applies it.",))
+        effects = _servers_of(plan) if setting == SERVERS else ()
+        lead = Change(setting, effects=(_HAS_WAITED, *effects))
         change = _disrupting(lead, plan, disruption)
         yield replace(change, effects=(*change.effects, *(f"{each['text']}." for each in found)))
 

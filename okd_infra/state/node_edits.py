@@ -39,10 +39,12 @@ def named(record: Record | None, plan: Plan, secrets: Secrets) -> list[str] | No
     """
     if not record:
         return None
-    keys = edited(record, plan, secrets)
+    parts = {part for key in edited(record, plan, secrets) for part in PARTS_OF[key]}
+    if record.has_other_servers(plan):
+        parts.add(protocol.SERVERS)
     if record.nodes:
-        return None if keys else record.nodes["named"]
-    return sorted({part for key in keys for part in PARTS_OF[key]})
+        return None if parts else record.nodes["named"]
+    return sorted(parts)
 
 
 def recorded_manifests(record: Record) -> dict[str, ManifestDigests] | None:

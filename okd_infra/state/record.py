@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 
 from okd_infra.config.models import Secrets
 from okd_infra.errors import UserError
-from okd_infra.onhelper.protocol import ClusterCredentials, ClusterInfo, NodeOutcome
+from okd_infra.onhelper.protocol import SERVERS, ClusterCredentials, ClusterInfo, NodeOutcome
 from okd_infra.plan import History, Machine, Plan
 from okd_infra.state import digests, facts, migrate, node_record
 from okd_infra.state.key_material import KeyMaterial
@@ -52,7 +52,7 @@ class Record:
     frozen: dict[str, str]
     install_only: dict[str, str]
     switch: str
-    resolver: str  # the nodes' first DNS server, which is written on their disks
+    resolver: str  # the nodes' first DNS server
     resolver_key: str
     names_images: bool  # helper images have the owner's id in their names; not if from format 1
     cluster_id: str | None = None
@@ -63,6 +63,8 @@ class Record:
     addon_digests: dict[str, digests.AddonDigests] | None = field(default=None, repr=False)
     # None until an update has compared the cluster with the settings that its nodes should have.
     nodes: node_record.NodeRecord | None = field(default=None, repr=False)
+    # Whether nodes may have been installed with other DNS or time servers than they need now.
+    have_servers_changed: bool = False
     update_id: str = ""  # of the last update that finished
     # An earlier release has run finish.snapshot, which is therefore not in the helper's journal.
     had_snapshot_step: bool = False
@@ -93,6 +95,19 @@ class Record:
         """The plan of the last update that finished. None if the record has no settings."""
         return resolve(StoredPlan(self.settings, self.history)) if self.settings else None
 
+    def has_other_servers(self, plan: Plan) -> bool:
+        """Whether the plan has other DNS or time servers for the nodes than the last update had."""
+        if before := self.applied_plan():
+            return (before.resolvers, before.time_servers) != (plan.resolvers, plan.time_servers)
+        if plan.helpers[1:]:
+            return all(made["ip"] != str(plan.helpers[1].ip) for made in self.machines.values())
+        return f"{plan.helpers[0].name}-2" in self.machines
+
+    def have_servers_changed_with(self, plan: Plan) -> bool:
+        """The value of `have_servers_changed` once this plan is applied."""
+        is_behind = self.resolver != str(plan.resolvers[0])  # an earlier release left an edit out
+        return self.have_servers_changed or is_behind or self.has_other_servers(plan)
+
     def has_key(self, public_key: str) -> bool:
         """Whether the last update ran with this key."""
         return self.install_only["sshPrivateKey"] == facts.digest(public_key)
@@ -122,8 +137,13 @@ class Record:
         applied = StoredPlan.of(plan)
         seed = facts.helper_seed(plan, plan.helpers[0], keys.serial_key)
         nodes = earlier.nodes if earlier else None
+        resolver, resolver_key = str(plan.resolvers[0]), facts.resolver_key(plan)
+        has_servers = False
         if outcome and outcome["is_compared"]:
             nodes = node_record.after_update(plan, keys.seed, named, outcome)
+            has_servers = all(each["setting"] != SERVERS for each in outcome["waiting"])
+        if earlier and not has_servers:
+            resolver, resolver_key = earlier.resolver, earlier.resolver_key
         return cls(
             identity=identity,
             attempt=attempt,
@@ -140,12 +160,13 @@ class Record:
             frozen=facts.frozen_settings(plan),
             install_only=facts.install_only(plan, public_key),
             switch=plan.hardware.switch,
-            resolver=earlier.resolver if earlier else str(plan.resolvers[0]),
-            resolver_key=earlier.resolver_key if earlier else facts.resolver_key(plan),
+            resolver=resolver,
+            resolver_key=resolver_key,
             names_images=earlier.names_images if earlier else names_images,
             secret_digests=digests.of_secrets(secrets, keys.seed) if secrets else None,
             addon_digests=digests.of_addons(plan, keys.seed),
             nodes=nodes,
+            have_servers_changed=bool(earlier and earlier.have_servers_changed_with(plan)),
             had_snapshot_step=bool(earlier and earlier.had_snapshot_step),
         )
 

@@ -91,7 +91,6 @@ def review(before, after, key=KEY):
             "that w1 still has",
         ),
         ("", "dns: {mode: external, servers: [192.168.7.2]}", "dns", "removes 192.168.7.10"),
-        ("helper.count: 2, loadBalancer.vip: 192.168.7.5", "", "loadBalancer.vip", "192.168.7.5"),
         ("finish.nfs: true", "finish.nfs: true, helper.os: rocky", "helper", "holds the volumes"),
         ("finish.nfs: true", "helper.disk: 120GiB, helper.user: me", "helper", "holds the volumes"),
     ],

@@ -46,7 +46,7 @@ def test_later_records_keep_what_only_the_first_can_know():
     first = recorded(plan_of())
     plan = edited(first, "helper.count: 2, loadBalancer.vip: 192.168.7.5")
     later = recorded(plan, first, key=new_private_key(), about=None)
-    assert (later.resolver, later.version) == ("192.168.7.10", VERSION)
+    assert later.version == VERSION
     assert (later.keys.seed, later.keys.serial_key) == (first.keys.seed, KEY)
     assert len(later.keys.public_keys) == 2
     assert "PRIVATE KEY" not in later.text()

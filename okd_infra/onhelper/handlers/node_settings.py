@@ -1,4 +1,4 @@
-"""Applies, compares and repairs the nodes' keys, logins, CAs, mirrors, proxy and manifests."""
+"""Applies, compares and repairs the nodes' keys, logins, CAs, mirrors and other settings."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from ..nodes.update import Update
 from ..protocol import (
     APPLY_NODE_SETTINGS,
     NODE_SETTINGS_DRIFT,
+    SERVERS,
     UPDATE_NODE_SETTINGS,
     NodeDifference,
     NodeDrift,
@@ -30,7 +31,10 @@ def update(request: NodeSettings) -> NodeOutcome:
         found = run.differences(*run.edited())
         # All of them wait, because one may need another, as a proxy needs its CA.
         if any(difference["setting"] not in named for difference in found):
-            return {**outcome, "waiting": found}
+            if SERVERS in named:  # cannot wait, as this update may go on to delete a helper
+                run.apply_servers_alone()
+                found = [each for each in found if each["setting"] != SERVERS]
+            return {**outcome, "waiting": found, "warnings": run.warnings}
     revoked = run.revoked_keys()
     run.apply_edits()
     return {**outcome, "warnings": run.warnings, "revoked_keys": revoked}

@@ -324,13 +324,6 @@ class Proxy(Part):
         return urls | {f",{entry}" for entry in _exceptions(spec)}
 
 
-BY_SETTING: dict[str, type[Part]] = {
-    protocol.SSH_KEYS: SshKeys,
-    protocol.PULL_SECRET: PullSecret,
-    protocol.TRUST_BUNDLE: TrustBundle,
-    protocol.MIRRORS: Mirrors,
-    protocol.PROXY: Proxy,
-}
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----(.*?)-----END CERTIFICATE-----\n?", re.DOTALL)
 
 

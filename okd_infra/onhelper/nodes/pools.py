@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import base64
-import gzip
 import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
-from urllib.parse import unquote_to_bytes
 
+from .. import machine_configs
 from ..cluster import health, kube, node_keys
 from ..host.system import Failure, Progress
 from ..protocol import EVERY_POOL, NodeSettings
@@ -126,8 +124,7 @@ class Rollout:
     def _files_of(self, target: str) -> dict[str, str]:
         if target not in self._files:
             config = self._api.get(f"{kube.MACHINE_CONFIGS}/{target}")
-            files = config["spec"]["config"].get("storage", {}).get("files") or []
-            texts = {file["path"]: _text(file.get("contents", {})) for file in files}
+            texts = machine_configs.file_texts(config["spec"])
             self._files[target] = texts | {KEYS: node_keys.keys_in(config)}
         return self._files[target]
 
@@ -172,12 +169,3 @@ def _unavailability(node: Any) -> str:
     if health.problem(node, health.NODE):
         return f"{_name(node)} is not Ready"
     return f"{_name(node)} is cordoned" if node["spec"].get("unschedulable") else ""
-
-
-def _text(contents: dict[str, Any]) -> str:
-    """Decodes a file of an Ignition config, which is a data URL."""
-    form, _, encoded = (contents.get("source") or "").partition(",")
-    data = unquote_to_bytes(encoded)
-    data = base64.b64decode(data) if form.endswith(";base64") else data
-    is_compressed = data and contents.get("compression") == "gzip"
-    return (gzip.decompress(data) if is_compressed else data).decode(errors="replace")

@@ -18,6 +18,7 @@ from ..protocol import (
     MIRRORS,
     PROXY,
     PULL_SECRET,
+    SERVERS,
     SSH_KEYS,
     TRUST_BUNDLE,
     NodeDifference,
@@ -25,11 +26,19 @@ from ..protocol import (
     NodeSettings,
     planned,
 )
-from . import ledger, objects, parts, pools, trial
+from . import ledger, objects, parts, pools, servers, trial
 
 T = TypeVar("T")
 _INSTALL_CONFIG = "/api/v1/namespaces/kube-system/configmaps/cluster-config-v1"
 _RETRY_SECONDS = 120
+_PARTS: dict[str, type[parts.Part]] = {
+    SSH_KEYS: parts.SshKeys,
+    PULL_SECRET: parts.PullSecret,
+    TRUST_BUNDLE: parts.TrustBundle,
+    MIRRORS: parts.Mirrors,
+    PROXY: parts.Proxy,
+    SERVERS: servers.Servers,
+}
 # Mirrors and proxies depend on these, so their new items come first, and their old ones go last.
 _PREREQUISITES = PULL_SECRET, TRUST_BUNDLE
 
@@ -41,7 +50,7 @@ class Update:
         self._api, self._request, self._manifests = api, request, request["manifests"]
         self._parts = {
             setting: kind(api, request, request["parts"][setting])
-            for setting, kind in parts.BY_SETTING.items()
+            for setting, kind in _PARTS.items()
             if setting in request["parts"]
         }
         stored = ledger.load(api)
@@ -109,7 +118,8 @@ class Update:
         for setting, part in self._parts.items():
             owned = part.items() if is_as_installed else part.installed(self._install_config)
             found.owned[setting] = sorted(owned)
-            if is_as_installed:
+            # The installer's inputs do not show the servers in a node's kernel arguments.
+            if is_as_installed and setting != SERVERS:
                 found.applied[setting] = self._digest(setting)
         differing = {} if is_as_installed else dict(self._differing(self._manifests))
         is_new_folder = not is_as_installed and MANIFESTS in (self._request["named"] or ())
@@ -145,6 +155,12 @@ class Update:
                 self._ledger.objects[key] = _entry(self._manifests[key], is_ours=entry["is_ours"])
         self._ledger.is_rolling_out = False
         self._save()
+
+    def apply_servers_alone(self) -> None:
+        """Leaves the ledger unwritten, so that the other differences keep waiting."""
+        self._was_rolling_out = True  # nothing has recorded whether a run was interrupted
+        self._stage({SERVERS: set()})
+        self.warnings += self._parts[SERVERS].warnings(())
 
     def repair(self) -> None:
         settings, keys = self.unedited()

@@ -9,6 +9,7 @@ from .base import InternetAccess, Lab, Rpc
 # Each part of the nodes' settings is named after its setting. The cluster stores these names.
 SSH_KEYS, PULL_SECRET, TRUST_BUNDLE = "cluster.sshKeys", "pullSecret", "cluster.trustBundle"
 MIRRORS, PROXY, MANIFESTS = "cluster.imageMirrors", "cluster.proxy", "cluster.manifests"
+SERVERS = "DNS and time servers"  # follows from several settings
 # A login with one of these values only satisfies an installer. It never replaces a real login.
 EMPTY_LOGIN, MADE_UP_LOGIN = "Og==", "aWQ6cGFzcw=="  # ":" and "id:pass" in base64
 EVERY_POOL = "*"
@@ -17,6 +18,13 @@ EVERY_POOL = "*"
 class TrustBundle(TypedDict):
     pem: str
     is_for_pods: bool  # not if it holds only the image cache's CA
+
+
+class NodeServers(TypedDict):
+    dns: list[Any]  # a MachineConfig for each role
+    time: list[Any]  # the same, unless one of the manifests replaces it
+    network: str  # which the helpers are in
+    have_changed: bool  # since the install, as far as the record knows
 
 
 class NodeManifest(TypedDict):

@@ -7,6 +7,8 @@ import base64
 import json
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
+from urllib.parse import quote
 
 import pytest
 import yaml
@@ -18,6 +20,7 @@ from okd_infra.onhelper.handlers import node_settings as handlers
 from okd_infra.onhelper.host import notes
 from okd_infra.onhelper.host.system import Failure
 from okd_infra.onhelper.nodes import pools
+from okd_infra.onhelper.protocol import SERVERS
 from okd_infra.render import node_settings, serving
 from okd_infra.render.credentials import Credentials
 from okd_infra.state.key_material import KeyMaterial
@@ -26,6 +29,8 @@ from tests.stacks import plan_of
 from tests.testbed import tools
 from tests.testbed.okd.cluster import machine_config, rendering
 from tests.testbed.okd.cluster.api import resource
+from tests.testbed.okd.node import daemons
+from tests.testbed.okd.node.guest import Addressing
 from tests.testbed.waiting import wait_until
 
 PRIVATE_KEY = new_private_key()
@@ -47,6 +52,7 @@ INSTALLED = {
     "cluster.imageMirrors": [{"source": "quay.io/okd", "mirrors": ["old.test/okd"]}],
 }
 LOGINS = {"old.test": "ada:first"}
+TWO_HELPERS, HELPERS = {"helper.count": 2}, ("192.168.7.10", "192.168.7.11")
 
 
 def config(name, role="worker", **spec):
@@ -339,3 +345,53 @@ def test_our_time_servers_come_back_and_another_grant_of_a_removed_key_is_named(
     assert cluster.machine_config.text_on("app-1", "/etc/chrony.conf") == "mine"
     update()
     assert cluster.machine_config.text_on("app-1", "/etc/chrony.conf") == ours
+
+
+def update_servers(changes=(), named=None, *, have_changed=False, **more):
+    given = inputs(changes, **more)
+    return handlers.update(node_settings.request(*given, named, have_servers_changed=have_changed))
+
+
+def servers_on(cluster, name):
+    guest = SimpleNamespace(addressing=Addressing("", ""), record=SimpleNamespace())
+    daemons.start(guest, cluster.machine_config.files_on(name))
+    return guest.record.resolvers, guest.record.time_servers
+
+
+@pytest.mark.soak
+def test_a_second_helper_waits_until_it_is_named_and_then_waits_for_nothing_else(cluster):
+    update()
+    cluster.api.delete(*LEDGER)
+    waiting = update_servers(TWO_HELPERS, named=[])["waiting"]
+    assert {(each["setting"], each["disruption"]) for each in waiting} == {(SERVERS, "reboot")}
+    assert cluster.machine_config.events == []
+
+    outcome = update_servers(TWO_HELPERS | {"cluster.sshKeys": []}, [SERVERS], have_changed=True)
+    assert {each["setting"] for each in outcome["waiting"]} == {"cluster.sshKeys"}
+    assert (events(cluster, "reboot"), keys_on_nodes(cluster) - {THEIRS}) == (sorted(NODES), {ADA})
+    assert {servers_on(cluster, name) for name in NODES} == {(HELPERS, HELPERS)}
+
+    notes.write(notes.IS_AS_INSTALLED, True)
+    update()  # a revert, of which the record knows nothing
+    assert {servers_on(cluster, name) for name in NODES} == {(HELPERS[:1], HELPERS[:1])}
+
+
+@pytest.mark.soak
+def test_time_servers_of_the_user_stay_and_a_deleted_dns_config_is_drift(cluster):
+    ours = cluster.api.get("MachineConfig", "99-worker-chrony")["spec"]
+    text = on_nodes(cluster, daemons.CHRONY).replace("drift", "server 10.0.0.1 iburst\ndrift", 1)
+    file = {"path": daemons.CHRONY, "contents": {"source": f"data:,{quote(text)}"}}
+    theirs = {"config": {"storage": {"files": [file]}}}
+    cluster.api.patch("MachineConfig", "99-worker-chrony", {"spec": theirs})
+    [warning] = update_servers(TWO_HELPERS, have_changed=True)["warnings"]
+    assert "99-worker-chrony, so its nodes keep their time servers" in warning
+    assert servers_on(cluster, "app-1") == (HELPERS, (HELPERS[0], "10.0.0.1"))
+    assert servers_on(cluster, MASTERS[0]) == (HELPERS, HELPERS)
+
+    applied = node_settings.request(*inputs(TWO_HELPERS), have_servers_changed=True)
+    cluster.api.delete("MachineConfig", "99-worker-okd-infra-dns")
+    [line] = handlers.drift(applied)["changed"]
+    assert line.endswith("99-worker-okd-infra-dns is missing")
+    handlers.repair(applied)
+    assert handlers.drift(applied) == NO_DRIFT
+    cluster.api.patch("MachineConfig", "99-worker-chrony", {"spec": ours})
