@@ -147,7 +147,10 @@ class Phases:
             saved = self._deployed.requests.get("node-settings")
             return node_settings.as_deployed(saved, self._plan, credentials) if saved else None
         named = node_edits.named(self._record, self._plan, self._site.secrets)
-        return node_settings.request(self._plan, credentials, named)
+        have_changed = bool(self._record and self._record.have_servers_changed_with(self._plan))
+        return node_settings.request(
+            self._plan, credentials, named, have_servers_changed=have_changed
+        )
 
     @cached_property
     def _session(self) -> pulumi.Output[dict[str, Any]]:
