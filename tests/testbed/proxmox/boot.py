@@ -35,8 +35,7 @@ def power_on(vm):
         for slot, drive in vm.drives.items()
         if ":iso/" in drive["file"]
     }
-    _check_host(vm, proxmox.hosts[vm.host])
-    _check_cards(vm)
+    check_host(vm, proxmox.hosts[vm.host])
     _check_devices(vm)
     for disk in vm.disks.values():
         storage = proxmox.storages[disk.id.partition(":")[0]]
@@ -51,16 +50,17 @@ def power_on(vm):
     return proxmox.site.power_on_node(hardware)
 
 
-def _check_host(vm, host):
+def check_host(vm, host):
     if vm.cores > host.cpus:
         raise Refusal(f"MAX {host.cpus} vcpus allowed per VM on this node")
     if vm.memory_mib > host.memory_mib:
         raise Refusal("start failed: cannot set up guest memory 'pc.ram': Cannot allocate memory")
-    if missing := FLAGS_OF_MODEL.get(_cpu_type(vm), frozenset()) - host.cpu_flags:
+    if missing := FLAGS_OF_MODEL.get(cpu_type(vm), frozenset()) - host.cpu_flags:
         raise Refusal(f"start failed: host doesn't support requested features: {sorted(missing)}")
-    model = _cpu_type(vm).removeprefix("custom-")
-    if model != _cpu_type(vm) and model not in vm.proxmox.custom_cpus:
+    model = cpu_type(vm).removeprefix("custom-")
+    if model != cpu_type(vm) and model not in vm.proxmox.custom_cpus:
         raise Refusal(f"Custom cputype '{model}' not found")
+    _check_cards(vm, host)
 
 
 def _cards(vm):
@@ -74,9 +74,9 @@ def _check_devices(vm):
             raise Refusal(f"PCI device mapping not found for '{name}'")
 
 
-def _check_cards(vm):
+def _check_cards(vm, host):
     for card in _cards(vm):
-        if not (bridge := vm.proxmox.bridge(vm.host, card.get("bridge"))):
+        if not (bridge := vm.proxmox.bridge(host.name, card.get("bridge"))):
             raise Refusal(f"bridge '{card.get('bridge')}' does not exist")
         if "tag" in card and card["bridge"] in vm.proxmox.vnets and not bridge.vlan_aware:
             raise Refusal(f"vm vlans are not allowed on vnet {card['bridge']}")
@@ -86,7 +86,7 @@ def _check_cards(vm):
             )
 
 
-def _cpu_type(vm):
+def cpu_type(vm):
     return properties(vm.config.get("cpu", "kvm64"), "cputype")["cputype"]
 
 
@@ -106,7 +106,7 @@ def _hardware(vm, cdroms):
         firmware=config.get("bios", "seabios"),
         secure_boot="pre-enrolled-keys=1" in config.get("efidisk0", ""),
         has_rng="rng0" in config,
-        cpu_type=_cpu_type(vm),
+        cpu_type=cpu_type(vm),
         cores=vm.cores,
         memory_mib=vm.memory_mib,
         disks={slot: disk.size >> 30 for slot, disk in vm.disks.items() if slot != "efidisk0"},

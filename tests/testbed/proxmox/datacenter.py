@@ -3,6 +3,7 @@
 import itertools
 import re
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -10,7 +11,7 @@ from urllib.parse import urlsplit
 from ..site import authority, web
 from ..site.network import Network
 from ..stack_file import StackFile
-from . import console
+from . import console, host_power
 from .access import Token
 from .boot import IdleMachine
 from .errors import Refusal
@@ -36,7 +37,7 @@ class Site:
 class Event:
     vm_id: int
     name: str
-    action: str  # create, configure, resize, start, shutdown, stop, snapshot or destroy
+    action: str  # create, configure, resize, start, shutdown, stop, snapshot, migrate, destroy...
     detail: object
 
 
@@ -70,11 +71,15 @@ class Proxmox:
         self.custom_cpus = set()  # without "custom-"
         self.tag_policy = TagPolicy()
         self.lag = 10  # seconds until a change to a VM shows in /cluster/resources
+        self.statistics_expire = 300  # seconds for which it lists a dead host's VMs as they were
+        self.migration_seconds = 0.1
+        self.extra_votes = 0  # a QDevice has one
         self.patience = 5  # seconds of silence after which an upload is dropped
         self.hosts = {
             name: Host(name, {stack.bridge: Bridge(stack.mtu)})
             for name in [*stack.get("proxmox.hosts", ["pve"]), *stack.every("host")]
         }
+        self.endpoint_host = next(iter(self.hosts))  # None is a proxy in front of all hosts
         for host, card in itertools.product(
             self.hosts.values(), itertools.chain(*stack.every("nics"))
         ):
@@ -155,6 +160,23 @@ class Proxmox:
         vm.machine = IdleMachine() if running else None
         return vm
 
+    def cut_power(self, host):
+        """The host and its guests die at once, and nobody is told."""
+        host_power.cut_power(self, self.hosts[host])
+
+    def shut_down(self, host):
+        """The host shuts its guests down, and is off when this returns."""
+        host_power.shut_down(self, self.hosts[host])
+
+    def power_on(self, host):
+        """The host is back, and starts the guests that are set to start at boot."""
+        host_power.power_on(self, self.hosts[host])
+
+    def reboot(self, host, off_for=0):
+        self.shut_down(host)
+        time.sleep(off_for)
+        self.power_on(host)
+
     def shell(self, line, host=None):
         """Run `pveum`, `pvesm` and the like as root on a host."""
         console.run(self, line, host)
@@ -182,6 +204,31 @@ class Proxmox:
     @property
     def release(self):
         return tuple(map(int, self.version.split(".")))
+
+    @property
+    def quorate(self):
+        votes = sum(host.online for host in self.hosts.values()) + self.extra_votes
+        return 2 * votes > len(self.hosts) + self.extra_votes
+
+    @property
+    def endpoint_is_up(self):
+        return not self.endpoint_host or self.hosts[self.endpoint_host].online
+
+    def require_quorum(self):
+        if not self.quorate:
+            raise Refusal("cluster not ready - no quorum?")
+
+    def require_writable(self, file):
+        """Without a quorum, /etc/pve is read-only."""
+        if not self.quorate:
+            raise Refusal(f"unable to open file '/etc/pve/{file}.tmp.1' - Permission denied")
+
+    def set_endpoint_link(self, *, up):
+        if self._namespace and up:
+            self._namespace.ip("link", "set", "eth0", "up")
+            self._namespace.ip("route", "replace", *self._default_route, "onlink")
+        elif self._namespace:
+            self._namespace.ip("link", "set", "eth0", "down")
 
     def bridge(self, host, name):
         return self.vnets.get(name) or self.hosts[host].bridges.get(name)
@@ -221,10 +268,12 @@ class Proxmox:
             url = urlsplit(endpoint if "//" in endpoint else f"//{endpoint}")
             name, port = url.hostname, url.port or 8006
             namespace = self.site.network.named_host("proxmox", name)
+            self._default_route = namespace.ip("route", "show", "default").split()[:5]
             self.ca_file, tls = authority.CA_FILE, authority.server_context(name)
         else:
             name, port, namespace = "127.0.0.1", 0, None
             self.ca_file = authority.make_authority(self.directory)
             tls = authority.server_context(name, self.ca_file)
+        self._namespace = namespace
         self._server = web.Server(namespace, port, Handler, self, tls)
         self.endpoint = f"https://{name}:{self._server.server_address[1]}/"

@@ -33,7 +33,9 @@ class Vnet:
 class Host:
     name: str
     bridges: dict[str, Bridge]
-    online: bool = True
+    online: bool = True  # set to False, the host was cut off long ago, and its guests run on
+    went_off_at: float | None = None
+    awaits_quorum: bool = False  # has booted, and has not started its guests yet
     reports: bool = True  # False if pvestatd hangs: the API answers, and the status is unknown
     cpus: int = 64
     cpu_flags: set[str] = field(default_factory=lambda: set(CPU_FLAGS))

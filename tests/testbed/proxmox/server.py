@@ -39,6 +39,8 @@ class Handler(web.Handler):
 
     def _answer(self):
         proxmox, url = self.server.owner, urlsplit(self.path)
+        if not proxmox.endpoint_is_up:
+            raise ConnectionResetError
         if self.headers["Transfer-Encoding"]:
             self.close_connection = True
             raise Refusal("chunked transfer encoding not supported", 501)

@@ -25,6 +25,10 @@ class Task:
     def wait(self, timeout=None):
         self._thread.join(timeout)
 
+    def die(self):
+        """Its host went off, so its log has no last line."""
+        self.exit_status = self.exit_status or "unexpected status"
+
     def _run(self, work):
         status = "OK"
         try:
@@ -33,5 +37,6 @@ class Task:
             status = refusal.message
         except Exception:
             status = f"the stand-in broke: {traceback.format_exc()}"
-        self.log.append("TASK OK" if status == "OK" else f"TASK ERROR: {status}")
-        self.exit_status = status
+        if not self.exit_status:
+            self.log.append("TASK OK" if status == "OK" else f"TASK ERROR: {status}")
+            self.exit_status = status

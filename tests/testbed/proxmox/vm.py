@@ -1,11 +1,12 @@
 """A VM: its config, the changes that wait for a power cycle, and its power."""
 
 import contextlib
+import math
 import shutil
 import threading
 import time
 
-from . import boot, drives, options
+from . import boot, drives, migration, options
 from .errors import Refusal
 
 LOCK_TIMEOUT = 10
@@ -18,7 +19,8 @@ class Vm:
         self.directory.mkdir(parents=True)
         self.config = {}
         self.pending = {}  # None deletes the option
-        self.snapshots = {}
+        self.snapshots, self.snapshot_configs = {}, {}
+        self.managed_by_ha = False  # its host then neither starts it at boot nor shuts it down
         self.pool = None
         self.machine = None
         self._lock = threading.RLock()
@@ -27,6 +29,10 @@ class Vm:
     @property
     def name(self):
         return self.config.get("name", f"VM {self.id}")
+
+    @property
+    def config_file(self):
+        return f"nodes/{self.host}/qemu-server/{self.id}.conf"
 
     @property
     def running(self):
@@ -53,6 +59,9 @@ class Vm:
 
     def statistics(self):
         """The summary as pvestatd last sent it round. It is empty for a new VM."""
+        if not (host := self.proxmox.hosts[self.host]).online:
+            age = time.monotonic() - host.went_off_at if host.went_off_at else math.inf
+            return self._statistics if age < self.proxmox.statistics_expire else {}
         if self._changed_at is None or time.monotonic() - self._changed_at >= self.proxmox.lag:
             self._statistics = self.summary
         return self._statistics
@@ -148,6 +157,19 @@ class Vm:
             self.record("stop")
             self.outrun_statistics()
         self._release_machine()
+
+    def migrate(self, host):
+        """As by hand in the web interface: online if it runs, and with its local disks."""
+        log = []
+        try:
+            migration.Migration(self, host, with_local_disks=True).run(log.append)
+        except Refusal as refusal:
+            raise Refusal("\n".join([*log, refusal.message])) from None
+
+    def recover_on(self, host):
+        """Move only the config, as HA does from a dead host. Local disks stay behind."""
+        self.record("recover", {"from": self.host, "to": host})
+        self.host = host
 
     def destroy(self, *, unreferenced=False):
         """Also what a test calls to delete the VM behind Pulumi's back."""

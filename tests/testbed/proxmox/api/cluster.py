@@ -38,6 +38,7 @@ def grant(call, *, path, roles, users, tokens=None, propagate="1"):
     for name in () if "Permissions.Modify" in own else call.token.roles[roles]:
         if name not in own or (propagates and not own[name]):
             raise bad_parameter("role", f"Cannot add role '{roles}' - requires superset")
+    call.proxmox.require_writable("user.cfg")
     if not (grantee := call.proxmox.other_tokens.get(users)) or tokens not in (None, grantee.id):
         raise Refusal(f"ACL update failed: user '{users}' does not exist")
     grantee.assigned.setdefault(path, {})[roles] = propagates
@@ -70,6 +71,23 @@ def resources(call, *, type=None):
     if type and type not in by_type:
         raise bad_parameter("type", f"value '{type}' does not have a value in the enumeration")
     return by_type[type] if type else [entry for group in by_type.values() for entry in group]
+
+
+@route("GET /cluster/status")
+def membership(call):
+    """A host that stands alone lists only itself."""
+    proxmox = call.proxmox
+    call.token.require("/", "Sys.Audit")
+    local = proxmox.endpoint_host or next(name for name, h in proxmox.hosts.items() if h.online)
+    members = [
+        {"type": "node", "id": f"node/{name}", "name": name, "nodeid": number, "level": ""}
+        | {"online": int(host.online), "local": int(name == local)}
+        for number, (name, host) in enumerate(proxmox.hosts.items(), 1)
+    ]
+    if len(members) == 1:
+        return [members[0] | {"nodeid": 0}]
+    cluster = {"type": "cluster", "id": "cluster", "name": "lab", "version": len(members)}
+    return [cluster | {"nodes": len(members), "quorate": int(proxmox.quorate)}, *members]
 
 
 @route("GET /cluster/options")
@@ -167,8 +185,7 @@ def _visible_vms(call):
 
 def _resource(vm):
     entry = {"id": f"qemu/{vm.id}", "type": "qemu", "node": vm.host, "status": "unknown"}
-    host = vm.proxmox.hosts[vm.host]
-    if host.online and host.reports and (statistics := vm.statistics()):
+    if vm.proxmox.hosts[vm.host].reports and (statistics := vm.statistics()):
         entry |= {**statistics, "template": int(vm.config.get("template", 0))}
         entry["maxcpu"] = entry.pop("cpus")
     if vm.pool and vm.proxmox.token.may(f"/pool/{vm.pool}", "Pool.Audit"):

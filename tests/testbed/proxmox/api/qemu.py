@@ -35,6 +35,7 @@ def create(call, *, vmid, pool=None, **config):
     proxmox, vm_id = call.proxmox, int(vmid)
     if not 100 <= vm_id <= 999_999_999:
         raise bad_parameter("vmid", "invalid format - value does not look like a valid VM ID")
+    proxmox.require_quorum()
     if pool and pool not in proxmox.pools:
         raise Refusal(f"pool '{pool}' does not exist")
     call.token.require_on_vm(vm_id, pool, "VM.Allocate")
@@ -135,22 +136,20 @@ def status(call):
 
 @route(f"POST {VM}/status/start", task=True)
 def start(call, *, timeout=None):
-    vm = call.vm("VM.PowerMgmt")
-    return call.task_on(vm, "qmstart", lambda _log: vm.start())
+    call.proxmox.require_quorum()
+    return call.power_task("qmstart", Vm.start)
 
 
 @route(f"POST {VM}/status/stop", task=True)
 def stop(call, *, timeout=None, overrule_shutdown="0"):
-    vm = call.vm("VM.PowerMgmt")
-    return call.task_on(vm, "qmstop", lambda _log: vm.cut_power())
+    return call.power_task("qmstop", Vm.cut_power)
 
 
 @route(f"POST {VM}/status/shutdown", task=True)
 def shut_down(call, *, timeout="60", forceStop="0"):
-    vm = call.vm("VM.PowerMgmt")
     force = flag("forceStop", forceStop)
 
-    def work(_log):
+    def work(vm):
         try:
             vm.shut_down(int(timeout))
         except Refusal:
@@ -158,7 +157,7 @@ def shut_down(call, *, timeout="60", forceStop="0"):
                 raise
             vm.cut_power()
 
-    return call.task_on(vm, "qmshutdown", work)
+    return call.power_task("qmshutdown", work)
 
 
 @route(f"POST {VM}/status/reboot", task=True)
@@ -218,7 +217,7 @@ def take_snapshot(call, *, snapname, description="", vmstate="0"):
             raise Refusal(f"snapshot name '{snapname}' already used")
         if not vm.can_snapshot:
             raise Refusal("snapshot feature is not available")
-        vm.snapshots[snapname] = entry
+        vm.snapshots[snapname], vm.snapshot_configs[snapname] = entry, dict(vm.config)
         vm.record("snapshot", {"name": snapname, "running": vm.running})
 
     return call.task_on(vm, "qmsnapshot", work)
@@ -257,6 +256,7 @@ def _configuring(call, delete, digest, config):
         with vm.locked():
             if digest not in (None, _digest(vm)["digest"]):
                 raise Refusal("checksum mismatch (file change by other user?)")
+            call.proxmox.require_writable(vm.config_file)
             vm.configure(_as_stored(changes))
             vm.record("configure", changes)
 

@@ -55,13 +55,26 @@ class Call:
         return vm
 
     def task_on(self, vm, kind, work):
-        """A task that a locked VM refuses."""
+        """A task that writes the config, so a locked VM refuses it."""
 
         def run(log):
             vm.check_lock()
+            self.proxmox.require_writable(vm.config_file)
             work(log)
 
         return self.task(kind, vm.id, run)
+
+    def power_task(self, kind, work):
+        """A task that `work`s on the VM. Only the task finds out that the VM is not here."""
+        vm_id = self.path["vmid"]
+        self.token.require(f"/vms/{vm_id}", "VM.PowerMgmt")
+
+        def run(_log):
+            vm = self.vm()
+            vm.check_lock()
+            work(vm)
+
+        return self.task(kind, vm_id, run)
 
     def storage(self, *any_privilege):
         self.token.require(f"/storage/{self.path['storage']}", *any_privilege)
