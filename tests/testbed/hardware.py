@@ -1,7 +1,7 @@
 """What a hypervisor tells a test machine, and what it may ask of one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -33,6 +33,15 @@ class Hardware:
     further_macs: tuple[str, ...] = ()
     devices: dict[str, str] | None = None  # Linux's names for the slots, unless they are Proxmox's
     own_boot: Callable | None = None  # takes the guest, and has real firmware load a live system
+
+    def rewired(self, port, changes, up):
+        """Moves the first NIC's `port` to its new switch, and sets its link unless `up` is None."""
+        new = replace(self, **changes)
+        if port and new.switch is not self.switch:
+            self.switch.ip("link", "set", port, "netns", new.switch.name)
+        if port and up is not None:
+            new.switch.ip("link", "set", port, "master", new.bridge, "up" if up else "down")
+        return new
 
 
 class Machine(Protocol):

@@ -59,6 +59,10 @@ class Container:
             self._signal_init(signal.SIGKILL)
             self._thread.join(0.1)
 
+    def replug(self, changes, up):
+        with self._lock:
+            self._hardware = self._hardware.rewired(self._port, changes, up)
+
     def _prepare_disk(self):
         disk = self._hardware.directory / "disk.ext4"
         size = next(iter(self._hardware.disks.values())) << 30

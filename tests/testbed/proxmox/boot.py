@@ -60,7 +60,7 @@ def check_host(vm, host):
     model = cpu_type(vm).removeprefix("custom-")
     if model != cpu_type(vm) and model not in vm.proxmox.custom_cpus:
         raise Refusal(f"Custom cputype '{model}' not found")
-    _check_cards(vm, host)
+    check_cards(vm, host)
 
 
 def _cards(vm):
@@ -74,7 +74,7 @@ def _check_devices(vm):
             raise Refusal(f"PCI device mapping not found for '{name}'")
 
 
-def _check_cards(vm, host):
+def check_cards(vm, host):
     for card in _cards(vm):
         if not (bridge := vm.proxmox.bridge(host.name, card.get("bridge"))):
             raise Refusal(f"bridge '{card.get('bridge')}' does not exist")
@@ -90,6 +90,15 @@ def cpu_type(vm):
     return properties(vm.config.get("cpu", "kvm64"), "cputype")["cputype"]
 
 
+def wiring(vm):
+    """The fields of `Hardware` that can change while the VM runs."""
+    first, *further = _cards(vm)
+    return {
+        "switch": vm.proxmox.site.network.switch(first["bridge"], first.get("tag")),
+        "further_macs": tuple(next(iter(card.values())).lower() for card in further),
+    }
+
+
 def _hardware(vm, cdroms):
     config, card = vm.config, properties(vm.config["net0"])
     bridge_mtu = vm.proxmox.bridge(vm.host, card["bridge"]).mtu
@@ -101,7 +110,6 @@ def _hardware(vm, cdroms):
         host=vm.host,
         mac=next(iter(card.values())).lower(),
         mtu=bridge_mtu if mtu == 1 else mtu,
-        switch=vm.proxmox.site.network.switch(card["bridge"], card.get("tag")),
         bridge=BRIDGE,
         firmware=config.get("bios", "seabios"),
         secure_boot="pre-enrolled-keys=1" in config.get("efidisk0", ""),
@@ -114,7 +122,7 @@ def _hardware(vm, cdroms):
         cdroms=cdroms,
         directory=vm.directory,
         uuid=properties(config.get("smbios1", "")).get("uuid", ""),
-        further_macs=tuple(next(iter(card.values())).lower() for card in _cards(vm)[1:]),
+        **wiring(vm),
     )
 
 

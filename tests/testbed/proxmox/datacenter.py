@@ -73,6 +73,7 @@ class Proxmox:
         self.lag = 10  # seconds until a change to a VM shows in /cluster/resources
         self.statistics_expire = 300  # seconds for which it lists a dead host's VMs as they were
         self.migration_seconds = 0.1
+        self.replug_seconds = 3  # until a guest has set up a NIC that was replaced while it ran
         self.extra_votes = 0  # a QDevice has one
         self.patience = 5  # seconds of silence after which an upload is dropped
         self.hosts = {

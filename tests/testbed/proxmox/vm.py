@@ -6,7 +6,7 @@ import shutil
 import threading
 import time
 
-from . import boot, drives, migration, options
+from . import boot, drives, hotplug, migration, options
 from .errors import Refusal
 
 LOCK_TIMEOUT = 10
@@ -127,6 +127,8 @@ class Vm:
             self.pending[option] = value
             if not self.running or self._plugs_in(option, value):
                 self._apply(option)
+            elif option.startswith("net") and hotplug.is_enabled(self):
+                hotplug.change_nic(self, option, value)
 
     def start(self):
         with self.locked():

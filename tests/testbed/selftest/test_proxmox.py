@@ -197,3 +197,13 @@ def test_a_content_list_without_images_keeps_vms_from_starting(proxmox, api):
     vm = create(api, scsi0="local:1")
     proxmox.shell("pvesm set local --content iso,vztmpl,backup,import")
     assert "does not support content-type 'images'" in outcome(api, vm.status.start.post())
+
+
+def test_a_running_vms_nic_is_replugged_at_once(proxmox, api):
+    vm = create(api, net0="virtio=02:00:00:00:00:01,bridge=vmbr0")
+    proxmox.vm(200).start()
+    vm.config.put(net0="virtio=02:00:00:00:00:01,bridge=vmbr0,mtu=1400")
+    assert (proxmox.vm(200).pending, proxmox.actions(200)[-2]) == ({}, "replug")
+    with pytest.raises(ResourceException, match="hotplug problem"):
+        vm.config.put(net0="virtio=02:00:00:00:00:01,bridge=vmbr9")
+    assert list(proxmox.vm(200).pending) == ["net0"]

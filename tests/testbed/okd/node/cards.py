@@ -9,15 +9,22 @@ PROFILES = "etc/NetworkManager/system-connections"
 
 class Cards:
     def __init__(self, guest):
-        self._folder = guest.root / PROFILES
+        self._guest, self._folder, self._links = guest, guest.root / PROFILES, {}
+        self._find_cards()
+
+    def _find_cards(self):
+        """At boot and after a hotplug, a new card gets the profile that has its MAC."""
+        macs, known = self._guest.hardware.further_macs, self._links
         self._links = {
             mac: {"ifname": f"enp6s{19 + number}", "address": mac, "mtu": 1500, "addr_info": []}
-            for number, mac in enumerate(guest.hardware.further_macs)
+            for number, mac in enumerate(macs)
         }
         for file in self._folder.glob("*.nmconnection"):
             self.raise_up(file.stem)
+        self._links |= {mac: link for mac, link in known.items() if mac in macs}
 
     def as_json(self):
+        self._find_cards()
         return json.dumps(list(self._links.values())).encode()
 
     def raise_up(self, name):

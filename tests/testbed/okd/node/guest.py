@@ -114,6 +114,10 @@ class Guest:
         with self.powered():
             self.namespace.ip("link", "set", CARD, "up")
 
+    def replug(self, changes, up):
+        with self.powered():
+            self.hardware = self.hardware.rewired(self._port, changes, up)
+
     def configure(self, addressing):
         if (mtu := addressing.mtu or self.hardware.mtu) > self.hardware.mtu:
             raise Halt(f"MTU {mtu} is more than the card's {self.hardware.mtu}")

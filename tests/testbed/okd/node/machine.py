@@ -1,5 +1,6 @@
 """A node from power-on to power-off."""
 
+import contextlib
 import threading
 import time
 import traceback
@@ -26,6 +27,11 @@ class Node:
 
     def cut_power(self):
         self._record.power_cuts += self._power_off(abruptly=True)
+
+    def replug(self, changes, up):
+        with self._lock, contextlib.suppress(PoweredOff):
+            self._guest.replug(changes, up)
+            self._hardware = self._guest.hardware
 
     def _power_off(self, abruptly):
         with self._lock:

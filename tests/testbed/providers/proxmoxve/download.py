@@ -61,8 +61,14 @@ class DownloadedFile(Resource):
         return {**state, "size": self._volume(client, state)["size"]}
 
     def read(self, state):
+        """Any error counts as a missing file, so a refresh forgets one on a host that is down."""
         client = Client(self.config)
-        if not (volume := self._volume(client, state)):
+        try:
+            volume = self._volume(client, state)
+        except ApiError as error:
+            self.log("WARNING", f"The file does not exist in datastore: {error}")
+            return None
+        if not volume:
             return None
         state = {**state, "size": volume["size"]}
         if state["overwrite"]:

@@ -96,11 +96,17 @@ class Vm(Resource):
             return self.read(vm)
 
     def read(self, state):
-        """A VM that the token may not see is gone."""
+        """A VM that the token may not see is gone. Only a read finds one on another host."""
         listed = self._api.call("GET", "/cluster/resources", {"type": "vm"})
         if not (found := next((vm for vm in listed if vm["vmid"] == state["vmId"]), None)):
             return None
-        vm = self._observe({**state, "nodeName": found["node"], "poolId": found.get("pool", "")})
+        place = {"nodeName": found["node"], "poolId": found.get("pool", "")}
+        try:
+            vm = self._observe(state | place)
+        except ApiError as error:
+            if error.missing:  # also if it has moved since it was listed
+                return None
+            raise
         if vm["started"]:
             self._wait_for_agent(vm)
         return vm
@@ -117,6 +123,7 @@ class Vm(Resource):
             raise Failure("the stand-in moves neither VMs nor disks")
         with _recording_as_done(vm):
             self._change_pool(state, vm)
+            # This asks the host in the state, so it fails for a VM that has moved.
             config = self._api.call("GET", f"{_path(vm)}/config")
             # The name is always sent, so any update fails on a VM that is locked.
             request = _config_changes(state, vm, config) | {"name": vm["name"]}
@@ -138,7 +145,7 @@ class Vm(Resource):
             return self.read(vm)
 
     def delete(self, state):
-        # This first question fails for a VM that is gone: only a refresh forgets one.
+        # This first question fails for a VM that is gone or has moved, until a refresh.
         if self._is_running(state):
             self._power_off(state, hard=state["stopOnDestroy"])
         takes_all = state.get("deleteUnreferencedDisksOnDestroy", True)
