@@ -71,14 +71,18 @@ def whole_config() -> dict[str, str]:
     return {**get_config_env(), **(CONFIG.get() or {})}
 
 
+def stack_name() -> str:
+    """The stack's full name, as the `pulumi` command takes it."""
+    return f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+
+
 def read_own_outputs() -> tuple[dict[str, Any], list[str]]:
     """The stack's outputs as its last update left them, and the names of the secret ones."""
     # The invoke adds a provider to the state. The stack must stay its first resource.
     if stack := get_root_resource():
         awaited(stack.urn.future())
     # A StackReference would stay in the state, and break a rename or a refresh.
-    name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
-    read = pulumi.runtime.invoke(READ_OUTPUTS, {"name": name}).value or {}
+    read = pulumi.runtime.invoke(READ_OUTPUTS, {"name": stack_name()}).value or {}
     return read.get("outputs") or {}, read.get("secretOutputNames") or []
 
 

@@ -11,6 +11,7 @@ from okd_infra.findings import Finding
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote.access import Access
+from okd_infra.state.moves import SavedVm
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import ComponentVms, Ownership
@@ -102,6 +103,14 @@ class Hypervisor(ABC):
     @abstractmethod
     def hosts(self) -> list[str]:
         """Lists the hosts that answer."""
+
+    @abstractmethod
+    def locations(self) -> dict[int, str]:
+        """Returns the host of every VM that can migrate, by id, from one request."""
+
+    @abstractmethod
+    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
+        """Returns what Pulumi's state has for the VMs that can migrate, by id."""
 
     @abstractmethod
     def vms(self) -> Mapping[str, Vm]:

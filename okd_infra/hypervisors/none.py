@@ -9,6 +9,7 @@ from okd_infra.findings import Finding, listed
 from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm, VmDifference
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.plan import Machine, Plan
+from okd_infra.state.moves import SavedVm
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import ComponentVms, Ownership
@@ -40,6 +41,12 @@ class NoHypervisor(Hypervisor):
 
     def hosts(self) -> list[str]:
         return []
+
+    def locations(self) -> dict[int, str]:
+        return {}
+
+    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
+        return {}
 
     def vms(self) -> dict[str, Vm]:
         return {}

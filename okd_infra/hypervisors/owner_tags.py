@@ -70,6 +70,7 @@ class Guest:
     is_running: bool = False
     description: str | None = None  # None unless its host answers
     uuid: str = ""
+    serial: str = ""
     lock: str | None = None
     is_protected: bool = False  # the hypervisor refuses to delete it
     mac: str = ""

@@ -127,6 +127,10 @@ class Ownership(ABC):
     def locator(self, machine: Machine) -> dict[str, Any]:
         """Returns what a step needs to find the machine's VM without the plan."""
 
+    @abstractmethod
+    def clean_up_after(self, last_phase: Step) -> None:
+        """Deletes what has left the plan and what Pulumi would only forget, after that phase."""
+
     def after_check(self, value: pulumi.Output[str]) -> pulumi.Output[str]:
         """Delays `value`, and so any resource that takes it, until the ownership check passes."""
         return delayed_until(self._checked, value)
@@ -245,6 +249,9 @@ class OwnershipWithoutVms(Ownership):
 
     def locator(self, machine: Machine) -> dict[str, Any]:
         return {}
+
+    def clean_up_after(self, last_phase: Step) -> None:
+        return
 
     def _find_guests(self, machines: Sequence[Machine]) -> dict[int, Guest]:
         return {}

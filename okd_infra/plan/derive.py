@@ -41,6 +41,10 @@ class History:
     # For each existing node that was replaced, the id of its latest install.
     installs: Mapping[str, str] = field(default_factory=dict)
     nic_offsets: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by pool and node
+    # By VM id: the current host of each VM that has ever been migrated.
+    moved: Mapping[str, str] = field(default_factory=dict)
+    # By VM id: the host in a helper's serial number, if its planned host has followed a migration.
+    origins: Mapping[str, str] = field(default_factory=dict)
 
 
 class _Layout(NamedTuple):
@@ -97,9 +101,14 @@ def mac(settings: Settings, pool: str, name: str) -> str:
 def machines(settings: Settings, history: History) -> tuple[Machine, ...]:
     def placed(machine: Machine) -> Machine:
         """Keeps a VM on its host when `proxmox.hosts` changes. A helper leaves a removed host."""
-        host = history.hosts.get(machine.name, machine.host)
-        stays = machine.role != "helper" or host in hosts
-        return replace(machine, host=host) if stays and "host" in machine.derived else machine
+        last, moved_to = history.hosts.get(machine.name), history.moved.get(str(machine.vm_id), "")
+        if "host" not in machine.derived:
+            host = machine.host
+        elif machine.role == "helper":  # each planned host gets a copy of its image
+            host = next((each for each in (last, moved_to) if each in hosts), None) or machine.host
+        else:
+            host = moved_to or last or machine.host
+        return replace(machine, host=host, moved_to=moved_to)
 
     hosts = hardware.of(settings).hosts
     return tuple(

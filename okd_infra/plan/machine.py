@@ -63,6 +63,11 @@ class Machine:
     nics: tuple[Nic, ...] = ()  # the extra NICs
     is_existing: bool = False  # the user's own; such a node has no VM id, host or sizes
     install_disk: str | None = None  # of such a node
+    moved_to: str = ""  # where its VM is, if that was ever migrated; a new VM is made on `host`
+
+    @property
+    def current_host(self) -> str:
+        return self.moved_to or self.host
 
     @property
     def repels_pods(self) -> bool:
@@ -85,7 +90,7 @@ class Machine:
         return {
             **who,
             **self.places,
-            "host": self.host,
+            "host": self.current_host,
             "cores": self.cores,
             "memoryMiB": self.memory_mib,
             "diskGiB": self.disk_gib,

@@ -10,22 +10,27 @@ from okd_infra.render.files import template
 
 def metadata(plan: Plan) -> dict[str, NodeMetadata]:
     """The labels, taints and annotations of each node that has any."""
-    has_disks = any(each.proxmox for each in plan.settings.storage.values())
     found = {}
     for node in plan.control_plane + plan.workers:
         taints = [{k: v for k, v in taint._asdict().items() if v} for taint in node.taints]
         node_metadata = NodeMetadata(labels=dict(node.labels), annotations={}, taints=taints)
-        if has_disks and not node.is_existing:
+        if has_zone(plan, node):
             # The CSI driver finds a VM by these, because its name differs from the Node's.
             topology = {
                 "topology.kubernetes.io/region": REGION,
-                "topology.kubernetes.io/zone": node.host,
+                "topology.kubernetes.io/zone": node.current_host,
             }
             node_metadata["labels"] |= topology
             node_metadata["annotations"]["proxmox.sinextra.dev/instance-id"] = str(node.vm_id)
         if any(node_metadata.values()):
             found[node.name] = node_metadata
     return found
+
+
+def has_zone(plan: Plan, machine: Machine) -> bool:
+    """Whether a machine's Node is labelled with its host, for the Proxmox storage driver."""
+    has_disks = any(each.proxmox for each in plan.settings.storage.values())
+    return has_disks and machine.role in ("control-plane", "worker") and not machine.is_existing
 
 
 def connections(node: Machine) -> dict[str, str]:

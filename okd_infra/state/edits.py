@@ -211,14 +211,22 @@ def _disruptive(plan: Plan, record: Record) -> Iterator[Problem]:
             yield Problem(node.keys["mac"], message, fix, is_warning=True)
     for machine in plan.vms:
         was = record.machines.get(machine.name)
+        if was and "host" not in machine.derived:
+            yield from _elsewhere(machine, was["host"])
         fix = (
             "move it in the hypervisor first, and run pulumi up --refresh; or run okd-infra replace"
         )
-        if was and machine.role != "helper" and machine.host != was["host"]:
-            message = f"does not move {machine.name} from {was['host']}"
-            yield Problem(machine.keys["host"], message, fix, is_warning=True)
         if was and any(
             d.storage != s for d, s in zip(machine.disks, was["storages"], strict=False)
         ):
             message = f"does not move the disks of {machine.name}"
             yield Problem(machine.keys["storage"], message, fix, is_warning=True)
+
+
+def _elsewhere(machine: Machine, recorded_host: str) -> Iterator[Problem]:
+    """Warns of a `host` setting that does not say where the VM is."""
+    is_replaced = machine.role == "helper" and not machine.moved_to
+    if not is_replaced and (host := machine.moved_to or recorded_host) != machine.host:
+        message = f"is {machine.host}, but pulumi up does not move {machine.name} from {host}"
+        fix = f"set it to {host}, migrate the VM, or run: okd-infra replace {machine.name}"
+        yield Problem(machine.keys["host"], message, fix, is_warning=True)

@@ -17,7 +17,22 @@ def helper_seed(plan: Plan, helper: Machine, serial_key: str) -> str:
     """A digest of a helper's first-boot settings. If it changes, the helper needs a new VM."""
     settings = plan.settings.helper
     network = helper.ip, plan.cidr, plan.gateway, helper.mac
-    return digest(*network, helper.vm_id, helper.host, settings.os, settings.user, serial_key)
+    host = origin(plan, helper)
+    return digest(*network, helper.vm_id, host, settings.os, settings.user, serial_key)
+
+
+def origin(plan: Plan, helper: Machine) -> str:
+    """The host in a helper's seed. It stays if the helper is planned where its VM already is."""
+    last = plan.history.hosts.get(helper.name, helper.host)
+    if helper.host not in (last, helper.moved_to):
+        return helper.host
+    return plan.history.origins.get(str(helper.vm_id), last)
+
+
+def origins(plan: Plan) -> dict[str, str]:
+    """The value of `History.origins` once this plan is applied."""
+    found = {helper: origin(plan, helper) for helper in plan.helpers}
+    return {str(helper.vm_id): host for helper, host in found.items() if host != helper.host}
 
 
 def replaced_helpers(before: Plan, now: Plan) -> list[Machine]:

@@ -171,6 +171,8 @@ class MachineChanges:
         declared = declaration(HelperSettings if now.role == "helper" else Node, name)
         if name == "mac" and now.install_disk:
             return MACHINE_REINSTALLS
+        if name == "host" and now.moved_to == now.host:
+            return OnChange(Rule.UPDATE, "Follows the migration of {machines}. No VM changes.")
         if name == "nics" and self._now.hardware.section == "libvirt":
             return RESTART
         if declared.rule is Rule.NEW_HELPER:

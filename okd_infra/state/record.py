@@ -197,7 +197,9 @@ class Record:
         """Records that a machine is rebuilt on this host."""
         if not host or name not in self.machines:
             return self
-        history = replace(self.history, hosts={**self.history.hosts, name: host})
+        vm_id = str(self.machines[name]["vmId"])
+        moved = {key: value for key, value in self.history.moved.items() if key != vm_id}
+        history = replace(self.history, hosts={**self.history.hosts, name: host}, moved=moved)
         machines = self.machines | {name: self.machines[name] | {"host": host}}
         return replace(self, history=history, machines=machines)
 
@@ -236,7 +238,12 @@ class ReinstallState:
     def of(cls, plan: Plan, record: Record | None) -> "ReinstallState":
         hosts = {helper.name: helper.host for helper in plan.helpers}
         return cls(
-            History(hosts=hosts, helper_disk_gib=plan.helpers[0].disk_gib),
+            History(
+                hosts=hosts,
+                helper_disk_gib=plan.helpers[0].disk_gib,
+                moved={str(each.vm_id): each.moved_to for each in plan.helpers if each.moved_to},
+                origins=facts.origins(plan),
+            ),
             names_images=record.names_images if record else True,
             nfs_helper=record.nfs_helper if record else None,
             keys=record.keys if record else None,

@@ -7,6 +7,7 @@ from typing import Any
 from okd_infra.config.models import Settings
 from okd_infra.config.parsing import parse
 from okd_infra.plan import History, Plan, derive
+from okd_infra.state import facts
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class StoredPlan:
             routers=[node.name for node in plan.ingress_backends],
             installs=plan.history.installs,
             nic_offsets=derive.nic_offsets(plan.settings, plan.history),
+            moved={str(vm.vm_id): vm.moved_to for vm in plan.vms if vm.moved_to},
+            origins=facts.origins(plan),
         )
         return cls(as_written(plan.settings), history)
 

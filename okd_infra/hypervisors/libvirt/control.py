@@ -18,6 +18,7 @@ from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.hypervisors.owner_tags import Guest, is_iso_of
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote.access import Access
+from okd_infra.state.moves import SavedVm
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import ComponentVms, Ownership
@@ -89,6 +90,12 @@ class LibvirtHypervisor(Hypervisor):
 
     def hosts(self) -> list[str]:
         return [domains.HOST]
+
+    def locations(self) -> dict[int, str]:
+        return {}
+
+    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
+        return {}
 
     def why_unsuitable(self, plan: Plan) -> Iterator[str]:
         if finding := checks.too_old(self._virsh, plan.settings.cluster):

@@ -79,6 +79,9 @@ class LibvirtOwnership(Ownership):
     def locator(self, machine: Machine) -> dict[str, Any]:
         return {**self._login, "tag": self._plan.tag, "vm_id": machine.vm_id}
 
+    def clean_up_after(self, last_phase: Step) -> None:
+        return
+
     def _create_spec(self, machine: Machine, settings_hash: str) -> dict[str, Any]:
         plan = self._plan
         create_spec = xml.CreateSpec(

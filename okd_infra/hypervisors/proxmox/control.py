@@ -20,10 +20,11 @@ from okd_infra.hypervisors.proxmox import (
 )
 from okd_infra.hypervisors.proxmox.api import Api, ca_certificates_of
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
-from okd_infra.hypervisors.proxmox.state_repair import StateRepair, renew_credentials
+from okd_infra.hypervisors.proxmox.state_repair import VM, StateRepair, renew_credentials
 from okd_infra.onhelper.data_loss import OF_A_PVC
 from okd_infra.plan import Machine, Plan, storage_token
 from okd_infra.remote.access import Access
+from okd_infra.state.moves import SavedVm
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import ComponentVms, Ownership
@@ -100,6 +101,17 @@ class ProxmoxHypervisor(Hypervisor):
     def hosts(self) -> list[str]:
         return sorted(name for name, answers in self._proxmox.hosts().items() if answers)
 
+    def locations(self) -> dict[int, str]:
+        return guests.locations(Api(**self.login))
+
+    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
+        outputs = {int(vm["id"]): vm.get("outputs", {}) for vm in resources if vm["type"] == VM}
+        return {
+            vm_id: SavedVm(vm["nodeName"], (vm.get("smbios") or {}).get("serial", ""))
+            for vm_id, vm in outputs.items()
+            if isinstance(vm.get("nodeName"), str)  # another VM of the user's may hold secrets
+        }
+
     def why_unsuitable(self, plan: Plan) -> Iterator[str]:
         vms = self.vms()
         nodes = [vms[node.name] for node in plan.control_plane + plan.workers if node.name in vms]
@@ -158,8 +170,11 @@ class ProxmoxHypervisor(Hypervisor):
                 self._delete(host, "iso")
 
     def delete_images(self, keeping: Collection[str]) -> None:
-        for host in {helper.host for helper in self.plan.helpers if not helper.is_existing}:
-            self._delete(host, "import", keeping)
+        """Looks on all of the stack's hosts, because a helper may have been migrated."""
+        for host in set(self._settings.hosts).intersection(self.hosts()):
+            storage = self._proxmox.storages(host).get(self._settings.image_storage)
+            if storage and storage.is_active:
+                self._delete(host, "import", keeping)
 
     def repair_state(self, state: StateFile) -> Iterator[Repair]:
         return StateRepair(state, self.plan, self.login).all_repairs()

@@ -1,5 +1,6 @@
 """Looks up guests by VM id or tag, and changes or deletes our own without the provider."""
 
+import base64
 import re
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,11 @@ def list_guests(api: Api, vm_ids: Collection[int], tag: str | None = None) -> di
 
     with ThreadPoolExecutor(PARALLEL_READS) as threads:
         return {guest.vm_id: guest for guest in threads.map(look_up, tagged.union(vm_ids)) if guest}
+
+
+def locations(api: Api) -> dict[int, str]:
+    """Returns each guest's host, by id. Unlike the rest of the cluster's list, that never lags."""
+    return {each["vmid"]: each["node"] for each in api.get("cluster", "resources", type="vm")}
 
 
 def with_current_power(api: Api, guest: Guest) -> Guest:
@@ -77,6 +83,7 @@ def _read_guest(api: Api, entry: Mapping[str, Any]) -> Guest:
             tags=words_in(config.get("tags")),
             description=config.get("description", ""),
             uuid=uuid[1] if uuid else "",
+            serial=_serial(config.get("smbios1", "")),
             lock=config.get("lock"),
             obstacle=lock_obstacle(config.get("lock"), guest.vm_id),
             is_protected=bool(int(config.get("protection", 0))),
@@ -99,6 +106,14 @@ def _host_is_down(host: str, vm_id: int) -> str:
         f"have the new VM, run: mv {config} /etc/pve/qemu-server/\n"
         "  then run this command again"
     )
+
+
+def _serial(smbios: str) -> str:
+    """The provider encodes the serial number. One that was set by hand is of no use to us."""
+    found = re.search(r"\bserial=([^,]+)", smbios)
+    with suppress(ValueError):
+        return base64.b64decode(found[1]).decode() if found else ""
+    return ""
 
 
 def _is_disk(option: str, value: Any) -> bool:
