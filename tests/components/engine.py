@@ -90,7 +90,7 @@ def example(name):
 
 def attempt(values, *, after=None, answers=None, asks_the_lab=True, **options):
     """`answers` are to the program's questions to the lab, by their functions' names."""
-    unasked = dict.fromkeys(("ensure_dns", "volumes_of_nodes", "excess_rights"))
+    unasked = dict.fromkeys(("ensure_dns", "volumes_of_nodes", "excess_rights", "of_ids"))
     answers = {"_find_guests": _domains_made_by(after), **unasked, **(answers or {})}
 
     async def ask(_steps, question, *_given):

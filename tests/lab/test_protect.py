@@ -1,7 +1,5 @@
 """A destroy that is refused or that fails leaves every VM guarded. CI runs this on two engines."""
 
-import re
-
 import pytest
 
 from tests.lab.support import Rehearsal
@@ -50,8 +48,8 @@ def test_an_update_spares_whoever_has_the_id_of_a_vm_whose_removal_failed(lab):
     lab.proxmox.clear_faults()
 
     stranger = take_over(lab, "compute-1")
-    [line] = set(re.findall(r"pulumi state delete '(\S+)'", lab.failed_up()))
-    lab.pulumi("state", "delete", line, "--yes")
+    assert "run okd-infra repair" in lab.failed_up()
+    lab.say("repair")
     lab.up()
     assert stranger.running
 

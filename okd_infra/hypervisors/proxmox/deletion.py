@@ -1,28 +1,28 @@
-"""Deletes a lab's VMs in a destroy, instead of the provider.
+"""Deletes a lab's VMs and images in a destroy, instead of the provider.
 
 The provider deletes whichever VM has the saved id. If that fails, the pre-delete hook has already
 left the state, so a second try would be unchecked. This step both checks and deletes, and stays in
 the state until it has succeeded.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 from okd_infra.engine.last_result import last_result
-from okd_infra.engine.state_file import exported
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.base import Request
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.hypervisors.proxmox import disks, guests
 from okd_infra.hypervisors.proxmox.api import Api, unlock_advice
+from okd_infra.hypervisors.proxmox.client import Proxmox
 from okd_infra.remote.access import IF_STALE
 
 
 def note_vms(request: Request) -> dict[str, dict[str, str]]:
-    """Saves the name of every VM that was ever planned, by id, because a removal may fail."""
-    return {"vms": last_result().get("vms", {}) | request["vms"]}
+    """Saves all that was ever planned, as a removal may fail: VMs' names, and images' hosts."""
+    last = last_result()
+    return {key: last.get(key, {}) | request.get(key, {}) for key in ("vms", "images")}
 
 
 def delete_vms(request: Request) -> object:
@@ -32,11 +32,29 @@ def delete_vms(request: Request) -> object:
     except UserError as error:
         raise UserError(f"the VMs stay: {error}\n  {IF_STALE}") from None
     own = [g for g in found.values() if _is_own(g, names[str(g.vm_id)], request)]
+    delete_all(request, own)
+    delete_images(request["proxmox"], note_vms(request)["images"])
+    return {}
+
+
+def delete_all(request: Request, own: Iterable[Guest]) -> None:
+    delete = partial(_delete, Api(**request["proxmox"]), request)
     with ThreadPoolExecutor(4) as threads:
-        failures = list(filter(None, threads.map(partial(_delete, api, request), own)))
+        failures = list(filter(None, threads.map(delete, own)))
     if failures:
         raise UserError("\n".join(failures))
-    return {}
+
+
+def delete_images(login: Request, hosts: Mapping[str, str]) -> None:
+    """Deletes images, given by volume with their hosts. One on a host that is down stays."""
+    if not hosts:
+        return
+    proxmox = Proxmox(**login)
+    answers = proxmox.hosts()
+    for volume, host in hosts.items():
+        storage = volume.partition(":")[0]
+        if answers.get(host) and (found := proxmox.storages(host).get(storage)) and found.is_active:
+            proxmox.delete_volume(host, volume)
 
 
 def _is_own(guest: Guest, name: str, request: Request) -> bool:
@@ -84,29 +102,3 @@ def refuse_others_disks(guest: Guest, own_count: int) -> None:
             f"or, to lose their data, run on {guest.host}: "
             f"qm disk unlink {guest.vm_id} --idlist {','.join(slots)} --force 1"
         )
-
-
-def unguarded_foreign_vms(
-    api: Api, stack: str, owner_id: str, tag: str, former_ids: Collection[int]
-) -> list[tuple[Guest, str]]:
-    """Finds foreign VMs that have taken the id of a VM whose removal failed, with their URNs.
-
-    Pulumi would delete them. The state is read only if a foreign VM has such an id.
-    """
-    taken = {
-        vm_id: guest
-        for vm_id, guest in guests.list_guests(api, former_ids).items()
-        if not (guest.owner_tag.owner.id == owner_id if guest.owner_tag else tag in guest.tags)
-    }
-    if not taken:
-        return []
-    unguarded = _unguarded(exported(stack).get("resources", []), tag)
-    return [(taken[vm_id], urn) for vm_id, urn in unguarded if vm_id in taken]
-
-
-def _unguarded(resources: list[dict[str, Any]], tag: str) -> Iterator[tuple[int, str]]:
-    guarded = {r["parent"] for r in resources if r.get("inputs", {}).get("delete") == "guard-vm"}
-    for resource in resources:
-        inputs = resource.get("inputs", {})
-        if "vmId" in inputs and tag in inputs.get("tags", ()) and resource["parent"] not in guarded:
-            yield int(inputs["vmId"]), resource["urn"]

@@ -1,21 +1,22 @@
-"""The workstation steps that resize a VM's disks and check a VM before it is deleted.
+"""The workstation steps that resize a VM and check it before it is deleted.
 
 The guard is a pre-delete hook: it runs when its own resource is deleted, with the saved inputs. So
-it runs before the VM is deleted, whatever flags Pulumi was given.
+it runs before the VM is deleted, whatever flags Pulumi was given. A VM that an edit can remove is
+also deleted by its guard, because the provider would not find it after a migration.
 """
 
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.base import Request
 from okd_infra.hypervisors.owner_tags import Guest, is_owned
-from okd_infra.hypervisors.proxmox import deletion, disks, guests, storage_access
+from okd_infra.hypervisors.proxmox import deletion, disks, guests, moved_vms, storage_access
 from okd_infra.hypervisors.proxmox.api import Api
 from okd_infra.remote.access import IF_STALE
 
 
 def resize_disks(request: Request, done: Request) -> object:
-    """Applies new disks to the VMs whose request has changed, and returns what was applied."""
+    """Applies new disks, and any edit of a VM that has moved. Returns what was applied."""
     api, wanted = Api(**request["proxmox"]), request["vms"]
-    changed = {name: vm for name, vm in wanted.items() if done.get(name) != vm}
+    changed = {name: vm for name, vm in wanted.items() if _is_due(vm, done.get(name, {}))}
     found = guests.list_guests(api, [vm["vm_id"] for vm in changed.values()])
     for name, vm in changed.items():
         guest = found.get(vm["vm_id"])
@@ -24,15 +25,22 @@ def resize_disks(request: Request, done: Request) -> object:
             own_count = len(done[name]["disks"]) if is_known else None
             for change in disks.changes(guest.disks, vm["disks"], own_count):
                 guests.change(api, guest, change)
+            if vm.get("has_moved"):
+                moved_vms.edit(api, guest, vm, done[name] if is_known else {})
             if "driver" in vm:
                 driver = Api(**request["proxmox"] | {"token": request["storage_token"]})
                 storage_access.grant_on_vm(api, driver, guest.vm_id)
         elif name in done:
             raise UserError(
-                f"the disks of {name} cannot be changed: its VM is gone, or its host is off\n"
+                f"{name} cannot be changed: its VM is gone, or its host is off\n"
                 "  start the host, or run: pulumi up --refresh"
             )
     return {"vms": wanted}
+
+
+def _is_due(vm: Request, done: Request) -> bool:
+    has_new_disks = any(vm.get(key) != done.get(key) for key in ("uuid", "disks", "driver"))
+    return has_new_disks or moved_vms.is_due(vm, done)
 
 
 def data_disks(request: Request) -> list[str] | None:
@@ -54,6 +62,8 @@ def guard_vm(request: Request) -> object:
         deletion.refuse_unless_deletable(guest)  # fail now: the guard runs only once
         if own_count := request.get("disks"):
             deletion.refuse_others_disks(guest, own_count)
+        if request.get("deletes"):
+            guests.destroy(Api(**request["proxmox"]), guest)
         return {}
     if not guest.host:
         raise UserError(

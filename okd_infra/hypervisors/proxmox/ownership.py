@@ -6,9 +6,9 @@ delete.
 """
 
 import asyncio
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -31,10 +31,19 @@ from okd_infra.hypervisors.ownership import (
     refuse,
     reported,
 )
-from okd_infra.hypervisors.proxmox import deletion, storage_access, vm_updates, vms
+from okd_infra.hypervisors.proxmox import (
+    deletion,
+    departures,
+    moved_vms,
+    storage_access,
+    vm_updates,
+    vms,
+)
 from okd_infra.hypervisors.proxmox.api import Api
+from okd_infra.hypervisors.proxmox.client import Proxmox
 from okd_infra.hypervisors.proxmox.guests import list_guests
 from okd_infra.plan import Machine, storage_token
+from okd_infra.state.facts import replaced_helpers
 
 # Standalone components share their site's provider and images.
 _FACTORIES: WeakKeyDictionary[LabContext, vms.Factory] = WeakKeyDictionary()
@@ -67,12 +76,14 @@ class ProxmoxOwnership(Ownership):
         else:
             suffix = pulumi.Output.from_input("")
         suffix = self.after_check(suffix)
-        image = self._factory.image(machine.host, suffix, [preflight], self._provider)
+        image, earlier = None, [preflight, *self._sweep]
+        if host := self._image_hosts.get(machine.name):
+            image = self._factory.image(host, suffix, earlier, self._provider)
         vm = self._factory.helper(
             f"{name}-vm",
-            machine,
+            replace(machine, host=host or machine.host),
             image=image,
-            description=self._description_after_recheck(machine, [image]),
+            description=self._description_after_recheck(machine, [image] if image else []),
             parent=parent,
             provider=self._provider,
             after=[*after, *self._sweep],
@@ -92,7 +103,7 @@ class ProxmoxOwnership(Ownership):
     ) -> CreatedVm:
         vm = self._factory.node(
             f"{name}-vm",
-            machine,
+            replace(machine, host=machine.current_host),
             token=token,
             iso=iso,
             description=self._description_after_recheck(machine, after),
@@ -114,6 +125,7 @@ class ProxmoxOwnership(Ownership):
                     "uuid": uuid_of[machine.name],
                     "disks": [asdict(disk) | {"cache": cache} for disk in machine.disks],
                     **({"driver": driver.partition("=")[0]} if machine in driver_nodes else {}),
+                    **moved_vms.request(self._plan, machine),
                 }
                 for machine in self._machines
                 if machine.name in uuids
@@ -126,6 +138,12 @@ class ProxmoxOwnership(Ownership):
     def locator(self, machine: Machine) -> dict[str, Any]:
         return {"proxmox": self._login, "tag": self._plan.tag, "vm_id": machine.vm_id}
 
+    def clean_up_after(self, last_phase: Step) -> None:
+        if self._machines and self._sweep_step and not pulumi.runtime.is_dry_run():
+            swept = self._sweep_step.result
+            known = pulumi.Output.all(last_phase.is_done, self.id, swept, self._left_behind)
+            _: pulumi.Output[None] = known.apply(self._clean_up)
+
     @cached_property
     def _storage_token(self) -> str:
         """The storage driver's token. Empty unless a storage class uses Proxmox."""
@@ -134,48 +152,90 @@ class ProxmoxOwnership(Ownership):
 
     @cached_property
     def _sweep(self) -> list[pulumi.Resource]:
+        return [self._sweep_step.resource] if self._sweep_step else []
+
+    @cached_property
+    def _sweep_step(self) -> Step | None:
         """The step that deletes a Cluster's VMs in a destroy. Created first, it is deleted last."""
         if not (lifetime := self._lab.lifetime):
-            return []
+            return None
         names = {str(machine.vm_id): self._plan.vm_name(machine) for machine in self._machines}
         disks = {str(machine.vm_id): len(machine.disks) for machine in self._machines}
         request = {"proxmox": self._login, "tag": self._plan.tag, "vms": names, "disks": disks}
         step = self._steps.on_workstation(
             f"{self._component}-sweep",
-            self.after_check(self.id).apply(lambda owner_id: request | {"owner": owner_id}),
+            self.after_check(self.id).apply(
+                lambda owner_id: request | {"owner": owner_id, "images": self._images(owner_id)}
+            ),
             create="note-vms",
             delete="delete-vms",
             parent=self._parent,
             after=[lifetime],
             delete_before_replace=True,
         )
-        _: pulumi.Output[None] = step.result.apply(self._refuse_unguarded)
-        return [step.resource]
+        self._left_behind: pulumi.Output[list[Guest]] = step.result.apply(self._check_removed)
+        return step
 
-    async def _refuse_unguarded(self, result: Mapping[str, Any]) -> None:
-        """Raises if Pulumi would delete a foreign VM that has the id of a removed VM.
+    @cached_property
+    def _image_hosts(self) -> dict[str, str]:
+        """The host of each helper's image. A helper that has left a dead host needs none for now.
 
-        After a failed removal, the VM is still in the state, but its guard is not.
+        A refresh forgets an image on that host, and no update could download it there again.
         """
+        helpers = [machine for machine in self._machines if machine.role == "helper"]
+        if self._previous.is_adopting:  # the provider must be given the host that the VM is on
+            return {helper.name: helper.current_host for helper in helpers}
+        away = {helper.name for helper in helpers if helper.host != helper.current_host}
+        answers = None
+        if away and self._factory.deletes_images:
+            with suppress(UserError):  # the ownership check reports that
+                answers = internals.awaited(self._steps.ask(Proxmox(**self._login).hosts))
+        dead = {helper.host for helper in helpers if answers and not answers.get(helper.host)}
+        return {h.name: h.host for h in helpers if not (h.name in away and h.host in dead)}
+
+    def _images(self, owner_id: str) -> dict[str, str]:
+        """Returns the host of each planned image that the provider does not delete, by volume."""
+        folder = f"{self._plan.proxmox.image_storage}:import"
+        return {
+            f"{folder}/{self._factory.image_file(host, f'-{owner_id}')}": host
+            for host in self._image_hosts.values()
+            if self._factory.deletes_images
+        }
+
+    async def _check_removed(self, swept: Mapping[str, Any]) -> list[Guest]:
+        """Checks the VMs that were once planned. Returns those that Pulumi would leave behind."""
         planned = {machine.vm_id for machine in self._machines}
-        if not (former := set(map(int, result.get("vms", {}))) - planned):
-            return
-        stack = f"{pulumi.get_organization()}/{self._stack}"
+        found = await self._checked_departures(set(map(int, swept.get("vms", {}))) - planned)
+        return [each.guest for each in found if each.is_left_behind]
+
+    async def _checked_departures(self, vm_ids: Collection[int]) -> list[departures.Departure]:
+        """Raises if the provider would delete a foreign VM, or would not find one of ours."""
+        if not vm_ids:
+            return []
         owner_id = await internals.value_of(self.id) or ""
-        arguments = self._api, stack, owner_id, self._plan.tag, former
+        arguments = self._api, internals.stack_name(), owner_id, self._plan.tag, vm_ids
         try:
-            found = await self._steps.ask(deletion.unguarded_foreign_vms, *arguments) or []
+            found = await self._steps.ask(departures.of_ids, *arguments) or []
         except UserError as error:
             if pulumi.runtime.is_dry_run():
-                return  # _list_guests has already warned that Proxmox does not answer
+                return []  # _list_guests has already warned that Proxmox does not answer
             raise pulumi.RunError(str(error)) from None
-        message = "Pulumi would delete VM {0.vm_id}, {0}, which has the id of a VM that was removed"
-        refuse(
-            [
-                Problem("", message.format(guest), f"run: pulumi state delete {shlex.quote(urn)}")
-                for guest, urn in found
-            ]
-        )
+        refuse([problem for each in found for problem in each.problems()])
+        return found
+
+    async def _clean_up(self, known: Sequence[Any]) -> None:
+        is_done, owner_id, swept, left_behind = known
+        if not is_done:
+            return
+        planned = self._images(owner_id)
+        images = {key: host for key, host in swept.get("images", {}).items() if key not in planned}
+        try:
+            if left_behind:
+                await self._steps.ask(deletion.delete_all, {"proxmox": self._login}, left_behind)
+            if images:
+                await self._steps.ask(deletion.delete_images, self._login, images)
+        except UserError as error:
+            raise pulumi.RunError(str(error)) from None
 
     @cached_property
     def _api(self) -> Api:
@@ -217,9 +277,17 @@ class ProxmoxOwnership(Ownership):
         about = self.locator(machine) | {"name": self._plan.vm_name(machine)}
         if machine.role != "worker":  # a worker's disks are protected by deleteData instead
             about["disks"] = len(machine.disks)
+        if deletes := self._factory.is_deleted_by_guard(machine):
+            about["deletes"] = True
         request = pulumi.Output.all(owner=self.id, uuid=uuid).apply(lambda known: known | about)
         guard = self._steps.before_deleting(
-            f"{name}-guard", "guard-vm", request, uuid, parent=parent
+            f"{name}-guard",
+            "guard-vm",
+            request,
+            uuid,
+            parent=parent,
+            # A replacement of such a guard deletes the VM, so it must pass the other hooks.
+            delete_before_replace=deletes or None,
         )
         confirmed = asyncio.ensure_future(self._confirm_created(machine, vm.description, guard))
         # Whatever uses the VM is deleted before the guard, so the guard stays if one of them
@@ -253,6 +321,8 @@ class ProxmoxOwnership(Ownership):
         provider_id = await internals.value_of(owner_id_of(provider)) if provider else ""
         refuse(list(self._other_provider(provider_id, guests)))
         await self._refuse_exposed_storage()
+        if before := self._previous.record and self._previous.record.applied_plan():
+            await self._checked_departures([h.vm_id for h in replaced_helpers(before, self._plan)])
         if check.owner.id and not pulumi.runtime.is_dry_run():
             await self._update_vms(check.owner.id, provider_id or "", guests)
         planned = [guests[m.vm_id] for m in self._machines if m.vm_id in guests]

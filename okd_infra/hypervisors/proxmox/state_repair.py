@@ -111,6 +111,7 @@ class StateRepair:
             "outputs": known,
             "parent": guard["parent"],
             "provider": f"{provider['urn']}::{provider['id']}",
+            "retainOnDelete": request_of(guard).get("deletes", False),
             **self._destroy_options(guard),
         }
         self._state.resources.insert(self._state.resources.index(guard), vm)
