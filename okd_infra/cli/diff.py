@@ -9,7 +9,7 @@ import typer
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
 from okd_infra.config.keys import public_half
 from okd_infra.errors import ConfigError
-from okd_infra.operations import drift, waiting_edits
+from okd_infra.operations import drift, placement, waiting_edits
 from okd_infra.operations.deployment import open_deployment
 from okd_infra.state import edits
 from okd_infra.state.changes import format_changes
@@ -26,6 +26,8 @@ def diff(
 ) -> None:
     """List what pulumi up would change, and any drift. Exits with 2 if pulumi up would refuse."""
     deployment = open_deployment(stack, config_file, cluster)
+    if not no_drift:
+        deployment = placement.for_host_edits(deployment)
     document, record = deployment.document, deployment.record
     checked = waiting_edits.edited(deployment)
     changes = waiting_edits.next_changes(deployment, checked)

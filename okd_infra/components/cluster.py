@@ -74,6 +74,8 @@ class Cluster(pulumi.ComponentResource):
         if phases.has_addons:
             self._add_addon_removal_hook()
         converged = phases.add_converge(prepared, self.nodes)
+        if not deployed:  # a command's update deletes nothing
+            self.site.cluster_ownership.clean_up_after(converged)
 
         self.kubeconfig: pulumi.Output[str] = self._credential(converged, "kubeconfig")
         # A stack from 0.1.0 keeps its kubeconfig unchanged. Otherwise Pulumi could replace every

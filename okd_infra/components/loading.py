@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import pulumi
 
+from okd_infra.components import following
 from okd_infra.components.args import Args
 from okd_infra.components.site import stack_document
 from okd_infra.config.keys import public_half
@@ -52,7 +53,10 @@ def load_cluster(
             raise ConfigError("The program", [renamed(previous.former_names[0], name)])
         if previous.reinstall_state:
             return Loaded(_load_for_reinstall(document, previous.reinstall_state), None, previous)
-        return Loaded(*_load_and_review(document, record), previous)
+        checked, record = _load_and_review(document, record)
+        if previous.record and record:
+            previous = replace(previous, record=replace(previous.record, history=record.history))
+        return Loaded(checked, record, previous)
 
 
 def _refuse_undecrypted(outputs: Mapping[str, Any]) -> None:
@@ -80,6 +84,7 @@ def _load_deployed(deployed: Deployed, record: Record | ReinstallState) -> Loade
     assert isinstance(record, Record)
     secrets = Secrets.model_validate(deployed.secrets)
     record = record.with_keys([deployed.secrets["sshPrivateKey"]])
+    record = following.with_moves(record, deployed.plan(record.history), secrets)
     checked = Checked(deployed.plan(record.history), secrets, warnings=())
     is_adopting = json.loads(os.environ.get(ADOPTION, "{}")).get("tag") == checked.plan.tag
     return Loaded(checked, record, _previous_state(record, is_adopting=is_adopting), deployed)
@@ -141,7 +146,11 @@ def _load_and_review(document: Document, record: Record | None) -> tuple[Checked
     """Loads the settings, and refuses the edits that the installed cluster does not allow."""
     checked = load(document, record.history if record else None, live=True, now=datetime.now(UTC))
     private_key = str(checked.secrets.ssh_private_key)
-    record = record and record.with_keys([private_key])
+    if record:
+        record = following.with_moves(
+            record.with_keys([private_key]), checked.plan, checked.secrets
+        )
+        checked = replace(checked, plan=replace(checked.plan, history=record.history))
     found = edits.review(checked.plan, public_half(private_key), record, checked.secrets)
     problems = document.located(found)
     if not all(problem.is_warning for problem in problems):

@@ -296,7 +296,12 @@ class NodeSizes(Sizes):
     """PCI devices of the host to pass through."""
     nics: Annotated[
         Annotated[tuple[Nic, ...], Field(max_length=7)] | None,
-        on.per_machine(on.update("Changes the extra NICs of {machines}.")),
+        on.per_machine(
+            on.update(
+                "Changes the extra NICs of {machines}. "
+                "A new bridge, VLAN or MTU briefly cuts that link, on all of them at once."
+            )
+        ),
     ] = None
     """Extra NICs. Each gets a route only to its own network."""
 

@@ -17,10 +17,11 @@ from okd_infra.onhelper import paths
 from okd_infra.operations import pulumi_up, updating
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
-from okd_infra.plan import History
+from okd_infra.plan import History, Plan
 from okd_infra.remote.access import Access
 from okd_infra.remote.ssh import Shell
 from okd_infra.render import serving
+from okd_infra.state import moves
 from okd_infra.state.key_material import KeyMaterial
 from okd_infra.state.migrate import keys_from_ssh_key
 from okd_infra.state.record import ADOPTION, Record
@@ -122,7 +123,7 @@ def _new_record(access: Access, guests: Mapping[str, Guest], keys: KeyMaterial) 
         is_installed=True,
     )
     return Record.after_update(
-        replace(plan, history=history),
+        _with_origins(access, replace(plan, history=history), guests, keys),
         public_half(access.private_key),
         None,
         keys=keys,
@@ -131,6 +132,18 @@ def _new_record(access: Access, guests: Mapping[str, Guest], keys: KeyMaterial) 
         attempt=datetime.now(UTC).isoformat(),
         finished=saved["finished"],
     )
+
+
+def _with_origins(
+    access: Access, plan: Plan, guests: Mapping[str, Guest], keys: KeyMaterial
+) -> Plan:
+    """Finds the hosts that migrated helpers were created on, or Pulumi would replace them."""
+    planned = {machine.name: machine.host for machine in plan.machines}
+    plan = replace(plan, history=replace(plan.history, hosts=planned))
+    serials = {name: guest.serial for name, guest in guests.items()}
+    hosts = {*plan.hardware.hosts, *access.hypervisor.hosts()}
+    origins = moves.origins_of(plan, serials, keys.serial_key, hosts)
+    return replace(plan, history=replace(plan.history, origins=origins))
 
 
 def _delete_former_images(deployment: Deployment) -> None:

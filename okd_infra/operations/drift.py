@@ -14,7 +14,9 @@ from okd_infra.engine.state_file import Repair
 from okd_infra.errors import UserError, counted
 from okd_infra.hypervisors.owner_tags import Guest, is_owned
 from okd_infra.onhelper import protocol
+from okd_infra.operations import placement
 from okd_infra.operations.deployment import Deployment
+from okd_infra.operations.replugging import Replugs
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote import ssh
 from okd_infra.remote.access import Access
@@ -204,7 +206,7 @@ def of_vms(deployment: Deployment) -> Drift:
     begun = resolve(latest) if latest and _is_update_unfinished(deployment) else None
     with drift.or_unknown("vm", "the VMs"), ThreadPoolExecutor(8) as threads:
         guests = access.hypervisor.list_guests([machine.vm_id for machine in access.plan.vms])
-        compare = partial(_of_vm, deployment, guests, begun)
+        compare = partial(_of_vm, deployment, guests, begun, Replugs(access))
         for part in threads.map(compare, access.plan.vms):
             drift.differences += part.differences
             drift.unknown += part.unknown
@@ -213,7 +215,11 @@ def of_vms(deployment: Deployment) -> Drift:
 
 
 def _of_vm(
-    deployment: Deployment, guests: dict[int, Guest], begun: Plan | None, machine: Machine
+    deployment: Deployment,
+    guests: dict[int, Guest],
+    begun: Plan | None,
+    replugs: Replugs,
+    machine: Machine,
 ) -> Drift:
     """`begun` is the plan of an unfinished update. What that may have changed is no drift."""
     access, state, name = deployment.access, deployment.state, machine.name
@@ -237,11 +243,13 @@ def _of_vm(
         also_wrong = {each.aspect for each in access.hypervisor.differences(begun, later, guest)}
         found = [each for each in found if each.aspect in also_wrong]
     drift = Drift()
-    for each in found:
+    for each in (*found, *placement.differences(access.plan, machine, guest.host)):
         repair = None
-        if each.put_back:
+        if act := each.put_back:
+            if each.interrupts and guest.is_running:
+                act = partial(replugs.run, machine, act)
             planned = f"change the VM {name} back, where {each.message}"
-            repair = Repair(planned, f"{name}: put back {each.aspect}", each.put_back)
+            repair = Repair(planned, f"{name}: put back {each.aspect}", act)
         fix = each.fix or _REPAIR
         drift.differences.append(Difference("vm", name, each.message, repair, fix, each.interrupts))
     # With drift, a restart would apply the change that was made by hand.

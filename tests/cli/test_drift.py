@@ -10,6 +10,7 @@ from okd_infra.cli.diff import diff
 from okd_infra.engine.state_file import renew, request_of
 from okd_infra.errors import UserError
 from okd_infra.onhelper.protocol import ClusterView, Observation
+from okd_infra.operations import replugging
 from okd_infra.operations.consent import DryRunEnded
 from tests.cli.test_operations import deployed, lab, user  # noqa: F401
 
@@ -187,3 +188,18 @@ def test_check_and_the_list_of_backups_print_json(well, capsys):
     [error] = (p for p in json.loads(capsys.readouterr().out)["problems"] if p["level"] == "error")
     assert (end.value.exit_code, error["key"]) == (2, "controlPlane.memroy")
     assert problems(capsys)[0][1].endswith("pulumi up: controlPlane.memroy")
+
+
+def test_a_repair_replugs_no_further_nic_while_a_machine_stays_cut_off(well, monkeypatch):
+    first, second = (well.proxmox.vm(f"okd-data-{number}") for number in (1, 2))
+    for vm in (first, second):
+        vm.config["net0"] = vm.config["net0"].replace("mtu=1500", "mtu=1")
+    monkeypatch.setattr(replugging, "RETURN_SECONDS", 0)
+    well.proxmox.listeners.append(lambda _event: setattr(well.helper, "is_up", False))
+    with pytest.raises(UserError, match=r"(?s)data-1 does not answer.*data-2 keeps its NIC"):
+        inspection.repair(yes=True)
+    assert ["replug" in well.proxmox.actions(vm.id) for vm in (first, second)] == [True, False]
+    well.proxmox.listeners.clear()
+    well.helper.is_up = True
+    inspection.repair(yes=True)
+    assert "mtu=1500" in second.config["net0"]

@@ -10,6 +10,7 @@ import pulumi_proxmoxve as proxmox
 
 from okd_infra.distros import helper_image
 from okd_infra.hypervisors.ownership import LabContext
+from okd_infra.hypervisors.proxmox import moved_vms
 from okd_infra.hypervisors.proxmox.client import EMPTY_DRIVE, SLOT
 from okd_infra.hypervisors.proxmox.state_repair import VM
 from okd_infra.plan import Machine
@@ -52,7 +53,7 @@ def warn_unless_sized(vm: Vm, machine: Machine) -> None:
         if (cpu["cores"], memory["dedicated"]) != (machine.cores, machine.memory_mib):
             pulumi.log.warn(f"{machine.name} lacks its new size; run pulumi up once more", vm)
 
-    if not pulumi.runtime.is_dry_run():
+    if not (pulumi.runtime.is_dry_run() or machine.moved_to):
         pulumi.Output.all(vm.cpu, vm.memory).apply(compare)
 
 
@@ -64,6 +65,8 @@ class Factory:
         self._serial_key = lab.serial_key
         self._unfinished = lab.previous.is_unfinished
         self._lifetime = lab.lifetime
+        # `deletion` leaves an image on a host that is down, where the provider would fail.
+        self.deletes_images = bool(lab.lifetime) and lab.previous.names_images
         self._images: dict[str, proxmox.download.File] = {}
 
     @cached_property
@@ -76,6 +79,23 @@ class Factory:
             opts=pulumi.ResourceOptions(parent=self._parent),
         )
 
+    def is_deleted_by_guard(self, machine: Machine) -> bool:
+        """Whether an edit can remove this VM. The provider would not find it after a migration."""
+        is_removable = machine.role != "control-plane" and machine.ip != self._plan.helpers[0].ip
+        return is_removable and bool(self._lifetime)
+
+    def image_file(self, host: str, owner_suffix: str) -> str:
+        # Pulumi creates a replacement before it deletes the old file, so the names must differ.
+        # On shared storage, each host needs its own name too.
+        url, sha256 = self._image_source
+        version = hashlib.sha256(f"{url} {sha256}".encode()).hexdigest()[:8]
+        return f"{self._plan.tag}-{host}-{version}{owner_suffix}.qcow2"
+
+    @property
+    def _image_source(self) -> tuple[str, str | None]:
+        helper = self._plan.settings.helper
+        return helper_image(helper.os, helper.image_url, helper.image_sha256)
+
     def image(
         self,
         host: str,
@@ -84,26 +104,25 @@ class Factory:
         provider: Provider,
     ) -> proxmox.download.File:
         if host not in self._images:
-            helper = self._plan.settings.helper
-            url, sha256 = helper_image(helper.os, helper.image_url, helper.image_sha256)
-            # Pulumi creates a replacement before it deletes the old file, so the names must differ.
-            # On shared storage, each host needs its own name too.
-            version = hashlib.sha256(f"{url} {sha256}".encode()).hexdigest()[:8]
+            url, sha256 = self._image_source
             self._images[host] = proxmox.download.File(
                 f"{self._name}-image-{host}",
                 node_name=host,
                 datastore_id=self._settings.image_storage,
                 content_type="import",
                 url=url,
-                file_name=pulumi.Output.concat(
-                    self._plan.tag, f"-{host}-{version}", owner_suffix, ".qcow2"
-                ),
+                file_name=owner_suffix.apply(lambda suffix: self.image_file(host, suffix)),
                 checksum=sha256,
                 checksum_algorithm="sha256" if sha256 else None,
                 overwrite=False,  # the image behind a "latest" URL changes
                 overwrite_unmanaged=True,  # an interrupted update may have left this file
                 upload_timeout=1800,
-                opts=self._options(provider, parent=self._parent, depends_on=list(after)),
+                opts=self._options(
+                    provider,
+                    parent=self._parent,
+                    depends_on=list(after),
+                    retain_on_delete=self.deletes_images or None,
+                ),
             )
         return self._images[host]
 
@@ -112,7 +131,7 @@ class Factory:
         name: str,
         machine: Machine,
         *,
-        image: proxmox.download.File,
+        image: proxmox.download.File | None,
         description: pulumi.Input[str],
         parent: pulumi.Resource,
         provider: Provider,
@@ -126,7 +145,8 @@ class Factory:
         }
         servers = [str(server) for server in plan.upstream_dns[:_MOST_CLOUD_INIT_SERVERS]]
         [disk] = self._disks(machine)
-        disk["import_from"] = image.id
+        if image:
+            disk["import_from"] = image.id
         return proxmox.VmLegacy(
             name,
             **self._common(machine),
@@ -156,6 +176,7 @@ class Factory:
                 replace_on_changes=["smbios.serial"],
                 delete_before_replace=True,
                 protect=holds_volumes or None,
+                retain_on_delete=self.is_deleted_by_guard(machine) or None,
             ),
         )
 
@@ -206,6 +227,7 @@ class Factory:
                 ignore_changes=[*self._ignored(machine), "smbios"],
                 delete_before_replace=True,  # or the provider would adopt the old VM
                 protect=(settings.protect and machine.role == "control-plane") or None,
+                retain_on_delete=self.is_deleted_by_guard(machine) or None,
             ),
         )
 
@@ -216,7 +238,8 @@ class Factory:
         failed.
         """
         power = [] if self._unfinished(machine) else _POWER
-        return _CHANGED_WITHOUT_PROVIDER + _ONLY_FOR_NEW_VMS + power
+        hardware = moved_vms.INPUTS if machine.moved_to else []
+        return _CHANGED_WITHOUT_PROVIDER + _ONLY_FOR_NEW_VMS + power + hardware
 
     def _common(self, machine: Machine) -> dict[str, Any]:
         plan, settings = self._plan, self._settings
