@@ -6,14 +6,15 @@ import subprocess
 from . import options, tags
 from .access import Token
 
-PROGRAMS = ("pveum", "pvesm", "pvesh", "qm", "systemctl", "mv")
+PROGRAMS = ("pveum", "pvesm", "pvesh", "qm", "ha-manager", "systemctl", "mv")
+RECORD = "record() { printf '%s\\0' \"$@\"; echo; }\n"
 
 
 def run(proxmox, line, host=None):
-    recorders = "".join(
-        f"{name}() {{ printf '%s\\0' {name} \"$@\"; echo; }}\n" for name in PROGRAMS
+    recorders = "".join(f"alias {name}='record {name}'\n" for name in PROGRAMS)
+    shell = subprocess.run(
+        ["sh", "-ec", RECORD + recorders + line], capture_output=True, check=True
     )
-    shell = subprocess.run(["sh", "-ec", recorders + line], capture_output=True, check=True)
     for record in shell.stdout.decode().splitlines():
         words = record.split("\0")[:-1]
         first = next((i for i, word in enumerate(words) if word.startswith("--")), len(words))
@@ -57,6 +58,8 @@ def _apply(proxmox, command, flags, host):
             access = options.properties(flags["--user-tag-access"])
             proxmox.tag_policy.user_allow = access.get("user-allow", "free")
             proxmox.tag_policy.allow_list = tags.split(access.get("user-allow-list"))
+        case ["ha-manager", "set", sid]:
+            proxmox.ha.request_state(int(sid.removeprefix("vm:")), flags["--state"])
         case ["qm", "unlock", vm_id]:
             proxmox.vm(int(vm_id)).lock = None
         case ["qm", "set", vm_id] if flags.keys() == {"--protection"}:

@@ -15,6 +15,7 @@ from . import console, host_power
 from .access import Token
 from .boot import IdleMachine
 from .errors import Refusal
+from .ha import Ha
 from .hosts import Bridge, Host
 from .server import Handler
 from .storages import disk_storage, file_storage
@@ -92,6 +93,7 @@ class Proxmox:
         for name in set(for_disks) & set(for_files):
             self.storages[name].content.add("images")
         self.pools = set(filter(None, [stack.get("proxmox.pool")]))
+        self.ha = Ha(self)
         self.tasks = {}
         self.journal = []
         self.listeners = []  # each is called with every new Event
@@ -109,6 +111,7 @@ class Proxmox:
 
     def close(self):
         self._server.close()
+        self.ha.close()
         for task in list(self.tasks.values()):
             task.wait(5)
         for vm in list(self.vms.values()):
@@ -165,16 +168,18 @@ class Proxmox:
         """The host and its guests die at once, and nobody is told."""
         host_power.cut_power(self, self.hosts[host])
 
-    def shut_down(self, host):
+    def shut_down(self, host, *, is_reboot=False):
         """The host shuts its guests down, and is off when this returns."""
-        host_power.shut_down(self, self.hosts[host])
+        with self.ha.host_going_down(host, is_reboot=is_reboot):
+            host_power.shut_down(self, self.hosts[host])
 
     def power_on(self, host):
         """The host is back, and starts the guests that are set to start at boot."""
         host_power.power_on(self, self.hosts[host])
+        self.ha.host_is_back(host)
 
     def reboot(self, host, off_for=0):
-        self.shut_down(host)
+        self.shut_down(host, is_reboot=True)
         time.sleep(off_for)
         self.power_on(host)
 

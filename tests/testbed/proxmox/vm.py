@@ -20,7 +20,6 @@ class Vm:
         self.config = {}
         self.pending = {}  # None deletes the option
         self.snapshots, self.snapshot_configs = {}, {}
-        self.managed_by_ha = False  # its host then neither starts it at boot nor shuts it down
         self.pool = None
         self.machine = None
         self._lock = threading.RLock()
@@ -29,6 +28,11 @@ class Vm:
     @property
     def name(self):
         return self.config.get("name", f"VM {self.id}")
+
+    @property
+    def managed_by_ha(self):
+        """If so, its host neither starts it at boot nor shuts it down."""
+        return self.proxmox.ha.manages(self.id)
 
     @property
     def config_file(self):
@@ -176,7 +180,10 @@ class Vm:
     def destroy(self, *, unreferenced=False):
         """Also what a test calls to delete the VM behind Pulumi's back."""
         self.record("destroy")  # first, so that a listener sees what goes with it
-        self.discard(unreferenced=unreferenced)
+        with self.proxmox.ha.lock:
+            self.discard(unreferenced=unreferenced)
+            if self.id in self.proxmox.ha.resources:
+                self.proxmox.ha.remove(self.id)
 
     def discard(self, *, unreferenced=True):
         """Of the volumes with its id, those in its config go. So do its permissions."""

@@ -22,6 +22,14 @@ class Node:
         self.running, self._must_reboot = True, False
         threading.Thread(target=self._run, daemon=True).start()
 
+    @property
+    def address(self):
+        return self._record.address
+
+    def agent_answers(self):
+        """The installed system of every release has the guest agent. Not every live system has."""
+        return self._record.boots[-1:] == ["disk"] and bool(self.address)
+
     def shut_down(self):
         self._record.clean_shutdowns += self._power_off(abruptly=False)
 

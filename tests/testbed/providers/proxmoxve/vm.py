@@ -21,7 +21,7 @@ NEEDS_REBOOT = re.compile(
     r"|memory|name|operatingSystem|rngs|scsiHardware|serialDevices|smbios|tabletDevice|vga)\b.*"
     r"|disks\[\d+\]\.(aio|cache|discard|iothread|ssd)"
 )
-LONGEST_AGENT_WAIT = 30
+LONGEST_AGENT_WAIT, LONGEST_POWER_WAIT = 30, 60
 SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -92,7 +92,7 @@ class Vm(Resource):
             imported = [disk for disk in vm.get("disks", []) if disk.get("importFrom")]
             self._resize(vm, {disk["interface"]: disk["size"] for disk in imported})
             if vm["started"] and not self._is_running(vm):
-                self._api.task("POST", f"{_path(vm)}/status/start")
+                self._start(vm)
             return self.read(vm)
 
     def read(self, state):
@@ -139,7 +139,7 @@ class Vm(Resource):
                     self._decline_reboot(vm, growth)
             self._resize(vm, growth)
             if vm["started"] and not self._is_running(vm):
-                self._api.task("POST", f"{_path(vm)}/status/start")
+                self._start(vm)
             elif state["started"] and not vm["started"] and self._is_running(vm):
                 self._power_off(vm)
             return self.read(vm)
@@ -170,6 +170,19 @@ class Vm(Resource):
         else:
             request = {"forceStop": 1, "timeout": vm.get("timeoutShutdownVm", 1800)}
             self._api.task("POST", f"{_path(vm)}/status/shutdown", request)
+        self._await_power(vm, is_running=False)
+
+    def _start(self, vm):
+        self._api.task("POST", f"{_path(vm)}/status/start")
+        self._await_power(vm, is_running=True)
+
+    def _await_power(self, vm, *, is_running):
+        """For an HA guest, the task has only queued a request."""
+        deadline = time.monotonic() + LONGEST_POWER_WAIT
+        while self._is_running(vm) != is_running:
+            if time.monotonic() > deadline:
+                raise Failure(f'timeout while waiting for the state of VM "{vm["vmId"]}"')
+            time.sleep(0.2)
 
     def _decline_reboot(self, vm, growth):
         disabled = "automatic reboots are disabled by 'reboot_after_update = false'"
@@ -201,7 +214,10 @@ class Vm(Resource):
         while time.monotonic() < deadline:
             try:
                 self._api.call("POST", f"{_path(vm)}/agent/ping")
-            except ApiError:
+            except ApiError as error:
+                if error.status == 403:
+                    self.log("WARNING", "error waiting for network interfaces from QEMU agent")
+                    return
                 time.sleep(0.5)
             else:
                 return

@@ -101,6 +101,8 @@ def observed(vm, config):
             is_flag = isinstance(DEFAULTS.get(key), bool)
             vm[key] = bool(config[option]) if is_flag else config[option]
     vm["description"] = config.get("description", "").strip()
+    if "agent" in vm:
+        vm["agent"]["enabled"] = config.get("agent", "").split(",")[0] in ("1", "enabled=1")
     if "cpu" in vm:
         vm["cpu"] |= {"cores": config.get("cores", 1), "sockets": config.get("sockets", 1)}
     if "memory" in vm:

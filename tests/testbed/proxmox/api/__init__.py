@@ -1,6 +1,6 @@
 """The API's methods. Importing a module adds its routes."""
 
-from . import cluster, migration, nodes, qemu, storage
+from . import cluster, ha, migration, nodes, qemu, storage
 from .routing import answer
 
-__all__ = ["answer", "cluster", "migration", "nodes", "qemu", "storage"]
+__all__ = ["answer", "cluster", "ha", "migration", "nodes", "qemu", "storage"]

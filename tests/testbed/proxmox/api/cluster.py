@@ -188,6 +188,8 @@ def _resource(vm):
     if vm.proxmox.hosts[vm.host].reports and (statistics := vm.statistics()):
         entry |= {**statistics, "template": int(vm.config.get("template", 0))}
         entry["maxcpu"] = entry.pop("cpus")
+    if state := vm.proxmox.ha.state_of(vm.id):
+        entry["hastate"] = state
     if vm.pool and vm.proxmox.token.may(f"/pool/{vm.pool}", "Pool.Audit"):
         entry["pool"] = vm.pool
     return entry | labels(vm)

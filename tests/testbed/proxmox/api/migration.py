@@ -1,7 +1,10 @@
 """Migration. Rules: qemu-server, src/PVE/API2/Qemu.pm."""
 
+from functools import partial
+
 from .. import migration
 from ..errors import Refusal, bad_parameter, flag
+from .ha import as_blocking
 from .qemu import VM
 from .routing import route
 
@@ -43,11 +46,18 @@ def migrate(call, *, target, online="0", with_local_disks="0", targetstorage=Non
         raise Refusal("can't migrate running VM without --online")
     other_storage = None if targetstorage == "1" else targetstorage
     _check_storages(call, vm, target, other_storage)
+    if vm.managed_by_ha:
+        return call.ha_task("hamigrate", partial(_ask_ha, proxmox.ha, target))
     copies_disks = flag("with-local-disks", with_local_disks)
     move = migration.Migration(
         vm, target, with_local_disks=copies_disks, target_storage=other_storage
     )
     return call.task("qmigrate", vm.id, move.run)
+
+
+def _ask_ha(ha, target, vm_id):
+    if ha.request_migration(vm_id, target):
+        raise Refusal(f"cannot migrate resource 'vm:{vm_id}' to node '{target}':")
 
 
 def _check_storages(call, vm, target, other_storage):
@@ -72,6 +82,7 @@ def _obstacles(vm, host):
     found = {
         "unavailable_storages": unavailable,
         "unavailable-resources": migration.missing_devices(vm, host),
+        "blocking-ha-resources": as_blocking(vm.proxmox.ha.blockers(vm.id, host)),
     }
     return {kind: names for kind, names in found.items() if names}
 

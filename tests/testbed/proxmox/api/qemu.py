@@ -4,6 +4,7 @@ import hashlib
 import re
 import time
 import uuid
+from functools import partial
 
 from .. import drives, options, tags
 from ..errors import Refusal, bad_parameter, flag
@@ -67,6 +68,10 @@ def destroy(call, *, purge="0", destroy_unreferenced_disks="0"):
     vm = call.vm("VM.Allocate")
     if vm.config.get("protection") == "1":
         raise Refusal(f"can't remove VM {vm.id} - protection mode enabled")
+    if vm.id in call.proxmox.ha.resources and not flag("purge", purge):
+        raise Refusal(
+            f"unable to remove VM {vm.id} - used in HA resources and purge parameter not set."
+        )
     if vm.running:
         raise Refusal(f"VM {vm.id} is running - destroy failed")
     takes_all = flag("destroy-unreferenced-disks", destroy_unreferenced_disks)
@@ -130,19 +135,22 @@ def resize(call, *, disk, size):
 def status(call):
     vm = call.vm("VM.Audit")
     entry = vm_summary(vm)
-    entry |= {"qmpstatus": entry["status"], "ha": {"managed": 0}}
+    ha = {"state": call.proxmox.ha.state_of(vm.id)} if vm.managed_by_ha else {}
+    entry |= {"qmpstatus": entry["status"], "ha": {"managed": int(vm.managed_by_ha), **ha}}
     return {**entry, "agent": 1} if vm.agent_enabled else entry
 
 
 @route(f"POST {VM}/status/start", task=True)
 def start(call, *, timeout=None):
     call.proxmox.require_quorum()
-    return call.power_task("qmstart", Vm.start)
+    return call.power_task(
+        "qmstart", Vm.start, partial(call.proxmox.ha.request_state, state="started")
+    )
 
 
 @route(f"POST {VM}/status/stop", task=True)
 def stop(call, *, timeout=None, overrule_shutdown="0"):
-    return call.power_task("qmstop", Vm.cut_power)
+    return call.power_task("qmstop", Vm.cut_power, partial(call.proxmox.ha.request_stop, timeout=0))
 
 
 @route(f"POST {VM}/status/shutdown", task=True)
@@ -157,7 +165,8 @@ def shut_down(call, *, timeout="60", forceStop="0"):
                 raise
             vm.cut_power()
 
-    return call.power_task("qmshutdown", work)
+    ask_ha = partial(call.proxmox.ha.request_stop, timeout=int(timeout))
+    return call.power_task("qmshutdown", work, ask_ha)
 
 
 @route(f"POST {VM}/status/reboot", task=True)
@@ -175,6 +184,19 @@ def reboot(call, *, timeout="60"):
 
 @route(f"POST {VM}/agent/ping")
 def ping_agent(call):
+    _with_agent(call)
+    return {"result": {}}
+
+
+@route(f"GET {VM}/agent/network-get-interfaces")
+def addresses(call):
+    vm = _with_agent(call)
+    address = {"ip-address": vm.machine.address, "ip-address-type": "ipv4", "prefix": 24}
+    mac = next(iter(options.properties(vm.config["net0"]).values())).lower()
+    return {"result": [{"name": "enp6s18", "hardware-address": mac, "ip-addresses": [address]}]}
+
+
+def _with_agent(call):
     vm = call.vm("VM.GuestAgent.Audit", "VM.Monitor")
     if not vm.agent_enabled:
         raise Refusal("No QEMU guest agent configured")
@@ -182,7 +204,7 @@ def ping_agent(call):
         raise Refusal(f"VM {vm.id} is not running")
     if not getattr(vm.machine, "agent_answers", bool)():
         raise Refusal("QEMU guest agent is not running")
-    return {"result": {}}
+    return vm
 
 
 @route(f"GET {VM}/feature")

@@ -64,10 +64,15 @@ class Call:
 
         return self.task(kind, vm.id, run)
 
-    def power_task(self, kind, work):
-        """A task that `work`s on the VM. Only the task finds out that the VM is not here."""
+    def power_task(self, kind, work, ask_ha):
+        """A task that `work`s on the VM. Only the task finds out that the VM is not here.
+
+        For an HA guest, the task only hands its id to `ask_ha`.
+        """
         vm_id = self.path["vmid"]
         self.token.require(f"/vms/{vm_id}", "VM.PowerMgmt")
+        if self.proxmox.ha.manages(int(vm_id)):
+            return self.ha_task("hastart" if kind == "qmstart" else "hastop", ask_ha)
 
         def run(_log):
             vm = self.vm()
@@ -75,6 +80,19 @@ class Call:
             work(vm)
 
         return self.task(kind, vm_id, run)
+
+    def ha_task(self, kind, ask):
+        """A task that runs ha-manager, whose reason for a failure is only in the log."""
+
+        def run(log):
+            try:
+                self.proxmox.require_writable("ha/crm_commands")
+                ask(int(self.path["vmid"]))
+            except Refusal as refusal:
+                log(refusal.message)
+                raise Refusal("command 'ha-manager' failed: exit code 255") from None
+
+        return self.task(kind, self.path["vmid"], run)
 
     def storage(self, *any_privilege):
         self.token.require(f"/storage/{self.path['storage']}", *any_privilege)

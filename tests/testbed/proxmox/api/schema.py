@@ -38,7 +38,7 @@ class Schema:
         given = {
             name: getattr(value, "name", value) for name, value in parameters.items()
         } | in_path
-        declared = method.get("parameters", {}).get("properties", {})
+        declared = _properties(method.get("parameters", {}), given)
         self._check_object(declared, given)
         permissions = method.get("permissions") or {}
         if permissions.get("user") not in ("all", "world"):
@@ -80,6 +80,16 @@ class Schema:
             form = self._formats.get(form) if isinstance(form, str) else form
             if isinstance(form, dict):
                 self._check_object(form, _property_string(form, value), f"{prefix}{name}.")
+
+
+def _properties(parameters, given):
+    """Flattens a schema whose properties depend on the value of one of them."""
+    if "allOf" in parameters:
+        return {k: v for part in parameters["allOf"] for k, v in _properties(part, given).items()}
+    if name := parameters.get("type-property"):
+        chosen = (each for each in parameters["oneOf"] if each["instance-type"] == given.get(name))
+        return {name: parameters["type-property-schema"], **next(chosen, {}).get("properties", {})}
+    return parameters.get("properties", {})
 
 
 def _numbered(declared, name):
