@@ -87,7 +87,7 @@ def test_what_cloud_init_cannot_change_replaces_the_helper():
 def test_a_node_keeps_what_it_was_created_with(first_up):
     node = first_up("standard").node("compute-1")
     assert node.inputs["smbios"] == {"serial": IDENTITY["token"]}
-    assert node.inputs["agent"] == {"enabled": False}
+    assert node.inputs["agent"] == {"enabled": True, "waitForIp": {"disabled": True}}
     assert {"cdrom", "nodeName", "smbios"} <= set(node.options.ignoreChanges)
     assert not node.options.replaceOnChanges
 

@@ -121,7 +121,7 @@ def test_restart_applies_the_sizes_one_node_at_a_time(lab):
     lab.say("restart")
     lab.say("restart", "control-plane-2")
     events = lab.proxmox.journal[start:]
-    assert [event.action for event in events] == ["shutdown", "start"] * 3
+    assert [event.action for event in events] == ["shutdown", "configure", "start"] * 3
     assert lab.vm("compute-1").cores == lab.vm("compute-2").cores == 4
     assert lab.okd.cluster.quorum_losses == 0
     assert not any(node["spec"].get("unschedulable") for node in lab.okd.api.list("Node"))

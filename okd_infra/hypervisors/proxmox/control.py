@@ -14,7 +14,9 @@ from okd_infra.hypervisors.proxmox import (
     deletion,
     drift,
     guards,
+    guest_agent,
     guests,
+    ha,
     host_rules,
     storage_access,
 )
@@ -33,8 +35,9 @@ _IS_OURS = {"iso": is_iso_of, "import": is_image_of}  # by content type
 
 
 class ProxmoxVm(Vm):
-    def __init__(self, proxmox: client.Proxmox, listed: client.ListedVm) -> None:
+    def __init__(self, proxmox: client.Proxmox, listed: client.ListedVm, machine: Machine) -> None:
         self._proxmox, self.listed = proxmox, listed
+        self._is_node = machine.role != "helper"
         self.host, self.was_running = listed.host, listed.is_running
         self.is_reachable = listed.is_reachable
         self.obstacle = guests.lock_obstacle(listed.lock, listed.vm_id)
@@ -43,13 +46,22 @@ class ProxmoxVm(Vm):
         return self._proxmox.is_running(self.listed)
 
     def start(self) -> None:
-        self._proxmox.start(self.listed)
+        vm = self._proxmox.located(self.listed)
+        may_change = self._is_node and not vm.is_running
+        if may_change and (option := guest_agent.option_to_write(self._proxmox.config(vm))):
+            self._proxmox.set_agent(vm, option)
+        self._proxmox.start(vm)
 
     def shut_down(self, timeout: int) -> None:
         self._proxmox.shut_down(self.listed, timeout)
 
     def has_pending(self) -> bool:
-        return self._proxmox.has_pending(self.listed)
+        return self._proxmox.has_pending(self.listed) or self._lacks_agent()
+
+    def _lacks_agent(self) -> bool:
+        if not (self._is_node and self.was_running):
+            return False
+        return not guest_agent.is_enabled(self._proxmox.config(self.listed))
 
     def cd_volume(self) -> str | None:
         drive = self._proxmox.config(self.listed).get(client.SLOT, client.EMPTY_DRIVE)
@@ -119,13 +131,15 @@ class ProxmoxHypervisor(Hypervisor):
             if finding := host_rules.cpu_level(plan.settings.cluster, self._proxmox.host(host)):
                 yield finding.message
         has_new_cpu_type = self._settings.cpu_type != plan.hardware.cpu_model
-        if has_new_cpu_type or any(vm.has_pending() for vm in nodes):
+        if has_new_cpu_type or any(self._proxmox.has_pending(vm.listed) for vm in nodes):
             yield "the VMs do not have their settings yet: run pulumi up, then okd-infra restart"
 
     def vms(self) -> dict[str, ProxmoxVm]:
         own = host_rules.own_vms(self.plan, self._proxmox.vms())
         return {
-            m.name: ProxmoxVm(self._proxmox, own[m.vm_id]) for m in self.plan.vms if m.vm_id in own
+            m.name: ProxmoxVm(self._proxmox, own[m.vm_id], m)
+            for m in self.plan.vms
+            if m.vm_id in own
         }
 
     def list_guests(self, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
@@ -134,7 +148,12 @@ class ProxmoxHypervisor(Hypervisor):
         return {vm_id: guests.with_current_power(api, guest) for vm_id, guest in found.items()}
 
     def differences(self, plan: Plan, machine: Machine, guest: Guest) -> Iterator[VmDifference]:
-        return drift.differences(Api(**self.login), plan, machine, guest)
+        yield from drift.differences(Api(**self.login), plan, machine, guest)
+        if plan.proxmox.ha:
+            yield from ha.Registration(plan, self.login).differences(machine, guest)
+
+    def apply_ha(self, *, was_on: bool) -> list[Finding]:
+        return ha.Registration(self.plan, self.login).apply(was_on=was_on)
 
     def has_pending(self, guest: Guest) -> bool:
         return client.has_pending(Api(**self.login), guest.host, guest.vm_id)

@@ -151,7 +151,6 @@ class Factory:
             name,
             **self._common(machine),
             description=description,
-            agent={"enabled": True, "wait_for_ip": {"disabled": True}},  # it is installed later
             boot_orders=["scsi0"],
             cdrom={"file_id": EMPTY_DRIVE, "interface": SLOT},
             disks=[disk],
@@ -208,7 +207,6 @@ class Factory:
             name,
             **self._common(machine),
             description=description,
-            agent={"enabled": False},
             bios="ovmf" if is_uefi else "seabios",
             # The disk boots first. Only while it is blank does the firmware try the installer.
             boot_orders=["scsi0", SLOT if settings.cluster.boot == "iso" else "net0"],
@@ -224,7 +222,8 @@ class Factory:
                 parent=parent,
                 depends_on=list(after),
                 deleted_with=self._lifetime,  # a destroy leaves the VMs to `deletion`
-                ignore_changes=[*self._ignored(machine), "smbios"],
+                # A node of an earlier release gets its agent when okd-infra next starts it.
+                ignore_changes=[*self._ignored(machine), "smbios", "agent"],
                 delete_before_replace=True,  # or the provider would adopt the old VM
                 protect=(settings.protect and machine.role == "control-plane") or None,
                 retain_on_delete=self.is_deleted_by_guard(machine) or None,
@@ -266,6 +265,8 @@ class Factory:
             "memory": {"dedicated": machine.memory_mib, "floating": 0},
             "scsi_hardware": "virtio-scsi-single",
             "network_devices": nics,
+            # The agent starts late: on a helper we install it, and on a node the OS comes first.
+            "agent": {"enabled": True, "wait_for_ip": {"disabled": True}},
             "serial_devices": [{"device": "socket"}],
             "on_boot": True,
             "started": True,

@@ -68,6 +68,7 @@ def _config(plan, machine):
         "name": plan.vm_name(machine),
         "description": f"{machine.fqdn} at {machine.ip}. Managed by okd-infra.\nMore.",
         "tags": f"okd-infra;{plan.tag};{machine.role}",
+        "agent": "enabled=1",
         "memory": machine.memory_mib,
         "cpu": settings.cpu_type,
         "net0": f"{nic},tag={settings.vlan}" if settings.vlan else nic,
