@@ -51,7 +51,7 @@ def restart(
     cluster: ClusterOption = None,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Apply new cores and memory, one machine at a time: drain, power-cycle, wait until healthy."""
+    """Apply hardware changes, one machine at a time: drain, power-cycle, wait until healthy."""
     with _power("restart", open_deployment(stack, config_file, cluster), dry_run) as power:
         power.restart(names or [])
 

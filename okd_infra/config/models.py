@@ -21,7 +21,7 @@ MOST_MACHINES = 2000
 PREFLIGHT_CHECKS = (
     # Checks that query the hypervisor, or that run on the workstation.
     *("privileges", "version", "storage", "bridge", "ids", "memory", "cpu", "clock", "route"),
-    *("devices", "storage-token", "release"),
+    *("devices", "ha", "storage-token", "release"),
     # Checks that run on the helper.
     *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
 )
@@ -170,6 +170,15 @@ class ProxmoxSettings(Section):
         v.Flag, on.update("Changes the VMs' start order, for a host's next boot.")
     ] = False
     """Start helpers before nodes when a host boots. The token needs `Sys.Modify` on `/`."""
+    ha: Annotated[
+        v.Flag,
+        on.update(
+            "Registers the helpers and nodes with Proxmox HA, with no restart. "
+            "HA migrates etcd members or helpers that share a host.",
+            "Removes our resources and rules from Proxmox HA. The VMs keep running.",
+        ),
+    ] = False
+    """Have [Proxmox HA](proxmox-ha.md) restart the VMs. The token needs `Sys.Console` on `/`."""
 
 
 class LibvirtSettings(Section):

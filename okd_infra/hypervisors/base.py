@@ -129,6 +129,10 @@ class Hypervisor(ABC):
         """Tells whether a change waits for this VM to be powered off and on."""
 
     @abstractmethod
+    def apply_ha(self, *, was_on: bool) -> list[Finding]:
+        """Makes the hypervisor's HA manager match the settings, and returns warnings."""
+
+    @abstractmethod
     def destroy(self, guest: Guest) -> None:
         """Deletes a VM and its disks. The caller has checked that the stack owns it."""
 

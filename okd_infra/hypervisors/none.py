@@ -60,6 +60,9 @@ class NoHypervisor(Hypervisor):
     def has_pending(self, guest: Guest) -> bool:
         raise AssertionError(_NO_VMS)
 
+    def apply_ha(self, *, was_on: bool) -> list[Finding]:
+        return []
+
     def destroy(self, guest: Guest) -> None:
         raise AssertionError(_NO_VMS)
 

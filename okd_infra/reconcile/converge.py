@@ -10,7 +10,7 @@ from okd_infra.hypervisors import isos
 from okd_infra.onhelper import protocol
 from okd_infra.onhelper.tasks import Journal, Task
 from okd_infra.preflight import others
-from okd_infra.reconcile import etcd_members, key_rotation, nics, node_settings
+from okd_infra.reconcile import etcd_members, ha, key_rotation, nics, node_settings
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.reconcile.prepare import UploadedIsos
 from okd_infra.reconcile.session import Session, connected
@@ -88,6 +88,8 @@ def tasks(
         *_addon_tasks(request, helper),
         helper.task("routing alerts", protocol.ROUTE_ALERTS, request["alerts"]),
         *([] if has_disk_driver else snapshot),
+        # Last, because HA may migrate a VM, which locks it.
+        *ha.tasks(access, request["install"]["vms"], journal, attempt, warnings),
     ]
 
 

@@ -66,7 +66,7 @@ def test_prepare():
     ]
 
 
-def test_converge_ends_with_a_snapshot_that_holds_everything_and_no_iso():
+def test_converge_takes_a_snapshot_that_holds_everything_and_no_iso():
     assert names(converge_tasks(ISO | NIC, former_keys=["an old one"])) == [
         "resizing VMs",
         "inserting ISOs",
@@ -82,12 +82,13 @@ def test_converge_ends_with_a_snapshot_that_holds_everything_and_no_iso():
         "waiting for the registry's PVC",
         "routing alerts",
         SNAPSHOT,
+        "applying proxmox.ha",
     ]
 
 
 def test_the_snapshot_comes_before_a_driver_that_attaches_disks():
     found = names(converge_tasks("storage.fast.proxmox: local-lvm"))
-    assert found[-4:-1] == [SNAPSHOT, ADDONS, "waiting for the registry's PVC"]
+    assert found[-5:-2] == [SNAPSHOT, ADDONS, "waiting for the registry's PVC"]
 
 
 def test_a_single_node_has_no_etcd_member_to_wait_for():
@@ -96,8 +97,9 @@ def test_a_single_node_has_no_etcd_member_to_wait_for():
 
 
 def test_a_dns_edit_changes_the_inputs_of_no_task_that_needs_the_cluster():
-    edited = converge_tasks({"dns.forwarders": ["192.168.7.2"]})
-    assert [task.inputs for task in edited] == [task.inputs for task in converge_tasks()]
+    before = converge_tasks({"proxmox.ha": True})
+    edited = converge_tasks({"proxmox.ha": True, "dns.forwarders": ["192.168.7.2"]})
+    assert [task.inputs for task in edited] == [task.inputs for task in before]
 
 
 def test_a_task_reopens_only_later_ones():

@@ -118,6 +118,9 @@ class LibvirtHypervisor(Hypervisor):
     def has_pending(self, guest: Guest) -> bool:
         return LibvirtVm(self._virsh, guest).has_pending()
 
+    def apply_ha(self, *, was_on: bool) -> list[Finding]:
+        return []
+
     def destroy(self, guest: Guest) -> None:
         domains.destroy(self._virsh, guest)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from okd_infra.errors import UserError
+from okd_infra.hypervisors.proxmox import power_state
 from okd_infra.hypervisors.proxmox.api import Api, Method, Refused
 
 MIB, GIB = 1024**2, 1024**3
@@ -234,23 +235,22 @@ class Proxmox:
 
     def is_running(self, vm: ListedVm) -> bool:
         """Asks for the current power state. `ListedVm.is_running` may be out of date."""
-        return bool(self._api.get(*_path(vm), "status", "current")["status"] == "running")
+        return power_state.read(self._api, vm).is_running
+
+    def located(self, vm: ListedVm) -> ListedVm:
+        """Returns the VM with its current host and power state. HA may move it at any time."""
+        state = power_state.read(self._api, vm)
+        return replace(vm, host=state.host, is_running=state.is_running)
 
     def start(self, vm: ListedVm) -> None:
-        def request() -> Any:
-            return self.is_running(vm) or self._api.send("post", *_path(vm), "status", "start")
-
-        self._api.change(f"start {vm.name}", request, is_repeatable=True)
+        power_state.change(self._api, vm, "start")
 
     def shut_down(self, vm: ListedVm, timeout: int) -> None:
         """Asks the guest to halt, and cuts its power after `timeout` seconds."""
-        path, limits = (*_path(vm), "status", "shutdown"), {"timeout": int(timeout), "forceStop": 1}
-        self._api.change(
-            f"shut down {vm.name}",
-            lambda: self.is_running(vm) and self._api.send("post", *path, **limits),
-            timeout + 60,
-            is_repeatable=True,
-        )
+        power_state.change(self._api, vm, "shutdown", timeout)
+
+    def set_agent(self, vm: ListedVm, option: str) -> None:
+        self._change("turn on the guest agent of", vm, "put", "config", agent=option)
 
     def insert(self, vm: ListedVm, slot: str, volume: str) -> None:
         self._api.change(

@@ -9,9 +9,11 @@ from dataclasses import replace
 from typing import Any
 
 from okd_infra.hypervisors.owner_tags import Guest
+from okd_infra.hypervisors.proxmox import power_state
 from okd_infra.hypervisors.proxmox.api import Api, Refused, unlock_advice
 from okd_infra.hypervisors.proxmox.client import PARALLEL_READS, is_id_free, words_in
 from okd_infra.hypervisors.proxmox.disks import Change
+from okd_infra.hypervisors.proxmox.ha_config import HaConfig
 
 
 def list_guests(api: Api, vm_ids: Collection[int], tag: str | None = None) -> dict[int, Guest]:
@@ -54,8 +56,11 @@ def change(api: Api, guest: Guest, call: Change) -> None:
 
 def destroy(api: Api, guest: Guest) -> None:
     """Deletes the VM with its disks. An unattached volume with its id is not ours, and stays."""
-    api.change(f"stop {guest.name}", lambda: api.send("post", *_path(guest), "status", "stop"))
-    api.change(f"delete {guest.name}", lambda: api.send("delete", *_path(guest), purge=1))
+    stopped = power_state.change(api, guest, "stop")
+    path = _path(replace(guest, host=stopped.host))
+    api.change(f"delete {guest.name}", lambda: api.send("delete", *path, purge=1))
+    if stopped.is_ha_managed:
+        HaConfig(api).delete_spent_rules(guest.tags)
 
 
 def _read_guest(api: Api, entry: Mapping[str, Any]) -> Guest:

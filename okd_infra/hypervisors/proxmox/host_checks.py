@@ -7,7 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property, partial
 
 from okd_infra.findings import Finding, as_warning, waived
-from okd_infra.hypervisors.proxmox import collisions, device_rules, privilege_rules, storage_access
+from okd_infra.hypervisors.proxmox import (
+    collisions,
+    device_rules,
+    ha_checks,
+    privilege_rules,
+    storage_access,
+)
 from okd_infra.hypervisors.proxmox import host_rules as rules
 from okd_infra.hypervisors.proxmox.api import Api, Refused
 from okd_infra.hypervisors.proxmox.client import PARALLEL_READS, Bridge, Proxmox
@@ -16,6 +22,7 @@ from okd_infra.plan import Plan
 
 _FIRST_VM_ID = 100
 _PER_HOST = "storage", "bridge", "memory", "cpu", "clock"
+_ABOUT_ADDITIONS = "devices", "ha", "storage-token"  # these stay errors after the install
 
 
 def check_hosts(
@@ -40,6 +47,8 @@ def check_hosts(
     }
     if any(vm.pci for vm in plan.vms):
         checks["devices"] = lab.devices, "every host has the devices of its nodes"
+    if plan.proxmox.ha or lab.has_hosts_for_ha:
+        checks["ha"] = lab.ha, ha_checks.IF_ON if plan.proxmox.ha else ha_checks.IF_OFF
     if storage_token:
         checks["storage-token"] = (
             partial(lab.storage_token, storage_token),
@@ -62,8 +71,7 @@ def check_hosts(
         findings += found or [Finding(name, "ok", if_ok)]
     if before_install or lab.new:
         return findings
-    # These two checks stay errors, because they concern what this update would add.
-    return [f if f.check in ("devices", "storage-token") else as_warning(f) for f in findings]
+    return [f if f.check in _ABOUT_ADDITIONS else as_warning(f) for f in findings]
 
 
 def _as_warnings(findings: Iterable[Finding]) -> Iterator[Finding]:
@@ -83,6 +91,7 @@ class _Checks:
         answering = {host for host, state in self._states.items() if state.answers}
         self._hosts = [host for host in self._planned if host in answering]
         self.unreachable = sorted(self._required - answering)
+        self.has_hosts_for_ha = len(self._states) >= ha_checks.LEAST_HOSTS
         self._host = cache(proxmox.host)
         self._grants = cache(proxmox.grants)
         self._bridges = cache(proxmox.bridges)
@@ -157,6 +166,9 @@ class _Checks:
 
     def devices(self) -> Iterator[Finding]:
         return device_rules.devices(self._plan, self._proxmox.pci_mappings())
+
+    def ha(self) -> Iterator[Finding]:
+        return ha_checks.findings(self._plan, self._proxmox, self._states, self._own)
 
     def storage_token(self, token: str) -> Iterator[Finding]:
         settings = self._plan.proxmox

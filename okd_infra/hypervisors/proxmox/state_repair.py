@@ -99,9 +99,9 @@ class StateRepair:
             "vmId": guest.vm_id,
             "stopOnDestroy": True,
             "deleteUnreferencedDisksOnDestroy": False,
+            # Without this, a refresh waits for the guest agent to report an address.
+            "agent": {"enabled": True, "waitForIp": {"disabled": True}},
         }
-        if "helper" in guest.tags:  # or a refresh waits for its guest agent to report an address
-            known["agent"] = {"enabled": True, "waitForIp": {"disabled": True}}
         vm = {
             "urn": f"{guard['parent'].rpartition('::')[0]}${VM}::{name}-vm",
             "custom": True,

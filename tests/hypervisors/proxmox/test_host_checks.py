@@ -27,6 +27,7 @@ def test_a_suitable_host_passes_and_is_only_read(make_lab, example):
     lab.server.token.grant("Mapping.Use")
     lab.server.version = VERSIONS[ON_PROXMOX.index(example) % 2]
     checks = [*PREFLIGHT_CHECKS[:8], "addresses", *["devices"] * any(m.pci for m in lab.plan.vms)]
+    checks += ["ha"] if len(lab.server.hosts) >= 3 else []
     assert [(f.check, f.level) for f in lab.findings()] == [(check, "ok") for check in checks]
     assert {request.split()[0] for request in lab.server.requests} == {"GET"}
 
