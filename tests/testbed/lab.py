@@ -153,7 +153,7 @@ class Lab:
         charts.publish_tools(self.internet)
         charts.publish_drivers(self.internet)
         self.okd.extensions += [
-            lambda cluster: Catalogs(cluster, self.repositories),
+            lambda cluster: Catalogs(cluster, self.repositories, self.can_pull),
             lambda cluster: Provisioners(cluster, self.proxmox, self.network.nas),
         ]
 
@@ -163,6 +163,12 @@ class Lab:
 
         folders = self.network.nas, self.directory / "disks"
         self.okd.extensions.append(lambda cluster: Jobs(cluster, self._ssh, *folders))
+
+    def can_pull(self, image):
+        """With the internet off, only what `mirror` serves as a registry, by its own name."""
+        host, _, rest = image.partition("/")
+        url = "https://{}/v2/{}/manifests/{}".format(host, *rest.rpartition(":")[::2])
+        return self.internet.is_on or self.mirror.page(url).status == 200
 
     def set_secret(self, key, value):
         self.pulumi("config", "set", "--secret", "--path", f"okd-infra:{key}", stdin=value)

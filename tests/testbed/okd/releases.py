@@ -1,6 +1,7 @@
 """A release's downloads, at the URLs and in the layout of the real ones."""
 
 import contextlib
+import gzip
 import hashlib
 import io
 import json
@@ -10,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 from ..site import quay
+from ..site.internet import Page
 from ..tools import TOOLS, find
 from . import update_services
 from .boot_image import BootImage
@@ -17,6 +19,14 @@ from .release_lists import ReleaseLists
 
 INSTALLER = Path(__file__).with_name("installer")
 README = b"This is the rehearsal lab's stand-in for a release.\n"
+SIGNATURE_STORES = {
+    True: "https://storage.googleapis.com/openshift-ci-release/releases/signatures/openshift/release",
+    False: "https://mirror.openshift.com/pub/openshift-v4/signatures/openshift/release",
+}
+OKD_KEY = (
+    "https://raw.githubusercontent.com/openshift/cluster-update-keys/master/keys/"
+    "verifier-public-key-openshift-ci-4"
+)
 
 
 class Releases:
@@ -36,6 +46,7 @@ class Releases:
         self.payloads = {}  # each release by the digests of its images
         self.downloads = {}  # the content of each by its real URL, to fill a mirror from
         update_services.publish(internet, self.payloads)
+        internet.publish(OKD_KEY, b"-----BEGIN PGP PUBLIC KEY BLOCK-----\n")
         self.lists = ReleaseLists(internet, self.payloads)
 
     def __getitem__(self, version):
@@ -87,12 +98,20 @@ class Releases:
             announced = quay.publish_list(self._internet, name, [arm64, amd64])
         images = {"announced": announced["digest"], "amd64": amd64["digest"]}
         release |= {key: f"{repository}@{digest}" for key, digest in images.items()}
-        release |= {"is_listed": True, "risks": [], "signed": set(images)}
+        release |= {"is_listed": True, "risks": [], "signed": set(images), "store": self._internet}
+        for digest in images.values():
+            url = f"{SIGNATURE_STORES[self._is_okd]}/{digest.replace(':', '=')}/signature-1"
+            self._internet.answer(url, lambda _, digest=digest: _signature_page(release, digest))
         self.payloads |= dict.fromkeys(images.values(), release)
         return release["announced"]
 
     def is_kernel(self, content):
         return any(image.kernel == content for image in self.boot_images.values())
+
+
+def _signature_page(release, digest):
+    is_signed = any(release[image].endswith(digest) for image in release["signed"])
+    return Page(update_services.signature(digest)) if is_signed else Page(b"not found\n", 404)
 
 
 def _sha256(content):
@@ -108,12 +127,23 @@ def _add(archive, name, content, mode):
     archive.addfile(member, io.BytesIO(content))
 
 
+def _embedded_streams(release):
+    """The real one holds each file of data/data gzipped, with the other systems' streams too."""
+    own, text = "scos" if release["okd"] else "rhcos", json.dumps(release["stream"])
+    return {
+        system: json.loads(text.replace(f"/{own}-", f"/{system}-"))
+        for system in ("fedora-coreos", "rhcos", "scos")
+    }
+
+
 def _installer_archive(release):
     program = io.BytesIO()
     program.write(b"#!/usr/bin/python3\n")
     with zipfile.ZipFile(program, "a") as zipped:
         zipped.writestr("__main__.py", "from installer.cli import main\n\nmain()\n")
         zipped.writestr("installer/release.json", json.dumps(release))
+        for name, stream in _embedded_streams(release).items():
+            zipped.writestr(f"data/{name}", gzip.compress(json.dumps(stream).encode(), mtime=0))
         for path in INSTALLER.glob("*.py"):
             zipped.write(path, f"installer/{path.name}")
     packed = io.BytesIO()

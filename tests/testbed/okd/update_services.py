@@ -41,6 +41,11 @@ def installers_choice(release):
     return {"channel": f"stable-{major}.{number}"}
 
 
+def signature(digest):
+    """What a signature store holds for an image. The real ones are OpenPGP messages."""
+    return b"\xa3\x01signed " + digest.encode()
+
+
 def risk(message, *, applies=None):
     """For a release's `risks`. With `applies`, only the cluster can tell, by a query."""
     query = {"type": "PromQL", "promql": {"promql": f"vector({int(bool(applies))})"}}

@@ -14,6 +14,7 @@ FIELDS = {
     "<ocp>": r"[0-9.]+(-rc\.[0-9]+)?",
     "<ec>": r"[0-9.]+-ec\.[0-9]+",
     "<digest>": "sha256:[0-9a-f]{64}",
+    "<signature>": "sha256=[0-9a-f]{64}/signature-[1-9]",
     "<path>": r"\S+",
 }
 _RELEASE_FILES = (
@@ -61,6 +62,13 @@ SOURCES = {
         "both repositories were read; GitHub's reference, Download a repository archive (tar)"
     ),
     "https://codeload.github.com/<path>": "where GitHub redirects an archive to",
+    # Signatures.
+    "https://{storage.googleapis.com/openshift-ci-release/releases,"
+    "mirror.openshift.com/pub/openshift-v4}/signatures/openshift/release/<signature>": (
+        "openshift/cluster-update-keys, stores/; openshift/library-go, pkg/verify/store/sigstore"
+    ),
+    "https://raw.githubusercontent.com/openshift/cluster-update-keys/master/keys/"
+    "verifier-public-key-openshift-ci-4": "openshift/oc-mirror, docs, Mirror OKD",
     # Update services.
     "https://updates.okd.io/api/updates/graph": (
         "okd-project/okd-web, blog/2026/09-18-okd-cincinnati.md; "
@@ -81,6 +89,11 @@ SOURCES = {
     ),
     "https://dl.rockylinux.org/pub/rocky/9/images/x86_64/"
     "Rocky-9-GenericCloud-Base.latest.x86_64.qcow2": "in many public build files",
+    "https://repo.almalinux.org/almalinux/9/cloud/x86_64/images/CHECKSUM": (
+        "in many public build files"
+    ),
+    "https://dl.rockylinux.org/pub/rocky/9/images/x86_64/"
+    "Rocky-9-GenericCloud-Base.latest.x86_64.qcow2.CHECKSUM": "in many public build files",
     "https://download.fedoraproject.org/pub/fedora/linux/releases/44/Cloud/x86_64/images/"
     "Fedora-Cloud-Base-Generic-44-1.7.x86_64.qcow2": (
         "lima-vm/lima, templates/_images/fedora-44.yaml, which has its checksum too"
@@ -113,6 +126,21 @@ SOURCES = {
     "{manifests/4.18,manifests/4.19,manifests/4.20,manifests/4.21,manifests/5.0,"
     "manifests/latest,manifests/<digest>,blobs/<digest>}": (
         "its table of releases, and the CatalogSources of public clusters; none has a tag 4.22"
+    ),
+    "registry.redhat.io/redhat/{redhat,certified,community}-operator-index": (
+        "operator-framework/operator-marketplace, defaults/"
+    ),
+    "registry.access.redhat.com/redhat/community-operator-index": (
+        "the CatalogSources of public OKD clusters"
+    ),
+    "ghcr.io/sergelogvinov/proxmox-csi-{controller,node}:v0.19.1": "helm template of its chart",
+    "registry.k8s.io/sig-storage/{csi-attacher:v4.10.0,csi-node-driver-registrar:v2.15.0,"
+    "csi-provisioner:v5.3.0,csi-resizer:v1.14.0,livenessprobe:v2.16.0}": (
+        "helm template of proxmox-csi-plugin 0.5.9"
+    ),
+    "registry.k8s.io/sig-storage/{csi-node-driver-registrar:v2.17.0,csi-provisioner:v6.3.0,"
+    "csi-resizer:v2.2.0,livenessprobe:v2.19.0,nfsplugin:v4.13.4}": (
+        "helm template of csi-driver-nfs 4.13.4"
     ),
     # Other services.
     "https://acme-v02.api.letsencrypt.org/directory": "go-acme/lego, lego/client_config.go",

@@ -52,7 +52,10 @@ def publish(internet, address, version, files):
     archive = packed({f"{name}/{path}": content for path, content in files.items()})
     if not address.startswith("oci:"):
         internet.publish(url := f"{address}-{version}.tgz", archive)
-        index = {"apiVersion": "v1", "entries": {name: [about | {"urls": [url]}]}}
+        index = {
+            "apiVersion": "v1",
+            "entries": {name: [about | {"urls": [url], "digest": _sha256(archive)}]},
+        }
         internet.publish(f"{folder}/index.yaml", json.dumps(index).encode())
         return
     host, _, path = address.removeprefix("oci://").partition("/")

@@ -1,17 +1,26 @@
 """One web server for the URLs that a test publishes. A public one must be in `addresses`."""
 
 import io
+import json
 import re
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
+from ..tools import find
 from . import addresses, authority, web
 
 FAULTS = ("truncate", "corrupt", "500")
 CHUNK = 1 << 20
 NO_MANIFEST = b'{"errors": [{"code": "MANIFEST_UNKNOWN", "message": "manifest unknown"}]}'
+OFF = """table ip off {
+    counter tries {}
+    chain input {
+        type filter hook input priority 0
+        tcp flags & (syn | ack) == syn counter name tries reject with tcp reset
+    }
+}"""
 
 
 @dataclass
@@ -41,6 +50,7 @@ class Internet:
         self.address = address
         self.namespace = network.host("web", address)
         self.requests = []
+        self.is_on = True
         self._network = network
         self._pages = {}
         self._faults = []
@@ -78,6 +88,16 @@ class Internet:
 
     def withdraw(self, url):
         del self._pages[_without_query(url)]
+
+    def switch(self, *, on):
+        """While it is off it refuses every connection, and counts them."""
+        self.is_on = on
+        self.namespace.run(find("nft"), "-f", "-", input="flush ruleset" if on else OFF)
+
+    @property
+    def refused_connections(self):
+        listed = self.namespace.run(find("nft"), "--json", "list", "counter", "ip", "off", "tries")
+        return json.loads(listed.stdout)["nftables"][-1]["counter"]["packets"]
 
     def fail_once(self, url_part, fault):
         """Spoil the next GET of a URL that contains `url_part`, in one of the ways in FAULTS."""

@@ -24,17 +24,18 @@ def publish_defaults(internet):
         publish_image(internet, OKDERATORS, tag, tags=[tag])
 
 
-def publish_image(internet, repository, name, architecture="amd64", tags=()):
+def publish_image(internet, repository, name, architecture="amd64", tags=(), root=ROOT):
     """Returns its descriptor. `name` makes it differ from other images."""
     platform = {"os": "linux", "architecture": architecture}
     config = platform | {"config": {"Labels": {"name": name}}, "rootfs": {"type": "layers"}}
+    repository = f"{root}/{repository}"
     blob = _publish(internet, f"{repository}/blobs", f"{_DOCKER}.container.image.v1+json", config)
     manifest = _publish_manifest(internet, repository, "v2", {"config": blob, "layers": []}, tags)
     return manifest | {"platform": platform}
 
 
 def publish_list(internet, repository, images):
-    return _publish_manifest(internet, repository, "list.v2", {"manifests": images})
+    return _publish_manifest(internet, f"{ROOT}/{repository}", "list.v2", {"manifests": images})
 
 
 def _publish_manifest(internet, repository, kind, fields, tags=()):
@@ -48,5 +49,5 @@ def _publish(internet, folder, media_type, value, tags=()):
     digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
     headers = {"Content-Type": media_type, "Docker-Content-Digest": digest}
     for reference in (digest, *tags):
-        internet.publish(f"{ROOT}/{folder}/{reference}", content, headers=headers)
+        internet.publish(f"{folder}/{reference}", content, headers=headers)
     return {"mediaType": media_type, "digest": digest, "size": len(content)}

@@ -50,9 +50,13 @@ CATALOGS = {
 
 
 class Catalogs:
-    """`repositories` holds each Git repository's `USER:TOKEN` or key by its URL; None if public."""
+    """`repositories` holds each Git repository's `USER:TOKEN` or key by its URL; None if public.
 
-    def __init__(self, cluster, repositories):
+    `can_pull` says whether the nodes can get an image.
+    """
+
+    def __init__(self, cluster, repositories, can_pull=lambda _image: True):
+        self._can_pull = can_pull
         self._cluster, self._api, self._repositories = cluster, cluster.api, repositories
         self._api.create(resource("Namespace", MARKETPLACE))
         definitions.install(self._api, definitions.OLM)
@@ -60,7 +64,7 @@ class Catalogs:
             if name == "community-operators" or not cluster.assets.release["okd"]:
                 spec = {"sourceType": "grpc", "image": name}
                 self._api.create(resource("CatalogSource", name, MARKETPLACE, spec=spec))
-        cluster.follow("CatalogSource", "Subscription", "OperatorGroup")
+        cluster.follow("CatalogSource", "Subscription", "OperatorGroup", "OperatorHub")
 
     def reconcile(self):
         judges = {
@@ -74,10 +78,12 @@ class Catalogs:
                     judge(item, item["metadata"]["name"], item["metadata"]["namespace"])
 
     def _serve(self, catalog, name, namespace):
-        state = "TRANSIENT_FAILURE" if _cannot_be_pulled(catalog) else "READY"
+        if not self._is_enabled(catalog):
+            return
+        state = "TRANSIENT_FAILURE" if self._cannot_be_pulled(catalog) else "READY"
         if catalog.get("status", {}).get("connectionState", {}).get("lastObservedState") == state:
             return
-        for package, offer in CATALOGS[name].items():
+        for package, offer in _packages(catalog).items():
             modes = [{"type": mode, "supported": mode in offer.modes} for mode in (OWN, ALL)]
             status = {
                 "catalogSource": name,
@@ -95,9 +101,10 @@ class Catalogs:
         groups = self._api.list("OperatorGroup", namespace)
         if "status" in subscription or len(groups) != 1:
             return
-        if any(map(_cannot_be_pulled, self._cluster.all("CatalogSource"))):
+        enabled = filter(self._is_enabled, self._cluster.all("CatalogSource"))
+        if any(map(self._cannot_be_pulled, enabled)):
             return  # the resolver asks every catalog, whichever the subscription names
-        offer = CATALOGS[spec["source"]][spec["name"]]
+        offer = _packages(self._api.get("CatalogSource", spec["source"], MARKETPLACE))[spec["name"]]
         mode = OWN if groups[0].get("spec", {}).get("targetNamespaces") else ALL
         status = {"phase": "Failed", "message": f"{mode} InstallModeType not supported"}
         if mode in offer.modes:
@@ -113,6 +120,19 @@ class Catalogs:
         self._api.set_status("ClusterServiceVersion", version, status, namespace)
         installed = {"installedCSV": version, "lastUpdated": timestamp()}
         self._api.set_status("Subscription", name, installed, namespace)
+
+    def _is_enabled(self, catalog):
+        """The marketplace operator deletes a default source that OperatorHub turns off."""
+        hub, name = self._cluster.spec("OperatorHub", "cluster"), catalog["metadata"]["name"]
+        disabled = {each["name"]: each["disabled"] for each in hub.get("sources") or ()}
+        is_default = catalog["spec"].get("image") == name
+        return not (is_default and disabled.get(name, hub.get("disableAllDefaultSources")))
+
+    def _cannot_be_pulled(self, catalog):
+        image = catalog["spec"].get("image", "")
+        _, is_okderators, tag = image.partition(quay.OKDERATORS)
+        lacks_tag = is_okderators and tag[1:] not in quay.OKDERATORS_TAGS
+        return bool(lacks_tag) or not self._can_pull(image)
 
     def _sync(self, application, name, namespace):
         source = application["spec"]["source"]
@@ -145,6 +165,7 @@ class Catalogs:
         return None
 
 
-def _cannot_be_pulled(catalog):
-    repository, _, tag = catalog["spec"].get("image", "").partition(":")
-    return repository.endswith(quay.OKDERATORS) and tag not in quay.OKDERATORS_TAGS
+def _packages(catalog):
+    if index := re.search(r"/redhat/(\w+)-operator-index:", catalog["spec"].get("image", "")):
+        return CATALOGS[f"{index[1]}-operators"]
+    return CATALOGS[catalog["metadata"]["name"]]

@@ -1,5 +1,6 @@
 """The cluster version operator, after its pkg/cvo and pkg/payload/precondition."""
 
+import base64
 import json
 import threading
 import time
@@ -12,6 +13,7 @@ from .control_plane import MCO
 
 SECONDS_PER_UPGRADE = 2
 SECONDS_TO_REACT = 1  # to fetch a new channel, to judge its risks, and to start a capability
+SIGNATURES = "release.openshift.io/verification-signatures"
 UNVERIFIED = (
     "The update cannot be verified: unable to verify {digest} against keyrings: "
     "verifier-public-key-ci"
@@ -115,7 +117,7 @@ class Versions:
             return f"Retrieving payload failed {named} failure=Unable to download the update"
         if wanted.get("force"):
             return ""
-        if digest not in (_digest(release[image]) for image in release["signed"]):
+        if not self._is_verified(release, digest):
             return f"Retrieving payload failed {named} failure={UNVERIFIED.format(digest=digest)}"
         now, then = minor(self.desired["version"]), minor(release["version"])
         if then != (5, 0) and then > (now[0], now[1] + 1):
@@ -123,6 +125,20 @@ class Versions:
         if self.blocker and then != now:
             return f"Preconditions failed for payload loaded {named}: {self.blocker}"
         return ""
+
+    def _is_verified(self, release, digest):
+        """Labelled ConfigMaps come first, and then the store (library-go's pkg/verify/store)."""
+        stored = (
+            base64.b64decode(value)
+            for each in self._cluster.api.list("ConfigMap", "openshift-config-managed")
+            if SIGNATURES in each["metadata"].get("labels", {})
+            for key, value in each.get("binaryData", {}).items()
+            if key.startswith(digest.replace(":", "-"))
+        )
+        if update_services.signature(digest) in stored:
+            return True
+        is_connected = "store" not in release or release["store"].is_on
+        return is_connected and digest in (_digest(release[image]) for image in release["signed"])
 
     def _retrieve(self, upstream, channel):
         if not self._has_reacted("retrieve", (upstream, channel)):
