@@ -9,6 +9,7 @@ from typing import Literal
 class Distro:
     image_url: str
     image_sha256: str | None  # None for an image named "latest", whose content changes
+    image_checksums: str | None  # the URL of a list that has the checksum of such an image
     package_manager: Literal["apt", "dnf"]
     packages: Mapping[str, tuple[str, ...]]  # by purpose
     time_unit: str
@@ -26,6 +27,7 @@ class Distro:
 _DEBIAN = Distro(
     image_url="https://cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2",
     image_sha256=None,
+    image_checksums="https://cloud.debian.org/images/cloud/trixie/latest/SHA512SUMS",
     package_manager="apt",
     packages={
         "program": ("python3-cryptography", "python3-urllib3", "python3-yaml"),
@@ -59,6 +61,7 @@ _ALMALINUX = Distro(
     image_url="https://repo.almalinux.org/almalinux/9/cloud/x86_64/images/"
     "AlmaLinux-9-GenericCloud-latest.x86_64.qcow2",
     image_sha256=None,
+    image_checksums="https://repo.almalinux.org/almalinux/9/cloud/x86_64/images/CHECKSUM",
     package_manager="dnf",
     packages={
         "program": ("python3-cryptography", "python3-pyyaml", "python3-urllib3"),
@@ -109,12 +112,15 @@ DISTROS = {
         _ALMALINUX,
         image_url="https://dl.rockylinux.org/pub/rocky/9/images/x86_64/"
         "Rocky-9-GenericCloud-Base.latest.x86_64.qcow2",
+        image_checksums="https://dl.rockylinux.org/pub/rocky/9/images/x86_64/"
+        "Rocky-9-GenericCloud-Base.latest.x86_64.qcow2.CHECKSUM",
     ),
     "fedora": replace(
         _ALMALINUX,
         image_url="https://download.fedoraproject.org/pub/fedora/linux/releases/44/Cloud/x86_64/"
         "images/Fedora-Cloud-Base-Generic-44-1.7.x86_64.qcow2",
         image_sha256="28680fe5b371a5a82ebf43a31926e086a168e59949d03969c5093e7071f90b7f",
+        image_checksums=None,
         repositories={
             "fedora": "releases/$releasever/Everything/$basearch/os",
             "updates": "updates/$releasever/Everything/$basearch",

@@ -50,7 +50,9 @@ def test_the_helpers_tools_and_their_checksums():
     nmstatectl = downloads.request(plan)["nmstatectl"]
     assert re.fullmatch("[0-9a-f]{64}", nmstatectl["sha256"])
     keys = "archive", "checksums"
-    found = [tool[key] for tool in (tools.helm(plan), tools.lego(plan)) for key in keys]
+    found = [
+        tool[key] for tool in (tools.HELM.request(plan), tools.LEGO.request(plan)) for key in keys
+    ]
     assert without_source([nmstatectl["url"], *found]) == []
 
 
@@ -79,13 +81,20 @@ def test_charts_and_catalogs():
     assert without_source(found) == []
 
 
-def test_no_other_public_address_is_written_in_the_product():
+def written_in_the_product():
     """What is written may be only the start of an address, to which the code adds."""
     files = [*(CHECKOUT / "okd_infra").rglob("*.py"), *(CHECKOUT / "templates").rglob("*.j2")]
     host = r"[a-z0-9-]++(?:\.[a-z0-9-]++)++(?!\.\{)"  # and not one that ends in the cluster's zone
-    pattern = rf"(?:https?|oci)://{host}(?:/[\w./-]*)?|quay\.io/[\w./-]+"
+    # An image is told from a Kubernetes label, such as k8s.io/name, by its registry or its tag.
+    image = r'(?<=")(?:quay|ghcr|docker|gcr|nvcr|registry[\w.]*)\.(?:io|com|org)/[\w./:-]+'
+    tagged = r'(?<=")[a-z0-9.-]+\.[a-z]+/[a-z0-9./-]+:v?[0-9][\w.-]*(?=")'
+    pattern = rf"(?:https?|oci)://{host}(?:/[\w./-]*)?|{image}|{tagged}"
     written = {found for file in files for found in re.findall(pattern, file.read_text())}
-    public = {found for found in written if "://" not in found or addresses.is_public(found)}
+    return {found for found in written if "://" not in found or addresses.is_public(found)}
+
+
+def test_no_other_public_address_is_written_in_the_product():
+    public = written_in_the_product()
     assert len(public) > 10
     unknown = {
         found for found in public if not any(known.startswith(found) for known in addresses.ALL)

@@ -38,7 +38,7 @@ def check(
 ) -> None:
     """List every problem in the stack file. Exits with 2 if there are errors."""
     try:
-        document, history = _read(stack, config_file, cluster)
+        document, history = read_stack(stack, config_file, cluster)
         warnings = load(document, history, now=datetime.now(UTC)).warnings
     except ConfigError as error:
         if not as_json:
@@ -64,7 +64,7 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """List the machines, with totals for each host."""
-    planned = _plan(*_read(stack, config_file, cluster))
+    planned = checked_plan(*read_stack(stack, config_file, cluster))
     if as_json:
         print(json.dumps({"machines": [m.summary() for m in planned.machines]}, indent=2))
     else:
@@ -78,12 +78,12 @@ def render(
     cluster: ClusterOption = None,
 ) -> None:
     """Write each helper's files and the installer's inputs, with placeholders for secrets."""
-    files = everything(_plan(*_read(stack, config_file, cluster, tries_state=True)))
+    files = everything(checked_plan(*read_stack(stack, config_file, cluster, tries_state=True)))
     replace_output(out, files)
     print(f"Wrote {counted(len(files), 'file')} to {out}")
 
 
-def _read(
+def read_stack(
     stack: str | None, config_file: Path | None, cluster: str | None, *, tries_state: bool = False
 ) -> tuple[Document, History | None]:
     """Reads the stack file, and the cluster's history if Pulumi's state is read too."""
@@ -104,7 +104,7 @@ def _read(
     return state.with_program_settings(document), state.record.history if state.record else None
 
 
-def _plan(document: Document, history: History | None) -> Plan:
+def checked_plan(document: Document, history: History | None) -> Plan:
     loaded = load(document, history)
     if unreadable := [problem for problem in loaded.warnings if problem.message == UNREADABLE]:
         fix = "set it again without --secret: plan and render need its value"

@@ -20,6 +20,7 @@ from okd_infra.operations.deployment import open_deployment
 from okd_infra.operations.releases import Listing, installable, upgrades_of
 from okd_infra.operations.stack_state import ClusterState
 from okd_infra.operations.table import table
+from okd_infra.upstream import catalog
 
 _STATE_TIMEOUT_SECONDS = 15
 
@@ -40,7 +41,7 @@ def releases(
     has_stack = stack or config_file or any(Project.nearest().stack_folder.glob("Pulumi.*.*"))
     if distribution or not has_stack:
         name = parsed("--distribution", distribution or "okd", one_of(DISTRIBUTIONS))
-        listing = installable(name, None, shows_all=shows_all)
+        listing = installable(name, catalog.read(name), None, shows_all=shows_all)
     else:
         listing = _for_stack(stack, config_file, cluster, shows_all)
     for note in listing.notes:
@@ -59,7 +60,8 @@ def _for_stack(
         document = state.with_program_settings(document)
     settings, _, unusable = parse_settings(document.values)
     chosen = None if unusable & {"cluster", "cluster.version"} else settings.cluster.version
-    return installable(settings.cluster.distribution, chosen, shows_all=shows_all)
+    known = catalog.for_cluster(settings.cluster)
+    return installable(settings.cluster.distribution, known, chosen, shows_all=shows_all)
 
 
 def _exported(stack: str) -> dict[str, object]:

@@ -47,6 +47,21 @@ def for_release(present: UpdateService, wanted: str) -> UpdateService:
     return UpdateService(upstream=upstream, channel=f"{kind}-{release[0]}.{release[1]}")
 
 
+def public(version: str) -> UpdateService:
+    """The distribution's own service, and its channel for a release."""
+    return for_release(UpdateService(upstream="", channel=""), version)
+
+
+def is_users_own(service: UpdateService) -> bool:
+    return service["upstream"] not in ("", _OPENSHIFT, _OKD)
+
+
+def by_mirrored_graph(graph: Any, running: str, wanted: str) -> Verdict:
+    """The verdict of a mirror's copy. A cluster that sees no graph can rule no risk out."""
+    doubts, open_risks = by_graph(graph, public(wanted)["channel"], running, wanted)
+    return Verdict([*doubts, *(f"this risk may apply: {risk}" for risk in open_risks)])
+
+
 def graph_url(service: UpdateService) -> str:
     upstream = service["upstream"] or _OPENSHIFT
     query = urlencode({"channel": service["channel"], "arch": "amd64"})

@@ -9,6 +9,8 @@ from okd_infra.errors import UserError
 from okd_infra.onhelper import paths, update_service, upgrades
 from okd_infra.onhelper.update_service import Verdict
 from okd_infra.operations.deployment import Deployment
+from okd_infra.plan import Plan
+from okd_infra.render import downloads
 from okd_infra.upstream import catalog, web
 from okd_infra.upstream.catalog import Release
 
@@ -35,9 +37,10 @@ class Listing:
         return next((row.version for row in self.rows if row.status == "good"), None)
 
 
-def installable(distribution: str, chosen: str | None, *, shows_all: bool) -> Listing:
+def installable(
+    distribution: str, releases: Sequence[Release], chosen: str | None, *, shows_all: bool
+) -> Listing:
     """Lists the last few minor releases, and that of the version which a stack has `chosen`."""
-    releases = catalog.read(distribution)
     minors = sorted({upgrades.minor(each.version) for each in releases if each.is_stable})
     shown = minors[-_MINORS_SHOWN:] + ([upgrades.minor(chosen)] if chosen else [])
     rows = [
@@ -64,7 +67,7 @@ def upgrades_of(deployment: Deployment, *, shows_all: bool) -> Listing:
         notes.append(f"the cluster was not asked, so {running} is from the last update: {reason}")
     releases = {version: Release(version, True, None) for version in _offered(cluster_version)}
     try:
-        for release in catalog.read(cluster.distribution):
+        for release in catalog.for_cluster(cluster):
             # A cluster on a fast or candidate channel has asked for such releases.
             is_stable = release.is_stable or release.version in releases
             releases[release.version] = release._replace(is_stable=is_stable)
@@ -74,7 +77,7 @@ def upgrades_of(deployment: Deployment, *, shows_all: bool) -> Listing:
         notes.append(f"only the cluster's own offers are listed: {error}")
     if running in releases and (withdrawn := releases[running].withdrawn):
         notes.append(f"{running}, which the cluster runs, is withdrawn: {withdrawn}")
-    judge = _Judge(cluster_version, running)
+    judge = _Judge(deployment.access.plan, cluster_version, running)
     rows = [
         judge.row(releases[version])
         for version in catalog.newest_first(releases)
@@ -112,8 +115,8 @@ def _offered(cluster_version: Any) -> list[str]:
 class _Judge:
     """Asks the cluster about its own channel, and the update service, once, about each other."""
 
-    def __init__(self, cluster_version: Any, running: str) -> None:
-        self._cluster_version, self._running = cluster_version, running
+    def __init__(self, plan: Plan, cluster_version: Any, running: str) -> None:
+        self._plan, self._cluster_version, self._running = plan, cluster_version, running
         self._graphs: dict[str, web.Answer | web.Unavailable] = {}
 
     def row(self, release: Release) -> Row:
@@ -135,6 +138,8 @@ class _Judge:
     def _verdict(self, wanted: str) -> Verdict:
         present = update_service.in_use(self._cluster_version or {"spec": {}})
         service = update_service.for_release(present, wanted)
+        if self._plan.settings.cluster.offline and not update_service.is_users_own(service):
+            return self._by_mirror(wanted)
         if service == present:
             return update_service.by_cluster(self._cluster_version, wanted)
         url = update_service.graph_url(service)
@@ -149,10 +154,19 @@ class _Judge:
             message = f"the update service answers {answer.status}, and no graph, for {channel}"
             raise web.Unavailable(message) from None
 
+    def _by_mirror(self, wanted: str) -> Verdict:
+        answer = self._graph(downloads.graph(wanted).url(self._plan))
+        try:
+            graph = json.loads(answer.content)
+            return update_service.by_mirrored_graph(graph, self._running, wanted)
+        except (ValueError, LookupError, TypeError):
+            raise web.Unavailable(f"not mirrored: okd-infra mirror --release {wanted}") from None
+
     def _graph(self, url: str) -> web.Answer:
         if url not in self._graphs:
+            bundle = self._plan.settings.cluster.trust_bundle
             try:
-                self._graphs[url] = web.get(url, accept="application/json")
+                self._graphs[url] = web.get(url, accept="application/json", trust_bundle=bundle)
             except web.Unavailable as error:
                 self._graphs[url] = error
         if isinstance(answer := self._graphs[url], web.Unavailable):

@@ -49,6 +49,11 @@ def repositories(plan: Plan) -> Iterator[Problem]:
         for key, name in names.items():
             if flaw := _repository_flaw(name):
                 yield Problem(f"cluster.imageMirrors[{index}].{key}", f"{name} {flaw[0]}", flaw[1])
+    if (offline := plan.settings.cluster.offline) and (
+        flaw := _repository_flaw(f"{offline.registry}/openshift")
+    ):
+        fix = "write HOST[:PORT][/PATH], with a domain or a port in the host"
+        yield Problem("cluster.offline.registry", f"{offline.registry} {flaw[0]}", fix)
 
 
 def _repository_flaw(name: str) -> tuple[str, str] | None:

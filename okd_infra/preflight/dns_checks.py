@@ -63,7 +63,7 @@ def _values(question: Question, answer: str | None) -> set[str] | None:
 def upstream(plan: Plan, answers: Answers) -> Iterator[Finding]:
     cluster = plan.settings.cluster
     asked = {q: _values(q, answer) for q, answer in answers.items() if q.check == "upstream-dns"}
-    needs_outside_names = not (cluster.proxy or cluster.image_mirrors)
+    needs_outside_names = not (cluster.proxy or cluster.image_mirrors or cluster.offline)
     level: Level = "error" if needs_outside_names and not any(asked.values()) else "warning"
     key = "dns.servers" if plan.settings.dns.servers else "dns.forwarders"
     for question, values in asked.items():

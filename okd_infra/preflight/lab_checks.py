@@ -1,21 +1,21 @@
 """The preflight checks of the lab network. The helper measures, and this module evaluates."""
 
+import re
 from collections.abc import Iterator
 
 from okd_infra.findings import Finding, Level, waived
 from okd_infra.onhelper.protocol import DRIFT, PROBE, Probe
-from okd_infra.plan import Machine, Plan
+from okd_infra.plan import Machine, Plan, mirrors
 from okd_infra.preflight import dhcp_check, dns_checks
 from okd_infra.remote.ssh import Shell
 from okd_infra.render import facts
 
-_RELEASE_REGISTRY = "quay.io"
 _ETCD_SYNC_MS = 10
 _MOST_PINGS = 60
 
 
 def check_lab(plan: Plan, shell: Shell, *, only_faults: bool = False) -> list[Finding]:
-    questions = dns_checks.questions(plan, _RELEASE_REGISTRY)
+    questions = dns_checks.questions(plan, _outside_name(plan))
     request = _request(plan, plan.helpers[0], questions)
     # DHCP is the slowest probe, and it can find a fault only with the agent installer.
     if only_faults and not plan.is_agent:
@@ -49,11 +49,17 @@ def check_files(plan: Plan, shell: Shell) -> list[Finding]:
     ] or [Finding("files", "ok", f"{name} is as the last update left it")]
 
 
+def _outside_name(plan: Plan) -> str:
+    """A name outside the cluster's zone that the nodes must resolve."""
+    return re.split("[:/]", mirrors.as_pulled(plan, mirrors.RELEASE_REGISTRY))[0]
+
+
 def _request(plan: Plan, helper: Machine, questions: list[dns_checks.Question]) -> Probe:
     skip = plan.settings.preflight.skip
     others = [str(machine.ip) for machine in plan.machines if machine != helper]
-    mirrors = [name for given in plan.settings.cluster.image_mirrors for name in given.mirrors]
-    registries = sorted({name.split("/")[0] for name in mirrors} or {_RELEASE_REGISTRY})
+    names = [name for given in plan.settings.cluster.image_mirrors for name in given.mirrors]
+    names += mirrors.of_offline_registry(plan).values()
+    registries = sorted({name.split("/")[0] for name in names} or {mirrors.RELEASE_REGISTRY})
     return Probe(
         own_address=str(helper.ip),
         arp=[] if "addresses" in skip else list(_expected_macs(plan)),

@@ -20,6 +20,8 @@ def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.ApplyAddons:
         wanted["git"] = _git(plan)
     if argo := gitops.request(plan):
         wanted["argo"] = argo
+    if plan.settings.cluster.offline:
+        wanted["is_offline"] = True
     return wanted
 
 
@@ -27,7 +29,7 @@ def removal(plan: Plan) -> protocol.ApplyAddons:
     """Builds a request with no add-ons, which removes all of them."""
     lab = facts.lab(plan)
     lab["nodes"] = protocol.control_plane(lab)  # so that a new worker does not run this step
-    web, helm = facts.internet_access(plan), tools.helm(plan)
+    web, helm = facts.internet_access(plan), tools.HELM.request(plan)
     return protocol.ApplyAddons(
         lab=lab, web=web, helm=helm, addons=[], certificates=None, login=None
     )

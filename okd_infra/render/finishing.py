@@ -9,6 +9,7 @@ import bcrypt
 from okd_infra.config.models import Secrets
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
+from okd_infra.plan.capabilities import enabled
 from okd_infra.render.facts import backup, lab
 from okd_infra.render.installer import capabilities
 
@@ -38,10 +39,11 @@ def registry_wait(plan: Plan) -> protocol.RegistryWait:
 
 
 def _catalogs(plan: Plan) -> dict[str, Any] | None:
-    is_wanted = plan.settings.finish.default_catalogs
-    if is_wanted is None:
+    cluster, is_wanted = plan.settings.cluster, plan.settings.finish.default_catalogs
+    # One catalog that cannot be pulled stops OLM from installing any operator.
+    if is_wanted is None and not (cluster.offline and "marketplace" in enabled(cluster)):
         return None
-    if is_wanted and plan.settings.cluster.distribution == "okd":
+    if is_wanted and cluster.distribution == "okd":
         # The other sources need a Red Hat subscription.
         community = {"name": "community-operators", "disabled": False}
         return {"disableAllDefaultSources": True, "sources": [community]}

@@ -38,7 +38,7 @@ def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Certificates | 
             provider=given.dns_provider or "",
             variables=secrets.acme_credentials,
             resolvers=list(map(str, given.resolvers or _PUBLIC_RESOLVERS)),
-            lego=tools.lego(plan),
+            lego=tools.LEGO.request(plan),
         )
     user_certificate = _given(plan, secrets)
     wanted = protocol.Certificates(

@@ -1,25 +1,45 @@
 """The programs that a helper downloads on demand. A mirror serves each as `URL/NAME/FILE`."""
 
-from okd_infra.config.dns_providers import LEGO
+from typing import NamedTuple
+
+from okd_infra.config.dns_providers import LEGO as _LEGO
 from okd_infra.onhelper.protocol import Tool
 from okd_infra.plan import Plan
+from okd_infra.render.downloads import Download
 
-HELM = "3.19.0"
-
-
-def helm(plan: Plan) -> Tool:
-    archive = f"{_folder(plan, 'helm', 'https://get.helm.sh')}/helm-v{HELM}-linux-amd64.tar.gz"
-    checksums = f"{archive}.sha256sum"
-    return Tool(version=HELM, archive=archive, checksums=checksums, member="linux-amd64/helm")
+_HELM = "3.19.0"
 
 
-def lego(plan: Plan) -> Tool:
-    folder = _folder(plan, "lego", f"https://github.com/go-acme/lego/releases/download/v{LEGO}")
-    archive = f"{folder}/lego_v{LEGO}_linux_amd64.tar.gz"
-    checksums = f"{folder}/lego_{LEGO}_checksums.txt"
-    return Tool(version=LEGO, archive=archive, checksums=checksums, member="lego")
+class Program(NamedTuple):
+    version: str
+    origin: str  # the folder of both files
+    archive: str
+    checksums: str
+    member: str  # the program's path in the archive
+
+    def downloads(self) -> tuple[Download, Download]:
+        name, listed = self.member.rpartition("/")[2], f"{self.origin}/{self.checksums}"
+        return (
+            Download(f"{name}/{self.checksums}", listed, "checksums"),
+            Download(f"{name}/{self.archive}", f"{self.origin}/{self.archive}", checksums=listed),
+        )
+
+    def request(self, plan: Plan) -> Tool:
+        checksums, archive = (each.url(plan) for each in self.downloads())
+        return Tool(version=self.version, archive=archive, checksums=checksums, member=self.member)
 
 
-def _folder(plan: Plan, name: str, origin: str) -> str:
-    mirror = plan.settings.cluster.download_mirror
-    return f"{mirror}/{name}" if mirror else origin
+HELM = Program(
+    _HELM,
+    "https://get.helm.sh",
+    f"helm-v{_HELM}-linux-amd64.tar.gz",
+    f"helm-v{_HELM}-linux-amd64.tar.gz.sha256sum",
+    "linux-amd64/helm",
+)
+LEGO = Program(
+    _LEGO,
+    f"https://github.com/go-acme/lego/releases/download/v{_LEGO}",
+    f"lego_v{_LEGO}_linux_amd64.tar.gz",
+    f"lego_{_LEGO}_checksums.txt",
+    "lego",
+)

@@ -1,13 +1,16 @@
 """Lists a distribution's releases that okd-infra can install, and which of them are good."""
 
+import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from okd_infra.config import values
+from okd_infra.config.models import ClusterSettings
 from okd_infra.errors import Invalid
 from okd_infra.onhelper import upgrades
 from okd_infra.plan.rules import OLDEST_RELEASE
-from okd_infra.upstream import github, graph_data
+from okd_infra.render import downloads
+from okd_infra.upstream import github, graph_data, web
 from okd_infra.upstream.web import Unavailable
 
 _OKD = "okd-project/okd"
@@ -31,6 +34,25 @@ def read(distribution: str) -> list[Release]:
         for version in newest_first(filter(_is_supported, is_stable))
         if upgrades.is_okd(version) == (distribution == "okd")
     ]
+
+
+def as_json(releases: Iterable[Release]) -> bytes:
+    """The list as a mirror holds it."""
+    return json.dumps([each._asdict() for each in releases], indent=2).encode()
+
+
+def for_cluster(cluster: ClusterSettings) -> list[Release]:
+    """Upstream's releases or, with cluster.offline, the mirror's copy of that list."""
+    if not cluster.offline:
+        return read(cluster.distribution)
+    url = f"{cluster.download_mirror}/{downloads.releases(cluster.distribution).path}"
+    try:
+        content = web.content_of(url, trust_bundle=cluster.trust_bundle)
+        return [Release(**each) for each in json.loads(content)]
+    except (Unavailable, ValueError, TypeError) as error:
+        reason = error.message if isinstance(error, Unavailable) else f"{url} is damaged"
+        fix = "run okd-infra mirror; with the internet, okd-infra releases --distribution "
+        raise Unavailable(reason, f"{fix}{cluster.distribution} asks upstream") from None
 
 
 def newest_good(releases: Iterable[Release]) -> str | None:

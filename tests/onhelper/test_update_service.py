@@ -52,3 +52,14 @@ def test_a_graphs_verdict(running, wanted, doubts, open_risks):
     verdict = update_service.by_graph(graph, "stable-4.22", running, wanted)
     for found, expected in zip(verdict, (doubts, open_risks), strict=True):
         assert all(part in line for part, line in zip(expected, found, strict=True))
+
+
+def test_offline_no_risk_can_be_ruled_out():
+    step = {"from": "4.21.0", "to": "4.22.1"}
+    group = {"edges": [step], "risks": [risk("On some hardware.", applies=False)]}
+    graph = {"nodes": [], "edges": [], "conditionalEdges": [group]}
+    doubts, open_risks = update_service.by_mirrored_graph(graph, *step.values())
+    assert (doubts[0].startswith("this risk may apply: On some hardware."), open_risks) == (
+        True,
+        (),
+    )

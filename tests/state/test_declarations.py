@@ -22,7 +22,8 @@ from tests.stacks import plan_of, settings
 PARTS = models.ImageMirror, models.Capabilities, models.ExtraDisk, models.PciDevice, models.Nic
 PUBLIC_KEY = public_half(new_private_key())
 EVERY_SECTION = settings("""
-    libvirt.uri: 'qemu:///system', cluster.proxy: {}, backup: {}, certificates.mode: acme,
+    libvirt.uri: 'qemu:///system', cluster.proxy: {}, cluster.offline.registry: m.test,
+    backup: {}, certificates.mode: acme,
     publish.domains: [a.test], gitops.repo: 'https://git.test/a.git', addons.x: {},
     login: {ldap: {url: 'ldaps://ipa/dc=a'}, oidc: {issuer: 'https://sso.test', clientId: a}},
     storage: {x: {}, y: {}}, workers.x: {count: 1}, alerts: {}
@@ -46,6 +47,7 @@ BY_KIND = {
     "path": "other",
     "range": "192.168.7.100-192.168.7.139",
     "release": "4.22.0-okd-scos.7",
+    "repository": "other.test/okd",
     "size": "300GiB",
     "text": "other",
     "URL": "https://other.test",
@@ -161,6 +163,7 @@ def test_the_stored_facts_keep_their_keys_and_digests():
         "cluster.proxy": "37bbe6342147b0e6",
         "cluster.trustBundle": "1d8fc6ceb1f94c63",
         "cluster.imageMirrors": "330f5a4decfb6bf7",
+        "cluster.offline": facts.digest(None),  # a key that a record lacks counts as unchanged
         "cluster.manifests": "cf1cbb66a638b486",
         "cluster.sshKeys": "8903c72cd9fe0263",
         "helper.imageCache": "456e2e3fa05ee1e2",

@@ -43,7 +43,8 @@ def only_change(before, after):
 
 def test_every_setting_of_the_nodes_is_tested_here_and_reaches_the_helper():
     declared = {key for key, _, _ in settings_with(plan_of().settings, Rule.NODES)}
-    assert declared == {*VALUES, "cluster.manifests"} == node_edits.PARTS_OF.keys() - {"pullSecret"}
+    tested = {*VALUES, "cluster.manifests", "cluster.offline"}
+    assert declared == tested == node_edits.PARTS_OF.keys() - {"pullSecret"}
 
     def parts(given):
         return node_settings.request(plan := plan_of(given), Credentials.placeholders(plan))[
@@ -119,6 +120,22 @@ def test_an_edit_of_the_manifests(before, after, impact, machines, words):
     assert words in said([change])
     refusals = [problem.message for problem in edits.review(plan, KEY, record)]
     assert [words in each for each in refusals] == [True] * (impact is Impact.REFUSED)
+
+
+@pytest.mark.parametrize("verb", ["Applies", "Deletes"])
+def test_going_offline_or_online_drains_every_node_for_the_tag_mirrors(verb):
+    online = BASE | {"cluster.downloadMirror": "http://files.test"}
+    offline = online | {"cluster.offline.registry": "m.test/okd"}
+    before, after = (online, offline) if verb == "Applies" else (offline, online)
+    record = recorded(plan_of(before))
+    found = changes(record, plan := edited(record, after))
+    assert edits.review(plan, KEY, record) == []
+    assert [(each.setting, each.machines) for each in found] == [
+        ("cluster.offline", ALL),
+        ("cluster.manifests", ALL),
+    ]
+    assert f"{verb} ImageTagMirrorSet okd-infra-offline" in said(found)
+    assert "No node drains" not in said(found)
 
 
 def test_a_new_manifest_must_pass_the_installers_rules():

@@ -12,6 +12,7 @@ from okd_infra.cli.interviews.release import ask_release
 from okd_infra.errors import UserError
 from okd_infra.operations import releases
 from okd_infra.preflight.release_check import check_release
+from okd_infra.upstream import catalog
 from okd_infra.upstream.web import Unavailable
 from tests.cli.terminal import okd_infra
 from tests.stacks import settings
@@ -35,7 +36,7 @@ def test_with_no_stack(upstream, tmp_path):
         ["4.20.0-okd-scos.6", "good"],
     ]
     assert lines[-1] == f"The newest good release is {GOOD}."
-    rows = releases.installable("okd", None, shows_all=True).rows
+    rows = releases.installable("okd", catalog.read("okd"), None, shows_all=True).rows
     assert (rows[0].status, rows[-1].version) == ("pre-release", "4.19.0-okd-scos.19")
 
 
@@ -159,13 +160,10 @@ def test_init_goes_on_with_no_network(upstream, capsys):
         (WITHDRAWN, {}, WITHDRAWN, "warning", "is withdrawn"),
         (WITHDRAWN, {"preflight.skip": ["release"]}, None, "ok", "waived"),
         (WITHDRAWN, {"cluster.downloadMirror": MIRROR}, None, "warning", "is withdrawn"),
-        (ABSENT, {"cluster.downloadMirror": MIRROR}, None, "ok", "exists"),
-        (GOOD, {"cluster.downloadMirror": MIRROR}, None, "warning", "downloadMirror lacks"),
+        (ABSENT, {"cluster.downloadMirror": MIRROR}, None, "ok", "is not withdrawn"),
     ],
 )
 def test_doctor(upstream, version, changes, running, level, words):
-    for copied in (ABSENT, WITHDRAWN):
-        upstream.internet.publish(f"{MIRROR}/{copied}/sha256sum.txt", b"sums")
     [finding] = check_release(plan_for(version, changes), running)
     assert (finding.level, words in finding.message) == (level, True)
 

@@ -6,30 +6,40 @@ installing or upgrading any operator.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import base64
+from collections.abc import Callable
 
-from .. import upgrades
+from .. import release_files, upgrades
 from ..cluster import kube, version
 from ..host import registry
 from ..host.system import Failure, say
-from ..protocol import Addon, InternetAccess
+from ..protocol import Addon, ApplyAddons
 from . import operators
 
-_FIRST_TAG = (4, 18)
+_PULL_SECRET = "/api/v1/namespaces/openshift-config/secrets/pull-secret"
 
 
-def with_existing_tag(api: kube.Api, addon: Addon, web: InternetAccess) -> Addon:
+def with_existing_tag(api: kube.Api, addon: Addon, request: ApplyAddons) -> Addon:
     [catalog] = addon["objects"]
-    repository, _, pinned = catalog["spec"]["image"].partition(":")
+    repository, pinned = _split(catalog["spec"]["image"])
     deployed = api.find(f"{operators.CATALOGS}/{catalog['metadata']['name']}")
+    login = None
+    if request.get("is_offline"):  # quay.io needs no login, but the offline registry may
+        login = base64.b64decode(api.get(_PULL_SECRET)["data"][".dockerconfigjson"])
     tag = choose_tag(
         pinned,
         upgrades.minor(version.completed(api.get(version.PATH))),
-        deployed["spec"].get("image", "").partition(":")[2] if deployed else "",
-        lambda tag: bool(registry.amd64_digest(f"{repository}:{tag}", web)),
+        _split(deployed["spec"].get("image", ""))[1] if deployed else "",
+        lambda tag: bool(registry.amd64_digest(f"{repository}:{tag}", request["web"], login)),
     )
-    spec = {**catalog["spec"], "image": f"{repository}:{tag}"}
-    return {**addon, "objects": [{**catalog, "spec": spec}]}
+    return {**addon, "objects": [operators.with_image(catalog, f"{repository}:{tag}")]}
+
+
+def _split(image: str) -> tuple[str, str]:
+    """The repository, whose host may have a port, and the tag if there is one."""
+    folder, _, last = image.rpartition("/")
+    name, _, tag = last.partition(":")
+    return f"{folder}/{name}", tag
 
 
 def choose_tag(
@@ -40,8 +50,9 @@ def choose_tag(
     `exists` raises Failure if the helper cannot reach the registry. The nodes may still reach it.
     """
     release_tag = "{}.{}".format(*release)
+    tags = [pinned] if pinned else release_files.okderators_tags(release)
     try:
-        tag = next(filter(exists, [pinned] if pinned else _tags_up_to(release)), None)
+        tag = next(filter(exists, tags), None)
     except Failure as error:
         if not (pinned or deployed):
             raise Failure(
@@ -64,10 +75,3 @@ def choose_tag(
         later = "okd-infra upgrade looks for it again"
         say(f"note: the catalog okderators has no tag {release_tag} yet, so {tag} is used; {later}")
     return tag
-
-
-def _tags_up_to(release: tuple[int, int]) -> Iterator[str]:
-    """The catalog's possible tags up to this release, newest first."""
-    while release >= _FIRST_TAG and release[1] >= 0:
-        yield "{}.{}".format(*release)
-        release = upgrades.minor_before(release)

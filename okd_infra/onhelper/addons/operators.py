@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..cluster import kube
+from .. import release_files
+from ..cluster import kube, version
 from ..host.system import Failure
-from ..protocol import Operator
+from ..protocol import Addon, Operator
 from . import objects, readiness
 from .identity import OLM
 
@@ -34,6 +35,17 @@ def subscription(api: kube.Api, wanted: Operator, namespace: str) -> list[Any]:
     metadata = {"name": wanted["package"], "namespace": namespace}
     itself = {"apiVersion": f"{OLM}/v1alpha1", "kind": "Subscription", "metadata": metadata}
     return [*_operator_group(api, channels[channel], namespace), {**itself, "spec": spec}]
+
+
+def with_running_release(api: kube.Api, addon: Addon) -> Addon:
+    """Gives the mirrored catalogs the tag of the release that the cluster runs."""
+    tag = release_files.catalog_tag(version.completed(api.get(version.PATH)))
+    catalogs = [with_image(each, f"{each['spec']['image']}:{tag}") for each in addon["objects"]]
+    return {**addon, "objects": catalogs}
+
+
+def with_image(catalog: Any, image: str) -> Any:
+    return {**catalog, "spec": {**catalog["spec"], "image": image}}
 
 
 def _find_package(api: kube.Api, wanted: Operator) -> Any:

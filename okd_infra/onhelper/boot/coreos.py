@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any
 
+from .. import paths, release_files
 from ..host import downloads
-from ..host.system import Failure, run
+from ..host.system import Failure, delete, run
 from ..protocol import DownloadSource
 from . import offers
 
-_PXE_FILES = ("kernel", "initramfs", "rootfs")
 _SECTOR = 2048
 
 
@@ -21,7 +22,8 @@ def installers_stream() -> Any:
 
 
 def pxe_files(stream: Any, source: DownloadSource) -> dict[str, Path]:
-    return {name: _fetch(_formats(stream)["pxe"][name], source) for name in _PXE_FILES}
+    files = release_files.boot_files(stream, "pxe")
+    return {name: _fetch(artifact, source) for name, artifact in files.items()}
 
 
 def publish(stream: Any, source: DownloadSource) -> None:
@@ -30,16 +32,21 @@ def publish(stream: Any, source: DownloadSource) -> None:
 
 
 def live_iso(stream: Any, source: DownloadSource) -> Path:
-    return _fetch(_formats(stream)["iso"]["disk"], source)
+    return _fetch(release_files.boot_files(stream, "iso")["disk"], source)
 
 
-def _formats(stream: Any) -> Any:
-    return stream["architectures"]["x86_64"]["artifacts"]["metal"]["formats"]
+def cache_for_agent(stream: Any, source: DownloadSource) -> None:
+    """Caches the ISO that the agent installer downloads if the release image gives it none."""
+    iso, artifact = live_iso(stream, source), release_files.boot_files(stream, "iso")["disk"]
+    folder = paths.HOME / ".cache/agent/image_cache"
+    folder.mkdir(parents=True, exist_ok=True)
+    delete(link := folder / release_files.file_name(artifact["location"]))
+    os.link(iso, link)
 
 
 def _fetch(artifact: dict[str, str], source: DownloadSource) -> Path:
     url, mirror = artifact["location"], source["mirror"]
-    url = f"{mirror}/{url.rpartition('/')[2]}" if mirror else url
+    url = f"{mirror}/{release_files.file_name(url)}" if mirror else url
     return downloads.cached(url, artifact["sha256"], source["web"])
 
 

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import zipfile
 
-from .. import paths
+from .. import paths, release_files
 from ..boot import coreos, offers
 from ..host import downloads, tools
 from ..host.system import write
 from ..protocol import DOWNLOAD, Download, Tool
-
-_ARCHIVES = {"openshift-install": "openshift-install-linux", "oc": "openshift-client-linux"}
 
 
 @DOWNLOAD.handled_by
@@ -22,6 +20,8 @@ def download(request: Download) -> None:
     _install_nmstatectl(request)
     if request["installer"] == "upi":
         coreos.pxe_files(coreos.installers_stream(), request)
+    elif request.get("is_offline"):
+        coreos.cache_for_agent(coreos.installers_stream(), request)
 
 
 def _install_nmstatectl(request: Download) -> None:
@@ -34,6 +34,7 @@ def _install_nmstatectl(request: Download) -> None:
 
 def _install_program(program: str, request: Download) -> None:
     version, base = request["version"], request["release_url"]
-    archive, checksums = f"{base}/{_ARCHIVES[program]}-{version}.tar.gz", f"{base}/sha256sum.txt"
+    archive = f"{base}/{release_files.archive(program, version)}"
+    checksums = f"{base}/{release_files.CHECKSUMS}"
     tool = Tool(version=version, archive=archive, checksums=checksums, member=program)
     tools.install(tool, request["web"])

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 import time
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from .. import readiness, update_service, upgrades
-from ..cluster import kube, observation, version
+from .. import readiness, release_files, update_service, upgrades
+from ..cluster import kube, observation, signatures, version
 from ..host import downloads, registry
 from ..host.system import Failure, Progress, say, wait_for
 from ..protocol import (
@@ -30,7 +29,8 @@ _ACCEPT_SECONDS = 600
 _INTERVAL = 1
 _FORCE_ADVICE = (
     "The cluster found no signature for this release by a key that it trusts. That happens on "
-    "OKD, and without the internet; a tampered image would look the same.\n"
+    "OKD, and without the internet unless cluster.offline is set; "
+    "a tampered image would look the same.\n"
     "--force upgrades without that proof, and without the cluster's own preconditions. "
     "First compare the digest with the one that the release's announcement gives."
 )
@@ -52,10 +52,13 @@ def assess(request: Assess) -> Assessment:
         obstacles=[],
         doubts=[],
         open_risks=[],
+        signatures=None,
     )
     if running == wanted or upgrades.wrong_step(running, wanted):
         return result
     result["image"] = _announced_image(request)
+    if request.get("is_offline"):
+        result["signatures"] = {} if request["is_forced"] else _mirrored_signatures(request)
     result["new_mirrors"] = list(_missing_mirrors(api, request["cached"]))
     result["blockers"], result["obstacles"] = _blockers_and_obstacles(api, cluster_version, request)
     result["service"], verdict = _ask_update_service(cluster_version, request)
@@ -65,12 +68,18 @@ def assess(request: Assess) -> Assessment:
 
 def _announced_image(request: Assess) -> str:
     """The image in release.txt. An update service may name a registry that has no mirror."""
-    url = f"{request['release_url']}/release.txt"
-    text = downloads.read(url, request["web"]).decode(errors="replace")
-    # Only a digest can have a signature.
-    if not (match := re.search(r"^Pull From: (\S+@sha256:[0-9a-f]{64})\s*$", text, re.M)):
+    url = f"{request['release_url']}/{release_files.ANNOUNCEMENT}"
+    if not (image := release_files.announced_image(downloads.read(url, request["web"]))):
         raise Failure(f"{url} names no image by its digest. Check cluster.downloadMirror.")
-    return match[1]
+    return image
+
+
+def _mirrored_signatures(request: Assess) -> dict[str, list[str]]:
+    url = f"{request['release_url']}/{release_files.SIGNATURES}"
+    try:
+        return dict(json.loads(downloads.read(url, request["web"])))
+    except (ValueError, TypeError):
+        raise Failure(f"{url} holds no signatures. Run okd-infra mirror again.") from None
 
 
 def _blockers_and_obstacles(
@@ -103,11 +112,16 @@ def _ask_update_service(
     """The update service that the cluster must switch to, if any, and its verdict."""
     present, wanted = update_service.in_use(cluster_version), request["version"]
     service = update_service.for_release(present, wanted)
-    if service == present:
+    is_mirrored = request.get("is_offline") and not update_service.is_users_own(service)
+    if service == present and not is_mirrored:
         return None, update_service.by_cluster(cluster_version, wanted)
     url, running = update_service.graph_url(service), upgrades.desired(cluster_version)
+    if is_mirrored:
+        url = f"{request['release_url']}/{release_files.GRAPH}"
     try:
         graph = json.loads(downloads.read(url, request["web"], hint=""))
+        if is_mirrored:
+            return None, update_service.by_mirrored_graph(graph, running, wanted)
         if not graph["nodes"]:  # the service has no such channel, as for old releases of OKD
             return None, update_service.by_cluster(cluster_version, wanted)
         return service, update_service.by_graph(graph, service["channel"], running, wanted)
@@ -136,6 +150,7 @@ def _begin(api: kube.Api, cluster_version: Any, request: Upgrade) -> None:
         if request["checks_risks"]:
             _refuse_risks(api, request["version"])
         _add_mirrors(api, request["cached"])
+        signatures.store(api, request["signatures"] or {})
         undo.callback(api.patch, version.PATH, {"spec": {"desiredUpdate": None}})
         _request_release(api, request)
         undo.pop_all()
@@ -197,6 +212,9 @@ def _request_release(api: kube.Api, request: Upgrade) -> None:
 def _amd64_image(request: Upgrade) -> str | None:
     """The amd64 image in the announced manifest list. None if that is no manifest list."""
     repository, _, announced = request["image"].partition("@")
+    if request["signatures"] is not None:  # the mirror has no signature of another image
+        signed = (f"{repository}@{each}" for each in request["signatures"] if each != announced)
+        return next(signed, None)
     try:
         digest = registry.amd64_digest(request["image"], request["web"])
     except Failure as error:

@@ -22,7 +22,10 @@ from .system import Failure, run, run_unchecked, say
 CACHE = paths.HOME / "cache"
 DIRECT = InternetAccess(proxy_environment={}, trust_bundle=None)
 _PAUSES = (0.2, 1, 2, 4, 8)
-_CHECK_RELEASE = "Check cluster.version and cluster.downloadMirror."
+_CHECK_RELEASE = (
+    "Check cluster.version and cluster.downloadMirror. "
+    "okd-infra doctor lists all that a mirror lacks."
+)
 _CURL = (
     *("curl", "--silent", "--show-error", "--fail", "--location", "--globoff"),
     *("--connect-timeout", "30", "--speed-time", "30", "--continue-at", "-"),

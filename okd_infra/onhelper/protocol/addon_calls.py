@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypedDict
 
 from .addons import Addon, Tool
-from .base import InternetAccess, Lab, Rpc
+from .base import InternetAccess, Lab, MayBeOffline, Rpc
 from .certificates import Certificates
 from .helper import Packages
 from .logins import Argo, Login
@@ -16,7 +16,7 @@ class WithGitAccess(TypedDict, total=False):
     git: Packages  # for a kustomization, which may have a base in a repository
 
 
-class ApplyAddons(WithGitAccess):
+class ApplyAddons(WithGitAccess, MayBeOffline):
     lab: Lab
     web: InternetAccess
     helm: Tool

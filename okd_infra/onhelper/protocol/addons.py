@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 OKDERATORS = "okderators"  # the name of the add-on, and of its CatalogSource
+OFFLINE_CATALOGS = "offline-catalogs"  # the name of an add-on
 
 
 class Tool(TypedDict):

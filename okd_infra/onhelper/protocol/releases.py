@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .base import DownloadSource, InternetAccess, Lab, Rpc
+from .base import DownloadSource, InternetAccess, Lab, MayBeOffline, Rpc
 
 
 class PinnedFile(TypedDict):
@@ -12,7 +12,7 @@ class PinnedFile(TypedDict):
     sha256: str
 
 
-class Download(DownloadSource):
+class Download(DownloadSource, MayBeOffline):
     installer: str
     version: str
     release_url: str
@@ -34,7 +34,7 @@ class Target(TypedDict):
     cached: dict[str, str]  # the image cache's name for each of the release's repositories
 
 
-class Assess(Target):
+class Assess(Target, MayBeOffline):
     release_url: str
 
 
@@ -48,11 +48,13 @@ class Assessment(TypedDict):
     obstacles: list[str]  # a flag can override these
     doubts: list[str]  # why the update service does not recommend the release
     open_risks: list[str]  # only the cluster can rule these out, once it uses `service`
+    signatures: dict[str, list[str]] | None  # offline: the mirror's, in base64, by digest
 
 
 class Upgrade(Target):
     image: str
     service: UpdateService | None
+    signatures: dict[str, list[str]] | None
     checks_risks: bool  # whether the cluster must first rule out Assessment.open_risks
     timeout: int  # seconds without progress
 

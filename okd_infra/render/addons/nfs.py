@@ -10,6 +10,13 @@ from okd_infra.render.addons import parts
 
 DRIVER = "nfs.csi.k8s.io"
 CHART, VERSION = "https://kubernetes-csi.github.io/csi-driver-nfs/csi-driver-nfs", "4.13.4"
+IMAGES = (  # that this version of the chart runs with our values
+    "registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.17.0",
+    "registry.k8s.io/sig-storage/csi-provisioner:v6.3.0",
+    "registry.k8s.io/sig-storage/csi-resizer:v2.2.0",
+    "registry.k8s.io/sig-storage/livenessprobe:v2.19.0",
+    "registry.k8s.io/sig-storage/nfsplugin:v4.13.4",
+)
 _NAMESPACE = "okd-infra-nfs-storage"
 _ACCOUNTS = {"controller": "csi-nfs-controller-sa", "node": "csi-nfs-node-sa"}
 

@@ -3,28 +3,20 @@
 from collections.abc import Iterator, Sequence
 
 from okd_infra.onhelper.protocol import OKDERATORS, Addon
-from okd_infra.plan import Plan
-from okd_infra.render.addons import parts
+from okd_infra.plan import Plan, mirrors
+from okd_infra.render.addons import catalogs, parts
 
-NAME, _NAMESPACE = OKDERATORS, "openshift-marketplace"
-_IMAGE = "quay.io/okderators/catalog-index"
+NAME = OKDERATORS
+IMAGE = "quay.io/okderators/catalog-index"
 
 
 def addons(plan: Plan, others: Sequence[Addon]) -> Iterator[Addon]:
-    if not any(addon["operator"] and addon["operator"]["catalog"] == NAME for addon in others):
+    if NAME not in catalogs.operators_by_catalog(plan, others):
         return
-    tag = plan.settings.cluster.okderators_tag  # without one, the helper chooses
-    spec = {
-        "displayName": "OKDerators",
-        "sourceType": "grpc",
-        "image": f"{_IMAGE}:{tag}" if tag else _IMAGE,
-        "updateStrategy": {"registryPoll": {"interval": "1h"}},
-        "grpcPodConfig": {"securityContextConfig": "restricted"},
-    }
-    catalog = parts.kubernetes_object(
-        "operators.coreos.com/v1alpha1", "CatalogSource", NAME, spec=spec
-    )
-    yield parts.addon(NAME, "the catalog okderators", _NAMESPACE) | {
+    image = mirrors.as_pulled(plan, IMAGE)
+    if tag := plan.settings.cluster.okderators_tag:  # without one, the helper chooses
+        image += f":{tag}"
+    yield parts.addon(NAME, "the catalog okderators", catalogs.NAMESPACE) | {
         "after": ["capabilities"],
-        "objects": [catalog],
+        "objects": [catalogs.source(NAME, "OKDerators", image)],
     }

@@ -12,6 +12,15 @@ from okd_infra.state.facts import digest
 
 DRIVER, REGION = "csi.proxmox.sinextra.dev", "proxmox"
 CHART, VERSION = "oci://ghcr.io/sergelogvinov/charts/proxmox-csi-plugin", "0.5.9"
+IMAGES = (  # that this version of the chart runs with our values
+    "ghcr.io/sergelogvinov/proxmox-csi-controller:v0.19.1",
+    "ghcr.io/sergelogvinov/proxmox-csi-node:v0.19.1",
+    "registry.k8s.io/sig-storage/csi-attacher:v4.10.0",
+    "registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.15.0",
+    "registry.k8s.io/sig-storage/csi-provisioner:v5.3.0",
+    "registry.k8s.io/sig-storage/csi-resizer:v1.14.0",
+    "registry.k8s.io/sig-storage/livenessprobe:v2.16.0",
+)
 _NAME, _NAMESPACE = "proxmox-csi", "okd-infra-proxmox-storage"
 
 

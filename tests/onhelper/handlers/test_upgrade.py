@@ -74,7 +74,8 @@ class Offer:
     def take(self):
         found = self.assess()
         decided = {"checks_risks": bool(found["open_risks"]), "is_forced": False, "timeout": 60}
-        upgrade.upgrade(self._target | decided | {key: found[key] for key in ("image", "service")})
+        assessed = {key: found[key] for key in ("image", "service", "signatures")}
+        upgrade.upgrade(self._target | decided | assessed)
 
     def present_spec(self):
         spec = self._cluster.api.get("ClusterVersion", "version")["spec"]
