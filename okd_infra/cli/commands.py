@@ -8,6 +8,7 @@ import typer
 
 from okd_infra.cli import access, console, diff, init, inspection, maintenance, offline, recovery
 from okd_infra.cli.acceptance import acceptance
+from okd_infra.cli.mirror import mirror
 from okd_infra.cli.releases import releases
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
@@ -17,6 +18,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         offline.check,
         offline.plan,
         offline.render,
+        mirror,
         diff.diff,
         inspection.doctor,
         acceptance,

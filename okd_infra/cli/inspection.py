@@ -29,6 +29,7 @@ from okd_infra.operations.deployment import Deployment, open_deployment
 from okd_infra.operations.guarding import locked
 from okd_infra.preflight import engine
 from okd_infra.preflight.checks import every_check
+from okd_infra.preflight.mirror_check import check_mirrors
 from okd_infra.preflight.release_check import check_release
 
 _WATCH_SECONDS = 2
@@ -71,6 +72,7 @@ def _findings(deployment: Deployment) -> list[Finding]:
     findings = every_check(deployment.access)
     running = deployment.record.version if deployment.record else None
     findings += check_release(deployment.access.plan, running)
+    findings += check_mirrors(deployment.access.plan, deployment.secrets.pull_secret, running)
     findings += filter(None, [engine.outdated(), repair_operation.stale_token(deployment)])
     findings += filter(None, [owner.missing_state(deployment)])
     if deployment.is_interrupted:

@@ -21,7 +21,7 @@ MOST_MACHINES = 2000
 PREFLIGHT_CHECKS = (
     # Checks that query the hypervisor, or that run on the workstation.
     *("privileges", "version", "storage", "bridge", "ids", "memory", "cpu", "clock", "route"),
-    *("devices", "ha", "storage-token", "release"),
+    *("devices", "ha", "storage-token", "release", "mirror"),
     # Checks that run on the helper.
     *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
 )
@@ -36,6 +36,12 @@ _TRUST = on.nodes(
     "CRI-O restarts on each node."
 )
 _MIRRORS = on.nodes("Tries each new mirror, and changes where the nodes pull images from.")
+_OFFLINE = on.nodes(
+    "Takes every file from cluster.downloadMirror, and every image from this registry. "
+    "Turns OperatorHub's default sources off.",
+    "Takes the registry from the nodes' mirrors. "
+    "OperatorHub's default sources stay off until finish.defaultCatalogs is true.",
+)
 _IMAGE_CACHE = on.nodes(
     "Starts the cache on the helper, and gives the nodes its CA and then its mirrors.",
     "Stops the cache, so the nodes pull from the source, and takes its mirrors and CA from them.",
@@ -68,6 +74,11 @@ class ImageMirror(Section):
     """The repository that the release names."""
     mirrors: Annotated[tuple[v.Repository, ...], Many, Field(min_length=1)]
     """Repositories to try first, in order."""
+
+
+class Offline(Section):
+    registry: Annotated[v.Repository, _OFFLINE]
+    """Where oc-mirror has put the images, such as `registry.lab.example:8443/okd`."""
 
 
 class Capabilities(Section):
@@ -118,7 +129,9 @@ class ClusterSettings(Section):
     download_mirror: Annotated[
         urls.BaseUrl | None, on.update("Changes where the helper's later downloads come from.")
     ] = None
-    """Serves the installer, `oc`, their two `.txt` files and boot files as `URL/VERSION/FILE`."""
+    """Serves the folder that `okd-infra mirror` fills: the installer, `oc`, boot files, tools."""
+    offline: Annotated[Offline | None, _OFFLINE] = None
+    """Use no internet: every file comes from `downloadMirror`, and every image from a registry."""
     install_timeout: Annotated[v.Seconds, on.AT_ONCE] = 2 * 3600
     """How long `pulumi up` waits for nodes and operators."""
     drain_timeout: Annotated[v.Seconds, on.AT_ONCE] = 600
@@ -475,7 +488,7 @@ class FinishSettings(Section):
             "Changes OperatorHub's default sources.", "OperatorHub's sources stay as they are."
         ),
     ] = None
-    """Turn OperatorHub's default sources on or off. Default: leave them as they are."""
+    """Turn OperatorHub's default sources on or off. Default: unchanged; offline, off."""
     admins: Annotated[
         tuple[v.AdminName, ...],
         Many,

@@ -55,6 +55,7 @@ def upgrade(
         **target,
         image=assessment["image"],
         service=assessment["service"],
+        signatures=assessment.get("signatures"),  # an older program on the helper sends none
         checks_risks=bool(assessment["open_risks"]) and not accepts_risks,
         timeout=plan.settings.cluster.install_timeout,
     )
@@ -111,6 +112,8 @@ def steps_to_begin(
         yield from (f"    {risk}" for risk in assessment["open_risks"])
     for repository in assessment["new_mirrors"]:
         yield f"  has the nodes pull {repository} through the helper's image cache"
+    if assessment.get("signatures"):
+        yield "  stores the release's signatures from the mirror in the cluster"
     unchecked = ", checking no signature and no precondition" if target["is_forced"] else ""
     yield f"  has the cluster upgrade to {assessment['image']}{unchecked}"
 
@@ -129,7 +132,8 @@ def _section(heading: str, items: Sequence[str], *fix: str) -> list[str]:
 
 
 def _assess(access: Access, plan: Plan, target: protocol.Target) -> protocol.Assessment:
-    request = protocol.Assess(**target, release_url=downloads.release_url(plan))
+    url, is_offline = downloads.release_url(plan), bool(plan.settings.cluster.offline)
+    request = protocol.Assess(**target, release_url=url, is_offline=is_offline)
     with access.shell() as shell:
         assessment = shell.call(protocol.ASSESS, request)
     running, wanted = assessment["running"], target["version"]

@@ -26,7 +26,9 @@ from okd_infra.plan import (
     installer_rules,
     login_rules,
     manifest_rules,
+    mirrors,
     node_rules,
+    offline_rules,
     rules,
     storage_token,
 )
@@ -38,6 +40,7 @@ _RULES = (
     *addressing.RULES,
     *installer_rules.RULES,
     *node_rules.RULES,
+    offline_rules.rules,
     addon_rules.addons,
     *cluster_service_rules.RULES,
     *login_rules.RULES,
@@ -79,6 +82,7 @@ def load(
     if settings.cluster.manifests:
         plan, manifest_problems = _with_manifests(plan, document.path(settings.cluster.manifests))
         problems += _distinct(manifest_problems, unusable)
+    plan = replace(plan, manifests={**mirrors.tag_mirror_set(plan), **plan.manifests})
     if settings.addons:
         plan, addon_problems = with_addons(plan, document)
         problems += _distinct(addon_problems, unusable)

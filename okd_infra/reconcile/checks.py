@@ -135,6 +135,7 @@ def _network_check_inputs(access: Access) -> object:
         [plan.cidr, plan.gateway, settings.network.mtu, settings.network.addressing],
         [settings.dns.mode, settings.dns.servers, plan.upstream_dns, settings.load_balancer],
         [cluster.proxy, cluster.trust_bundle, cluster.image_mirrors, settings.preflight],
+        cluster.offline,
     ]
 
 

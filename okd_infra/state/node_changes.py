@@ -102,7 +102,7 @@ def _completed(change: Change, record: Record, plan: Plan, *, loses_mirror: bool
     disruption = Impact.NONE
     if protocol.PROXY in parts or (protocol.TRUST_BUNDLE in parts and has_loud_ca):
         disruption = Impact.REBOOT
-    elif protocol.MIRRORS in parts and loses_mirror:
+    elif protocol.MIRRORS in parts and (loses_mirror or MANIFESTS in parts):
         disruption = Impact.DRAIN
     if not record.nodes:
         effect = f"Also applies any edit of {listed(parts)} that an earlier release left out."

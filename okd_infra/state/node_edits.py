@@ -12,13 +12,14 @@ from okd_infra.state import digests, facts, node_manifests
 from okd_infra.state.node_manifests import ManifestDigests
 from okd_infra.state.record import Record
 
-IMAGE_CACHE = "helper.imageCache"
+IMAGE_CACHE, OFFLINE = "helper.imageCache", "cluster.offline"
 _PARTS = (
     *(protocol.SSH_KEYS, protocol.PULL_SECRET, protocol.TRUST_BUNDLE),
     *(protocol.MIRRORS, protocol.PROXY, MANIFESTS),
 )
 PARTS_OF = {part: [part] for part in _PARTS} | {
-    IMAGE_CACHE: [protocol.TRUST_BUNDLE, protocol.MIRRORS]
+    IMAGE_CACHE: [protocol.TRUST_BUNDLE, protocol.MIRRORS],
+    OFFLINE: [protocol.MIRRORS, MANIFESTS],  # its ImageTagMirrorSet is one of the manifests
 }
 
 

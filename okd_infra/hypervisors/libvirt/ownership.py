@@ -13,7 +13,6 @@ from typing import Any
 
 import pulumi
 
-from okd_infra import distros
 from okd_infra.engine.steps import Step
 from okd_infra.errors import Problem
 from okd_infra.hypervisors.libvirt import domains, hardware, networks, xml
@@ -21,6 +20,7 @@ from okd_infra.hypervisors.libvirt.virsh import Virsh
 from okd_infra.hypervisors.owner_tags import Guest, OwnershipCheck
 from okd_infra.hypervisors.ownership import ComponentVms, CreatedVm, Ownership, refuse
 from okd_infra.plan import Machine, Plan
+from okd_infra.render.downloads import helper_image
 from okd_infra.state.facts import digest, helper_seed
 
 
@@ -39,8 +39,7 @@ class LibvirtOwnership(Ownership):
         holds_volumes: bool,
     ) -> CreatedVm:
         plan, key = self._plan, self._lab.public_key
-        settings = plan.settings.helper
-        url, sha256 = distros.helper_image(settings.os, settings.image_url, settings.image_sha256)
+        url, sha256 = helper_image(plan)
         image = {"url": url, "sha256": sha256, "seed": _cloud_init(plan, machine, key)}
         settings_hash = digest(plan.tag, helper_seed(plan, machine, self._lab.serial_key))
         spec = self._create_spec(machine, settings_hash) | {"firmware": "bios", "image": image}

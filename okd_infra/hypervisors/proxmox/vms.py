@@ -8,13 +8,13 @@ from typing import Any
 import pulumi
 import pulumi_proxmoxve as proxmox
 
-from okd_infra.distros import helper_image
 from okd_infra.hypervisors.ownership import LabContext
 from okd_infra.hypervisors.proxmox import moved_vms
 from okd_infra.hypervisors.proxmox.client import EMPTY_DRIVE, SLOT
 from okd_infra.hypervisors.proxmox.state_repair import VM
 from okd_infra.plan import Machine
 from okd_infra.plan.machine import Nic
+from okd_infra.render.downloads import helper_image
 from okd_infra.state.facts import helper_seed
 
 Vm = proxmox.VmLegacy
@@ -87,14 +87,9 @@ class Factory:
     def image_file(self, host: str, owner_suffix: str) -> str:
         # Pulumi creates a replacement before it deletes the old file, so the names must differ.
         # On shared storage, each host needs its own name too.
-        url, sha256 = self._image_source
+        url, sha256 = helper_image(self._plan)
         version = hashlib.sha256(f"{url} {sha256}".encode()).hexdigest()[:8]
         return f"{self._plan.tag}-{host}-{version}{owner_suffix}.qcow2"
-
-    @property
-    def _image_source(self) -> tuple[str, str | None]:
-        helper = self._plan.settings.helper
-        return helper_image(helper.os, helper.image_url, helper.image_sha256)
 
     def image(
         self,
@@ -104,7 +99,7 @@ class Factory:
         provider: Provider,
     ) -> proxmox.download.File:
         if host not in self._images:
-            url, sha256 = self._image_source
+            url, sha256 = helper_image(self._plan)
             self._images[host] = proxmox.download.File(
                 f"{self._name}-image-{host}",
                 node_name=host,

@@ -7,13 +7,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import paths
-from ..addons import argo, certificates, installing, logins, nfs_driver, okderators, trust
+from ..addons import (
+    argo,
+    certificates,
+    installing,
+    logins,
+    nfs_driver,
+    okderators,
+    operators,
+    trust,
+)
 from ..cluster import degradation, kube
 from ..host import notes, published, state
 from ..host.system import Failure, delete, locked, write_json
 from ..protocol import (
     APPLY_ADDONS,
     COPY_CERTIFICATE,
+    OFFLINE_CATALOGS,
     OKDERATORS,
     REMOVE_ADDONS,
     RENEW,
@@ -21,7 +31,6 @@ from ..protocol import (
     Addon,
     ApplyAddons,
     CopyCertificate,
-    InternetAccess,
     has_addons,
 )
 
@@ -41,7 +50,7 @@ def converge(request: ApplyAddons) -> None:
     api, lab, web = kube.await_api(request["lab"]), request["lab"], request["web"]
     wanted, login = request["certificates"], request["login"]
     state.write_kubeconfig(state.credentials())  # the file of 0.1.0 distrusts a new API certificate
-    request["addons"] = [_with_live_facts(api, addon, web) for addon in request["addons"]]
+    request["addons"] = [_with_live_facts(api, addon, request) for addon in request["addons"]]
     with _exclusively():
         last_login = last["login"] if (last := _last_request()) else None
         _save_for_timers({**request, "login": last_login})  # until the new login is tested
@@ -56,10 +65,12 @@ def converge(request: ApplyAddons) -> None:
         logins.apply_providers(api, providers)
 
 
-def _with_live_facts(api: kube.Api, addon: Addon, web: InternetAccess) -> Addon:
+def _with_live_facts(api: kube.Api, addon: Addon, request: ApplyAddons) -> Addon:
     """Completes an add-on with facts from the cluster and from the registries."""
     if addon["name"] == OKDERATORS:
-        return okderators.with_existing_tag(api, addon, web)
+        return okderators.with_existing_tag(api, addon, request)
+    if addon["name"] == OFFLINE_CATALOGS and request.get("is_offline"):
+        return operators.with_running_release(api, addon)
     return trust.with_public_roots(nfs_driver.with_possible_policy(api, addon))
 
 

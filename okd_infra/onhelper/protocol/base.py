@@ -77,6 +77,10 @@ class InternetAccess(TypedDict):
     trust_bundle: str | None
 
 
+class MayBeOffline(TypedDict, total=False):
+    is_offline: bool  # only the mirrors can be reached
+
+
 class DownloadSource(TypedDict):
     mirror: str | None  # of the release's files
     web: InternetAccess
