@@ -166,6 +166,7 @@ def open_deployment(
         state.host_keys,
         tuple(filter(None, earlier_keys)),
         secrets.storage_token or "",
+        has_standby=any(str(helper.ip) in state.host_keys for helper in plan.helpers[1:]),
     )
     return Deployment(name, state, exported_state, access, secrets, document, config_file, notes)
 

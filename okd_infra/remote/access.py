@@ -1,14 +1,14 @@
 """A plan together with the credentials that reach its machines."""
 
 import os
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from okd_infra.plan import Machine, Plan
-from okd_infra.remote import ssh
+from okd_infra.remote import reachability, ssh
 from okd_infra.state.resolve import StoredPlan, resolve
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ class Access:
     host_keys: Mapping[str, str] = field(default_factory=dict)  # by address
     earlier_keys: tuple[str, ...] = field(default=(), repr=False)  # a machine may still need one
     storage_token: str = field(default="", repr=False)
+    # Whether the second helper may stand in for the first. An update needs the first.
+    has_standby: bool = False
 
     def packed(self) -> dict[str, Any]:
         """Returns the plan and the credentials as JSON values, for a step's request."""
@@ -63,7 +65,38 @@ class Access:
         login = asdict(self.login(helper))
         return {"login": login, "private_key": self.private_key, "host_key": host_key}
 
-    def shell(self, helper: Machine | None = None) -> AbstractContextManager[ssh.Shell]:
-        login = self.login(helper)
+    @contextmanager
+    def shell(self, helper: Machine | None = None) -> Iterator[ssh.Shell]:
+        """Opens a shell on a helper, by default on one that can manage the cluster now."""
+        login = self.login(helper or self.managing_helper())
         host_key = self.host_keys.get(login.address)
-        return ssh.shell(login, self.private_key, host_key, self.earlier_keys)
+        with ssh.shell(login, self.private_key, host_key, self.earlier_keys) as shell:
+            shell.connect_seconds = reachability.connect_seconds(login.address)
+            yield shell
+
+    def managing_helper(self) -> Machine:
+        """Returns a helper that answers and has the cluster's credentials, or else the first.
+
+        It asks every time, because a command may shut down the helper that it has used so far.
+        """
+        if self.has_standby:
+            helpers = sorted(self.plan.helpers, key=lambda h: reachability.is_silent(str(h.ip)))
+            with self._asking(helpers) as answers:
+                for address, has_credentials in answers:
+                    if has_credentials:
+                        return self.helper_at(address)
+        return self.plan.helpers[0]
+
+    def absent_helpers(self) -> list[Machine]:
+        """Lists the helpers that do not answer. A lab with one helper is not asked."""
+        if not self.has_standby:
+            return []
+        with self._asking(self.plan.helpers) as answers:
+            answering = dict(answers)
+        return [helper for helper in self.plan.helpers if str(helper.ip) not in answering]
+
+    @contextmanager
+    def _asking(self, helpers: Sequence[Machine]) -> Iterator[Iterator[tuple[str, bool]]]:
+        with ExitStack() as cleanup:
+            shells = [cleanup.enter_context(self.shell(helper)) for helper in helpers]
+            yield cleanup.enter_context(closing(reachability.answering(shells)))

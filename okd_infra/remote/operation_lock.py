@@ -91,6 +91,7 @@ def held(access: Access, command: str) -> Iterator[OperationLock]:
     holder = Holder(command)
     with ExitStack() as cleanup:
         cleanup.enter_context(_on_workstation(access.plan.tag, holder))
+        access.absent_helpers()  # so that one that is down gets a short timeout
         sessions = []
         # Always in the same order, so that two operations cannot each get one helper.
         for helper in access.plan.helpers:

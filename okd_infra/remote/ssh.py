@@ -107,6 +107,7 @@ class Shell:
     ) -> None:
         self.login, self._folder, self._progress_bytes = login, folder, 0
         self.login_seconds = 0  # how long `run` retries while a node denies our keys
+        self.connect_seconds: int | None = None  # in place of the usual timeout
         self._config, self._known_hosts = folder / "config", folder / "known"
         config = self._config_text(folder, is_pinned=bool(host_key))
         for number, key in enumerate(dict.fromkeys(keys)):
@@ -130,6 +131,8 @@ class Shell:
         # With a shared login, ssh would hide the errors of the jump host.
         if shared and not (node or self.login.jump_host):
             argv += _SHARED_LOGIN
+        if self.connect_seconds:
+            argv += ["-o", f"ConnectTimeout={self.connect_seconds}"]
         argv += ["-o", f"HostName={node.ip}", "node"] if node else ["helper"]
         return [*argv, line] if line else argv
 
