@@ -90,6 +90,21 @@ def membership(call):
     return [cluster | {"nodes": len(members), "quorate": int(proxmox.quorate)}, *members]
 
 
+@route("GET /cluster/config/nodes")
+def corosync_nodes(call):
+    """Rules: pve-cluster, src/PVE/API2/ClusterConfig.pm. A lone host has no corosync.conf."""
+    call.token.require("/", "Sys.Audit")
+    names = call.proxmox.hosts if len(call.proxmox.hosts) > 1 else ()
+    return [{"node": name, "name": name, "quorum_votes": "1"} for name in names]
+
+
+@route("GET /cluster/config/qdevice")
+def qdevice(call):
+    call.token.require("/", "Sys.Audit")
+    connected = {"Model": "Net", "Algorithm": "Fifty-Fifty split", "State": "Connected"}
+    return connected if call.proxmox.extra_votes else {}
+
+
 @route("GET /cluster/options")
 def datacenter_options(call):
     shown = call.proxmox.tag_policy.as_options() if call.token.may("/", "Sys.Audit") else {}

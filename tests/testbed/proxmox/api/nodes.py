@@ -6,6 +6,8 @@ from ..boot import FLAGS_OF_MODEL
 from ..errors import bad_parameter
 from .routing import route
 
+_RUNNING = {"status": "RUNNING"}
+
 
 def host_summary(call, host):
     entry = {"id": f"node/{host.name}", "type": "node", "node": host.name}
@@ -85,6 +87,20 @@ def cpu_models(call):
     custom = [f"custom-{name}" for name in sorted(call.proxmox.custom_cpus) if is_visible(name)]
     return [
         {"name": name, "custom": int(name in custom)} for name in ["host", *FLAGS_OF_MODEL, *custom]
+    ]
+
+
+@route("GET /nodes/{node}/tasks")
+def tasks(call, *, source="archive"):
+    """Rules: pve-manager, PVE/API2/Tasks.pm. Only an auditor sees the tasks of others."""
+    is_auditor = call.token.may(f"/nodes/{call.host.name}", "Sys.Audit")
+    return [
+        {"upid": task.upid, "node": task.host, "type": task.kind, "id": task.subject}
+        | {"user": task.user, "starttime": task.started}
+        | ({"status": task.exit_status, "endtime": task.started} if task.exit_status else _RUNNING)
+        for task in list(call.proxmox.tasks.values())
+        if task.host == call.host.name and (is_auditor or task.user == call.token.id)
+        if source in ("all", "archive" if task.exit_status else "active")
     ]
 
 
