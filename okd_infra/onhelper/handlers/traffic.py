@@ -52,19 +52,27 @@ def fail_over(address: str) -> None:
     """Fails the shared address over to the other helper. If that is down, the address returns."""
     if not run("ip", "-oneline", "address", "show", "to", address):
         return
-    with _new_connections_ignored(address):
+    with _handing_over(address):
         time.sleep(_SHORT_REQUEST_SECONDS)
         run("systemctl", "stop", "keepalived")
-    time.sleep(_TAKEOVER_SECONDS)
+        time.sleep(_TAKEOVER_SECONDS)
     run("systemctl", "start", "keepalived")
 
 
 @contextmanager
-def _new_connections_ignored(address: str) -> Iterator[None]:
-    """Drops new connections. Their clients retry after a second, and reach the other helper."""
-    rule = f"ip daddr {address} tcp flags & (syn | ack) == syn drop"
-    chain = f"chain hold {{ type filter hook input priority -10; {rule}; }}"
-    run("nft", f"table {_TABLE} {{ {chain}; }}")
+def _handing_over(address: str) -> Iterator[None]:
+    """Covers the moment in which no helper has the address.
+
+    New connections are dropped: their clients retry after a second, and reach the other helper.
+    A DNS client would wait five seconds, so this helper goes on answering the queries that it gets.
+    """
+    drop = f"ip daddr {address} tcp flags & (syn | ack) == syn drop"
+    answer = f"ip daddr {address} udp dport 53 redirect"
+    chains = (
+        f"chain hold {{ type filter hook input priority -10; {drop}; }}; "
+        f"chain dns {{ type nat hook prerouting priority -100; {answer}; }}"
+    )
+    run("nft", f"table {_TABLE} {{ {chains}; }}")
     try:
         yield
     finally:
