@@ -1,7 +1,7 @@
 """Stops, starts and restarts a cluster's machines, in an order that the cluster survives."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -87,7 +87,9 @@ class Power:
             if machine.name in names
             or (not (names or machine.is_existing) and self._vms[machine.name].has_pending())
         ]
-        self._refuse_locked(selected)
+        self.refuse_locked(selected)
+        if selected and (held := self._held_by_drains()):  # the cluster would never get healthy
+            raise UserError(f"{_describe_held(held)}\n  first run: {_resume_commands(held)}")
         if self._unreachable:
             self._say(f"warning: {self._unreachable_message()}")
         if not selected:
@@ -113,28 +115,31 @@ class Power:
             raise UserError(f"stopping before {node.name}: {risk}\n  see okd-infra status")
         with traffic.out_of_load_balancer(self._access, node):
             if len(self._members) > 1:
-                self._follow(protocol.DRAIN, [node], self._plan.settings.cluster.drain_timeout)
+                self.follow(protocol.DRAIN, [node], self._plan.settings.cluster.drain_timeout)
             if node.is_existing:
                 self._announcer.recheck()
                 self._say(f"rebooting {node.name}")
                 with self._access.shell() as shell:
                     own_machines.reboot(shell, node)
             else:
-                self._shut_down([node])
-                self._boot([node])
-        self._follow(protocol.REJOIN, [node], self._plan.settings.cluster.install_timeout)
+                self.shut_down([node])
+                self.boot([node])
+        self.follow(protocol.REJOIN, [node], self._plan.settings.cluster.install_timeout)
 
     def _restart_helper(self, helper: Machine) -> None:
         traffic.fail_over(self._access, helper)
-        self._shut_down([helper])
-        self._boot([helper])
+        self.shut_down([helper])
+        self.boot_helper(helper)
+
+    def boot_helper(self, helper: Machine) -> None:
+        self.boot([helper])
         self._await_login(helper)
         if self._plan.shared_address:  # so that this helper serves before the other goes down
             with self._access.shell(helper) as shell:
                 shell.run(["sudo", "-n", "systemctl", "start", "keepalived"])
 
     def stop(self, *, force: bool) -> None:
-        self._refuse_locked([m for m in self._plan.vms if self._was_running(m)])
+        self.refuse_locked([m for m in self._plan.vms if self._was_running(m)])
         if is_up := self._is_api_up():
             self._check_certificates(force)
         else:
@@ -146,9 +151,9 @@ class Power:
         helpers = [m for m in self._plan.helpers if m.is_existing or self._was_running(m)]
         planned_stop.announce(self._access, helpers, is_stopped=True)
         if is_up:  # so that pods do not crowd onto whichever node comes back first
-            self._follow(protocol.CORDON, self._members, 0)
+            self.follow(protocol.CORDON, self._members, 0)
         for group in groups:
-            self._shut_down(group)
+            self.shut_down(group)
         if self._unreachable:
             raise UserError(
                 f"the rest is stopped, but {self._unreachable_message()}\n  check that it is off"
@@ -176,8 +181,13 @@ class Power:
             self._say(f"Start it before {_date(expiry)}, when the kubelets' signer expires.")
 
     def start(self) -> None:
-        self._refuse_locked([m for m in self._plan.vms if not self._was_running(m)])
-        machines = self._plan.helpers + self._plan.control_plane + self._plan.workers
+        self.refuse_locked([m for m in self._plan.vms if not self._was_running(m)])
+        held = self._held_by_drains()
+        helpers, control_plane, workers = (
+            [machine for machine in group if machine.name not in held]
+            for group in (self._plan.helpers, self._plan.control_plane, self._plan.workers)
+        )
+        machines = helpers + control_plane + workers
         off = [m for m in machines if m.name in self._vms and not self._was_running(m)]
         self._announcer.announce(
             [
@@ -186,21 +196,33 @@ class Power:
                 "and uncordons those that okd-infra has cordoned.",
             ]
         )
-        self._boot(self._plan.helpers)
-        if self._plan.helpers[0].name not in self._unreachable:
-            self._await_login(self._plan.helpers[0])
+        self.boot(helpers)
+        helpers = [m for m in helpers if m.name not in self._unreachable]
+        for helper in helpers[:1]:
+            self._await_login(helper)
         self._announcer.recheck()  # a helper that was off could not be locked until now
-        self._boot(self._plan.control_plane)
-        self._boot(self._plan.workers)
-        helpers = [m for m in self._plan.helpers if m.name not in self._unreachable]
+        self.boot(control_plane)
+        self.boot(workers)
         planned_stop.announce(self._access, helpers, is_stopped=False)
         if by_hand := [node.name for node in self._members if node.is_existing]:
             self._say(f"Switch on {', '.join(by_hand)}. okd-infra cannot start existing machines.")
         if self._unreachable:  # the operators would not all become healthy
             fix = "start that host, then run okd-infra start again"
             raise UserError(f"the rest is on, but {self._unreachable_message()}\n  {fix}")
-        self._follow(protocol.REJOIN, self._members, self._plan.settings.cluster.install_timeout)
+        if held:
+            fix = f"run {_resume_commands(held)}, then run okd-infra start again"
+            raise UserError(f"the rest is on, but {_describe_held(held)}\n  {fix}")
+        self.follow(protocol.REJOIN, self._members, self._plan.settings.cluster.install_timeout)
         self._say("Every node is Ready, and every operator healthy.")
+
+    def _held_by_drains(self) -> dict[str, str]:
+        """Returns the drained host of each machine that waits for it, and has not migrated."""
+        datacenter = self._access.hypervisor.datacenter()
+        return {
+            name: hosts[-1]
+            for name, hosts in (datacenter.drains() if datacenter else {}).items()
+            if (vm := self._vms.get(name)) and (vm.host in hosts or not vm.was_running)
+        }
 
     def _unreachable_message(self) -> str:
         hosts = ", ".join(sorted({vm.host for vm in self._unreachable.values()}))
@@ -209,13 +231,13 @@ class Power:
     def _was_running(self, machine: Machine) -> bool:
         return machine.name in self._vms and self._vms[machine.name].was_running
 
-    def _refuse_locked(self, machines: Sequence[Machine]) -> None:
+    def refuse_locked(self, machines: Sequence[Machine]) -> None:
         """Refuses a locked VM before the first change, so that no cluster is left half on."""
         for machine in machines:
             if (vm := self._vms.get(machine.name)) and vm.obstacle:
                 raise UserError(f"{machine.name} {vm.obstacle}")
 
-    def _shut_down(self, machines: Sequence[Machine]) -> None:
+    def shut_down(self, machines: Sequence[Machine]) -> None:
         selected = [m for m in machines if m.name in self._vms or m.install_disk]
         self._announcer.recheck()
         self._in_parallel("shutting down", selected, self._shut_down_one)
@@ -227,7 +249,7 @@ class Power:
         else:
             self._vms[machine.name].shut_down(HALT_SECONDS)
 
-    def _boot(self, machines: Sequence[Machine]) -> None:
+    def boot(self, machines: Sequence[Machine]) -> None:
         off = [m for m in machines if m.name in self._vms and not self._vms[m.name].is_running()]
         self._in_parallel("starting", off, lambda machine: self._vms[machine.name].start())
 
@@ -247,7 +269,7 @@ class Power:
         with self._access.shell() as shell:
             return shell.call(protocol.OBSERVE, LabRequest(lab=self._lab)).cluster
 
-    def _follow(
+    def follow(
         self, rpc: Rpc[TimedNodesRequest, None], nodes: Sequence[Machine], timeout: int
     ) -> None:
         request = TimedNodesRequest(
@@ -255,6 +277,14 @@ class Power:
         )
         with self._access.shell() as shell:
             shell.follow(rpc, request)
+
+
+def _describe_held(held: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} is drained with {host}" for name, host in held.items())
+
+
+def _resume_commands(held: Mapping[str, str]) -> str:
+    return "; ".join(f"okd-infra resume-host {host}" for host in sorted(set(held.values())))
 
 
 def _names(machines: Sequence[Machine]) -> str:

@@ -1,13 +1,15 @@
 """Builds the report of `okd-infra status`, and formats it for the terminal."""
 
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from textwrap import indent
 from typing import Any
 
 from okd_infra.errors import UserError, counted
 from okd_infra.onhelper import diagnosis, readiness, trouble
 from okd_infra.onhelper.protocol import OBSERVE, Lab, LabRequest, Node, Observation
-from okd_infra.operations import expiry
+from okd_infra.operations import expiry, hosts_report
 from okd_infra.operations.drift import Drift
 from okd_infra.operations.table import table
 from okd_infra.plan import Plan
@@ -25,10 +27,24 @@ _BACKEND_LABELS = {
 
 def report(access: Access) -> dict[str, Any]:
     """Collects the report. If the hypervisor or the helper is down, the other is still asked."""
+    with ThreadPoolExecutor() as threads:
+        asked = threads.submit(hosts_report.states, access)
+        status = _of_machines(access, asked.result)
+    status["hosts"] = asked.result()
+    for host, message, is_problem in hosts_report.troubles(status["hosts"], status["machines"]):
+        status["notes"].append(message)
+        if is_problem:
+            status["problems"].append(_problem("host", host, message))
+    return status
+
+
+def _of_machines(access: Access, hosts: Callable[[], list[dict[str, Any]]]) -> dict[str, Any]:
     plan, notes = access.plan, []
+    places: dict[str, str] = {}
     power = {machine.name: "unknown" for machine in plan.machines}
     try:
         vms = access.hypervisor.vms()
+        places = {name: vm.host for name, vm in vms.items()}
         power |= {vm.name: "absent" for vm in plan.vms}
         power |= {name: "on" if vm.was_running else "off" for name, vm in vms.items()}
         power |= {name: "unknown" for name, vm in vms.items() if not vm.is_reachable}
@@ -36,6 +52,7 @@ def report(access: Access) -> dict[str, Any]:
         notes.append(str(error))
     machines = {
         m.name: {"name": m.name, "role": m.role, "ip": str(m.ip), "power": power[m.name]}
+        | {"host": places.get(m.name)}
         for m in plan.machines
     }
     status = {"cluster": plan.zone, "phase": "no helper yet", "machines": list(machines.values())}
@@ -52,6 +69,9 @@ def report(access: Access) -> dict[str, Any]:
     for node in lab["nodes"]:
         machines[node["name"]].update(_node_status(lab, node, observed))
     running = {name: state not in ("off", "absent") for name, state in power.items()}
+    # The host is the whole explanation for a node that is down with it.
+    excused = hosts_report.down_with_their_hosts(hosts(), list(machines.values()))
+    others: Lab = {**lab, "nodes": [n for n in lab["nodes"] if n["name"] not in excused]}
     return status | {
         "phase": readiness.phase_of(lab, observed),
         "counts": readiness.counts(lab, observed.cluster),
@@ -72,7 +92,7 @@ def report(access: Access) -> dict[str, Any]:
         "problems": _problems(plan, lab, observed),
         "notes": [
             *notes,
-            *diagnosis.explain(lab, observed, running),
+            *diagnosis.explain(others, observed, running),
             *expiry.warnings(plan, observed, time.time()),
         ],
     }
@@ -147,6 +167,7 @@ def text(status: dict[str, Any]) -> str:
         return (
             machine["name"],
             machine["ip"],
+            machine["host"] or "-",
             machine["power"],
             "yes" if machine.get("hasLease") else "-",
             f"to {machine['bootFiles'][-1]}" if machine.get("bootFiles") else "-",
@@ -163,6 +184,6 @@ def text(status: dict[str, Any]) -> str:
     title += "".join(f"\n  {line}" for line in expiry.lines(status, time.time()))
     for name, detail in (status.get("extras", {}) | status.get("names", {})).items():
         title += f"\n  {name}: {detail or 'ready'}"
-    headings = "NAME", "IP", "POWER", "LEASE", "BOOT FILES", "BACKENDS UP", "READY"
+    headings = "NAME", "IP", "HOST", "POWER", "LEASE", "BOOT FILES", "BACKENDS UP", "READY"
     parts = title, table([headings, *map(row, status["machines"])]), "\n".join(status["notes"])
     return "\n\n".join(filter(None, parts))

@@ -16,7 +16,7 @@ def lab(make_lab, monkeypatch):
 
     monkeypatch.setattr(Power, "_cluster", unreachable)
     monkeypatch.setattr(Power, "_await_login", lambda *_: None)
-    monkeypatch.setattr(Power, "_follow", lambda *_: None)
+    monkeypatch.setattr(Power, "follow", lambda *_: None)
     lab = make_lab("proxmox.hosts: [a, b, c], bootstrap: false")
     lab.create_own_vms()
     return lab
