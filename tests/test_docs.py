@@ -40,7 +40,10 @@ def test_the_readmes_role_is_the_least_that_a_standard_lab_needs():
 
 def test_every_verb_is_in_the_manual():
     manual = (ROOT / "docs/operating.md").read_text()
-    verbs = [command.callback.__name__ for command in command_line().registered_commands]
+    verbs = [
+        command.callback.__name__.replace("_", "-")
+        for command in command_line().registered_commands
+    ]
     assert [verb for verb in verbs if not re.search(rf"`{verb}\b", manual)] == []
 
 

@@ -8,6 +8,7 @@ import typer
 
 from okd_infra.cli import access, console, diff, init, inspection, maintenance, offline, recovery
 from okd_infra.cli.acceptance import acceptance
+from okd_infra.cli.hosts import drain_host, resume_host
 from okd_infra.cli.mirror import mirror
 from okd_infra.cli.releases import releases
 
@@ -36,6 +37,8 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         maintenance.restart,
         maintenance.stop,
         maintenance.start,
+        drain_host,
+        resume_host,
         recovery.backup,
         recovery.upgrade,
     ],

@@ -8,6 +8,7 @@ import typer
 from okd_infra.config.project import Project
 from okd_infra.engine.workspace import stack_document, stacks_with_files
 from okd_infra.errors import UserError
+from okd_infra.plan import Machine
 from okd_infra.plan.load import load
 
 
@@ -20,9 +21,16 @@ def stack_names() -> list[str]:
 
 
 def machine_names(context: typer.Context) -> list[str]:
+    return [machine.name for machine in _machines(context)]
+
+
+def host_names(context: typer.Context) -> list[str]:
+    return sorted({machine.host for machine in _machines(context) if not machine.is_existing})
+
+
+def _machines(context: typer.Context) -> tuple[Machine, ...]:
     stack, file = context.params.get("stack"), context.params.get("config_file")
     try:
-        plan = load(stack_document(stack, Path(file) if file else None)).plan
+        return load(stack_document(stack, Path(file) if file else None)).plan.machines
     except UserError:
-        return []
-    return [machine.name for machine in plan.machines]
+        return ()

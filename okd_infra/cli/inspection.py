@@ -21,7 +21,7 @@ from okd_infra.cli.options import (
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors.power import why_no_api
-from okd_infra.operations import drift, owner, status_report, waiting_edits
+from okd_infra.operations import drift, hosts_report, owner, status_report, waiting_edits
 from okd_infra.operations import gather as gather_operation
 from okd_infra.operations import repair as repair_operation
 from okd_infra.operations.consent import Consent
@@ -70,6 +70,7 @@ def _show(text: str, *, clear: bool = False, **patterns: str) -> None:
 
 def _findings(deployment: Deployment) -> list[Finding]:
     findings = every_check(deployment.access)
+    findings += hosts_report.check_host_loss(deployment.access)
     running = deployment.record.version if deployment.record else None
     findings += check_release(deployment.access.plan, running)
     findings += check_mirrors(deployment.access.plan, deployment.secrets.pull_secret, running)

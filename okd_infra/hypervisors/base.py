@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from okd_infra.engine.state_file import Repair, Resource, StateFile
 from okd_infra.findings import Finding
+from okd_infra.hypervisors.datacenter import Datacenter
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote.access import Access
@@ -111,6 +112,10 @@ class Hypervisor(ABC):
     @abstractmethod
     def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
         """Returns what Pulumi's state has for the VMs that can migrate, by id."""
+
+    @abstractmethod
+    def datacenter(self) -> Datacenter | None:
+        """Returns the hosts as a whole. None if this hypervisor never has more than one."""
 
     @abstractmethod
     def vms(self) -> Mapping[str, Vm]:

@@ -48,6 +48,9 @@ class NoHypervisor(Hypervisor):
     def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
         return {}
 
+    def datacenter(self) -> None:
+        return None
+
     def vms(self) -> dict[str, Vm]:
         return {}
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding, blocker
 from okd_infra.preflight import dhcp_check
+from okd_infra.preflight.drain_check import check_drains
 from okd_infra.preflight.lab_checks import check_files, check_lab
 from okd_infra.preflight.route_check import check_route
 from okd_infra.remote.access import Access
@@ -15,8 +16,9 @@ def before_vms(access: Access) -> list[Finding]:
     before_install = not any(node.name in existing for node in access.plan.control_plane)
     with ThreadPoolExecutor() as threads:
         route = threads.submit(check_route, access, existing)  # it mostly waits for timeouts
+        drains = threads.submit(check_drains, access, existing)
         found = access.hypervisor.check(before_install=before_install)
-    return [*found, *route.result()]
+    return [*found, *drains.result(), *route.result()]
 
 
 def every_check(access: Access) -> list[Finding]:

@@ -103,6 +103,11 @@ def held(access: Access, command: str) -> Iterator[OperationLock]:
         yield OperationLock(sessions)
 
 
+def is_own_update() -> bool:
+    """Tells whether the command that holds the lock runs this update."""
+    return _IS_HOLDER in os.environ
+
+
 def other_holder(access: Access) -> Holder | None:
     """Asks the first helper that answers who holds the lock."""
     for helper in access.plan.helpers:
@@ -113,7 +118,7 @@ def other_holder(access: Access) -> Holder | None:
 
 def other_holder_on(shell: Shell) -> Holder | None:
     """Asks one helper who holds the lock. The holder's own update gets None."""
-    if _IS_HOLDER in os.environ:
+    if is_own_update():
         return None
     output = shell.run(["sudo", "-n", "sh", "-c", _SHOW_IF_HELD, _FILE])
     return Holder.parse(output.rpartition("\n")[2])  # after the lines of a login script

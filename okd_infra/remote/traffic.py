@@ -14,20 +14,24 @@ _SHUTDOWN_SECONDS = 900
 @contextmanager
 def out_of_load_balancer(access: Access, node: Machine) -> Iterator[None]:
     """Takes a node out of the load balancer during the block. A helper that is down is skipped."""
-
-    def set_disabled(names: list[str]) -> None:
-        if access.plan.entry_mode != "helper":
-            return
-        seconds = access.plan.settings.cluster.drain_timeout + _SHUTDOWN_SECONDS
-        for helper in access.plan.helpers:
-            with suppress(UserError), access.shell(helper) as shell:
-                shell.call(DISABLE_BACKENDS, DisableBackends(nodes=names, seconds=seconds))
-
     try:
-        set_disabled([node.name])
+        _set_disabled(access, [node.name])
         yield
     finally:
-        set_disabled([])
+        readmit_all(access)
+
+
+def readmit_all(access: Access) -> None:
+    _set_disabled(access, [])
+
+
+def _set_disabled(access: Access, names: list[str]) -> None:
+    if access.plan.entry_mode != "helper":
+        return
+    seconds = access.plan.settings.cluster.drain_timeout + _SHUTDOWN_SECONDS
+    for helper in access.plan.helpers:
+        with suppress(UserError), access.shell(helper) as shell:
+            shell.call(DISABLE_BACKENDS, DisableBackends(nodes=names, seconds=seconds))
 
 
 def fail_over(access: Access, helper: Machine) -> None:

@@ -18,6 +18,7 @@ BENCHMARKS = (
     "addons",
     "beside_release",
     "planned_work",
+    "hosts",
     "recovery",
     "alerts",
 )

@@ -26,17 +26,17 @@ def is_answered(client, address, port):
 
 
 @contextmanager
-def traffic(clients, address, ports=(6443, 443)):
+def traffic(clients, address, ports=(6443, 443), request=is_answered, rate=RATE):
     """Yields the answers to come, by port. A slow one does not hold the next request back."""
     asked, is_over = {port: [] for port in ports}, threading.Event()
 
     def ask():
         began = time.monotonic()
         for number, client in enumerate(itertools.cycle(clients)):
-            if is_over.wait(began + number / RATE - time.monotonic()):
+            if is_over.wait(began + number / rate - time.monotonic()):
                 return
             for port, answers in asked.items():
-                answers.append(pool.submit(is_answered, client, address, port))
+                answers.append(pool.submit(request, client, address, port))
 
     with ThreadPoolExecutor(4 * RATE * PATIENCE) as pool:
         (thread := threading.Thread(target=ask)).start()

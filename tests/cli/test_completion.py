@@ -18,6 +18,7 @@ COMPLETED = {
     "restart -s prod helper g": "restart -s prod helper gpu-1",
     "replace --config-file Pulumi.prod.yaml g": "replace --config-file Pulumi.prod.yaml gpu-1",
     "restore -s prod --rebuild co": "restore -s prod --rebuild control-plane-",
+    "drain-host -s lab p": "drain-host -s lab pve",
     "ssh -s broken he": "ssh -s broken he",
 }
 

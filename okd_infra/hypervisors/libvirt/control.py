@@ -97,6 +97,9 @@ class LibvirtHypervisor(Hypervisor):
     def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
         return {}
 
+    def datacenter(self) -> None:
+        return None
+
     def why_unsuitable(self, plan: Plan) -> Iterator[str]:
         if finding := checks.too_old(self._virsh, plan.settings.cluster):
             yield finding.message

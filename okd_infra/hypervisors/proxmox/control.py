@@ -22,6 +22,7 @@ from okd_infra.hypervisors.proxmox import (
 )
 from okd_infra.hypervisors.proxmox.api import Api, ca_certificates_of
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
+from okd_infra.hypervisors.proxmox.migration import ProxmoxDatacenter
 from okd_infra.hypervisors.proxmox.state_repair import VM, StateRepair, renew_credentials
 from okd_infra.onhelper.data_loss import OF_A_PVC
 from okd_infra.plan import Machine, Plan, storage_token
@@ -123,6 +124,9 @@ class ProxmoxHypervisor(Hypervisor):
             for vm_id, vm in outputs.items()
             if isinstance(vm.get("nodeName"), str)  # another VM of the user's may hold secrets
         }
+
+    def datacenter(self) -> ProxmoxDatacenter:
+        return ProxmoxDatacenter(self.plan, self.login)
 
     def why_unsuitable(self, plan: Plan) -> Iterator[str]:
         vms = self.vms()

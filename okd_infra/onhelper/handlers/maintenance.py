@@ -1,4 +1,4 @@
-"""Cordons, drains and uncordons nodes for `okd-infra restart`, `stop` and `start`."""
+"""Cordons, drains and uncordons nodes for the commands that switch machines off and on."""
 
 from __future__ import annotations
 
@@ -10,14 +10,18 @@ from typing import Any
 from .. import readiness
 from ..cluster import csr, drain, kube, leases, owned_nodes, served, version, waiting
 from ..cluster.approver import approving
+from ..host import planned_work
 from ..host.system import say, wait_for
 from ..protocol import (
     CERTIFICATES,
     CORDON,
     DRAIN,
     REJOIN,
+    SET_DRAINED,
+    UNCORDON,
     CertificateDates,
     ClusterView,
+    DrainedHost,
     Lab,
     LabRequest,
     TimedNodesRequest,
@@ -50,9 +54,24 @@ def drain_nodes(request: TimedNodesRequest) -> None:
     drain.drain(api, _requested_nodes(api, request), drain.MAINTENANCE, request["timeout"])
 
 
+@SET_DRAINED.handled_by
+def set_drained(request: DrainedHost) -> None:
+    planned_work.set_drained(request["host"], request["machines"])
+
+
+@UNCORDON.handled_by
+def uncordon(request: TimedNodesRequest) -> None:
+    """Waits until the nodes are Ready, and uncordons them. Other nodes may be down."""
+    _bring_back(request, awaits_health=False)
+
+
 @REJOIN.handled_by
 def rejoin(request: TimedNodesRequest) -> None:
     """Waits until the nodes are Ready, uncordons them, and waits until the cluster is healthy."""
+    _bring_back(request, awaits_health=True)
+
+
+def _bring_back(request: TimedNodesRequest, *, awaits_health: bool) -> None:
     lab, names, began = request["lab"], set(request["nodes"]), time.time()
     api = kube.client(lab)
 
@@ -63,7 +82,7 @@ def rejoin(request: TimedNodesRequest) -> None:
         back = names & alive - readiness.missing(lab, cluster).keys()
         for name in back:
             drain.uncordon(api, nodes[name], drain.MAINTENANCE)
-        faults = readiness.unhealthy_apart_from_cordons(cluster)
+        faults = readiness.unhealthy_apart_from_cordons(cluster) if awaits_health else {}
         if back != names or cluster.approvable:
             return False
         return not faults or _are_due_to_an_expired_certificate(faults, lab)

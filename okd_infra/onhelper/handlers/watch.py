@@ -74,12 +74,13 @@ class Watcher:
             found = [*self._of_helpers(observed), *self._of_cluster(observed, saved)]
             is_busy = is_busy or planned_work.is_command_running()
             muted = self._muted_kinds(found, is_busy=is_busy)
+            drained = _keys_of_drained_machines()
             unknown = [
                 key
                 for key in self._memory.firing
-                if alerts.kind_of(key) in muted or _is_unknown(key, observed)
+                if alerts.kind_of(key) in muted or key in drained or _is_unknown(key, observed)
             ]
-            wanted = [each for each in found if each.kind not in muted]
+            wanted = [each for each in found if each.kind not in muted and each.key not in drained]
             self._tracker.update(wanted, unknown, time.time(), time.monotonic())
             self._outbox.flush()
             if self._request["watches_cluster"] and not observed.cluster.error:
@@ -165,6 +166,10 @@ class Watcher:
                 problem = str(error).partition("\n")[0]
         with suppress(OSError):
             notes.write(ROUTE_NOTE, problem)
+
+
+def _keys_of_drained_machines() -> set[str]:
+    return {f"{kind}/{name}" for kind in _OUTAGES for name in planned_work.drained_machines()}
 
 
 def _is_unknown(key: str, observed: Observation) -> bool:

@@ -219,3 +219,17 @@ def test_updates_are_reported_after_their_retries_and_a_reboot_until_it_is_done(
     assert world.after(7200) == [("firing", "OkdInfraUpdatesFailing", "helper")]
     (paths.JOBS / "reboot-due").unlink()
     assert world.after() == [("resolved", "OkdInfraRebootDue", "helper")]
+
+
+def test_it_is_quiet_about_a_drained_hosts_machines_for_four_hours(world):
+    planned_work.set_drained("pve2", [NODE])
+    world.off = {NODE, "control-plane-3"}
+    assert world.after(3 * 3600) == [("firing", "OkdInfraNodeDown", "control-plane-3")]
+    assert world.after(3 * 3600) == [NODE_DOWN]
+
+
+def test_a_resumed_hosts_machines_are_watched_again(world):
+    planned_work.set_drained("pve2", [NODE])
+    planned_work.set_drained("pve2", [])
+    world.off = {NODE}
+    assert world.after() == [NODE_DOWN]
