@@ -249,6 +249,11 @@ class ProxmoxSettingsDict(TypedDict, total=False):
     diskCache: Literal["none", "directsync", "writethrough", "writeback", "unsafe"]
     pool: str
     startOrder: bool
+    ha: bool
+
+
+class OfflineDict(TypedDict, total=False):
+    registry: Required[str]
 
 
 class ImageMirrorDict(TypedDict, total=False):
@@ -285,6 +290,7 @@ class ClusterSettingsDict(TypedDict, total=False):
     trustBundle: str
     imageMirrors: Sequence[ImageMirrorDict]
     downloadMirror: str
+    offline: OfflineDict
     installTimeout: str
     drainTimeout: str
 
