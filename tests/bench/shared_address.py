@@ -94,6 +94,7 @@ class HostLoss:
         self._sources = itertools.cycle(sources)
 
     def row(self):
+        active(self._helpers, self._client)  # the first election is no takeover
         before = self._takeovers()
         rounds = [self._round() for _ in range(ROUNDS)]
         worst = [map(max, zip(*service, strict=True)) for service in zip(*rounds, strict=True)]
