@@ -36,7 +36,8 @@ class Server:
     def admits(self, key, source):
         lines = self._file.read_text().splitlines()
         return any(
-            key in line.split() and re.findall('from="(.*?)"', line) in ([], [source])
+            key in line.split()
+            and all(source in listed.split(",") for listed in re.findall('from="(.*?)"', line))
             for line in lines
         )
 
