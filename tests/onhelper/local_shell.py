@@ -13,7 +13,7 @@ class LocalShell(ssh.Shell):
 
     def __init__(self, helper):
         self.login, self.fails_on = ssh.Login("helper", "127.0.0.1", "okd", None), None
-        self._root, self.lines = helper.root, []
+        self._root, self._folder, self.lines = helper.root, helper.root, []
         helper.program("sudo", 'shift; exec "$@"')
 
     def __enter__(self):
@@ -22,7 +22,7 @@ class LocalShell(ssh.Shell):
     def __exit__(self, *_):
         pass
 
-    def argv(self, line="", *, node=None, tty=False):
+    def argv(self, line="", *, node=None, tty=False, shared=False):
         self.lines.append(line)
         script = "exit 255" if self.fails_on in line.split() else line
         path = f"PATH={paths.TOOLS}:{os.environ['PATH']}"
