@@ -97,7 +97,9 @@ def held(access: Access, command: str) -> Iterator[OperationLock]:
         for helper in access.plan.helpers:
             sessions.append(session := _Session(access, helper, holder))
             cleanup.callback(session.close)
-            session.open()
+            session.renew()
+        for session in sessions:
+            session.keep_alive()
         os.environ[_IS_HOLDER] = command
         cleanup.callback(os.environ.pop, _IS_HOLDER, None)
         yield OperationLock(sessions)
@@ -110,6 +112,8 @@ def is_own_update() -> bool:
 
 def other_holder(access: Access) -> Holder | None:
     """Asks the first helper that answers who holds the lock."""
+    if _IS_HOLDER in os.environ:  # without a login, since the first helper may be down
+        return None
     for helper in access.plan.helpers:
         with suppress(UserError), access.shell(helper) as shell:
             return other_holder_on(shell)
@@ -135,9 +139,11 @@ class _Session:
         self._other_holder: Holder | None = None
         self._mutex, self._closed = threading.Lock(), threading.Event()
 
-    def open(self) -> None:
-        self.renew()
-        threading.Thread(target=self._keep_alive, daemon=True).start()
+    def keep_alive(self) -> None:
+        """Starts the heartbeat. From the first beat on, the helper remembers this holder."""
+        with self._mutex:
+            self._answers_heartbeat()
+        threading.Thread(target=self._beat, daemon=True).start()
 
     def renew(self) -> None:
         with self._mutex:
@@ -151,12 +157,12 @@ class _Session:
 
     def close(self) -> None:
         self._closed.set()
-        if ssh := self._ssh:
-            ssh.kill()  # this also wakes a thread that waits for a helper that is off
+        if self._mutex.locked() and (ssh := self._ssh):
+            ssh.kill()  # this wakes a thread that waits for a helper that is off
         with self._mutex:
             self._disconnect()
 
-    def _keep_alive(self) -> None:
+    def _beat(self) -> None:
         while not self._closed.wait(_HEARTBEAT_SECONDS):
             with suppress(UserError):  # the operation's next recheck raises it again
                 self.renew()

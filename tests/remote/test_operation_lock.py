@@ -106,12 +106,24 @@ def test_an_operation_stops_if_another_got_in_while_its_helper_was_down(helpers,
             lock.recheck()
 
 
+def test_a_command_that_was_refused_does_not_stop_the_one_that_runs(helpers, held_from):
+    helpers[0].cut_power()
+    with held_from("laptop", "restart") as lock:
+        helpers[0].start()
+        assert "running: okd-infra restart" in refusal(held_from("desk", "stop"))
+        lock.recheck()
+        helpers[1].cut_power()
+        assert "running: okd-infra restart" in refusal(held_from("desk", "stop"))
+
+
 def test_the_helper_frees_the_lock_of_a_workstation_that_falls_silent(tmp_path):
     def holder(name):
         argv = [sys.executable, "-I", hold_lock.__file__, tmp_path / "lock", "0.1", name]
         return subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     with holder("silent") as silent:
+        silent.stdin.write(b"\n")
+        silent.stdin.flush()
         silent.wait()
         with holder("next") as successor:
             assert json.loads(successor.stdout.readline()) == {"is_taken": True, "other": "silent"}

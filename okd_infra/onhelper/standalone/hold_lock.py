@@ -26,16 +26,24 @@ def take(descriptor: int) -> bool:
     return False
 
 
+def write(descriptor: int, holder: str) -> None:
+    os.ftruncate(descriptor, 0)
+    os.pwrite(descriptor, holder.encode(), 0)
+
+
 def hold(path: str, timeout: str, holder: str) -> None:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     is_taken = take(descriptor)
     other = os.read(descriptor, 4096).decode()
     if is_taken:
-        os.ftruncate(descriptor, 0)
-        os.pwrite(descriptor, holder.encode(), 0)
+        write(descriptor, holder)
     print(json.dumps({"is_taken": is_taken, "other": other}), flush=True)
+    has_begun = False
     while is_taken and select.select([0], [], [], float(timeout))[0] and (beat := os.read(0, 64)):
+        has_begun = True
         os.write(1, beat)
+    if is_taken and not has_begun:  # the other helper has refused it, so it has changed nothing
+        write(descriptor, other)
 
 
 if __name__ == "__main__":
