@@ -10,7 +10,7 @@ from okd_infra.hypervisors import isos
 from okd_infra.onhelper import protocol
 from okd_infra.onhelper.tasks import Journal, Task
 from okd_infra.preflight import others
-from okd_infra.reconcile import etcd_members, ha, key_rotation, nics, node_settings
+from okd_infra.reconcile import etcd_members, ha, key_rotation, nics, node_settings, standby
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.reconcile.prepare import UploadedIsos
 from okd_infra.reconcile.session import Session, connected
@@ -46,10 +46,13 @@ def run(session: Session, request: Request) -> object:
     with connected(session) as (access, helper):
         # Asked again here, because an edit of an add-on's files runs only this step.
         others.refuse_during_operation(operation_lock.other_holder_on(helper.shell))
-        journal = helper.journal("converge")
+        journal = standby.journal(access) or helper.journal("converge")
         earlier_warning = journal.result_of(_SNAPSHOT)
         findings: list[Finding] = []
-        journal.run(tasks(request, access, helper, journal, session["attempt"], findings))
+        found = tasks(request, access, helper, journal, session["attempt"], findings)
+        if instance := session["standby_instance"]:
+            found = standby.added_to(found, access, instance, request["install"], findings)
+        journal.run(found)
         summary = helper.shell.call(
             protocol.SUMMARY, protocol.LabRequest(lab=request["install"]["lab"])
         )
@@ -140,7 +143,7 @@ def _node_tasks(
     if (keys := request["keys"])["former"]:
         # A restore brings the old key back. It also changes `attempt`, so this task runs again.
         rotate = partial(key_rotation.rotate, access, request["install"]["lab"], keys)
-        yield Task("removing the old SSH key", rotate, [keys, attempt])
+        yield Task("removing the old SSH key", rotate, [keys, attempt, *access.absent])
     if settings := request["node_settings"]:
         # Before the add-ons, whose images may need a new mirror or login.
         yield node_settings.task(settings, helper.shell, attempt, warnings)

@@ -59,7 +59,7 @@ def rotate(access: Access, lab: protocol.Lab, keys: PublicKeys) -> None:
         for node in (node for node in lab["nodes"] if node["role"] == "bootstrap"):
             with access.shell() as with_any_key:
                 _rotate_bootstrap(shell, with_any_key, ssh.Peer(node["name"], node["ip"]), keys)
-    for helper in access.plan.helpers:
+    for helper in access.present_helpers:
         with with_new_key_alone.shell(helper) as shell:
             _edit_authorized_keys(
                 shell, None, lambda text: authorized_keys.without_keys(text, keys["former"])

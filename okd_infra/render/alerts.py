@@ -29,13 +29,14 @@ def parts(plan: Plan, helper: Machine, webhook: str | None) -> Iterator[Part]:
     if not webhook:
         return
     backup = plan.settings.backup
-    peers = [peer for peer in plan.helpers if peer != helper] if plan.shared_address else []
+    peers = [peer for peer in plan.helpers if peer != helper]
     watch: protocol.Watch = {
         **request(plan, webhook),
         "lab": facts.lab(plan),
         "helper": helper.name,
         "watches_cluster": helper == plan.helpers[0],
         "peers": {peer.name: str(peer.ip) for peer in peers},
+        "pings_peers": not plan.shared_address,
         "backup_period": timers.backup_period(backup.schedule) if backup else None,
     }
     name = protocol.WATCH.name

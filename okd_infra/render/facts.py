@@ -48,6 +48,6 @@ def backup(plan: Plan) -> protocol.Backup | None:
     return protocol.Backup(
         keep=settings.keep,
         to=settings.to,
-        source=str(plan.helpers[0].ip),
+        source=",".join(str(helper.ip) for helper in plan.helpers),
         has_proxy=bool(plan.settings.cluster.proxy),
     )

@@ -28,7 +28,7 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, 
     if helper == plan.helpers[0]:
         daemons += image_cache.parts(plan, credentials, distro)
         daemons += [_web(plan, credentials, distro), *_nfs(plan, distro)]
-        daemons += timers.parts(plan, distro)
+    daemons += timers.parts(plan, helper, distro)
     daemons += load_balancer.parts(plan, helper, credentials, distro)
     daemons += security_updates.parts(plan, helper, credentials, distro)
     daemons += alerts.parts(plan, helper, credentials.alerts_webhook)

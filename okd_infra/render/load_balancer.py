@@ -1,14 +1,13 @@
 """Configures HAProxy, and keepalived for the address that two helpers share."""
 
-import hmac
 from collections.abc import Iterator
 from importlib import resources
 
 from okd_infra.distros import Distro
-from okd_infra.onhelper import paths, protocol
+from okd_infra.onhelper import paths
 from okd_infra.plan import Machine, Plan
-from okd_infra.render import certificates, timers
-from okd_infra.render.credentials import PLACEHOLDER, Credentials
+from okd_infra.render import certificates
+from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import UNITS, File, Part, Service, template
 
 _PORTS = (6443, 22623, 80, 443, 9000)
@@ -28,34 +27,23 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials, distro: Distro)
         Service("haproxy", "haproxy", listens=(9000,), opens=tuple(f"{p}/tcp" for p in ports)),
         (
             File("/etc/haproxy/haproxy.cfg", text, checker=("haproxy", "-c", "-f")),
-            *(_for_publishing(plan, credentials) if publish else ()),
+            *([_stopgap(plan, credentials)] if publish else []),
         ),
         distro.packages["balancer"],
     )
     if plan.shared_address:
         yield _keepalived(plan, helper, distro)
         yield _watchdog()
-    if publish and helper != plan.helpers[0]:
-        source = protocol.CopyCertificate(url=f"{plan.boot_url}/{paths.SEALED.name}")
-        yield timers.timer(
-            protocol.COPY_CERTIFICATE, source, "Fetch the published names' certificate"
-        )
 
 
 def for_external_load_balancer(plan: Plan) -> str:
     return template("haproxy.cfg", plan=plan, balances=True, publish=None)
 
 
-def _for_publishing(plan: Plan, credentials: Credentials) -> Iterator[File]:
-    """The files for `publish`. HAProxy starts with a temporary certificate, until one is issued."""
-    yield File(
-        f"{paths.PUBLISHED}/stopgap.pem", certificates.derive(plan, credentials).server, 0o600
-    )
-    if plan.helpers[1:]:
-        # The secret that encrypts the certificate on its way to the second helper.
-        seed = credentials.seed
-        seal = hmac.digest(seed, b"seal", "sha256").hex() if seed else PLACEHOLDER
-        yield File(str(paths.SEAL), f"{seal}\n", 0o600)
+def _stopgap(plan: Plan, credentials: Credentials) -> File:
+    """The certificate with which HAProxy starts for `publish`, until one is issued."""
+    pem = certificates.derive(plan, credentials).server
+    return File(f"{paths.PUBLISHED}/stopgap.pem", pem, 0o600)
 
 
 def _watchdog() -> Part:

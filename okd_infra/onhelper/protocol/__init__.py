@@ -21,3 +21,4 @@ from .observing import *
 from .phases import *
 from .recovery import *
 from .releases import *
+from .standby import *

@@ -29,12 +29,7 @@ def has_addons(request: ApplyAddons) -> bool:
     return bool(request["addons"] or request["certificates"] or request["login"])
 
 
-class CopyCertificate(TypedDict):
-    url: str
-
-
 APPLY_ADDONS = Rpc[ApplyAddons, None]("extras", "apply_addons", is_job=True)
 REMOVE_ADDONS = Rpc[ApplyAddons, None]("remove-extras", "apply_addons", is_job=True)
 RENEW = Rpc[None, None]("renew", "apply_addons")
 SYNC_GROUPS = Rpc[None, None]("sync-groups", "apply_addons")
-COPY_CERTIFICATE = Rpc[CopyCertificate, None]("borrow", "apply_addons")

@@ -22,8 +22,12 @@ class Alerts(TypedDict):
     web: InternetAccess
 
 
-class Watch(Alerts):
-    watches_cluster: bool  # only the first helper does, so that nothing is reported twice
+class PeerCheck(TypedDict, total=False):  # an update delivers the program before its request
+    pings_peers: bool  # they have no HAProxy to ask
+
+
+class Watch(Alerts, PeerCheck):
+    watches_cluster: bool  # the first helper does; the second only while the first is down
     peers: dict[str, str]  # the other helper's name and address
     backup_period: int | None  # in seconds
 

@@ -11,7 +11,7 @@ from .base import Lab, Rpc
 class Backup(TypedDict):
     keep: int
     to: str | None
-    source: str  # the helper's address
+    source: str  # the helpers' addresses, with a comma between them
     has_proxy: bool
 
 
@@ -22,6 +22,7 @@ class BackUp(TypedDict):
 
 class Period(TypedDict, total=False):  # not in a timer that 0.2.0 wrote
     period_seconds: int
+    offset_seconds: int  # of the periods, from the start of 1970 in local time
 
 
 class ScheduledBackUp(BackUp, Period):
