@@ -19,8 +19,6 @@ INSTALL = HOME / "install"
 ISOS = HOME / "isos"
 FOR_TIMERS = HOME / "extras.json"  # the last add-on request, without the add-ons
 PUBLISHED = Path("/etc/haproxy/published")
-# The key that both helpers share, and the published names' certificate, encrypted with it.
-SEAL, SEALED = CONFIG / "seal", WEB / "published.sealed"
 BACKUPS = HOME / "backups"
 BACKUP_DOWNLOADED = "downloaded"  # in a backup's folder, once a workstation has a copy
 NOTES = HOME / "notes"

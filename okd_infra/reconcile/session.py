@@ -13,7 +13,9 @@ class Session(TypedDict):
     access: dict[str, Any]  # the whole plan, with the credentials for its machines
     host_keys: dict[str, str]  # of the helpers, by address
     earlier_keys: list[str]  # previous private keys, which the nodes may still need
-    helper_instance: str
+    helper_instance: str  # of the helper that runs the tasks
+    standby_instance: str | None  # of the second helper, unless there is none or it is absent
+    absent: list[str]
     attempt: str
     update_id: str
 
@@ -22,5 +24,6 @@ class Session(TypedDict):
 def connected(session: Session) -> Iterator[tuple[Access, HelperLink]]:
     access = Access.unpacked(session["access"], session["host_keys"])
     access = replace(access, earlier_keys=tuple(session["earlier_keys"]))
+    access = replace(access, absent=tuple(session["absent"]))
     with access.shell() as shell:
         yield access, HelperLink(shell, session["helper_instance"], session["attempt"])

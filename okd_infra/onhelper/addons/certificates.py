@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import time
+from typing import Any
 
 from cryptography import x509
 
@@ -11,11 +12,12 @@ from ..cluster import kube, served
 from ..host import published
 from ..host.system import Failure, Progress, digest, say, wait_for
 from ..protocol import CERTIFICATE_SECRET, Certificates, InternetAccess, Lab
-from . import inventory, issuing, roots
+from . import for_timers, inventory, issuing, roots
 from .issuing import Pair
 
 _ISSUED_FOR = "okd-infra/issued-for"
 _PUBLISHED = "published"
+_PUBLISHED_PATH = f"/api/v1/namespaces/{inventory.NAMESPACE}/secrets/{_PUBLISHED}"
 _NAMESPACES = {served.ROUTERS: "openshift-ingress", served.API: "openshift-config"}
 _SERVED_SECONDS = 1800  # the API servers restart one after the other
 
@@ -34,6 +36,13 @@ def renew(api: kube.Api, lab: Lab, request: Certificates, web: InternetAccess) -
         pair = _ensure(api, request, published_names, inventory.NAMESPACE, _PUBLISHED, web)
         published.serve(pair.chain + pair.key)
     return pairs
+
+
+def serve_published(api: kube.Api) -> None:
+    """Gives HAProxy the published names' certificate as the cluster has it."""
+    wanted = (request := for_timers.load()) and request["certificates"]
+    if wanted and wanted["published"] and (stored := api.find(_PUBLISHED_PATH)):
+        published.serve("".join(_pair_in(stored)))
 
 
 def await_served(lab: Lab, pairs: dict[str, Pair]) -> None:
@@ -61,7 +70,7 @@ def remove_unused(api: kube.Api, lab: Lab, request: Certificates | None) -> None
         if server not in in_use:
             api.delete(_path(namespace, CERTIFICATE_SECRET))
     if not (request and request["published"]):
-        api.delete(_path(inventory.NAMESPACE, _PUBLISHED))
+        api.delete(_PUBLISHED_PATH)
 
 
 def _servers(lab: Lab, names: list[str]) -> list[str]:
@@ -84,9 +93,7 @@ def _ensure(
     issued_for = digest([names, signer])
     present = None
     if stored := api.find(_path(namespace, secret)):
-        present = Pair(
-            *(base64.b64decode(stored["data"][f"tls.{part}"]).decode() for part in ("crt", "key"))
-        )
+        present = _pair_in(stored)
         is_the_same = kube.annotation(stored, _ISSUED_FOR) == issued_for
         if is_the_same and not issuing.is_due(present):
             return present
@@ -116,6 +123,10 @@ def _acceptable(
         raise Failure(f"{fault}, so logins would fail. Use another server, or mode given.")
     say(f"note: {fault}")
     return pair
+
+
+def _pair_in(secret: Any) -> Pair:
+    return Pair(*(base64.b64decode(secret["data"][key]).decode() for key in ("tls.crt", "tls.key")))
 
 
 def _has_expired(pair: Pair) -> bool:

@@ -6,7 +6,6 @@ import copy
 from typing import Any
 
 from ..cluster import admins, kube, login, users
-from ..host import notes
 from ..host.system import Failure
 from ..protocol import LDAP_PROVIDER, OIDC_PROVIDER, InternetAccess, Ldap, Login
 from . import directory, groups, oidc
@@ -45,14 +44,9 @@ def apply_providers(api: kube.Api, providers: list[Any]) -> None:
 
 
 def sync_groups(api: kube.Api, request: Login, ldap: Ldap) -> None:
-    try:
-        if ldap["has_groups"]:
-            groups.adopt(api, [ldap["config"]["url"]])
-        _copy_groups(api, request, ldap, directory.groups(ldap))
-    except Failure as error:
-        notes.write("login.ldap", str(error).removeprefix("login.ldap: "))
-        raise
-    notes.write("login.ldap", None)
+    if ldap["has_groups"]:
+        groups.adopt(api, [ldap["config"]["url"]])
+    _copy_groups(api, request, ldap, directory.groups(ldap))
 
 
 def _remove_unwanted(api: kube.Api, request: Login | None, last: Login | None) -> None:

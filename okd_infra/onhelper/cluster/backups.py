@@ -6,6 +6,7 @@ Only `run_schedule` ever deletes a backup, and only after it has made a newer on
 from __future__ import annotations
 
 import shlex
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,7 @@ from ..host import backup_store, notes, state
 from ..host.backup_store import BackupStore
 from ..host.system import Failure, Progress, delete, run, run_into, say, write
 from ..protocol import Backup, Lab, LastBackup, Node, control_plane, newer_than_copies
-from . import kube, node_keys
+from . import kube, node_keys, peer
 
 # The value in `State.finished` once `backup` is turned off. Its backups still exist.
 TURNED_OFF = "off"
@@ -42,17 +43,45 @@ def reconcile(api: kube.Api, lab: Lab, backup: Backup | None) -> None:
         api.delete(f"{kube.MACHINE_CONFIGS}/{_KEY_CONFIG}")
         delete(_KEY, _KEY.with_suffix(".pub"), _RETRYING_SINCE)
         return
-    is_first = not _KEY.exists() or not last()["name"]
+    is_first = not _KEY.exists() or not newest()["name"]
     _authorize(api, backup["source"])
     with backup_store.locked():
         if is_first:
             _retry(partial(_make, lab, backup), "a node that can make the first backup")
         else:  # a backup at each edit, retry or restore would soon push out the older ones
-            _retry(partial(_log_in, lab), "a node that accepts the helper's backup key")
+            await_login(lab)
         if notes.read("restored"):  # backup.to may be down, which must not block a recovery
             _try_to_copy(lab, backup)
         else:
             _copy(lab, backup, prunes=False)
+
+
+def await_login(lab: Lab) -> None:
+    _retry(partial(_log_in, lab), "a node that accepts the helper's backup key")
+
+
+def why_no_copy(lab: Lab, backup: Backup) -> str | None:
+    """Why this helper cannot write to backup.to, if that is so."""
+    if not backup["to"]:
+        return None
+    try:
+        with backup_store.locked(), backup_store.remote(backup["to"], lab["zone"]) as remote:
+            tempfile.TemporaryFile(dir=remote.folder).close()
+    except (Failure, OSError) as error:
+        return " ".join(str(error).split())
+    return None
+
+
+def is_covered(period_seconds: int, offset_seconds: int) -> bool:
+    """Whether one of two helpers has made this period's backup, and left this one nothing to do."""
+    if not peer.config():
+        return False
+    now = time.time()
+    began = now - (now + time.localtime(now).tm_gmtoff - offset_seconds) % period_seconds
+    # The second helper also tries at each takeover, when its own backup may be the one.
+    own = None if peer.is_first() or last()["error"] else last()
+    made_at = (each["made_at"] or 0 for each in (peer.last_backup(), own) if each)
+    return any(began <= at <= now + _TIMER_SLACK_SECONDS for at in made_at)
 
 
 def run_schedule(lab: Lab, backup: Backup, period_seconds: int) -> None:
@@ -75,7 +104,7 @@ def run_schedule(lab: Lab, backup: Backup, period_seconds: int) -> None:
 def ensure_backup_of(version: str, lab: Lab, backup: Backup) -> None:
     """Makes a backup unless the last one is of this release. A failed copy is only reported."""
     with backup_store.locked():
-        if last().get("version") != version:
+        if newest().get("version") != version:
             _retry(partial(_make, lab, backup), "a node that can make a backup")
         _try_to_copy(lab, backup)
 
@@ -91,6 +120,19 @@ def _try_to_copy(lab: Lab, backup: Backup) -> None:
 def last() -> LastBackup:
     never = LastBackup(name=None, made_at=None, is_copied=False, error=None)
     return notes.read("backup") or never
+
+
+def newest() -> LastBackup:
+    """The last backup of either helper. A failure counts while this helper is on duty."""
+    own, other = last(), peer.last_backup()
+    if other and (other["made_at"] or 0) > (own["made_at"] or 0):
+        return {**other, "error": own["error"] if peer.is_on_duty() else other["error"]}
+    return own
+
+
+def clear_error() -> None:
+    if last()["error"]:
+        notes.write("backup", {**last(), "error": None})
 
 
 def _record_error(error: Exception) -> None:
@@ -187,7 +229,12 @@ def _copy(lab: Lab, backup: Backup, *, prunes: bool) -> None:
 
 
 def _copy_newer(local: BackupStore, remote: BackupStore) -> None:
-    for name in newer_than_copies(local.names(), remote.names()):
+    own, copies = local.names(), remote.names()
+    # Old backups would count as the newest there, and displace those of the other helper.
+    others = set(copies) - set(own) if peer.config() else ()
+    for name in newer_than_copies(own, copies):
+        if name < max(others, default=""):
+            continue
         try:
             snapshots.verify(local.folder / name / snapshots.ARCHIVE)
         except (snapshots.Damaged, OSError) as error:

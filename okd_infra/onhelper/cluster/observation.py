@@ -35,7 +35,7 @@ def everything(lab: Lab) -> Observation:
         answering=sorted(offers.answering(node["ip"] for node in lab["nodes"])),
         backends=backends(),
         cluster=cluster,
-        last_backup=backups.last(),
+        last_backup=backups.newest(),
         disk_size=disk.total,
         disk_free=disk.free,
     )

@@ -14,7 +14,7 @@ _FRESH_LEASE_SECONDS = 15  # a kubelet renews its lease every 10 s
 
 def add_to(observed: Observation, api: kube.Api, lab: Lab) -> None:
     observed.cluster = observation.view(api, lab)[0]
-    observed.last_backup = backups.last()
+    observed.last_backup = backups.newest()
     alive: set[str] = set()
     if not observed.cluster.error:
         with suppress(kube.ApiError):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .. import paths
 from ..addons import (
     argo,
     certificates,
+    for_timers,
     installing,
     logins,
     nfs_driver,
@@ -17,12 +16,11 @@ from ..addons import (
     operators,
     trust,
 )
-from ..cluster import degradation, kube
-from ..host import notes, published, state
-from ..host.system import Failure, delete, locked, write_json
+from ..cluster import degradation, kube, peer
+from ..host import notes, state
+from ..host.system import Failure, locked
 from ..protocol import (
     APPLY_ADDONS,
-    COPY_CERTIFICATE,
     OFFLINE_CATALOGS,
     OKDERATORS,
     REMOVE_ADDONS,
@@ -30,7 +28,6 @@ from ..protocol import (
     SYNC_GROUPS,
     Addon,
     ApplyAddons,
-    CopyCertificate,
     has_addons,
 )
 
@@ -51,14 +48,14 @@ def converge(request: ApplyAddons) -> None:
     wanted, login = request["certificates"], request["login"]
     state.write_kubeconfig(state.credentials())  # the file of 0.1.0 distrusts a new API certificate
     request["addons"] = [_with_live_facts(api, addon, request) for addon in request["addons"]]
-    with _exclusively():
-        last_login = last["login"] if (last := _last_request()) else None
-        _save_for_timers({**request, "login": last_login})  # until the new login is tested
+    with locked("extras"), peer.exclusively():
+        last_login = last["login"] if (last := for_timers.load()) else None
+        for_timers.save(api, {**request, "login": last_login})  # until the new login is tested
         pairs = certificates.renew(api, lab, wanted, web) if wanted else {}
         notes.write("certificates", None)
         providers = logins.prepare(api, login, last_login, lab["zone"], web)
         notes.write("login.ldap", None)
-        _save_for_timers(request)
+        for_timers.save(api, request)
         _install(api, request)
         certificates.await_served(lab, pairs)
         certificates.remove_unused(api, lab, wanted)
@@ -86,43 +83,28 @@ def _install(api: kube.Api, request: ApplyAddons) -> None:
 
 @RENEW.handled_by
 def renew(_: None) -> None:
-    with _exclusively():
-        if (request := _last_request()) and (wanted := request["certificates"]):
-            lab = request["lab"]
-            try:
-                pairs = certificates.renew(kube.await_api(lab), lab, wanted, request["web"])
-                certificates.await_served(lab, pairs)
-            except Failure as error:
-                notes.write("certificates", f"the last renewal failed: {error}")
-                raise
-            notes.write("certificates", None)
+    with _timer_job("certificates", "the last renewal failed: ") as request:
+        if request and (wanted := request["certificates"]):
+            api, lab = kube.await_api(request["lab"]), request["lab"]
+            for_timers.refuse_if_outdated(api)
+            certificates.await_served(lab, certificates.renew(api, lab, wanted, request["web"]))
 
 
 @SYNC_GROUPS.handled_by
 def sync_groups(_: None) -> None:
-    with _exclusively():
-        if (request := _last_request()) and (login := request["login"]) and login["ldap"]:
-            logins.sync_groups(kube.await_api(request["lab"]), login, login["ldap"])
-
-
-@COPY_CERTIFICATE.handled_by
-def copy_certificate(request: CopyCertificate) -> None:
-    published.copy_from_first_helper(request)
-
-
-def _save_for_timers(request: ApplyAddons) -> None:
-    if request["certificates"] or request["login"]:
-        write_json(paths.FOR_TIMERS, {**request, "addons": []})
-    else:
-        delete(paths.FOR_TIMERS)
-
-
-def _last_request() -> ApplyAddons | None:
-    return json.loads(paths.FOR_TIMERS.read_text()) if paths.FOR_TIMERS.exists() else None
+    with _timer_job("login.ldap") as request:
+        if request and (login := request["login"]) and login["ldap"]:
+            for_timers.refuse_if_outdated(api := kube.await_api(request["lab"]))
+            logins.sync_groups(api, login, login["ldap"])
 
 
 @contextmanager
-def _exclusively() -> Iterator[None]:
-    paths.JOBS.mkdir(mode=0o700, exist_ok=True)
-    with locked("extras"):
-        yield
+def _timer_job(setting: str, prefix: str = "") -> Iterator[ApplyAddons | None]:
+    """Yields the settings, or None if the other helper has the job. Notes a failure for status."""
+    with locked("extras"), peer.job() as is_ours:
+        try:
+            yield for_timers.load() if is_ours else None
+        except Failure as error:
+            notes.write(setting, prefix + str(error).removeprefix(f"{setting}: "))
+            raise
+        notes.write(setting, None)

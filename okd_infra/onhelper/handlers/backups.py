@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import paths
-from ..cluster import backups
+from ..cluster import backups, peer
 from ..host import backup_store, state
 from ..host.system import Failure, delete
 from ..protocol import (
@@ -26,9 +26,14 @@ _SCRATCH = paths.HOME / "retrieved"
 @BACK_UP.handled_by
 def back_up(request: ScheduledBackUp) -> None:
     # Until an update has set backups up, the helper has no SSH key for the nodes.
-    if state.load().finished.get("backup", backups.TURNED_OFF) != backups.TURNED_OFF:
-        period = request.get("period_seconds", _HOUR)
-        backups.run_schedule(request["lab"], request["backup"], period)
+    if state.load().finished.get("backup", backups.TURNED_OFF) == backups.TURNED_OFF:
+        return
+    period, offset = request.get("period_seconds", _HOUR), request.get("offset_seconds", 0)
+    with peer.job() as is_ours:
+        if is_ours and not backups.is_covered(period, offset):
+            backups.run_schedule(request["lab"], request["backup"], period)
+        else:
+            backups.clear_error()
 
 
 @ENSURE_BACKUP.handled_by

@@ -1,6 +1,7 @@
 """The service that looks for trouble every few seconds, and reports it to `alertsWebhook`.
 
-Each kind of trouble has one reporter. The first helper watches the cluster. Each helper watches
+Each kind of trouble has one reporter. The first helper watches the cluster, and the second does
+while the first is down. An alert is ended by the helper that sent it. Each helper also watches
 itself and the other helper.
 """
 
@@ -14,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from .. import alerts, paths, trouble
-from ..cluster import alertmanager, backups, kube, vitals
+from ..cluster import alertmanager, backups, kube, peer, vitals
 from ..host import notes, planned_work, security_updates, state
 from ..host.outbox import Outbox
 from ..host.system import Failure
@@ -33,6 +34,7 @@ from ..trouble import Trouble
 
 _PERIOD_SECONDS = 10
 _OUTAGES = {"api", "node", "helper"}  # the kinds of trouble that planned work causes
+_OF_CLUSTER = {"api", "node", "backup", "certificate"}  # the kinds that either helper may report
 _REBOOT_SECONDS = 15 * 60
 _BACK_SECONDS = 10 * 60  # a stop ends without `okd-infra start` once the API answers for so long
 _RETRY_SECONDS = 3600  # covers two runs of a timer that failed, which is retried every half hour
@@ -64,14 +66,20 @@ class Watcher:
         self._rebooting: dict[str, float] = {}
         self._api_seen_at = -math.inf
         self._back_since = time.monotonic()
+        self._ended_for_peer: set[str] = set()  # alerts that it cannot end while it is down
 
     def check(self) -> None:
         saved = state.load()
         if saved.is_installed or not self._request["watches_cluster"]:
             # Before and after, since a command may begin or end while a check waits for a node.
             is_busy = planned_work.is_command_running()
-            observed = self._observe(saved)
-            found = [*self._of_helpers(observed), *self._of_cluster(observed, saved)]
+            is_on_duty = self._request["watches_cluster"] or peer.last_seen().is_down
+            must_end_alerts = any(alerts.kind_of(key) in _OF_CLUSTER for key in self._memory.firing)
+            watches_cluster = saved.is_installed and (is_on_duty or must_end_alerts)
+            observed = self._observe(saved, watches_cluster=watches_cluster)
+            found = list(self._of_helpers(observed))
+            if watches_cluster:
+                found += self._ours(list(self._of_cluster(observed, saved)), is_on_duty=is_on_duty)
             is_busy = is_busy or planned_work.is_command_running()
             muted = self._muted_kinds(found, is_busy=is_busy)
             drained = _keys_of_drained_machines()
@@ -86,7 +94,7 @@ class Watcher:
             if self._request["watches_cluster"] and not observed.cluster.error:
                 self._keep_route()
 
-    def _observe(self, saved: state.State) -> Observation:
+    def _observe(self, saved: state.State, *, watches_cluster: bool) -> Observation:
         disk = shutil.disk_usage(paths.HOME)
         observed = Observation(
             is_prepared=True,
@@ -101,7 +109,7 @@ class Watcher:
             disk_size=disk.total,
             disk_free=disk.free,
         )
-        if self._request["watches_cluster"]:
+        if watches_cluster:
             vitals.add_to(observed, kube.client(self._request["lab"]), self._members(saved))
             if not observed.cluster.error:
                 self._rebooting, self._api_seen_at = observed.cluster.rebooting, time.monotonic()
@@ -114,9 +122,19 @@ class Watcher:
         lab = self._request["lab"]
         return {**lab, "nodes": [n for n in lab["nodes"] if n["name"] in (saved.members or ())]}
 
+    def _ours(self, found: list[Trouble], *, is_on_duty: bool) -> list[Trouble]:
+        """The trouble that this helper has reported, or should report since the other has not."""
+        new = {each.key for each in found if each.kind in _OF_CLUSTER} - self._memory.firing.keys()
+        if new and is_on_duty and not any(each.kind == "api" for each in found):
+            with suppress(kube.ApiError, OSError):  # after a boot, nothing is known of it yet
+                peer.refresh()
+        other = peer.last_seen()
+        ended = set(other.reported) - {each.key for each in found}
+        self._ended_for_peer = self._ended_for_peer | ended if other.is_down else set()
+        theirs = new & set(other.reported) - self._ended_for_peer if is_on_duty else new
+        return [each for each in found if each.key not in theirs]
+
     def _of_cluster(self, observed: Observation, saved: state.State) -> Iterator[Trouble]:
-        if not self._request["watches_cluster"]:
-            return
         # No backup is due before an update has made the first one on this helper.
         is_set_up = saved.finished.get("backup") not in (None, backups.TURNED_OFF, "unknown")
         period = self._request["backup_period"] if is_set_up else None
@@ -128,18 +146,19 @@ class Watcher:
 
     def _of_helpers(self, observed: Observation) -> Iterator[Trouble]:
         name, known = self._request["helper"], self._memory.known_peers
-        if not self._request["watches_cluster"]:  # otherwise it is among the cluster's trouble
-            yield from trouble.disk(observed)
+        yield from trouble.disk(observed)
         if error := notes.read(SECURITY_UPDATES_NOTE):
             yield Trouble("updates", name, f"{name}: {error}")
         if reason := security_updates.reboot_reason():
             yield Trouble("reboot", name, f"{name} needs a restart: {reason}")
-        known[:] = [peer for peer in known if peer in self._request["peers"]]
-        for peer, address in self._request["peers"].items():
-            if _haproxy_answers(address):
-                known[:] = sorted({*known, peer})
-            elif peer in known:  # otherwise it is still being set up
-                yield Trouble("helper", peer, f"HAProxy on {peer} does not answer at {address}")
+        known[:] = [other for other in known if other in self._request["peers"]]
+        pings = self._request.get("pings_peers")
+        for other, address in self._request["peers"].items():
+            if peer.answers_ping(address) if pings else _haproxy_answers(address):
+                known[:] = sorted({*known, other})
+            elif other in known:  # otherwise it is still being set up
+                silent = other if pings else f"HAProxy on {other}"
+                yield Trouble("helper", other, f"{silent} does not answer at {address}")
 
     def _muted_kinds(self, found: list[Trouble], *, is_busy: bool) -> set[str]:
         is_stopped = planned_work.is_stopped()

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from okd_infra.onhelper import paths
+from okd_infra.onhelper.cluster import peer
 from okd_infra.onhelper.handlers import watch
 from okd_infra.onhelper.host import notes, outbox, planned_work, security_updates, state
 from okd_infra.onhelper.protocol import ClusterView
@@ -35,13 +36,15 @@ class World:
         monkeypatch.setattr(watch.kube, "client", lambda _: None)
         monkeypatch.setattr(watch.vitals, "add_to", self._observe)
         monkeypatch.setattr(watch, "_haproxy_answers", lambda _: self.has_peer)
+        self.peer = peer.Peer()
+        monkeypatch.setattr(peer, "last_seen", lambda: self.peer)
 
     def install(self, changes="", helper=0):
         plan = plan_of(f"backup.keep: 1, {changes}")
         [part] = alerts.parts(plan, plan.helpers[helper], self.webhook.url)
         self._request = json.loads(part.files[0].content)
         with state.changing() as saved:
-            saved.is_installed, saved.finished = not helper, {"backup": "a digest"}
+            saved.is_installed, saved.finished = True, {"backup": "a digest"}
             saved.members = {node.name: "vm" for node in plan.control_plane}
         self.reboot()
 
@@ -210,6 +213,35 @@ def test_the_second_helper_reports_only_itself_and_the_first(world):
     world.has_peer = False
     assert world.after() == [("firing", "OkdInfraHelperDown", "helper")]
     assert world.webhook.deliveries[0].message["commonLabels"]["helper"] == "helper-2"
+
+
+def test_the_second_helper_reports_the_cluster_in_the_first_ones_place_and_ends_that(world):
+    world.install(TWO_HELPERS, helper=1)
+    world.peer.missed, world.off = peer.MISSED_HEARTBEATS, {NODE}
+    assert world.after() == [NODE_DOWN]
+    world.peer.missed, world.off = 0, {NODE, "control-plane-3"}
+    assert world.after() == []
+    world.off = {"control-plane-3"}
+    assert world.after() == [NODE_BACK]
+
+
+@pytest.mark.parametrize("helper_index", [0, 1])
+def test_what_the_other_helper_has_reported_is_new_only_once_it_has_cleared(world, helper_index):
+    world.install(TWO_HELPERS, helper_index)
+    world.peer = peer.Peer(missed=peer.MISSED_HEARTBEATS, reported=[f"node/{NODE}"])
+    for off in ({NODE}, set()):
+        world.off = off
+        assert world.after() == []
+    world.off = {NODE}
+    assert world.after() == [NODE_DOWN]
+
+
+def test_helpers_without_haproxy_ping_each_other(world, helper):
+    helper.program("ping", "test ! -e down")
+    world.install("helper.count: 2, loadBalancer.mode: dns")
+    assert world.after() == []
+    (helper.root / "down").touch()
+    assert world.after() == [("firing", "OkdInfraHelperDown", "helper-2")]
 
 
 def test_updates_are_reported_after_their_retries_and_a_reboot_until_it_is_done(world):
