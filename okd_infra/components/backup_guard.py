@@ -1,6 +1,7 @@
-"""Refuses to replace the first helper's VM while that VM holds the only copy of a backup."""
+"""Refuses to delete a helper's VM while that VM holds the only copy of a backup."""
 
 from contextlib import suppress
+from itertools import zip_longest
 
 import pulumi
 
@@ -8,7 +9,7 @@ from okd_infra.components.helper_node import HelperNode
 from okd_infra.components.site import Site
 from okd_infra.engine import internals
 from okd_infra.errors import UserError
-from okd_infra.plan import Plan
+from okd_infra.plan import Machine
 from okd_infra.remote import backup_guard, backups, ssh
 from okd_infra.remote.access import Access
 from okd_infra.state.facts import helper_seed
@@ -39,7 +40,7 @@ def add_hook(name: str, site: Site, helper: HelperNode, record: Record | None) -
 
 
 def check_edit(site: Site, record: Record | None) -> None:
-    """Refuses an edit that would replace the helper and lose the only copy of a backup.
+    """Refuses an edit that would replace or remove a helper, and lose the only copy of a backup.
 
     Unlike the hook, this also runs in a preview, and for a stack that was last updated by a release
     without the hook.
@@ -47,29 +48,27 @@ def check_edit(site: Site, record: Record | None) -> None:
     if not (record and record.settings) or site.plan.helpers[0].is_existing:
         return
     deployed = resolve(StoredPlan(record.settings, record.history))
-    if _needs_new_helper(deployed, site.plan):
-        host_keys = {str(deployed.helpers[0].ip): record.host_key}
-        access = Access(deployed, "", site.access.private_key, host_keys)
-        try:
-            internals.awaited(site.steps.ask(_ask_helper, access, record))
-        except UserError as error:
-            raise pulumi.RunError(str(error)) from None
+    # The record has only the first helper's host key. The question holds no secret.
+    host_keys = {str(deployed.helpers[0].ip): record.host_key}
+    access = Access(deployed, "", site.access.private_key, host_keys)
+    for helper, wanted in zip_longest(deployed.helpers, site.plan.helpers[: len(deployed.helpers)]):
+        if not wanted or helper_seed(deployed, helper, "") != helper_seed(site.plan, wanted, ""):
+            try:
+                internals.awaited(site.steps.ask(_ask_helper, access, helper, record, not wanted))
+            except UserError as error:
+                raise pulumi.RunError(str(error)) from None
 
 
-def _needs_new_helper(deployed: Plan, wanted: Plan) -> bool:
-    before, after = (helper_seed(plan, plan.helpers[0], "") for plan in (deployed, wanted))
-    return before != after
-
-
-def _ask_helper(access: Access, record: Record) -> None:
+def _ask_helper(access: Access, helper: Machine, record: Record, is_removed: bool) -> None:
     """Raises if the helper holds the only copy of a backup.
 
     A helper that does not answer may be deleted or already replaced, so the hook decides that case.
+    For one that is removed, the hook is too late: by then no command knows that helper.
     """
     try:
-        with suppress(ssh.UnknownHost), access.shell() as shell:
+        with suppress(ssh.UnknownHost), access.shell(helper) as shell:
             backup_guard.refuse_if_only_copy(shell, backups.stores(access.plan))
     except ssh.Unreachable as error:
         has_hook = record.node_key is None  # only 0.2.0 saved this key, and it made no hook
-        if not has_hook and backup_guard.may_have_backups(access.plan, record):
-            raise backup_guard.cannot_tell(access.plan.helpers[0].name, error) from None
+        if (is_removed or not has_hook) and backup_guard.may_have_backups(access.plan, record):
+            raise backup_guard.cannot_tell(helper.name, error) from None

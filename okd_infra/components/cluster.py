@@ -89,7 +89,7 @@ class Cluster(pulumi.ComponentResource):
             name,
             self.site,
             self.helpers,
-            prepared,
+            phases.before_converge(prepared),
             converged,
             is_run_by_command=deployed is not None,
         )
@@ -148,6 +148,7 @@ class Cluster(pulumi.ComponentResource):
         """
         first = [self.helpers[0].configured]
         second = self._make_helper("helper-2", self.plan.helpers[1], first if self._record else [])
+        backup_guard.add_hook(f"{self._prefix}-helper-2", self.site, second, self._record)
         second.configure(after=first)
         self.helpers.append(second)
 

@@ -34,6 +34,7 @@ class Phases:
         """`deployed` is set if a command such as `replace` runs the update and applies no edit."""
         self._name, self._cluster, self._site, self._helpers = name, cluster, site, helpers
         self._plan, self._record, self._deployed = site.plan, site.previous.record, deployed
+        self._absent = list(deployed.absent) if deployed else []
 
     def add_configure(self) -> None:
         helper, record = self._helpers[0], self._record
@@ -98,6 +99,11 @@ class Phases:
         self._unprotect_former_last_step(step)
         return step
 
+    def before_converge(self, prepared: Step) -> list[Step]:
+        """The phases that this update must run before CONVERGE. PREPARE needs the first helper."""
+        configured = [helper.configured for helper in self._present]
+        return [*configured, prepared] if self._helpers[0] in self._present else configured
+
     @property
     def has_addons(self) -> bool:
         """Whether the cluster gets an add-on, a certificate or a login."""
@@ -152,14 +158,20 @@ class Phases:
             self._plan, credentials, named, have_servers_changed=have_changed
         )
 
+    @property
+    def _present(self) -> list[HelperNode]:
+        """The helpers, but for one that a command found down. The first of them runs the tasks."""
+        return [each for each in self._helpers if each.machine.name not in self._absent]
+
     @cached_property
     def _session(self) -> pulumi.Output[dict[str, Any]]:
-        first, site = self._helpers[0], self._site
+        first, site, present = self._helpers[0], self._site, self._present
         return combined(
-            {"access": site.access.packed(), "attempt": site.attempt},
+            {"access": site.access.packed(), "attempt": site.attempt, "absent": self._absent},
             host_keys={helper.address: helper.host_key for helper in self._helpers},
             earlier_keys=first.earlier_keys,
-            helper_instance=first.instance,
+            helper_instance=present[0].instance,
+            standby_instance=None if present[-1] is first else present[-1].instance,
             update_id=site.update_id,
         )
 

@@ -19,7 +19,7 @@ def save_record(
     name: str,
     site: Site,
     helpers: Sequence[HelperNode],
-    prepared: Step,
+    earlier_phases: Sequence[Step],
     converged: Step,
     *,
     is_run_by_command: bool,
@@ -54,7 +54,7 @@ def save_record(
         record = replace(record, update_id=known["converged"]["update_id"])
         return (record.with_folders_of(earlier) if earlier and is_run_by_command else record).text()
 
-    phases = [*(helper.configured for helper in helpers), prepared, converged]
+    phases = [*earlier_phases, converged]
     results = pulumi.Output.all(
         done=[phase.is_done for phase in phases],
         converged=converged.result,

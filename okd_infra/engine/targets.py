@@ -5,7 +5,7 @@ register. So a wildcard would delete whatever an edit has taken out of the progr
 Cluster included.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from okd_infra.engine.state_file import is_vm, name_of
@@ -47,6 +47,12 @@ def of_cluster(
             )
     kept = (step for step in own if deletes_nodes or step["op"] not in _DELETIONS)
     return list(dict.fromkeys(step["urn"] for step in kept))
+
+
+def without_steps(urns: Sequence[str], cluster_urn: str, steps: Collection[str]) -> list[str]:
+    """Leaves out the Cluster's steps with these names, such as `helper-check`."""
+    names = {f"{name_of({'urn': cluster_urn})}-{step}" for step in steps}
+    return [urn for urn in urns if name_of({"urn": urn}) not in names]
 
 
 def cluster_is_missing(name: str) -> UserError:

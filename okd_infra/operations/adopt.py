@@ -14,7 +14,7 @@ from okd_infra.engine.state_file import exported
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.onhelper import paths
-from okd_infra.operations import pulumi_up, updating
+from okd_infra.operations import absent_helpers, pulumi_up, updating
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
 from okd_infra.plan import History, Plan
@@ -31,6 +31,7 @@ from okd_infra.state.sharing import LOG_IN
 def adopt(deployment: Deployment, consent: Consent) -> None:
     if deployment.record:
         deployment = deployment.reopened()  # as it is deployed, without pending edits
+    deployment = absent_helpers.require_both(deployment, "it would keep the former owner")
     access, plan = deployment.access, deployment.access.plan
     guests = _find_vms(access)
     keys = _keys_on_helper(access, guests)

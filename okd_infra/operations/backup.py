@@ -1,6 +1,7 @@
 """Writes backups to a folder on the workstation, and lists the scheduled ones."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 
 from okd_infra.errors import UserError, counted
@@ -17,6 +18,11 @@ def back_up(deployment: Deployment, out: Path | None = None, *, volumes: bool = 
     access, credentials = deployment.require_helper(), deployment.credentials()
     if volumes and not access.plan.settings.finish.nfs:
         raise UserError("the helper has no volumes, as finish.nfs is off\n  leave --volumes out")
+    if volumes and (first := access.plan.helpers[0]) in access.absent_helpers():
+        raise UserError(
+            f"{first.name} holds the volumes, and does not answer\n"
+            "  leave --volumes out, or start it with okd-infra start"
+        )
     out = out or _default_folder(deployment)
     with private_folder(out):
         for name, text in snapshots.credentials(credentials).items():
@@ -40,41 +46,39 @@ def ensure_scheduled_backup(deployment: Deployment, version: str) -> None:
 
 
 def download_scheduled(deployment: Deployment, out: Path | None = None) -> None:
-    """Downloads every backup on the helper's disk. After that, the helper's VM may be replaced."""
-    out = out or _default_folder(deployment)
-    with deployment.require_helper().shell() as shell:
-        if not (on_helper := backup_guard.files_on_helper(shell)):
+    """Downloads every backup on the helpers' disks. After that, their VMs may be deleted."""
+    access, out = deployment.require_helper(), out or _default_folder(deployment)
+    with ExitStack() as cleanup:
+        shells = [cleanup.enter_context(access.shell(h)) for h in backups.answering_helpers(access)]
+        by_shell = {shell: backup_guard.files_on_helper(shell) for shell in shells}
+        if not (count := sum(map(len, by_shell.values()))):
             raise UserError("the helper has no backups\n  leave --scheduled out to make a new one")
         with private_folder(out):
-            for name, files in on_helper.items():
-                _download(shell, name, files, out / name)
-        marker_files = [str(paths.BACKUPS / name / paths.BACKUP_DOWNLOADED) for name in on_helper]
-        shell.run(["sudo", "-n", "xargs", "-0", "touch"], stdin="\0".join(marker_files))
-    print(f"Wrote {counted(len(on_helper), 'backup')} to {out}. Every file in it is a secret.")
+            for shell, on_helper in by_shell.items():
+                for name, files in on_helper.items():
+                    _download(shell, name, files, out / name)
+        for shell, on_helper in by_shell.items():
+            markers = [str(paths.BACKUPS / name / paths.BACKUP_DOWNLOADED) for name in on_helper]
+            shell.run(["sudo", "-n", "xargs", "-0r", "touch"], stdin="\0".join(markers))
+    print(f"Wrote {counted(count, 'backup')} to {out}. Every file in it is a secret.")
 
 
 def list_scheduled(deployment: Deployment, *, as_json: bool = False) -> None:
-    listing = backups.list_scheduled(deployment.require_helper())
-    places = {
-        "helper": [*listing["on_helper"], *listing["others_on_helper"]],
-        "backup.to": [*listing["copies"], *listing["other_copies"]],
-    }
-    own, others = backups.oldest_first(listing), backups.of_other_clusters(listing)
-    found = {
-        name: [place for place, listed in places.items() if name in listed] for name in others + own
-    }
+    scheduled = backups.Scheduled.find(deployment.require_helper())
+    own, others, error = scheduled.oldest_first, scheduled.of_other_clusters, scheduled.error
+    found = {name: scheduled.places(name) for name in others + own}
     if as_json:
         entries = [
             {"name": name, "places": where, "isOfThisCluster": name not in others}
             for name, where in found.items()
         ]
-        print(json.dumps({"backups": entries, "error": listing["error"]}, indent=2))
+        print(json.dumps({"backups": entries, "error": error}, indent=2))
     else:
         for name, where in found.items():
             whose = "  (of another cluster)" if name in others else ""
             print(f"{name}  {', '.join(where)}{whose}")
-    if listing["error"]:
-        raise UserError(f"the copies in backup.to cannot be listed: {listing['error']}")
+    if error:
+        raise UserError(f"the copies in backup.to cannot be listed: {error}")
     if not (own or as_json):
         print("The helper has made no backup of this cluster. To schedule some, set backup.")
 

@@ -3,7 +3,7 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,11 @@ class Deployment:
         return _config_options(self.config_file)
 
     def reopened(self) -> "Deployment":
-        return open_deployment(self.name, self.config_file, self.state.component)
+        """Reads the stack again. A command that has chosen its helper stays with that one."""
+        new = open_deployment(self.name, self.config_file, self.state.component)
+        has_standby = self.access.has_standby and new.access.has_standby
+        access = replace(new.access, has_standby=has_standby, absent=self.access.absent)
+        return replace(new, access=access)
 
     def print_notes(self) -> None:
         for note in self.notes:
@@ -105,6 +109,7 @@ class Deployment:
             addresses=list(state.vms),
             secrets={key: value for key, value in secrets.items() if value},
             requests=requests,
+            absent=self.access.absent,
         )
 
     def credentials(self) -> ClusterCredentials:

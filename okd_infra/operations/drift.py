@@ -101,8 +101,10 @@ def find(deployment: Deployment) -> Drift:
     """Asks the helpers and the hypervisor, and changes nothing."""
     access = deployment.access
     helpers = [helper for helper in access.plan.helpers if str(helper.ip) in access.host_keys]
+    manager = access.managing_helper() if deployment.record else None
+    access.absent_helpers()  # so that one that is down gets a short timeout
     with ThreadPoolExecutor() as threads:
-        asked = [threads.submit(_through_helper, deployment, helper) for helper in helpers]
+        asked = [threads.submit(_through_helper, deployment, h, h == manager) for h in helpers]
         parts = [of_vms(deployment), *(future.result() for future in asked)]
     return Drift(
         [each for part in parts for each in part.differences],
@@ -111,9 +113,8 @@ def find(deployment: Deployment) -> Drift:
     )
 
 
-def _through_helper(deployment: Deployment, helper: Machine) -> Drift:
+def _through_helper(deployment: Deployment, helper: Machine, manages_cluster: bool) -> Drift:
     access, drift = deployment.access, Drift()
-    manages_cluster = bool(deployment.record) and helper == access.plan.helpers[0]
     subject = f"{helper.name}, the add-ons and the nodes" if manages_cluster else helper.name
     with drift.or_unknown("helper", subject), access.shell(helper) as shell:
         drift.differences += _of_files(access, helper, shell.call(protocol.DRIFT, None))

@@ -46,10 +46,11 @@ def other_owner(deployment: Deployment) -> str | None:
 
 
 def record_adoption(deployment: Deployment) -> None:
-    """Records the new owner on the helper, by id: the former stack may have the same name."""
+    """Records the new owner on each helper, by id: the former stack may have the same name."""
     adopter = json.dumps({"id": deployment.state.owner_id, "stack": _full_name(deployment)})
-    with deployment.access.shell() as shell:
-        shell.run(["sudo", "-n", "tee", str(_ADOPTER_FILE)], stdin=adopter)
+    for helper in deployment.access.plan.helpers:
+        with deployment.access.shell(helper) as shell:
+            shell.run(["sudo", "-n", "tee", str(_ADOPTER_FILE)], stdin=adopter)
 
 
 def _readable_vms(deployment: Deployment) -> list[Guest]:

@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain, compress
 from typing import Any
 
 from okd_infra.engine import handover, targets
@@ -14,6 +15,11 @@ from okd_infra.operations.deployment import Deployment
 from okd_infra.state.deployed import RECEIPT, Deployed, NewRecord
 
 _NO_PROMPT = "--yes", "--skip-preview", "--suppress-outputs"
+# The steps that log in to the first helper and to the second. CONVERGE can use either.
+_STEPS_ON_HELPERS = (
+    ("helper-check", "helper-configure", "prepare"),
+    ("helper-2-check", "helper-2-configure"),
+)
 
 
 class UpdateFailed(UserError):
@@ -27,12 +33,14 @@ def preview(
     report = _preview_report(deployment, deployed, targets.PATTERNS)
     state, planned = deployment.state, deployment.access.plan.machine(machine or "")
     vm = state.vms.get(str(planned.ip)) if planned else None
-    return targets.of_cluster(
+    urns = targets.of_cluster(
         report["steps"],
         state.urn,
         replaced=vm.component if vm else None,
         deletes_nodes=deployed is None,
     )
+    absent = [h.name in deployment.access.absent for h in deployment.access.plan.helpers]
+    return targets.without_steps(urns, state.urn, [*chain(*compress(_STEPS_ON_HELPERS, absent))])
 
 
 def previewed_steps(deployment: Deployment) -> list[targets.Step]:

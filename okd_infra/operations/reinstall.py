@@ -7,7 +7,7 @@ from okd_infra.errors import ConfigError, UserError, set_command
 from okd_infra.findings import as_text
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.onhelper import protocol
-from okd_infra.operations import losses, updating
+from okd_infra.operations import absent_helpers, losses, updating
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
 from okd_infra.operations.pulumi_up import UpdateFailed
@@ -23,6 +23,7 @@ _ALREADY_DELETED = "The old cluster is gone already, so this continues the reins
 
 
 def reinstall(deployment: Deployment, typed_name: str | None, consent: Consent) -> None:
+    deployment = absent_helpers.require_both(deployment, "it would keep the old cluster's settings")
     reinstall_state = deployment.state.reinstall_state or ReinstallState.of(
         deployment.access.plan, deployment.record
     )
@@ -156,7 +157,9 @@ def _delete_cluster(
         updating.delete_vms(deployment, to_delete)
         for node in access.plan.existing_nodes:  # otherwise the old cluster keeps running
             own_machines.power_off(shell, node)
-        shell.follow(protocol.RESET, None)
+    for helper in (each for each in access.plan.helpers if str(each.ip) in access.host_keys):
+        with access.shell(helper) as shell:
+            shell.follow(protocol.RESET, None)
     updating.forget_deleted(deployment, (vm.address for vm in nodes))
     updating.save(deployment, replace(reinstall_state, stage="installing"))
 

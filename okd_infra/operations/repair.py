@@ -7,7 +7,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from okd_infra.engine.state_file import Repair, StateFile, pulumi, renew, request_of
+from okd_infra.engine.state_file import Repair, StateFile, name_of, pulumi, renew, request_of
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding
 from okd_infra.operations import drift, owner
@@ -137,15 +137,17 @@ def stale_token(deployment: Deployment) -> Finding | None:
 
 
 def _renew_logins(state: StateFile, deployment: Deployment) -> Iterator[Repair]:
-    """Gives the pre-delete hooks the helper's current login, with the last deployed SSH key."""
+    """Gives each pre-delete hook its helper's current login, with the last deployed SSH key."""
     key = next(iter(deployment.state.private_keys), deployment.access.private_key)
     access = replace(deployment.access, private_key=key)
-    login = access.packed_login(access.host_keys.get(str(access.plan.helpers[0].ip), ""))
     for step in state.steps("retire-node", "guard-backups"):
         request = request_of(step)
         lab = request["retire"]["lab"] if "retire" in request else request["stores"]
-        if lab["zone"] == access.plan.zone:
-            yield from renew(step, login)
+        is_of_second = name_of(step).endswith("-helper-2-guard-backups")
+        helpers = access.plan.helpers[1:] if is_of_second else access.plan.helpers
+        if helpers and lab["zone"] == access.plan.zone:
+            host_key = access.host_keys.get(str(helpers[0].ip), "")
+            yield from renew(step, access.packed_login(host_key, helpers[0]))
 
 
 def _unadopted_vms(state: StateFile, access: Access) -> str | None:

@@ -4,7 +4,7 @@ from okd_infra.errors import UserError, quoted
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.hypervisors.power import HALT_SECONDS, members_off, why_no_api
 from okd_infra.onhelper import protocol
-from okd_infra.operations import losses, updating
+from okd_infra.operations import absent_helpers, losses, updating
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
 from okd_infra.plan import Machine
@@ -16,9 +16,10 @@ from okd_infra.state.resolve import resolve
 
 
 def replace(deployment: Deployment, name: str, host: str | None, consent: Consent) -> None:
-    access = deployment.require_helper()
     latest = deployment.state.latest_plan
-    named = (resolve(latest) if latest else access.plan).machine(name.lower())
+    named = (resolve(latest) if latest else deployment.require_helper().plan).machine(name.lower())
+    deployment = absent_helpers.left_out(deployment, replaced=name.lower())
+    access = deployment.access
     joined = deployment.record.machines if deployment.record else ()
     if named and named.install_disk and named.name not in joined:
         _retry_install(deployment, named, consent)
@@ -64,9 +65,9 @@ def _describe(
     changes.append(losses.of_vm(guest, blank) if guest else Change(name, new=blank))
     if machine.role != "helper":
         changes += losses.of_pvcs(access, [machine])
-    elif guest and machine == access.plan.helpers[0]:
+    elif guest:
         changes += backup_guard.before_replacing(
-            access, deployment.record, is_running=guest.is_running
+            access, machine, deployment.record, is_running=guest.is_running
         )
     return changes
 

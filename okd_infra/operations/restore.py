@@ -11,7 +11,7 @@ from pathlib import Path
 from okd_infra.errors import UserError, quoted
 from okd_infra.onhelper import protocol, snapshots, upgrades
 from okd_infra.onhelper.protocol import ClusterInfo, Membership, UnfinishedRestore
-from okd_infra.operations import losses, restore_plan, updating
+from okd_infra.operations import absent_helpers, losses, restore_plan, updating
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
 from okd_infra.operations.restore_plan import ObservedNode, RestorePlan
@@ -36,11 +36,15 @@ def restore(
     again: bool = False,
 ) -> None:
     """Restores a backup. An unfinished restore of the same backup is continued, unless `again`."""
-    record, access = updating.require_record(deployment), deployment.require_helper()
+    record, with_both = updating.require_record(deployment), deployment.require_helper()
+    deployment = absent_helpers.left_out(deployment)
+    access = deployment.access
     updating.next_plan(deployment)
     _check_names(access.plan, rebuilt)
-    with _opened_backup(access, backup) as (name, archive), access.shell() as shell:
+    with _opened_backup(with_both, backup) as (name, archive), access.shell() as shell:
         membership = updating.membership(deployment, shell)
+        if membership["blank"]:
+            absent_helpers.require_first(access, "a new VM needs it")
         cluster_info, checksum = _verify(name, archive, membership["about"], record)
         restoring = _new_restore(shell, access.plan, cluster_info)
         unfinished = None if again else shell.call(protocol.UNFINISHED_RESTORE, None)
@@ -48,6 +52,8 @@ def restore(
             _resume(deployment, shell, unfinished, consent)
         else:
             plan = _plan_restore(deployment, shell, restoring, membership, rebuilt)
+            if plan.lost:
+                absent_helpers.require_first(access, "a new VM needs it")
             is_self_healing = restoring.is_self_healing
             changes = restore_plan.changes(plan, access.plan, name, is_self_healing=is_self_healing)
             deleted = [observed.node for observed in plan.lost if observed.vm]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import cpu
 from okd_infra.onhelper import protocol, upgrades
-from okd_infra.operations import updating
+from okd_infra.operations import absent_helpers, updating
 from okd_infra.operations.backup import back_up, ensure_scheduled_backup
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
@@ -24,7 +24,10 @@ def upgrade(
     ignores_obstacles: bool,
 ) -> None:
     """Starts the upgrade and follows it. If it has already started, this only follows it."""
+    deployment = absent_helpers.left_out(deployment)
     plan, access = updating.next_plan(deployment), deployment.require_helper()
+    if plan.settings.helper.image_cache:
+        absent_helpers.require_first(access, "its image cache must learn of the new release")
     wanted = plan.settings.cluster.version
     target = protocol.Target(
         lab=requests.lab(access.plan),

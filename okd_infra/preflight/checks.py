@@ -28,6 +28,8 @@ def every_check(access: Access) -> list[Finding]:
         findings = [_failed(access.plan.hardware.section, error)]
     if str(access.plan.helpers[0].ip) not in access.host_keys:
         findings += dhcp_check.before_helper(access.plan)
+    absent = access.absent_helpers()
+    prober = next((h for h in access.plan.helpers if h not in absent), None)
     for helper in access.plan.helpers:
         if str(helper.ip) not in access.host_keys:
             message = f"{helper.name} is not there yet; pulumi up checks the network from it"
@@ -35,8 +37,8 @@ def every_check(access: Access) -> list[Finding]:
             continue
         try:
             with access.shell(helper) as shell:
-                if helper == access.plan.helpers[0]:
-                    findings += check_lab(access.plan, shell)
+                if helper == prober:
+                    findings += check_lab(access.plan, shell, helper=helper)
                 findings += check_files(access.plan, shell)
         except UserError as error:
             findings.append(_failed("route", error))

@@ -14,9 +14,13 @@ _ETCD_SYNC_MS = 10
 _MOST_PINGS = 60
 
 
-def check_lab(plan: Plan, shell: Shell, *, only_faults: bool = False) -> list[Finding]:
+def check_lab(
+    plan: Plan, shell: Shell, *, helper: Machine | None = None, only_faults: bool = False
+) -> list[Finding]:
+    """`helper` is the one that `shell` logs in to, by default the first."""
+    helper = helper or plan.helpers[0]
     questions = dns_checks.questions(plan, _outside_name(plan))
-    request = _request(plan, plan.helpers[0], questions)
+    request = _request(plan, helper, questions)
     # DHCP is the slowest probe, and it can find a fault only with the agent installer.
     if only_faults and not plan.is_agent:
         request["asks_dhcp"] = False
@@ -29,7 +33,7 @@ def check_lab(plan: Plan, shell: Shell, *, only_faults: bool = False) -> list[Fi
         "records": dns_checks.records(plan, answers),
         "registry": _registry(seen["registries"]),
         "mtu": _mtu(plan, seen["mtu"], seen["pings"]),
-        "disk-latency": _disk(plan, plan.helpers[0], seen["sync_ms"] or 0),
+        "disk-latency": _disk(plan, helper, seen["sync_ms"] or 0),
     }
     findings: list[Finding] = []
     for name, found in checks.items():

@@ -31,8 +31,9 @@ class Access:
     host_keys: Mapping[str, str] = field(default_factory=dict)  # by address
     earlier_keys: tuple[str, ...] = field(default=(), repr=False)  # a machine may still need one
     storage_token: str = field(default="", repr=False)
-    # Whether the second helper may stand in for the first. An update needs the first.
+    # Whether each shell goes to whichever helper answers. An update stays with one helper.
     has_standby: bool = False
+    absent: tuple[str, ...] = ()  # the helpers that are down, and that an update leaves out
 
     def packed(self) -> dict[str, Any]:
         """Returns the plan and the credentials as JSON values, for a step's request."""
@@ -85,7 +86,11 @@ class Access:
                 for address, has_credentials in answers:
                     if has_credentials:
                         return self.helper_at(address)
-        return self.plan.helpers[0]
+        return self.present_helpers[0]
+
+    @property
+    def present_helpers(self) -> list[Machine]:
+        return [helper for helper in self.plan.helpers if helper.name not in self.absent]
 
     def absent_helpers(self) -> list[Machine]:
         """Lists the helpers that do not answer. A lab with one helper is not asked."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from okd_infra.errors import UserError, counted
 from okd_infra.onhelper import paths, protocol, snapshots
-from okd_infra.plan import Plan
+from okd_infra.plan import Machine, Plan
 from okd_infra.remote import backups, ssh
 from okd_infra.remote.access import Access
 from okd_infra.state.record import Record
@@ -48,7 +48,7 @@ def refuse_if_only_copy(shell: ssh.Shell, stores: protocol.BackupStores) -> None
         at_risk = [name for name in at_risk if name not in copies]
     if at_risk:
         raise UserError(
-            f"{shell.login.name} cannot get a new VM: it holds the only copy of "
+            f"{shell.login.name} must keep its VM: it holds the only copy of "
             f"{counted(len(at_risk), 'backup')}, such as {at_risk[-1]}\n"
             "  download them with okd-infra backup --scheduled, and run this command again"
         )
@@ -60,19 +60,21 @@ def _refuse_if_volumes_hold_data(shell: ssh.Shell) -> None:
     if folders := sorted(listed.splitlines()):
         on_helper = f"okd-infra ssh {shell.login.name} -- sudo"
         raise UserError(
-            f"{shell.login.name} cannot get a new VM: it holds the data of former volumes\n"
+            f"{shell.login.name} must keep its VM: it holds the data of former volumes\n"
             f"  save that: {on_helper} tar -C {paths.VOLUMES} -cf - . > volumes.tar\n"
             f"  then delete it: {on_helper} rm -r {shlex.join(folders)}"
         )
 
 
-def before_replacing(access: Access, record: Record | None, *, is_running: bool) -> list[str]:
-    """Raises if deleting the first helper's VM is unsafe. Returns warnings to show the user."""
+def before_replacing(
+    access: Access, helper: Machine, record: Record | None, *, is_running: bool
+) -> list[str]:
+    """Raises if deleting a helper's VM is unsafe. Returns warnings to show the user."""
     try:
-        with access.shell() as shell:
+        with access.shell(helper) as shell:
             refuse_if_only_copy(shell, backups.stores(access.plan))
     except (ssh.Unreachable, ssh.UnknownHost):
-        name = access.plan.helpers[0].name
+        name = helper.name
         if may_have_backups(access.plan, record) and not is_running:
             raise UserError(
                 f"{name} is off, and may hold the only copy of a backup\n"
@@ -87,7 +89,7 @@ def before_replacing(access: Access, record: Record | None, *, is_running: bool)
 
 
 def guard_backups(request: Mapping[str, Any]) -> object:
-    """The pre-delete hook of the first helper's VM. A helper that is off may still have backups."""
+    """The pre-delete hook of a helper's VM. A helper that is off may still have backups."""
     try:
         with ssh.unpacked(request) as shell:
             refuse_if_only_copy(shell, request["stores"])
@@ -101,6 +103,6 @@ def cannot_tell(helper: str, cause: UserError) -> UserError:
     """Returns the error for a helper whose backups cannot be checked."""
     reason = str(cause).partition("\n")[0]
     return UserError(
-        f"{helper} cannot get a new VM: it may hold the only copy of a backup, and {reason}\n"
+        f"{helper} must keep its VM: it may hold the only copy of a backup, and {reason}\n"
         f"  start it with okd-infra start; if it is dead, run: okd-infra replace {helper}"
     )

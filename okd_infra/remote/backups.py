@@ -1,7 +1,9 @@
 """Downloads a backup to the workstation: a new one, or one that the helper's timer has made."""
 
 import secrets
+import sys
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -35,9 +37,9 @@ def fetch_etcd(access: Access, archive: IO[bytes]) -> Machine:
 
 
 def fetch_volumes(access: Access, archive: IO[bytes]) -> None:
-    """Writes a tar archive of the helper's NFS volumes."""
+    """Writes a tar archive of the first helper's NFS volumes."""
     options = "--numeric-owner", "--sparse", "--warning=no-file-changed"
-    with access.shell() as shell:
+    with access.shell(access.plan.helpers[0]) as shell:
         words = ["sudo", "-n", "tar", *options, "-C", str(paths.VOLUMES), "-cf", "-", "."]
         shell.run(words, into=archive, tolerates=1)  # 1: a running pod changed a file meanwhile
 
@@ -47,35 +49,87 @@ def stores(plan: Plan) -> protocol.BackupStores:
     return protocol.BackupStores(zone=plan.zone, to=settings.to if settings else None)
 
 
-def list_scheduled(access: Access) -> protocol.BackupList:
-    with access.shell() as shell:
-        return shell.call(protocol.LIST_BACKUPS, stores(access.plan))
+def answering_helpers(access: Access) -> list[Machine]:
+    """Lists the helpers to ask for backups, and warns of one that is down."""
+    absent = access.absent_helpers()
+    if not (answering := [helper for helper in access.plan.helpers if helper not in absent]):
+        return absent  # the first login says what is wrong
+    for helper in absent:
+        print(f"warning: {helper.name} does not answer, and may have others", file=sys.stderr)
+    return answering
 
 
-def oldest_first(listing: protocol.BackupList) -> list[str]:
-    """Lists this cluster's backups in both stores, in the stores' own order and not by time."""
+@dataclass(frozen=True)
+class Scheduled:
+    """The scheduled backups, on the helpers that answer and in backup.to."""
+
+    listings: dict[Machine, protocol.BackupList]
+    has_two_helpers: bool
+
+    @classmethod
+    def find(cls, access: Access) -> "Scheduled":
+        listings = {}
+        for helper in answering_helpers(access):
+            with access.shell(helper) as shell:
+                listings[helper] = shell.call(protocol.LIST_BACKUPS, stores(access.plan))
+        return cls(listings, len(access.plan.helpers) > 1)
+
+    @property
+    def reader(self) -> Machine:
+        """A helper that can read backup.to, if one can."""
+        return min(self.listings, key=lambda helper: bool(self.listings[helper]["error"]))
+
+    @property
+    def error(self) -> str | None:
+        """Why the copies in backup.to cannot be listed."""
+        return self.listings[self.reader]["error"]
+
+    @property
+    def oldest_first(self) -> list[str]:
+        """This cluster's backups. One helper's are in the stores' order, whatever its clock said.
+
+        Between two helpers, only the times in the names can tell.
+        """
+        if not self.has_two_helpers:
+            return _oldest_first(self.listings[self.reader])
+        lists = (each["on_helper"] + each["copies"] for each in self.listings.values())
+        return sorted({name for names in lists for name in names})
+
+    @property
+    def of_other_clusters(self) -> list[str]:
+        lists = (each["others_on_helper"] + each["other_copies"] for each in self.listings.values())
+        return sorted({name for names in lists for name in names})
+
+    def holders(self, name: str) -> list[Machine]:
+        """The helpers that have this backup on their disk."""
+        listings = self.listings.items()
+        return [h for h, each in listings if name in each["on_helper"] + each["others_on_helper"]]
+
+    def places(self, name: str) -> list[str]:
+        listing, places = self.listings[self.reader], [each.name for each in self.holders(name)]
+        is_copied = name in listing["copies"] + listing["other_copies"]
+        return [*places, "backup.to"] if is_copied else places
+
+
+def _oldest_first(listing: protocol.BackupList) -> list[str]:
     newer = protocol.newer_than_copies(listing["on_helper"], listing["copies"])
     known = [*listing["copies"], *newer]
     return [name for name in listing["on_helper"] if name not in known] + known
 
 
-def of_other_clusters(listing: protocol.BackupList) -> list[str]:
-    return sorted({*listing["others_on_helper"], *listing["other_copies"]})
-
-
 def fetch_scheduled(access: Access, name: str, archive: IO[bytes]) -> str:
     """Writes a scheduled backup's etcd archive, and returns the name that `name` stands for."""
-    listing = list_scheduled(access)
-    names = oldest_first(listing)
-    if name in of_other_clusters(listing):
+    found = Scheduled.find(access)
+    names = found.oldest_first
+    if name in found.of_other_clusters:
         raise UserError(
             f"{name} is of another cluster\n"
             "  use one that was made since this cluster was installed"
         )
-    if listing["error"] and name not in listing["on_helper"]:  # backup.to may hold a newer backup
+    if found.error and not found.holders(name):  # backup.to may hold a newer backup
         raise UserError(
-            f"the copies in backup.to cannot be listed: {listing['error']}\n"
-            f"  fix that, or name one on the helper: {', '.join(listing['on_helper']) or 'none'}"
+            f"the copies in backup.to cannot be listed: {found.error}\n"
+            f"  fix that, or name one on the helper: {', '.join(names) or 'none'}"
         )
     name = names[-1] if name == LATEST and names else name
     if name not in names:
@@ -83,9 +137,10 @@ def fetch_scheduled(access: Access, name: str, archive: IO[bytes]) -> str:
         if names:
             fix += f", {LATEST}, or one of: {', '.join(names[-10:])}"
         raise UserError(f"there is no backup {quoted(name)}\n  {fix}")
-    with access.shell() as shell:
+    holders = found.holders(name)
+    with access.shell(holders[0] if holders else found.reader) as shell:
         temporary_folder = None
-        if name not in listing["on_helper"]:
+        if not holders:
             request = protocol.Retrieve(**stores(access.plan), name=name)
             temporary_folder = shell.call(protocol.RETRIEVE, request)["folder"]
         file = f"{temporary_folder or paths.BACKUPS}/{name}/{snapshots.ARCHIVE}"

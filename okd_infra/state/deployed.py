@@ -28,6 +28,7 @@ class Deployed:
     secrets: dict[str, str] = field(repr=False)  # only the logins to the lab and the registries
     # The last applied requests that hold other secrets or the content of the user's folders.
     requests: dict[str, Any] = field(repr=False)
+    absent: Sequence[str] = ()  # the helpers that are down, whose steps do not run
 
     def plan(self, history: History) -> Plan:
         return resolve(StoredPlan(self.settings, history), self.begun, self.addresses)

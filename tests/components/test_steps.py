@@ -134,6 +134,14 @@ def test_order(first_up, example, earlier, later):
     assert f"cluster-{earlier}" in first_up(example).before(f"cluster-{later}")
 
 
+def test_converge_knows_of_the_second_helper_and_its_vm_is_guarded(first_up):
+    update = first_up("compact-ha")
+    session = update["cluster-converge"].request["session"]
+    assert session["standby_instance"] == update["cluster-helper-2-check"].request["instance"]
+    assert session["absent"] == []
+    assert update["cluster-helper-2-guard-backups"].request["login"]["name"] == "helper-2"
+
+
 def test_a_new_helper_runs_every_phase_again_and_touches_no_node(first_up):
     first = first_up("compact-ha")
     values, helpers = engine.example("compact-ha"), ["cluster-helper-vm", "cluster-helper-2-vm"]

@@ -27,7 +27,7 @@ from okd_infra.render import facts
 from tests.onhelper.local_shell import LocalShell
 from tests.stacks import plan_of
 
-DAY = 24 * 3600
+DAY, HELPER = 24 * 3600, plan_of({}).helpers[0]
 TO = "nas.lab.test:/tank/backup"
 # An export is a folder under nas/, and a link stands for the mount.
 MOUNT = 'test -d "nas${5#*:}" && rmdir "$6" && ln -s "$PWD/nas${5#*:}" "$6"'
@@ -111,7 +111,7 @@ class Bed:
 
     @property
     def access(self):
-        return SimpleNamespace(plan=self.plan, shell=lambda: self.shell)
+        return SimpleNamespace(plan=self.plan, shell=lambda _=None: self.shell, absent_helpers=list)
 
     @property
     def deployment(self):
@@ -271,9 +271,9 @@ def test_the_only_copy_keeps_the_helpers_vm_until_it_is_downloaded(bed, tmp_path
     bed.timer()
     bed.update()
     with pytest.raises(UserError, match=r"(?s)only copy of 2 backups.*backup --scheduled"):
-        backup_guard.before_replacing(bed.access, None, is_running=True)
+        backup_guard.before_replacing(bed.access, HELPER, None, is_running=True)
     commands.download_scheduled(bed.deployment, tmp_path / "saved")
-    assert backup_guard.before_replacing(bed.access, None, is_running=True) == []
+    assert backup_guard.before_replacing(bed.access, HELPER, None, is_running=True) == []
     saved = list(tmp_path.glob("saved/*/etcd.tar"))
     assert len(saved) == 2 and all(map(snapshots.verify, saved))
 
@@ -282,7 +282,7 @@ def test_a_helper_that_is_only_off_is_not_given_up(bed):
     bed.update(keep=3)
     bed.shell.fails_on = "sudo"
     with pytest.raises(UserError, match="is off, and may hold the only copy"):
-        backup_guard.before_replacing(bed.access, None, is_running=False)
+        backup_guard.before_replacing(bed.access, HELPER, None, is_running=False)
 
 
 def test_a_former_volumes_data_keeps_the_helpers_vm_and_the_fix_works(bed):
@@ -291,9 +291,9 @@ def test_a_former_volumes_data_keeps_the_helpers_vm_and_the_fix_works(bed):
         (paths.VOLUMES / name).mkdir(parents=True)
     (paths.VOLUMES / "okd-infra-nfs-2/table").write_text("rows")
     with pytest.raises(UserError, match=r"rm -r \S+nfs-2$") as refusal:
-        backup_guard.before_replacing(bed.access, None, is_running=True)
+        backup_guard.before_replacing(bed.access, HELPER, None, is_running=True)
     subprocess.run(str(refusal.value).rpartition("sudo ")[2], shell=True, check=True)
-    assert backup_guard.before_replacing(bed.access, None, is_running=True) == []
+    assert backup_guard.before_replacing(bed.access, HELPER, None, is_running=True) == []
 
 
 def test_a_server_that_is_away_holds_up_no_restore(bed):
@@ -306,10 +306,10 @@ def test_a_server_that_is_away_holds_up_no_restore(bed):
 
 def test_copies_count_only_while_they_can_be_seen(bed):
     bed.update(keep=3, to=TO)
-    assert backup_guard.before_replacing(bed.access, None, is_running=True) == []
+    assert backup_guard.before_replacing(bed.access, HELPER, None, is_running=True) == []
     bed.toggle_server()
     with pytest.raises(UserError, match="only copy of 1 backup,"):
-        backup_guard.before_replacing(bed.access, None, is_running=True)
+        backup_guard.before_replacing(bed.access, HELPER, None, is_running=True)
 
 
 def test_a_download_that_fails_counts_for_nothing_and_can_be_repeated(bed, tmp_path):
@@ -318,7 +318,7 @@ def test_a_download_that_fails_counts_for_nothing_and_can_be_repeated(bed, tmp_p
     with pytest.raises(ssh.Unreachable):
         commands.download_scheduled(bed.deployment, tmp_path / "saved")
     with pytest.raises(UserError, match="only copy"):
-        backup_guard.before_replacing(bed.access, None, is_running=True)
+        backup_guard.before_replacing(bed.access, HELPER, None, is_running=True)
     bed.shell.fails_on = None
     commands.download_scheduled(bed.deployment, tmp_path / "saved")
     with pytest.raises(UserError, match="saved cannot be made: File exists"):
@@ -337,8 +337,8 @@ def test_a_silent_helper_stops_the_hook_and_is_named_in_the_question(bed, monkey
     bed.update()
     record = SimpleNamespace(finished={"backup": "off"})
     with pytest.raises(UserError, match="is off, and may hold the only copy of a backup"):
-        backup_guard.before_replacing(bed.access, record, is_running=False)
-    [line] = backup_guard.before_replacing(bed.access, record, is_running=True)
+        backup_guard.before_replacing(bed.access, HELPER, record, is_running=False)
+    [line] = backup_guard.before_replacing(bed.access, HELPER, record, is_running=True)
     assert "are lost" in line
     never = SimpleNamespace(finished={})
-    assert backup_guard.before_replacing(bed.access, never, is_running=False) == []
+    assert backup_guard.before_replacing(bed.access, HELPER, never, is_running=False) == []
