@@ -32,7 +32,7 @@ def add_hook(name: str, site: Site, helper: HelperNode, record: Record | None) -
         f"{name}-guard-backups",
         "guard-backups",
         request,
-        helper.vm.id,
+        helper.uuid,
         after=[helper.checked],
         parent=helper,
         deleted_with=site.lifetime,

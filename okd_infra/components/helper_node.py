@@ -52,6 +52,7 @@ class HelperNode(pulumi.ComponentResource):
                 holds_volumes=site.has_volumes and self.machine == site.plan.helpers[0],
             )
             resize = ownership.resize({self.machine.name: uuid})
+        self.uuid = uuid  # a hook that takes it runs before the guard, which may delete the VM
         self.host_key = self._contact(uuid).public("host_key")
         # Changes whenever the VM is created again, even with the same address and id.
         self.instance = pulumi.Output.format("{0} {1}", uuid, self.host_key)
