@@ -206,13 +206,21 @@ class Power:
         planned_stop.announce(self._access, helpers, is_stopped=False)
         if by_hand := [node.name for node in self._members if node.is_existing]:
             self._say(f"Switch on {', '.join(by_hand)}. okd-infra cannot start existing machines.")
-        if self._unreachable:  # the operators would not all become healthy
+        timeout = self._plan.settings.cluster.install_timeout
+        away = {*self._unreachable, *held}
+        members = [node for node in self._plan.control_plane if node.name not in away]
+        if away and helpers and 2 * len(members) > len(self._plan.control_plane):
+            # The operators would not all become healthy, but the other nodes can run pods.
+            self.follow(
+                protocol.UNCORDON, [n for n in self._members if n.name not in away], timeout
+            )
+        if self._unreachable:
             fix = "start that host, then run okd-infra start again"
             raise UserError(f"the rest is on, but {self._unreachable_message()}\n  {fix}")
         if held:
             fix = f"run {_resume_commands(held)}, then run okd-infra start again"
             raise UserError(f"the rest is on, but {_describe_held(held)}\n  {fix}")
-        self.follow(protocol.REJOIN, self._members, self._plan.settings.cluster.install_timeout)
+        self.follow(protocol.REJOIN, self._members, timeout)
         self._say("Every node is Ready, and every operator healthy.")
 
     def _held_by_drains(self) -> dict[str, str]:

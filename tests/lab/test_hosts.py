@@ -136,6 +136,15 @@ def test_vms_migrate_away_and_back_without_a_restart_or_a_lost_request(lab):
     assert_none_lost(answers)
 
 
+def test_a_stopped_cluster_starts_and_runs_pods_with_one_host_dead(lab):
+    lab.say("stop", "--force")
+    lab.proxmox.cut_power("pve3")
+    assert "the rest is on, but control-plane-3" in lab.say("start", check=False)
+    assert cordoned(lab) == ["control-plane-3"]
+    lab.proxmox.power_on("pve3")
+    lab.say("start")
+
+
 def test_an_update_afterwards_has_nothing_to_do(lab):
     with lab.no_vm_touched():
         lab.assert_converged()

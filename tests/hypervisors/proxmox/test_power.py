@@ -5,6 +5,7 @@ import pytest
 from okd_infra.errors import UserError
 from okd_infra.hypervisors import isos
 from okd_infra.hypervisors.power import Power
+from okd_infra.onhelper.protocol import UNCORDON
 from okd_infra.operations.consent import Consent
 from okd_infra.remote.ssh import Unreachable
 
@@ -85,6 +86,22 @@ def test_a_host_that_is_off_holds_up_only_its_own_vms(lab):
     lab.server.hosts["c"].online = True
     power(lab).start()
     assert len(running(lab)) == 4
+
+
+@pytest.mark.parametrize(
+    ("off", "uncordoned"), [("c", ["control-plane-1", "control-plane-2"]), ("bc", [])]
+)
+def test_a_start_beside_a_dead_host_uncordons_the_rest_if_it_has_the_quorum(
+    lab, monkeypatch, off, uncordoned
+):
+    power(lab).stop(force=False)
+    for host in off:
+        lab.server.hosts[host].online = False
+    calls = []
+    monkeypatch.setattr(Power, "follow", lambda _, rpc, nodes, __: calls.append((rpc, nodes)))
+    with pytest.raises(UserError):
+        power(lab).start()
+    assert [node.name for rpc, nodes in calls if rpc is UNCORDON for node in nodes] == uncordoned
 
 
 def test_a_vm_without_a_cd_drive_has_no_cd_volume(lab):
