@@ -122,4 +122,5 @@ def test_of_two_clusters_none_is_guessed(stack):
 
 def test_every_command_takes_cluster():
     for name, command in get_command(command_line()).commands.items():
-        assert any("--cluster" in option.opts for option in command.params), name
+        if name != "acceptance":  # which refuses a program with several
+            assert any("--cluster" in option.opts for option in command.params), name
