@@ -1,5 +1,7 @@
 """A worker's data goes only with `deleteData`, however its VM comes to be deleted."""
 
+import re
+
 import pytest
 
 from tests.lab.support import Rehearsal
@@ -99,8 +101,13 @@ def test_the_printed_fixes_let_the_data_go_in_one_update(lab):
     lab.assert_converged()
 
 
-def test_a_destroy_needs_no_consent(lab):
+def test_a_destroy_needs_no_consent_but_leaves_a_disk_attached_by_hand(lab):
     lab.edit("workers.data", POOLS["data"])
     lab.expect_new_vms("data-1")
     lab.up()
+    lab.vm("data-1").configure({"scsi5": "local-lvm:2"})
+    output = lab.pulumi("destroy", "--skip-preview", check=False)
+    assert "has disks that okd-infra did not make: scsi5" in output
+    assert lab.proxmox.vm_names == ["okd-data-1"]
+    lab.proxmox.shell(re.search("qm disk unlink .*", output)[0])
     lab.assert_destroy_leaves_nothing()

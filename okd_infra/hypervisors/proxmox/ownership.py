@@ -288,6 +288,8 @@ class ProxmoxOwnership(Ownership):
             parent=parent,
             # A replacement of such a guard deletes the VM, so it must pass the other hooks.
             delete_before_replace=deletes or None,
+            # A destroy skips the hooks that protect data, so there only the sweep may delete.
+            deleted_with=self._lab.lifetime if deletes else None,
         )
         confirmed = asyncio.ensure_future(self._confirm_created(machine, vm.description, guard))
         # Whatever uses the VM is deleted before the guard, so the guard stays if one of them
