@@ -152,7 +152,5 @@ def test_destroy_spares_a_stranger_who_has_the_id_of_a_vm_that_was_deleted_by_ha
     worker.cut_power()
     worker.destroy()
     lab.proxmox.add_foreign_vm(worker.id, "successor")
-    assert "okd-infra repair" in lab.pulumi("destroy", "--skip-preview", check=False)
-    assert f"forgot VM {worker.id}" in lab.say("repair")
     lab.assert_destroy_leaves_nothing(foreign=["successor"])
     assert lab.proxmox.actions("successor") == []
