@@ -156,7 +156,8 @@ def test_repair_takes_back_the_vms_that_a_blind_refresh_has_forgotten(lab):
     with lab.no_vm_touched():
         assert "the token cannot see" in lab.pulumi("destroy", "--skip-preview", check=False)
     lab.proxmox.token.grant("VM.Audit")
-    assert lab.say("repair").count("back into the state") == 4
+    # The destroy has dropped the workers' guards. Its sweep still knows their VMs.
+    assert lab.say("repair").count("back into the state") == 2
     lab.assert_destroy_leaves_nothing()
 
 

@@ -107,6 +107,8 @@ STACKS = {
             ],
             "workers.pool.nodes": [{"name": "four", "mac": "02:00:00:00:00:04"} | OWN],
             "storage.pool": {"proxmox": "fast"},
+            "cluster.downloadMirror": "http://mirror/okd",
+            "cluster.offline.registry": "registry.lab.example:8443/okd",
         },
     ).settings,
     "libvirt": stack_file("libvirt", {"libvirt.bridge": "br0"}).settings,
