@@ -143,6 +143,7 @@ def test_a_stopped_cluster_starts_and_runs_pods_with_one_host_dead(lab):
     assert cordoned(lab) == ["control-plane-3"]
     lab.proxmox.power_on("pve3")
     lab.say("start")
+    lab.okd.cluster.quorum_losses -= 1  # the stop's own
 
 
 def test_an_update_afterwards_has_nothing_to_do(lab):
