@@ -58,7 +58,7 @@ class HelperNode(pulumi.ComponentResource):
         self.instance = pulumi.Output.format("{0} {1}", uuid, self.host_key)
         self.checked = self._check(resize)
         if site.plan.shared_address and site.is_part_of_cluster:
-            self._add_failover_hook(uuid)
+            self._add_failover_hook()
         if not site.is_part_of_cluster:
             self.configure()
         # The okd-infra command reads the pinned host key here, even during the first update.
@@ -169,13 +169,13 @@ class HelperNode(pulumi.ComponentResource):
         site.show_warnings_of(step)
         return step
 
-    def _add_failover_hook(self, uuid: pulumi.Output[str]) -> None:
+    def _add_failover_hook(self) -> None:
         site = self._site
         site.steps.before_deleting(
             f"{self._prefix}-hand-over",
             "hand-over",
             self.hook_request(address=str(site.plan.shared_address)),
-            uuid,
+            self.uuid,
             after=[self.checked],
             parent=self,
             deleted_with=site.lifetime,

@@ -26,14 +26,13 @@ from okd_infra.errors import UserError
 from okd_infra.onhelper import paths
 from okd_infra.plan import Machine
 from okd_infra.remote.access import Access
-from okd_infra.remote.ssh import Shell
+from okd_infra.remote.ssh import SSH_FAILED, Shell
 
 _FILE = str(paths.OPERATION_LOCK)
 _SHOW_IF_HELD = '[ ! -e "$0" ] || flock -sn "$0" true || cat "$0"'
 _IS_HOLDER = "OKD_INFRA_OPERATION"  # in the environment of the updates that the holder runs
 _HEARTBEAT_SECONDS = 2
 _TIMEOUT_SECONDS = 60  # a helper frees the lock after this long without a heartbeat
-_SSH_FAILED = 255
 
 
 def _user() -> str:
@@ -112,7 +111,7 @@ def is_own_update() -> bool:
 
 def other_holder(access: Access) -> Holder | None:
     """Asks the first helper that answers who holds the lock."""
-    if _IS_HOLDER in os.environ:  # without a login, since the first helper may be down
+    if is_own_update():  # without a login, since the first helper may be down
         return None
     for helper in access.plan.helpers:
         with suppress(UserError), access.shell(helper) as shell:
@@ -180,7 +179,7 @@ class _Session:
     def _acquire(self) -> None:
         is_first_try, self._is_first_try = self._is_first_try, False
         if not (line := self._connect()):
-            if self._disconnect() != _SSH_FAILED and is_first_try:
+            if self._disconnect() != SSH_FAILED and is_first_try:
                 print(f"warning: {self._helper.name} cannot hold the lock", file=sys.stderr)
             return
         answer = json.loads(line)

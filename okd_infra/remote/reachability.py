@@ -6,10 +6,9 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 
 from okd_infra.onhelper import paths
-from okd_infra.remote.ssh import Shell
+from okd_infra.remote.ssh import SSH_FAILED, Shell
 
 _HAS_CREDENTIALS = f"sudo -n test -e {paths.KUBECONFIG}"
-_SSH_FAILED = 255
 _GRACE_SECONDS = 1
 _RETRY_SECONDS = 2
 
@@ -52,4 +51,4 @@ def answering(shells: Sequence[Shell]) -> Generator[tuple[str, bool], None, None
 
 
 def _has_answered(login: subprocess.Popen[bytes]) -> bool:
-    return login.poll() not in (None, _SSH_FAILED)
+    return login.poll() not in (None, SSH_FAILED)

@@ -21,7 +21,7 @@ from okd_infra.onhelper import paths
 from okd_infra.onhelper.protocol import Request, Result, Rpc
 from okd_infra.remote import archive
 
-_SSH_FAILED = 255
+SSH_FAILED = 255
 _SHOWN_LINES = 15
 _LS_FOUND_NOTHING = 2
 # Pulumi passes a command's progress output to its next run in one environment variable, and Linux
@@ -262,12 +262,12 @@ class Shell:
     ) -> None:
         stderr = errors.strip()
         name, address = (node.name, str(node.ip)) if node else (self.login.name, self.login.address)
-        if status == _SSH_FAILED and "Host key verification failed" in stderr:
+        if status == SSH_FAILED and "Host key verification failed" in stderr:
             raise UnknownHost(
                 f"{self.login.name} at {self.login.address} shows another host key than the pinned "
                 "one\n  if you rebuilt it, set helper.hostKey, or run pulumi up --refresh for a VM"
             )
-        if status == _SSH_FAILED:
+        if status == SSH_FAILED:
             reason = stderr.splitlines()[0] if stderr else "the connection broke"
             kind = LoginDenied if "Permission denied" in stderr else Unreachable
             raise kind(f"no SSH to {name} at {address}: {reason}\n  {self._advice(stderr)}")

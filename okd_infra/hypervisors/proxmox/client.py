@@ -228,7 +228,7 @@ class Proxmox:
 
     def config(self, vm: ListedVm) -> dict[str, Any]:
         """Returns the VM's config, as it will be once pending changes apply."""
-        return dict(self._api.get(*_path(vm), "config"))
+        return dict(self._api.get(*path_of(vm), "config"))
 
     def has_pending(self, vm: ListedVm) -> bool:
         return has_pending(self._api, vm.host, vm.vm_id)
@@ -255,16 +255,18 @@ class Proxmox:
     def insert(self, vm: ListedVm, slot: str, volume: str) -> None:
         self._api.change(
             f"change the CD of {vm.name}",
-            lambda: self._api.send("put", *_path(vm), "config", **{slot: f"{volume},media=cdrom"}),
+            lambda: self._api.send(
+                "put", *path_of(vm), "config", **{slot: f"{volume},media=cdrom"}
+            ),
             is_repeatable=True,
         )
 
     def can_snapshot(self, vm: ListedVm) -> bool:
-        return bool(self._api.get(*_path(vm), "feature", feature="snapshot")["hasFeature"])
+        return bool(self._api.get(*path_of(vm), "feature", feature="snapshot")["hasFeature"])
 
     def snapshots(self, vm: ListedVm) -> dict[str, bool]:
         """Returns the names of the VM's snapshots, each with whether it is complete."""
-        entries = self._api.get(*_path(vm), "snapshot")
+        entries = self._api.get(*path_of(vm), "snapshot")
         return {e["name"]: "snapstate" not in e for e in entries if e["name"] != "current"}
 
     def snapshot(self, vm: ListedVm, name: str, description: str) -> None:
@@ -308,7 +310,7 @@ class Proxmox:
         self, action: str, vm: ListedVm, method: Method, *path: str, **parameters: str
     ) -> None:
         self._api.change(
-            f"{action} {vm.name}", lambda: self._api.send(method, *_path(vm), *path, **parameters)
+            f"{action} {vm.name}", lambda: self._api.send(method, *path_of(vm), *path, **parameters)
         )
 
 
@@ -368,7 +370,7 @@ def _mtu(entry: Mapping[str, Any]) -> int | None:
     return int(entry.get("mtu") or 0) or None
 
 
-def _path(vm: ListedVm) -> tuple[str | int, ...]:
+def path_of(vm: ListedVm) -> tuple[str | int, ...]:
     return "nodes", vm.host, vm.kind, vm.vm_id
 
 

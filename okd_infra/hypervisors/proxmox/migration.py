@@ -10,7 +10,7 @@ from okd_infra.errors import UserError
 from okd_infra.hypervisors.datacenter import Capacity, Datacenter, Mobility, Votes
 from okd_infra.hypervisors.proxmox import drain_marks, guests, host_rules, migration_rules
 from okd_infra.hypervisors.proxmox.api import Api, Refused
-from okd_infra.hypervisors.proxmox.client import ListedVm, Proxmox
+from okd_infra.hypervisors.proxmox.client import ListedVm, Proxmox, path_of
 from okd_infra.hypervisors.proxmox.migration_rules import HostFacts, VmFacts
 from okd_infra.hypervisors.proxmox.privileges import ROLE
 from okd_infra.plan import Machine, Plan
@@ -64,8 +64,8 @@ class ProxmoxDatacenter(Datacenter):
             return Mobility(obstacle="the token lacks VM.Migrate", fix=_GRANT)
         if vm.host not in self._host_facts:
             return Mobility(obstacle=f"the token lacks Sys.Audit on /nodes/{vm.host}")
-        config = self._api.get(*_path(vm), "config", current=1)
-        facts = VmFacts(vm, config, self._api.get(*_path(vm), "migrate"))
+        config = self._api.get(*path_of(vm), "config", current=1)
+        facts = VmFacts(vm, config, self._api.get(*path_of(vm), "migrate"))
         return migration_rules.mobility(self._plan, machine, facts, self._host_facts)
 
     def migrate(self, machine: Machine, target: str) -> None:
@@ -75,7 +75,7 @@ class ProxmoxDatacenter(Datacenter):
         options = {"target": target, "online": 1, "with-local-disks": 1}
         self._api.change(
             f"migrate {vm.name} to {target}",
-            lambda: self._api.send("post", *_path(vm), "migrate", **options),
+            lambda: self._api.send("post", *path_of(vm), "migrate", **options),
             MIGRATION_SECONDS,
         )
         self._await_arrival(machine, target)
@@ -109,7 +109,7 @@ class ProxmoxDatacenter(Datacenter):
             if drain_marks.hosts_in(old := config.get("description", "")) != tuple(hosts):
                 new = drain_marks.with_hosts(old, hosts)
                 self._api.send(
-                    "put", *_path(vm), "config", description=new, digest=config["digest"]
+                    "put", *path_of(vm), "config", description=new, digest=config["digest"]
                 )
 
         self._api.change(f"change the description of {vm.name}", request, is_repeatable=True)
@@ -144,7 +144,7 @@ class ProxmoxDatacenter(Datacenter):
 
     def _is_busy_in_ha(self, vm: ListedVm) -> bool:
         try:
-            status = self._api.get(*_path(vm), "status", "current")
+            status = self._api.get(*path_of(vm), "status", "current")
         except Refused as refusal:
             if "does not exist" in refusal.message:
                 return True  # it has just left this host
@@ -177,7 +177,3 @@ class ProxmoxDatacenter(Datacenter):
         with suppress(Refused):
             return self._api.get(*path)
         return None
-
-
-def _path(vm: ListedVm) -> tuple[str | int, ...]:
-    return "nodes", vm.host, "qemu", vm.vm_id
