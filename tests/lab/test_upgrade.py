@@ -8,6 +8,7 @@ import pytest
 from okd_infra.onhelper.host import state
 from tests.lab.save_release import RELEASES
 from tests.lab.support import Rehearsal
+from tests.testbed.providers.install import REAL_PLUGINS
 
 pytestmark = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda p: p.name)
 
@@ -25,7 +26,13 @@ def test_its_stack_previews_with_no_vm_changed_and_nothing_replaced(release, tmp
     assert all("StackReference" in step["urn"] for step in steps if step["op"] == "discard")
     created = {step["newState"]["type"] for step in steps if step["op"] == "create"}
     assert all(kind.startswith(("command:", "okd-infra:index:Files")) for kind in created)
-    assert [step["op"] for step in steps if "VmLegacy" in step["urn"]] == ["same"] * 8
+    vms = [step for step in steps if "VmLegacy" in step["urn"]]
+    if REAL_PLUGINS:
+        # The stand-in saved these states without the real provider's defaults, which it now adds.
+        diffs = [diff for vm in vms for diff in (vm.get("detailedDiff") or {}).values()]
+        assert len(vms) == 8 and {diff["kind"] for diff in diffs} <= {"add"}
+    else:
+        assert [vm["op"] for vm in vms] == ["same"] * 8
 
 
 def test_its_helpers_state_opens_whole(release, monkeypatch):
