@@ -132,8 +132,10 @@ def test_after_ctrl_c_the_printed_commands_gather_and_destroy(tmp_path):
         assert "okd-helper" in lab.proxmox.vm_names
         assert "stack lab has resources" in start(lab).finish()
 
-        advice = rest.partition("If an update was killed")[0]
-        for program, *words in map(shlex.split, re.findall(r"(?m)^  (.*)", advice)):
+        advice, _, after_a_kill = rest.partition("If an update was killed")
+        lines = [*re.findall(r"(?m)^  (.*)", after_a_kill), *re.findall(r"(?m)^  (.*)", advice)]
+        assert "repair" in lines[0]
+        for program, *words in map(shlex.split, lines):
             type_ = {"okd-infra": lab.say, "pulumi": lab.pulumi}.get(program)
             type_(*words) if type_ else lab.project.run(program, *words)
         assert (lab.proxmox.vm_names, lab.proxmox.files()) == ([], [])

@@ -99,6 +99,24 @@ def test_a_replaced_vm_is_registered_again(lab, name):
     assert in_ha(lab) == (ALL, RULES)
 
 
+@pytest.mark.parametrize("may_migrate", [False, True])
+def test_a_host_is_drained_through_ha_rebooted_and_resumed(lab, may_migrate):
+    def layout():
+        return {name: (lab.vm(name).host, lab.vm(name).running) for name in ALL}
+
+    before, host = layout(), lab.vm("helper").host
+    if may_migrate:
+        lab.proxmox.token.grant("VM.Migrate")
+    lab.say("drain-host", host, "--yes")
+    # HA's rule keeps the member from joining another, so it is shut down either way.
+    stopped = {name for name, (_, is_running) in layout().items() if not is_running}
+    assert len(stopped & set(MEMBERS)) == 1 and ("helper" in stopped) != may_migrate
+    lab.proxmox.reboot(host, off_for=2)
+    lab.say("resume-host", host, "--yes")
+    assert (layout(), in_ha(lab)) == (before, (ALL, RULES))
+    lab.assert_etcd_is_whole()
+
+
 def test_repair_registers_a_vm_that_was_taken_out_by_hand(lab):
     lab.proxmox.ha.remove(lab.vm("helper").id)
     assert "Proxmox HA does not manage it" in lab.say("status", "--check", check=False)

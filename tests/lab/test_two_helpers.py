@@ -230,4 +230,18 @@ def test_one_that_is_added_later_stands_in_at_once(lab):
     assert is_serving_it(lab, SECOND)
     lab.vm(FIRST).cut_power()
     assert WORKER in lab.say("oc", "get", "nodes")
+
+
+def test_a_dead_first_helper_is_replaced_as_the_refusals_say_and_then_a_node(lab):
+    assert "no SSH to helper " in lab.say("repair", "--yes", check=False)
+    assert "run: okd-infra replace helper" in lab.refused("replace", WORKER, "--yes")
+    assert "delete the VM in the hypervisor" in lab.refused("replace", FIRST, "--yes")
+    lab.vm(FIRST).destroy()
+    for name in (FIRST, WORKER):
+        assert "is back in service" in lab.say("replace", name, "--yes")
+    assert is_serving_it(lab, FIRST)
+
+
+def test_a_destroy_needs_no_first_helper(lab):
+    lab.vm(FIRST).cut_power()
     lab.assert_destroy_leaves_nothing()
