@@ -16,9 +16,12 @@ def with_moves(record: Record, plan: Plan, secrets: Secrets) -> Record:
     """Returns the record with the hosts that the VMs are on now. Under mocks, nothing is asked."""
     if not internals.has_engine():
         return record
-    hypervisor, resources = Access(plan, secrets.proxmox_token or "", "").hypervisor, []
+    datacenter = Access(plan, secrets.proxmox_token or "", "").hypervisor.datacenter()
+    if not datacenter:
+        return record
+    resources = []
     try:
-        hosts = hypervisor.locations()
+        hosts = datacenter.locations()
         # A VM may have moved, been refreshed and moved back. Only the state shows that.
         if hosts and moves.edits_vms(record, plan):
             resources = exported(internals.stack_name()).get("resources", [])
@@ -26,4 +29,4 @@ def with_moves(record: Record, plan: Plan, secrets: Secrets) -> Record:
         if pulumi.runtime.is_dry_run():
             return record  # the ownership check warns of a hypervisor that does not answer
         raise
-    return moves.noted(record, plan, hosts, hypervisor.saved_vms(resources))
+    return moves.noted(record, plan, hosts, datacenter.saved_vms(resources))

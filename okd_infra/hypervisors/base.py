@@ -12,7 +12,6 @@ from okd_infra.hypervisors.datacenter import Datacenter
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote.access import Access
-from okd_infra.state.moves import SavedVm
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import ComponentVms, Ownership
@@ -106,14 +105,6 @@ class Hypervisor(ABC):
         """Lists the hosts that answer."""
 
     @abstractmethod
-    def locations(self) -> dict[int, str]:
-        """Returns the host of every VM that can migrate, by id, from one request."""
-
-    @abstractmethod
-    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
-        """Returns what Pulumi's state has for the VMs that can migrate, by id."""
-
-    @abstractmethod
     def datacenter(self) -> Datacenter | None:
         """Returns the hosts as a whole. None if this hypervisor never has more than one."""
 
@@ -132,10 +123,6 @@ class Hypervisor(ABC):
     @abstractmethod
     def has_pending(self, guest: Guest) -> bool:
         """Tells whether a change waits for this VM to be powered off and on."""
-
-    @abstractmethod
-    def apply_ha(self, *, was_on: bool) -> list[Finding]:
-        """Makes the hypervisor's HA manager match the settings, and returns warnings."""
 
     @abstractmethod
     def destroy(self, guest: Guest) -> None:

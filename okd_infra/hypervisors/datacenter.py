@@ -1,11 +1,14 @@
-"""What a hypervisor with several hosts must provide, so that one of them can be drained."""
+"""What a hypervisor with several hosts must provide, so that VMs can move between them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from okd_infra.engine.state_file import Resource
+from okd_infra.findings import Finding
 from okd_infra.plan import Machine
+from okd_infra.state.moves import SavedVm
 
 
 class Votes(NamedTuple):
@@ -44,6 +47,18 @@ class Datacenter(ABC):
     @abstractmethod
     def hosts(self) -> dict[str, bool]:
         """Tells whether each host answers."""
+
+    @abstractmethod
+    def locations(self) -> dict[int, str]:
+        """Returns the host of every VM, by id, from one request."""
+
+    @abstractmethod
+    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
+        """Returns what Pulumi's state has for the VMs, by id."""
+
+    @abstractmethod
+    def apply_ha(self, *, was_on: bool) -> list[Finding]:
+        """Makes the hypervisor's HA manager match the settings, and returns warnings."""
 
     @abstractmethod
     def votes(self) -> Votes: ...

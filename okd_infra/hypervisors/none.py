@@ -9,7 +9,6 @@ from okd_infra.findings import Finding, listed
 from okd_infra.hypervisors.base import Hypervisor, Request, Steps, Vm, VmDifference
 from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.plan import Machine, Plan
-from okd_infra.state.moves import SavedVm
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import ComponentVms, Ownership
@@ -42,12 +41,6 @@ class NoHypervisor(Hypervisor):
     def hosts(self) -> list[str]:
         return []
 
-    def locations(self) -> dict[int, str]:
-        return {}
-
-    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
-        return {}
-
     def datacenter(self) -> None:
         return None
 
@@ -62,9 +55,6 @@ class NoHypervisor(Hypervisor):
 
     def has_pending(self, guest: Guest) -> bool:
         raise AssertionError(_NO_VMS)
-
-    def apply_ha(self, *, was_on: bool) -> list[Finding]:
-        return []
 
     def destroy(self, guest: Guest) -> None:
         raise AssertionError(_NO_VMS)

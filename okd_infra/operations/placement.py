@@ -30,7 +30,8 @@ def for_host_edits(deployment: Deployment) -> Deployment:
         return deployment
     plan = waiting_edits.edited(deployment).plan
     recorded = {name: made["host"] for name, made in record.machines.items()}
-    if any(recorded.get(vm.name, vm.host) != vm.host for vm in plan.vms):
+    is_edited = any(recorded.get(vm.name, vm.host) != vm.host for vm in plan.vms)
+    if is_edited and (datacenter := deployment.access.hypervisor.datacenter()):
         with suppress(UserError):  # the search for drift says that the hypervisor does not answer
-            record = moves.noted(record, plan, deployment.access.hypervisor.locations())
+            record = moves.noted(record, plan, datacenter.locations())
     return replace(deployment, state=replace(deployment.state, record=record))

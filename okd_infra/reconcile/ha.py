@@ -22,7 +22,9 @@ def tasks(
         return
 
     def apply() -> bool:
-        warnings.extend(access.hypervisor.apply_ha(was_on=bool(journal.result_of(NAME))))
+        datacenter = access.hypervisor.datacenter()
+        assert datacenter
+        warnings.extend(datacenter.apply_ha(was_on=bool(journal.result_of(NAME))))
         return settings.ha
 
     # A deleted VM loses its HA resource. A new helper shows by its host key, a node by its UUID.

@@ -18,7 +18,6 @@ from okd_infra.hypervisors.libvirt.virsh import Refused, Virsh
 from okd_infra.hypervisors.owner_tags import Guest, is_iso_of
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote.access import Access
-from okd_infra.state.moves import SavedVm
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import ComponentVms, Ownership
@@ -91,12 +90,6 @@ class LibvirtHypervisor(Hypervisor):
     def hosts(self) -> list[str]:
         return [domains.HOST]
 
-    def locations(self) -> dict[int, str]:
-        return {}
-
-    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
-        return {}
-
     def datacenter(self) -> None:
         return None
 
@@ -120,9 +113,6 @@ class LibvirtHypervisor(Hypervisor):
 
     def has_pending(self, guest: Guest) -> bool:
         return LibvirtVm(self._virsh, guest).has_pending()
-
-    def apply_ha(self, *, was_on: bool) -> list[Finding]:
-        return []
 
     def destroy(self, guest: Guest) -> None:
         domains.destroy(self._virsh, guest)

@@ -21,13 +21,12 @@ from okd_infra.hypervisors.proxmox import (
     storage_access,
 )
 from okd_infra.hypervisors.proxmox.api import Api, ca_certificates_of
+from okd_infra.hypervisors.proxmox.datacenter import ProxmoxDatacenter
 from okd_infra.hypervisors.proxmox.host_checks import check_hosts
-from okd_infra.hypervisors.proxmox.migration import ProxmoxDatacenter
-from okd_infra.hypervisors.proxmox.state_repair import VM, StateRepair, renew_credentials
+from okd_infra.hypervisors.proxmox.state_repair import StateRepair, renew_credentials
 from okd_infra.onhelper.data_loss import OF_A_PVC
 from okd_infra.plan import Machine, Plan, storage_token
 from okd_infra.remote.access import Access
-from okd_infra.state.moves import SavedVm
 
 if TYPE_CHECKING:
     from okd_infra.hypervisors.ownership import ComponentVms, Ownership
@@ -114,17 +113,6 @@ class ProxmoxHypervisor(Hypervisor):
     def hosts(self) -> list[str]:
         return sorted(name for name, answers in self._proxmox.hosts().items() if answers)
 
-    def locations(self) -> dict[int, str]:
-        return guests.locations(Api(**self.login))
-
-    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
-        outputs = {int(vm["id"]): vm.get("outputs", {}) for vm in resources if vm["type"] == VM}
-        return {
-            vm_id: SavedVm(vm["nodeName"], (vm.get("smbios") or {}).get("serial", ""))
-            for vm_id, vm in outputs.items()
-            if isinstance(vm.get("nodeName"), str)  # another VM of the user's may hold secrets
-        }
-
     def datacenter(self) -> ProxmoxDatacenter:
         return ProxmoxDatacenter(self.plan, self.login)
 
@@ -155,9 +143,6 @@ class ProxmoxHypervisor(Hypervisor):
         yield from drift.differences(Api(**self.login), plan, machine, guest)
         if plan.proxmox.ha:
             yield from ha.Registration(plan, self.login).differences(machine, guest)
-
-    def apply_ha(self, *, was_on: bool) -> list[Finding]:
-        return ha.Registration(self.plan, self.login).apply(was_on=was_on)
 
     def has_pending(self, guest: Guest) -> bool:
         return client.has_pending(Api(**self.login), guest.host, guest.vm_id)

@@ -30,11 +30,6 @@ def list_guests(api: Api, vm_ids: Collection[int], tag: str | None = None) -> di
         return {guest.vm_id: guest for guest in threads.map(look_up, tagged.union(vm_ids)) if guest}
 
 
-def locations(api: Api) -> dict[int, str]:
-    """Returns each guest's host, by id. Unlike the rest of the cluster's list, that never lags."""
-    return {each["vmid"]: each["node"] for each in api.get("cluster", "resources", type="vm")}
-
-
 def with_current_power(api: Api, guest: Guest) -> Guest:
     """Refreshes the power state, which is up to ten seconds old in the cluster's list."""
     if guest.description is None:

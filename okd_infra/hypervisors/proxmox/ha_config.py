@@ -106,6 +106,7 @@ class HaConfig:
         """Deletes a lab's rules that no longer have two VMs, after a VM was deleted.
 
         Proxmox 9.0 leaves a deleted VM in its rules, and later versions keep a rule with one VM.
+        Such a rule has no effect, so it does not matter if it is from a lab with the same tag.
         """
         comments = set(map(comment_of, tags))
         with suppress(Refused):  # a token without HA's privileges can still delete its VMs

@@ -1,4 +1,4 @@
-"""Powers a VM on or off, and waits until that has happened.
+"""Finds a VM on its current host, powers it on or off, and waits until that has happened.
 
 For a guest of Proxmox HA, the task only queues a request. HA acts on it later, and may move the VM.
 """
@@ -46,13 +46,17 @@ class PowerState:
         return not (self.is_running or self.ha_state in _KEEPS_RUNNING)
 
 
+def locations(api: Api) -> dict[int, str]:
+    """Returns each guest's host, by id. Unlike the rest of the cluster's list, that never lags."""
+    return {each["vmid"]: each["node"] for each in api.get("cluster", "resources", type="vm")}
+
+
 def read(api: Api, vm: KnownVm) -> PowerState:
     """Asks for the VM's current state, on whichever host has it now."""
     try:
         return _read_on(api, vm.host, vm.vm_id)
     except Refused:
-        listed = api.get("cluster", "resources", type="vm")
-        host = next((entry["node"] for entry in listed if entry["vmid"] == vm.vm_id), vm.host)
+        host = locations(api).get(vm.vm_id, vm.host)
         if host == vm.host:
             raise
         return _read_on(api, host, vm.vm_id)

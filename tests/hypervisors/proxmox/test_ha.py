@@ -41,7 +41,7 @@ def ha_lab(make_lab, monkeypatch):
 
 def apply(lab, changes=None, *, was_on=False):
     edited = Lab(lab.server, plan_of(changes)) if changes else lab
-    return edited.access.hypervisor.apply_ha(was_on=was_on)
+    return edited.access.hypervisor.datacenter().apply_ha(was_on=was_on)
 
 
 def vm(lab, name):

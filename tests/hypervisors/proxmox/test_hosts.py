@@ -7,7 +7,7 @@ import pytest
 
 from okd_infra.errors import UserError
 from okd_infra.hypervisors.power import Power
-from okd_infra.hypervisors.proxmox import drain_marks, migration
+from okd_infra.hypervisors.proxmox import datacenter, drain_marks
 from okd_infra.onhelper.protocol import ClusterView, Observation
 from okd_infra.operations import status_report
 from okd_infra.operations.consent import Consent, DryRunEnded
@@ -68,7 +68,7 @@ def lab(make_lab, monkeypatch):
     lab.helpers = Helpers(lab)
     monkeypatch.setattr(ssh, "shell", lab.helpers.shell)
     monkeypatch.setattr(Access, "managing_helper", first_running)
-    monkeypatch.setattr(migration, "_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(datacenter, "_POLL_SECONDS", 0.02)
     return lab
 
 
@@ -209,7 +209,7 @@ def test_an_ha_guest_migrates_through_ha_and_a_request_that_ha_drops_is_named(mo
     assert layout(movable) == before
     assert [task.kind for task in movable.server.tasks.values()].count("hamigrate") == 2
 
-    monkeypatch.setattr(migration, "HA_REACTION_SECONDS", 0)
+    monkeypatch.setattr(datacenter, "HA_REACTION_SECONDS", 0)
     ha.is_paused = True
     with pytest.raises(UserError, match=f"Proxmox HA did not migrate okd-{NODE}"):
         drain(movable)

@@ -6,14 +6,19 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from okd_infra.engine.state_file import Resource
 from okd_infra.errors import UserError
+from okd_infra.findings import Finding
 from okd_infra.hypervisors.datacenter import Capacity, Datacenter, Mobility, Votes
-from okd_infra.hypervisors.proxmox import drain_marks, guests, host_rules, migration_rules
+from okd_infra.hypervisors.proxmox import drain_marks, guests, ha, host_rules, migration_rules
 from okd_infra.hypervisors.proxmox.api import Api, Refused
 from okd_infra.hypervisors.proxmox.client import ListedVm, Proxmox, path_of
 from okd_infra.hypervisors.proxmox.migration_rules import HostFacts, VmFacts
+from okd_infra.hypervisors.proxmox.power_state import locations
 from okd_infra.hypervisors.proxmox.privileges import ROLE
+from okd_infra.hypervisors.proxmox.state_repair import VM
 from okd_infra.plan import Machine, Plan
+from okd_infra.state.moves import SavedVm
 
 MIGRATION_SECONDS = 4 * 3600  # enough to copy large local disks
 HA_REACTION_SECONDS = 60  # HA's cluster manager and each host's manager act every 10 s
@@ -26,10 +31,25 @@ _POLL_SECONDS = 0.5
 
 class ProxmoxDatacenter(Datacenter):
     def __init__(self, plan: Plan, login: Mapping[str, Any]) -> None:
-        self._plan, self._api, self._proxmox = plan, Api(**login), Proxmox(**login)
+        self._plan, self._login = plan, login
+        self._api, self._proxmox = Api(**login), Proxmox(**login)
 
     def hosts(self) -> dict[str, bool]:
         return self._proxmox.hosts()
+
+    def locations(self) -> dict[int, str]:
+        return locations(self._api)
+
+    def saved_vms(self, resources: Sequence[Resource]) -> dict[int, SavedVm]:
+        outputs = {int(vm["id"]): vm.get("outputs", {}) for vm in resources if vm["type"] == VM}
+        return {
+            vm_id: SavedVm(vm["nodeName"], (vm.get("smbios") or {}).get("serial", ""))
+            for vm_id, vm in outputs.items()
+            if isinstance(vm.get("nodeName"), str)  # another VM of the user's may hold secrets
+        }
+
+    def apply_ha(self, *, was_on: bool) -> list[Finding]:
+        return ha.Registration(self._plan, self._login).apply(was_on=was_on)
 
     def votes(self) -> Votes:
         """Without Sys.Audit on /, assumes one vote for each host and no QDevice."""
