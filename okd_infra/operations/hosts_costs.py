@@ -38,7 +38,8 @@ def of_machines(plan: Plan, health: Health, stopping: Set[str]) -> list[Cost]:
 
 
 def of_host(votes: Votes, host: str, other_hosts_up: set[str]) -> list[Cost]:
-    if len(votes.by_host) == 1 or votes.have_quorum(other_hosts_up - {host}):
+    """Checks Proxmox's own quorum. A single host has none, and neither has libvirt."""
+    if len(votes.by_host) <= 1 or votes.have_quorum(other_hosts_up - {host}):
         return []
     message = (
         "the other hosts lose Proxmox's quorum: no guest can start, "

@@ -146,3 +146,9 @@ def test_doctor_does_not_warn_about_the_only_host():
     [finding] = host_loss(plan, {vm.name: vm.host for vm in plan.vms}, Votes({"pve": 1}))
     assert finding.level == "ok"
     assert "would stop the cluster" in finding.message
+
+
+def test_doctor_names_no_proxmox_quorum_where_no_host_votes():
+    plan = example_plan("minimal")
+    [finding] = host_loss(plan, {vm.name: vm.host for vm in plan.vms}, Votes({}))
+    assert "Proxmox" not in finding.message
