@@ -65,6 +65,9 @@ class Repository:
         if not (challenge.lower().startswith("bearer") and "realm" in fields):
             self._scheme, self._token = "Basic", self._login
             return
+        if not fields["realm"].lower().startswith(("https://", "http://")):
+            message = f"{self._name} names a token service that is no URL: {fields['realm']}"
+            raise web.Unavailable(message, "correct the realm in the registry's configuration")
         query = {"service": fields.get("service", ""), "scope": f"repository:{self._path}:pull"}
         url = f"{fields['realm']}?{urlencode(query)}"
         answer = web.get(url, token=self._login, scheme="Basic", trust_bundle=self._bundle)
