@@ -3,7 +3,6 @@
 Every edit goes to a copy of the stack file, so not even a kill can leave the user's file changed.
 """
 
-import json
 import os
 import shlex
 import shutil
@@ -142,10 +141,9 @@ def _advice(terminal: Terminal, steps: Steps, files: Sequence[Path]) -> str:
 
 
 def _new_report(deployment: Deployment, datacenter: Datacenter) -> Report:
-    words = "config", "--json", *deployment.config_options, "--show-secrets"
     engine = subprocess.run(["pulumi", "version"], capture_output=True, text=True).stdout.strip()
     versions = {"Proxmox VE": datacenter.versions(), "Pulumi": engine}
-    return Report(deployment, json.loads(pulumi(deployment.name, *words)), versions)
+    return Report(deployment, deployment.read_config(), versions)
 
 
 def _copy(source: Path, copy: Path, cleanup: ExitStack) -> None:

@@ -27,7 +27,7 @@ from okd_infra.plan import History, Machine, Plan
 from okd_infra.plan.load import load
 from okd_infra.render import everything
 
-_STATE_TIMEOUT_SECONDS = 15
+STATE_TIMEOUT_SECONDS = 15
 
 
 def check(
@@ -92,7 +92,7 @@ def read_stack(
     if not (cluster or (tries_state and names_a_stack and backend_url(Project.nearest()))):
         return document, None
     try:
-        deployment = exported(stack_name(stack), None if cluster else _STATE_TIMEOUT_SECONDS)
+        deployment = exported(stack_name(stack), None if cluster else STATE_TIMEOUT_SECONDS)
     except UserError as error:
         if cluster:
             raise

@@ -10,6 +10,7 @@ import typer
 
 from okd_infra.cli.interviews.questions import one_of, parsed
 from okd_infra.cli.interviews.release import DISTRIBUTIONS
+from okd_infra.cli.offline import STATE_TIMEOUT_SECONDS
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
 from okd_infra.config.parsing import parse_settings
 from okd_infra.config.project import Project
@@ -21,8 +22,6 @@ from okd_infra.operations.releases import Listing, installable, upgrades_of
 from okd_infra.operations.stack_state import ClusterState
 from okd_infra.operations.table import table
 from okd_infra.upstream import catalog
-
-_STATE_TIMEOUT_SECONDS = 15
 
 
 def releases(
@@ -66,7 +65,7 @@ def _for_stack(
 
 def _exported(stack: str) -> dict[str, object]:
     try:
-        return exported(stack, _STATE_TIMEOUT_SECONDS)
+        return exported(stack, STATE_TIMEOUT_SECONDS)
     except UserError as error:
         if "no stack named" in str(error):
             return {}

@@ -54,6 +54,10 @@ class Deployment:
     def config_options(self) -> list[str]:
         return _config_options(self.config_file)
 
+    def read_config(self) -> dict[str, Any]:
+        """Returns the stack's config as Pulumi prints it, with its secrets decrypted."""
+        return _read_config(self.name, self.config_file)
+
     def reopened(self) -> "Deployment":
         """Reads the stack again. A command that has chosen its helper stays with that one."""
         new = open_deployment(self.name, self.config_file, self.state.component)
@@ -142,10 +146,9 @@ def open_deployment(
     """
     name = stack_name(stack)
     document = stack_document(stack, config_file)
-    options = _config_options(config_file)
     with ThreadPoolExecutor() as threads:
-        config_json = threads.submit(pulumi, name, "config", "--json", *options, "--show-secrets")
-        exported_state, config = exported(name), json.loads(config_json.result())
+        reading = threads.submit(_read_config, name, config_file)
+        exported_state, config = exported(name), reading.result()
     state = ClusterState.find(exported_state, cluster)
     values = from_pulumi({key: entry.get("value", "") for key, entry in config.items()})
     # Before the first update, we cannot know which sections the program passes to Cluster.
@@ -179,6 +182,11 @@ def open_deployment(
 def _config_options(config_file: Path | None) -> list[str]:
     """Returns Pulumi's options for the config. Without them, it creates a missing stack file."""
     return ["--config-file", str(config_file)] if config_file else []
+
+
+def _read_config(stack: str, config_file: Path | None) -> dict[str, Any]:
+    words = "config", "--json", *_config_options(config_file), "--show-secrets"
+    return dict(json.loads(pulumi(stack, *words)))
 
 
 def _load(document: Document, state: ClusterState, history: History | None) -> Checked:

@@ -7,7 +7,6 @@ import tarfile
 import time
 from pathlib import Path
 
-from okd_infra.engine.state_file import pulumi
 from okd_infra.errors import UserError
 from okd_infra.onhelper.protocol import GATHER, LabRequest
 from okd_infra.operations import redaction, status_report
@@ -22,7 +21,7 @@ def gather(deployment: Deployment, out: Path | None, doctors_report: str) -> Non
     out = out or Path(f"{dated(stem)}.tar.gz")
     if os.path.lexists(out):
         raise UserError(f"{out} exists\n  move it away, or choose another --out")
-    encrypted = redaction.encrypted_values(_config(deployment), deployment.document.written)
+    encrypted = redaction.encrypted_values(deployment.read_config(), deployment.document.written)
     settings = deployment.access.plan.settings.model_dump(mode="json", by_alias=True)
     files = {
         "settings.json": json.dumps(redaction.masked_settings(settings, encrypted), indent=2),
@@ -36,11 +35,6 @@ def gather(deployment: Deployment, out: Path | None, doctors_report: str) -> Non
             entry.size, entry.mtime = len(content), time.time()
             archive.addfile(entry, io.BytesIO(content))
     print(f"Wrote {out}")
-
-
-def _config(deployment: Deployment) -> redaction.Config:
-    words = "config", "--json", *deployment.config_options, "--show-secrets"
-    return dict(json.loads(pulumi(deployment.name, *words)))
 
 
 def _collect(deployment: Deployment) -> dict[str, str]:

@@ -67,7 +67,7 @@ def _of_machines(access: Access, hosts: Callable[[], list[dict[str, Any]]]) -> d
         problem = _problem("helper", plan.helpers[0].name, str(error))
         return status | {"phase": "unknown", "problems": [problem], "notes": [*notes, str(error)]}
     for node in lab["nodes"]:
-        machines[node["name"]].update(_node_status(lab, node, observed))
+        machines[node["name"]].update(_node_status(node, observed))
     running = {name: state not in ("off", "absent") for name, state in power.items()}
     # The host is the whole explanation for a node that is down with it.
     excused = hosts_report.down_with_their_hosts(hosts(), list(machines.values()))
@@ -147,7 +147,7 @@ def _dns_names(plan: Plan) -> dict[str, str]:
     return names
 
 
-def _node_status(lab: Lab, node: Node, observed: Observation) -> dict[str, Any]:
+def _node_status(node: Node, observed: Observation) -> dict[str, Any]:
     nodes = observed.cluster.nodes
     status: dict[str, Any] = {}
     if "existing" in node and node["ip"] in observed.answering:

@@ -38,7 +38,7 @@ def _missing(plan: Plan, level: Level, fix: str) -> Iterator[Finding]:
     if status == 404:
         yield Finding("release", level, f"{cluster.version} does not exist: there is no {url}", fix)
     elif status != 200:
-        yield _not_checked(question, web.Unavailable(f"{url} answers {status}"))
+        yield _not_checked(question, web.refusal(url, status))
 
 
 def _withdrawn(plan: Plan, level: Level, fix: str) -> Iterator[Finding]:
