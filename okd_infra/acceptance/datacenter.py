@@ -7,7 +7,7 @@ from okd_infra.hypervisors.proxmox.client import Proxmox
 
 
 class Datacenter:
-    """Only reads."""
+    """Lists the lab's VMs and volumes, and changes nothing."""
 
     def __init__(self, scenario: Scenario, token: str) -> None:
         plan, settings = scenario.plan, scenario.plan.proxmox

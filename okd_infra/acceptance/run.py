@@ -60,9 +60,9 @@ def run(
         plan = deployment.access.plan
         print("Asking Pulumi and Proxmox what this stack can do...")
         scenario.refuse_other_program(plan, pulumi_up.previewed_steps(deployment))
-        shape, terminal = scenario.Scenario.of(deployment), Terminal(name, copy)
-        datacenter = Datacenter(shape, deployment.access.proxmox_token)
-        steps = Steps(shape, terminal, datacenter, backup)
+        planned, terminal = scenario.Scenario.of(deployment), Terminal(name, copy)
+        datacenter = Datacenter(planned, deployment.access.proxmox_token)
+        steps = Steps(planned, terminal, datacenter, backup)
         in_order, report = steps.in_order(), _new_report(deployment, datacenter)
 
         consent.ask(

@@ -1,4 +1,4 @@
-"""Decides what an acceptance run sets, and which of its steps a stack's shape allows."""
+"""Decides what an acceptance run sets, and which of its steps a stack's settings allow."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Edit(NamedTuple):
 @dataclass(frozen=True)
 class Scenario:
     plan: Plan  # of the install
-    worker: Machine | None  # that the cluster grows by
+    worker: Machine | None  # that the run adds
     why_no_worker: str = ""
 
     @classmethod

@@ -18,7 +18,7 @@ from okd_infra.acceptance.terminal import Failed, Terminal
 from okd_infra.errors import counted
 from okd_infra.findings import listed
 
-# For what settles by itself: a roll-out of operators, a volume's attachment, Proxmox's lists.
+# For what needs only time: a roll-out of operators, a volume's attachment, Proxmox's lists.
 _PATIENCE_SECONDS, _PAUSE_SECONDS = 900, 10
 _TIMEOUT = f"--timeout={_PATIENCE_SECONDS}s"
 _AUTHORIZE = "/oauth/authorize?client_id=openshift-challenging-client&response_type=token"

@@ -27,10 +27,10 @@ class Terminal:
         config = [] if words[0] == "state" else ["--config-file", str(self._config_file)]
         return ["pulumi", *words, "--stack", self._stack, *config]
 
-    def okd_infra(self, verb: str, *words: str) -> list[str]:
+    def okd_infra(self, command: str, *words: str) -> list[str]:
         """Returns a command line for this stack. Our options come first, before those of oc."""
         options = "--stack", self._stack, "--config-file", str(self._config_file)
-        return ["okd-infra", verb, *options, *words]
+        return ["okd-infra", command, *options, *words]
 
     def say(self, text: str) -> None:
         self.transcript.append(text)

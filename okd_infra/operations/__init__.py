@@ -1,1 +1,1 @@
-"""The commands that change a lab in several steps. Each can be run again after an interruption."""
+"""What the commands do. One that changes a lab can be run again after an interruption."""

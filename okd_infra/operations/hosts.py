@@ -1,7 +1,7 @@
 """`okd-infra drain-host` and `resume-host`: make a host safe to reboot, and undo that.
 
-Each VM is marked before it is touched, and unmarked once it is back. All else is observed, so
-either command can follow the other, or itself, after a kill.
+The drained host's name is saved on each VM before the VM is touched, and removed once it is back.
+All else is observed, so after a kill either command can be run.
 """
 
 import shlex
@@ -65,7 +65,7 @@ class _HostOperation:
             self._datacenter.migrate(machine, migration.target)
 
     def _out_of_load_balancer_if_spare(self, machine: Machine) -> AbstractContextManager[None]:
-        """Leaves a node in the load balancer if it is the last healthy server of a backend."""
+        """Takes a node out of the load balancer, unless it is a backend's last healthy server."""
         servers: dict[str, dict[str, str]] = {}
         if machine.role != "helper":
             with suppress(Unreachable):  # then there is no load balancer either
@@ -134,7 +134,7 @@ class Drain(_HostOperation):
                 self._carry_out(moves, health, evicted, accepted)
         else:
             self._consent.announce([f"No VM of this cluster runs on {host}.", *changes])
-            traffic.readmit_all(self._access)  # after a kill
+            traffic.readmit_all(self._access)  # a killed run may have left a node out
         then = f" Afterwards, run: okd-infra resume-host {host}"
         print(
             f"{host} is safe to reboot.{then if machines or placement.drained_from(host) else ''}"
@@ -252,7 +252,7 @@ class Resume(_HostOperation):
 
         self._start(machines)
         timeout = self._plan.settings.cluster.install_timeout
-        traffic.readmit_all(self._access)  # after a kill
+        traffic.readmit_all(self._access)  # a killed run may have left a node out
         if nodes:
             self._power.follow(protocol.UNCORDON, nodes, timeout)
         for migration in moves.migrations:

@@ -15,7 +15,7 @@ from okd_infra.plan import Plan
 from okd_infra.render.kubeconfig import Kubeconfig, admin_name, name_after_cluster, portable
 
 _CA = "certificate-authority-data"
-_MARK = "okd-infra"  # the name of our extension in a cluster entry; oc keeps it in an edit
+_EXTENSION = "okd-infra"  # names the stack in a cluster entry; oc keeps it in an edit
 
 
 def write_kubeconfig(deployment: Deployment, out: Path) -> None:
@@ -23,8 +23,8 @@ def write_kubeconfig(deployment: Deployment, out: Path) -> None:
     plan = deployment.access.plan
     new = yaml.safe_load(portable(deployment.credentials()["kubeconfig"], plan))
     name_after_cluster(new, plan)
-    mark = {"name": _MARK, "extension": {"stack": deployment.name.rpartition("/")[2]}}
-    new["clusters"][0]["cluster"]["extensions"] = [mark]
+    owner = {"name": _EXTENSION, "extension": {"stack": deployment.name.rpartition("/")[2]}}
+    new["clusters"][0]["cluster"]["extensions"] = [owner]
     try:
         text = out.read_text() if out.is_file() else ""
         renewed = _renewed(yaml.safe_load(text), new, plan) if text else new
@@ -76,4 +76,6 @@ def _is_own(old: dict[str, Any], new: dict[str, Any], plan: Plan) -> bool:
 
 
 def _extensions(cluster: dict[str, Any], *, ours: bool) -> list[Any]:
-    return [each for each in cluster.get("extensions") or () if (each["name"] == _MARK) == ours]
+    return [
+        each for each in cluster.get("extensions") or () if (each["name"] == _EXTENSION) == ours
+    ]

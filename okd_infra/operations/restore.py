@@ -39,7 +39,7 @@ def restore(
     record, with_both = updating.require_record(deployment), deployment.require_helper()
     deployment = absent_helpers.left_out(deployment)
     access = deployment.access
-    updating.next_plan(deployment)
+    updating.next_plan(deployment)  # raises if the program cannot run
     _check_names(access.plan, rebuilt)
     with _opened_backup(with_both, backup) as (name, archive), access.shell() as shell:
         membership = updating.membership(deployment, shell)

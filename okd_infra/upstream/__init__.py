@@ -1,1 +1,1 @@
-"""Asks OKD's and OpenShift's own services which releases exist, from the workstation."""
+"""What the workstation reads from the web: lists of releases, files, charts and manifests."""

@@ -37,7 +37,7 @@ def in_installer(archive: Path, cluster: ClusterSettings) -> list[Any]:
 
 
 def _streams(program: IO[bytes] | None) -> Iterator[Any]:
-    """The windows overlap, so a stream may come twice."""
+    """Yields the streams in the program's gzip members. One may come twice, as windows overlap."""
     window = b""
     while program and (more := program.read(_WINDOW)):
         window = window[-_LARGEST_STREAM:] + more

@@ -20,7 +20,7 @@ class Refused(web.Unavailable):
 
 
 class Repository:
-    """`login` is `USER:PASSWORD` in base64, as a pull secret has it."""
+    """One repository of a registry. `login` is `USER:PASSWORD` in base64, as in a pull secret."""
 
     def __init__(self, name: str, login: str = "", trust_bundle: str | None = None) -> None:
         host, _, self._path = name.partition("/")
