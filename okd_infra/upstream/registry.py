@@ -20,7 +20,7 @@ class Refused(web.Unavailable):
 
 
 class Repository:
-    """`login` is `USER:PASSWORD` in base64, as a pull secret has it."""
+    """One repository of a registry. `login` is `USER:PASSWORD` in base64, as in a pull secret."""
 
     def __init__(self, name: str, login: str = "", trust_bundle: str | None = None) -> None:
         host, _, self._path = name.partition("/")
@@ -65,6 +65,9 @@ class Repository:
         if not (challenge.lower().startswith("bearer") and "realm" in fields):
             self._scheme, self._token = "Basic", self._login
             return
+        if not fields["realm"].lower().startswith(("https://", "http://")):
+            message = f"{self._name} names a token service that is no URL: {fields['realm']}"
+            raise web.Unavailable(message, "correct the realm in the registry's configuration")
         query = {"service": fields.get("service", ""), "scope": f"repository:{self._path}:pull"}
         url = f"{fields['realm']}?{urlencode(query)}"
         answer = web.get(url, token=self._login, scheme="Basic", trust_bundle=self._bundle)
