@@ -15,7 +15,7 @@ from typing import Any
 from .. import paths, placeholders
 from ..cluster import kube
 from ..host import packages, tools
-from ..host.system import Failure, digest, run, write
+from ..host.system import Failure, digest, ensure_jobs_folder, run, write
 from ..protocol import Addon, ApplyAddons
 from .discovery import Discovery
 from .identity import NAMESPACE, annotations_of, group_kind, identity_of
@@ -34,6 +34,7 @@ _installing = threading.Lock()
 @contextmanager
 def scratch() -> Iterator[Path]:
     """Yields a temporary folder. It is in memory, because it may hold secrets."""
+    ensure_jobs_folder()
     with tempfile.TemporaryDirectory(dir=paths.JOBS) as folder:
         yield Path(folder)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from .. import paths, snapshots
 from ..host import backup_store, notes, state
 from ..host.backup_store import BackupStore
-from ..host.system import Failure, Progress, delete, run, run_into, say, write
+from ..host.system import Failure, Progress, delete, ensure_jobs_folder, run, run_into, say, write
 from ..protocol import Backup, Lab, LastBackup, Node, control_plane, newer_than_copies
 from . import kube, node_keys, peer
 
@@ -91,7 +91,7 @@ def run_schedule(lab: Lab, backup: Backup, period_seconds: int) -> None:
             if not _is_retry(period_seconds):
                 began = time.monotonic()
                 _make(lab, backup)
-                paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+                ensure_jobs_folder()
                 write(_RETRYING_SINCE, str(began).encode())
                 backup_store.local().prune(backup["keep"])
             _copy(lab, backup, prunes=True)

@@ -16,7 +16,7 @@ from datetime import datetime, timezone
 
 from .. import alerts, paths
 from ..host import notes
-from ..host.system import locked, read_stored, succeeds, wait_for, write_json
+from ..host.system import ensure_jobs_folder, locked, read_stored, succeeds, wait_for, write_json
 from ..protocol import HEARTBEAT, Heartbeat, LastBackup
 from . import kube
 
@@ -155,7 +155,7 @@ def _reported() -> list[str]:
 
 @contextmanager
 def _changing() -> Iterator[Peer]:
-    paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+    ensure_jobs_folder()
     with locked("peer"):
         yield (peer := last_seen())
         write_json(_SEEN, asdict(peer))
@@ -163,7 +163,7 @@ def _changing() -> Iterator[Peer]:
 
 @contextmanager
 def _busy() -> Iterator[None]:
-    paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+    ensure_jobs_folder()
     with _JOB_LOCK.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
         yield

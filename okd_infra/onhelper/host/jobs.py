@@ -11,7 +11,18 @@ from typing import Any
 
 from .. import paths
 from ..protocol import Rpc
-from .system import Failure, delete, digest, run, running, say, succeeds, write, write_json
+from .system import (
+    Failure,
+    delete,
+    digest,
+    ensure_jobs_folder,
+    run,
+    running,
+    say,
+    succeeds,
+    write,
+    write_json,
+)
 
 INSIDE_UNIT = "--inside-unit"
 _REPLAYED_BYTES = 2000
@@ -35,7 +46,7 @@ class Job:
     def run_to_end(self, request: dict[str, Any]) -> dict[str, Any]:
         """Starts the job, unless it already runs with this request, and returns its outcome."""
         request_digest = digest(request)
-        paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+        ensure_jobs_folder()
         with (paths.JOBS / f"{self._rpc.name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             is_running = self._digest.exists() and not self.outcome.exists() and self._is_alive()

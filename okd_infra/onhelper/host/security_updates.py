@@ -7,7 +7,7 @@ from pathlib import Path
 from .. import paths
 from ..protocol import Packages
 from . import packages
-from .system import Failure, run, write
+from .system import Failure, ensure_jobs_folder, run, write
 
 _REBOOT_REASON = paths.JOBS / "reboot-due"  # in memory, so a reboot deletes it
 _BOOT = Path("/boot")
@@ -37,7 +37,7 @@ def reboot_reason() -> str | None:
 
 
 def ask_for_reboot(reason: str) -> None:
-    paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+    ensure_jobs_folder()
     write(_REBOOT_REASON, reason.encode())
 
 

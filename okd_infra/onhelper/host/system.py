@@ -109,6 +109,11 @@ def write(path: Path, content: bytes, mode: int = 0o600) -> None:
         partial.unlink(missing_ok=True)
 
 
+def ensure_jobs_folder() -> None:
+    """Creates `paths.JOBS`, which is in memory, and so is missing after a reboot."""
+    paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+
+
 @contextmanager
 def locked(name: str) -> Iterator[None]:
     """Waits for the lock of this name, which all processes of the program share, and holds it."""
