@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import placeholders
-from ..host.system import Failure, json_that_is_yaml, write
+from ..host.system import Failure, json_that_is_yaml, scratch, write
 from ..protocol import Addon, ApplyAddons, Chart
 from . import manifests, objects
 from .discovery import Discovery, Location
@@ -70,7 +70,7 @@ class Release:
         arguments += [chart["address"]] if is_full_address else [name, "--repo", repository]
         if chart["version"]:
             arguments += ["--version", chart["version"]]
-        with manifests.scratch() as folder:
+        with scratch() as folder:
             # Without --reset-values, Helm reuses the previous values when none are given.
             arguments += ["--reset-values", f"--values={self._values(folder, addon, chart)}"]
             arguments.append(f"--timeout={addon['timeout']}s")

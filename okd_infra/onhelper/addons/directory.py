@@ -12,9 +12,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..boot import public_roots
-from ..host.system import Failure, last_lines, run_unchecked, say, write
+from ..host.system import Failure, last_lines, run_unchecked, say, scratch, write
 from ..protocol import LDAP_PROVIDER, Ldap
-from . import manifests
 
 Groups = dict[str, dict[str, str]]  # by name, each member's name and identity
 _Listing = dict[str, tuple[str, list[str]]]  # by a group's DN, its name and its members
@@ -74,7 +73,7 @@ def _identity(dn: str) -> str:
 def _list(ldap: Ldap, **changes: Any) -> _Listing:
     schema = ldap["config"]["rfc2307"] | {"groupUIDAttribute": "dn"} | changes
     config = ldap["config"] | {"rfc2307": schema}
-    with manifests.scratch() as folder, _empty_cluster() as server:
+    with scratch() as folder, _empty_cluster() as server:
         if ldap["authority"]:
             write(folder / "ca.crt", public_roots.joined_with(ldap["authority"]).encode())
             config["ca"] = str(folder / "ca.crt")

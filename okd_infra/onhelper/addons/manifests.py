@@ -5,17 +5,15 @@ from __future__ import annotations
 import base64
 import json
 import re
-import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .. import paths, placeholders
 from ..cluster import kube
 from ..host import packages, tools
-from ..host.system import Failure, digest, ensure_jobs_folder, run, write
+from ..host.system import Failure, digest, run, scratch, write
 from ..protocol import Addon, ApplyAddons
 from .discovery import Discovery
 from .identity import NAMESPACE, annotations_of, group_kind, identity_of
@@ -29,14 +27,6 @@ _SERVER_FIELDS = (
 _NON_SPACE = re.compile(r"\S")
 _program_slots = threading.Semaphore(3)  # each takes some 100 MiB
 _installing = threading.Lock()
-
-
-@contextmanager
-def scratch() -> Iterator[Path]:
-    """Yields a temporary folder. It is in memory, because it may hold secrets."""
-    ensure_jobs_folder()
-    with tempfile.TemporaryDirectory(dir=paths.JOBS) as folder:
-        yield Path(folder)
 
 
 def build(addon: Addon, request: ApplyAddons, discovery: Discovery) -> list[Any]:

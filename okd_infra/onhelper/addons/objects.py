@@ -192,6 +192,6 @@ def _error_class(error: kube.ApiError) -> type[Failure]:
         return Failure
     if error.status == 404:
         return Missing
-    if error.status in (None, 409, 429, 502, 503, 504) or _TEMPORARY.search(error.reason):
+    if error.is_temporary or _TEMPORARY.search(error.reason):
         return NotYet
     return Failure

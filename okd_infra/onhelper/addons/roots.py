@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import re
 
-from ..host.system import succeeds, write
-from . import manifests
+from ..host.system import scratch, succeeds, write
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
 def with_root(chain: str, trust_bundle: str | None) -> str | None:
     """The chain with its CA from the trust bundle added. None if the cluster would not trust it."""
-    with manifests.scratch() as folder:
+    with scratch() as folder:
         chain_file, candidate = folder / "chain", folder / "candidate"
         write(chain_file, chain.encode())
 

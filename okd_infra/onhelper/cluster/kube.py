@@ -40,6 +40,11 @@ class ApiError(Failure):
     def reason(self) -> str:
         return str(self).partition(": ")[2] if self.status else str(self)
 
+    @property
+    def is_temporary(self) -> bool:
+        """Whether the same request may succeed in a moment."""
+        return self.status in (None, 409, 429, 502, 503, 504)
+
 
 class Api:
     def __init__(self, kubeconfig: str, host: str, addresses: list[str], port: int = 6443) -> None:

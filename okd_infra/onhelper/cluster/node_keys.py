@@ -6,7 +6,7 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from .. import authorized_keys, paths
+from .. import authorized_keys, machine_configs, paths
 from ..host.system import Failure
 from ..protocol import Keys
 from . import kube
@@ -54,7 +54,7 @@ def apply_config(api: kube.Api, name: str, role: str, passwd: dict[str, Any]) ->
     config = {
         "apiVersion": "machineconfiguration.openshift.io/v1",
         "kind": "MachineConfig",
-        "metadata": {"name": name, "labels": {"machineconfiguration.openshift.io/role": role}},
+        "metadata": {"name": name, "labels": {machine_configs.ROLE: role}},
         "spec": {"config": {"ignition": {"version": "3.2.0"}, "passwd": passwd}},
     }
     api.apply(kube.MACHINE_CONFIGS, config)

@@ -12,11 +12,12 @@ from typing import Any
 from .. import paths
 from ..boot import offers
 from ..host import downloads, state
-from ..protocol import ClusterView, Lab, Observation
+from ..protocol import HAPROXY_STATUS_PORT, ClusterView, Lab, Observation
 from . import backups, csr, drain, health, kube, owned_nodes, served, version
 
 _BOOTSTRAP = "/api/v1/namespaces/kube-system/configmaps/bootstrap"
 _CERTIFICATES_SECONDS = 24 * 3600
+_HAPROXY_STATS = f"http://127.0.0.1:{HAPROXY_STATUS_PORT}/;csv"
 _CONFIG_STATE = "machineconfiguration.openshift.io/state"
 
 
@@ -126,7 +127,7 @@ def _held_pools(pools: list[Any], nodes: dict[str, Any], cordoned: list[str]) ->
 def backends() -> dict[str, dict[str, str]]:
     states: dict[str, dict[str, str]] = {}
     with suppress(OSError, http.client.HTTPException):  # some labs have no HAProxy
-        page = downloads.open_url("http://127.0.0.1:9000/;csv", downloads.DIRECT, timeout=2).read()
+        page = downloads.open_url(_HAPROXY_STATS, downloads.DIRECT, timeout=2).read()
         for row in csv.DictReader(page.decode().removeprefix("# ").splitlines()):
             if row.get("pxname") in ("api", "machine-config", "ingress-http", "ingress-https"):
                 states.setdefault(row["svname"], {})[row["pxname"]] = row["status"].split()[0]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from ..host import transaction
-from ..host.transaction import DAEMONS, TRUST, Ledger, apply
 from ..protocol import DRIFT, FILES, REPAIR, Drift, Files
 
 
 @FILES.handled_by
 def files(request: Files) -> None:
-    apply(DAEMONS, request["services"])
+    transaction.apply(transaction.DAEMONS, request["services"])
 
 
 @DRIFT.handled_by
@@ -20,6 +19,6 @@ def drift(_: None) -> Drift:
 @REPAIR.handled_by
 def repair(_: None) -> Drift:
     repaired = transaction.drift()
-    for name in (TRUST, DAEMONS):
-        apply(name, Ledger.load(name).services)
+    for name in (transaction.TRUST, transaction.DAEMONS):
+        transaction.apply(name, transaction.Ledger.load(name).services)
     return repaired

@@ -78,4 +78,4 @@ def await_kubelets(request: TimedNodesRequest) -> None:
 
 
 def _chassis_id(node: Any) -> str:
-    return str(node["metadata"].get("annotations", {}).get(_CHASSIS_ID, ""))
+    return kube.annotation(node, _CHASSIS_ID) or ""

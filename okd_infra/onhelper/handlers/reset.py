@@ -7,7 +7,7 @@ import os
 from .. import paths
 from ..boot import offers, once
 from ..cluster import volumes
-from ..host import jobs, notes, state
+from ..host import jobs, state
 from ..host.system import delete, say
 from ..protocol import RESET, RPCS
 
@@ -20,7 +20,7 @@ def reset(_: None) -> None:
     offers.withdraw_all_but([])
     once.record_installed([])
     delete(*paths.TAKEN.glob("*"))
-    delete(paths.INSTALL, paths.ISOS, offers.IGNITION, offers.AGENT, notes.FOLDER, paths.FOR_TIMERS)
+    delete(paths.INSTALL, paths.ISOS, offers.IGNITION, offers.AGENT, paths.NOTES, paths.FOR_TIMERS)
     # The web log would suggest that a node has already fetched the new install's certificates.
     delete(*paths.WEB_LOG.parent.glob(f"{paths.WEB_LOG.name}?*"))
     if paths.WEB_LOG.exists():

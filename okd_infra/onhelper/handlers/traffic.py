@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from .. import paths
 from ..cluster import observation
-from ..host.system import run, running, succeeds
+from ..host.system import has_address, run, running, succeeds
 from ..protocol import DISABLE_BACKENDS, FAIL_OVER, DisableBackends
 
 _SOCKET = paths.HOME.parent / "haproxy/stats"
@@ -50,7 +50,7 @@ def _send_to_haproxy(command: str) -> None:
 @FAIL_OVER.handled_by
 def fail_over(address: str) -> None:
     """Fails the shared address over to the other helper. If that is down, the address returns."""
-    if not run("ip", "-oneline", "address", "show", "to", address):
+    if not has_address(address):
         return
     with _handing_over(address):
         time.sleep(_SHORT_REQUEST_SECONDS)

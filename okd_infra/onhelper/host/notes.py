@@ -8,16 +8,15 @@ from typing import Any
 from .. import paths
 from .system import write_json
 
-FOLDER = paths.NOTES
 IS_AS_INSTALLED = "is-as-installed"  # whether the installer would get the same inputs today
 
 
 def read(name: str) -> Any:
     """The note's value, or None if there is no such note."""
-    file = FOLDER / f"{name}.json"
+    file = paths.NOTES / f"{name}.json"
     return json.loads(file.read_text()) if file.exists() else None
 
 
 def write(name: str, value: object) -> None:
     if read(name) != value:
-        write_json(FOLDER / f"{name}.json", value)
+        write_json(paths.NOTES / f"{name}.json", value)

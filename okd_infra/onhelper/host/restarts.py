@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..protocol import SecurityUpdates
 from . import dns_queue, transaction
-from .system import Failure, locked, run, say, wait_for
+from .system import Failure, has_address, locked, run, say, wait_for
 
 _PROCESSES = Path("/proc")
 _NGINX_PID = Path("/run/nginx.pid")
@@ -29,12 +29,13 @@ def renew_outdated(request: SecurityUpdates) -> list[str]:
         "dnsmasq": lambda _: _restart_dnsmasq(request["dns_addresses"]),
         "nginx": _replace_nginx,
     }
+    shared = request["shared_address"]
     run("systemctl", "daemon-reload")
     left = ["systemd"] if _runs_replaced_code(1) else []
     with locked(transaction.DAEMONS):
         services = {s["unit"]: s for s in transaction.Ledger.load(transaction.DAEMONS).services}
         for unit, pid in _outdated().items():
-            is_standby = unit == "keepalived" and not _has_address(request["shared_address"])
+            is_standby = unit == "keepalived" and not (shared and has_address(shared))
             if not (unit in _HARMLESS or (unit in services and (unit in ways or is_standby))):
                 left.append(unit)
                 continue
@@ -65,10 +66,6 @@ def _runs_replaced_code(pid: int) -> bool:
     with suppress(OSError):
         return bool(_REPLACED_CODE.search((_PROCESSES / f"{pid}/maps").read_text(errors="replace")))
     return False
-
-
-def _has_address(address: str | None) -> bool:
-    return bool(address and run("ip", "-oneline", "address", "show", "to", address))
 
 
 def _restart_dnsmasq(addresses: list[str]) -> None:

@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -86,6 +87,10 @@ def running(*units: str) -> set[str]:
     return {unit for unit, state in zip(units, states) if state in _RUNNING}
 
 
+def has_address(address: str) -> bool:
+    return bool(run("ip", "-oneline", "address", "show", "to", address))
+
+
 def last_lines(text: str) -> str:
     """The end of a program's output. A long line keeps both ends, as Go puts the cause last."""
     lines = text.strip().splitlines()[-_SHOWN_LINES:]
@@ -112,6 +117,14 @@ def write(path: Path, content: bytes, mode: int = 0o600) -> None:
 def ensure_jobs_folder() -> None:
     """Creates `paths.JOBS`, which is in memory, and so is missing after a reboot."""
     paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """Yields a temporary folder. It is in memory, because it may hold secrets."""
+    ensure_jobs_folder()
+    with tempfile.TemporaryDirectory(dir=paths.JOBS) as folder:
+        yield Path(folder)
 
 
 @contextmanager

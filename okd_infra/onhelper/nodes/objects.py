@@ -62,7 +62,7 @@ class Objects:
         except kube.ApiError as error:
             # Its namespace may be one of the manifests, which a dry run does not create.
             if error.status != 404:
-                raise (error if is_passing(error) else _refusal(key, error.reason)) from None
+                raise (error if error.is_temporary else _refusal(key, error.reason)) from None
 
     def apply(self, key: str, *, is_ours: bool) -> None:
         def locate() -> None:
@@ -119,11 +119,6 @@ def identity(key: str) -> Identity:
 
 def is_from_install(live: Any) -> bool:
     return BOOTSTRAP in {each["manager"] for each in live["metadata"].get("managedFields") or ()}
-
-
-def is_passing(error: kube.ApiError) -> bool:
-    """Whether the same request may succeed in a moment."""
-    return error.status in (None, 409, 429, 502, 503, 504)
 
 
 def _refusal(key: str, reason: str) -> Failure:

@@ -286,9 +286,6 @@ def _patiently(act: Callable[[], T]) -> T:
         try:
             return act()
         except kube.ApiError as error:
-            if (
-                not (objects.is_passing(error) or error.status == 500)
-                or time.monotonic() > deadline
-            ):
+            if not (error.is_temporary or error.status == 500) or time.monotonic() > deadline:
                 raise
         time.sleep(1)
