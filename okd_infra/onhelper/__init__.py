@@ -5,5 +5,5 @@ the handler `setup` installs. So the handlers `probe`, `configure`, `setup`, `cr
 and `remove` must import none of these libraries.
 
 The modules beside this one are pure, and are the only ones that the workstation imports. The
-packages import one way: handlers, addons, cluster, boot, host.
+packages import one way: handlers, nodes, addons, cluster, boot, host.
 """

@@ -19,7 +19,7 @@ KINDS_THAT_NEED_THE_API = "node", "operator", "add-on", "certificate"
 
 
 class Trouble(NamedTuple):
-    kind: str  # install, api, node, operator, add-on, certificate, backup or disk
+    kind: str  # install, operator, add-on, or a key of `alerts.RULES`
     subject: str
     message: str
 

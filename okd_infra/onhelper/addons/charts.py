@@ -83,7 +83,7 @@ class Release:
             return self._objects_in(self._helm(*arguments))
 
     def owned(self, manifest: Any) -> Any:
-        """A manifest of the chart, with the marks that Helm adds to the objects of a release."""
+        """A manifest of the chart, with the owner label and annotations that Helm adds."""
         owned = annotated(manifests.applicable(manifest, ""), self._owner)
         labels = owned["metadata"].get("labels") or {}
         owned["metadata"]["labels"] = labels | {"app.kubernetes.io/managed-by": "Helm"}

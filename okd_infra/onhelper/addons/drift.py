@@ -48,7 +48,7 @@ def find(api: kube.Api, settings: Mapping[str, str]) -> AddonDrift:
         if applied := last_applied.load(api, entry.name):
             findings = {each.identity: f for each, f in _compare_all(discovery, applied.objects)}
         elif entry.is_inexact:
-            findings = dict(_deleted_since_old_release(discovery, entry))
+            findings = dict(_deleted_watched_objects(discovery, entry))
         else:
             found["differences"].append(_lost_record(entry.setting))
             continue
@@ -121,10 +121,10 @@ def _lost_record(setting: str) -> ObjectDifference:
     )
 
 
-def _deleted_since_old_release(
+def _deleted_watched_objects(
     discovery: Discovery, entry: Entry
 ) -> Iterator[tuple[Identity, _Finding]]:
-    """An earlier release kept no manifests, and its list is exact only for watched objects."""
+    """For an inventory of 0.2.0, which has no manifests and is exact only for watched objects."""
     for name in sorted(entry.watched):
         if name.group_kind != JOB and not discovery.find(name):
             yield name, _Finding("was deleted", "run pulumi up, and then okd-infra repair")
@@ -189,7 +189,7 @@ def _put_back(discovery: Discovery, applied: AppliedObject) -> str | None:
 
 
 def _wanted(applied: AppliedObject, live: Any) -> Any:
-    """The manifest to apply. Only an object that we created gets the mark that allows pruning."""
+    """The manifest to apply. Only an object that we created is annotated for pruning."""
     manifest, is_ours = applied.manifest, applied.was_created_by_us
     if live:
         manifest = fields.still_ours(manifest, live, applied.manager)

@@ -70,7 +70,7 @@ def _remove_unwanted(api: kube.Api, request: Login | None, last: Login | None) -
 
 
 def _copy_groups(api: kube.Api, request: Login, ldap: Ldap, listed: directory.Groups) -> None:
-    # The names of finish.admins are reserved already, and it has no other users.
+    # The provider of finish.admins does not count, because all of its names are reserved already.
     others = login.providers(api).keys() - {LDAP_PROVIDER, admins.PROVIDER}
     url, is_only = ldap["config"]["url"], not (others or request["issuer"])
     groups.copy_from_ldap(api, listed, url, request["admin_group"], is_only_provider=is_only)

@@ -1,8 +1,8 @@
 """Decides which of two helpers runs the timers' jobs, and tells each what the other has done.
 
 Each helper renews a Lease of its own, and reads the other's. The first helper is always on duty.
-The second is while the first one's Lease stands still. No clocks are compared, and a helper that is
-cut off from etcd's quorum cannot take a job.
+The second is on duty while the first one's Lease is not renewed. No clocks are compared, and a
+helper that is cut off from etcd's quorum cannot take a job.
 """
 
 from __future__ import annotations
@@ -79,7 +79,7 @@ def heartbeat(own: Heartbeat) -> None:
 
 
 def refresh() -> Peer:
-    """Tells and asks the other helper now, between two heartbeats. Raises if the API is down."""
+    """Exchanges status with the other helper between two heartbeats. Raises if the API is down."""
     if not (own := config()):
         return Peer()
     with _changing() as peer:

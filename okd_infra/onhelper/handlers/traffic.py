@@ -52,7 +52,7 @@ def fail_over(address: str) -> None:
     """Fails the shared address over to the other helper. If that is down, the address returns."""
     if not has_address(address):
         return
-    with _handing_over(address):
+    with _failing_over(address):
         time.sleep(_SHORT_REQUEST_SECONDS)
         run("systemctl", "stop", "keepalived")
         time.sleep(_TAKEOVER_SECONDS)
@@ -60,7 +60,7 @@ def fail_over(address: str) -> None:
 
 
 @contextmanager
-def _handing_over(address: str) -> Iterator[None]:
+def _failing_over(address: str) -> Iterator[None]:
     """Covers the moment in which no helper has the address.
 
     New connections are dropped: their clients retry after a second, and reach the other helper.

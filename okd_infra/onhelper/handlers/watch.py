@@ -66,7 +66,7 @@ class Watcher:
         self._rebooting: dict[str, float] = {}
         self._api_seen_at = -math.inf
         self._back_since = time.monotonic()
-        self._ended_for_peer: set[str] = set()  # alerts that it cannot end while it is down
+        self._ended_for_peer: set[str] = set()  # alerts that the peer cannot end while it is down
 
     def check(self) -> None:
         saved = state.load()
@@ -126,7 +126,7 @@ class Watcher:
         """The trouble that this helper has reported, or should report since the other has not."""
         new = {each.key for each in found if each.kind in _OF_CLUSTER} - self._memory.firing.keys()
         if new and is_on_duty and not any(each.kind == "api" for each in found):
-            with suppress(kube.ApiError, OSError):  # after a boot, nothing is known of it yet
+            with suppress(kube.ApiError, OSError):  # after a boot, the peer's state is unknown
                 peer.refresh()
         other = peer.last_seen()
         ended = set(other.reported) - {each.key for each in found}

@@ -13,8 +13,8 @@ _REBOOT_REASON = paths.JOBS / "reboot-due"  # in memory, so a reboot deletes it
 _BOOT = Path("/boot")
 _UNATTENDED_UPGRADE = Path("/usr/bin/unattended-upgrade")
 _DEBIAN_SECURITY = "http://deb.debian.org/debian-security"
-# It makes systemctl ignore every start, stop and restart. RPM's scripts restart HAProxy and
-# dnsmasq by it, and those of Debian's systemd restart networkd, which drops the shared address.
+# Makes systemctl ignore every start, stop and restart. Otherwise RPM's scripts restart HAProxy and
+# dnsmasq, and those of Debian's systemd restart networkd, which drops the shared address.
 _NO_RESTARTS = {"SYSTEMD_OFFLINE": "1"}
 # Without this, unattended-upgrade skips a package whose configuration file we have replaced.
 _KEEP_OUR_FILES = 'DPkg::Options { "--force-confdef"; "--force-confold"; };\n'
@@ -73,7 +73,7 @@ def _with_apt(request: Packages) -> None:
 
 
 def _install_unattended_upgrades(request: Packages) -> None:
-    """Installs it with its own daily run turned off, which would restart the daemons."""
+    """Installs unattended-upgrades without its own daily run, which would restart the daemons."""
     answers = paths.HOME / "security-updates.debconf"
     write(answers, b"unattended-upgrades unattended-upgrades/enable_auto_updates boolean false\n")
     with packages.locked():

@@ -24,6 +24,7 @@ from .pools import KEYS, Trace
 BOOTSTRAP = "cluster-bootstrap"  # the field manager of the objects that the install has created
 _OF_CONFIG = "/api/v1/namespaces/openshift-config"
 _PROXY = f"{kube.CONFIG}/proxies/cluster"
+_PEM = re.compile(r"-----BEGIN CERTIFICATE-----(.*?)-----END CERTIFICATE-----\n?", re.DOTALL)
 
 
 @dataclass
@@ -277,7 +278,7 @@ class Mirrors(Part):
 
 
 class Proxy(Part):
-    """Its items are the names of the two URL fields, and each entry of noProxy after a comma."""
+    """Its items are the names of the two URL fields, and `,ENTRY` for each entry of noProxy."""
 
     _VARIABLES = (("httpProxy", "HTTP_PROXY"), ("httpsProxy", "HTTPS_PROXY"))
     _ON_NODE = "/etc/mco/proxy.env"
@@ -322,9 +323,6 @@ class Proxy(Part):
     def _items_of(self, spec: dict[str, str]) -> set[str]:
         urls = {name for name, _ in self._VARIABLES if spec.get(name)}
         return urls | {f",{entry}" for entry in _exceptions(spec)}
-
-
-_PEM = re.compile(r"-----BEGIN CERTIFICATE-----(.*?)-----END CERTIFICATE-----\n?", re.DOTALL)
 
 
 def managers_of(live: Any, section: str) -> set[str]:

@@ -30,7 +30,7 @@ class Trace(NamedTuple):
 
 
 class Rollout:
-    """Is created before an edit, because until the operator acts a pool still looks up to date."""
+    """Follows one edit. Create it first: until the operator acts, a pool still looks up to date."""
 
     def __init__(self, api: kube.Api, request: NodeSettings) -> None:
         self._api, self._request = api, request
@@ -114,9 +114,8 @@ class Rollout:
                 )
             return False
         # A custom pool inherits the workers' configuration.
-        is_affected = not {EVERY_POOL, name, name if name == "master" else "worker"}.isdisjoint(
-            roles
-        )
+        base_role = "master" if name == "master" else "worker"
+        is_affected = not {EVERY_POOL, name, base_role}.isdisjoint(roles)
         is_unchanged = is_affected and target == self._targets_before.get(name)
         # Another object may hold what we have removed, and a new manifest may change no file.
         return not (unmet or is_unchanged) or elapsed > _NOTICE_SECONDS
@@ -143,7 +142,7 @@ def _target(pool: Any) -> str:
 
 
 def _fault(pool: Any) -> str | None:
-    """Prefers the conditions that say why."""
+    """Why the pool is degraded. The two specific conditions come first, as they give a reason."""
     return health.problem(pool, {"RenderDegraded": False, "NodeDegraded": False, "Degraded": False})
 
 
@@ -154,9 +153,8 @@ def _is_member(node: Any, pool: str) -> bool:
 
 def _work(node: Any) -> str:
     def differs(one: str, other: str) -> bool:
-        return kube.annotation(node, _ANNOTATION + one) != kube.annotation(
-            node, _ANNOTATION + other
-        )
+        first, second = (kube.annotation(node, _ANNOTATION + key) for key in (one, other))
+        return first != second
 
     if not differs("currentConfig", "desiredConfig"):
         return ""

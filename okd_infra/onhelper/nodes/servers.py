@@ -22,7 +22,7 @@ _TIME_SERVER = re.compile(r"^server (\d+\.\d+\.\d+\.\d+) iburst\n", re.MULTILINE
 
 
 class Servers(Part):
-    """It has no items, because its MachineConfigs hold nothing of others."""
+    """The DNS and time servers. No items are tracked, because each MachineConfig is all ours."""
 
     _wanted: NodeServers
 
@@ -66,9 +66,9 @@ class Servers(Part):
     def _is_ours(self, time_config: Any, live: Any) -> bool:
         """Whether we wrote it, for one helper or two. OpenShift's manual uses the same name."""
         [(path, ours)], found = _texts(time_config).items(), _texts(live)
-        if found.keys() != {path} or _TIME_SERVER.sub("", found[path]) != _TIME_SERVER.sub(
-            "", ours
-        ):
+        if found.keys() != {path}:
+            return False
+        if _TIME_SERVER.sub("", found[path]) != _TIME_SERVER.sub("", ours):
             return False
         servers, network = _TIME_SERVER.findall(found[path]), self._wanted["network"]
         return servers[:1] == _TIME_SERVER.findall(ours)[:1] and all(

@@ -144,7 +144,7 @@ class Update:
         available = self._request["defaults"] | self._manifests
         wanted = {key: available[key] for key in keys if key in available}
         found = self._checked(settings, wanted)
-        self._claim(settings, wanted, removed, found)
+        self._record_pending(settings, wanted, removed, found)
         self._roll_out(settings, found, removed)
         for setting in settings:
             self.warnings += self._parts[setting].warnings(self._gone(setting))
@@ -172,8 +172,8 @@ class Update:
         """Fails before anything is written, if an object or a way to the registries is bad."""
         found = objects.Objects(self._api, wanted)
         for key in found:
-            _patiently(partial(found.check, key))
-        self._try(settings)
+            _with_retries(partial(found.check, key))
+        self._run_trial(settings)
         return found
 
     def _roll_out(self, settings: list[str], found: objects.Objects, removed: list[str]) -> None:
@@ -187,7 +187,7 @@ class Update:
         if early:
             self._stage({setting: gone[setting] for setting in early})
 
-    def _try(self, settings: list[str]) -> None:
+    def _run_trial(self, settings: list[str]) -> None:
         given = self._request["trial"]
         mirrors, trust = self._parts.get(MIRRORS), self._parts.get(TRUST_BUNDLE)
         loses_ca = TRUST_BUNDLE in settings and self._gone(TRUST_BUNDLE)
@@ -200,7 +200,7 @@ class Update:
             hosts, new = set(map(parts.mirror_host, mirrors.items())), mirrors.added_hosts()
         trial.run(given, bundle, hosts, new if MIRRORS in settings else ())
 
-    def _claim(
+    def _record_pending(
         self,
         settings: list[str],
         wanted: dict[str, NodeManifest],
@@ -229,9 +229,9 @@ class Update:
         self, gone: dict[str, set[str]], write_objects: Callable[[], set[str]] = set
     ) -> None:
         """Writes these parts without their `gone` items, and waits until the nodes have them."""
-        rollout = _patiently(partial(pools.Rollout, self._api, self._request))
-        written = [_patiently(partial(self._write, *each)) for each in gone.items()]
-        roles = _patiently(write_objects) | ({EVERY_POOL} if any(written) else set())
+        rollout = _with_retries(partial(pools.Rollout, self._api, self._request))
+        written = [_with_retries(partial(self._write, *each)) for each in gone.items()]
+        roles = _with_retries(write_objects) | ({EVERY_POOL} if any(written) else set())
         if roles or self._was_rolling_out:
             traces = [trace for s, items in gone.items() for trace in self._parts[s].traces(items)]
             rollout.finish(roles, traces)
@@ -267,7 +267,7 @@ class Update:
         self._ledger.owned[setting] = sorted(self._parts[setting].items())
 
     def _save(self) -> None:
-        _patiently(partial(ledger.save, self._api, self._ledger))
+        _with_retries(partial(ledger.save, self._api, self._ledger))
 
 
 def _entry(manifest: NodeManifest, *, is_ours: bool) -> ledger.AppliedObject:
@@ -279,7 +279,7 @@ def _entry(manifest: NodeManifest, *, is_ours: bool) -> ledger.AppliedObject:
     )
 
 
-def _patiently(act: Callable[[], T]) -> T:
+def _with_retries(act: Callable[[], T]) -> T:
     """Repeats a step while API servers restart, or others edit the same object."""
     deadline = time.monotonic() + _RETRY_SECONDS
     while True:

@@ -19,7 +19,7 @@ class Rpc(Generic[Request, Result]):
         module: str = "",
         *,
         is_job: bool = False,  # runs as a systemd unit, and survives a lost connection
-        must_finish: bool = False,  # the job must not be stopped half-way
+        must_finish: bool = False,  # its job or its timer's service must not be stopped half-way
         decode: Callable[[Any], Result] = lambda result: result,
     ) -> None:
         self.name, self.module, self.decode = name, module or name, decode

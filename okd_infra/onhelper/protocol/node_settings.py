@@ -39,7 +39,7 @@ class NodeTrial(TypedDict):
 
     web: InternetAccess
     source: str  # the release's registry
-    cache: str | None  # the image cache's address, which proves no way to the source
+    cache: str | None  # the image cache's address; it answers even if the source does not
 
 
 class NodeSettings(TypedDict):
