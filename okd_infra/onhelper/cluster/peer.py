@@ -1,8 +1,8 @@
 """Decides which of two helpers runs the timers' jobs, and tells each what the other has done.
 
 Each helper renews a Lease of its own, and reads the other's. The first helper is always on duty.
-The second is while the first one's Lease stands still. No clocks are compared, and a helper that is
-cut off from etcd's quorum cannot take a job.
+The second is on duty while the first one's Lease is not renewed. No clocks are compared, and a
+helper that is cut off from etcd's quorum cannot take a job.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from datetime import datetime, timezone
 
 from .. import alerts, paths
 from ..host import notes
-from ..host.system import locked, read_stored, succeeds, wait_for, write_json
+from ..host.system import ensure_jobs_folder, locked, read_stored, succeeds, wait_for, write_json
 from ..protocol import HEARTBEAT, Heartbeat, LastBackup
 from . import kube
 
@@ -79,7 +79,7 @@ def heartbeat(own: Heartbeat) -> None:
 
 
 def refresh() -> Peer:
-    """Tells and asks the other helper now, between two heartbeats. Raises if the API is down."""
+    """Exchanges status with the other helper between two heartbeats. Raises if the API is down."""
     if not (own := config()):
         return Peer()
     with _changing() as peer:
@@ -155,7 +155,7 @@ def _reported() -> list[str]:
 
 @contextmanager
 def _changing() -> Iterator[Peer]:
-    paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+    ensure_jobs_folder()
     with locked("peer"):
         yield (peer := last_seen())
         write_json(_SEEN, asdict(peer))
@@ -163,7 +163,7 @@ def _changing() -> Iterator[Peer]:
 
 @contextmanager
 def _busy() -> Iterator[None]:
-    paths.JOBS.mkdir(mode=0o700, exist_ok=True)
+    ensure_jobs_folder()
     with _JOB_LOCK.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
         yield
