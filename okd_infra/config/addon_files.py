@@ -83,9 +83,9 @@ def _chart(path: Path) -> ReadResult:
     for chart in charts:
         for metadata in map(plain, documents(_CHART, folders.text_of(chart / _CHART))):
             listed = metadata.get("dependencies") if isinstance(metadata, dict) else None
-            sources = (
-                str(each.get("repository")) for each in listed or () if isinstance(each, dict)
-            )
+            if not isinstance(listed, list):  # helm reports any other value
+                continue
+            sources = (str(each.get("repository")) for each in listed if isinstance(each, dict))
             local = (s.removeprefix("file://") for s in sources if s.startswith("file://"))
             charts += {folders.absolute(chart / each) for each in local}.difference(charts)
     files, top = _contents(path, {f: f for chart in charts for f in folders.files_below(chart)})

@@ -114,3 +114,9 @@ def test_values_in_the_stack_file_are_what_helm_makes_of_the_same_lines(tmp_path
 def test_a_folder_past_the_limit_is_refused(tmp_path, more):
     with pytest.raises(ConfigError, match="limit of 16 MiB"):
         checked(tmp_path, {"a/a.yaml": ONE + "#" * 16 * 1024**2} | more)
+
+
+@pytest.mark.parametrize("dependencies", ["true", "5"])
+def test_a_chart_whose_dependencies_are_no_list_is_left_to_helm(tmp_path, dependencies):
+    files = {"a/Chart.yaml": f"name: a\ndependencies: {dependencies}\n"}
+    assert checked(tmp_path, files).plan.addon_folders["a"].chart == "."
