@@ -21,7 +21,7 @@ MOST_MACHINES = 2000
 PREFLIGHT_CHECKS = (
     # Checks that query the hypervisor, or that run on the workstation.
     *("privileges", "version", "storage", "bridge", "ids", "memory", "cpu", "clock", "route"),
-    *("devices", "ha", "storage-token", "release", "mirror"),
+    *("devices", "ha", "storage-token", "release", "mirror", "drained", "host-loss"),
     # Checks that run on the helper.
     *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
 )
