@@ -27,8 +27,7 @@ def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.ApplyAddons:
 
 def removal(plan: Plan) -> protocol.ApplyAddons:
     """Builds a request with no add-ons, which removes all of them."""
-    lab = facts.lab(plan)
-    lab["nodes"] = protocol.control_plane(lab)  # so that a new worker does not run this step
+    lab = facts.control_plane_lab(plan)
     web, helm = facts.internet_access(plan), tools.HELM.request(plan)
     return protocol.ApplyAddons(
         lab=lab, web=web, helm=helm, addons=[], certificates=None, login=None

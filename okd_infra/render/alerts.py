@@ -12,12 +12,9 @@ from okd_infra.render.files import UNITS, File, Part, Service, template
 
 def request(plan: Plan, webhook: str | None) -> protocol.Alerts:
     """Builds the request also with no webhook, which removes ours from Alertmanager."""
-    lab = facts.lab(plan)
-    # So that a new worker does not run this step.
-    lab["nodes"], lab["ingress"] = protocol.control_plane(lab), []
     lowest = (plan.settings.alerts or AlertSettings()).severity
     return protocol.Alerts(
-        lab=lab,
+        lab=facts.lab_without_ingress(plan),
         helper=plan.helpers[0].name,
         webhook=webhook,
         severities=list(SEVERITIES[: SEVERITIES.index(lowest) + 1]),

@@ -17,6 +17,17 @@ def lab(plan: Plan) -> protocol.Lab:
     )
 
 
+def control_plane_lab(plan: Plan) -> protocol.Lab:
+    """The lab with only its control-plane nodes, so that a new worker changes no request."""
+    whole = lab(plan)
+    return {**whole, "nodes": protocol.control_plane(whole)}
+
+
+def lab_without_ingress(plan: Plan) -> protocol.Lab:
+    """`control_plane_lab` without the ingress addresses, which may be those of workers."""
+    return {**control_plane_lab(plan), "ingress": []}
+
+
 def _node(plan: Plan, node: Machine) -> protocol.Node:
     facts = protocol.Node(
         name=node.name,

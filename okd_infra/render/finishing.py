@@ -10,7 +10,7 @@ from okd_infra.config.models import Secrets
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan
 from okd_infra.plan.capabilities import enabled
-from okd_infra.render.facts import backup, lab
+from okd_infra.render.facts import backup, control_plane_lab, lab
 from okd_infra.render.installer import capabilities
 
 
@@ -33,9 +33,7 @@ def request(plan: Plan, secrets: Secrets, seed: bytes) -> protocol.Finish:
 
 
 def registry_wait(plan: Plan) -> protocol.RegistryWait:
-    facts = lab(plan)
-    facts["nodes"] = protocol.control_plane(facts)  # so that a new worker does not run this step
-    return protocol.RegistryWait(lab=facts)
+    return protocol.RegistryWait(lab=control_plane_lab(plan))
 
 
 def _catalogs(plan: Plan) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ from okd_infra.onhelper import paths, protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import boot, downloads, helper, installer, nodes
 from okd_infra.render.credentials import Credentials
-from okd_infra.render.facts import internet_access
+from okd_infra.render.facts import internet_access, lab_without_ingress
 from okd_infra.render.facts import lab as lab
 from okd_infra.render.files import File, Part, Service
 from okd_infra.state.facts import frozen_facts
@@ -97,16 +97,10 @@ def drain_removed(plan: Plan) -> protocol.DrainRemoved:
     )
 
 
-def _lab_without_workers(plan: Plan) -> protocol.Lab:
-    """The lab's facts for a request that must not change when a worker is added."""
-    whole = lab(plan)
-    return {**whole, "nodes": protocol.control_plane(whole), "ingress": []}
-
-
 def node_to_delete(plan: Plan, node: Machine, vm: str) -> protocol.NodeToDelete:
     timeout = plan.settings.cluster.drain_timeout
     return protocol.NodeToDelete(
-        lab=_lab_without_workers(plan),
+        lab=lab_without_ingress(plan),
         name=node.name,
         role=node.role,
         pool=node.pool,
