@@ -630,6 +630,10 @@ class Settings(Section):
     preflight: PreflightSettings = Field(default_factory=PreflightSettings)
     """Live checks before an update."""
 
+    @property
+    def certificate_mode(self) -> str | None:
+        return self.certificates.mode if self.certificates else None
+
 
 class Secrets(Section):
     proxmox_token: Annotated[keys.ApiToken | None, on.AT_ONCE] = Field(None, repr=False)

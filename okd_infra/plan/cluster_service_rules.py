@@ -132,8 +132,7 @@ def publishing(plan: Plan) -> Iterator[Problem]:
     for key, port in {"httpPort": given.http_port, "httpsPort": given.https_port}.items():
         if port in _HELPER_PORTS or (key == "httpsPort" and port == given.http_port):
             yield Problem(f"publish.{key}", f"the helper uses {port} already", "choose another")
-    mode = plan.settings.certificates.mode if plan.settings.certificates else None
-    if mode not in ("acme", "given"):
+    if plan.settings.certificate_mode not in ("acme", "given"):
         message = "its names get a certificate that no browser trusts"
         fix = "set certificates.mode to acme or given, unless a proxy in front terminates TLS"
         yield Problem("publish", message, fix, is_warning=True, rests_on=("certificates",))
@@ -152,7 +151,7 @@ def own_records(plan: Plan) -> Iterator[Problem]:
 
 def needed_secrets(settings: Settings) -> dict[str, str]:
     """The secrets that these settings need, each with the end of the command that sets it."""
-    mode = settings.certificates.mode if settings.certificates else None
+    mode = settings.certificate_mode
     ldap, oidc = (settings.login.ldap, settings.login.oidc) if settings.login else (None, None)
     needed = {
         "acmeCredentials": (mode == "acme", " < FILE_OF_NAME=VALUE_LINES"),

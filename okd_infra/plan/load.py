@@ -124,8 +124,7 @@ def _with_manifests(plan: Plan, folder: Path) -> tuple[Plan, list[Problem]]:
 
 
 def _given_certificate(plan: Plan, secrets: Secrets, now: datetime | None) -> Iterator[Problem]:
-    mode = plan.settings.certificates.mode if plan.settings.certificates else None
-    if mode == "given" and secrets.tls_certificate and secrets.tls_key:
+    if plan.settings.certificate_mode == "given" and secrets.tls_certificate and secrets.tls_key:
         bundle, is_installed = plan.settings.cluster.trust_bundle, plan.history.is_installed
         given = given_certificate.read(secrets.tls_certificate, secrets.tls_key, bundle)
         if isinstance(given, Problem):

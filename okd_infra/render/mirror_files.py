@@ -15,7 +15,6 @@ from okd_infra.render.downloads import Download
 def every(plan: Plan, streams: list[Any]) -> list[Download]:
     """`streams` are the installer's CoreOS streams. While they are unknown, so are the images."""
     cluster, wanted = plan.settings.cluster, addons.as_published(plan, Secrets())
-    certificates = plan.settings.certificates
     found = [
         *downloads.release(plan),
         downloads.streams(plan),
@@ -27,7 +26,7 @@ def every(plan: Plan, streams: list[Any]) -> list[Download]:
         downloads.releases(cluster.distribution),
         downloads.cloud_image(plan),
         *(tools.HELM.downloads() if any(map(_needs_helm, wanted)) else ()),
-        *(tools.LEGO.downloads() if certificates and certificates.mode == "acme" else ()),
+        *(tools.LEGO.downloads() if plan.settings.certificate_mode == "acme" else ()),
         *(downloads.chart(plan, addon["chart"]) for addon in wanted if addon["chart"]),
     ]
     return list(dict.fromkeys(filter(None, found)))

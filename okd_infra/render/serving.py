@@ -26,7 +26,7 @@ def names(plan: Plan, secrets: Secrets) -> list[str]:
 
 
 def request(plan: Plan, secrets: Secrets, seed: str) -> protocol.Certificates | None:
-    given, mode = plan.settings.certificates, _mode(plan)
+    given, mode = plan.settings.certificates, plan.settings.certificate_mode
     published = sorted(set(plan.settings.publish.domains)) if plan.settings.publish else []
     if not (given or published):
         return None
@@ -89,13 +89,10 @@ def seed_of(ca_key: str) -> str:
     return f"{key.private_numbers().private_value - 1:x}"
 
 
-def _mode(plan: Plan) -> str | None:
-    return plan.settings.certificates.mode if plan.settings.certificates else None
-
-
 def _given(plan: Plan, secrets: Secrets) -> GivenCertificate | None:
     """The user's own certificate. None in other modes, and without the secrets, as in `render`."""
-    if not (_mode(plan) == "given" and secrets.tls_certificate and secrets.tls_key):
+    mode = plan.settings.certificate_mode
+    if not (mode == "given" and secrets.tls_certificate and secrets.tls_key):
         return None
     found = read(secrets.tls_certificate, secrets.tls_key, plan.settings.cluster.trust_bundle)
     assert not isinstance(found, Problem)  # loading the settings has refused that
