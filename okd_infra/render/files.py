@@ -17,7 +17,6 @@ class File:
     path: str
     content: str
     mode: int = 0o644
-    service: str = ""
     checker: Argv = ()  # given the staged file's path as its last argument
     needs_restart: bool = False  # a reload does not make the service read it
     group: str = "root"

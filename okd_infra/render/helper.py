@@ -1,7 +1,6 @@
 """The services that run on a helper, with their packages and files."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from okd_infra.distros import DISTROS, Distro
 from okd_infra.onhelper import paths
@@ -33,11 +32,7 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials) -> tuple[Part, 
     daemons += security_updates.parts(plan, helper, credentials, distro)
     daemons += alerts.parts(plan, helper, credentials.alerts_webhook)
     # The resolver is last, so that the helper switches to its own dnsmasq only once it answers.
-    every = (*_firewall(plan, daemons, distro), *daemons, *_nic_dns(plan), _resolver(plan, distro))
-    return tuple(
-        replace(part, files=tuple(replace(f, service=part.service.name) for f in part.files))
-        for part in every
-    )
+    return (*_firewall(plan, daemons, distro), *daemons, *_nic_dns(plan), _resolver(plan, distro))
 
 
 def _time(plan: Plan, distro: Distro) -> Part:

@@ -48,7 +48,7 @@ def review(
         *(lost_volumes(plan, record.keys.serial_key, record.nfs_helper) if record.keys else ()),
     ]
     warnings = [
-        *_without_effect(plan, public_key, record),
+        *_without_effect(plan, record),
         *(() if errors else _disruptive(plan, record)),
     ]
     distinct: dict[str, Problem] = {}
@@ -177,8 +177,8 @@ def lost_volumes(plan: Plan, serial_key: str, nfs_helper: str | None) -> Iterato
         )
 
 
-def _without_effect(plan: Plan, public_key: str, record: Record) -> Iterator[Problem]:
-    version = install_only(plan, public_key)["cluster.version"]
+def _without_effect(plan: Plan, record: Record) -> Iterator[Problem]:
+    version = install_only(plan, "")["cluster.version"]
     if record.install_only.get("cluster.version", version) != version:
         yield from _other_version(plan.settings.cluster.version, record.version)
     if plan.settings.bootstrap and record.history.bootstrap_retired and not plan.is_agent:
