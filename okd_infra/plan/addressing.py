@@ -13,8 +13,8 @@ from okd_infra.plan.range_layout import FIRST_POOL
 from okd_infra.plan.rules import pools
 
 _RESERVED_NAMES = {"api", "api-int", "apps", "localhost", "validatenowildcarddns"}
-# Where nothing is known of a cluster, these are taken to be older than the other pools.
-_SETTLED = "helper", "bootstrapNode", "controlPlane", "loadBalancer", f"workers.{FIRST_POOL}."
+# Without a record, these are assumed to be deployed already, and the other pools to be new.
+_LIKELY_OLD = "helper", "bootstrapNode", "controlPlane", "loadBalancer", f"workers.{FIRST_POOL}."
 _OVN_RANGES = {
     IPv4Network("100.64.0.0/16"): "OVN's join network",
     IPv4Network("100.88.0.0/16"): "OVN's transit network",
@@ -98,9 +98,10 @@ def _managed_addresses(plan: Plan) -> list[_AddressUse]:
 
 
 def _ease_of_moving(plan: Plan, use: _AddressUse) -> int:
+    """0 for a deployed machine, 2 for one that is probably new, and 1 for the rest."""
     if use.owner in plan.history.hosts:
         return 0
-    is_new_pool = use.is_derived and not use.key.startswith(_SETTLED)
+    is_new_pool = use.is_derived and not use.key.startswith(_LIKELY_OLD)
     return 2 if is_new_pool or (plan.history.hosts and plan.machine(use.owner)) else 1
 
 

@@ -24,7 +24,7 @@ class Hardware:
     section: Literal["proxmox", "libvirt", ""] = ""
     hosts: tuple[str, ...] = ("",)
     storage: str = ""
-    switch: str = ""
+    switch: str = ""  # the bridge and VLAN of the first NICs, as messages and the record name them
     firmware: str = ""
     cpu_model: str = "host"
     sole_disk: str = "/dev/sda"  # the install disk of a VM that has one disk

@@ -165,7 +165,7 @@ class Plan:
 
     @cached_property
     def ingress_backends(self) -> tuple[Machine, ...]:
-        """The nodes that can host a router, now or earlier. Those serve until a new pool joins."""
+        """The nodes that can host a router, or once could: routers stay until new nodes join."""
         if self.entry_mode == "external":  # never reconfigured, so it health-checks every node
             return self.control_plane + self.workers
         names = {*self.history.routers, *(node.name for node in self.routers)}

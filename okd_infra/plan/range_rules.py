@@ -68,7 +68,7 @@ def overflows(plan: Plan) -> Iterator[Problem]:
 
 
 class FreeAddresses:
-    """Words the fix for each clash of addresses. No two fixes name the same address."""
+    """Suggests a fix for each clash of addresses. No two fixes name the same address."""
 
     def __init__(self, plan: Plan, layout: RangeLayout, taken: Iterable[IPv4Address]) -> None:
         self._plan, self._taken = plan, set(taken)

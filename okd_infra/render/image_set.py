@@ -42,7 +42,7 @@ def images(plan: Plan) -> list[str]:
     found = {image for address in charts for image in _DRIVERS_IMAGES.get(address, ())}
     manifests = objects(plan.manifests)
     for folder in plan.addon_folders.values():
-        if folder.kustomization is None:  # which may replace an image
+        if folder.kustomization is None:  # a kustomization may replace the images
             manifests += folder.objects
     named = {_in_full(name) for each in manifests for name in _container_images(each.body)}
     return sorted(found | {name for name in named if name.split("/")[0] in mirrors.REGISTRIES})

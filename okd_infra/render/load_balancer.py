@@ -27,7 +27,7 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials, distro: Distro)
         Service("haproxy", "haproxy", listens=(9000,), opens=tuple(f"{p}/tcp" for p in ports)),
         (
             File("/etc/haproxy/haproxy.cfg", text, checker=("haproxy", "-c", "-f")),
-            *([_stopgap(plan, credentials)] if publish else []),
+            *([_initial_certificate(plan, credentials)] if publish else []),
         ),
         distro.packages["balancer"],
     )
@@ -40,7 +40,7 @@ def for_external_load_balancer(plan: Plan) -> str:
     return template("haproxy.cfg", plan=plan, balances=True, publish=None)
 
 
-def _stopgap(plan: Plan, credentials: Credentials) -> File:
+def _initial_certificate(plan: Plan, credentials: Credentials) -> File:
     """The certificate with which HAProxy starts for `publish`, until one is issued."""
     pem = certificates.derive(plan, credentials).server
     return File(f"{paths.PUBLISHED}/stopgap.pem", pem, 0o600)

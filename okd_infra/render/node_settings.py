@@ -19,7 +19,7 @@ from okd_infra.state.digests import object_key
 
 def request(
     plan: Plan,
-    secrets: Credentials,
+    credentials: Credentials,
     named: list[str] | None = None,
     *,
     have_servers_changed: bool = False,
@@ -27,12 +27,12 @@ def request(
     cluster, replaced = plan.settings.cluster, node_manifests.replaced_settings(plan)
     parts = {
         protocol.SSH_KEYS: list(cluster.ssh_keys),
-        protocol.PULL_SECRET: json.loads(mirrors.pull_secret(plan, secrets))["auths"],
+        protocol.PULL_SECRET: json.loads(mirrors.pull_secret(plan, credentials))["auths"],
         protocol.TRUST_BUNDLE: protocol.TrustBundle(
-            pem=installer.trust_bundle(plan, secrets), is_for_pods=bool(cluster.trust_bundle)
+            pem=installer.trust_bundle(plan, credentials), is_for_pods=bool(cluster.trust_bundle)
         ),
         protocol.MIRRORS: by_source(plan),
-        protocol.PROXY: installer.proxy(plan, secrets),
+        protocol.PROXY: installer.proxy(plan, credentials),
         protocol.SERVERS: _servers(plan, have_changed=have_servers_changed),
     }
     ours = [item for name, text in manifests.ours(plan).items() for item in split(name, text)]
@@ -45,7 +45,7 @@ def request(
         manifests={key: _manifest(item) for key, item in node_manifests.by_key(plan).items()},
         defaults={object_key(item.identity, ""): _manifest(item) for item in ours},
         in_addons=sorted(node_manifests.in_addons(plan)),
-        own_key=secrets.public_key,
+        own_key=credentials.public_key,
         named=named,
         trial=None if "registry" in plan.settings.preflight.skip else trial,
         timeout=cluster.install_timeout,
@@ -54,11 +54,11 @@ def request(
 
 
 def as_deployed(
-    saved: protocol.NodeSettings, plan: Plan, secrets: Credentials
+    saved: protocol.NodeSettings, plan: Plan, credentials: Credentials
 ) -> protocol.NodeSettings:
     """The settings of a saved request, for the machines of a command's update."""
     return {
-        **request(plan, secrets, saved["named"]),
+        **request(plan, credentials, saved["named"]),
         "parts": saved["parts"],
         "manifests": saved["manifests"],
         "in_addons": saved["in_addons"],

@@ -10,7 +10,7 @@ from okd_infra.config.keys import public_half
 class KeyMaterial:
     """Stored in the record and on the helper. Later releases must be able to read it."""
 
-    # In hex. The image cache's CA, the helpers' shared secret and the passwords' salts use it.
+    # In hex. The image cache's CA, the passwords' salts and the record's digests use it.
     seed: str = field(repr=False)
     private_ca_seed: str = field(repr=False)  # likewise, for `certificates.mode: private`
     serial_key: str  # the public key that the helpers' serial numbers were made from

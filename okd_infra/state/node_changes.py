@@ -13,10 +13,10 @@ from okd_infra.state.digests import identity_of
 from okd_infra.state.node_manifests import ManifestDigests
 from okd_infra.state.record import Record
 
-_QUIET_CA_RELEASE = 4, 15  # from which a new CA only restarts CRI-O
+_NO_REBOOT_FOR_CA_SINCE = 4, 15  # from this release on, a new CA only restarts CRI-O
 _IMPACTS = {"": Impact.NONE, "drain": Impact.DRAIN, "reboot": Impact.REBOOT}
 _HAS_WAITED = "An edit has been waiting. This update applies it."
-_OURS_TOO = "99-master-chrony", "99-worker-chrony"
+_OUR_MACHINE_CONFIGS = "99-master-chrony", "99-worker-chrony"
 
 
 def with_disruption(found: list[Change], record: Record, plan: Plan) -> list[Change]:
@@ -76,7 +76,7 @@ def _effect(
         return f"{refusal[0]}.", Impact.REFUSED, False
     if new:
         return f"{'Updates' if old else 'Applies'} {title}.", Impact.NONE, True
-    if identity.kind == "MachineConfig" and identity.name in _OURS_TOO:
+    if identity.kind == "MachineConfig" and identity.name in _OUR_MACHINE_CONFIGS:
         return f"Puts okd-infra's own {title} back.", Impact.NONE, True
     if is_in_addon:
         return f"Leaves {title} to an add-on.", Impact.NONE, False
@@ -98,9 +98,8 @@ def _parts(change: Change) -> list[str]:
 def _completed(change: Change, record: Record, plan: Plan, *, loses_mirror: bool) -> Change:
     if (parts := _parts(change)) in ([], [MANIFESTS]):
         return change
-    has_loud_ca = plan.settings.cluster.release < _QUIET_CA_RELEASE
     disruption = Impact.NONE
-    if protocol.PROXY in parts or (protocol.TRUST_BUNDLE in parts and has_loud_ca):
+    if protocol.PROXY in parts or (protocol.TRUST_BUNDLE in parts and _new_ca_reboots(plan)):
         disruption = Impact.REBOOT
     elif protocol.MIRRORS in parts and (loses_mirror or MANIFESTS in parts):
         disruption = Impact.DRAIN
@@ -108,6 +107,10 @@ def _completed(change: Change, record: Record, plan: Plan, *, loses_mirror: bool
         effect = f"Also applies any edit of {listed(parts)} that an earlier release left out."
         change = replace(change, effects=(*change.effects, effect))
     return _disrupting(change, plan, disruption)
+
+
+def _new_ca_reboots(plan: Plan) -> bool:
+    return plan.settings.cluster.release < _NO_REBOOT_FOR_CA_SINCE
 
 
 def _servers_of(plan: Plan) -> tuple[str, ...]:
@@ -130,7 +133,7 @@ def _waiting(record: Record, plan: Plan) -> Iterator[Change]:
     for setting in dict.fromkeys(each["setting"] for each in waiting):
         found = [each for each in waiting if each["setting"] == setting]
         disruption = max(_IMPACTS[each["disruption"]] for each in found)
-        if setting == protocol.TRUST_BUNDLE and plan.settings.cluster.release < _QUIET_CA_RELEASE:
+        if setting == protocol.TRUST_BUNDLE and _new_ca_reboots(plan):
             disruption = Impact.REBOOT
         effects = _servers_of(plan) if setting == SERVERS else ()
         lead = Change(setting, effects=(_HAS_WAITED, *effects))

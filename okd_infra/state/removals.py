@@ -61,7 +61,7 @@ def without_consent(
 def problems(
     plan: Plan, leaving: Iterable[RemovedMachine], volumes: NodeVolumes | None
 ) -> Iterator[Problem]:
-    """Refuses the removal of each machine in `leaving` that holds data. None has deleteData."""
+    """Refuses to remove each machine that holds data. `leaving` is from `without_consent`."""
     for machine in leaving:
         if not (loss := data_loss.describe(machine.name, machine.disks, volumes)):
             continue
