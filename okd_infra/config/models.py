@@ -21,7 +21,7 @@ MOST_MACHINES = 2000
 PREFLIGHT_CHECKS = (
     # Checks that query the hypervisor, or that run on the workstation.
     *("privileges", "version", "storage", "bridge", "ids", "memory", "cpu", "clock", "route"),
-    *("devices", "ha", "storage-token", "release", "mirror"),
+    *("devices", "ha", "storage-token", "release", "mirror", "drained", "host-loss"),
     # Checks that run on the helper.
     *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
 )
@@ -629,6 +629,10 @@ class Settings(Section):
     """Which alerts go to the `alertsWebhook` secret. That secret alone turns alerts on."""
     preflight: PreflightSettings = Field(default_factory=PreflightSettings)
     """Live checks before an update."""
+
+    @property
+    def certificate_mode(self) -> str | None:
+        return self.certificates.mode if self.certificates else None
 
 
 class Secrets(Section):
