@@ -6,6 +6,14 @@ from textwrap import indent
 from typing import Literal
 
 Level = Literal["ok", "warning", "error"]
+# The names that preflight.skip takes.
+PREFLIGHT_CHECKS = (
+    # Checks that query the hypervisor, or that run on the workstation.
+    *("privileges", "version", "storage", "bridge", "ids", "memory", "cpu", "clock", "route"),
+    *("devices", "ha", "storage-token", "release", "mirror", "drained", "host-loss"),
+    # Checks that run on the helper.
+    *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
+)
 
 
 @dataclass(frozen=True)
@@ -15,6 +23,10 @@ class Finding:
     message: str
     fix: str = ""
     is_waivable: bool = True  # False if the update would fail or do harm when the check is skipped
+
+    @property
+    def can_be_skipped(self) -> bool:
+        return self.is_waivable and self.check in PREFLIGHT_CHECKS
 
 
 def blocker(check: str, message: str, fix: str) -> Finding:
@@ -44,7 +56,7 @@ def as_text(findings: Iterable[Finding]) -> str:
         if finding.fix:
             lines.append(indent(finding.fix, " " * 11))
         if finding.level == "error":
-            failed[finding.check] = failed.get(finding.check, True) and finding.is_waivable
+            failed[finding.check] = failed.get(finding.check, True) and finding.can_be_skipped
     if failed and all(failed.values()):
         lines.append(f"To go on regardless, add to preflight.skip: [{', '.join(failed)}]")
     return "\n".join(lines)

@@ -14,6 +14,7 @@ from okd_infra.config import values as v
 from okd_infra.config.on_change import OnChange, Rule, declared_on
 from okd_infra.config.parsing import model_within
 from okd_infra.errors import NAMESPACE
+from okd_infra.findings import PREFLIGHT_CHECKS
 from okd_infra.plan.rules import OLDEST_RELEASE
 from tests.stacks import plan_of
 
@@ -353,7 +354,7 @@ def page():
         rules=table(("Change", "An edit"), [(rule.value, RULES[rule]) for rule in Rule]),
         secrets=settings_table(models.Secrets),
         sizes=table(("Machine", "Cores", "Memory", "Disk"), default_sizes()),
-        checks=", ".join(f"`{check}`" for check in models.PREFLIGHT_CHECKS),
+        checks=", ".join(f"`{check}`" for check in PREFLIGHT_CHECKS),
         spellings=table(("Type", "Accepted"), SPELLINGS.items()),
         limits=table(("What", "At most"), limits),
     )

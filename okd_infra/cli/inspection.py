@@ -54,7 +54,8 @@ def doctor(
 
 def _finding_as_json(finding: Finding) -> dict[str, object]:
     fields = asdict(finding)
-    fields["isWaivable"] = fields.pop("is_waivable")
+    del fields["is_waivable"]
+    fields["isWaivable"] = finding.can_be_skipped
     return fields
 
 

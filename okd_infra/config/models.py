@@ -18,13 +18,6 @@ from okd_infra.config.section import Section
 from okd_infra.config.values import Choice, Many, whole_number
 
 MOST_MACHINES = 2000
-PREFLIGHT_CHECKS = (
-    # Checks that query the hypervisor, or that run on the workstation.
-    *("privileges", "version", "storage", "bridge", "ids", "memory", "cpu", "clock", "route"),
-    *("devices", "ha", "storage-token", "release", "mirror", "drained", "host-loss"),
-    # Checks that run on the helper.
-    *("addresses", "dhcp", "upstream-dns", "records", "registry", "mtu", "disk-latency", "files"),
-)
 
 _SSH_KEYS = on.nodes(
     "Changes the keys that open the nodes.", "These keys no longer open the nodes."

@@ -3,18 +3,26 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from okd_infra.config import given_certificate, manifests, tolerated
-from okd_infra.config.models import PREFLIGHT_CHECKS, SECRET_KEYS, Secrets, Settings
+from okd_infra.config.models import SECRET_KEYS, Secrets, Settings
 from okd_infra.config.parsing import MISSING, parse, parse_settings
 from okd_infra.config.plain_text import plain_secrets
 from okd_infra.config.resolvers import public_servers
 from okd_infra.config.stackfile import Document
 from okd_infra.config.values import ENCRYPTED
-from okd_infra.errors import ConfigError, Invalid, Problem, lineage, quoted, set_command
+from okd_infra.errors import (
+    ConfigError,
+    Invalid,
+    Problem,
+    did_you_mean,
+    lineage,
+    quoted,
+    set_command,
+)
+from okd_infra.findings import PREFLIGHT_CHECKS
 from okd_infra.plan import (
     History,
     Plan,
@@ -159,8 +167,7 @@ def _duplicate_pools(workers: Any) -> Iterator[Problem]:
 def _unknown_checks(settings: Settings) -> Iterator[Problem]:
     for index, name in enumerate(settings.preflight.skip):
         if name not in PREFLIGHT_CHECKS:
-            close = get_close_matches(name, PREFLIGHT_CHECKS, n=1)
-            fix = f"did you mean {close[0]}?" if close else f"use {', '.join(PREFLIGHT_CHECKS)}"
+            fix = did_you_mean(name, PREFLIGHT_CHECKS) or f"use {', '.join(PREFLIGHT_CHECKS)}"
             yield Problem(f"preflight.skip[{index}]", f"{name} is not a check", fix)
 
 

@@ -1,7 +1,6 @@
 import pytest
 
-from okd_infra.config.models import PREFLIGHT_CHECKS
-from okd_infra.findings import Finding, as_text, blocker
+from okd_infra.findings import PREFLIGHT_CHECKS, Finding, as_text, blocker
 from okd_infra.hypervisors.proxmox import host_rules
 from okd_infra.hypervisors.proxmox.client import Bridge
 from okd_infra.hypervisors.proxmox.privileges import needs
