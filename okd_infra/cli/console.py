@@ -9,12 +9,10 @@ from typing import Annotated
 import typer
 
 from okd_infra.cli.options import ClusterOption, ConfigFileOption, JsonOption, StackOption
-from okd_infra.onhelper.protocol import LDAP_PROVIDER, OIDC_PROVIDER
+from okd_infra.onhelper.protocol import ADMINS_PROVIDER, LDAP_PROVIDER, OIDC_PROVIDER
 from okd_infra.operations.deployment import Deployment, open_deployment
 from okd_infra.plan import Plan
 from okd_infra.render import records
-
-ADMINS_PROVIDER = "okd-infra-admins"
 
 
 def console(

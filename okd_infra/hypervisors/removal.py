@@ -50,7 +50,7 @@ def volumes_of_nodes(
 
     The helper checks again before it drains a node.
     """
-    request = protocol.NodeRemoval(lab=requests.lab(access.plan), nodes=nodes)
+    request = protocol.NodesRequest(lab=requests.lab(access.plan), nodes=nodes)
     with suppress(UserError), ssh.unpacked(access.packed_login(host_key)) as shell:
         return shell.call(protocol.NODE_VOLUMES, request)
     return None

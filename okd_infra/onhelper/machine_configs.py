@@ -54,10 +54,10 @@ def rebooting_sections(spec: Any) -> dict[str, Any]:
 def file_texts(spec: Any) -> dict[str, str]:
     """The contents of the files, by path."""
     files = _mappings(_mapping(_mapping(spec, "config"), "storage"), "files")
-    return {file["path"]: _text(_mapping(file, "contents")) for file in files}
+    return {file["path"]: text_of(_mapping(file, "contents")) for file in files}
 
 
-def _text(contents: dict[str, Any]) -> str:
+def text_of(contents: dict[str, Any]) -> str:
     """Decodes a file of an Ignition config, which is a data URL."""
     form, _, encoded = (contents.get("source") or "").partition(",")
     data = unquote_to_bytes(encoded)

@@ -15,6 +15,7 @@ NFS_CLASS = "okd-infra-nfs"  # the storage class of finish.nfs, and the stem of 
 
 PROGRAM = LIBRARY / "onhelper"
 TOOLS = LIBRARY / "bin"
+STATE = HOME / "state.json"
 INSTALL = HOME / "install"
 ISOS = HOME / "isos"
 FOR_TIMERS = HOME / "extras.json"  # the last add-on request, without the add-ons

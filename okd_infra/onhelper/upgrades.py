@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import base64
-import gzip
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-from urllib.parse import unquote_to_bytes
 
-from . import readiness
+from . import machine_configs, readiness
 from .protocol import ClusterView
 
 _LAST_OF_4, _FIRST_OF_5 = (4, 22), (5, 0)
@@ -104,17 +101,8 @@ def runc_blockers(machine_configs: list[Any]) -> Iterator[str]:
 def _pins_runc(config: Any) -> bool:
     files = ((config["spec"].get("config") or {}).get("storage") or {}).get("files") or ()
     contents = (file.get("contents", {}) for file in files if file["path"].startswith(_CRIO_CONFIG))
-    pin = rb"""^\s*default_runtime\s*=\s*["']runc["']"""
-    return any(re.search(pin, _decoded(each), re.M) for each in contents)
-
-
-def _decoded(contents: dict[str, Any]) -> bytes:
-    """An Ignition file's content, which a machine config holds as a data URL."""
-    kind, _, data = (contents.get("source") or "").partition(",")
-    content = unquote_to_bytes(data)
-    if kind.endswith(";base64"):
-        content = base64.b64decode(content)
-    return gzip.decompress(content) if contents.get("compression") == "gzip" else content
+    pin = r"""^\s*default_runtime\s*=\s*["']runc["']"""
+    return any(re.search(pin, machine_configs.text_of(each), re.M) for each in contents)
 
 
 def refusal(cluster_version: Any, image: str, *, is_forced: bool) -> Refusal | None:

@@ -109,7 +109,7 @@ def _new_record(access: Access, guests: Mapping[str, Guest], keys: KeyMaterial) 
     """Rebuilds the record. Returns None if the install has not finished."""
     plan = access.plan
     with access.shell() as shell:
-        saved = _read_json(shell, paths.HOME / "state.json")
+        saved = _read_json(shell, paths.STATE)
         if not saved.get("is_installed"):
             return None
         oc = f"sudo -n {paths.TOOLS}/oc --kubeconfig {paths.KUBECONFIG} get -o json"

@@ -189,7 +189,7 @@ class Drain(_HostOperation):
         health = Health(self._down(observed), observed.cluster.error, uses_nfs=has_nfs)
         if health.api_error:
             return health
-        gone = protocol.NodeRemoval(lab=self._lab, nodes=sorted(stopping | health.down))
+        gone = protocol.NodesRequest(lab=self._lab, nodes=sorted(stopping | health.down))
         with self._access.shell() as shell:
             lab = protocol.LabRequest(lab=self._lab)
             return replace(

@@ -30,7 +30,7 @@ def of_install(plan: Plan, node: Machine) -> Change:
 
 def of_pvcs(access: Access, nodes: Sequence[Machine]) -> list[Change]:
     """Lists the PVCs whose volumes only these nodes can reach."""
-    request = protocol.NodeRemoval(lab=requests.lab(access.plan), nodes=[n.name for n in nodes])
+    request = protocol.NodesRequest(lab=requests.lab(access.plan), nodes=[n.name for n in nodes])
     try:
         with access.shell() as shell:
             by_node = shell.call(protocol.NODE_VOLUMES, request)["claims"]

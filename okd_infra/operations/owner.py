@@ -69,7 +69,7 @@ def _other_owner_on_helper(deployment: Deployment) -> str | None:
             adopter = json.loads(text)
             is_own = adopter["id"] == deployment.state.owner_id
             return None if is_own else f"the stack {adopter['stack']}, which has adopted it"
-        saved = json.loads(shell.run(["sudo", "-n", "cat", str(paths.HOME / "state.json")]))
+        saved = json.loads(shell.run(["sudo", "-n", "cat", str(paths.STATE)]))
         name = saved.get("owner")
         # After `pulumi stack rename`, the helper still has the name that the last update sent it.
         if (

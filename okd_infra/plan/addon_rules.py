@@ -1,11 +1,10 @@
 """Checks the user's add-ons."""
 
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from okd_infra.errors import Problem, set_command
+from okd_infra.errors import Problem, did_you_mean, set_command
 from okd_infra.onhelper.placeholders import secrets_named_in
 from okd_infra.plan import Plan
 
@@ -44,8 +43,7 @@ def addons(plan: Plan) -> Iterator[Problem]:
         if addon.catalog == "okderators" and plan.settings.cluster.distribution != "okd":
             yield Problem(f"{key}.catalog", "okderators is built for OKD", "remove it")
         for other in (other for other in addon.after if other not in given):
-            close = get_close_matches(other, given, n=1)
-            fix = f"did you mean {close[0]}?" if close else "use a name listed under addons"
+            fix = did_you_mean(other, given) or "use a name listed under addons"
             yield Problem(f"{key}.after", f"{other} is not an add-on", fix)
     try:
         TopologicalSorter({name: addon.after for name, addon in given.items()}).prepare()

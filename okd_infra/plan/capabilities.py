@@ -1,10 +1,9 @@
 """Checks cluster.capabilities, following openshift/api's config/v1 and the installer's rules."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from okd_infra.config.models import ClusterSettings
-from okd_infra.errors import Problem
+from okd_infra.errors import Problem, did_you_mean
 from okd_infra.plan import Plan
 
 KEY = "cluster.capabilities"
@@ -41,8 +40,7 @@ def rules(plan: Plan) -> Iterator[Problem]:
         return
     known = [name for name, since in _SINCE.items() if (4, since) <= cluster.release]
     for name in (name for name in given.add if name not in known):
-        close = get_close_matches(name, known, n=1)
-        fix = f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"
+        fix = did_you_mean(name, known) or f"use {', '.join(known)}"
         yield Problem(f"{KEY}.add", f"{name} is not a capability of {cluster.version}", fix)
     if given.baseline.startswith("v4") and (4, int(given.baseline[3:])) > cluster.release:
         yield Problem(f"{KEY}.baseline", f"is newer than {cluster.version}", "use vCurrent")

@@ -3,13 +3,12 @@
 import re
 import zoneinfo
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from pydantic.alias_generators import to_camel
 
 from okd_infra.config.models import MOST_MACHINES, Pool, Settings
 from okd_infra.distros import SYSTEM_ACCOUNTS
-from okd_infra.errors import Problem
+from okd_infra.errors import Problem, did_you_mean
 from okd_infra.plan import Machine, Plan
 
 OLDEST_RELEASE = (4, 14)
@@ -241,8 +240,7 @@ def time_zone(plan: Plan) -> Iterator[Problem]:
 
     # Only a warning: this machine's tz database may be older than the helper's, or absent.
     if (known := zoneinfo.available_timezones()) and zone not in known:
-        close = get_close_matches(zone, known, n=1)
-        fix = f"did you mean {close[0]}?" if close else "see timedatectl list-timezones"
+        fix = did_you_mean(zone, known) or "see timedatectl list-timezones"
         yield Problem("helper.timezone", f"{zone} is not a known time zone", fix, is_warning=True)
 
 

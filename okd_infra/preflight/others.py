@@ -25,7 +25,7 @@ def refuse_helper_in_use(access: Access) -> None:
     if access.plan.vms:
         return
     with access.shell() as shell:
-        text = shell.run(["sudo", "-n", "cat", str(paths.HOME / "state.json")], tolerates=1)
+        text = shell.run(["sudo", "-n", "cat", str(paths.STATE)], tolerates=1)
     if json.loads(text or "{}").get("identity"):
         raise UserError(
             f"{shell.login.name} already serves a cluster, which is not in this stack's state\n"

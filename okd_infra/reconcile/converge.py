@@ -37,7 +37,7 @@ class Request(TypedDict):
     node_settings: protocol.NodeSettings | None
     finish: protocol.Finish
     addons: protocol.ApplyAddons | None
-    registry: protocol.RegistryWait | None
+    registry: protocol.LabRequest | None
     alerts: protocol.Alerts
     snapshot: bool
 

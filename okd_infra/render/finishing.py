@@ -32,8 +32,8 @@ def request(plan: Plan, secrets: Secrets, seed: bytes) -> protocol.Finish:
     return protocol.Finish(lab=lab(plan), steps=steps, capabilities=capabilities(plan))
 
 
-def registry_wait(plan: Plan) -> protocol.RegistryWait:
-    return protocol.RegistryWait(lab=control_plane_lab(plan))
+def registry_wait(plan: Plan) -> protocol.LabRequest:
+    return protocol.LabRequest(lab=control_plane_lab(plan))
 
 
 def _catalogs(plan: Plan) -> dict[str, Any] | None:

@@ -99,7 +99,7 @@ def _wrapped(text: str, indent: str, later_indent: str) -> list[str]:
     )
 
 
-def listed(names: Iterable[str]) -> str:
+def enumerated(names: Iterable[str]) -> str:
     """Joins names for a sentence: `a, b and c`, or the first few and the number of the others."""
     items = list(names)
     if len(items) > _MOST_NAMES:

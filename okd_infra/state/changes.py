@@ -13,7 +13,7 @@ from okd_infra.errors import counted, lineage
 from okd_infra.plan import Machine, Plan
 from okd_infra.plan.machine import Disk, Role
 from okd_infra.state import addon_changes, digests, facts, node_changes, removals
-from okd_infra.state.change_list import HIDDEN, Change, Impact, format_changes, listed
+from okd_infra.state.change_list import HIDDEN, Change, Impact, enumerated, format_changes
 from okd_infra.state.machine_changes import MachineChanges, erasures
 from okd_infra.state.record import Record, RecordedMachine
 from okd_infra.state.setting_changes import SettingChanges, described
@@ -68,7 +68,7 @@ def _first_install(plan: Plan) -> Change:
     effects += erasures(plan.machines)
     sections = "storage", "certificates", "login", "gitops"
     if addons := [*(name for name in sections if getattr(given, name)), *given.addons]:
-        effects.append(f"Then sets up {listed(addons)}.")
+        effects.append(f"Then sets up {enumerated(addons)}.")
     impact = Impact.DATA_LOSS if plan.existing_nodes else Impact.NONE
     names = tuple(machine.name for machine in plan.machines)
     return Change("cluster", None, f"{plan.zone}, {cluster.version}", tuple(effects), impact, names)
@@ -164,7 +164,7 @@ def _not_recorded(record: Record, plan: Plan, secrets: Secrets | None) -> Iterat
         unknown.append("the add-ons' files")
     if unknown:
         effect = (
-            f"The last update did not record {listed(unknown)}. "
+            f"The last update did not record {enumerated(unknown)}. "
             "Edits of them are applied, but not listed. The next update records them."
         )
         yield Change("Not compared", effects=(effect,), impact=Impact.UNKNOWN)

@@ -10,7 +10,7 @@ from okd_infra.config.models import HelperSettings, Node
 from okd_infra.config.on_change import FROZEN, MACHINE_REINSTALLS, RESTART, OnChange, Rule
 from okd_infra.plan import Machine, Plan
 from okd_infra.plan.machine import Disk, Nic
-from okd_infra.state.change_list import Change, Impact, listed
+from okd_infra.state.change_list import Change, Impact, enumerated
 from okd_infra.state.facts import replaced_helpers
 from okd_infra.state.setting_changes import described
 
@@ -78,7 +78,7 @@ class MachineChanges:
         members = [[w.name for w in plan.workers if w.pool == machine.pool] for plan in plans]
         if all(pool and pool.nodes is None for pool in pools):
             return Change(f"{key}.count", *_old_and_new(map(len, members)))
-        old, new = (listed(names) or None for names in members)
+        old, new = (enumerated(names) or None for names in members)
         return Change(f"{key}.nodes" if all(pools) else key, old, new)
 
     def _creation(self, machines: list[Machine]) -> list[str]:
@@ -207,14 +207,14 @@ class MachineChanges:
             ("*.apps", before.ingress_addresses, now.ingress_addresses),
         ):
             if set(old) != set(new):
-                values = listed(map(str, old)), listed(map(str, new))
+                values = enumerated(map(str, old)), enumerated(map(str, new))
                 yield Change(f"DNS for {names}", *values, (effect,), is_consequence=True)
 
 
 def erasures(machines: Sequence[Machine]) -> list[str]:
     """Says which disks of the user's existing machines an install of `machines` erases."""
     disks = [f"{m.install_disk} of {m.name}" for m in machines if m.install_disk]
-    return [f"The install erases {listed(disks)}."] if disks else []
+    return [f"The install erases {enumerated(disks)}."] if disks else []
 
 
 def _disk_change(old: Sequence[Disk], new: Sequence[Disk], declared: OnChange) -> OnChange:
@@ -280,7 +280,7 @@ def _by_pool(machines: list[Machine]) -> dict[tuple[str, str], list[Machine]]:
 
 
 def _names(machines: Sequence[Machine]) -> str:
-    return listed(machine.name for machine in machines)
+    return enumerated(machine.name for machine in machines)
 
 
 def _vms(machines: Sequence[Machine]) -> str:

@@ -8,7 +8,7 @@ from okd_infra.onhelper import protocol
 from okd_infra.onhelper.protocol import EVERY_POOL, MANIFESTS, SERVERS
 from okd_infra.plan import Plan
 from okd_infra.state import node_edits, node_manifests, node_record
-from okd_infra.state.change_list import Change, Impact, listed
+from okd_infra.state.change_list import Change, Impact, enumerated
 from okd_infra.state.digests import identity_of
 from okd_infra.state.node_manifests import ManifestDigests
 from okd_infra.state.record import Record
@@ -104,7 +104,7 @@ def _completed(change: Change, record: Record, plan: Plan, *, loses_mirror: bool
     elif protocol.MIRRORS in parts and (loses_mirror or MANIFESTS in parts):
         disruption = Impact.DRAIN
     if not record.nodes:
-        effect = f"Also applies any edit of {listed(parts)} that an earlier release left out."
+        effect = f"Also applies any edit of {enumerated(parts)} that an earlier release left out."
         change = replace(change, effects=(*change.effects, effect))
     return _disrupting(change, plan, disruption)
 
@@ -115,8 +115,8 @@ def _new_ca_reboots(plan: Plan) -> bool:
 
 def _servers_of(plan: Plan) -> tuple[str, ...]:
     return (
-        f"The nodes ask {listed(map(str, plan.resolvers))} for names.",
-        f"They ask {listed(map(str, plan.time_servers))} for the time.",
+        f"The nodes ask {enumerated(map(str, plan.resolvers))} for names.",
+        f"They ask {enumerated(map(str, plan.time_servers))} for the time.",
     )
 
 
@@ -156,13 +156,15 @@ def _disrupting(
     if not names or (is_alone and disruption is Impact.DRAIN):
         effect, disruption, names = "No node drains or reboots.", Impact.NONE, ()
     elif disruption is Impact.DRAIN:
-        effect = f"Drains {listed(names)}, one at a time in each pool. No node reboots for that."
+        effect = (
+            f"Drains {enumerated(names)}, one at a time in each pool. No node reboots for that."
+        )
     elif is_alone:
-        effect = f"Reboots {listed(names)}, with no drain."
+        effect = f"Reboots {enumerated(names)}, with no drain."
         if plan.control_plane[0].name in names:
             effect += " The API is down meanwhile."
     else:
-        effect = f"Drains and reboots {listed(names)}, one at a time in each pool."
+        effect = f"Drains and reboots {enumerated(names)}, one at a time in each pool."
     return replace(
         change,
         effects=(effect, *change.effects) if comes_first else (*change.effects, effect),

@@ -6,7 +6,7 @@ from ipaddress import IPv4Address
 from okd_infra.errors import Problem
 from okd_infra.plan import Machine, Plan
 from okd_infra.plan.range_rules import KEY
-from okd_infra.state.change_list import listed
+from okd_infra.state.change_list import enumerated
 from okd_infra.state.facts import frozen_settings
 from okd_infra.state.record import Record
 
@@ -29,7 +29,7 @@ def problems(plan: Plan, record: Record) -> Iterator[Problem]:
             pins.append(f"loadBalancer.{name}: {before.vips[name]}")
     if names:
         fix = f"revert it, or keep their addresses with {'; '.join(pins)}"
-        yield Problem(KEY, f"this edit would move {listed(names)}", fix)
+        yield Problem(KEY, f"this edit would move {enumerated(names)}", fix)
 
 
 def _pin(plan: Plan, key: str, had: dict[str, IPv4Address]) -> str:

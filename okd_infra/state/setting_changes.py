@@ -11,7 +11,7 @@ from okd_infra.config.on_change import OnChange, Rule, declared_on
 from okd_infra.config.parsing import Model
 from okd_infra.errors import quoted
 from okd_infra.plan import Plan
-from okd_infra.state.change_list import HIDDEN, Change, Impact, listed
+from okd_infra.state.change_list import HIDDEN, Change, Impact, enumerated
 from okd_infra.state.facts import replaced_helpers
 
 _LONGEST_VALUE = 100
@@ -39,7 +39,7 @@ def described(
         impact = Impact.DELETION if on_change.removal_deletes else impact
     if on_change.is_hidden:
         old, new = old and HIDDEN, new and HIDDEN
-    effects = (effect.replace("{machines}", listed(machines)),) if effect else ()
+    effects = (effect.replace("{machines}", enumerated(machines)),) if effect else ()
     return Change(key, old, new, effects, impact, machines)
 
 

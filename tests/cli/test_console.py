@@ -8,7 +8,6 @@ import pytest
 from okd_infra import Cluster
 from okd_infra.cli import console
 from okd_infra.engine.internals import revealed
-from okd_infra.onhelper.cluster import admins
 from okd_infra.render import records
 from tests.cli.test_deployed import Stack
 from tests.components import engine
@@ -59,7 +58,7 @@ def test_configured_logins_take_the_place_of_a_removed_kubeadmin(stack):
     stack.hold(engine.succeeded(engine.attempt(settings() | LOGINS)))
     text = stack.say("console", "--show-password").stdout
     assert text.partition("Log in:\n")[2].splitlines() == [
-        f"  {admins.PROVIDER}: user ada, password in the secret adminPasswords",
+        "  okd-infra-admins: user ada, password in the secret adminPasswords",
         "  okd-infra-ldap: your LDAP account",
         "  okd-infra-oidc: your account at https://sso.lab.test",
     ]

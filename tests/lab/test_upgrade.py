@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from okd_infra.onhelper import paths
 from okd_infra.onhelper.host import state
 from tests.lab.save_release import RELEASES
 from tests.lab.support import Rehearsal
@@ -36,7 +37,7 @@ def test_its_stack_previews_with_no_vm_changed_and_nothing_replaced(release, tmp
 
 
 def test_its_helpers_state_opens_whole(release, monkeypatch):
-    monkeypatch.setattr(state, "_FILE", release / "helper-state.json")
+    monkeypatch.setattr(paths, "STATE", release / "helper-state.json")
     saved = json.loads((release / "helper-state.json").read_text())
     assert saved["is_installed"]
     assert state.as_stored(state.load()).items() >= saved.items()

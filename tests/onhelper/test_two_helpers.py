@@ -77,7 +77,7 @@ class Pair(Bed):
 
     def copy_state(self):
         self.on(FIRST).install("0a1b2c3d4e5f6071")
-        stored = json.loads((file := paths.HOME / "state.json").read_text())
+        stored = json.loads((file := paths.STATE).read_text())
         file.write_text(json.dumps(stored | {"is_installed": True}))
         request = {"lab": self.lab, "files": standby.export_state({"lab": self.lab})}
         self.on(SECOND)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from ..cluster import admins, kube, login, users
+from ..cluster import kube, login, users
 from ..host.system import Failure
-from ..protocol import LDAP_PROVIDER, OIDC_PROVIDER, InternetAccess, Ldap, Login
+from ..protocol import ADMINS_PROVIDER, LDAP_PROVIDER, OIDC_PROVIDER, InternetAccess, Ldap, Login
 from . import directory, groups, oidc
 
 
@@ -71,7 +71,7 @@ def _remove_unwanted(api: kube.Api, request: Login | None, last: Login | None) -
 
 def _copy_groups(api: kube.Api, request: Login, ldap: Ldap, listed: directory.Groups) -> None:
     # The provider of finish.admins does not count, because all of its names are reserved already.
-    others = login.providers(api).keys() - {LDAP_PROVIDER, admins.PROVIDER}
+    others = login.providers(api).keys() - {LDAP_PROVIDER, ADMINS_PROVIDER}
     url, is_only = ldap["config"]["url"], not (others or request["issuer"])
     groups.copy_from_ldap(api, listed, url, request["admin_group"], is_only_provider=is_only)
 

@@ -6,10 +6,10 @@ import base64
 from collections.abc import Collection
 
 from ..host.system import Failure, say
-from ..protocol import Lab
+from ..protocol import ADMINS_PROVIDER, Lab
 from . import kube, login, users
 
-PROVIDER = _NAME = "okd-infra-admins"
+_NAME = ADMINS_PROVIDER  # also of its Secret and its role binding
 _REVOKED = "okd-infra/sessions-to-end"  # an annotation, so that an interrupted update resumes
 _SECRETS = "/api/v1/namespaces/openshift-config/secrets"
 _BINDINGS = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"

@@ -14,7 +14,7 @@ from ..addons import readiness
 from ..cluster import admins, backups, capabilities, kube, login, volumes
 from ..host import notes, state
 from ..host.system import Failure, Progress, digest, say, wait_for
-from ..protocol import AWAIT_REGISTRY, FINISH, Finish, RegistryWait
+from ..protocol import AWAIT_REGISTRY, FINISH, Finish, LabRequest
 
 Step = Callable[[kube.Api, Any], None]
 _REGISTRY = "/apis/imageregistry.operator.openshift.io/v1/configs/cluster"
@@ -64,7 +64,7 @@ def finish(request: Finish) -> None:
 
 
 @AWAIT_REGISTRY.handled_by
-def await_registry(request: RegistryWait) -> None:
+def await_registry(request: LabRequest) -> None:
     """Waits until the registry's PVC is bound, once after each change of finish.registry."""
     if _BOUND in state.load().finished:
         return

@@ -17,7 +17,7 @@ from ..protocol import (
     Deletion,
     DrainRemoved,
     LabRequest,
-    NodeRemoval,
+    NodesRequest,
     NodeVolumes,
     Volumes,
     planned,
@@ -64,7 +64,7 @@ def volumes_in_use(request: LabRequest) -> Volumes:
 
 
 @NODE_VOLUMES.handled_by
-def volumes_of_nodes(request: NodeRemoval) -> NodeVolumes:
+def volumes_of_nodes(request: NodesRequest) -> NodeVolumes:
     return node_volumes.look_up(kube.client(request["lab"]), request["lab"], request["nodes"])
 
 

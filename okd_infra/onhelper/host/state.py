@@ -12,7 +12,6 @@ from ..protocol import ClusterCredentials
 from .system import Failure, delete, locked, read_stored, write, write_json
 
 FORMAT = 1
-_FILE = paths.HOME / "state.json"
 # The fields that have another name in the file.
 _STORED_KEYS = {
     "generated_at": "made_at",
@@ -42,7 +41,8 @@ class State:
 
 def load() -> State:
     names = {key: name for name, key in _STORED_KEYS.items()}
-    return State(**{names.get(k, k): value for k, value in read_stored(_FILE, FORMAT).items()})
+    stored = read_stored(paths.STATE, FORMAT)
+    return State(**{names.get(key, key): value for key, value in stored.items()})
 
 
 def as_stored(state: State) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def credentials() -> ClusterCredentials:
 
 def reset() -> None:
     """Forgets the install, but not which stack owns the helper."""
-    write_json(_FILE, as_stored(State(owner=load().owner)))
+    write_json(paths.STATE, as_stored(State(owner=load().owner)))
     delete(paths.KUBECONFIG)
 
 
@@ -77,4 +77,4 @@ def changing() -> Iterator[State]:
         if state.identity and state.identity != before["identity"]:
             write_kubeconfig(state.identity)
         if asdict(state) != before:
-            write_json(_FILE, as_stored(state))
+            write_json(paths.STATE, as_stored(state))

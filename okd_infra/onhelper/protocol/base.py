@@ -103,6 +103,11 @@ class LabRequest(TypedDict):
     lab: Lab
 
 
+class NodesRequest(TypedDict):
+    lab: Lab
+    nodes: list[str]
+
+
 class TimedNodesRequest(TypedDict):
     lab: Lab
     nodes: list[str]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .base import Lab, LabRequest, Rpc
+from .base import Lab, LabRequest, NodesRequest, Rpc
 from .installing import Placement
 
 
@@ -37,19 +37,14 @@ class Volumes(TypedDict):
     are_in_use: bool
 
 
-class NodeRemoval(TypedDict):
-    lab: Lab
-    nodes: list[str]  # they are removed together
-
-
 class NodeVolumes(TypedDict):
-    """What happens to the bound volumes if some nodes are removed."""
+    """What happens to the bound volumes if some nodes are removed together."""
 
     claims: dict[str, list[str]]  # by node, the PVCs (NAMESPACE/NAME) that only it can reach
     reachable: list[str]  # the names of the volumes that another node can reach
 
 
-NODE_VOLUMES = Rpc[NodeRemoval, NodeVolumes]("node-volumes", "node_removal")
+NODE_VOLUMES = Rpc[NodesRequest, NodeVolumes]("node-volumes", "node_removal")
 DRAIN_REMOVED = Rpc[DrainRemoved, None]("release", "node_removal", is_job=True, must_finish=True)
 VOLUMES = Rpc[LabRequest, Volumes]("volumes", "node_removal")
 PRE_DELETE = Rpc[Deletion, None]("pre-delete", "node_removal")

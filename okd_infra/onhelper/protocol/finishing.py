@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 from .backups import Backup
-from .base import Lab, Rpc
+from .base import Lab, LabRequest, Rpc
 
 
 class Nfs(TypedDict):
@@ -33,9 +33,5 @@ class Finish(WithCapabilities):
     steps: FinishSteps
 
 
-class RegistryWait(TypedDict):
-    lab: Lab
-
-
 FINISH = Rpc[Finish, None]("finish", is_job=True)
-AWAIT_REGISTRY = Rpc[RegistryWait, None]("await-registry", "finish", is_job=True)
+AWAIT_REGISTRY = Rpc[LabRequest, None]("await-registry", "finish", is_job=True)

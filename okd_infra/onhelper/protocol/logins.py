@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
+ADMINS_PROVIDER = "okd-infra-admins"
 LDAP_PROVIDER, OIDC_PROVIDER = "okd-infra-ldap", "okd-infra-oidc"
 # Config maps that hold cluster.trustBundle. The helper adds the public CAs to them.
 LOGIN_TRUST, GIT_TRUST = "okd-infra-login-authority", "argocd-tls-certs-cm"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Optional, TypedDict
 
-from .base import ClusterInfo, Lab, LabRequest, Rpc, TimedNodesRequest
+from .base import ClusterInfo, Lab, LabRequest, NodesRequest, Rpc, TimedNodesRequest
 
 
 class NodeVms(TypedDict):
@@ -18,11 +18,6 @@ class Membership(TypedDict):
     blank: list[str]  # nodes whose VM has never joined
     joining: list[str]
     unguarded_for: str | None  # why the quorum guard is off: node names, or a snapshot's checksum
-
-
-class NodesRequest(TypedDict):
-    lab: Lab
-    nodes: list[str]
 
 
 class Registrations(TypedDict):

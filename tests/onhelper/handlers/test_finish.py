@@ -343,10 +343,6 @@ class Volumes:
         spec = size | {"storageClassName": volumes.CLASS}
         self._api.create(resource("PersistentVolumeClaim", "data", namespace, spec=spec))
 
-    def unclaim(self, namespace):
-        self._api.delete("PersistentVolumeClaim", "data", namespace)
-        wait_until(lambda: not self._api.get("PersistentVolumeClaim", "data", namespace), "it")
-
     def set_claim_ref(self, reference):
         self._api.patch("PersistentVolume", self.name, {"spec": {"claimRef": reference}})
 

@@ -274,7 +274,7 @@ def test_a_new_helper_takes_the_stacks_word_that_the_cluster_is_installed(helper
 
 
 def test_a_newer_releases_state_is_refused_and_left_alone(helper):
-    file, text = paths.HOME / "state.json", json.dumps({"format": state.FORMAT + 1, "news": 1})
+    file, text = paths.STATE, json.dumps({"format": state.FORMAT + 1, "news": 1})
     file.write_text(text)
     with pytest.raises(Failure, match="A newer okd-infra"), state.changing():
         pass

@@ -10,7 +10,7 @@ from ... import netns
 from ...waiting import wait_until
 from .. import certificates, wire
 from . import csr, resources
-from .api import condition, ignoring, resource, timestamp
+from .api import condition, ignoring, resource
 from .control_plane import ControlPlane
 from .endpoints import Endpoints
 from .etcd import KEEPALIVED, SELF_HEALING, Etcd
@@ -110,11 +110,6 @@ class Cluster:
     def expire_kubelet_certificates(self):
         """As after a long sleep: each kubelet must ask again, as the bootstrapper."""
         self.certificate_generation += 1
-
-    def set_signer_expiry(self, days_from_now):
-        name, namespace = resources.SIGNER
-        annotations = {resources.NOT_AFTER: timestamp(days_from_now * 86400)}
-        self.api.patch("Secret", name, {"metadata": {"annotations": annotations}}, namespace)
 
     @property
     def approval_latencies(self):
