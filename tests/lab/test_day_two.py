@@ -256,7 +256,8 @@ def test_after_a_long_sleep_start_approves_known_nodes_and_no_stranger(lab):
     lab.okd.cluster.expire_kubelet_certificates()
     output = lab.say("start")
 
-    order = [event.name.split("-")[1] for event in lab.proxmox.journal[start:]]
+    switched = [event for event in lab.proxmox.journal[start:] if event.action != "configure"]
+    order = [event.name.split("-")[1] for event in switched]
     down = ["compute"] * 2 + ["control"] * 3 + ["helper"]
     assert order == down + down[::-1]
     assert "approved the client certificate" in output
