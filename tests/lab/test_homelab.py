@@ -101,7 +101,8 @@ def test_the_timer_renews_what_is_due_and_loses_no_request(lab):
     assert "okd-infra-renew.timer" in lab.ssh(lab.helper, "systemctl list-timers")
     with traffic([lab.visitor], lab.helper, ports=(6443, 443, 8443)) as asked:
         lab.ssh(lab.helper, "sudo systemctl start okd-infra-renew.service")
-    assert {answer.result() for answers in asked.values() for answer in answers} == {True}
+    lost = {port: [a.result() for a in answers].count(False) for port, answers in asked.items()}
+    assert all(asked.values()) and lost == {6443: 0, 443: 0, 8443: 0}
     extras.assert_trusted(lab, lab.visitor, lab.public.root)
     assert lab.okd.api.get("Secret", "published", "okd-infra")["data"] != data["data"]
 
