@@ -14,7 +14,15 @@ from okd_infra.config.keys import public_half
 from okd_infra.engine.steps import After, Step, combined
 from okd_infra.onhelper import authorized_keys, protocol
 from okd_infra.reconcile import converge, prepare
-from okd_infra.render import addon_requests, alerts, finishing, node_settings, nodes, requests
+from okd_infra.render import (
+    addon_requests,
+    alerts,
+    facts,
+    finishing,
+    node_settings,
+    nodes,
+    requests,
+)
 from okd_infra.render.credentials import Credentials
 from okd_infra.state import node_edits
 from okd_infra.state.deployed import Deployed
@@ -124,7 +132,7 @@ class Phases:
     ) -> converge.Request:
         plan, secrets, finish = self._plan, self._site.secrets, self._plan.settings.finish
         registry = finishing.registry_wait(plan) if finish.registry == "claim" else None
-        saved = self._deployed.requests if self._deployed else {}
+        saved = self._saved_requests()
         if self._deployed:
             addons = saved.get("extras")
             registry = saved.get("await-registry")  # a PVC that never bound must block no recovery
@@ -147,6 +155,13 @@ class Phases:
             alerts=alerts.request(plan, secrets.alerts_webhook),
             snapshot=finish.snapshot and not (self._record and self._record.had_snapshot_step),
         )
+
+    def _saved_requests(self) -> dict[str, Any]:
+        """The requests that a command's update repeats, for the machines as they are now."""
+        saved = self._deployed.requests if self._deployed else {}
+        whole, control_plane = facts.lab(self._plan), facts.control_plane_lab(self._plan)
+        labs = {"finish": whole, "extras": control_plane, "await-registry": control_plane}
+        return {key: saved[key] | {"lab": lab} for key, lab in labs.items() if saved.get(key)}
 
     def _node_settings(self, credentials: Credentials) -> protocol.NodeSettings | None:
         if self._deployed:

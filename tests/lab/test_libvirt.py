@@ -87,8 +87,11 @@ def test_a_control_plane_vm_resists_replace_and_a_worker_is_drained(lab):
         "--replace", lab.urn("cluster-node-master0-vm")
     )
     lab.run_pod("app", "worker0")
+    replace = "--replace", lab.urn("cluster-node-worker0-vm")
+    assert "worker0 has the disks" in lab.failed_up(*replace)
+    lab.edit("workers.worker.deleteData", True)
     lab.expect_new_vms("worker0")
-    lab.up("--replace", lab.urn("cluster-node-worker0-vm"))
+    lab.up(*replace)
     assert not lab.okd.api.get("Pod", "app", "default")
     assert renewed(lab, before) == ["ocp4-worker0"]
     lab.assert_converged()

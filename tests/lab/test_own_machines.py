@@ -134,7 +134,9 @@ def test_a_restore_keeps_nodes_that_were_replaced_since_the_backup(tmp_path):
         lab.say("replace", "virtual", "--yes")
         follow(lab, lab.start_verb("replace", "gpu", "--yes"), machines)
         with lab.no_vm_touched():
-            assert "deleted the Node" not in lab.say("restore", "saved", "--yes")
+            output = lab.say("restore", "saved", "--yes")
+        # The backup's Nodes are of the former installs. Each machine registers a new one.
+        assert output.count("deleted the Node") == output.count("an earlier machine had") == 2
         lab.assert_converged()
 
 
