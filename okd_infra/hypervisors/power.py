@@ -204,6 +204,7 @@ class Power:
         self.boot(control_plane)
         self.boot(workers)
         planned_stop.announce(self._access, helpers, is_stopped=False)
+        traffic.readmit_all(self._access)
         if by_hand := [node.name for node in self._members if node.is_existing]:
             self._say(f"Switch on {', '.join(by_hand)}. okd-infra cannot start existing machines.")
         timeout = self._plan.settings.cluster.install_timeout

@@ -134,7 +134,7 @@ class Drain(_HostOperation):
                 self._carry_out(moves, health, evicted, accepted)
         else:
             self._consent.announce([f"No VM of this cluster runs on {host}.", *changes])
-            traffic.readmit_all(self._access)  # a killed run may have left a node out
+            traffic.readmit_all(self._access)
         then = f" Afterwards, run: okd-infra resume-host {host}"
         print(
             f"{host} is safe to reboot.{then if machines or placement.drained_from(host) else ''}"
@@ -252,7 +252,7 @@ class Resume(_HostOperation):
 
         self._start(machines)
         timeout = self._plan.settings.cluster.install_timeout
-        traffic.readmit_all(self._access)  # a killed run may have left a node out
+        traffic.readmit_all(self._access)
         if nodes:
             self._power.follow(protocol.UNCORDON, nodes, timeout)
         for migration in moves.migrations:

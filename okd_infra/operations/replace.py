@@ -50,6 +50,8 @@ def replace(deployment: Deployment, name: str, host: str | None, consent: Consen
             consent.recheck()
             updating.delete_vms(deployment, [guest])
         updating.forget_deleted(deployment, [str(machine.ip)])
+    if machine.role != "helper":
+        traffic.readmit_all(access)
     updating.update_as_deployed(deployment, machine=machine.name)
     print(f"{machine.name} has a new VM, and is back in service.")
 
@@ -87,6 +89,7 @@ def _reinstall_own_machine(deployment: Deployment, node: Machine, consent: Conse
         consent.ask([losses.of_install(access.plan, node), *losses.of_pvcs(access, [node])])
         if answers:
             _take_down(access, node, consent)
+    traffic.readmit_all(access)
     updating.save(deployment, updating.with_new_install(record, node))
     updating.update_as_deployed(deployment, machine=node.name)
     print(f"{node.name} has been reinstalled, and is back in the cluster.")

@@ -22,6 +22,7 @@ def out_of_load_balancer(access: Access, node: Machine) -> Iterator[None]:
 
 
 def readmit_all(access: Access) -> None:
+    """Puts every node back into the load balancer, also one that a killed command has left out."""
     _set_disabled(access, [])
 
 

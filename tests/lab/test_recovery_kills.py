@@ -34,24 +34,42 @@ def killed_at_each(lab, command, phases):
     return lab.say(*command)
 
 
+def kill_with_node_off(lab, verb, name, *options):
+    """Kills the command while it drains the node, and again once the node is shutting down."""
+    for text in ("draining", "shutting down"):
+        run = lab.start_verb(verb, name, *options)
+        run.wait_for(text)
+        lab.kill(run)
+    lab.vm(name).shut_down()  # the kill may have come before the command's own request
+
+
+def assert_every_node_gets_traffic(lab):
+    assert all("DRAIN" not in m.get("backends", {}).values() for m in lab.status()["machines"])
+
+
 def test_replace(lab):
     phases = [
-        ("draining", None),
-        ("shutting down", None),
         ("deleting the VM", None),
         (f"{MEMBERS[0]}-vm creating", None),
         ("removed the etcd member", None),
         ("etcd: 2/3", "etcd"),
     ]
     start = len(lab.proxmox.journal)
+    kill_with_node_off(lab, "replace", MEMBERS[0], "-y")
     lab.expect_new_vms(MEMBERS[0])
     assert "has its blank VM already" in killed_at_each(lab, ["replace", MEMBERS[0], "-y"], phases)
     actions = [event.action for event in lab.proxmox.journal[start:]]
     assert (actions.count("destroy"), actions.count("create")) == (1, 1)
     assert lab.okd.cluster.quorum_losses == 0
-    assert all("DRAIN" not in m.get("backends", {}).values() for m in lab.status()["machines"])
+    assert_every_node_gets_traffic(lab)
     lab.assert_etcd_is_whole()
     lab.assert_converged()
+
+
+def test_a_node_that_a_killed_restart_left_off_gets_traffic_after_start(lab):
+    kill_with_node_off(lab, "restart", MEMBERS[1])
+    lab.say("start")
+    assert_every_node_gets_traffic(lab)
 
 
 def test_restore(lab):
