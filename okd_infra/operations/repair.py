@@ -10,7 +10,7 @@ from dataclasses import replace
 from okd_infra.engine.state_file import Repair, StateFile, name_of, pulumi, renew, request_of
 from okd_infra.errors import UserError
 from okd_infra.findings import Finding
-from okd_infra.operations import drift, owner
+from okd_infra.operations import drift, owner, pulumi_up
 from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
 from okd_infra.remote.access import Access
@@ -81,9 +81,13 @@ def offer(deployment: Deployment, consent: Consent) -> bool:
     else:
         return False
     state = StateFile.read(deployment.name)
+    known = {resource["urn"] for resource in state.resources}
     repairs = _state_repairs(state, deployment)
     consent.ask([reason, *(f"This will first {repair.planned}." for repair in repairs)])
     _apply(state, repairs)
+    # An added VM has only its inputs so far, and the provider would update it from those.
+    if added := [each["urn"] for each in state.resources if each["urn"] not in known]:
+        pulumi_up.refresh(deployment, added)
     return True
 
 

@@ -72,6 +72,20 @@ def test_a_node_that_a_killed_restart_left_off_gets_traffic_after_start(lab):
     assert_every_node_gets_traffic(lab)
 
 
+def test_a_vm_that_a_killed_replace_has_made_is_taken_into_the_state_and_kept(lab):
+    command = "replace", MEMBERS[2], "-y"
+    run = lab.start_verb(*command)
+    lab.proxmox.just_before("POST .*/status/start", run.kill)
+    run.finish()
+    lab.kill(run)
+    lab.expect_new_vms(MEMBERS[2])
+    with lab.vms_touched() as touched:
+        assert f"took okd-{MEMBERS[2]} into the state" in lab.say(*command)
+    assert (MEMBERS[2], "destroy") not in touched
+    lab.assert_etcd_is_whole()
+    lab.assert_converged()
+
+
 def test_restore(lab):
     write(lab, "before")
     lab.say("backup", "--out", "saved")

@@ -53,7 +53,9 @@ class StateRepair:
             ):
                 continue
             if self._state.find(resource["parent"]):
-                self._state.add(resource | {"id": str(guest.vm_id), "outputs": inputs})
+                # Without the UUID, an update before the next refresh could give the VM a new one.
+                outputs = inputs | {"smbios": inputs.get("smbios", {}) | {"uuid": guest.uuid}}
+                self._state.add(resource | {"id": str(guest.vm_id), "outputs": outputs})
                 yield repairs.imported(guest)
             else:
                 yield repairs.left_behind(guest, partial(guests.destroy, self._api, guest))
