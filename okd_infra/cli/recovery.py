@@ -145,6 +145,9 @@ def reinstall(
     dry_run: DryRunOption = False,
 ) -> None:
     """Delete the cluster, and install a new one on the same helper. Runs pulumi up."""
-    deployment, consent = open_deployment(stack, config_file, cluster), Consent(yes, dry_run)
+    deployment = open_deployment(stack, config_file, cluster)
+    # The name also answers the question about a repair, so that a killed run can be repeated.
+    is_confirmed = (confirm or "").lower() == deployment.access.plan.settings.cluster.name
+    consent = Consent(yes or is_confirmed, dry_run)
     with operation("reinstall", deployment, consent) as (deployment, consent):
         reinstall_operation.reinstall(deployment, confirm, consent)

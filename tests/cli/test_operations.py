@@ -212,6 +212,15 @@ def test_replace_repairs_after_a_killed_update_only_with_consent(lab, user):
     assert not lab.state.get("pending_operations")
 
 
+def test_reinstall_takes_the_right_name_as_consent_to_that_repair(lab, user):
+    lab.interrupt_creation("data-2")
+    user("n")
+    refusal(lab, recovery.reinstall, confirm="another")
+    assert lab.state["pending_operations"]
+    recovery.reinstall(confirm="okd")
+    assert not lab.state.get("pending_operations")
+
+
 def test_replace_first_gives_the_state_a_new_endpoint_which_its_refresh_needs(lab, user, capsys):
     user("n")
     refusal(lab, recovery.replace, "data-1")
