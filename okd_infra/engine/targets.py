@@ -45,8 +45,17 @@ def of_cluster(
                 f"a pending edit would {step['op']} {name_of(dict(step))}\n"
                 "  revert that edit, and run this command again"
             )
-    kept = (step for step in own if deletes_nodes or step["op"] not in _DELETIONS)
+    kept = (s for s in own if deletes_nodes or s["op"] not in _DELETIONS or _is_only_forgotten(s))
     return list(dict.fromkeys(step["urn"] for step in kept))
+
+
+def _is_only_forgotten(step: Step) -> bool:
+    """Whether this deletes a command that has nothing to undo, as those of earlier releases.
+
+    It must be a target. Otherwise the update fails at its end, as the command is a target's child.
+    """
+    old = step["oldState"]
+    return old["type"].startswith("command:") and "delete" not in old.get("inputs", {})
 
 
 def without_steps(urns: Sequence[str], cluster_urn: str, steps: Collection[str]) -> list[str]:

@@ -38,6 +38,15 @@ def test_only_the_clusters_own_and_none_that_would_be_deleted():
     assert found == [each["urn"] for each in OWN]
 
 
+def test_a_command_of_an_earlier_release_is_dropped_unless_that_would_run_something():
+    former, hook = (
+        step("command:remote:Command", name, CLUSTER["urn"], "delete", inputs=inputs)
+        for name, inputs in {"a-recall": {"create": "x"}, "a-drain": {"delete": "x"}}.items()
+    )
+    found = targets.of_cluster([*OWN, former, hook], CLUSTER["urn"])
+    assert (former["urn"] in found, hook["urn"] in found) == (True, False)
+
+
 def test_a_reinstall_may_delete_a_node():
     doomed = vm(NODE, "delete")
     assert doomed["urn"] in targets.of_cluster([*OWN, doomed], CLUSTER["urn"], deletes_nodes=True)
