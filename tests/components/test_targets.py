@@ -11,7 +11,7 @@ STACK = "urn:pulumi:lab::p::pulumi:pulumi:Stack::p-lab"
 def step(kind, name, parent=STACK, op="same", **state):
     above = "" if parent == STACK else parent.split("::")[2] + "$"
     urn = f"urn:pulumi:lab::p::{above}{kind}::{name}"
-    saved = {"urn": urn, "parent": parent, "custom": "okd-infra" not in kind, **state}
+    saved = {"urn": urn, "type": kind, "parent": parent, "custom": "okd-infra" not in kind, **state}
     return {"op": op, "urn": urn, "oldState": saved, "newState": None if op == "delete" else saved}
 
 
