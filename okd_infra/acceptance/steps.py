@@ -25,6 +25,8 @@ _AUTHORIZE = "/oauth/authorize?client_id=openshift-challenging-client&response_t
 _CA_FILE = "acceptance-ca.pem"  # in the helper's home folder
 _UNPROTECT = "state", "unprotect", "--all", "--yes"
 _DELETE_NAMESPACE = "delete", "namespace", NAME, "--ignore-not-found", _TIMEOUT
+_OWN_VOLUME_LABEL = f"okd-infra/{NAME}"
+_AWAIT_VOLUMES = "wait", "--for=delete", "persistentvolumes", "-l", _OWN_VOLUME_LABEL, _TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,9 @@ class Steps:
     def commands_to_destroy(self) -> list[list[str]]:
         """What the user types to remove a cluster that a failed run has left."""
         terminal, settings = self._terminal, self._plan.settings
+        in_cluster = (_DELETE_NAMESPACE, _AWAIT_VOLUMES) if settings.storage else ()
         return [
-            *([terminal.okd_infra("oc", *_DELETE_NAMESPACE)] if settings.storage else []),
+            *(terminal.okd_infra("oc", *words) for words in in_cluster),
             *([terminal.pulumi(*_UNPROTECT)] if settings.finish.nfs else []),
             terminal.pulumi("destroy"),
         ]
@@ -106,7 +109,10 @@ class Steps:
         self._oc("create", "namespace", NAME)
         for name in classes:
             self._create(workload.pvc(name), "name")
-        self._run_jobs(workload.writing(self._data), classes)
+        try:
+            self._run_jobs(workload.writing(self._data), classes)
+        finally:  # a volume that no pod could mount must be deleted too
+            self._mark_own_volumes()
         self._run_jobs(workload.reading(self._data), classes)
         return f"a second pod reads what the first wrote, on {listed(classes)}"
 
@@ -195,30 +201,33 @@ class Steps:
         note = f"; the add-ons' volumes stay, as after any destroy: {listed(kept)}" if kept else ""
         return f"Proxmox shows that {gone} are gone{note}"
 
+    def _provisioned_volumes(self) -> dict[str, bool]:
+        """The names of the CSI drivers' volumes, and whether each is the run's own."""
+        return {
+            each["metadata"]["name"]: each["spec"].get("claimRef", {}).get("namespace") == NAME
+            for each in self._get("persistentvolumes")["items"]
+            if each["spec"].get("storageClassName") in self._plan.settings.storage
+        }
+
+    def _mark_own_volumes(self) -> None:
+        """Makes the run's volumes go with its namespace, even where their class says Retain."""
+        patch = {
+            "metadata": {"labels": {_OWN_VOLUME_LABEL: ""}},
+            "spec": {"persistentVolumeReclaimPolicy": "Delete"},
+        }
+        for name, is_own in self._provisioned_volumes().items():
+            if is_own:
+                self._oc("patch", f"persistentvolume/{name}", "--patch", json.dumps(patch))
+
     def _delete_own_volumes(self) -> set[str]:
         """Has the CSI drivers delete the run's volumes. Returns the names of their other ones."""
-
-        def provisioned() -> dict[str, bool]:
-            classes = self._plan.settings.storage
-            return {
-                each["metadata"]["name"]: each["spec"].get("claimRef", {}).get("namespace") == NAME
-                for each in self._get("persistentvolumes")["items"]
-                if each["spec"].get("storageClassName") in classes
-            }
-
-        volumes = provisioned()
-        own = {name for name, is_own in volumes.items() if is_own}
-        policy = json.dumps({"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
-        for name in sorted(own):  # the class may say Retain
-            self._oc("patch", f"persistentvolume/{name}", "--patch", policy)
         self._oc(*_DELETE_NAMESPACE)
-
-        def are_deleted() -> None:
-            if left := own & provisioned().keys():
-                raise Failed(f"the CSI driver has not deleted {listed(left)}")
-
-        self._eventually(are_deleted)
-        return volumes.keys() - own
+        with suppress(Failed):  # the check below names what is left
+            self._oc(*_AWAIT_VOLUMES)
+        volumes = self._provisioned_volumes()
+        if left := [name for name, is_own in volumes.items() if is_own]:
+            raise Failed(f"the CSI driver has not deleted {listed(left)}")
+        return set(volumes)
 
     def _new_volumes(self) -> set[str]:
         return self._datacenter.volumes() - self._earlier_volumes

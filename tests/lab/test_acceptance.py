@@ -98,15 +98,36 @@ def test_three_nodes_with_no_storage_pass_every_step(tmp_path):
         assert lab.node("control-plane-3").installs == 2
 
 
+def init_with_both_csi_drivers(lab):
+    """Returns the folder that the NAS exports."""
+    lab.serve_addons()
+    (export := lab.network.nas / NAS / "tank/okd").mkdir(parents=True)
+    init(lab, "--shape", "single", "--claims", "proxmox", "--certificates", "private")
+    lab.edit("storage.files", {"nfs": f"{NAS}:/tank/okd", "reclaimPolicy": "Retain"})
+    extras.make_storage_token(lab)
+    extras.follow_fixes(lab, lab.say("doctor", check=False))
+    return export
+
+
+def on_proxmox(lab):
+    storages, hosts = lab.proxmox.storages.values(), lab.proxmox.hosts
+    return [name for storage in storages for host in hosts for name in storage.volumes(host)]
+
+
+def follow_advice(lab, output):
+    """Types the commands that a stopped run has printed, the one for a killed update first."""
+    advice, _, after_a_kill = output.partition("If an update was killed")
+    lines = [*re.findall(r"(?m)^  (.*)", after_a_kill), *re.findall(r"(?m)^  (.*)", advice)]
+    assert "repair" in lines[0]
+    for program, *words in map(shlex.split, lines):
+        type_ = {"okd-infra": lab.say, "pulumi": lab.pulumi}.get(program)
+        type_(*words) if type_ else lab.project.run(program, *words)
+
+
 @pytest.mark.timeout(2400)
 def test_a_single_node_with_both_csi_drivers_leaves_no_volume(tmp_path):
     with Rehearsal("minimal", tmp_path, router_dhcp=True) as lab:
-        lab.serve_addons()
-        (export := lab.network.nas / NAS / "tank/okd").mkdir(parents=True)
-        init(lab, "--shape", "single", "--claims", "proxmox", "--certificates", "private")
-        lab.edit("storage.files", {"nfs": f"{NAS}:/tank/okd", "reclaimPolicy": "Retain"})
-        extras.make_storage_token(lab)
-        extras.follow_fixes(lab, lab.say("doctor", check=False))
+        export = init_with_both_csi_drivers(lab)
         report = run_to_the_end(lab, "install")
         assert outcomes(report) == dict.fromkeys(STEPS.split(), "passed") | {"bootstrap": "skipped"}
         assert lab.node("compute-1").installs == 2
@@ -132,12 +153,20 @@ def test_after_ctrl_c_the_printed_commands_gather_and_destroy(tmp_path):
         assert "okd-helper" in lab.proxmox.vm_names
         assert "stack lab has resources" in start(lab).finish()
 
-        advice, _, after_a_kill = rest.partition("If an update was killed")
-        lines = [*re.findall(r"(?m)^  (.*)", after_a_kill), *re.findall(r"(?m)^  (.*)", advice)]
-        assert "repair" in lines[0]
-        for program, *words in map(shlex.split, lines):
-            type_ = {"okd-infra": lab.say, "pulumi": lab.pulumi}.get(program)
-            type_(*words) if type_ else lab.project.run(program, *words)
+        follow_advice(lab, rest)
         assert (lab.proxmox.vm_names, lab.proxmox.files()) == ([], [])
         assert len(list(lab.project.directory.glob("okd-infra-*.tar.gz"))) == 1
         assert not list(lab.project.directory.glob("okd-acceptance-*.yaml"))
+
+
+def test_after_ctrl_c_the_printed_commands_also_delete_the_runs_volumes(tmp_path):
+    with Rehearsal("minimal", tmp_path, router_dhcp=True) as lab:
+        export = init_with_both_csi_drivers(lab)
+        lab.run_jobs()
+        run = start(lab)
+        run.wait_for("== login:", 1200)
+        os.killpg(run.pid, signal.SIGINT)
+        output = run.finish()
+        assert list(export.iterdir()) and any("-pvc-" in name for name in on_proxmox(lab))
+        follow_advice(lab, output.partition("unfinished at login")[2])
+        assert (lab.proxmox.vm_names, on_proxmox(lab), list(export.iterdir())) == ([], [], [])
