@@ -29,7 +29,7 @@ from okd_infra.preflight import engine
 from okd_infra.remote import ssh
 from okd_infra.remote.access import Access, secrets_from_environment
 from okd_infra.remote.archive import program_digest
-from okd_infra.render import requests
+from okd_infra.render import facts
 from okd_infra.render.credentials import Credentials
 from okd_infra.state.key_material import KeyMaterial
 from okd_infra.state.migrate import keys_from_ssh_key
@@ -180,7 +180,7 @@ class Site:
 
     def _are_volumes_in_use(self, host_key: str) -> bool:
         """Asks the helper whether PVCs use its volumes. With no answer, assumes that they do."""
-        request = protocol.LabRequest(lab=requests.lab(self.plan))
+        request = protocol.LabRequest(lab=facts.lab(self.plan))
         with suppress(UserError), ssh.unpacked(self.access.packed_login(host_key)) as shell:
             return shell.call(protocol.VOLUMES, request)["are_in_use"]
         return True

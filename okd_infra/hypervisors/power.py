@@ -14,7 +14,7 @@ from okd_infra.plan import Machine, Plan
 from okd_infra.remote import etcd, own_machines, planned_stop, traffic
 from okd_infra.remote.access import Access
 from okd_infra.remote.ssh import Unreachable
-from okd_infra.render import requests
+from okd_infra.render import facts
 
 HALT_SECONDS = 600
 _BOOT_SECONDS = 300
@@ -68,7 +68,7 @@ class Power:
         vms = access.hypervisor.vms()
         self._vms = {name: vm for name, vm in vms.items() if vm.is_reachable}
         self._unreachable = {name: vm for name, vm in vms.items() if not vm.is_reachable}
-        self._lab = requests.lab(self._plan)
+        self._lab = facts.lab(self._plan)
         members = self._plan.workers + self._plan.control_plane
         self._members = tuple(node for node in members if node.name not in self._unreachable)
 

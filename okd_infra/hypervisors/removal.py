@@ -10,7 +10,7 @@ from okd_infra.onhelper import protocol
 from okd_infra.plan import Plan, derive
 from okd_infra.remote import ssh
 from okd_infra.remote.access import Access
-from okd_infra.render import requests
+from okd_infra.render import facts
 from okd_infra.state import removals
 from okd_infra.state.record import Record
 from okd_infra.state.removals import RemovedMachine
@@ -50,7 +50,7 @@ def volumes_of_nodes(
 
     The helper checks again before it drains a node.
     """
-    request = protocol.NodesRequest(lab=requests.lab(access.plan), nodes=nodes)
+    request = protocol.NodesRequest(lab=facts.lab(access.plan), nodes=nodes)
     with suppress(UserError), ssh.unpacked(access.packed_login(host_key)) as shell:
         return shell.call(protocol.NODE_VOLUMES, request)
     return None

@@ -20,7 +20,7 @@ from okd_infra.operations.replugging import Replugs
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote import ssh
 from okd_infra.remote.access import Access
-from okd_infra.render import requests
+from okd_infra.render import facts
 from okd_infra.state.resolve import resolve
 
 Area = Literal["helper", "vm", "add-on", "nodes"]
@@ -141,7 +141,7 @@ def _add_addons(drift: Drift, deployment: Deployment, shell: ssh.Shell) -> None:
     applied = deployment.state.requests.get("extras")
     if not (applied and applied["addons"]):
         return
-    lab = requests.lab(deployment.access.plan)
+    lab = facts.lab(deployment.access.plan)
     settings = {addon["name"]: addon["setting"] for addon in applied["addons"]}
     if _is_update_unfinished(deployment):  # it may have removed an add-on
         settings = {}

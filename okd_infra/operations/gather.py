@@ -12,7 +12,7 @@ from okd_infra.onhelper.protocol import GATHER, LabRequest
 from okd_infra.operations import redaction, status_report
 from okd_infra.operations.deployment import Deployment
 from okd_infra.operations.private_files import dated, private_file
-from okd_infra.render import requests
+from okd_infra.render import facts
 
 
 def gather(deployment: Deployment, out: Path | None, doctors_report: str) -> None:
@@ -44,7 +44,7 @@ def _collect(deployment: Deployment) -> dict[str, str]:
     for helper in plan.helpers:
         try:
             with deployment.require_helper().shell(helper) as shell:
-                logs = shell.call(GATHER, LabRequest(lab=requests.lab(plan)))
+                logs = shell.call(GATHER, LabRequest(lab=facts.lab(plan)))
         except UserError as error:
             logs = {"error.txt": str(error)}
         files |= {f"{helper.name}/{name}": text for name, text in logs.items()}

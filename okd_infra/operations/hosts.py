@@ -22,7 +22,7 @@ from okd_infra.operations.hosts_plan import Migration, Moves, Placement
 from okd_infra.plan import Machine
 from okd_infra.remote import planned_stop, traffic
 from okd_infra.remote.ssh import Unreachable
-from okd_infra.render import requests
+from okd_infra.render import facts
 
 _NOT_WANTED = Mobility(obstacle="--no-migrate is given")
 
@@ -32,7 +32,7 @@ class _HostOperation:
 
     def __init__(self, deployment: Deployment, consent: Consent, host: str) -> None:
         self._access, self._plan = deployment.access, deployment.access.plan
-        self._consent, self._host, self._lab = consent, host, requests.lab(self._plan)
+        self._consent, self._host, self._lab = consent, host, facts.lab(self._plan)
         if not (datacenter := self._access.hypervisor.datacenter()):
             raise UserError(
                 "this lab is not on Proxmox VE, so it has no host to drain or resume\n"

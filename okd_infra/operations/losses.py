@@ -7,7 +7,7 @@ from okd_infra.hypervisors.owner_tags import Guest
 from okd_infra.onhelper import protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote.access import Access
-from okd_infra.render import requests
+from okd_infra.render import facts
 from okd_infra.state.change_list import Change, Impact
 
 
@@ -30,7 +30,7 @@ def of_install(plan: Plan, node: Machine) -> Change:
 
 def of_pvcs(access: Access, nodes: Sequence[Machine]) -> list[Change]:
     """Lists the PVCs whose volumes only these nodes can reach."""
-    request = protocol.NodesRequest(lab=requests.lab(access.plan), nodes=[n.name for n in nodes])
+    request = protocol.NodesRequest(lab=facts.lab(access.plan), nodes=[n.name for n in nodes])
     try:
         with access.shell() as shell:
             by_node = shell.call(protocol.NODE_VOLUMES, request)["claims"]

@@ -10,7 +10,7 @@ from okd_infra.operations.deployment import Deployment
 from okd_infra.plan import Machine
 from okd_infra.remote import backup_guard, etcd, own_machines, ssh, traffic
 from okd_infra.remote.access import Access
-from okd_infra.render import requests
+from okd_infra.render import facts
 from okd_infra.state.change_list import Change
 from okd_infra.state.resolve import resolve
 
@@ -97,7 +97,7 @@ def _reinstall_own_machine(deployment: Deployment, node: Machine, consent: Conse
 
 def _refuse_if_kubelet_runs(access: Access, shell: ssh.Shell, node: Machine) -> None:
     """Raises if the kubelet runs. It would keep its Node, so the update would install nothing."""
-    request = protocol.NodesRequest(lab=requests.lab(access.plan), nodes=[node.name])
+    request = protocol.NodesRequest(lab=facts.lab(access.plan), nodes=[node.name])
     if not shell.call(protocol.SILENT_KUBELETS, request):
         fix = "power it off, and run this command again"
         raise UserError(f"{node.name} still runs, and does not answer SSH\n  {fix}")
@@ -190,7 +190,7 @@ def _take_down(access: Access, machine: Machine, consent: Consent) -> None:
         return
     timeout = access.plan.settings.cluster.drain_timeout
     request = protocol.TimedNodesRequest(
-        lab=requests.lab(access.plan), nodes=[machine.name], timeout=timeout
+        lab=facts.lab(access.plan), nodes=[machine.name], timeout=timeout
     )
     with traffic.out_of_load_balancer(access, machine), access.shell() as shell:
         shell.follow(protocol.DRAIN, request)

@@ -20,7 +20,7 @@ from okd_infra.remote import backups, etcd, own_machines, ssh
 from okd_infra.remote.access import Access
 from okd_infra.remote.kubelets import Kubelets
 from okd_infra.remote.restoring import EtcdRestore
-from okd_infra.render import requests
+from okd_infra.render import facts
 from okd_infra.state.record import Record
 
 _RESTART_SECONDS = 60  # the operator restarts the restored member as the others join
@@ -74,7 +74,7 @@ def restore(
             consent.recheck()
             _restore_etcd(deployment, shell, restoring, plan)
             request = protocol.Restored(
-                lab=requests.lab(access.plan), restore=unfinished, redeploys=not is_self_healing
+                lab=facts.lab(access.plan), restore=unfinished, redeploys=not is_self_healing
             )
             shell.follow(protocol.RESTORED, request)
         _finish(deployment, shell, restoring, unfinished)
@@ -221,7 +221,7 @@ def _finish(
 ) -> None:
     """Makes the cluster healthy, starting from one restored etcd member. Safe to run again."""
     plan = deployment.access.plan
-    lab, timeout = requests.lab(plan), plan.settings.cluster.install_timeout
+    lab, timeout = facts.lab(plan), plan.settings.cluster.install_timeout
     [recovery] = [node for node in plan.control_plane if node.name == unfinished["node"]]
     others = [node for node in plan.control_plane if node.name in unfinished["others"]]
     nodes, is_single_node = [recovery, *others, *plan.workers], len(plan.control_plane) == 1

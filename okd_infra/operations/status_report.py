@@ -14,7 +14,7 @@ from okd_infra.operations.drift import Drift
 from okd_infra.operations.table import table
 from okd_infra.plan import Plan
 from okd_infra.remote.access import Access
-from okd_infra.render import requests
+from okd_infra.render import facts
 from okd_infra.render.timers import backup_period
 
 _BACKEND_LABELS = {
@@ -59,7 +59,7 @@ def _of_machines(access: Access, hosts: Callable[[], list[dict[str, Any]]]) -> d
     if str(plan.helpers[0].ip) not in access.host_keys:
         problem = _problem("install", "cluster", "the stack has no helper yet; run pulumi up")
         return status | {"problems": [problem], "notes": notes}
-    lab = requests.lab(plan)
+    lab = facts.lab(plan)
     try:
         with access.shell() as shell:
             observed = shell.call(OBSERVE, LabRequest(lab=lab))

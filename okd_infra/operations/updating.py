@@ -13,7 +13,7 @@ from okd_infra.operations.deployment import Deployment
 from okd_infra.operations.stack_state import StoredVm
 from okd_infra.plan import Machine, Plan
 from okd_infra.remote import ssh
-from okd_infra.render import requests
+from okd_infra.render import facts
 from okd_infra.state.deployed import NewRecord
 from okd_infra.state.record import Record, ReinstallState
 
@@ -71,7 +71,7 @@ def membership(deployment: Deployment, shell: ssh.Shell) -> protocol.Membership:
     plan, vms = deployment.access.plan, deployment.state.vms
     uuids = {m.name: vms[str(m.ip)].uuid if str(m.ip) in vms else "" for m in plan.nodes}
     uuids |= {node.name: plan.install_of(node) for node in plan.existing_nodes}
-    return shell.call(protocol.MEMBERSHIP, protocol.NodeVms(lab=requests.lab(plan), vms=uuids))
+    return shell.call(protocol.MEMBERSHIP, protocol.NodeVms(lab=facts.lab(plan), vms=uuids))
 
 
 def with_new_install(record: Record, existing_node: Machine) -> Record:

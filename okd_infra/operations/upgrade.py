@@ -11,7 +11,7 @@ from okd_infra.operations.consent import Consent
 from okd_infra.operations.deployment import Deployment
 from okd_infra.plan import Plan, mirrors
 from okd_infra.remote.access import Access
-from okd_infra.render import downloads, facts, requests
+from okd_infra.render import downloads, facts
 from okd_infra.state.change_list import Change, Impact
 
 
@@ -30,7 +30,7 @@ def upgrade(
         absent_helpers.require_first(access, "its image cache must learn of the new release")
     wanted = plan.settings.cluster.version
     target = protocol.Target(
-        lab=requests.lab(access.plan),
+        lab=facts.lab(access.plan),
         web=facts.internet_access(plan),
         version=wanted,
         is_forced=is_forced,

@@ -1,15 +1,15 @@
 """Checks for `doctor` that the mirrors hold all that the stack needs, and names what they lack."""
 
-import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
 from okd_infra.findings import Finding, Level, waived
-from okd_infra.onhelper import protocol, release_files
+from okd_infra.onhelper import release_files
 from okd_infra.plan import Plan, mirrors
 from okd_infra.render import downloads, image_set, mirror_files
+from okd_infra.render.credentials import registry_login
 from okd_infra.render.downloads import Download
 from okd_infra.upstream import registry, web
 
@@ -113,22 +113,13 @@ def _images(plan: Plan, pull_secret: str | None) -> Iterator[Finding]:
 
 def _has_any(plan: Plan, pull_secret: str | None, images: Sequence[str]) -> bool:
     for name, reference in map(registry.split, images):
-        login, bundle = _login(pull_secret, name), plan.settings.cluster.trust_bundle
+        login, bundle = registry_login(pull_secret, name), plan.settings.cluster.trust_bundle
         try:
             if registry.Repository(name, login, bundle).manifest(reference):
                 return True
         except registry.Refused:  # as Quay and Harbor answer for a repository that they lack
             return False
     return False
-
-
-def _login(pull_secret: str | None, repository: str) -> str:
-    """The most specific login for a repository."""
-    logins = json.loads(pull_secret)["auths"] if pull_secret else {}
-    scopes = {key.split("://")[-1].rstrip("/"): login for key, login in logins.items()}
-    fitting = [scope for scope in scopes if f"{repository}/".startswith(f"{scope}/")]
-    login = scopes[max(fitting, key=len)].get("auth", "") if fitting else ""
-    return "" if login == protocol.EMPTY_LOGIN else login
 
 
 def _lacks(place: str | None, names: Sequence[str], level: Level, fix: str) -> Finding:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from okd_infra.config import keys
 from okd_infra.config.models import Proxy, Secrets
-from okd_infra.onhelper.protocol import MADE_UP_LOGIN
+from okd_infra.onhelper.protocol import EMPTY_LOGIN, MADE_UP_LOGIN
 from okd_infra.plan import Plan
 from okd_infra.state.key_material import KeyMaterial
 
@@ -45,3 +45,13 @@ class Credentials:
                 }
             )
         return cls(keys.PLACEHOLDER_PUBLIC_KEY, None, _NO_LOGIN, proxy)
+
+
+def registry_login(pull_secret: str | None, repository: str) -> str:
+    """The most specific login for a repository, as a node chooses it. It is in base64, or empty."""
+    logins = json.loads(pull_secret)["auths"] if pull_secret else {}
+    # A key that is a URL counts only if no plain one has the same scope.
+    scopes = {key.split("://")[-1].rstrip("/"): login for key, login in logins.items()} | logins
+    fitting = [scope for scope in scopes if f"{repository}/".startswith(f"{scope}/")]
+    login = scopes[max(fitting, key=len)].get("auth", "") if fitting else ""
+    return "" if login == EMPTY_LOGIN else login

@@ -6,7 +6,6 @@ disk fills. If the cache fails, it serves no manifest, and clients then use the 
 """
 
 import base64
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +14,7 @@ from okd_infra.onhelper import paths
 from okd_infra.plan import Plan
 from okd_infra.plan.mirrors import CACHE_PORT, RELEASE_REGISTRY, cache_address, release_repositories
 from okd_infra.render import certificates
-from okd_infra.render.credentials import Credentials
+from okd_infra.render.credentials import Credentials, registry_login
 from okd_infra.render.files import UNITS, File, Part, Service, as_yaml, template
 
 _REGISTRY = "127.0.0.1:5001"
@@ -97,20 +96,11 @@ def _registry_config(plan: Plan, credentials: Credentials) -> dict[str, Any]:
 
 
 def _login(plan: Plan, credentials: Credentials) -> dict[str, str]:
-    """The pull secret's most specific entry for the release, as a node would choose it."""
-    logins = json.loads(credentials.pull_secret)["auths"]
     repository = f"{RELEASE_REGISTRY}/{release_repositories(plan)[1]}"
-    for scope in (
-        repository,
-        repository.rpartition("/")[0],
-        RELEASE_REGISTRY,
-        f"https://{RELEASE_REGISTRY}",
-    ):
-        if scope in logins:
-            login = base64.b64decode(logins[scope]["auth"]).decode(errors="replace")
-            username, _, password = login.partition(":")
-            return {"username": username, "password": password}
-    return {}
+    if not (login := registry_login(credentials.pull_secret, repository)):
+        return {}
+    username, _, password = base64.b64decode(login).decode(errors="replace").partition(":")
+    return {"username": username, "password": password}
 
 
 def _proxy_environment(credentials: Credentials) -> str:

@@ -5,12 +5,13 @@ from importlib import resources
 
 from okd_infra.distros import Distro
 from okd_infra.onhelper import paths
+from okd_infra.onhelper.protocol import HAPROXY_STATUS_PORT
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import certificates
 from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import UNITS, File, Part, Service, template
 
-_PORTS = (6443, 22623, 80, 443, 9000)
+_PORTS = (6443, 22623, 80, 443, HAPROXY_STATUS_PORT)
 
 
 def parts(plan: Plan, helper: Machine, credentials: Credentials, distro: Distro) -> Iterator[Part]:
@@ -23,8 +24,9 @@ def parts(plan: Plan, helper: Machine, credentials: Credentials, distro: Distro)
     text = template(
         "haproxy.cfg", plan=plan, balances=balances, publish=publish, certificates=paths.PUBLISHED
     )
+    opens = tuple(f"{port}/tcp" for port in ports)
     yield Part(
-        Service("haproxy", "haproxy", listens=(9000,), opens=tuple(f"{p}/tcp" for p in ports)),
+        Service("haproxy", "haproxy", listens=(HAPROXY_STATUS_PORT,), opens=opens),
         (
             File("/etc/haproxy/haproxy.cfg", text, checker=("haproxy", "-c", "-f")),
             *([_initial_certificate(plan, credentials)] if publish else []),

@@ -7,8 +7,7 @@ from okd_infra.onhelper import paths, protocol
 from okd_infra.plan import Machine, Plan
 from okd_infra.render import boot, downloads, helper, installer, nodes
 from okd_infra.render.credentials import Credentials
-from okd_infra.render.facts import internet_access, lab_without_ingress
-from okd_infra.render.facts import lab as lab
+from okd_infra.render.facts import internet_access, lab, lab_without_ingress
 from okd_infra.render.files import File, Part, Service
 from okd_infra.state.facts import frozen_facts
 

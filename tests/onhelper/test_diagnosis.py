@@ -8,12 +8,12 @@ import pytest
 from okd_infra.onhelper import diagnosis, readiness
 from okd_infra.onhelper.cluster import health
 from okd_infra.onhelper.protocol import ClusterView, Observation
-from okd_infra.render import requests
+from okd_infra.render import facts
 from tests.stacks import plan_of
 
 
 def lab_of(changes=""):
-    return requests.lab(plan_of(f"workers.w: {{count: 1, firstIp: 192.168.7.61}}, {changes}"))
+    return facts.lab(plan_of(f"workers.w: {{count: 1, firstIp: 192.168.7.61}}, {changes}"))
 
 
 LAB = lab_of()
@@ -147,7 +147,7 @@ def test_errors_that_are_normal_are_called_so_only_while_they_are():
 
     assert "HTTP 500" in notes(NOTHING)
     assert notes(booted(), w={"ingress-https": "UP"}) == ""
-    assert notes(NOTHING, requests.lab(plan_of())) == ""
+    assert notes(NOTHING, facts.lab(plan_of())) == ""
     assert notes(NOTHING, lab_of("cluster.installer: agent")) == ""
     assert "run no router" in notes(booted(), w={"ingress-https": "DOWN"})
     assert "its work is done" in notes(booted(), bootstrap={"api": "DOWN"})

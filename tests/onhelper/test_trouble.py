@@ -7,11 +7,11 @@ import pytest
 from okd_infra.onhelper import trouble
 from okd_infra.onhelper.cluster import kube, observation
 from okd_infra.onhelper.protocol import ClusterView, Observation, planned
-from okd_infra.render import requests
+from okd_infra.render import facts
 from tests.stacks import plan_of
 
 NOW, HOUR, GIB = 1_800_000_000, 3600, 1024**3
-LAB = requests.lab(plan_of("workers.w: {count: 1, firstIp: 192.168.7.61}"))
+LAB = facts.lab(plan_of("workers.w: {count: 1, firstIp: 192.168.7.61}"))
 READY = {node["name"]: None for node in planned(LAB)}
 ADDRESSES = [node["ip"] for node in planned(LAB)]
 BACKUP = {"name": "b", "made_at": NOW - HOUR, "is_copied": False, "error": None}

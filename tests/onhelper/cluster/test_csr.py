@@ -6,7 +6,7 @@ import re
 import pytest
 
 from okd_infra.onhelper.cluster import approver, csr, kube
-from okd_infra.render import requests
+from okd_infra.render import facts
 from tests.stacks import plan_of
 from tests.testbed import tools
 from tests.testbed.okd.cluster import control_plane
@@ -14,7 +14,7 @@ from tests.testbed.okd.cluster.api import resource
 from tests.testbed.okd.cluster.csr import CLIENT, KIND, SERVING, build
 from tests.testbed.waiting import wait_until
 
-LAB = requests.lab(plan_of("workers.w: {count: 3, firstIp: 192.168.7.61}"))
+LAB = facts.lab(plan_of("workers.w: {count: 3, firstIp: 192.168.7.61}"))
 OWN = ["w-1", "192.168.7.61"]
 READY = "w-3"
 BOOTSTRAPPER, ADMIN = "the bootstrapper", "an administrator"

@@ -14,7 +14,7 @@ from okd_infra.onhelper.cluster import kube, login, volumes
 from okd_infra.onhelper.handlers import credentials, finish, summary
 from okd_infra.onhelper.host import state
 from okd_infra.onhelper.host.system import Failure, digest
-from okd_infra.render import requests
+from okd_infra.render import facts
 from okd_infra.render.finishing import request as finishing_request
 from tests.onhelper.hollow_cluster import HollowCluster
 from tests.stacks import plan_of
@@ -78,7 +78,7 @@ def has_kubeadmin(cluster):
 )
 def test_a_misspelt_field_is_refused(cluster, write):
     with pytest.raises(kube.ApiError, match=r"(identityProvider|spek)\W"):
-        write(kube.await_api(requests.lab(cluster.plan)))
+        write(kube.await_api(facts.lab(cluster.plan)))
 
 
 @pytest.mark.skipif(not definitions.REAL.exists(), reason="needs openshift/api's definitions")
@@ -216,7 +216,7 @@ def as_new_helper(finished):
 def test_a_new_helper_leaves_edits_by_hand_alone_and_removes_the_old_ones_admin(cluster):
     paths.VOLUMES.mkdir(parents=True)
     finish.finish(request_for(admins=["ada"], defaultCatalogs=False))
-    told = summary.summary({"lab": requests.lab(cluster.plan)})
+    told = summary.summary({"lab": facts.lab(cluster.plan)})
     assert told["about"]["version"] == "4.21.0"  # the cluster's word, and not the plan's
     by_hand = {"disableAllDefaultSources": False}
     cluster.api.patch("OperatorHub", "cluster", {"spec": by_hand})
@@ -301,7 +301,7 @@ def test_a_removed_settings_last_value_outlasts_a_restore_and_an_edit_by_hand_st
 
 
 def test_a_cluster_that_is_down_holds_up_no_edit_unless_it_was_restored(cluster, monkeypatch):
-    api = kube.await_api(requests.lab(cluster.plan))
+    api = kube.await_api(facts.lab(cluster.plan))
     monkeypatch.setattr(kube.Api, "answers", lambda _: False)
     monkeypatch.setattr(kube, "_API_WAIT_SECONDS", 0)
     finish.finish(request_for())
@@ -311,7 +311,7 @@ def test_a_cluster_that_is_down_holds_up_no_edit_unless_it_was_restored(cluster,
 
 
 def test_a_backups_consent_to_delete_an_add_ons_data_is_void(cluster):
-    api = kube.await_api(requests.lab(cluster.plan))
+    api = kube.await_api(facts.lab(cluster.plan))
     inventory.ensure_namespace(api)
     inventory.Entry("db", digest="then", deletes_data=True).save(api)
     after_restore.make_safe(api)
@@ -324,7 +324,7 @@ class Volumes:
     def __init__(self, cluster):
         self._api, self.name = cluster.api, "okd-infra-nfs-1"
         self.folder = paths.VOLUMES / self.name
-        self.helpers_api = kube.await_api(requests.lab(cluster.plan))
+        self.helpers_api = kube.await_api(facts.lab(cluster.plan))
 
     def provide(self, *, is_on=True):
         nfs = {"server": "192.168.7.10", "volumes": 1, "is_default": True}
@@ -353,7 +353,7 @@ def nfs(cluster):
         cluster.api.delete(
             "PersistentVolumeClaim", *map(claim["metadata"].get, ("name", "namespace"))
         )
-    wait_until(lambda: not volumes.pvcs(kube.await_api(requests.lab(cluster.plan))), "no claims")
+    wait_until(lambda: not volumes.pvcs(kube.await_api(facts.lab(cluster.plan))), "no claims")
     paths.VOLUMES.mkdir(parents=True)
     made = Volumes(cluster)
     made.provide(is_on=False)

@@ -10,14 +10,14 @@ import pytest
 from okd_infra.onhelper.cluster import kube, owned_nodes
 from okd_infra.onhelper.handlers import kubelets, recovery
 from okd_infra.onhelper.host import state
-from okd_infra.render import requests
+from okd_infra.render import facts
 from tests.stacks import plan_of
 from tests.testbed import tools
 from tests.testbed.okd.cluster import control_plane
 from tests.testbed.okd.cluster.api import resource
 from tests.testbed.okd.node.kubelet import CHASSIS_ID, LEASES
 
-LAB = requests.lab(plan_of("workers.w: {count: 1, firstIp: 192.168.7.61}"))
+LAB = facts.lab(plan_of("workers.w: {count: 1, firstIp: 192.168.7.61}"))
 NODE_VMS = {"lab": LAB, "vms": {"w-1": "new"}}
 
 

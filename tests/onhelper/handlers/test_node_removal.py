@@ -6,7 +6,7 @@ from okd_infra.onhelper.cluster import kube, owned_nodes
 from okd_infra.onhelper.handlers.node_removal import drain_removed, pre_delete
 from okd_infra.onhelper.host import consent, state
 from okd_infra.onhelper.host.system import Failure
-from okd_infra.render import requests
+from okd_infra.render import facts, requests
 from tests.onhelper.hollow_cluster import HollowCluster
 from tests.stacks import plan_of
 from tests.testbed.okd.cluster.api import resource
@@ -50,7 +50,7 @@ def cluster(running, helper):
     with running.as_helper():
         with state.changing() as saved:
             saved.is_installed = True
-        lab = requests.lab(running.plan)
+        lab = facts.lab(running.plan)
         nodes = owned_nodes.by_name(api := kube.client(lab), lab)
         for node in (node for node in lab["nodes"] if node["name"] in nodes):
             owned_nodes.annotate(api, node, nodes[node["name"]], "its-vm", is_joining=False)

@@ -14,7 +14,7 @@ from okd_infra.onhelper.boot import offers
 from okd_infra.onhelper.handlers import credentials, prepare
 from okd_infra.onhelper.host import state
 from okd_infra.onhelper.host.system import Failure, digest
-from okd_infra.render import requests
+from okd_infra.render import facts, requests
 from okd_infra.render.credentials import Credentials
 from tests.render.stacks import authority
 from tests.stacks import plan_of
@@ -330,7 +330,7 @@ def test_a_bundle_or_mirrors_alone_leave_the_systems_cas_in_force(trusted):
 def test_a_node_that_leaves_the_plan_before_it_has_joined_loses_its_offer(run):
     changes = "workers.compute.count: 2"
     run(changes)
-    [leaving] = [n for n in requests.lab(plan_of(changes))["nodes"] if n["name"] == "compute-2"]
+    [leaving] = [n for n in facts.lab(plan_of(changes))["nodes"] if n["name"] == "compute-2"]
     offers.node_script(leaving).unlink()  # as the step before does
     log(f"{MASTER} 200 /ignition/master.ign")
     run("workers.compute.count: 1")

@@ -9,7 +9,7 @@ from okd_infra.onhelper.addons import inventory, nfs_driver, objects, pvcs
 from okd_infra.onhelper.cluster import kube
 from okd_infra.onhelper.handlers import finish
 from okd_infra.onhelper.host.system import Failure
-from okd_infra.render import finishing, requests
+from okd_infra.render import facts, finishing
 from okd_infra.render.addons import nfs, proxmox
 from tests.onhelper.hollow_cluster import HollowCluster
 from tests.stacks import plan_of, settings
@@ -63,7 +63,7 @@ def api(running, helper, monkeypatch):
     monkeypatch.setattr(pvcs, "_SECONDS_PER_HOST", 0.5)
     running.datacenter.storages["local-lvm"].hosts = {"pve3"}
     with running.as_helper():
-        inventory.ensure_namespace(api := kube.await_api(requests.lab(PLAN)))
+        inventory.ensure_namespace(api := kube.await_api(facts.lab(PLAN)))
         yield api
         api.delete(f"{CLASSES}/kept")
 

@@ -13,7 +13,7 @@ from okd_infra.onhelper.cluster import served
 from okd_infra.onhelper.handlers import finish, maintenance, upgrade
 from okd_infra.onhelper.host.downloads import DIRECT
 from okd_infra.onhelper.host.system import Failure
-from okd_infra.render import finishing, requests
+from okd_infra.render import facts, finishing
 from tests.onhelper.hollow_cluster import HollowCluster
 from tests.stacks import plan_of
 from tests.testbed.okd import update_services
@@ -62,7 +62,7 @@ class Offer:
         self.spec = {"upstream": f"{web.url}/graph", "channel": "stable-4.21"}
         cluster.api.patch("ClusterVersion", "version", {"spec": self.spec})
         web.files["/release.txt"] = f"Pull From: {LIST}\n".encode()
-        lab = requests.lab(cluster.plan)
+        lab = facts.lab(cluster.plan)
         self._target = {"lab": lab, "web": DIRECT, "version": NEXT, "cached": {}}
 
     def assess(self, *, is_served=True, is_forced=False):
@@ -99,7 +99,7 @@ def cordon(cluster, name, value=True):
 
 def maintenance_of_all(cluster, timeout=20):
     """The request, with the lease of a kubelet that has started since for each node."""
-    lab, lease = requests.lab(cluster.plan), {"renewTime": "2100-01-01T00:00:00.000000Z"}
+    lab, lease = facts.lab(cluster.plan), {"renewTime": "2100-01-01T00:00:00.000000Z"}
     for name in (names := [node["name"] for node in lab["nodes"]]):
         cluster.api.apply(resource("Lease", name, "kube-node-lease", spec=lease))
     return {"lab": lab, "nodes": names, "timeout": timeout}
