@@ -29,6 +29,7 @@ settings = {
     "cpu": {"cores": 2, "type": "host"},
     "memory": {"dedicated": 2048},
     "agent": {"enabled": True, "wait_for_ip": {"disabled": True}},
+    "cdrom": {"file_id": "none", "interface": "ide2"},
     "disks": [{"interface": "scsi0", "import_from": image.id, "size": 8}],
     "network_devices": [{"bridge": "vmbr0"}],
     "serial_devices": [{}],

@@ -5,6 +5,7 @@ The tests share one helper, and each leaves it running.
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -95,7 +96,7 @@ def test_commands_leak_and_fail_as_the_real_ones_do(lab):
 def test_a_change_of_size_reboots_unless_told_not_to(lab):
     before = len(lab.proxmox.actions("helper"))
     output = up(lab, vm={"memory": {"dedicated": 3072}, "reboot_after_update": False})
-    assert "a reboot is required" in output
+    assert "a reboot is required" not in output  # the bridge hides that warning
     assert lab.proxmox.vm("helper").pending == {"memory": "3072"}
 
     lab.ssh(HELPER, "touch survivor")
@@ -168,6 +169,11 @@ def test_a_replacement_takes_the_old_vm_for_the_new_one_and_then_deletes_it(lab)
     lab.pulumi("up", "--skip-preview", "--refresh")
 
 
+def test_a_vm_that_names_no_cd_drive_asks_for_the_hosts(lab):
+    output = up(lab, vm={"vm_id": 4007, "cdrom": None}, check=False)
+    assert "Permission check failed (/, Sys.Console)" in output
+
+
 def test_a_failed_start_is_finished_next_time(lab):
     lab.proxmox.fail("POST .*/qemu", "lock")
     lab.proxmox.fail("POST .*/start", "task", log=["kvm: out of luck", "QEMU exited with code 1"])
@@ -179,7 +185,7 @@ def test_a_failed_start_is_finished_next_time(lab):
 
 def test_inputs_are_checked_against_the_sdk(lab):
     output = up(lab, vm={"cpu": {"cores": "two"}}, check=False)
-    assert "expected integer" in output
+    assert re.search("cores.*(expected integer|invalid syntax)", output)  # the stand-in, the bridge
 
 
 def test_a_second_lab_runs_beside_it_and_leaves_nothing(lab, tmp_path):

@@ -1,4 +1,7 @@
-"""VmLegacy. Rules: proxmoxtf/resource/vm/vm.go and proxmox/nodes/vms/vms.go."""
+"""VmLegacy. Rules: proxmoxtf/resource/vm/vm.go and proxmox/nodes/vms/vms.go.
+
+It gives no warnings: the bridge hides this resource's unless TF_LOG is set.
+"""
 
 import contextlib
 import functools
@@ -20,6 +23,10 @@ NEEDS_REBOOT = re.compile(
     r"(acpi|agent|bios|bootOrders|cpu|efiDisk|hostpcis|initialization|keyboardLayout|kvmArguments|machine"
     r"|memory|name|operatingSystem|rngs|scsiHardware|serialDevices|smbios|tabletDevice|vga)\b.*"
     r"|disks\[\d+\]\.(aio|cache|discard|iothread|ssd)"
+)
+NO_RESIZE = (
+    "cannot resize disks while the VM is running, "
+    "because automatic reboots are disabled by 'reboot_after_update = false'"
 )
 LONGEST_AGENT_WAIT, LONGEST_POWER_WAIT = 30, 60
 SECONDS = {"s": 1, "m": 60, "h": 3600}
@@ -45,7 +52,8 @@ class Vm(Resource):
         return found
 
     def planned(self, inputs, state):
-        planned = super().planned(inputs, state)
+        # The bridge fills in the provider's default block, so no VM is without a CD drive.
+        planned = super().planned({"cdrom": {}} | inputs, state)
         planned = {key: state[key] for key in ("vmId", "macAddresses") if key in state} | planned
         if isinstance(planned.get("smbios"), dict) and "uuid" in state.get("smbios", {}):
             planned["smbios"] = {"uuid": state["smbios"]["uuid"], **planned["smbios"]}
@@ -135,8 +143,8 @@ class Vm(Resource):
             if any(map(NEEDS_REBOOT.fullmatch, changed)) and self._is_running(vm):
                 if vm["rebootAfterUpdate"]:
                     self._power_off(vm)
-                else:
-                    self._decline_reboot(vm, growth)
+                elif growth:
+                    raise Failure(NO_RESIZE, self._observe(vm))
             self._resize(vm, growth)
             if vm["started"] and not self._is_running(vm):
                 self._start(vm)
@@ -184,13 +192,6 @@ class Vm(Resource):
                 raise Failure(f'timeout while waiting for the state of VM "{vm["vmId"]}"')
             time.sleep(0.2)
 
-    def _decline_reboot(self, vm, growth):
-        disabled = "automatic reboots are disabled by 'reboot_after_update = false'"
-        self.log("WARNING", f"a reboot is required to apply configuration changes, but {disabled}")
-        if growth:
-            message = f"cannot resize disks while the VM is running, because {disabled}"
-            raise Failure(message, self._observe(vm))
-
     def _resize(self, vm, sizes):
         for slot, size in sizes.items():
             request = {"disk": slot, "size": f"{size}G"}
@@ -216,14 +217,12 @@ class Vm(Resource):
                 self._api.call("POST", f"{_path(vm)}/agent/ping")
             except ApiError as error:
                 if error.status == 403:
-                    self.log("WARNING", "error waiting for network interfaces from QEMU agent")
                     return
                 time.sleep(0.5)
             else:
                 return
         if timeout > LONGEST_AGENT_WAIT:
             raise Failure(f"the real provider would wait {agent['timeout']} for a guest agent here")
-        self.log("WARNING", "timeout while waiting for the QEMU agent")
 
 
 @contextlib.contextmanager
