@@ -1,7 +1,8 @@
 """Rotates sshPrivateKey: adds the new key, tests it, and then removes the old one.
 
 `authorize` runs first in an update, for each helper, because all later steps log in with the new
-key. `rotate` is a task of CONVERGE, when every node has joined. Both are safe to run twice.
+key. `rotate` and `rotate_bootstrap` are tasks of CONVERGE, when every node has joined. All are
+safe to run twice.
 """
 
 import os
@@ -13,6 +14,7 @@ from typing import TypedDict
 
 from okd_infra.config.keys import public_half
 from okd_infra.errors import UserError, set_command
+from okd_infra.findings import Finding
 from okd_infra.onhelper import authorized_keys, protocol
 from okd_infra.plan import Machine
 from okd_infra.reconcile.status_line import say
@@ -52,19 +54,16 @@ def authorize(access: Access, helper: Machine, saved_keys: Sequence[str]) -> lis
 
 
 def rotate(access: Access, lab: protocol.Lab, keys: PublicKeys) -> None:
-    """Removes the former keys from the nodes and then from the helpers."""
+    """Removes the former keys from the cluster's nodes and then from the helpers."""
     with_new_key_alone = replace(access, earlier_keys=())
     with with_new_key_alone.shell() as shell:
         _rotate_members(shell, lab, keys, access.plan.settings.cluster.drain_timeout)
-        for node in (node for node in lab["nodes"] if node["role"] == "bootstrap"):
-            with access.shell() as with_any_key:
-                _rotate_bootstrap(shell, with_any_key, ssh.Peer(node["name"], node["ip"]), keys)
     for helper in access.present_helpers:
         with with_new_key_alone.shell(helper) as shell:
             _edit_authorized_keys(
                 shell, None, lambda text: authorized_keys.without_keys(text, keys["former"])
             )
-    say("no machine takes the old key any more")
+    say("the helpers and the cluster's nodes no longer take the old key")
 
 
 def _rotate_members(shell: ssh.Shell, lab: protocol.Lab, keys: PublicKeys, timeout: int) -> None:
@@ -101,20 +100,27 @@ def _await_each(
         time.sleep(1)
 
 
-def _rotate_bootstrap(
-    with_new_key: ssh.Shell, with_any_key: ssh.Shell, node: ssh.Peer, keys: PublicKeys
+def rotate_bootstrap(
+    access: Access, node: ssh.Peer, keys: PublicKeys, warnings: list[Finding]
 ) -> None:
-    """Edits the bootstrap node's keys directly, because no operator manages that node."""
+    """Edits the bootstrap node's keys directly, because no operator manages that node.
+
+    One that does not answer fails nothing: the cluster does not need it, and may be in recovery.
+    """
     key, former = keys["current"], keys["former"]
-    if not with_any_key.reaches(node):
-        raise UserError(
-            f"{node.name} does not answer, so it would keep the old key\n"
-            f"  retire it: {set_command('bootstrap')} false && pulumi up"
+    with access.shell() as with_any_key:
+        if not with_any_key.reaches(node):
+            message = (
+                f"{node.name} does not answer, so it may still take the old key; "
+                f"retire it: {set_command('bootstrap')} false && pulumi up"
+            )
+            warnings.append(Finding("nodes", "warning", message))
+            return
+        _edit_authorized_keys(
+            with_any_key, node, lambda text: authorized_keys.with_key(text, key, former)
         )
-    _edit_authorized_keys(
-        with_any_key, node, lambda text: authorized_keys.with_key(text, key, former)
-    )
-    revoke(with_new_key, node, former)
+    with replace(access, earlier_keys=()).shell() as with_new_key:
+        revoke(with_new_key, node, former)
 
 
 def revoke(shell: ssh.Shell, node: ssh.Peer, keys: Sequence[str]) -> None:

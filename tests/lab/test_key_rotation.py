@@ -8,6 +8,7 @@ import pytest
 from okd_infra.config.keys import new_private_key, public_half
 from tests.lab import released
 from tests.lab.support import Rehearsal
+from tests.testbed.waiting import wait_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.soak]
 COLLEAGUE = public_half(new_private_key())
@@ -45,7 +46,8 @@ def machines_opened_by(lab, key):
 
 def nodes_listing(lab, public_key):
     path = ".ssh/authorized_keys.d/ignition"
-    nodes = (node.name for node in lab.plan.nodes if lab.vm_name(node.name) in lab.proxmox.vm_names)
+    running = {vm.name for vm in lab.proxmox.vms.values() if vm.running}
+    nodes = (node.name for node in lab.plan.nodes if lab.vm_name(node.name) in running)
     return {name for name in nodes if public_key in lab.say("ssh", name, "--", "cat", path)}
 
 
@@ -144,6 +146,31 @@ def test_both_of_two_helpers_take_the_new_key(tmp_path):
         assert machines_opened_by(lab, old) == set()
         everyone = {"helper", "helper-2", "bootstrap", "control-plane-1"}
         assert machines_opened_by(lab, lab.secrets["sshPrivateKey"]) == everyone
+
+
+def test_a_silent_bootstrap_node_holds_up_neither_a_rotation_nor_a_restore(tmp_path):
+    warning = "bootstrap does not answer, so it may still take the old key"
+    with Rehearsal("minimal", tmp_path, {"controlPlane.count": 1}) as lab:
+        lab.up()
+        lab.okd.cluster.spread_etcd()
+        lab.vm("bootstrap").cut_power()
+        old = set_new_key(lab)
+        assert warning in lab.up()
+        assert machines_opened_by(lab, old) == set()
+        lab.say("backup", "--out", "rotated")
+        assert warning in lab.say("restore", "rotated", "--yes")
+
+        lab.vm("bootstrap").start()
+        ssh = "ssh", "bootstrap", "--", "true"
+        wait_until(lambda: not lab.say(*ssh, check=False).returncode, "the node's sshd", 60)
+        assert machines_opened_by(lab, old) == {"bootstrap"}
+        lab.edit("network.ntpServers", ["time.lab.example"])
+        assert warning not in lab.up()
+        assert machines_opened_by(lab, old) == set()
+
+        lab.vm("bootstrap").cut_power()
+        lab.edit("bootstrap", False)
+        assert warning not in lab.up()
 
 
 def test_an_existing_helper_keeps_other_keys_and_the_old_ones_restriction(tmp_path):
