@@ -46,9 +46,14 @@ def machines_opened_by(lab, key):
 
 def nodes_listing(lab, public_key):
     path = ".ssh/authorized_keys.d/ignition"
-    running = {vm.name for vm in lab.proxmox.vms.values() if vm.running}
-    nodes = (node.name for node in lab.plan.nodes if lab.vm_name(node.name) in running)
+    nodes = {node.name for node in lab.plan.nodes if lab.vm_name(node.name) in lab.proxmox.vm_names}
+    if "bootstrap" in nodes and not has_sshd(lab, "bootstrap"):
+        nodes.remove("bootstrap")  # it is off, or was created again after the install and is blank
     return {name for name in nodes if public_key in lab.say("ssh", name, "--", "cat", path)}
+
+
+def has_sshd(lab, node):
+    return "stdio forwarding failed" not in lab.say("ssh", node, "--", "true", check=False)
 
 
 def on_helper(lab, line):
@@ -161,8 +166,7 @@ def test_a_silent_bootstrap_node_holds_up_neither_a_rotation_nor_a_restore(tmp_p
         assert warning in lab.say("restore", "rotated", "--yes")
 
         lab.vm("bootstrap").start()
-        ssh = "ssh", "bootstrap", "--", "true"
-        wait_until(lambda: not lab.say(*ssh, check=False).returncode, "the node's sshd", 60)
+        wait_until(lambda: has_sshd(lab, "bootstrap"), "the node's sshd", 60)
         assert machines_opened_by(lab, old) == {"bootstrap"}
         lab.edit("network.ntpServers", ["time.lab.example"])
         assert warning not in lab.up()
