@@ -19,6 +19,7 @@ from okd_infra.render import (
     alerts,
     facts,
     finishing,
+    installer,
     node_settings,
     nodes,
     requests,
@@ -64,7 +65,7 @@ class Phases:
         helper.configure(known.apply(credentials), aliases=[former])
 
     def add_prepare(self, after: After) -> Step:
-        request = self._site.credentials.apply(lambda given: prepare.request(self._plan, given))
+        request = self._site.credentials.apply(self._prepare_request)
         configured = [helper.configured for helper in self._helpers]
         return self._site.steps.on_workstation(
             f"{self._name}-prepare",
@@ -119,6 +120,14 @@ class Phases:
             return self._plan.has_addons
         saved = self._deployed.requests.get("extras")  # the saved key of the add-ons' request
         return bool(saved and protocol.has_addons(saved))
+
+    def _prepare_request(self, credentials: Credentials) -> prepare.Request:
+        request = prepare.request(self._plan, credentials)
+        # A command reads no folder. Without the saved manifests, the next update would differ.
+        if self._deployed and (saved := self._deployed.requests.get("installer")):
+            boot_files = request["boot_files"]
+            boot_files["inputs"] = installer.with_manifests_of(saved, boot_files["inputs"])
+        return request
 
     def _converge_request(
         self,

@@ -146,6 +146,8 @@ def _requests(steps: Mapping[str, Resource]) -> dict[str, Any]:
         }
     else:
         requests = migrate.applied_requests(saved_request)
+    if prepare := saved_request("prepare"):
+        requests["installer"] = prepare["phase"]["boot_files"]["inputs"]
     if check_hosts := saved_request("check-hosts"):
         request = migrate.latest_plan_request(check_hosts, saved_request)
         requests["begun"] = request.get("begun") or {"access": request["access"]}

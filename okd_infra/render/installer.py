@@ -9,6 +9,7 @@ from okd_infra.render.credentials import Credentials
 from okd_infra.render.files import File, as_yaml
 
 _NIC = "enp6s18"  # The agent installer finds the NIC by its MAC, whatever its real name.
+_MANIFESTS = "openshift/"
 
 
 def files(plan: Plan, credentials: Credentials) -> tuple[File, ...]:
@@ -18,8 +19,14 @@ def files(plan: Plan, credentials: Credentials) -> tuple[File, ...]:
         documents["agent-config.yaml"] = _agent_config(plan)
     return (
         *(File(name, as_yaml(document), 0o600) for name, document in documents.items()),
-        *(File(f"openshift/{name}", text, 0o600) for name, text in manifests.texts(plan).items()),
+        *(File(_MANIFESTS + name, text, 0o600) for name, text in manifests.texts(plan).items()),
     )
+
+
+def with_manifests_of(saved: dict[str, str], inputs: dict[str, str]) -> dict[str, str]:
+    """The input files by path, with the manifests of an earlier request in place of their own."""
+    configs = {path: text for path, text in inputs.items() if not path.startswith(_MANIFESTS)}
+    return configs | {path: text for path, text in saved.items() if path.startswith(_MANIFESTS)}
 
 
 def no_proxy(plan: Plan) -> str:

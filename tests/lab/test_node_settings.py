@@ -71,6 +71,9 @@ def test_each_setting_comes_and_goes_and_a_command_applies_none_that_waits(tmp_p
             lab.say("replace", "compute-1", "--yes")
         assert_on_every_node(lab, login=login, motd="hello")
         assert events == []
+        set_login(lab, "first")
+        lab.say("replace", "compute-1", "--yes")
+        lab.up("--expect-no-changes")
 
         remove_every_setting(lab)
         lab.up()
