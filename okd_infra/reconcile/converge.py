@@ -14,7 +14,7 @@ from okd_infra.reconcile import etcd_members, ha, key_rotation, nics, node_setti
 from okd_infra.reconcile.helper_link import HelperLink
 from okd_infra.reconcile.prepare import UploadedIsos
 from okd_infra.reconcile.session import Session, connected
-from okd_infra.remote import operation_lock, ssh
+from okd_infra.remote import operation_lock
 from okd_infra.remote.access import Access
 
 SNAPSHOT_NAME = "clean-install"
@@ -137,19 +137,18 @@ def _joining_tasks(
 def _node_tasks(
     request: Request, access: Access, helper: HelperLink, attempt: str, warnings: list[Finding]
 ) -> Iterator[Task]:
+    lab = request["install"]["lab"]
     if wanted := request["nics"]:
         vms = [request["install"]["vms"][name] for name in wanted]
         yield Task("bringing up NICs", partial(nics.bring_up, helper.shell, wanted), [wanted, vms])
     if (keys := request["keys"])["former"]:
         # A restore brings the old key back. It also changes `attempt`, so this task runs again.
-        rotate = partial(key_rotation.rotate, access, request["install"]["lab"], keys)
+        rotate = partial(key_rotation.rotate, access, lab, keys)
         yield Task("removing the old SSH key", rotate, [keys, attempt, *access.absent])
-        for node in request["install"]["lab"]["nodes"]:
-            if node["role"] == "bootstrap":
-                # Runs every time, because this node may have been off the last time.
-                peer = ssh.Peer(node["name"], node["ip"])
-                rotate = partial(key_rotation.rotate_bootstrap, access, peer, keys, warnings)
-                yield Task("removing the bootstrap node's old SSH key", rotate)
+        if access.plan.bootstrap:
+            # Runs every time, because this node may have been off the last time.
+            rotate = partial(key_rotation.rotate_bootstrap, access, lab, keys, warnings)
+            yield Task("removing the bootstrap node's old SSH key", rotate)
     if settings := request["node_settings"]:
         # Before the add-ons, whose images may need a new mirror or login.
         yield node_settings.task(settings, helper.shell, attempt, warnings)

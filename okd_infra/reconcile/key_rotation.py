@@ -60,10 +60,9 @@ def rotate(access: Access, lab: protocol.Lab, keys: PublicKeys) -> None:
         _rotate_members(shell, lab, keys, access.plan.settings.cluster.drain_timeout)
     for helper in access.present_helpers:
         with with_new_key_alone.shell(helper) as shell:
-            _edit_authorized_keys(
-                shell, None, lambda text: authorized_keys.without_keys(text, keys["former"])
-            )
-    say("the helpers and the cluster's nodes no longer take the old key")
+            _remove_keys(shell, None, keys["former"])
+    helpers = " and ".join(helper.name for helper in access.present_helpers)
+    say(f"removed the old key from the cluster's nodes, and from {helpers}")
 
 
 def _rotate_members(shell: ssh.Shell, lab: protocol.Lab, keys: PublicKeys, timeout: int) -> None:
@@ -101,30 +100,44 @@ def _await_each(
 
 
 def rotate_bootstrap(
-    access: Access, node: ssh.Peer, keys: PublicKeys, warnings: list[Finding]
+    access: Access, lab: protocol.Lab, keys: PublicKeys, warnings: list[Finding]
 ) -> None:
-    """Edits the bootstrap node's keys directly, because no operator manages that node.
-
-    One that does not answer fails nothing: the cluster does not need it, and may be in recovery.
-    """
+    """Edits the bootstrap node's keys directly, because no operator manages that node."""
     key, former = keys["current"], keys["former"]
     with access.shell() as with_any_key:
-        if not with_any_key.reaches(node):
-            message = (
-                f"{node.name} does not answer, so it may still take the old key; "
-                f"retire it: {set_command('bootstrap')} false && pulumi up"
-            )
-            warnings.append(Finding("nodes", "warning", message))
+        if not (node := _answering_bootstrap(with_any_key, lab, warnings)):
             return
         _edit_authorized_keys(
             with_any_key, node, lambda text: authorized_keys.with_key(text, key, former)
         )
     with replace(access, earlier_keys=()).shell() as with_new_key:
-        revoke(with_new_key, node, former)
+        _remove_keys(with_new_key, node, former)
 
 
-def revoke(shell: ssh.Shell, node: ssh.Peer, keys: Sequence[str]) -> None:
-    """Removes keys from the bootstrap node."""
+def revoke_on_bootstrap(
+    shell: ssh.Shell, lab: protocol.Lab, keys: Sequence[str], warnings: list[Finding]
+) -> None:
+    if keys and (node := _answering_bootstrap(shell, lab, warnings)):
+        _remove_keys(shell, node, keys)
+
+
+def _answering_bootstrap(
+    shell: ssh.Shell, lab: protocol.Lab, warnings: list[Finding]
+) -> ssh.Peer | None:
+    """A silent one is only a warning: the cluster does not need it, and may be in recovery."""
+    for node in lab["nodes"]:
+        if node["role"] == "bootstrap":
+            if shell.reaches(peer := ssh.Peer(node["name"], node["ip"])):
+                return peer
+            message = (
+                f"{peer.name} does not answer, so it may still take an old key; "
+                f"retire it: {set_command('bootstrap')} false && pulumi up"
+            )
+            warnings.append(Finding("nodes", "warning", message))
+    return None
+
+
+def _remove_keys(shell: ssh.Shell, node: ssh.Peer | None, keys: Sequence[str]) -> None:
     _edit_authorized_keys(shell, node, lambda text: authorized_keys.without_keys(text, keys))
 
 

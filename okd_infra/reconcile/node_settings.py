@@ -16,7 +16,8 @@ def task(
 
     def apply() -> protocol.NodeOutcome:
         outcome = shell.follow(protocol.UPDATE_NODE_SETTINGS, request)
-        texts = [*outcome["warnings"], *_revoke_on_bootstrap(shell, request, outcome)]
+        key_rotation.revoke_on_bootstrap(shell, request["lab"], outcome["revoked_keys"], warnings)
+        texts = list(outcome["warnings"])
         if settings := dict.fromkeys(each["setting"] for each in outcome["waiting"]):
             texts.append(
                 f"the cluster does not have {', '.join(settings)} as the stack file does, and "
@@ -29,15 +30,3 @@ def task(
     # A restore brings older settings back. It also changes `attempt`, so this task runs again.
     inputs = [request["parts"], request["manifests"], request["named"], attempt]
     return Task(NAME, apply, None if request["named"] == [] else inputs)
-
-
-def _revoke_on_bootstrap(
-    shell: ssh.Shell, request: protocol.NodeSettings, outcome: protocol.NodeOutcome
-) -> list[str]:
-    """No operator manages the bootstrap node. Returns a warning if it does not answer."""
-    for node in request["lab"]["nodes"]:
-        if node["role"] == "bootstrap" and outcome["revoked_keys"]:
-            if not shell.reaches(peer := ssh.Peer(node["name"], node["ip"])):
-                return [f"{peer.name} does not answer, and keeps its keys; set bootstrap to false"]
-            key_rotation.revoke(shell, peer, outcome["revoked_keys"])
-    return []

@@ -154,7 +154,7 @@ def test_both_of_two_helpers_take_the_new_key(tmp_path):
 
 
 def test_a_silent_bootstrap_node_holds_up_neither_a_rotation_nor_a_restore(tmp_path):
-    warning = "bootstrap does not answer, so it may still take the old key"
+    warning = "bootstrap does not answer, so it may still take an old key"
     with Rehearsal("minimal", tmp_path, {"controlPlane.count": 1}) as lab:
         lab.up()
         lab.okd.cluster.spread_etcd()
