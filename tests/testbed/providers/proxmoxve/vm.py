@@ -25,8 +25,8 @@ NEEDS_REBOOT = re.compile(
     r"|disks\[\d+\]\.(aio|cache|discard|iothread|ssd)"
 )
 NO_RESIZE = (
-    "cannot resize disks while the VM is running, "
-    "because automatic reboots are disabled by 'reboot_after_update = false'"
+    "cannot resize disks while the VM is running because this change requires the VM to be "
+    "powered off, but automatic power-offs/reboots are disabled by 'reboot_after_update = false'"
 )
 LONGEST_AGENT_WAIT, LONGEST_POWER_WAIT = 30, 60
 SECONDS = {"s": 1, "m": 60, "h": 3600}
