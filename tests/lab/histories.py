@@ -49,6 +49,7 @@ class History:
         self._kubeconfig = lab.outputs()["kubeconfig"]
         self._witnesses = {}  # by VM name: a pod that only a drain removes
         self._faults, self._disk_gib = [], 120
+        self._helper_sizes = set()  # in GiB, that edits have given its disk
         self._doomed, self._clusters = set(), 1  # VMs that an operation may delete
         self._old_key = None  # while a new one waits
         self._login = self._motd = None  # as every node must have them
@@ -219,6 +220,7 @@ class History:
 
     def change_image_cache(self):
         self._edit("helper.imageCache", not self.lab.plan.settings.helper.image_cache)
+        self._helper_sizes.add(self.lab.plan.helpers[0].disk_gib)
 
     def change_proxy(self):
         self._edit("cluster.proxy", self._other_proxy())
@@ -326,7 +328,9 @@ class History:
             vm = lab.vm(machine.name)
             assert vm.running, machine.name
             assert vm.next_config["cores"] == str(machine.cores), machine.name
-            assert f"size={machine.disk_gib}G" in vm.config["scsi0"], machine.name
+            # A disk cannot shrink, so the helper's stays as large as the image cache made it.
+            sizes = {machine.disk_gib, *(self._helper_sizes if machine.role == "helper" else ())}
+            assert int(re.search(r"size=(\d+)G", vm.config["scsi0"])[1]) in sizes, machine.name
 
         def nodes():
             return {
