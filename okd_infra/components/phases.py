@@ -79,6 +79,7 @@ class Phases:
         site = self._site
         uuids = {name: node.instance for name, node in okd_nodes.items()}
         known = pulumi.Output.all(
+            earlier_phases_done=[phase.is_done for phase in self.before_converge(prepared)],
             vms=pulumi.Output.all(**uuids),
             tokens=[node.token for node in okd_nodes.values()],
             resize=site.cluster_ownership.resize(uuids),
@@ -131,6 +132,7 @@ class Phases:
 
     def _converge_request(
         self,
+        earlier_phases_done: list[bool],
         vms: dict[str, str],
         tokens: list[str],
         resize: Any,
@@ -150,6 +152,7 @@ class Phases:
             with_cas = replace(plan, proxmox_cas=proxmox_ca_pem)
             addons = addon_requests.request(with_cas, secrets, material.private_ca_seed)
         return converge.Request(
+            has_earlier_phases_run=all(earlier_phases_done),
             resize=resize,
             isos=requests.reissue(plan, vms) if plan.settings.cluster.boot == "iso" else None,
             uploaded_isos=uploaded_isos,

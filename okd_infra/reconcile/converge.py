@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypedDict
 
 from okd_infra.engine.last_result import last_result
+from okd_infra.errors import UserError
 from okd_infra.findings import Finding, as_text
 from okd_infra.hypervisors import isos
 from okd_infra.onhelper import protocol
@@ -28,6 +29,7 @@ _SNAPSHOT = "taking the snapshot"
 class Request(TypedDict):
     """The input of CONVERGE. A field is None if this lab does not need that task."""
 
+    has_earlier_phases_run: bool  # False if --target has left one out
     resize: dict[str, Any] | None
     isos: protocol.Reissue | None
     uploaded_isos: UploadedIsos | None
@@ -43,6 +45,12 @@ class Request(TypedDict):
 
 
 def run(session: Session, request: Request) -> object:
+    if not request["has_earlier_phases_run"]:
+        # It would delete the Node of a leaving worker, for one, that CONFIGURE has not drained.
+        raise UserError(
+            "--target has left out steps that must run before this one\n"
+            "  run pulumi up without --target"
+        )
     with connected(session) as (access, helper):
         # Asked again here, because an edit of an add-on's files runs only this step.
         others.refuse_during_operation(operation_lock.other_holder_on(helper.shell))

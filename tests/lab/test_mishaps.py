@@ -76,6 +76,29 @@ def test_a_worker_whose_drain_is_blocked_stays_whatever_the_flags(lab):
     lab.okd.api.delete("PodDisruptionBudget", "database", "default")
 
 
+def test_a_target_that_skips_the_drain_deletes_no_node(lab):
+    before = lab.okd.api.get("Node", "compute-2")["metadata"]["uid"]
+    with lab.no_vm_touched(), lab.edited({"workers.compute.count": 1}):
+        output = lab.failed_up("--target", lab.urn("cluster-converge"))
+        assert "run pulumi up without --target" in output
+    lab.mend_old_engines_state()
+    lab.up()
+    assert lab.okd.api.get("Node", "compute-2")["metadata"]["uid"] == before
+
+
+def test_a_worker_comes_back_if_its_removal_is_cancelled_after_its_node_has_gone(lab):
+    (folder := lab.project.directory / "refused").mkdir()
+    (folder / "map.yaml").write_text(
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: map, namespace: default}, typo: 1}"
+    )
+    with lab.no_vm_touched():
+        with lab.edited({"workers.compute.count": 1, "addons": {"own": {"manifests": "refused"}}}):
+            assert "deleted the Node compute-2" in lab.failed_up()
+        lab.up()
+    assert "compute-2" in lab.ready_nodes()
+    lab.assert_converged()
+
+
 def test_a_worker_whose_update_was_killed_cannot_be_moved(lab):
     with lab.edited({"workers.brief": {"count": 1, "firstIp": "192.168.40.81"}}):
         with lab.okd.hold("join") as hold:

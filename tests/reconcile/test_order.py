@@ -24,6 +24,7 @@ def converge_tasks(changes=None, former_keys=()):
     plan = plan_of(changes)
     vms = defaultdict(str)
     request = converge.Request(
+        has_earlier_phases_run=True,
         resize={"vms": {}},
         isos=requests.reissue(plan, vms) if plan.settings.cluster.boot == "iso" else None,
         uploaded_isos=None,

@@ -116,6 +116,8 @@ def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[
     replaced = owned_nodes.stale(api, request["lab"], nodes, _vms(request))
     decision = decide(request, saved, cluster, nodes, replaced)
     for name in sorted(decision.obsolete):
+        if name not in replaced and (removed_vm := owned_nodes.vm_of(nodes[name])):
+            owned_nodes.note_removal(name, removed_vm)
         if not owned_nodes.delete_unchanged(api, nodes[name]):
             return False
         say(f"deleted the Node {name}")

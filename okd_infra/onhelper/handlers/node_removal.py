@@ -93,6 +93,7 @@ def pre_delete(deletion: Deletion) -> None:
         saved.converged_digest = ""
     drain.drain(api, [node], drain.REMOVAL, request["timeout"])
     if owned_nodes.vm_of(node) is None:  # unannotated, so no later update would delete it
+        owned_nodes.note_removal(name, request["vm"])
         api.delete(owned_nodes.path(node))
 
 

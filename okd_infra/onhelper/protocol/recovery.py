@@ -17,6 +17,7 @@ class Membership(TypedDict):
     about: ClusterInfo | None
     blank: list[str]  # nodes whose VM has never joined
     joining: list[str]
+    returning: list[str]  # workers whose removal was cancelled after their Node was deleted
     unguarded_for: str | None  # why the quorum guard is off: node names, or a snapshot's checksum
 
 
