@@ -35,7 +35,7 @@ def remove_replaced(shell: ssh.Shell, node_vms: protocol.NodeVms) -> bool:
         nodes = [node for node in _peers(lab["nodes"]) if node.name in names]
         Kubelets(shell, lab, nodes, say).replace_foreign_nodes()
     returning = [node for node in _peers(lab["nodes"]) if node.name in membership["returning"]]
-    Kubelets(shell, lab, returning, say).restart()
+    Kubelets(shell, lab, returning, say).register_again()
     return bool(without_member or membership["unguarded_for"])
 
 

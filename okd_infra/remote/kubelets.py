@@ -23,6 +23,12 @@ class Kubelets:
         for node in self._nodes:
             self._restart(node)
 
+    def register_again(self) -> None:
+        """Has each kubelet register its Node, and file the serving CSR that a new Node awaits."""
+        for node in filter(self._shell.reaches, self._nodes):
+            self._say(f"restarting the kubelet of {node.name}, whose Node was deleted")
+            self._restart_without(node, "kubelet-server-*.pem")
+
     def replace_foreign_nodes(self) -> None:
         """Gives a new Node to each machine whose Node was registered by an earlier install.
 
@@ -79,12 +85,15 @@ class Kubelets:
         names = []
         for node in filter(self._shell.reaches, nodes):
             self._say(f"the kubelet of {node.name} renews no lease: removing its certificates")
-            words = ["sudo", "find", "/var/lib/kubelet/pki", "-name", "*.pem", "-delete"]
-            self._shell.run(words, node=node)
-            self._restart(node)
+            self._restart_without(node, "*.pem")
             names.append(node.name)
         self._renewed.update(names)
         return names
+
+    def _restart_without(self, node: Host, certificates: str) -> None:
+        words = ["sudo", "find", "/var/lib/kubelet/pki", "-name", certificates, "-delete"]
+        self._shell.run(words, node=node)
+        self._restart(node)
 
     def _chassis_id(self, node: Host) -> str | None:
         """The node's OVN chassis id, or None if it cannot be read."""

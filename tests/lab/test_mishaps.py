@@ -94,8 +94,11 @@ def test_a_worker_comes_back_if_its_removal_is_cancelled_after_its_node_has_gone
     with lab.no_vm_touched():
         with lab.edited({"workers.compute.count": 1, "addons": {"own": {"manifests": "refused"}}}):
             assert "deleted the Node compute-2" in lab.failed_up()
+        requests = len(lab.okd.api.list("CertificateSigningRequest"))
         lab.up()
     assert "compute-2" in lab.ready_nodes()
+    # Without a serving CSR of the new Node, the update would wait ten minutes for one.
+    assert len(lab.okd.api.list("CertificateSigningRequest")) == requests + 1
     lab.assert_converged()
 
 
