@@ -73,6 +73,9 @@ def test_single_node_boots_an_iso_behind_a_jump_host_and_later_gains_a_worker(tm
 
 def test_compact_ha_survives_the_loss_of_either_helper_and_of_haproxy(tmp_path):
     with Rehearsal("compact-ha", tmp_path) as lab:
+        # The second helper's id is checked while the first one's VM is only half made.
+        lab.proxmox.hold_task("download", "pve2", until=lambda: lab.proxmox.vms)
+        lab.proxmox.hold_task("qmcreate", "pve1", until=lambda: len(lab.proxmox.vms) > 1)
         lab.up()
         lab.assert_converged()
         assert {lab.vm(name).host for name in ("helper", "helper-2")} == {"pve1", "pve2"}

@@ -58,7 +58,7 @@ class ProxmoxOwnership(Ownership):
         self._factory = _FACTORIES.setdefault(
             component_vms.lab, vms.Factory(component_vms.lab, login)
         )
-        self._rechecks: dict[frozenset[pulumi.Resource], asyncio.Future[None]] = {}
+        self._rechecks: dict[str, asyncio.Future[None]] = {}
         super().__init__(component_vms)
 
     def helper(
@@ -256,13 +256,18 @@ class ProxmoxOwnership(Ownership):
     ) -> pulumi.Output[str]:
         """Returns the VM's description, delayed until its id has been checked again.
 
-        That check runs when everything in `after` is done, just before the VM is created.
+        That check runs when everything in `after` is done, just before the VM is created. The
+        nodes are created together and share one check. Each helper has its own, because a VM that
+        is still being created has no owner tag yet, and would count as foreign.
         """
-        if (key := frozenset(after)) not in self._rechecks:
-            self._rechecks[key] = asyncio.ensure_future(self._recheck_ids(after))
+        if machine.name not in self._rechecks:
+            nodes = [each for each in self._machines if each.role != "helper"]
+            group = nodes if machine.role != "helper" else [machine]
+            recheck = asyncio.ensure_future(self._recheck_ids(group, after))
+            self._rechecks |= {each.name: recheck for each in group}
         ids = pulumi.Output.all(self.id, owner_id_of(self._provider) if self._provider else "")
         description = ids.apply(lambda known: self._description(machine, *known))
-        return delayed_until(self._rechecks[key], description)
+        return delayed_until(self._rechecks[machine.name], description)
 
     def _add_guard(
         self, name: str, machine: Machine, vm: vms.Vm, parent: pulumi.Resource
@@ -348,9 +353,11 @@ class ProxmoxOwnership(Ownership):
         if found := await self._steps.ask(storage_access.excess_rights, self._plan, driver, new):
             raise pulumi.RunError(as_text(found))
 
-    async def _recheck_ids(self, after: Sequence[pulumi.Resource]) -> None:
+    async def _recheck_ids(
+        self, machines: Sequence[Machine], after: Sequence[pulumi.Resource]
+    ) -> None:
         guests = await self._checked
-        absent = [machine for machine in self._machines if machine.vm_id not in guests]
+        absent = [machine for machine in machines if machine.vm_id not in guests]
         if absent and not pulumi.runtime.is_dry_run():
             for resource in after:
                 await internals.value_of(resource.urn)

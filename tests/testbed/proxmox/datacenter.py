@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from ..site import authority, web
 from ..site.network import Network
 from ..stack_file import StackFile
+from ..waiting import wait_until
 from . import console, host_power
 from .access import Token
 from .boot import IdleMachine
@@ -100,7 +101,7 @@ class Proxmox:
         self.requests = []  # such as "GET /version"
         self.lock = threading.RLock()
         self._faults = []
-        self._races = {}
+        self._races, self._held_tasks = {}, {}
         self._listen(stack.get("proxmox.endpoint"))
 
     def __enter__(self):
@@ -202,6 +203,10 @@ class Proxmox:
         """Have somebody else `act` once, when a request that matches has come and is not served."""
         self._races[request] = act
 
+    def hold_task(self, kind, host, until):
+        """The next task of that kind on that host, such as a `download`, takes until then."""
+        self._held_tasks[kind, host] = until
+
     def clear_faults(self):
         self._faults.clear()
 
@@ -248,6 +253,10 @@ class Proxmox:
                     fault.times -= 1
                     return fault
         return None
+
+    def wait_if_held(self, kind, host):
+        if is_over := self._held_tasks.pop((kind, host), None):
+            wait_until(is_over, f"the end of the hold on {kind}", 60)
 
     def record(self, vm, action, detail):
         self.journal.append(event := Event(vm.id, vm.name, action, detail))

@@ -103,6 +103,7 @@ class Call:
             try:
                 if self.fault:
                     self.suffer_fault(log)
+                self.proxmox.wait_if_held(kind, self.host.name)
                 work(log)
             except Refusal:
                 undo()
