@@ -89,7 +89,6 @@ class Cluster(pulumi.ComponentResource):
             name,
             self.site,
             self.helpers,
-            phases.before_converge(prepared),
             converged,
             is_run_by_command=deployed is not None,
         )

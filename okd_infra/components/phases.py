@@ -79,7 +79,7 @@ class Phases:
         site = self._site
         uuids = {name: node.instance for name, node in okd_nodes.items()}
         known = pulumi.Output.all(
-            earlier_phases_done=[phase.is_done for phase in self.before_converge(prepared)],
+            earlier_phases_done=[phase.is_done for phase in self._before_converge(prepared)],
             vms=pulumi.Output.all(**uuids),
             tokens=[node.token for node in okd_nodes.values()],
             resize=site.cluster_ownership.resize(uuids),
@@ -109,7 +109,7 @@ class Phases:
         self._unprotect_former_last_step(step)
         return step
 
-    def before_converge(self, prepared: Step) -> list[Step]:
+    def _before_converge(self, prepared: Step) -> list[Step]:
         """The phases that this update must run before CONVERGE. PREPARE needs the first helper."""
         configured = [helper.configured for helper in self._present]
         return [*configured, prepared] if self._helpers[0] in self._present else configured

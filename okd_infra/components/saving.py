@@ -19,7 +19,6 @@ def save_record(
     name: str,
     site: Site,
     helpers: Sequence[HelperNode],
-    earlier_phases: Sequence[Step],
     converged: Step,
     *,
     is_run_by_command: bool,
@@ -30,7 +29,7 @@ def save_record(
     before = saved.text() if saved else None
 
     def text(known: dict[str, Any]) -> str | None:
-        if not (all(known["done"]) and "summary" in known["converged"]):
+        if not (known["is_done"] and "summary" in known["converged"]):
             if not earlier:
                 return before
             sizes = _disk_sizes([known["converged"], *known["checked"]])
@@ -54,9 +53,8 @@ def save_record(
         record = replace(record, update_id=known["converged"]["update_id"])
         return (record.with_folders_of(earlier) if earlier and is_run_by_command else record).text()
 
-    phases = [*earlier_phases, converged]
     results = pulumi.Output.all(
-        done=[phase.is_done for phase in phases],
+        is_done=converged.is_done,  # it does not run without the earlier phases
         converged=converged.result,
         checked=[helper.checked.result for helper in helpers],
         helper=helpers[0].instance,
