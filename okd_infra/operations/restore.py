@@ -228,7 +228,7 @@ def _finish(
     shell.login_seconds = _LOGIN_SECONDS
     kubelets = Kubelets(shell, lab, nodes, print)
     kubelets.restart()
-    kubelets.replace_foreign_nodes()
+    kubelets.mend_registrations(updating.node_vms(deployment))
     kubelets.renew_certificates(timeout)
     restoring.start_keepalived(others)
     with kubelets.watched():

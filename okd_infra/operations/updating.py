@@ -66,12 +66,17 @@ def delete_vms(deployment: Deployment, to_delete: Iterable[Guest]) -> None:
         deployment.access.hypervisor.destroy(guest)
 
 
-def membership(deployment: Deployment, shell: ssh.Shell) -> protocol.Membership:
-    """Asks the helper which nodes are blank or still joining, and whether the API answers."""
+def node_vms(deployment: Deployment) -> dict[str, str]:
+    """Returns the UUID of each node's VM, or "" if it has none. An own machine has its install."""
     plan, vms = deployment.access.plan, deployment.state.vms
     uuids = {m.name: vms[str(m.ip)].uuid if str(m.ip) in vms else "" for m in plan.nodes}
-    uuids |= {node.name: plan.install_of(node) for node in plan.existing_nodes}
-    return shell.call(protocol.MEMBERSHIP, protocol.NodeVms(lab=facts.lab(plan), vms=uuids))
+    return uuids | {node.name: plan.install_of(node) for node in plan.existing_nodes}
+
+
+def membership(deployment: Deployment, shell: ssh.Shell) -> protocol.Membership:
+    """Asks the helper which nodes are blank or still joining, and whether the API answers."""
+    lab = facts.lab(deployment.access.plan)
+    return shell.call(protocol.MEMBERSHIP, protocol.NodeVms(lab=lab, vms=node_vms(deployment)))
 
 
 def with_new_install(record: Record, existing_node: Machine) -> Record:

@@ -46,7 +46,7 @@ class Request(TypedDict):
 
 def run(session: Session, request: Request) -> object:
     if not request["has_earlier_phases_run"]:
-        # It would delete the Node of a leaving worker, for one, that CONFIGURE has not drained.
+        # CONFIGURE drains a leaving worker. Without that, this phase would delete a busy Node.
         raise UserError(
             "--target has left out steps that must run before this one\n"
             "  run pulumi up without --target"

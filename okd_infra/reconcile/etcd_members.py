@@ -17,7 +17,6 @@ _ELECTION_SECONDS = 30
 def remove_replaced(shell: ssh.Shell, node_vms: protocol.NodeVms) -> bool:
     """Deletes the Nodes of replaced machines, and lets the etcd operator add members.
 
-    A worker whose removal was cancelled registers its Node again.
     Returns whether the quorum guard is off. `await_quorum` turns it on again.
     """
     lab = node_vms["lab"]
@@ -33,9 +32,7 @@ def remove_replaced(shell: ssh.Shell, node_vms: protocol.NodeVms) -> bool:
         for name in shell.call(protocol.DELETE_STALE_NODES, node_vms):
             say(f"deleted the Node {name}")
         nodes = [node for node in _peers(lab["nodes"]) if node.name in names]
-        Kubelets(shell, lab, nodes, say).replace_foreign_nodes()
-    returning = [node for node in _peers(lab["nodes"]) if node.name in membership["returning"]]
-    Kubelets(shell, lab, returning, say).register_again()
+        Kubelets(shell, lab, nodes, say).mend_registrations(node_vms["vms"])
     return bool(without_member or membership["unguarded_for"])
 
 

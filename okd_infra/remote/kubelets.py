@@ -23,28 +23,24 @@ class Kubelets:
         for node in self._nodes:
             self._restart(node)
 
-    def register_again(self) -> None:
-        """Has each kubelet register its Node, and file the serving CSR that a new Node awaits."""
-        for node in filter(self._shell.reaches, self._nodes):
-            self._say(f"restarting the kubelet of {node.name}, whose Node was deleted")
-            self._restart_without(node, "kubelet-server-*.pem")
+    def mend_registrations(self, vms: dict[str, str]) -> None:
+        """Gives a new Node to each machine whose own we deleted, or that has a foreign one.
 
-    def replace_foreign_nodes(self) -> None:
-        """Gives a new Node to each machine whose Node was registered by an earlier install.
-
-        OVN-Kubernetes does not let a Node's chassis id change, so with the old Node the machine's
-        pods get no network.
+        A foreign Node was registered by an earlier install. OVN-Kubernetes does not let a Node's
+        chassis id change, so with that Node the machine's pods get no network.
         """
-        found = self._shell.call(protocol.REGISTRATIONS, protocol.LabRequest(lab=self._lab))
+        found = self._shell.call(protocol.REGISTRATIONS, protocol.NodeVms(lab=self._lab, vms=vms))
         for node in self._nodes:
             registered = found["chassis_ids"].get(node.name)
             if registered and self._chassis_id(node) not in (None, registered):
-                request = protocol.DeleteNode(lab=self._lab, name=node.name, chassis_id=registered)
+                request = protocol.DeleteNode(
+                    lab=self._lab, name=node.name, vm=vms[node.name], chassis_id=registered
+                )
                 self._shell.call(protocol.DELETE_FOREIGN_NODE, request)
                 self._say(f"deleted the Node {node.name}, which an earlier machine had registered")
-                self._restart(node)
+                self._register_again(node)
             elif node.name in found["unregistered"]:
-                self._restart(node)
+                self._register_again(node)
 
     def renew_certificates(self, timeout: int) -> None:
         """Gets new certificates for the kubelets that the API refuses, and waits for them."""
@@ -85,15 +81,22 @@ class Kubelets:
         names = []
         for node in filter(self._shell.reaches, nodes):
             self._say(f"the kubelet of {node.name} renews no lease: removing its certificates")
-            self._restart_without(node, "*.pem")
+            self._delete_certificates(node, "*.pem")
+            self._restart(node)
             names.append(node.name)
         self._renewed.update(names)
         return names
 
-    def _restart_without(self, node: Host, certificates: str) -> None:
-        words = ["sudo", "find", "/var/lib/kubelet/pki", "-name", certificates, "-delete"]
-        self._shell.run(words, node=node)
+    def _register_again(self, node: Host) -> None:
+        """An update waits for a new Node's serving CSR. A kubelet with a certificate files none."""
+        self._say(f"restarting the kubelet of {node.name}, so that it registers a new Node")
+        if self._shell.reaches(node):
+            self._delete_certificates(node, "kubelet-server-*.pem")
         self._restart(node)
+
+    def _delete_certificates(self, node: Host, pattern: str) -> None:
+        words = ["sudo", "find", "/var/lib/kubelet/pki", "-name", pattern, "-delete"]
+        self._shell.run(words, node=node)
 
     def _chassis_id(self, node: Host) -> str | None:
         """The node's OVN chassis id, or None if it cannot be read."""

@@ -147,7 +147,7 @@ class Helper:
         self._lab, self.is_up, self.changes, self.files = lab, True, [], {}
         membership = {"has_api": True, "about": None, "blank": [], "joining": []}
         self.answers = {
-            "membership": membership | {"returning": [], "unguarded_for": None},
+            "membership": membership | {"unguarded_for": None},
             "node-volumes": {"claims": {}, "reachable": []},
             "drift": {"edited": [], "stopped": []},
             "addon-drift": {"differences": [], "unknown": []},

@@ -102,6 +102,18 @@ def test_a_worker_comes_back_if_its_removal_is_cancelled_after_its_node_has_gone
     lab.assert_converged()
 
 
+def test_so_it_does_after_a_target_that_has_left_its_vm_and_with_a_new_helper(lab):
+    with lab.no_vm_touched(), lab.edited({"workers.compute.count": 1}):
+        lab.up("--target", lab.urn("cluster-helper-configure"), "--target-dependents")
+    assert lab.okd.api.get("Node", "compute-2") is None
+    lab.mend_old_engines_state()
+    lab.vm("helper").destroy()
+    with lab.vms_touched() as touched:
+        lab.up("--refresh")
+    assert {name for name, _ in touched} == {"helper"}
+    lab.assert_converged()
+
+
 def test_a_worker_whose_update_was_killed_cannot_be_moved(lab):
     with lab.edited({"workers.brief": {"count": 1, "firstIp": "192.168.40.81"}}):
         with lab.okd.hold("join") as hold:

@@ -99,6 +99,19 @@ def test_a_drain_lets_a_pod_end_before_the_vm_does(lab):
     assert_works(lab, "after-the-drain")
 
 
+def test_it_registers_again_when_its_removal_is_cancelled(lab):
+    served_with = CertificateStore(root(lab)).current("server")
+    with lab.edited({"workers.compute.count": 0}):
+        lab.up("--target", lab.urn("cluster-helper-configure"), "--target-dependents")
+    assert lab.okd.api.get("Node", NAME) is None
+    lab.mend_old_engines_state()
+    with lab.no_vm_touched():
+        lab.up()
+    assert_works(lab, "after-the-return")
+    assert CertificateStore(root(lab)).current("server") not in (None, served_with)
+    lab.assert_converged()
+
+
 def test_start_brings_it_back_after_its_certificates_have_expired(lab):
     lab.say("stop", "--force")
     lab.okd.cluster.expire_kubelet_certificates()

@@ -14,6 +14,7 @@ from tests.testbed.waiting import wait_until
 pytestmark = [pytest.mark.lab, pytest.mark.soak]
 CHANGES = {"cluster.drainTimeout": "20s", "cluster.installTimeout": "3m"}
 WORKER = "compute-1"
+RENEWAL = "/var/lib/kubelet/pki -name '*.pem'"
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +80,7 @@ def test_a_restore_reaches_back_before_a_new_signer_and_a_replaced_worker(lab):
     with lab.no_vm_touched():
         output = lab.say("restore", "saved", "--yes")
     assert f"deleted the Node {WORKER}" in output
-    assert all(commands_with(lab, name, "/var/lib/kubelet/pki") for name in (*MEMBERS, WORKER))
+    assert all(commands_with(lab, name, RENEWAL) for name in (*MEMBERS, WORKER))
     assert written(lab) == {"before"}
     lab.assert_etcd_is_whole()
     lab.assert_converged()
@@ -87,7 +88,7 @@ def test_a_restore_reaches_back_before_a_new_signer_and_a_replaced_worker(lab):
 
 def test_a_second_restore_works_on_another_node_and_resumes_after_a_late_failure(lab):
     etcd = lab.okd.cluster.etcd
-    restores, renewals = etcd.restores, commands_with(lab, WORKER, "/var/lib/kubelet/pki")
+    restores, renewals = etcd.restores, commands_with(lab, WORKER, RENEWAL)
     for name in MEMBERS:
         lab.node(name).containers.append(("tenant", "etcd"))
     write(lab, "after")
@@ -103,7 +104,7 @@ def test_a_second_restore_works_on_another_node_and_resumes_after_a_late_failure
     with lab.no_vm_touched():
         assert "is not restored again" in lab.say(*command)
     assert (written(lab), etcd.restores) == ({"before", "since"}, restores + 1)
-    assert commands_with(lab, WORKER, "/var/lib/kubelet/pki") == renewals
+    assert commands_with(lab, WORKER, RENEWAL) == renewals
     lab.assert_etcd_is_whole()
     lab.assert_converged()
     assert "Every object" in lab.say("restore", "saved", "--dry-run")

@@ -12,9 +12,8 @@ from ..cluster import kube, peer
 from ..host.system import Failure, delete, digest, write_json
 from ..protocol import ApplyAddons
 
-_CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 _NAME = "okd-infra-timers"
-_PATH = f"{_CONFIG_MAPS}/{_NAME}"
+_PATH = f"{kube.SYSTEM_CONFIG_MAPS}/{_NAME}"
 
 
 def load() -> ApplyAddons | None:
@@ -32,7 +31,7 @@ def save(api: kube.Api, request: ApplyAddons) -> None:
 
 def declare_current(api: kube.Api) -> None:
     header = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": _NAME}}
-    api.apply(_CONFIG_MAPS, {**header, "data": {"digest": _digest()}})
+    api.apply(kube.SYSTEM_CONFIG_MAPS, {**header, "data": {"digest": _digest()}})
 
 
 def refuse_if_outdated(api: kube.Api) -> None:

@@ -21,6 +21,7 @@ from ..protocol import Lab, control_plane
 
 NODES = "/api/v1/nodes"
 VOLUMES = "/api/v1/persistentvolumes"
+SYSTEM_CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 CONFIG = "/apis/config.openshift.io/v1"
 MACHINE_CONFIGS = "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
 MACHINE_CONFIG_POOLS = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools"

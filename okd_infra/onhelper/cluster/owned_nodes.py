@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..host import notes, state
+from ..host import state
 from ..protocol import Lab, Node, planned
 from . import kube, leases
 
@@ -13,7 +13,6 @@ _VM = "okd-infra/vm"
 _JOINING = "okd-infra/joining"  # until the Node is Ready and has its certificates
 _MADE_INFRA = "okd-infra/infra"
 INFRA = "node-role.kubernetes.io/infra"
-_REMOVED = "removed-nodes"  # a note with the VM of each Node that we deleted for a removal
 
 
 def by_name(api: kube.Api, lab: Lab) -> dict[str, Any]:
@@ -70,17 +69,6 @@ def delete_unchanged(api: kube.Api, node: Any) -> bool:
 def removed_from_plan(lab: Lab, nodes: dict[str, Any]) -> dict[str, Any]:
     staying = {node["name"] for node in lab["nodes"]}
     return {k: node for k, node in nodes.items() if k not in staying and vm_of(node) is not None}
-
-
-def note_removal(name: str, vm: str) -> None:
-    """Call this before deleting the Node. The VM outlives it, and its removal may be cancelled."""
-    notes.write(_REMOVED, {**(notes.read(_REMOVED) or {}), name: vm})
-
-
-def returning(nodes: dict[str, Any], vms: dict[str, str]) -> list[str]:
-    """The planned nodes that have lost their Node to a removal that was then cancelled."""
-    removed = notes.read(_REMOVED) or {}
-    return [name for name, vm in removed.items() if name not in nodes and vms.get(name) == vm]
 
 
 def is_joining(node: Any, vm: str) -> bool:

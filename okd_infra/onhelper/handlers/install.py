@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 
 from .. import diagnosis, paths, readiness
 from ..boot import offers, once
-from ..cluster import drain, joining, kube, node_metadata, owned_nodes, placement, waiting
+from ..cluster import (
+    deleted_nodes,
+    drain,
+    joining,
+    kube,
+    node_metadata,
+    owned_nodes,
+    placement,
+    waiting,
+)
 from ..host import state
 from ..host.system import Failure, delete, digest, say
 from ..protocol import INSTALL, ClusterCredentials, ClusterView, Install, Node, planned
@@ -117,7 +126,7 @@ def _advance(api: kube.Api, request: Install, cluster: ClusterView, nodes: dict[
     decision = decide(request, saved, cluster, nodes, replaced)
     for name in sorted(decision.obsolete):
         if name not in replaced and (removed_vm := owned_nodes.vm_of(nodes[name])):
-            owned_nodes.note_removal(name, removed_vm)
+            deleted_nodes.remember_removal(api, name, removed_vm)
         if not owned_nodes.delete_unchanged(api, nodes[name]):
             return False
         say(f"deleted the Node {name}")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..cluster import csr, kube, leases, owned_nodes, waiting
-from ..host import notes
+from ..cluster import csr, deleted_nodes, kube, leases, owned_nodes, waiting
 from ..protocol import (
     AWAIT_KUBELETS,
     DELETE_FOREIGN_NODE,
@@ -14,7 +13,6 @@ from ..protocol import (
     SILENT_KUBELETS,
     ClusterView,
     DeleteNode,
-    LabRequest,
     NodesRequest,
     NodeVms,
     Registrations,
@@ -22,7 +20,6 @@ from ..protocol import (
 )
 
 _CHASSIS_ID = "k8s.ovn.org/node-chassis-id"
-_UNREGISTERED = "unregistered"  # a note, so that a rerun still restarts those kubelets
 
 
 @DELETE_STALE_NODES.handled_by
@@ -38,10 +35,10 @@ def delete_stale_nodes(request: NodeVms) -> list[str]:
 
 
 @REGISTRATIONS.handled_by
-def registrations(request: LabRequest) -> Registrations:
-    nodes = owned_nodes.by_name(kube.await_api(request["lab"]), request["lab"])
-    unregistered = [name for name in notes.read(_UNREGISTERED) or () if name not in nodes]
-    notes.write(_UNREGISTERED, unregistered)
+def registrations(request: NodeVms) -> Registrations:
+    api = kube.await_api(request["lab"])
+    nodes = owned_nodes.by_name(api, request["lab"])
+    unregistered = deleted_nodes.unregistered(api, nodes, request["vms"])
     ids = {name: _chassis_id(node) for name, node in nodes.items()}
     return Registrations(chassis_ids=ids, unregistered=unregistered)
 
@@ -49,7 +46,7 @@ def registrations(request: LabRequest) -> Registrations:
 @DELETE_FOREIGN_NODE.handled_by
 def delete_foreign_node(request: DeleteNode) -> None:
     api, name = kube.await_api(request["lab"]), request["name"]
-    notes.write(_UNREGISTERED, [*(notes.read(_UNREGISTERED) or ()), name])
+    deleted_nodes.remember(api, name, request["vm"])
     while True:
         node = owned_nodes.by_name(api, request["lab"]).get(name)
         is_foreign = node and _chassis_id(node) == request["chassis_id"]

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from .. import data_loss
-from ..cluster import drain, kube, node_volumes, owned_nodes, placement, volumes
+from ..cluster import deleted_nodes, drain, kube, node_volumes, owned_nodes, placement, volumes
 from ..host import consent, state
 from ..host.system import Failure
 from ..protocol import (
@@ -93,7 +93,7 @@ def pre_delete(deletion: Deletion) -> None:
         saved.converged_digest = ""
     drain.drain(api, [node], drain.REMOVAL, request["timeout"])
     if owned_nodes.vm_of(node) is None:  # unannotated, so no later update would delete it
-        owned_nodes.note_removal(name, request["vm"])
+        deleted_nodes.remember_removal(api, name, request["vm"])
         api.delete(owned_nodes.path(node))
 
 

@@ -37,9 +37,7 @@ _API_WAIT_SECONDS = 600
 @MEMBERSHIP.handled_by
 def membership(request: NodeVms) -> Membership:
     lab, vms = request["lab"], request["vms"]
-    result = Membership(
-        has_api=False, about=None, blank=[], joining=[], returning=[], unguarded_for=None
-    )
+    result = Membership(has_api=False, about=None, blank=[], joining=[], unguarded_for=None)
     if not state.load().is_installed:
         return result
     api = kube.client(lab)
@@ -50,7 +48,6 @@ def membership(request: NodeVms) -> Membership:
             for name, node in nodes.items()
             if owned_nodes.is_joining(node, vms[name]) and not owned_nodes.is_unchanged(node)
         ]
-        result["returning"] = owned_nodes.returning(nodes, vms)
         result["unguarded_for"], result["has_api"] = quorum_guard.reason(api), True
     if result["has_api"] or state.load().members is not None:  # otherwise it is unknown
         result["blank"] = [

@@ -17,7 +17,6 @@ class Membership(TypedDict):
     about: ClusterInfo | None
     blank: list[str]  # nodes whose VM has never joined
     joining: list[str]
-    returning: list[str]  # workers whose removal was cancelled after their Node was deleted
     unguarded_for: str | None  # why the quorum guard is off: node names, or a snapshot's checksum
 
 
@@ -29,6 +28,7 @@ class Registrations(TypedDict):
 class DeleteNode(TypedDict):
     lab: Lab
     name: str
+    vm: str  # the one that has taken the Node over
     chassis_id: str  # a Node with a different chassis id is not deleted
 
 
@@ -60,7 +60,7 @@ UNFINISHED_RESTORE = Rpc[None, Optional[UnfinishedRestore]](
 )
 END_RESTORE = Rpc[None, None]("end-restore", "recovery")
 DELETE_STALE_NODES = Rpc[NodeVms, list[str]]("delete-stale-nodes", "kubelets", decode=list)
-REGISTRATIONS = Rpc[LabRequest, Registrations]("registrations", "kubelets")
+REGISTRATIONS = Rpc[NodeVms, Registrations]("registrations", "kubelets")
 DELETE_FOREIGN_NODE = Rpc[DeleteNode, None]("delete-foreign-node", "kubelets")
 SILENT_KUBELETS = Rpc[NodesRequest, list[str]]("silent-kubelets", "kubelets", decode=list)
 AWAIT_KUBELETS = Rpc[TimedNodesRequest, None]("await-kubelets", "kubelets")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from okd_infra.onhelper.cluster import kube, owned_nodes
+from okd_infra.onhelper.cluster import deleted_nodes, kube, owned_nodes
 from okd_infra.onhelper.handlers import kubelets, recovery
 from okd_infra.onhelper.host import state
 from okd_infra.render import facts
@@ -109,12 +109,25 @@ def test_a_node_that_has_changed_since_it_was_judged_stays(plane, api):
 
 def test_a_kubelet_is_owed_a_restart_from_its_nodes_deletion_until_it_has_registered(plane, api):
     def unregistered():
-        return kubelets.registrations({"lab": LAB})["unregistered"]
+        return kubelets.registrations(NODE_VMS)["unregistered"]
 
     add_node(plane)
-    kubelets.delete_foreign_node({"lab": LAB, "name": "w-1", "chassis_id": "another"})
+    taken_over = {"lab": LAB, "name": "w-1", "vm": "new"}
+    kubelets.delete_foreign_node(taken_over | {"chassis_id": "another"})
     assert (bool(plane.api.get("Node", "w-1")), unregistered()) == (True, [])
-    kubelets.delete_foreign_node({"lab": LAB, "name": "w-1", "chassis_id": "old"})
+    kubelets.delete_foreign_node(taken_over | {"chassis_id": "old"})
     assert (bool(plane.api.get("Node", "w-1")), unregistered()) == (False, ["w-1"])
     add_node(plane)
     assert unregistered() == []
+    api.delete(f"{kube.NODES}/w-1")  # by hand
+    assert unregistered() == []
+
+
+def test_a_removed_worker_is_owed_a_restart_only_while_it_has_the_same_vm(api):
+    with state.changing() as saved:
+        saved.members = {"w-1": "old", "w-2": "other"}
+    deleted_nodes.remember_removal(api, "w-1", "old")
+    assert state.load().members == {"w-2": "other"}
+    assert deleted_nodes.unregistered(api, {}, {"w-1": "new"}) == []
+    assert deleted_nodes.unregistered(api, {}, {}) == []
+    assert deleted_nodes.unregistered(api, {}, {"w-1": "old"}) == ["w-1"]
