@@ -199,6 +199,17 @@ class Rehearsal(Lab):
             assert self.kvm.leftovers() == list(foreign)
         assert not self.state().get("resources")
 
+    def half_remove(self, worker):
+        """Removes a pool's last worker in an update that fails between its Node and its VM."""
+        pool, _, number = worker.rpartition("-")
+        (folder := self.project.directory / "refused").mkdir(exist_ok=True)
+        (folder / "map.yaml").write_text(
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: map, namespace: default}, typo: 1}"
+        )
+        changes = {f"workers.{pool}.count": int(number) - 1, "addons.own.manifests": "refused"}
+        with self.no_vm_touched(), self.edited(changes):
+            assert f"deleted the Node {worker}" in self.failed_up()
+
     def run_pod(self, name, node, *, is_guarded=False):
         """A guarded pod has a disruption budget that forbids its eviction."""
         spec = {"nodeName": node, "containers": [{"name": "main", "image": "none"}]}

@@ -65,6 +65,8 @@ def test_a_worker_whose_drain_is_blocked_stays_whatever_the_flags(lab):
     with lab.no_vm_touched():
         with lab.edited({"workers.compute.count": 1}):
             assert "default/database stays" in lab.failed_up("--continue-on-error")
+            draining = lab.urn("cluster-helper-configure")
+            assert "database stays" in lab.failed_up("--target", draining, "--target-dependents")
             node = lab.urn("cluster-node-compute-2")
             output = lab.up("--target", node, "--target-dependents", check=False)
             # A newer engine keeps a target on which a resource that is no target depends.
@@ -87,14 +89,9 @@ def test_a_target_that_skips_the_drain_deletes_no_node(lab):
 
 
 def test_a_worker_comes_back_if_its_removal_is_cancelled_after_its_node_has_gone(lab):
-    (folder := lab.project.directory / "refused").mkdir()
-    (folder / "map.yaml").write_text(
-        "{apiVersion: v1, kind: ConfigMap, metadata: {name: map, namespace: default}, typo: 1}"
-    )
+    lab.half_remove("compute-2")
+    requests = len(lab.okd.api.list("CertificateSigningRequest"))
     with lab.no_vm_touched():
-        with lab.edited({"workers.compute.count": 1, "addons": {"own": {"manifests": "refused"}}}):
-            assert "deleted the Node compute-2" in lab.failed_up()
-        requests = len(lab.okd.api.list("CertificateSigningRequest"))
         lab.up()
     assert "compute-2" in lab.ready_nodes()
     # Without a serving CSR of the new Node, the update would wait ten minutes for one.
@@ -102,11 +99,8 @@ def test_a_worker_comes_back_if_its_removal_is_cancelled_after_its_node_has_gone
     lab.assert_converged()
 
 
-def test_so_it_does_after_a_target_that_has_left_its_vm_and_with_a_new_helper(lab):
-    with lab.no_vm_touched(), lab.edited({"workers.compute.count": 1}):
-        lab.up("--target", lab.urn("cluster-helper-configure"), "--target-dependents")
-    assert lab.okd.api.get("Node", "compute-2") is None
-    lab.mend_old_engines_state()
+def test_a_new_helper_brings_that_worker_back_too(lab):
+    lab.half_remove("compute-2")
     lab.vm("helper").destroy()
     with lab.vms_touched() as touched:
         lab.up("--refresh")

@@ -101,10 +101,7 @@ def test_a_drain_lets_a_pod_end_before_the_vm_does(lab):
 
 def test_it_registers_again_when_its_removal_is_cancelled(lab):
     served_with = CertificateStore(root(lab)).current("server")
-    with lab.edited({"workers.compute.count": 0}):
-        lab.up("--target", lab.urn("cluster-helper-configure"), "--target-dependents")
-    assert lab.okd.api.get("Node", NAME) is None
-    lab.mend_old_engines_state()
+    lab.half_remove(NAME)
     with lab.no_vm_touched():
         lab.up()
     assert_works(lab, "after-the-return")
