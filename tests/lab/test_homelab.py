@@ -99,7 +99,8 @@ def test_the_timer_renews_what_is_due_and_loses_no_request(lab):
     for secret in (("okd-infra-certificate", "openshift-ingress"), ("published", "okd-infra")):
         lab.okd.api.patch("Secret", secret[0], data, secret[1])
     assert "okd-infra-renew.timer" in lab.ssh(lab.helper, "systemctl list-timers")
-    with traffic([lab.visitor], lab.helper, ports=(6443, 443, 8443)) as asked:
+    # This process also answers as the nodes. At the benchmark's rate, it falls behind by itself.
+    with traffic([lab.visitor], lab.helper, ports=(6443, 443, 8443), rate=5) as asked:
         lab.ssh(lab.helper, "sudo systemctl start okd-infra-renew.service")
     lost = {port: [a.result() for a in answers].count(False) for port, answers in asked.items()}
     assert all(asked.values()) and lost == {6443: 0, 443: 0, 8443: 0}
