@@ -3,6 +3,7 @@
 A seed fixes the choices. Where a kill lands also depends on the machine's speed.
 """
 
+import json
 import random
 import re
 import time
@@ -107,8 +108,19 @@ class History:
         if self._random.random() < 0.6:
             run = self.lab.start_verb(*command)
             self._wait_to_kill(self._random.uniform(1, 12))
-            run.kill()  # and no `pulumi cancel`
+            run.kill()
+            if self._is_lock_without_note():
+                assert "first run: pulumi cancel" in self.lab.say(*command, check=False)
+                self._note("pulumi cancel, as told")
+                self.lab.pulumi("cancel")
         self.lab.say(*command)
+
+    def _is_lock_without_note(self):
+        """The program writes the note, and a refresh or an update's first seconds run none."""
+        notes = self.lab.directory / "home/.pulumi/okd-infra-updates"
+        locks = (self.lab.project.backend / ".pulumi/locks").rglob("*.json")
+        pids = [json.loads(lock.read_text())["pid"] for lock in locks]
+        return any(not [*notes.glob(f"*-{pid}")] for pid in pids)
 
     def _edits_to_wait(self):
         edits = {"workers.a.cores": 9, "helper.user": "usurper"}
