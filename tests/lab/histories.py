@@ -116,8 +116,8 @@ class History:
         self.lab.say(*command)
 
     def _is_lock_without_note(self):
-        """The program writes the note, and a refresh or an update's first seconds run none."""
-        notes = self.lab.directory / "home/.pulumi/okd-infra-updates"
+        """Our program writes the note. Pulumi locks before it runs that, and for a refresh."""
+        notes = self.lab.workstation.home / ".pulumi/okd-infra-updates"
         locks = (self.lab.project.backend / ".pulumi/locks").rglob("*.json")
         pids = [json.loads(lock.read_text())["pid"] for lock in locks]
         return any(not [*notes.glob(f"*-{pid}")] for pid in pids)
